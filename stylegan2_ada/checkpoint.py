@@ -1,0 +1,126 @@
+"""Load a network from either checkpoint format, and save a generator in ours."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor, nn
+
+from stylegan2_ada import nvidia
+from stylegan2_ada.discriminator import Discriminator
+from stylegan2_ada.errors import CheckpointError
+from stylegan2_ada.files import read_tensors, write_tensors
+from stylegan2_ada.generator import Generator
+
+MAX_FILE_BYTES = 4 * 2**30  # NVIDIA's largest StyleGAN2 snapshots have under 0.4 GB
+_KIND = "generator"
+_WANTED = "a .safetensors file from `gen-testing train generator`, or an NVIDIA StyleGAN2 .pkl"
+
+_Network = TypeVar("_Network", bound=nn.Module)
+
+
+def load_generator(path: str | os.PathLike[str]) -> Generator:
+    """Load our own checkpoint, or `G_ema` from an NVIDIA pickle, without running any of its code.
+
+    The content decides the format, not the file's name. The generator comes on the CPU, in
+    eval mode, with gradients for its weights turned off.
+
+    Raises:
+        CheckpointError: The file is missing, damaged, or not a StyleGAN2 generator.
+    """
+    path = Path(path)
+    with _reading(path, "generator"):
+        if _format(path) == "pickle":
+            return _assemble(Generator, *nvidia.read_generator(path))
+        tensors, facts = read_tensors(path, _KIND)
+        return _assemble(Generator, facts["network"], tensors)
+
+
+def load_discriminator(path: str | os.PathLike[str]) -> Discriminator:
+    """Load `D` from an NVIDIA pickle, as `load_generator` loads `G_ema`."""
+    path = Path(path)
+    with _reading(path, "discriminator"):
+        if _format(path) != "pickle":
+            raise CheckpointError(f"{path} holds no discriminator; only NVIDIA's .pkl files do.")
+        return _assemble(Discriminator, *nvidia.read_discriminator(path))
+
+
+def save_generator(generator: Generator, path: str | os.PathLike[str]) -> None:
+    """Write `generator` as safetensors with versioned metadata, atomically."""
+    network = generator._spec.model_dump(mode="json")
+    write_tensors(Path(path), _KIND, generator.state_dict(), network=network)
+
+
+@contextmanager
+def _reading(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except CheckpointError:
+        raise
+    except FileNotFoundError as error:
+        raise CheckpointError(f"{path} does not exist. Name {_WANTED}.") from error
+    except OSError as error:
+        raise CheckpointError(
+            f"{path} cannot be read: {error.strerror}. Name {_WANTED}."
+        ) from error
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise CheckpointError(
+            f"{path} is not a StyleGAN2 {what} that this release can read ({_cause(error)}). "
+            f"Use {_WANTED}."
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    return f"it has no {error}" if isinstance(error, KeyError) else str(error)[:200]
+
+
+def _format(path: Path) -> Literal["pickle", "safetensors"]:
+    with path.open("rb") as file:
+        start = file.read(64)
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise CheckpointError(f"{path} is over the limit of 4 GiB. Name {_WANTED}.")
+    if start[4:9] == b"\0\0\0\0{":  # the header's length as 8 bytes, then its JSON
+        return "safetensors"
+    if start[:1] == b"\x80":
+        return "pickle"
+    if not start:
+        found = "empty"
+    elif start.startswith(b"PK"):
+        found = "a zip archive, perhaps from torch.save"
+    elif start.startswith(b"version https://git-lfs"):
+        found = "a Git LFS pointer (run `git lfs pull`)"
+    elif start.lstrip().startswith(b"<"):
+        found = "a web page, so its download probably failed"
+    else:
+        found = "not a generator checkpoint"
+    raise CheckpointError(f"{path} is {found}. Use {_WANTED}.")
+
+
+def _assemble(
+    build: Callable[..., _Network], arguments: dict[str, object], tensors: dict[str, Tensor]
+) -> _Network:
+    # On the meta device nothing is allocated for shapes that the file merely claims.
+    with torch.device("meta"):
+        network = build(**arguments)
+    expected = network.state_dict()
+    if odd := sorted(expected.keys() ^ tensors.keys()):
+        raise ValueError(f"{odd[0]} is {'missing' if odd[0] in expected else 'unexpected'}")
+
+    for name, tensor in tensors.items():
+        owner, _, attribute = name.rpartition(".")
+        if attribute == "resample_filter" and tensor.ndim in (1, 2) and tensor.numel():
+            network.get_submodule(owner).register_buffer(attribute, tensor)  # of any length
+        elif tensor.shape != expected[name].shape:
+            raise ValueError(f"{name} is {list(tensor.shape)}, not {list(expected[name].shape)}")
+        if not (tensor.is_floating_point() and tensor.float().isfinite().all()):
+            raise ValueError(f"{name} holds values that are not finite numbers")
+    own = {name: tensor.float().contiguous().clone() for name, tensor in tensors.items()}
+    network.load_state_dict(own, assign=True)
+    return network.requires_grad_(False).eval()

@@ -1,0 +1,186 @@
+"""The paper's discriminator, and a compact one that trains quickly on a CPU."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cuda_ops import bias_act
+from stylegan2_ada.layers import (
+    Conv,
+    Dense,
+    LatentMapping,
+    downsample,
+    low_pass,
+    normal_parameter,
+)
+from stylegan2_ada.spec import DiscriminatorSpec
+
+
+def append_minibatch_deviation(x: Tensor, group: int | None, channels: int) -> Tensor:
+    """Add channels that hold the mean standard deviation within groups of images.
+
+    Image i shares a group with images i + N/group, i + 2N/group, ...
+    """
+    count, _, height, width = x.shape
+    group = min(group or count, count)
+    while count % group:
+        group -= 1
+    y = x.reshape(group, count // group, channels, -1)
+    y = ((y - y.mean(dim=0)).square().mean(dim=0) + 1e-8).sqrt().mean(dim=2)  # [N/group, channels]
+    return torch.cat([x, y.repeat(group, 1)[:, :, None, None].expand(-1, -1, height, width)], dim=1)
+
+
+def project(features: Tensor, embedding: Tensor) -> Tensor:
+    """The logit of a conditional discriminator: features · class embedding / √width."""
+    return (features * embedding).sum(dim=1, keepdim=True) / math.sqrt(features.shape[1])
+
+
+def _conv(spec: DiscriminatorSpec, name: str, *shape: int, down: bool = False) -> Conv:
+    return Conv(
+        *shape, taps=spec.resample_filter, act=spec.activation, clamp=spec.clamp(name), down=down
+    )
+
+
+class _Stage(nn.Module):
+    """Reads the image: at the top resolution, or at every one under `skip`."""
+
+    def __init__(self, spec: DiscriminatorSpec, resolution: int) -> None:
+        super().__init__()
+        self.reads = spec.architecture == "skip" or resolution == spec.img_resolution
+        if self.reads:
+            name = f"b{resolution}.fromrgb"
+            self.fromrgb = _conv(spec, name, spec.img_channels, spec.width(resolution), 1)
+
+    def read(self, x: Tensor | None, image: Tensor) -> Tensor:
+        y: Tensor = self.fromrgb(image) if self.reads else x
+        return y + x if self.reads and x is not None else y
+
+
+class DiscriminatorBlock(_Stage):
+    resample_filter: Tensor
+
+    def __init__(self, spec: DiscriminatorSpec, resolution: int) -> None:
+        super().__init__(spec, resolution)
+        inputs, outputs = spec.width(resolution), spec.width(resolution // 2)
+        self.architecture = spec.architecture
+        self.register_buffer("resample_filter", low_pass(spec.resample_filter))
+        self.conv0 = _conv(spec, f"b{resolution}.conv0", inputs, inputs, 3)
+        self.conv1 = _conv(spec, f"b{resolution}.conv1", inputs, outputs, 3, down=True)
+        if spec.architecture == "resnet":
+            self.skip = Conv(inputs, outputs, 1, taps=spec.resample_filter, bias=False, down=True)
+
+    def forward(self, x: Tensor | None, image: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.read(x, image)
+        if self.architecture == "resnet":
+            half = math.sqrt(0.5)
+            return self.conv1(self.conv0(x), half) + self.skip(x, half), image
+        if self.architecture == "skip":
+            image = downsample(image, self.resample_filter)
+        return self.conv1(self.conv0(x)), image
+
+
+class DiscriminatorHead(_Stage):
+    def __init__(self, spec: DiscriminatorSpec, outputs: int) -> None:
+        super().__init__(spec, 4)
+        width = spec.width(4)
+        self.group, self.extra_channels = spec.mbstd_group, spec.mbstd_channels
+        self.conv = _conv(spec, "b4.conv", width + spec.mbstd_channels, width, 3)
+        self.fc = Dense(width * 16, width, spec.activation)
+        self.out = Dense(width, outputs)
+
+    def forward(self, x: Tensor | None, image: Tensor) -> Tensor:
+        x = self.read(x, image)
+        if self.extra_channels:
+            x = append_minibatch_deviation(x, self.group, self.extra_channels)
+        features: Tensor = self.out(self.fc(self.conv(x).flatten(1)))
+        return features
+
+
+class Discriminator(nn.Module):
+    """A StyleGAN2 discriminator: `D(image, c)` gives one logit per image, [N, 1].
+
+    Args:
+        c_dim: Number of classes, or 0 for an unconditional discriminator.
+        img_resolution: Height and width, a power of two.
+        img_channels: 1 for grey, 3 for RGB.
+        **options: As for `Generator`. The default architecture is "resnet".
+    """
+
+    def __init__(self, c_dim: int, img_resolution: int, img_channels: int, **options: Any) -> None:
+        super().__init__()
+        spec = DiscriminatorSpec(
+            c_dim=c_dim, img_resolution=img_resolution, img_channels=img_channels, **options
+        )
+        self.c_dim, self.img_resolution, self.img_channels = c_dim, img_resolution, img_channels
+        self._block_resolutions = spec.resolutions[:0:-1]
+        for resolution in self._block_resolutions:
+            self.add_module(f"b{resolution}", DiscriminatorBlock(spec, resolution))
+        outputs = (spec.projection_width or spec.width(4)) if c_dim else 1
+        self.b4 = DiscriminatorHead(spec, outputs)
+        if c_dim:
+            self.mapping = LatentMapping(
+                0,
+                c_dim,
+                outputs,
+                layers=spec.mapping_layers,
+                width=spec.mapping_width,
+                embed_width=spec.embed_width,
+                act=spec.mapping_activation,
+                rate=spec.mapping_rate,
+            )
+
+    def forward(self, image: Tensor, c: Tensor | None) -> Tensor:
+        image = image.contiguous(memory_format=torch.channels_last)
+        x = None
+        for resolution in self._block_resolutions:
+            x, image = self.get_submodule(f"b{resolution}")(x, image)
+        features: Tensor = self.b4(x, image)
+        return project(features, self.mapping.latent(None, c)) if self.c_dim else features
+
+
+class _PlainConv(nn.Module):
+    """3×3, or 4×4 with stride 2 and no low-pass filter."""
+
+    def __init__(self, inputs: int, outputs: int, *, down: bool) -> None:
+        super().__init__()
+        self.stride = 2 if down else 1
+        self.weight = normal_parameter(outputs, inputs, 2 + self.stride, 2 + self.stride)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight / math.sqrt(self.weight[0].numel())
+        weight = weight.to(memory_format=torch.channels_last)  # decides the output's layout
+        return bias_act(functional.conv2d(x, weight, self.bias, self.stride, 1), act="lrelu")
+
+
+class CompactDiscriminator(nn.Module):
+    """Strided convolutions down to 4×4, doubling the width each time, and class projection.
+
+    It does no work at the full resolution, where the paper's spends most of its time.
+    """
+
+    def __init__(self, c_dim: int, img_resolution: int, img_channels: int, width: int) -> None:
+        super().__init__()
+        layers, inputs, resolution = [], img_channels, img_resolution
+        while resolution > 4:
+            resolution //= 2
+            outputs = max(width * 4 // resolution, width // 8, 1)
+            layers.append(_PlainConv(inputs, outputs, down=True))
+            if resolution == 8:
+                layers.append(_PlainConv(outputs, outputs, down=False))
+            inputs = outputs
+        features = width * 4 // 3
+        self.body = nn.Sequential(*layers)
+        self.conv = _PlainConv(inputs + 1, width, down=False)
+        self.fc = Dense(width * 16, features, "lrelu")
+        self.out = Dense(features, 1)
+        self.embedding = normal_parameter(c_dim, features)
+
+    def forward(self, image: Tensor, c: Tensor) -> Tensor:
+        x = append_minibatch_deviation(self.body(image), group=4, channels=1)
+        features = self.fc(self.conv(x).flatten(1))
+        logit: Tensor = self.out(features) + project(features, c @ self.embedding)
+        return logit

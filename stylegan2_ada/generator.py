@@ -1,0 +1,239 @@
+"""The generator: a mapping network from (z, class) to w, and a synthesis network from w."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cuda_ops import bias_act, upfirdn2d
+from stylegan2_ada.layers import (
+    Conv,
+    Dense,
+    LatentMapping,
+    activate,
+    filter_padding,
+    low_pass,
+    normal_parameter,
+    upsample,
+)
+from stylegan2_ada.spec import GeneratorSpec
+
+_NOISE_MODES = ("random", "const", "none")
+
+
+class Mapping(LatentMapping):
+    w_avg: Tensor
+
+    def __init__(self, spec: GeneratorSpec, num_ws: int) -> None:
+        super().__init__(
+            spec.z_dim,
+            spec.c_dim,
+            spec.w_dim,
+            layers=spec.mapping_layers,
+            width=spec.mapping_width,
+            embed_width=spec.embed_width,
+            act=spec.mapping_activation,
+            rate=spec.mapping_rate,
+        )
+        self.num_ws = num_ws
+        self.register_buffer("w_avg", torch.zeros(spec.w_dim))
+
+    def forward(
+        self,
+        z: Tensor,
+        c: Tensor | None,
+        truncation_psi: float = 1,
+        truncation_cutoff: int | None = None,
+    ) -> Tensor:
+        """Return ws, [N, num_ws, w_dim], with w_avg + ψ(w − w_avg) below the cutoff."""
+        ws = self.latent(z, c)[:, None].repeat(1, self.num_ws, 1)
+        if truncation_psi == 1:
+            return ws
+        cutoff = self.num_ws if truncation_cutoff is None else truncation_cutoff
+        return torch.cat([self.w_avg.lerp(ws[:, :cutoff], truncation_psi), ws[:, cutoff:]], dim=1)
+
+
+class StyledConv(nn.Module):
+    """Modulate, convolve, demodulate, add noise, activate.
+
+    The styles scale the activations, not the weights, so the whole batch shares one
+    convolution. On a CPU that is several times faster than a grouped one per image.
+    """
+
+    resample_filter: Tensor
+    noise_const: Tensor
+
+    def __init__(self, spec: GeneratorSpec, resolution: int, *, up: bool) -> None:
+        super().__init__()
+        inputs, outputs = spec.width(resolution // 2 if up else resolution), spec.width(resolution)
+        self.up, self.act, self.use_noise = up, spec.activation, spec.use_noise
+        self.clamp = spec.clamp(f"synthesis.b{resolution}.conv{0 if up else 1}")
+        self.affine = Dense(spec.w_dim, inputs, bias=1)
+        self.weight = normal_parameter(outputs, inputs, spec.kernel_size, spec.kernel_size)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.register_buffer("resample_filter", low_pass(spec.resample_filter))
+        if spec.use_noise:
+            self.noise_strength = nn.Parameter(torch.zeros(()))
+            self.register_buffer("noise_const", normal_parameter(resolution, resolution).data)
+
+    def forward(self, x: Tensor, w: Tensor, noise_mode: str, scale: float = 1) -> Tensor:
+        styles = self.affine(w)  # [N, in]
+        x = self._convolve(x * styles[:, :, None, None])
+        # Σ over inputs and taps of (weight·s)², as one matrix product: [N, out]
+        energy = styles.square() @ self.weight.square().sum(dim=(2, 3)).T
+        x = x * (energy + 1e-8).rsqrt()[:, :, None, None]
+        if self.use_noise and noise_mode != "none":
+            noise = self.noise_const if noise_mode == "const" else torch.randn_like(x[:, :1])
+            x = x + noise * self.noise_strength
+        return activate(x, self.bias, self.act, self.clamp, scale)
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        border = self.weight.shape[-1] // 2
+        if not self.up:
+            return functional.conv2d(x, self.weight, padding=border)
+        x = functional.conv_transpose2d(x, self.weight.transpose(0, 1), stride=2)
+        padding = filter_padding(self.resample_filter, 1 - 2 * border, -2 * border)
+        return upfirdn2d(x, self.resample_filter, padding=padding, gain=4)
+
+
+class ToImage(nn.Module):
+    """A 1×1 styled convolution without demodulation or noise."""
+
+    def __init__(self, spec: GeneratorSpec, resolution: int) -> None:
+        super().__init__()
+        inputs = spec.width(resolution)
+        self.clamp = spec.clamp(f"synthesis.b{resolution}.torgb")
+        self.affine = Dense(spec.w_dim, inputs, bias=1)
+        self.weight = normal_parameter(spec.img_channels, inputs, 1, 1)
+        self.bias = nn.Parameter(torch.zeros(spec.img_channels))
+
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        styles = self.affine(w) / math.sqrt(x.shape[1])
+        # With so few outputs it is cheaper to style the weights, [N, out, in], than x.
+        weights = self.weight.flatten(1) * styles[:, None]
+        pixels = x.permute(0, 2, 3, 1).flatten(1, 2)  # keeps x and its gradient channels-last
+        image = (pixels @ weights.mT).mT.unflatten(2, x.shape[2:])
+        return bias_act(image, self.bias, clamp=self.clamp)
+
+
+class SynthesisBlock(nn.Module):
+    """All layers of one resolution."""
+
+    resample_filter: Tensor
+
+    def __init__(self, spec: GeneratorSpec, resolution: int) -> None:
+        super().__init__()
+        self.is_first = resolution == 4
+        self.is_residual = spec.architecture == "resnet" and not self.is_first
+        self.draws = spec.architecture == "skip" or resolution == spec.img_resolution
+        self.register_buffer("resample_filter", low_pass(spec.resample_filter))
+        if self.is_first:
+            self.const = normal_parameter(spec.width(4), 4, 4)
+        else:
+            self.conv0 = StyledConv(spec, resolution, up=True)
+        self.conv1 = StyledConv(spec, resolution, up=False)
+        if self.draws:
+            self.torgb = ToImage(spec, resolution)
+        if self.is_residual:
+            widths = spec.width(resolution // 2), spec.width(resolution)
+            self.skip = Conv(*widths, 1, taps=spec.resample_filter, bias=False, up=True)
+
+    def forward(
+        self, x: Tensor | None, image: Tensor | None, ws: Tensor, noise_mode: str
+    ) -> tuple[Tensor, Tensor | None]:
+        """`ws` ends with the styles of conv0 (not in the first block), conv1 and torgb."""
+        if self.is_first:
+            y = self.const.expand(len(ws), -1, -1, -1).contiguous(memory_format=torch.channels_last)
+        else:
+            y = self.conv0(x, ws[:, -3], noise_mode)
+        if self.is_residual:
+            half = math.sqrt(0.5)
+            y = self.conv1(y, ws[:, -2], noise_mode, half) + self.skip(x, half)
+        else:
+            y = self.conv1(y, ws[:, -2], noise_mode)
+        if self.draws:
+            drawn = self.torgb(y, ws[:, -1])
+            image = drawn if image is None else upsample(image, self.resample_filter) + drawn
+        return y, image
+
+
+class Synthesis(nn.Module):
+    def __init__(self, spec: GeneratorSpec) -> None:
+        super().__init__()
+        self.w_dim, self.num_ws = spec.w_dim, 2 * len(spec.resolutions)
+        for resolution in spec.resolutions:
+            self.add_module(f"b{resolution}", SynthesisBlock(spec, resolution))
+
+    def forward(self, ws: Tensor, noise_mode: str = "random", force_fp32: bool = False) -> Tensor:
+        """[N, num_ws, w_dim] -> [N, C, H, W], nominally −1 to 1 and not clipped.
+
+        `force_fp32` is accepted for scripts written against NVIDIA's generator. Nothing here
+        drops to half precision, so it has no effect.
+        """
+        if ws.shape[1:] != (self.num_ws, self.w_dim):
+            raise ValueError(
+                f"ws must have shape [N, {self.num_ws}, {self.w_dim}]; got {list(ws.shape)}"
+            )
+        if noise_mode not in _NOISE_MODES:
+            raise ValueError(f"noise_mode must be one of {_NOISE_MODES}; got {noise_mode!r}")
+        ws = ws.to(next(self.parameters()).dtype)
+        x: Any = None
+        image: Any = None
+        for level, block in enumerate(self.children()):
+            x, image = block(x, image, ws[:, : 2 * level + 2], noise_mode)
+        result: Tensor = image.contiguous()
+        return result
+
+
+class Generator(nn.Module):
+    """A StyleGAN2 generator, called as NVIDIA's is.
+
+    Args:
+        z_dim: Length of the latent z.
+        c_dim: Number of classes, or 0 for an unconditional generator.
+        w_dim: Length of a style vector.
+        img_resolution: Height and width, a power of two.
+        img_channels: 1 for grey, 3 for RGB.
+        **options: `channel_base` (32768), `channel_max` (512), `mapping_layers` (8),
+            `architecture` ("skip", "orig" or "resnet"), `resample_filter` ((1, 3, 3, 1)) and
+            `conv_clamp` (None).
+    """
+
+    def __init__(
+        self,
+        z_dim: int,
+        c_dim: int,
+        w_dim: int,
+        img_resolution: int,
+        img_channels: int,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        self._spec = GeneratorSpec(
+            z_dim=z_dim,
+            c_dim=c_dim,
+            w_dim=w_dim,
+            img_resolution=img_resolution,
+            img_channels=img_channels,
+            **options,
+        )
+        self.z_dim, self.c_dim, self.w_dim = z_dim, c_dim, w_dim
+        self.img_resolution, self.img_channels = img_resolution, img_channels
+        self.synthesis = Synthesis(self._spec)
+        self.num_ws = self.synthesis.num_ws
+        self.mapping = Mapping(self._spec, self.num_ws)
+
+    def forward(
+        self,
+        z: Tensor,
+        c: Tensor | None,
+        truncation_psi: float = 1,
+        truncation_cutoff: int | None = None,
+        noise_mode: str = "random",
+        force_fp32: bool = False,
+    ) -> Tensor:
+        ws = self.mapping(z, c, truncation_psi, truncation_cutoff)
+        image: Tensor = self.synthesis(ws, noise_mode, force_fp32)
+        return image

@@ -1,0 +1,131 @@
+"""The resumable loop around a training step.
+
+The batch and the randomness of a step depend only on the seed and the step's number, so a
+resumed training repeats an uninterrupted one.
+"""
+
+import math
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from stylegan2_ada.errors import CheckpointError
+from stylegan2_ada.files import read_tensors, write_tensors
+
+_KIND = "training state"
+_SAVE_SECONDS = 30
+
+
+@contextmanager
+def seeded(device: torch.device, *key: int) -> Iterator[None]:
+    """Draw from a random stream that depends only on `key`, and leave the caller's alone."""
+    gpus = [device] if device.type == "cuda" else []
+    seed = int(np.random.SeedSequence(key).generate_state(1)[0])
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed_all(seed)
+        yield
+
+
+class Learner(nn.Module):
+    """Networks, the optimisers that update them, and how many steps they have taken."""
+
+    optimisers: dict[str, torch.optim.Optimizer]
+    steps_done = 0
+
+    def step(self, number: int, images: Tensor, labels: Tensor) -> dict[str, float]:
+        """Learn from uint8 images, N×C×H×W, and return figures such as the loss."""
+        raise NotImplementedError
+
+    def save_state(self, path: Path, facts: dict[str, Any]) -> None:
+        tensors = {f"model/{name}": tensor for name, tensor in self.state_dict().items()}
+        for name, optimiser in self.optimisers.items():
+            for index, moments in optimiser.state_dict()["state"].items():
+                tensors |= {f"{name}/{index}/{key}": value for key, value in moments.items()}
+        write_tensors(path, _KIND, tensors, **facts | {"steps_done": self.steps_done})
+
+    def load_state(self, state: "State") -> None:
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {
+                name.removeprefix(prefix): tensor
+                for name, tensor in state.tensors.items()
+                if name.startswith(prefix)
+            }
+
+        self.load_state_dict(under("model/"))
+        for name, optimiser in self.optimisers.items():
+            moments: dict[int, dict[str, Tensor]] = {}
+            for key, tensor in under(f"{name}/").items():
+                index, moment = key.split("/")
+                moments.setdefault(int(index), {})[moment] = tensor
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        self.steps_done = state.facts["steps_done"]
+
+
+class State(NamedTuple):
+    tensors: dict[str, Tensor]
+    facts: dict[str, Any]
+
+
+def read_state(path: Path) -> State | None:
+    return State(*read_tensors(path, _KIND)) if path.exists() else None
+
+
+def fit(
+    learner: Learner,
+    images: NDArray[np.uint8],
+    labels: NDArray[np.int64],
+    *,
+    steps: int,
+    batch: int,
+    seed: int,
+    state_file: Path,
+    facts: dict[str, Any],
+) -> Generator[dict[str, float], None, None]:
+    """Take the remaining steps over N×H×W×C images, yielding each step's figures.
+
+    The state is stored with `facts` every 30 seconds and at the end, and when the caller
+    closes the iterator between two steps.
+    """
+    saved_at = time.monotonic()
+    for number in range(learner.steps_done, steps):
+        rows = batch_rows(len(images), batch, seed, number)
+        pixels = torch.from_numpy(images[rows]).permute(0, 3, 1, 2)
+        figures = learner.step(number, pixels, torch.from_numpy(labels[rows]))
+        if not all(map(math.isfinite, figures.values())):
+            raise CheckpointError(
+                f"Training diverged at step {number + 1}: its loss is no longer a number. "
+                "Start again in a new folder with a lower `rate`."
+            )
+        learner.steps_done = number + 1
+        try:
+            yield figures
+        except GeneratorExit:
+            learner.save_state(state_file, facts)
+            raise
+        if learner.steps_done == steps or time.monotonic() - saved_at > _SAVE_SECONDS:
+            learner.save_state(state_file, facts)
+            saved_at = time.monotonic()
+
+
+def batch_rows(count: int, batch: int, seed: int, number: int) -> NDArray[np.int64]:
+    """The rows of batch `number` in an endless series of shuffled epochs."""
+    epochs, places = np.divmod(np.arange(number * batch, (number + 1) * batch), count)
+    return np.concatenate(
+        [_shuffled(count, seed, int(epoch))[places[epochs == epoch]] for epoch in np.unique(epochs)]
+    )
+
+
+@lru_cache(maxsize=2)
+def _shuffled(count: int, seed: int, epoch: int) -> NDArray[np.int64]:
+    # RandomState, because NumPy promises its streams for good and Generator's may change.
+    return np.random.RandomState([seed, epoch]).permutation(count)

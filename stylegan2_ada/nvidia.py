@@ -1,0 +1,114 @@
+"""Turn the layers of an NVIDIA pickle into our networks' arguments and tensors.
+
+Each layer's own attributes and shapes are trusted, never `_init_kwargs`: NVIDIA's two
+repositories nest those differently and give them different defaults.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from stylegan2_ada.errors import CheckpointError
+from stylegan2_ada.safe_pickle import Layer, read_pickle
+
+_MAX_LAYERS = 2000  # a 1024-pixel generator has about 80
+
+Blueprint = tuple[dict[str, Any], dict[str, Tensor]]
+
+
+def read_generator(path: Path) -> Blueprint:
+    network = _network(path, "G_ema")
+    synthesis = network["synthesis"]
+    if synthesis.get("input") is not None:
+        raise CheckpointError(
+            f"{path} is an alias-free StyleGAN3 generator, which is not supported. "
+            "Use a StyleGAN2 one (--cfg=stylegan2 in the stylegan3 repository)."
+        )
+    blocks = [block for _, block in _children(synthesis)]
+    conv = blocks[0]["conv1"]
+    arguments = _shared_arguments(network) | {
+        "z_dim": network["z_dim"],
+        "w_dim": network["w_dim"],
+        "channels": {block["resolution"]: len(block["conv1"]["weight"]) for block in blocks},
+        "architecture": blocks[-1]["architecture"],
+        "activation": conv.get("activation", "lrelu"),
+        "kernel_size": conv["weight"].shape[-1],
+        "use_noise": conv.get("use_noise", True),
+    }
+    return arguments, _tensors(network)
+
+
+def read_discriminator(path: Path) -> Blueprint:
+    network = _network(path, "D")
+    head = network["b4"]
+    deviation = head.get("mbstd")
+    channels = {
+        block["resolution"]: len(block.get("conv0", head["conv"])["weight"])
+        for name, block in _children(network)
+        if name != "mapping"
+    }
+    arguments = _shared_arguments(network) | {
+        "channels": channels,
+        "architecture": head["architecture"],
+        "activation": head["conv"]["activation"],
+        "projection_width": len(head["out"]["weight"]),
+        "mbstd_group": deviation["group_size"] if deviation else None,
+        "mbstd_channels": deviation["num_channels"] if deviation else 0,
+    }
+    return arguments, _tensors(network)
+
+
+def _network(path: Path, key: str) -> Layer:
+    content = read_pickle(path)
+    network = content.get(key) if isinstance(content, dict) else None
+    if not isinstance(network, Layer):
+        raise CheckpointError(
+            f"{path} is a pickle, but holds no StyleGAN2 network under {key!r}. "
+            "Use a network-snapshot .pkl from NVIDIA's training code."
+        )
+    return network
+
+
+def _shared_arguments(network: Layer) -> dict[str, Any]:
+    arguments = {name: network[name] for name in ("c_dim", "img_resolution", "img_channels")}
+    arguments["layer_clamps"] = {
+        name: layer["conv_clamp"]
+        for name, layer in _walk(network)
+        if layer.get("conv_clamp") is not None
+    }
+    if mapping := network.get("mapping"):
+        arguments["mapping_layers"] = mapping["num_layers"]
+        if embed := mapping.get("embed"):
+            arguments["embed_width"] = len(embed["weight"])
+        if first := mapping.get("fc0"):
+            arguments["mapping_width"] = len(first["weight"])
+            arguments["mapping_rate"] = first.get("bias_gain", 0.01)
+            arguments["mapping_activation"] = first.get("activation", "lrelu")
+    return arguments
+
+
+def _children(layer: Layer) -> list[tuple[str, Layer]]:
+    return [(name, child) for name, child in layer.state["_modules"].items() if child is not None]
+
+
+def _walk(network: Layer) -> Iterator[tuple[str, Layer]]:
+    """Every layer with its dotted name. Bounded, since a pickle can hold a cycle."""
+    waiting = [("", network)]
+    for count, (path, layer) in enumerate(waiting):
+        if len(waiting) > _MAX_LAYERS:
+            raise ValueError(f"more than {_MAX_LAYERS} layers")
+        yield path, layer
+        prefix = f"{path}." if count else ""
+        waiting += [(prefix + name, child) for name, child in _children(layer)]
+
+
+def _tensors(network: Layer) -> dict[str, Tensor]:
+    return {
+        f"{path}.{name}": tensor
+        for path, layer in _walk(network)
+        for group in ("_parameters", "_buffers")
+        for name, tensor in layer.state[group].items()
+        if tensor is not None
+    }

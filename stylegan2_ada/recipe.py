@@ -1,0 +1,46 @@
+"""Everything that decides how a generator is trained."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from stylegan2_ada.spec import Depth, Width
+
+
+class TrainingRecipe(BaseModel):
+    """The defaults suit 32-pixel grey images on one or two cores."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # Networks
+    z_dim: Width = 64
+    w_dim: Width = 64
+    channel_base: int = Field(default=512, ge=1)
+    channel_max: Width = 64
+    mapping_layers: Depth = Field(default=2, ge=1)
+    discriminator: Literal["compact", "resnet"] = "compact"
+    discriminator_width: Width = 96
+
+    # Optimisation
+    kimg: float = Field(default=250, gt=0, le=1e7)  # thousands of real images shown
+    batch: int = Field(default=32, ge=2, le=65536)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    rate: float = Field(default=0.004, gt=0)
+    decay_share: float = Field(default=0.4, ge=0, le=1)  # the rate falls to a tenth over this end
+    average_kimg: float = Field(default=10, gt=0)  # half-life of the generator's moving average
+    mixing: float = Field(default=0.5, ge=0, le=1)
+
+    # Regularisation, applied every `interval` steps at that many times the weight
+    r1_gamma: float = Field(default=0.1, ge=0)
+    r1_interval: int = Field(default=8, ge=1)
+    path_length_weight: float = Field(default=0, ge=0)
+    path_length_interval: int = Field(default=4, ge=1)
+
+    # ADA
+    augment: tuple[Literal["blit", "geometry", "colour"], ...] = ("blit", "geometry", "colour")
+    ada_target: float = Field(default=0.6, ge=-1, le=1)
+    ada_kimg: float = Field(default=100, gt=0)  # p can rise from 0 to 1 within this many
+
+    @property
+    def steps(self) -> int:
+        return max(round(self.kimg * 1000 / self.batch), 1)

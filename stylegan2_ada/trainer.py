@@ -1,0 +1,169 @@
+"""The adversarial training step."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stylegan2_ada.augment import adapted_probability, augment
+from stylegan2_ada.discriminator import CompactDiscriminator, Discriminator
+from stylegan2_ada.generator import Generator
+from stylegan2_ada.loop import Learner, seeded
+from stylegan2_ada.recipe import TrainingRecipe
+
+_ADA_INTERVAL = 4
+_W_AVG_DECAY = 0.995
+
+
+class Trainer(Learner):
+    """A generator, its moving average, a discriminator and their optimisers."""
+
+    ada_p: Tensor
+    real_signs: Tensor
+    path_length: Tensor
+
+    def __init__(
+        self,
+        recipe: TrainingRecipe,
+        classes: int,
+        resolution: int,
+        channels: int,
+        device: torch.device,
+    ) -> None:
+        super().__init__()
+        self.recipe, self.device = recipe, device
+        with seeded(device, recipe.seed):
+            self.generator = Generator(
+                recipe.z_dim,
+                classes,
+                recipe.w_dim,
+                resolution,
+                channels,
+                channel_base=recipe.channel_base,
+                channel_max=recipe.channel_max,
+                mapping_layers=recipe.mapping_layers,
+            )
+            self.discriminator = _discriminator(recipe, classes, resolution, channels)
+        self.average = copy.deepcopy(self.generator).requires_grad_(False).eval()
+        for name in ("ada_p", "real_signs", "path_length"):
+            self.register_buffer(name, torch.zeros((), dtype=torch.float64))
+        self.to(device)
+        self.optimisers = {
+            name: torch.optim.Adam(network.parameters(), betas=(0.0, 0.99), fused=True)
+            for name, network in (
+                ("generator", self.generator),
+                ("discriminator", self.discriminator),
+            )
+        }
+
+    def step(self, number: int, images: Tensor, labels: Tensor) -> dict[str, float]:
+        recipe = self.recipe
+        real = _centred(images.to(self.device), self.generator.img_resolution) / 127.5 - 1
+        c = functional.one_hot(labels.to(self.device), self.generator.c_dim).float()
+        with seeded(self.device, recipe.seed, 1, number):
+            # One generator pass and one discriminator pass over its images serve both updates.
+            fake_logit = self._judge(self.generator.synthesis(self._styles(c)), c)
+            g_loss = functional.softplus(-fake_logit).mean()
+            g_total = g_loss
+            if recipe.path_length_weight and number % recipe.path_length_interval == 0:
+                weight = recipe.path_length_weight * recipe.path_length_interval
+                g_total = g_total + weight * self._path_length_penalty(c[: len(c) // 2])
+
+            with_r1 = recipe.r1_gamma > 0 and number % recipe.r1_interval == 0
+            real.requires_grad_(with_r1)
+            real_logit = self._judge(real, c)
+            d_loss = (functional.softplus(fake_logit) + functional.softplus(-real_logit)).mean()
+            d_total = d_loss
+            if with_r1:
+                (slope,) = torch.autograd.grad(real_logit.sum(), real, create_graph=True)
+                weight = recipe.r1_gamma / 2 * recipe.r1_interval
+                d_total = d_total + weight * slope.square().sum(dim=(1, 2, 3)).mean()
+
+            self.zero_grad()
+            g_total.backward(inputs=list(self.generator.parameters()), retain_graph=True)
+            d_total.backward(inputs=list(self.discriminator.parameters()))
+
+        for optimiser in self.optimisers.values():
+            optimiser.param_groups[0]["lr"] = self._rate(number)
+            optimiser.step()
+        self._update_average(number)
+        self._adapt(number, real_logit.detach())
+        return {"g_loss": g_loss.item(), "d_loss": d_loss.item(), "ada_p": self.ada_p.item()}
+
+    def _judge(self, images: Tensor, c: Tensor) -> Tensor:
+        augmented = augment(images, self.ada_p.item(), self.recipe.augment)
+        logit: Tensor = self.discriminator(augmented, c)
+        return logit
+
+    def _styles(self, c: Tensor) -> Tensor:
+        """ws for random z; with probability `mixing`, an image switches z at a random layer."""
+        mapping, count = self.generator.mapping, len(c)
+        z = torch.randn(2 * count, self.generator.z_dim, device=self.device)
+        first, second = mapping.latent(z, c.repeat(2, 1)).chunk(2)
+        mapping.w_avg.lerp_(first.detach().mean(dim=0), 1 - _W_AVG_DECAY)
+        switch = torch.randint(1, mapping.num_ws, (count, 1))
+        mixed = (torch.arange(mapping.num_ws) >= switch) & (
+            torch.rand(count, 1) < self.recipe.mixing
+        )
+        return torch.where(mixed[:, :, None].to(self.device), second[:, None], first[:, None])
+
+    def _path_length_penalty(self, c: Tensor) -> Tensor:
+        """(‖Jᵀy‖ − a)², where J = ∂image/∂w, y is noise and a is the running mean of ‖Jᵀy‖."""
+        ws = self._styles(c)
+        images = self.generator.synthesis(ws)
+        probe = torch.randn_like(images) / math.sqrt(images[0, 0].numel())
+        (slope,) = torch.autograd.grad((images * probe).sum(), ws, create_graph=True)
+        lengths = slope.square().sum(dim=2).mean(dim=1).sqrt()
+        self.path_length.lerp_(lengths.detach().mean().double(), 0.01)
+        return (lengths - self.path_length.item()).square().mean()
+
+    def _rate(self, number: int) -> float:
+        left = 1 - number / self.recipe.steps
+        if left >= self.recipe.decay_share:
+            return self.recipe.rate
+        return self.recipe.rate * (0.1 + 0.9 * left / self.recipe.decay_share)
+
+    @torch.no_grad()
+    def _update_average(self, number: int) -> None:
+        batch = self.recipe.batch
+        half_life = min(self.recipe.average_kimg * 1000, 0.05 * (number + 1) * batch)
+        share = 1 - 0.5 ** (batch / half_life)
+        for mean, value in zip(self.average.parameters(), self.generator.parameters(), strict=True):
+            mean.lerp_(value, share)
+        self.average.mapping.w_avg.copy_(self.generator.mapping.w_avg)
+
+    def _adapt(self, number: int, real_logit: Tensor) -> None:
+        recipe = self.recipe
+        if not recipe.augment:
+            return
+        self.real_signs += real_logit.sign().mean()
+        if (number + 1) % _ADA_INTERVAL == 0:
+            p = adapted_probability(
+                self.ada_p.item(),
+                sign=self.real_signs.item() / _ADA_INTERVAL,
+                seen=recipe.batch * _ADA_INTERVAL,
+                target=recipe.ada_target,
+                span=recipe.ada_kimg * 1000,
+            )
+            self.ada_p.fill_(p)
+            self.real_signs.zero_()
+
+
+def _discriminator(recipe: TrainingRecipe, classes: int, size: int, channels: int) -> nn.Module:
+    if recipe.discriminator == "compact":
+        return CompactDiscriminator(classes, size, channels, recipe.discriminator_width)
+    return Discriminator(
+        classes,
+        size,
+        channels,
+        channel_base=recipe.channel_base,
+        channel_max=recipe.discriminator_width,
+    )
+
+
+def _centred(images: Tensor, size: int) -> Tensor:
+    """Pad with black to size × size. Cropping the centre undoes it."""
+    spare = size - images.shape[-1]
+    return functional.pad(images, [spare // 2, spare - spare // 2] * 2)
