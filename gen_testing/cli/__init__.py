@@ -1,0 +1,44 @@
+"""The `gen-testing` command. Commands import torch only once their arguments are read."""
+
+from typing import Any
+
+import click
+
+from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.cli.train import train
+from gen_testing.errors import InputError
+from stylegan2_ada import CheckpointError
+
+__all__ = ["main"]
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, CheckpointError) as error:
+            raise _BadInput(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. Run the same command again to go on.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gen-testing")
+def main() -> None:
+    """Find realistic images that a classifier gets wrong.
+
+    \b
+    Example:
+      gen-testing generate --out runs/first
+      gen-testing report runs/first
+    """
+    keep_freed_memory()
+
+
+for _command in (train,):
+    main.add_command(_command)

@@ -1,0 +1,104 @@
+"""Reading a config file or a preset."""
+
+import codecs
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from gen_testing.config.layers import Layer, checked, merged
+from gen_testing.config.schema import CONFIG_VERSION, key_of
+from gen_testing.errors import InputError, suggestion
+from gen_testing.models.files import anchored
+
+DEFAULT_PRESET = "mnist"
+MAX_CONFIG_BYTES = 4 * 2**20
+MAX_DEPTH = 8  # of sections within sections, and of configs based on configs
+
+_PACKAGE = Path(__file__).parents[1]
+_PATH_KEYS = (("data", "path"), ("generator", "file"), ("classifier", "file"))
+
+
+def presets() -> dict[str, Path]:
+    """The wheel has them inside the package; a checkout has them beside it."""
+    inside = _PACKAGE / "configs"
+    folder = inside if inside.is_dir() else _PACKAGE.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def find_config(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
+    known = presets()
+    if isinstance(name, str) and name.lower() in known:
+        return known[name.lower()]
+    path = beside / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
+    if not os.path.exists(path):  # noqa: PTH110 (Path's raises for an overlong name)
+        raise InputError(
+            f"The config {path} is no file and no preset. {suggestion(path.stem, known)}"
+        )
+    return path
+
+
+def read_config(name: str | os.PathLike[str]) -> Layer:
+    """The keys that a config and its bases set, with paths made absolute."""
+    path = find_config(name)
+    chain: list[Layer] = []
+    while len(chain) < MAX_DEPTH:
+        chain.insert(0, _read_one(path))
+        if "base" not in chain[0]:
+            return merged(*chain)
+        path = find_config(chain[0]["base"], beside=path.parent)
+    raise InputError(f"{name}: its chain of `base` loops, or is over {MAX_DEPTH} long. Shorten it.")
+
+
+def _read_one(path: Path) -> Layer:
+    try:
+        values = _plain_keys(tomllib.loads(_text(path)))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Name a TOML file.") from error
+    except RecursionError:
+        raise InputError(f"{path} nests too deeply to be a config. Flatten it.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except ValueError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Write `key = value` with straight quotes "
+            "around text, and Windows paths in single quotes."
+        ) from None
+
+    version = values.get("version")
+    if isinstance(version, int) and version > CONFIG_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{CONFIG_VERSION}. Upgrade gen-testing."
+        )
+    layer = checked(values, str(path))
+    for section, key in _PATH_KEYS:
+        if key in layer.get(section, {}):
+            layer[section][key] = anchored(layer[section][key], path.parent)
+    return layer
+
+
+def _text(path: Path) -> str:
+    with path.open("rb") as file:
+        content = file.read(MAX_CONFIG_BYTES + 1)
+    if len(content) > MAX_CONFIG_BYTES:
+        raise InputError("it is over the limit of 4 MiB. Name a TOML config.")
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = content.decode("utf-16")
+    else:
+        try:
+            text = content.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = content.decode("cp1252")  # what older Windows editors call ANSI
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _plain_keys(values: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    plain: dict[str, Any] = {}
+    for key, value in values.items():
+        if key_of(key) in plain:
+            raise InputError(f"{key!r} is set twice, in two spellings. Keep one.")
+        plain[key_of(key)] = _plain_keys(value, depth + 1) if isinstance(value, dict) else value
+    return plain

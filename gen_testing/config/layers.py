@@ -1,0 +1,121 @@
+"""Settings come in layers: a stored run, then a config file, then flags. Later ones win."""
+
+import reprlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from gen_testing.config.schema import Config
+from gen_testing.errors import InputError, suggestion
+
+Layer = dict[str, Any]  # nested as a config file is, with only the keys that it sets
+
+SEED_LIMIT = "0-999"  # where a target gives up, unless the seeds are stated with it
+
+
+def checked(values: Mapping[str, Any], origin: str | None = None) -> Layer:
+    """Validate what a file (`origin`) or the flags set. None stands for "not given"."""
+    prefix = f"{origin}: " if origin else ""
+    try:
+        config = Config.model_validate(_given(values))
+    except ValidationError as error:
+        raise InputError(prefix + _explain(error, short=origin is None)) from None
+    layer = config.model_dump(mode="json", exclude_unset=True)
+    search = layer.get("search", {})
+    if "psi" in search and "fixed" not in search.get("schedules", ["fixed"]):
+        raise InputError(
+            f"{prefix}psi belongs to the fixed schedule; the adaptive one walks its ladder. "
+            "Drop psi, or ask for both schedules."
+        )
+    if "target" in search:
+        search.setdefault("seeds", SEED_LIMIT)
+    return layer
+
+
+def merged(*layers: Layer) -> Layer:
+    result: Layer = {}
+    for layer in layers:
+        result = _overlaid(result, layer)
+        # Naming ψ asks for the fixed schedule.
+        if "psi" in layer.get("search", {}) and "schedules" not in layer["search"]:
+            below = result["search"].get("schedules", [])
+            result["search"] |= {"schedules": below if "fixed" in below else ["fixed"]}
+    return result
+
+
+def combined(*layers: Layer) -> Config:
+    return Config.model_validate(merged(*layers))
+
+
+def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    """One phrase for each dotted key whose values differ."""
+    before, now = dict(_flat(stored)), dict(_flat(wanted))
+    return [
+        f"{key} is {_shown(before[key])} there, not {_shown(now[key])}"
+        for key in before
+        if key in now and before[key] != now[key]
+    ]
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _shown(value: object) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return "unset" if value is None else text[:200] or "empty"
+
+
+def _given(values: Mapping[str, Any]) -> Layer:
+    return {
+        key: _given(value) if isinstance(value, Mapping) else value
+        for key, value in values.items()
+        if value is not None
+    }
+
+
+def _overlaid(below: Layer, above: Layer) -> Layer:
+    return below | {
+        key: _overlaid(below.get(key, {}), value) if isinstance(value, dict) else value
+        for key, value in above.items()
+    }
+
+
+def _explain(error: ValidationError, *, short: bool) -> str:
+    first = error.errors()[0]
+    path = [part for part in first["loc"] if isinstance(part, str)]
+    if first["type"] == "extra_forbidden":
+        return f"unknown key {'.'.join(path)!r}. {_nearest_key(path)}"
+    name = path[-1] if short else ".".join(path)
+    found = f"{name} = {reprlib.repr(first['input'])}"
+    if first["type"] == "model_type":
+        keys = _section(path).model_fields
+        return f"{found} must be a section: write [{name}] and below it {', '.join(keys)}."
+    if first["type"] == "value_error":
+        reason = first["msg"].removeprefix("Value error, ")
+        return f"{found} {reason}" + ("" if reason.endswith((".", "?")) else ".")
+    reason = (
+        first["msg"].replace("Input", "it").replace("Tuple", "the list").replace("tuple", "list")
+    )
+    return f"{found} is not allowed: {reason}."
+
+
+def _section(path: Sequence[str]) -> type[BaseModel]:
+    model: Any = Config
+    for part in path:
+        model = model.model_fields[part].annotation
+    section: type[BaseModel] = model
+    return section
+
+
+def _nearest_key(path: Sequence[str]) -> str:
+    """A key of the same name in another section, or else the nearest spelling in this one."""
+    everywhere = [key for key, _ in _flat(Config().model_dump())]
+    if elsewhere := [key for key in everywhere if key.rpartition(".")[2] == path[-1]]:
+        return f"Did you mean {' or '.join(map(repr, elsewhere))}?"
+    return suggestion(path[-1], _section(path[:-1]).model_fields)

@@ -1,0 +1,117 @@
+"""Every key of a config file, with its default and its limits."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, create_model
+
+from gen_testing.config.classifier_recipe import ClassifierRecipe
+from gen_testing.errors import suggestion
+from gen_testing.probes import PROBES
+from gen_testing.probes.options import Acceptance, ProbeOptions
+from gen_testing.ranges import Ranges
+from gen_testing.sections import AnyCase, Centre, Integers, Listed, Psi, Section
+from stylegan2_ada.recipe import TrainingRecipe
+
+CONFIG_VERSION = 1
+
+
+def key_of(name: str) -> str:
+    """Keys are read without regard to case, and with - and _ alike."""
+    return name.strip().lower().replace("-", "_")
+
+
+def _known_probes(names: tuple[str, ...]) -> tuple[str, ...]:
+    by_key = {key_of(name): name for name in PROBES}
+    for name in names:
+        if key_of(name) not in by_key:
+            raise ValueError(f"names no probe. {suggestion(name, PROBES)}")
+    chosen = set(map(key_of, names))
+    return tuple(name for key, name in by_key.items() if key in chosen)
+
+
+def _descending(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(sorted(set(values), reverse=True))
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(names)) < len(names):
+        raise ValueError("names a class twice; give each its own name")
+    return names
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, int) else value
+
+
+_Some = Field(min_length=1, max_length=1000)
+ClassName = Annotated[
+    str, StringConstraints(min_length=1, max_length=200), BeforeValidator(_as_text)
+]
+PsiList = Annotated[tuple[Psi, ...], _Some, Listed, AfterValidator(_descending)]
+Schedule = Annotated[Literal["fixed", "adaptive"], AnyCase]
+
+
+class Data(Section):
+    class_names: Annotated[tuple[ClassName, ...], AfterValidator(_distinct)] | None = None
+    image_size: int | None = Field(default=None, ge=2)  # cropped from the generator's centre
+    path: str | None = None
+
+
+class GeneratorSection(Section):
+    file: str | None = None
+
+
+class ClassifierSection(Section):
+    file: str | None = None
+    outputs: Annotated[Literal["auto", "logits", "probabilities"], AnyCase] = "auto"
+
+
+class Search(Section):
+    probes: Annotated[tuple[str, ...], _Some, Listed, AfterValidator(_known_probes)] = (
+        "first-flip",
+        "style-mix",
+    )
+    schedules: Annotated[tuple[Schedule, ...], _Some, Listed, AfterValidator(_descending)] = (
+        "adaptive",
+    )
+    psi: PsiList = (0.6,)
+    ladder: PsiList = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
+    cutoff: int | None = Field(default=None, ge=1)
+    centre: Centre | None = None  # overrides every probe's own
+    classes: Integers | None = None
+    seeds: Integers = Ranges.parse("0-49")
+    target: int | None = Field(default=None, ge=1)
+    margin: float = Field(default=0.01, gt=0, lt=1)
+    block_size: int | None = Field(default=None, ge=1, le=10_000)  # integers, not seeds
+
+
+_probe_fields: dict[str, Any] = {
+    key_of(name): (type(probe.defaults), probe.defaults) for name, probe in PROBES.items()
+}
+ProbeSections: Any = create_model("ProbeSections", __base__=Section, **_probe_fields)
+
+
+class Settings(Section):
+    """What a run depends on."""
+
+    data: Data = Data()
+    generator: GeneratorSection = GeneratorSection()
+    classifier: ClassifierSection = ClassifierSection()
+    search: Search = Search()
+    acceptance: Acceptance = Acceptance()
+    probe: ProbeSections = ProbeSections()
+
+    def options(self, probe: str) -> ProbeOptions:
+        options: ProbeOptions = getattr(self.probe, key_of(probe))
+        return options
+
+
+class Train(Section):
+    generator: TrainingRecipe = TrainingRecipe()
+    classifier: ClassifierRecipe = ClassifierRecipe()
+
+
+class Config(Settings):
+    version: int = Field(default=CONFIG_VERSION, ge=1)
+    base: str | None = None
+    train: Train = Train()

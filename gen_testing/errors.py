@@ -1,0 +1,31 @@
+"""The one error that bad input raises."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names the cause and the fix."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest of `choices`, or else all of them."""
+    choices = list(choices)
+    nearest = get_close_matches(word.lower()[:100], choices, n=1, cutoff=0.5)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+@contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """Turn the system's refusal to write into advice."""
+    try:
+        yield
+    except OSError as error:
+        in_the_way = isinstance(error, FileExistsError | NotADirectoryError)
+        cause = "a file stands where a folder is needed" if in_the_way else error.strerror or error
+        raise InputError(
+            f"Cannot write to {place}: {cause}. Check the path, its permissions and the free "
+            "space, or choose another place."
+        ) from error

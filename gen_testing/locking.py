@@ -1,0 +1,29 @@
+"""Keeping a second writer out of a folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from gen_testing.errors import InputError, writing_to
+
+LOCK_FILE = ".lock"
+
+
+@contextmanager
+def exclusive(folder: Path, command: str) -> Iterator[None]:
+    """Create `folder` and hold its lock. The system frees the lock if the process is killed."""
+    lock = FileLock(folder / LOCK_FILE, blocking=False)
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another `{command}` is writing to {folder}. Wait for it, or use another --out."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,17 @@
+"""Choosing the device that models run on."""
+
+import torch
+
+from gen_testing.errors import InputError
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, or else a CUDA card if there is one, or else the CPU."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    present = ["cpu"]
+    if torch.cuda.is_available():
+        present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if name.lower() not in present:
+        raise InputError(f"There is no device {name!r} here. Choose from: {', '.join(present)}.")
+    return torch.device(name.lower())

@@ -1,0 +1,26 @@
+"""Settings that the probes share."""
+
+from pydantic import Field
+
+from gen_testing.sections import Centre, Section, Share
+
+
+class Acceptance(Section):
+    """How sure the classifier must be of a source."""
+
+    min_confidence: Share = 0.5
+    min_lead: Share = 0.1
+
+
+class ProbeOptions(Section):
+    centre: Centre = "global"
+
+
+class ScreenedOptions(ProbeOptions):
+    """For probes that bisect toward a source and compare the flip with it."""
+
+    tolerance: float = Field(default=0.001, gt=0, le=1)
+    bisection_steps: int = Field(default=20, ge=0, le=60)
+    screen: bool = True
+    min_ssim: float = Field(default=0.8, ge=-1, le=1)
+    max_l2: float | None = Field(default=None, gt=0)

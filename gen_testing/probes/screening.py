@@ -1,0 +1,60 @@
+"""How far a flip is from its source, and whether that is near enough."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.models.recipe import Pixels
+from gen_testing.probes.options import ScreenedOptions
+
+_WINDOW = 7
+_C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+
+
+class Screening(NamedTuple):
+    ssim: float | None = None
+    l2: float | None = None
+    failed: str | None = None  # "ssim" or "l2"; None for a candidate
+
+
+def screen(source: Pixels, flip: Pixels, options: ScreenedOptions) -> Screening:
+    similarity, distance = ssim(source, flip), relative_l2(source, flip)
+    failed = None
+    if options.screen and similarity < options.min_ssim:
+        failed = "ssim"
+    elif options.screen and not 0 < distance <= (options.max_l2 or np.inf):
+        failed = "l2"
+    return Screening(similarity, distance, failed)
+
+
+def relative_l2(source: Pixels, other: Pixels) -> float:
+    """‖x − x′‖/‖x‖. A black source counts as one grey level, which keeps the result finite."""
+    x = source.astype(np.int64)
+    return float(np.sqrt(np.square(x - other).sum() / max(np.square(x).sum(), 1)))
+
+
+def ssim(a: Pixels, b: Pixels) -> float:
+    """Structural similarity (Wang et al., 2004) with scikit-image's defaults and range 255.
+
+    That is 7×7 uniform windows, sample covariances, and the mean over windows and channels.
+    """
+    window = min(_WINDOW, a.shape[0])
+    x, y = a.astype(np.int64), b.astype(np.int64)
+    mean_x, mean_y, squares, products = _window_means(
+        np.stack([x, y, x * x + y * y, x * y]), window
+    )
+    unbiased = window**2 / (window**2 - 1)
+    variances = unbiased * (squares - mean_x**2 - mean_y**2)
+    covariance = unbiased * (products - mean_x * mean_y)
+    luminance = (2 * mean_x * mean_y + _C1) / (mean_x**2 + mean_y**2 + _C1)
+    return float(np.mean(luminance * (2 * covariance + _C2) / (variances + _C2)))
+
+
+def _window_means(planes: NDArray[np.int64], window: int) -> NDArray[np.float64]:
+    """Means of every whole window of K×H×W×C planes, from exact running sums."""
+    count, height, width, channels = planes.shape
+    sums = np.zeros((count, height + 1, width + 1, channels), dtype=np.int64)
+    sums[:, 1:, 1:] = planes.cumsum(axis=1).cumsum(axis=2)
+    rows = sums[:, window:] - sums[:, :-window]
+    return (rows[:, :, window:] - rows[:, :, :-window]) / window**2

@@ -1,0 +1,140 @@
+"""One seed under one arm, and the moves that probes share: acceptance, salvage, bisection.
+
+A probe is written for a single seed, as a Python generator: it yields a recipe and is sent
+the classified image. The evaluator advances many of them together, so the renders are batched.
+"""
+
+import math
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.models.recipe import Mix, Pixels, Recipe, Seed
+from gen_testing.probes.options import ScreenedOptions
+from gen_testing.probes.screening import Screening, screen
+
+Schedule = Literal["fixed", "adaptive"]
+
+
+class Arm(NamedTuple):
+    """One probe under one schedule and ψ setting."""
+
+    probe: str
+    schedule: Schedule
+    psi: float | None  # None under the adaptive schedule
+    centre: str
+    cutoff: int | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.probe}/{self.schedule if self.psi is None else f'fixed-{self.psi}'}"
+
+
+class Render(NamedTuple):
+    """An 8-bit image and what the classifier made of it."""
+
+    recipe: Recipe
+    pixels: Pixels
+    probabilities: NDArray[np.float32]
+    predicted: int
+    is_accepted: bool  # the seed's class, with confidence and a lead
+    is_flip: bool  # another class, ahead of the seed's by the margin
+
+    @property
+    def is_correct(self) -> bool:
+        return self.predicted == self.recipe.seed.label
+
+
+class Flip(NamedTuple):
+    render: Render
+    source: Render | None = None
+    inner: Render | None = None  # the last image still classified correctly: a frontier pair
+    screening: Screening = Screening()
+
+    @property
+    def is_candidate(self) -> bool:
+        return self.screening.failed is None
+
+
+_T = TypeVar("_T")
+Steps = Generator[Recipe, Render, _T]
+
+
+@dataclass
+class Trial:
+    seed: Seed
+    arm: Arm
+    ladder: tuple[float, ...]
+    budget: float = math.inf  # in renders
+
+    outcome: Literal["accepted", "salvaged", "rejected"] = "rejected"
+    psi_accept: float | None = None
+    renders: int = 0  # counted by the evaluator
+    flips: list[Flip] = field(default_factory=list)
+
+    @property
+    def can_render(self) -> bool:
+        return self.renders < self.budget
+
+    def recipe(self, psi: float, mix: Mix | None = None) -> Recipe:
+        return Recipe(self.seed, psi, self.arm.centre, self.arm.cutoff, mix)
+
+    def note_source(self, render: Render, *, salvaged: bool = False) -> None:
+        if render.is_accepted:
+            self.outcome = "salvaged" if salvaged else "accepted"
+            self.psi_accept = render.recipe.psi
+
+    def accept(self, fixed_psi: float | None) -> Steps[Render | None]:
+        """The source: at `fixed_psi`, or else at the first accepted rung of the ladder."""
+        for rung, psi in enumerate(self.ladder if fixed_psi is None else [fixed_psi]):
+            if not self.can_render:
+                break
+            render = yield self.recipe(psi)
+            self.note_source(render, salvaged=rung > 0)
+            if render.is_accepted:
+                return render
+        return None
+
+    def bisect(
+        self,
+        recipe_at: Callable[[float], Recipe],
+        near: tuple[float, Render],
+        far: tuple[float, Render],
+        inner: Render,
+        options: ScreenedOptions,
+    ) -> Steps[tuple[Render, Render]]:
+        """Move `far`, a flip, toward `near`, which is none, while it stays a flip.
+
+        Both are (position, render). Returns the flip and the last correct image, which need
+        not be `near`: an image inside the margin is neither.
+        """
+        (near_at, near_render), (far_at, flip) = near, far
+        for _ in range(options.bisection_steps):
+            if abs(far_at - near_at) <= options.tolerance or not self.can_render:
+                break
+            middle = round((near_at + far_at) / 2, 12)
+            render = yield recipe_at(middle)
+            replaced = flip if render.is_flip else near_render
+            if render.is_flip:
+                far_at, flip = middle, render
+            else:
+                near_at, near_render = middle, render
+                inner = render if render.is_correct else inner
+            # An unchanged image alone may be a plateau, with smaller changes still to find.
+            if _gap(render, replaced) == 0 and _gap(flip, near_render) <= 1:
+                break
+        return flip, inner
+
+    def keep(self, render: Render, source: Render, inner: Render, options: ScreenedOptions) -> bool:
+        """Screen and record a flip. True if it is a candidate."""
+        flip = Flip(render, source, inner, screen(source.pixels, render.pixels, options))
+        self.flips.append(flip)
+        return flip.is_candidate
+
+
+def _gap(a: Render, b: Render) -> int:
+    """The largest difference between two images, in grey levels."""
+    return int(np.abs(a.pixels.astype(np.int16) - b.pixels).max())

@@ -1,0 +1,3 @@
+"""Running a search, and the folder that records it."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Training the generator and the classifier."""
+
+__all__: list[str] = []
