@@ -40,7 +40,7 @@ def progress(unit: str, total: int, done: int = 0, *, show: bool = True) -> Iter
 
 def _lines(unit: str, total: int, start: int) -> Update:
     began = time.monotonic()
-    due = began
+    due = began + _LINE_SECONDS / 4
 
     def update(done: int, remark: str) -> None:
         nonlocal due

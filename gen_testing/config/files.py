@@ -3,6 +3,7 @@
 import codecs
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,16 +39,28 @@ def find_config(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
     return path
 
 
-def read_config(name: str | os.PathLike[str]) -> Layer:
+def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Layer:
     """The keys that a config and its bases set, with paths made absolute."""
-    path = find_config(name)
-    chain: list[Layer] = []
-    while len(chain) < MAX_DEPTH:
-        chain.insert(0, _read_one(path))
-        if "base" not in chain[0]:
-            return merged(*chain)
-        path = find_config(chain[0]["base"], beside=path.parent)
-    raise InputError(f"{name}: its chain of `base` loops, or is over {MAX_DEPTH} long. Shorten it.")
+    if isinstance(config, Mapping):
+        folder, chain = Path(), [anchored_paths(checked(_plain_keys(config), "config"))]
+    else:
+        path = find_config(config)
+        folder, chain = path.parent, [_read_one(path)]
+    while base := chain[0].get("base"):
+        if len(chain) == MAX_DEPTH:
+            raise InputError(f"base = {base!r} leads in a circle, or {MAX_DEPTH} deep. Remove it.")
+        path = find_config(base, beside=folder)
+        folder, chain = path.parent, [_read_one(path), *chain]
+    return merged(*chain)
+
+
+def anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
+    """Make the layer's paths absolute, taking them as relative to `folder`."""
+    return layer | {
+        section: layer[section] | {key: anchored(layer[section][key], folder)}
+        for section, key in _PATH_KEYS
+        if key in layer.get(section, {})
+    }
 
 
 def _read_one(path: Path) -> Layer:
@@ -71,11 +84,7 @@ def _read_one(path: Path) -> Layer:
             f"{path} has format version {version}, and this release reads up to "
             f"{CONFIG_VERSION}. Upgrade gen-testing."
         )
-    layer = checked(values, str(path))
-    for section, key in _PATH_KEYS:
-        if key in layer.get(section, {}):
-            layer[section][key] = anchored(layer[section][key], path.parent)
-    return layer
+    return anchored_paths(checked(values, str(path)), path.parent)
 
 
 def _text(path: Path) -> str:
@@ -93,7 +102,7 @@ def _text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _plain_keys(values: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+def _plain_keys(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
     if depth > MAX_DEPTH:
         raise RecursionError
     plain: dict[str, Any] = {}

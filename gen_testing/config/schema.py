@@ -101,9 +101,22 @@ class Settings(Section):
     acceptance: Acceptance = Acceptance()
     probe: ProbeSections = ProbeSections()
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every class's name, once the settings are fitted to a generator."""
+        return self.data.class_names or ()
+
+    @property
+    def labels(self) -> list[int]:
+        """The chosen classes."""
+        return list(self.search.classes or range(len(self.names)))
+
     def options(self, probe: str) -> ProbeOptions:
         options: ProbeOptions = getattr(self.probe, key_of(probe))
         return options
+
+    def as_layer(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(Settings.model_fields))
 
 
 class Train(Section):

@@ -1,7 +1,8 @@
-"""What it takes to render an image again."""
+"""All that a search knows of a generator: its shape, and that it renders recipes."""
 
 import json
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,3 +62,14 @@ class Recipe(NamedTuple):
             fields["cutoff"],
             mix and Mix(Seed(mix["class"], mix["seed"]), tuple(mix["layers"]), mix["lambda"]),
         )
+
+
+class GeneratorShape(NamedTuple):
+    classes: int
+    layers: int
+    size: int
+    channels: int
+
+
+class Renderer(Protocol):
+    def render(self, recipes: Sequence[Recipe]) -> Pixels: ...

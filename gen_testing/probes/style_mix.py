@@ -40,7 +40,7 @@ class StyleMix(Probe[StyleMixOptions]):
                 f"probe.style_mix.layers names layer {highest}, but the generator's layers are "
                 f"0-{layers - 1}. Choose among those."
             )
-        return options.model_copy(update={"layers": sets})
+        return options.model_copy(update={"layers": tuple(dict.fromkeys(sets))})
 
     def search(self, trial: Trial, options: StyleMixOptions) -> Steps[None]:
         trial.budget = options.budget

@@ -1,0 +1,30 @@
+"""8-bit images as PNG, and their identity."""
+
+import hashlib
+import io
+
+import numpy as np
+from PIL import Image
+
+from gen_testing.models.recipe import Pixels
+
+
+def without_grey_axis(pixels: Pixels) -> Pixels:
+    """Grey images lose their channel axis, as image libraries expect."""
+    return pixels[..., 0] if pixels.shape[-1] == 1 else pixels
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    content = io.BytesIO()
+    Image.fromarray(without_grey_axis(pixels)).save(content, "PNG")
+    return content.getvalue()
+
+
+def decode_png(content: bytes) -> Pixels:
+    with Image.open(io.BytesIO(content), formats=["PNG"]) as image:
+        return np.atleast_3d(np.array(image))
+
+
+def image_key(pixels: Pixels) -> str:
+    """Equal for identical images, in any run. It starts with a letter, as ids do."""
+    return "i" + hashlib.sha256(repr(pixels.shape).encode() + pixels.tobytes()).hexdigest()[:23]

@@ -1,0 +1,49 @@
+"""The one judge: it renders, quantises, classifies and counts for every probe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gen_testing.models.classifier import Classifier
+from gen_testing.models.recipe import Recipe, Renderer
+from gen_testing.probes.options import Acceptance, ProbeOptions
+from gen_testing.probes.probe import Probe
+from gen_testing.probes.trial import Render, Trial
+
+
+@dataclass
+class Evaluator:
+    renderer: Renderer
+    classifier: Classifier
+    acceptance: Acceptance
+    margin: float
+
+    def evaluate(self, recipes: Sequence[Recipe]) -> list[Render]:
+        pixels = self.renderer.render(recipes)
+        probabilities = self.classifier.probabilities(pixels)
+        labels = np.array([recipe.seed.label for recipe in recipes])
+        predicted = probabilities.argmax(axis=1)
+        second, top = np.partition(probabilities, -2, axis=1)[:, -2:].T
+        correct = predicted == labels
+        sure = (top >= self.acceptance.min_confidence) & (top - second >= self.acceptance.min_lead)
+        flipped = top - probabilities[np.arange(len(labels)), labels] >= self.margin
+        # Copies, or each image that a probe keeps would hold on to its whole batch.
+        columns = map(np.copy, pixels), map(np.copy, probabilities), predicted.tolist()
+        return list(map(Render, recipes, *columns, (correct & sure).tolist(), flipped.tolist()))
+
+    def search(self, probe: Probe[Any], options: ProbeOptions, trials: Sequence[Trial]) -> None:
+        """Advance all trials together, one render each a round, until the last one ends."""
+        active = [(trial, probe.search(trial, options)) for trial in trials]
+        answers: list[Any] = [None] * len(active)
+        while active:
+            waiting, recipes = [], []
+            for (trial, steps), answer in zip(active, answers, strict=True):
+                try:
+                    recipes.append(steps.send(answer))
+                except StopIteration:
+                    continue
+                trial.renders += 1
+                waiting.append((trial, steps))
+            active, answers = waiting, self.evaluate(recipes) if recipes else []

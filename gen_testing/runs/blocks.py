@@ -1,0 +1,50 @@
+"""The unit of work: a fixed range of consecutive integers, across the chosen classes.
+
+A block's result depends only on the settings and the block. Batches never cross blocks, so
+an interrupted or extended run equals one that was searched in one go.
+"""
+
+import time
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from gen_testing.config.fitting import arms_of
+from gen_testing.config.schema import Settings
+from gen_testing.models.recipe import Seed
+from gen_testing.probes import PROBES
+from gen_testing.probes.evaluator import Evaluator
+from gen_testing.probes.trial import Arm, Trial
+from gen_testing.ranges import Ranges
+
+
+class Block(NamedTuple):
+    number: int
+    integers: Ranges
+
+
+class ArmResult(NamedTuple):
+    arm: Arm
+    seconds: float
+    trials: list[Trial]
+
+
+BlockResult = list[ArmResult]
+
+
+def blocks_of(seeds: Ranges, size: int) -> Iterator[Block]:
+    for number, integers in groupby(seeds, key=lambda integer: integer // size):
+        yield Block(number, Ranges.of(range(integer, integer + 1) for integer in integers))
+
+
+def search_block(block: Block, settings: Settings, evaluator: Evaluator) -> BlockResult:
+    seeds = [Seed(label, number) for label in settings.labels for number in block.integers]
+    result = []
+    for arm in arms_of(settings):
+        probe = PROBES[arm.probe]
+        if not probe.objection(arm.psi):
+            began = time.perf_counter()
+            trials = [Trial(seed, arm, settings.search.ladder) for seed in seeds]
+            evaluator.search(probe, settings.options(arm.probe), trials)
+            result.append(ArmResult(arm, time.perf_counter() - began, trials))
+    return result

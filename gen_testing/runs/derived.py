@@ -1,0 +1,84 @@
+"""candidates.csv and the candidates' PNG files, which `run.db` can always rebuild."""
+
+import csv
+import io
+import re
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+
+from gen_testing.errors import writing_to
+from gen_testing.models.recipe import Recipe
+from gen_testing.runs.store import Store
+from stylegan2_ada.files import write_atomically
+
+TABLE, PICTURES, PAGE = "candidates.csv", "candidates", "report.html"
+
+_COLUMNS = (
+    *("id", "file", "probe", "class", "seed", "predicted", "class_name", "predicted_name"),
+    *("confidence", "class_probability", "ssim", "l2"),
+    *("arm", "schedule", "psi", "psi_accept", "psi_flip", "centre", "cutoff"),
+    *("donor_class", "donor_seed", "layers", "lambda", "inner_psi", "inner_lambda", "image"),
+)
+_OUR_PICTURE = re.compile(r"x[0-9a-f]{15}\.png")
+
+
+def write_derived(store: Store) -> None:
+    """Bring the files in line with the record. Needs the run's lock."""
+    names, pictures = store.settings().names, store.folder / PICTURES
+    table = io.StringIO()
+    writer = csv.DictWriter(table, _COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    with writing_to(store.folder), store.transaction():
+        pictures.mkdir(exist_ok=True)
+        stale = {path.name for path in pictures.iterdir() if _OUR_PICTURE.fullmatch(path.name)}
+        for candidate in store.candidates():
+            name = f"{candidate['id']}.png"
+            if not _OUR_PICTURE.fullmatch(name):
+                raise sqlite3.DatabaseError(f"{candidate['id']!r} is no candidate's id")
+            _refresh(pictures / name, store.png(candidate["image"]))
+            stale.discard(name)
+            writer.writerow(describe(candidate, names) | {"file": f"{PICTURES}/{name}"})
+        _refresh(store.folder / TABLE, table.getvalue().encode())
+        for name in stale:
+            (pictures / name).unlink()
+        for leftover in (*pictures.glob(".x*.partial"), *store.folder.glob(f".{TABLE}.*.partial")):
+            leftover.unlink()
+
+
+def describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]:
+    recipe = Recipe.from_json(candidate["recipe"])
+    copied = ("id", "probe", "class", "seed", "predicted", "schedule", "psi_accept", "image")
+    row = {key: candidate[key] for key in copied}
+    for key in ("confidence", "class_probability", "ssim", "l2"):
+        row[key] = None if candidate[key] is None else f"{candidate[key]:.4f}"
+    row |= {
+        "class_name": as_text(names[candidate["class"]]),
+        "predicted_name": as_text(names[candidate["predicted"]]),
+        "arm": candidate["arm_name"],
+        "psi": recipe.psi,
+        "centre": recipe.centre,
+        "cutoff": recipe.cutoff,
+    }
+    inner = candidate["inner_recipe"] and Recipe.from_json(candidate["inner_recipe"])
+    if recipe.mix:
+        row |= {
+            "donor_class": recipe.mix.donor.label,
+            "donor_seed": recipe.mix.donor.number,
+            "layers": " ".join(map(str, recipe.mix.layers)),
+            "lambda": recipe.mix.weight,
+            "inner_lambda": inner.mix.weight if inner.mix else 0.0,
+        }
+    elif inner:
+        row |= {"psi_flip": recipe.psi, "inner_psi": inner.psi}
+    return row
+
+
+def as_text(text: str) -> str:
+    """Keep a spreadsheet from reading a user's text as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _refresh(path: Path, content: bytes) -> None:
+    if not (path.is_file() and path.read_bytes() == content):
+        write_atomically(path, content, durable=False)

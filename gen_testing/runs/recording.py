@@ -1,0 +1,101 @@
+"""Writing to `run.db`."""
+
+import hashlib
+import json
+import platform
+import sqlite3
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from gen_testing.config.fitting import arms_of
+from gen_testing.config.schema import Settings
+from gen_testing.errors import writing_to
+from gen_testing.images import encode_png, image_key
+from gen_testing.models.recipe import Pixels
+from gen_testing.probes import PROBES
+from gen_testing.probes.trial import Flip, Trial
+from gen_testing.runs.blocks import Block, BlockResult
+from gen_testing.runs.examples import Example
+from gen_testing.runs.store import DATABASE, Store
+from stylegan2_ada.files import write_atomically
+
+_PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
+
+
+def create_run(
+    folder: Path, settings: Settings, models: Mapping[str, Any], examples: Iterable[Example]
+) -> None:
+    """The database appears whole or not at all."""
+    versions = {name: version(name) for name in _PACKAGES}
+    versions |= {"python": platform.python_version(), "machine": platform.machine()}
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        db.executescript(Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"))
+        _put_meta(db, settings=settings.as_layer(), models=models, versions=versions)
+        for number, arm in enumerate(arms_of(settings)):
+            row = (number, arm.name, *arm, PROBES[arm.probe].objection(arm.psi))
+            db.execute("INSERT INTO arms VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        for role, label, origin, pixels in examples:
+            row = (role, label, origin, _put_image(db, pixels))
+            db.execute("INSERT INTO examples VALUES (?, ?, ?, ?)", row)
+        with writing_to(folder):
+            write_atomically(folder / DATABASE, db.serialize())
+
+
+def update_settings(store: Store, settings: Settings) -> None:
+    """For what may change within a run: its seeds, its target, and where its models lie."""
+    if settings != store.settings():
+        _put_meta(store.db, settings=settings.as_layer())
+
+
+def record_block(store: Store, block: Block, result: BlockResult) -> None:
+    """One transaction, which replaces the block if part of it was searched before."""
+    db, models = store.db, store.meta("models")
+    hashes = [models["generator"]["sha256"], models["classifier"]["sha256"]]
+    numbers = dict(db.execute("SELECT name, arm FROM arms").fetchall())
+    with store.transaction(write=True):
+        db.execute("DELETE FROM blocks WHERE block = ?", (block.number,))
+        db.execute("INSERT INTO blocks VALUES (?, ?)", (block.number, str(block.integers)))
+        for arm, seconds, trials in result:
+            place = (block.number, numbers[arm.name])
+            db.execute("INSERT INTO timings VALUES (?, ?, ?)", (*place, seconds))
+            db.executemany(
+                "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?)",
+                [(*place, *t.seed, t.outcome, t.psi_accept, t.renders) for t in trials],
+            )
+            for trial in trials:
+                for flip in trial.flips:
+                    _put_flip(db, _flip_id(hashes, trial, flip), place, flip)
+
+
+def _flip_id(model_hashes: list[str], trial: Trial, flip: Flip) -> str:
+    described = "\n".join([*model_hashes, trial.arm.name, flip.render.recipe.to_json()])
+    # "x" is no digit in any base, so no spreadsheet takes an id for a number.
+    return "x" + hashlib.sha256(described.encode()).hexdigest()[:15]
+
+
+def _put_flip(db: sqlite3.Connection, flip_id: str, place: tuple[int, int], flip: Flip) -> None:
+    render, seed = flip.render, flip.render.recipe.seed
+    row: list[object] = [flip_id, *place, *seed, render.predicted]
+    row += render.probabilities[[render.predicted, seed.label]].tolist()
+    for member in (render, flip.source, flip.inner):
+        row += [_put_image(db, member.pixels), member.recipe.to_json()] if member else [None, None]
+    row += flip.screening
+    # A seed that happens to draw the same donor twice finds the same flip twice.
+    db.execute(
+        f"INSERT INTO flips VALUES ({', '.join('?' * len(row))}) ON CONFLICT DO NOTHING", row
+    )
+
+
+def _put_image(db: sqlite3.Connection, pixels: Pixels) -> str:
+    key = image_key(pixels)
+    if not db.execute("SELECT 1 FROM images WHERE image = ?", (key,)).fetchone():
+        db.execute("INSERT INTO images VALUES (?, ?)", (key, encode_png(pixels)))
+    return key
+
+
+def _put_meta(db: sqlite3.Connection, **values: object) -> None:
+    rows = [(key, json.dumps(value)) for key, value in values.items()]
+    db.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", rows)

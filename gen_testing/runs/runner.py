@@ -1,0 +1,122 @@
+"""`generate`: search block after block, and commit each one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from gen_testing.config.files import DEFAULT_PRESET, find_config
+from gen_testing.config.schema import Settings
+from gen_testing.errors import InputError
+from gen_testing.locking import exclusive
+from gen_testing.probes.evaluator import Evaluator
+from gen_testing.progress import note, progress
+from gen_testing.runs.blocks import blocks_of, search_block
+from gen_testing.runs.derived import PAGE, PICTURES, TABLE, write_derived
+from gen_testing.runs.recording import create_run, record_block, update_settings
+from gen_testing.runs.request import ConfigLike, LiveModel, PathLike, Request
+from gen_testing.runs.store import DATABASE, Store, has_run, open_store
+
+
+def generate(
+    out: PathLike | None = None,
+    *,
+    config: ConfigLike | None = None,
+    generator: PathLike | None = None,
+    classifier: PathLike | LiveModel | None = None,
+    probes: str | Sequence[str] | None = None,
+    schedules: str | Sequence[str] | None = None,
+    psi: str | float | Sequence[float] | None = None,
+    cutoff: int | None = None,
+    centre: str | None = None,
+    classes: str | int | Iterable[int] | None = None,
+    seeds: str | int | Iterable[int] | None = None,
+    target: int | None = None,
+    device: str | None = None,
+    quiet: bool = False,
+) -> Path:
+    """Search for images that the classifier gets wrong, and return the run folder.
+
+    The arguments are the flags of `gen-testing generate`. The same call again resumes, and
+    takes whatever is left at None from the run.
+
+    Args:
+        out: The run folder, `runs/<config>` by default.
+        config: A preset's name, a TOML file, or a dict with the same keys.
+        classifier: An ONNX file, or a `torch.nn.Module` or function that takes a float tensor
+            of 0-1 NCHW images and returns logits or probabilities.
+        quiet: Show no progress.
+
+    Raises:
+        InputError: Naming the cause and the fix. What a run has committed stays intact.
+    """
+    live, file = (classifier, None) if callable(classifier) else (None, classifier)
+    request = Request.read(
+        config,
+        generator,
+        file,
+        probes=probes,
+        schedules=schedules,
+        psi=psi,
+        cutoff=cutoff,
+        centre=centre,
+        classes=classes,
+        seeds=seeds,
+        target=target,
+    )
+    folder = Path(out).expanduser() if out else _default_folder(config)
+
+    from gen_testing.runs.plan import make_plan  # imports torch, so bad settings fail before it
+
+    plan = make_plan(request, folder, live, device)
+    with exclusive(folder, "generate"):
+        if plan.examples is not None:
+            _check_vacant(folder)
+            create_run(folder, plan.settings, plan.models, plan.examples)
+        with open_store(folder) as store:
+            update_settings(store, plan.settings)
+            try:
+                _search(store, plan.settings, plan.evaluator, quiet)
+            finally:
+                write_derived(store)
+    return folder
+
+
+def _default_folder(config: ConfigLike | None) -> Path:
+    if isinstance(config, Mapping):
+        return Path("runs", "custom")
+    return Path("runs", find_config(config or DEFAULT_PRESET).stem)
+
+
+def _check_vacant(folder: Path) -> None:
+    if has_run(folder):
+        raise InputError(f"Another `generate` has just started a run in {folder}. Try again.")
+    for name in (DATABASE, TABLE, PICTURES, PAGE):
+        if (folder / name).exists():
+            raise InputError(
+                f"{folder} is not a run, and its {name} would be overwritten. Use another --out."
+            )
+
+
+def _search(store: Store, settings: Settings, evaluator: Evaluator, quiet: bool) -> None:
+    search, classes = settings.search, len(settings.labels)
+    total = len(search.seeds) * classes
+    stored = dict(store.db.execute("SELECT block, seeds FROM blocks").fetchall())
+    (had,) = store.rows("SELECT count(*) FROM trials WHERE arm = (SELECT min(arm) FROM timings)")[0]
+    if not quiet:
+        goal = f"until {search.target:,} candidates are found, within " if search.target else ""
+        note(f"Searching {goal}{total:,} seeds: classes {search.classes} × seeds {search.seeds}.")
+        if had:
+            note(f"{store.folder} already holds {had:,} of them.")
+
+    done = found = 0
+    with progress("seeds", total, had, show=not quiet) as show:
+        for block in blocks_of(search.seeds, search.block_size or 1):
+            if search.target and found >= search.target:
+                break
+            is_new = stored.get(block.number) != str(block.integers)
+            if is_new:
+                record_block(store, block, search_block(block, settings, evaluator))
+            query = "SELECT count(*) FROM flips WHERE block = ? AND failed IS NULL"
+            found += store.rows(query, block.number)[0][0]
+            done += len(block.integers) * classes
+            if is_new:
+                show(done, f"{found:,} candidates")

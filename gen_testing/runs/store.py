@@ -1,0 +1,114 @@
+"""Opening and reading `run.db`, the record of a run."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from gen_testing.config.schema import Settings
+from gen_testing.errors import InputError
+
+DATABASE = "run.db"
+FORMAT_VERSION = 1
+_APPLICATION_ID = 0x47454E54
+_BUSY_SECONDS = 60
+_UNWRITABLE = ("SQLITE_READONLY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PERM")
+
+_CANDIDATES = """
+    SELECT flips.*, arms.name AS arm_name, arms.probe, arms.schedule, trials.psi_accept
+    FROM flips JOIN arms USING (arm) JOIN trials USING (block, arm, class, seed)
+    WHERE failed IS NULL ORDER BY arm, class, seed, id
+"""
+
+
+class Store:
+    def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
+        self.folder, self.db = folder, db
+
+    def meta(self, key: str) -> dict[str, Any]:
+        row = self.db.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
+        try:
+            return dict(json.loads(row[0]))
+        except (TypeError, ValueError) as error:
+            raise sqlite3.DatabaseError(f"its {key} cannot be read") from error
+
+    def settings(self) -> Settings:
+        try:
+            return Settings.model_validate(self.meta("settings"))
+        except ValidationError as error:
+            raise sqlite3.DatabaseError("its settings cannot be read") from error
+
+    def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
+        return self.db.execute(query, values).fetchall()
+
+    def candidates(self) -> Iterator[sqlite3.Row]:
+        """In the order of candidates.csv."""
+        return self.db.execute(_CANDIDATES)
+
+    def png(self, image: str) -> bytes:
+        row = self.db.execute("SELECT png FROM images WHERE image = ?", (image,)).fetchone()
+        if row is None:
+            raise sqlite3.DatabaseError(f"image {image} is missing")
+        return bytes(row[0])
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[None]:
+        """All or nothing; for a reader, one consistent view while a search goes on."""
+        self.db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        with self.db:
+            yield
+
+
+def has_run(folder: Path) -> bool:
+    try:
+        return (folder / DATABASE).is_file()
+    except OSError:
+        return False
+
+
+@contextmanager
+def open_store(folder: Path) -> Iterator[Store]:
+    """Within the block, SQLite's errors come out as advice."""
+    path = folder / DATABASE
+    if not has_run(folder):
+        raise InputError(
+            f"{folder} is not a run: it has no {DATABASE}. Name the --out folder of "
+            "`gen-testing generate`."
+        )
+    try:
+        uri = f"{path.absolute().as_uri()}?mode=rw"  # falls back to reading if it must
+        with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as db:
+            db.row_factory = sqlite3.Row
+            db.execute("PRAGMA foreign_keys = ON")
+            db.execute("PRAGMA trusted_schema = OFF")
+            _check_format(db, path)
+            yield Store(folder, db)
+    except sqlite3.DatabaseError as error:
+        raise InputError(_advice(path, error)) from error
+
+
+def _check_format(db: sqlite3.Connection, path: Path) -> None:
+    if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise InputError(f"{path} was not written by gen-testing. Name another folder.")
+    version = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade gen-testing."
+        )
+
+
+def _advice(path: Path, error: sqlite3.DatabaseError) -> str:
+    code = getattr(error, "sqlite_errorname", "")
+    if code.startswith(_UNWRITABLE):
+        return (
+            f"Cannot write to {path}: {error}. What was committed is intact. Check the "
+            "permissions and the free space, then run the command again."
+        )
+    if code.startswith("SQLITE_BUSY"):
+        return f"{path} stays locked by another program. Close that, and run the command again."
+    return f"{path} is damaged ({error}). Restore it from a copy, or generate into a new folder."
