@@ -29,3 +29,7 @@ def writing_to(place: Path) -> Iterator[None]:
             f"Cannot write to {place}: {cause}. Check the path, its permissions and the free "
             "space, or choose another place."
         ) from error
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:300] or type(error).__name__

@@ -55,8 +55,10 @@ class _Stage(nn.Module):
             self.fromrgb = _conv(spec, name, spec.img_channels, spec.width(resolution), 1)
 
     def read(self, x: Tensor | None, image: Tensor) -> Tensor:
-        y: Tensor = self.fromrgb(image) if self.reads else x
-        return y + x if self.reads and x is not None else y
+        if x is not None and not self.reads:
+            return x
+        y: Tensor = self.fromrgb(image)
+        return y if x is None else x + y
 
 
 class DiscriminatorBlock(_Stage):

@@ -1,7 +1,6 @@
 """Reading a config file or a preset."""
 
 import codecs
-import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from gen_testing.config.layers import Layer, checked, merged
 from gen_testing.config.schema import CONFIG_VERSION, key_of
 from gen_testing.errors import InputError, suggestion
 from gen_testing.models.files import anchored
+from gen_testing.paths import PathLike, as_path, is_file
 
 DEFAULT_PRESET = "mnist"
 MAX_CONFIG_BYTES = 4 * 2**20
@@ -27,19 +27,19 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
-def find_config(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
+def find_config(name: PathLike, beside: Path = Path()) -> Path:
     known = presets()
     if isinstance(name, str) and name.lower() in known:
         return known[name.lower()]
-    path = beside / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
-    if not os.path.exists(path):  # noqa: PTH110 (Path's raises for an overlong name)
+    path = beside / as_path(name)
+    if not is_file(path):
         raise InputError(
             f"The config {path} is no file and no preset. {suggestion(path.stem, known)}"
         )
     return path
 
 
-def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Layer:
+def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
     """The keys that a config and its bases set, with paths made absolute."""
     if isinstance(config, Mapping):
         folder, chain = Path(), [anchored_paths(checked(_plain_keys(config), "config"))]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.errors import InputError
+from gen_testing.errors import InputError, one_line
 from gen_testing.models.recipe import Pixels
 
 _BATCH_FLOATS = 2**20
@@ -59,7 +59,8 @@ class Classifier:
 
     def _scores(self, pixels: Pixels) -> NDArray[np.float64]:
         name = self._adapter.name
-        images = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), dtype=np.float32) / 255
+        images = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), dtype=np.float32)
+        images /= 255
         try:
             scores = np.asarray(self._adapter.run(images), dtype=np.float64)
         except Exception as error:  # the user's model may raise anything
@@ -87,7 +88,3 @@ class Classifier:
                 "accepts every image in 0-1."
             )
         return scores
-
-
-def one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300] or type(error).__name__

@@ -4,16 +4,18 @@ import hashlib
 import os
 from pathlib import Path
 
+from gen_testing.paths import PathLike, as_path
+
 BUNDLED = "bundled:"
 _WEIGHTS = Path(__file__).parent / "weights"
 
 
-def anchored(name: str | os.PathLike[str], folder: Path = Path()) -> str:
+def anchored(name: PathLike, folder: Path = Path()) -> str:
     """A name that means the same file from any working directory."""
     name = os.fspath(name)
     if name.startswith(BUNDLED):
         return name
-    return str((folder / os.path.expanduser(name)).absolute())  # noqa: PTH111 (never raises)
+    return str((folder / as_path(name)).absolute())
 
 
 def locate(name: str) -> Path:

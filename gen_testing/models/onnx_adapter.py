@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from onnx.external_data_helper import uses_external_data
 
-from gen_testing.errors import InputError
-from gen_testing.models.classifier import Adapter, one_line
+from gen_testing.errors import InputError, one_line
+from gen_testing.models.classifier import Adapter
 
 MAX_ONNX_BYTES = 2**31  # what the format allows for one file
 _FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
@@ -68,7 +68,7 @@ class OnnxAdapter(Adapter):
 
 
 def _content(path: Path) -> bytes:
-    """The file's bytes, with the weights from any side file inside, so that one hash covers both."""
+    """The model with any side file's weights inside, so that one hash covers both."""
     with path.open("rb") as file:
         if path.stat().st_size > MAX_ONNX_BYTES:
             raise ValueError("over the limit of 2 GiB")

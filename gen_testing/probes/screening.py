@@ -57,4 +57,5 @@ def _window_means(planes: NDArray[np.int64], window: int) -> NDArray[np.float64]
     sums = np.zeros((count, height + 1, width + 1, channels), dtype=np.int64)
     sums[:, 1:, 1:] = planes.cumsum(axis=1).cumsum(axis=2)
     rows = sums[:, window:] - sums[:, :-window]
-    return (rows[:, :, window:] - rows[:, :, :-window]) / window**2
+    means: NDArray[np.float64] = (rows[:, :, window:] - rows[:, :, :-window]) / window**2
+    return means

@@ -38,8 +38,8 @@ def create_run(
             row = (number, arm.name, *arm, PROBES[arm.probe].objection(arm.psi))
             db.execute("INSERT INTO arms VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         for role, label, origin, pixels in examples:
-            row = (role, label, origin, _put_image(db, pixels))
-            db.execute("INSERT INTO examples VALUES (?, ?, ?, ?)", row)
+            image = _put_image(db, pixels)
+            db.execute("INSERT INTO examples VALUES (?, ?, ?, ?)", (role, label, origin, image))
         with writing_to(folder):
             write_atomically(folder / DATABASE, db.serialize())
 

@@ -12,11 +12,11 @@ from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.models.classifier import Adapter
 from gen_testing.models.recipe import GeneratorShape
+from gen_testing.paths import PathLike
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-PathLike = str | os.PathLike[str]
 ConfigLike = PathLike | Mapping[str, Any]
 LiveModel = Callable[["Tensor"], Any]
 

@@ -7,12 +7,13 @@ from gen_testing.config.files import DEFAULT_PRESET, find_config
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.locking import exclusive
+from gen_testing.paths import PathLike, as_path
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.progress import note, progress
 from gen_testing.runs.blocks import blocks_of, search_block
 from gen_testing.runs.derived import PAGE, PICTURES, TABLE, write_derived
 from gen_testing.runs.recording import create_run, record_block, update_settings
-from gen_testing.runs.request import ConfigLike, LiveModel, PathLike, Request
+from gen_testing.runs.request import ConfigLike, LiveModel, Request
 from gen_testing.runs.store import DATABASE, Store, has_run, open_store
 
 
@@ -62,7 +63,7 @@ def generate(
         seeds=seeds,
         target=target,
     )
-    folder = Path(out).expanduser() if out else _default_folder(config)
+    folder = as_path(out) if out else _default_folder(config)
 
     from gen_testing.runs.plan import make_plan  # imports torch, so bad settings fail before it
 

@@ -11,6 +11,9 @@ from pydantic import ValidationError
 
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
+from gen_testing.images import decode_png
+from gen_testing.models.recipe import Pixels
+from gen_testing.paths import is_file
 
 DATABASE = "run.db"
 FORMAT_VERSION = 1
@@ -55,6 +58,12 @@ class Store:
             raise sqlite3.DatabaseError(f"image {image} is missing")
         return bytes(row[0])
 
+    def pixels(self, image: str) -> Pixels:
+        try:
+            return decode_png(self.png(image))
+        except (OSError, SyntaxError, ValueError) as error:  # Pillow raises all three
+            raise sqlite3.DatabaseError(f"image {image} cannot be read") from error
+
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[None]:
         """All or nothing; for a reader, one consistent view while a search goes on."""
@@ -64,10 +73,7 @@ class Store:
 
 
 def has_run(folder: Path) -> bool:
-    try:
-        return (folder / DATABASE).is_file()
-    except OSError:
-        return False
+    return is_file(folder / DATABASE)
 
 
 @contextmanager

@@ -44,7 +44,7 @@ class Job:
         _check_classes(dataset, config)
 
         recipe = getattr(config.train, network).model_dump(mode="json")
-        facts = {
+        facts: dict[str, Any] = {
             "config": {"data": {"path": config.data.path}, "train": {network: recipe}},
             "data_sha256": dataset.sha256(),
         }

@@ -1,0 +1,78 @@
+"""Rendering as the authors' scripts do it: one image a call, with per-sample grouped convolutions.
+
+It shares only the weights with our generator, so the tests also use it as a second opinion.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gen_testing.models.recipe import Pixels, Recipe
+from stylegan2_ada import Generator
+
+
+class OneAtATimeRenderer:
+    """For skip generators, global truncation and no mixing: all that first-flip needs."""
+
+    def __init__(self, generator: Generator, size: int) -> None:
+        self._generator = generator
+        border = (generator.img_resolution - size) // 2
+        self._crop = slice(border, border + size)
+
+    @torch.inference_mode()
+    def render(self, recipes: Sequence[Recipe]) -> Pixels:
+        (recipe,), generator = recipes, self._generator
+        z = torch.from_numpy(np.random.RandomState(recipe.seed.number).randn(1, generator.z_dim))
+        c = functional.one_hot(torch.tensor([recipe.seed.label]), generator.c_dim)
+        image = synthesise(generator, generator.mapping(z, c, recipe.psi, recipe.cutoff))
+        pixels = (image.permute(0, 2, 3, 1) * 127.5 + 128).clamp(0, 255).to(torch.uint8)
+        return pixels.numpy()[:, self._crop, self._crop]
+
+
+def synthesise(generator: Generator, ws: Tensor) -> Tensor:
+    first, *rest = generator.synthesis.children()
+    x = _styled(first.conv1, first.const.expand(len(ws), -1, -1, -1), ws[:, 0])
+    image = _to_image(first.torgb, x, ws[:, 1])
+    for level, block in enumerate(rest):
+        x = _styled(block.conv0, x, ws[:, 2 * level + 1])
+        x = _styled(block.conv1, x, ws[:, 2 * level + 2])
+        spread = functional.pad(image[:, :, :, None, :, None], [0, 1, 0, 0, 0, 1])
+        taps = len(block.resample_filter)
+        image = _blur(spread.flatten(4).flatten(2, 3), block.resample_filter, (taps + 1) // 2)
+        image = image + _to_image(block.torgb, x, ws[:, 2 * level + 3])
+    return image
+
+
+def _styled(layer: nn.Module, x: Tensor, w: Tensor) -> Tensor:
+    weights = layer.weight[None] * layer.affine(w)[:, None, :, None, None]
+    weights = weights * (weights.square().sum(dim=(2, 3, 4), keepdim=True) + 1e-8).rsqrt()
+    count, merged = len(x), x.flatten(0, 1)[None]
+    if layer.up:
+        weights = weights.transpose(1, 2).flatten(0, 1)
+        y = functional.conv_transpose2d(merged, weights, stride=2, groups=count)
+        y = _blur(y, layer.resample_filter, (len(layer.resample_filter) + 1) // 2 - 1)
+    else:
+        y = functional.conv2d(merged, weights.flatten(0, 1), padding=1, groups=count)
+    y = y[0].unflatten(0, (count, -1)) + layer.noise_const * layer.noise_strength
+    return _clamped(functional.leaky_relu(y + layer.bias[:, None, None], 0.2) * math.sqrt(2), layer)
+
+
+def _to_image(layer: nn.Module, x: Tensor, w: Tensor) -> Tensor:
+    styles = layer.affine(w) / math.sqrt(x.shape[1])
+    weights = (layer.weight[None] * styles[:, None, :, None, None]).flatten(0, 1)
+    y = functional.conv2d(x.flatten(0, 1)[None], weights, groups=len(x))
+    return _clamped(y[0].unflatten(0, (len(x), -1)) + layer.bias[:, None, None], layer)
+
+
+def _blur(x: Tensor, f: Tensor, before: int) -> Tensor:
+    x = functional.pad(x, [before, len(f) // 2 - 1] * 2)
+    kernel = (4 * f).flip(0, 1).repeat(x.shape[1], 1, 1, 1)
+    return functional.conv2d(x, kernel, groups=x.shape[1])
+
+
+def _clamped(x: Tensor, layer: nn.Module) -> Tensor:
+    return x if layer.clamp is None else x.clamp(-layer.clamp, layer.clamp)

@@ -1,0 +1,76 @@
+"""`gen-testing generate`"""
+
+from typing import Any
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.probes import PROBES
+from gen_testing.reports.diversity import Diversity
+from gen_testing.reports.figures import figures_of
+from gen_testing.reports.tally import tally
+from gen_testing.reports.terminal import search_summary
+from gen_testing.runs import runner
+from gen_testing.runs.store import open_store
+
+
+@click.command()
+@options.config
+@options.generator
+@click.option("--classifier", metavar="FILE", help="An ONNX file that takes 0-1 NCHW images.")
+@click.option(
+    "--probe",
+    "probes",
+    multiple=True,
+    metavar="NAME",
+    help=f"{', '.join(PROBES)}. Repeat it for several.  [default: first-flip and style-mix]",
+)
+@click.option(
+    "--schedule",
+    "schedules",
+    multiple=True,
+    metavar="fixed|adaptive",
+    help="Repeat it for both.  [default: adaptive, or fixed with --psi]",
+)
+@click.option("--psi", metavar="0.6[,0.8...]", help="The fixed ψ, in (0, 1]. A list is a sweep.")
+@options.cutoff
+@click.option(
+    "--centre",
+    metavar="global|class",
+    help="What truncation pulls toward.  [default: class for style-mix, else global]",
+)
+@options.classes
+@click.option("--seeds", metavar="0-99", help="Integers to try in each class.  [default: 0-49]")
+@click.option(
+    "--target",
+    type=int,
+    metavar="N",
+    help="Stop at N candidates, or at the end of --seeds (then 0-999 unless given).",
+)
+@click.option("--out", metavar="RUN", help="The run folder.  [default: runs/<config>]")
+@options.device
+@options.as_json
+def generate(
+    probes: tuple[str, ...], schedules: tuple[str, ...], as_json: bool, **rest: Any
+) -> None:
+    """Search for images that the classifier gets wrong.
+
+    The same command again resumes, and more seeds extend a run.
+
+    \b
+    Examples:
+      gen-testing generate
+      gen-testing generate --classifier model.onnx --target 20 --out runs/mine
+      gen-testing generate --probe first-flip --psi 0.8,0.6 --out runs/sweep
+    """
+    folder = runner.generate(
+        probes=",".join(probes) if probes else None,
+        schedules=",".join(schedules) if schedules else None,
+        **rest,
+    )
+    with open_store(folder) as store:
+        run = tally(store)
+    if as_json:
+        options.print_json(figures_of([run], Diversity()))
+    else:
+        click.echo("\n".join(search_summary(run)))

@@ -1,0 +1,46 @@
+"""`gen-testing report`"""
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.reports.reporting import write_report
+from gen_testing.reports.terminal import report_summary
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.option(
+    "--out",
+    metavar="FILE.html",
+    help="[default: RUN/report.html; for several runs, comparison.html in the first]",
+)
+@click.option(
+    "--alexnet",
+    metavar="FILE",
+    envvar="GEN_TESTING_ALEXNET",
+    show_envvar=True,
+    help="torchvision's AlexNet weights for LPIPS, in place of a download.",
+)
+@click.option(
+    "--offline",
+    is_flag=True,
+    envvar="GEN_TESTING_OFFLINE",
+    show_envvar=True,
+    help="Download nothing.",
+)
+@options.as_json
+def report(
+    runs: tuple[str, ...], out: str | None, alexnet: str | None, offline: bool, as_json: bool
+) -> None:
+    """Summarise one or more runs, and write an HTML page.
+
+    \b
+    Examples:
+      gen-testing report runs/mnist
+      gen-testing report runs/mnist runs/sweep --out comparison.html
+    """
+    tallies, figures = write_report(runs, out, alexnet, offline=offline, quiet=False)
+    if as_json:
+        options.print_json(figures)
+    else:
+        click.echo("\n".join(report_summary(tallies, figures)))

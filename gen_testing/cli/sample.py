@@ -1,0 +1,52 @@
+"""`gen-testing sample`"""
+
+from typing import Any
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.paths import as_path
+from gen_testing.reports.wording import counted
+from gen_testing.sampling import samples
+from gen_testing.sampling.output import check_destination, write_samples
+
+
+@click.command()
+@options.config
+@options.generator
+@options.classes
+@click.option("--seeds", metavar="0-9", help="Integers to draw in each class.  [default: 0-9]")
+@click.option(
+    "--psi", metavar="1[,0.6...]", help="A list gives a strip for each seed.  [default: 1]"
+)
+@options.cutoff
+@click.option("--centre", metavar="global|class", help="[default: global]")
+@click.option("--run", metavar="RUN", help="Render this run's candidates from their recipes.")
+@click.option("--id", "ids", metavar="ID", multiple=True, help="With --run: only this candidate.")
+@click.option("--out", metavar="X.png|X.npz", default="samples.png", show_default=True)
+@options.device
+@options.as_json
+def sample(run: str | None, ids: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
+    """Render images, as a sheet or as arrays.
+
+    \b
+    Examples:
+      gen-testing sample --classes 7 --seeds 0-4 --psi 1,0.8,0.6,0.4 --out strip.png
+      gen-testing sample --seeds 0-99 --out samples.npz
+      gen-testing sample --run runs/mnist --out pairs.png
+    """
+    given = {name: value for name, value in rest.items() if value is not None}
+    if ids and run is None:
+        raise click.UsageError("--id names a candidate of a run. Add --run RUN.")
+    if run is not None and (clashing := sorted(given.keys() - {"generator", "device"})):
+        raise click.UsageError(f"With --run, the recipes decide. Leave out --{clashing[0]}.")
+    path = as_path(out)
+    check_destination(path)
+
+    arrays = samples.sample(**given) if run is None else samples.rerender(run, ids or None, **given)
+    write_samples(arrays, path)
+    count, height, width = arrays["images"].shape[:3]
+    if as_json:
+        options.print_json({"file": str(path), "images": count})
+    else:
+        click.echo(f"Wrote {counted(count, 'image')} of {height}×{width} to {path}.")

@@ -1,0 +1,72 @@
+"""Yield and diversity against ψ, as SVG."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+_STYLE: Any = {
+    "axes.edgecolor": "#8a8f98",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 10,
+    "svg.hashsalt": "gen-testing",  # the same ids, and so the same page, every time
+    "text.parse_math": False,
+}
+
+Arm = Mapping[str, Any]
+Value = Callable[[Arm, Mapping[str, Any]], float | None]  # of an arm, and of one of its points
+
+
+def yield_chart(arms: Sequence[Arm]) -> bytes | None:
+    def value(arm: Arm, point: Mapping[str, Any]) -> float:
+        return float(1000 * point["candidates"] / arm["seeds"])
+
+    return _chart(arms, value, "candidates per 1,000 seeds")
+
+
+def diversity_chart(arms: Sequence[Arm], metric: str) -> bytes | None:
+    return _chart(arms, lambda _, point: point["diversity"], metric)
+
+
+def _chart(arms: Sequence[Arm], value: Value, label: str) -> bytes | None:
+    """A solid line through the fixed arms of a probe, and a dashed one down its ladder."""
+    several = len({arm["run"] for arm in arms}) > 1
+    colours: dict[str, str] = {}
+    lines: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
+    for arm in arms:
+        name = f"{arm['probe']} ({arm['run_name']})" if several else arm["probe"]
+        colours.setdefault(name, _COLOURS[len(colours) % len(_COLOURS)])
+        for point in (arm["ladder"] or [arm]) if arm["seeds"] else []:
+            if (y := value(arm, point)) is not None:
+                lines[name, arm["schedule"]].append((point["psi"], y))
+    if not lines:
+        return None
+
+    with rc_context(_STYLE):
+        figure = Figure(figsize=(5.4, 3.4 + 0.1 * len(lines)), layout="constrained")
+        axes = figure.subplots()
+        for (name, schedule), points in lines.items():
+            axes.plot(
+                *zip(*points, strict=True),
+                "o-" if schedule == "fixed" else ".--",
+                color=colours[name],
+                label=f"{name}, {schedule}",
+                clip_on=False,
+            )
+        every_psi = [point["psi"] for arm in arms for point in arm["ladder"] or [arm]]
+        axes.set_xlim(max(every_psi) + 0.02, min(every_psi) - 0.02)
+        axes.set_ylim(0, 1.1 * max(y for points in lines.values() for _, y in points) or 1)
+        axes.set(xlabel="ψ (stronger truncation to the right)", ylabel=label)
+        axes.grid(axis="y", color="#e6e8eb")
+        figure.legend(loc="outside lower center", ncols=1 if several else 2, frameon=False)
+        content = io.BytesIO()
+        figure.savefig(
+            content, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    return content.getvalue()

@@ -1,0 +1,88 @@
+"""Diversity of the candidates, measured once and then kept beside the run."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from gen_testing.models.files import sha256_of
+from gen_testing.models.recipe import Pixels
+from gen_testing.reports.groups import members_of
+from gen_testing.reports.tally import Tally
+from gen_testing.reports.weights import FALLBACK, HOW_TO_ADD, LPIPS, find_metric
+from stylegan2_ada.files import write_atomically
+
+_CACHE = "diversity.json"
+_UNMEASURED = ("diversity", "diversity_by_class", "diversity_overall", "source_distance")
+
+
+class Diversity(BaseModel):
+    members_sha256: str = ""
+    metric: str | None = None
+    weights_sha256: str = ""
+    groups: dict[str, dict[str, float | dict[str, float] | None]] = {}
+
+    def of(self, group: str) -> dict[str, Any]:
+        return (
+            dict.fromkeys(_UNMEASURED)
+            | self.groups.get(group, {})
+            | {"diversity_metric": self.metric}
+        )
+
+    @property
+    def caveat(self) -> str | None:
+        if self.metric == FALLBACK:
+            return (
+                "AlexNet was not available, so distances are between ResNet-18 features and "
+                f"cannot be compared with LPIPS figures. {HOW_TO_ADD}"
+            )
+        if self.metric is None and self.members_sha256:
+            return (
+                "Diversity is not measured: neither AlexNet nor ResNet-18 weights were "
+                f"available. {HOW_TO_ADD}"
+            )
+        return None
+
+
+def diversity_of(
+    runs: Sequence[Tally],
+    load: Callable[[str], Pixels],
+    alexnet: Path | None,
+    *,
+    offline: bool,
+    quiet: bool,
+) -> Diversity:
+    members = list(members_of(runs))
+    if not members:
+        return Diversity()
+    digest = hashlib.sha256(json.dumps(members).encode()).hexdigest()
+    cache = runs[0].folder / _CACHE
+    known = _cached(cache, digest)
+    if known.metric == LPIPS and alexnet is None:
+        return known
+    metric = find_metric(alexnet, offline=offline)
+    if metric is None or (weights_sha256 := sha256_of(metric.weights)) == known.weights_sha256:
+        return known
+
+    from gen_testing.reports.distances import measure
+    from gen_testing.reports.perceptual import load_embedding
+
+    groups = measure(members, load, load_embedding(metric), quiet=quiet)
+    found = Diversity(
+        members_sha256=digest, metric=metric.name, weights_sha256=weights_sha256, groups=groups
+    )
+    with suppress(OSError):  # a run in a read-only folder can still be reported
+        write_atomically(cache, found.model_dump_json().encode(), durable=False)
+    return found
+
+
+def _cached(path: Path, digest: str) -> Diversity:
+    with suppress(OSError, ValidationError):
+        known = Diversity.model_validate_json(path.read_bytes())
+        if known.members_sha256 == digest:
+            return known
+    return Diversity(members_sha256=digest)

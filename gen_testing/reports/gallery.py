@@ -1,0 +1,50 @@
+"""Which images the page shows, and how they get into it."""
+
+import base64
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice, zip_longest
+
+from PIL import Image
+
+from gen_testing.reports.tally import Candidate
+from gen_testing.runs.store import Store
+
+_SHOWN_PIXELS = 112  # small images are enlarged by a whole factor, to at most this
+_LARGEST = 192  # larger images are reduced to this, so that the page stays small
+_PAGE_BYTES = 10 * 2**20
+_CARDS_PER_ARM = 60
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def shown_size(size: int) -> int:
+    return min(size * max(_SHOWN_PIXELS // size, 2 if size <= 96 else 1), _LARGEST)
+
+
+def picture(store: Store, image: str, size: int) -> str:
+    if size <= _LARGEST:
+        return data_uri(store.png(image), "png")
+    content = io.BytesIO()
+    pixels = store.pixels(image).squeeze()
+    Image.fromarray(pixels).resize((_LARGEST, _LARGEST), Image.Resampling.LANCZOS).save(
+        content, "PNG"
+    )
+    return data_uri(content.getvalue(), "png")
+
+
+def cards_per_arm(arms: int, shape: Sequence[int]) -> int:
+    card_bytes = 4 * min(shape[0], _LARGEST) ** 2 * shape[2] + 1500  # three images, in base 64
+    return min(max(_PAGE_BYTES // (card_bytes * arms), 1), _CARDS_PER_ARM)
+
+
+def chosen(candidates: Sequence[Candidate], limit: int) -> list[Candidate]:
+    """The lowest seeds of each class in turn. Nothing is picked for how it looks."""
+    by_class = defaultdict(list)
+    for candidate in candidates:
+        by_class[candidate.label].append(candidate)
+    turns = (c for turn in zip_longest(*by_class.values()) for c in turn if c is not None)
+    return sorted(islice(turns, limit), key=lambda candidate: candidate.recipe.seed)

@@ -1,0 +1,40 @@
+"""The sets of candidates whose diversity a report shows."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gen_testing.reports.tally import Tally
+
+EVERYTHING = "all"
+
+
+class Member(NamedTuple):
+    """One candidate in one set."""
+
+    domain: str  # images of different domains (size, classes) are never compared
+    label: int
+    image: str
+    source: str | None
+    group: str
+
+
+def group_name(run: int, arm: int, down_to: float | None = None) -> str:
+    return f"run {run}, arm {arm}" + ("" if down_to is None else f", down to {down_to}")
+
+
+def rungs(run: Tally, arm: int) -> tuple[float, ...]:
+    """An adaptive arm is also shown as if its ladder had ended at each rung."""
+    return run.settings.search.ladder if run.arms[arm]["schedule"] == "adaptive" else ()
+
+
+def members_of(runs: Sequence[Tally]) -> Iterator[Member]:
+    domains: dict[object, str] = {}
+    for index, run in enumerate(runs):
+        domain = domains.setdefault((run.settings.names, run.image_shape), str(len(domains)))
+        for c in run.candidates:
+            groups = [EVERYTHING, group_name(index, c.arm)]
+            groups += [
+                group_name(index, c.arm, psi) for psi in rungs(run, c.arm) if c.recipe.psi >= psi
+            ]
+            for group in groups:
+                yield Member(domain, c.label, c.image, c.source_image, group)

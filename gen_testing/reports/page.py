@@ -1,0 +1,76 @@
+"""The HTML page: one file, with no script and nothing to fetch."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from gen_testing.probes.options import ScreenedOptions
+from gen_testing.reports import gallery, wording
+from gen_testing.reports.charts import diversity_chart, yield_chart
+from gen_testing.reports.tally import SSIM_THRESHOLDS, Tally
+from gen_testing.runs.store import Store
+
+_EXAMPLES = """
+    SELECT class, origin, image FROM examples
+    WHERE rowid IN (SELECT min(rowid) FROM examples GROUP BY class) ORDER BY class LIMIT 20
+"""
+
+
+def render_page(runs: Sequence[Tally], stores: Sequence[Store], figures: Mapping[str, Any]) -> str:
+    folders = [run.folder.resolve().name for run in runs]
+    names = folders if len(set(folders)) == len(runs) else [str(run.folder) for run in runs]
+    name_of = {str(run.folder): name for run, name in zip(runs, names, strict=True)}
+    arms = [arm | {"run_name": name_of[arm["run"]]} for arm in figures["arms"]]
+    metric = wording.METRIC_NAMES.get(figures["diversity_metric"], "")
+    charts = {"yield": yield_chart(arms), "diversity": diversity_chart(arms, metric)}
+
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["n"] = "{:,}".format
+    return environment.get_template("report.html").render(
+        title=", ".join(names),
+        totals=figures,
+        arms=arms,
+        runs=[
+            _run_view(run, store, name, len(arms))
+            for run, store, name in zip(runs, stores, names, strict=True)
+        ],
+        metric=metric,
+        charts={name: svg and gallery.data_uri(svg, "svg+xml") for name, svg in charts.items()},
+        thresholds=SSIM_THRESHOLDS,
+        wording=wording,
+    )
+
+
+def _run_view(run: Tally, store: Store, name: str, all_arms: int) -> dict[str, Any]:
+    size = run.image_shape[0]
+    limit = gallery.cards_per_arm(all_arms, run.image_shape)
+    options = {probe: run.settings.options(probe) for probe in run.settings.search.probes}
+    return {
+        "name": name,
+        "tally": run,
+        "names": run.settings.names,
+        "options": options,
+        "screens": {
+            probe: chosen.min_ssim
+            for probe, chosen in options.items()
+            if isinstance(chosen, ScreenedOptions) and chosen.screen
+        },
+        "candidate_pairs": Counter((c.label, c.predicted) for c in run.candidates),
+        "galleries": [
+            (arm, gallery.chosen([c for c in run.candidates if c.arm == number], limit))
+            for number, arm in enumerate(run.arms)
+        ],
+        "examples": store.rows(_EXAMPLES),
+        "picture": partial(gallery.picture, store, size=size),
+        "shown_size": gallery.shown_size(size),
+    }

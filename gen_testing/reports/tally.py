@@ -1,0 +1,124 @@
+"""Counting what one run holds."""
+
+import sqlite3
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gen_testing.config.schema import Settings
+from gen_testing.models.recipe import Recipe
+from gen_testing.probes.options import ScreenedOptions
+from gen_testing.runs.store import Store
+
+SSIM_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+COUNTS = (
+    *("seeds", "accepted", "salvaged", "renders"),
+    *("flips", "failed_ssim", "failed_l2", "candidates"),
+)
+
+_TRIALS = """
+    SELECT arm, count(*) AS seeds, sum(outcome != 'rejected') AS accepted,
+        sum(outcome = 'salvaged') AS salvaged, sum(renders) AS renders
+    FROM trials GROUP BY arm
+"""
+_FLIPS = """
+    SELECT arm, count(*) AS flips, sum(failed IS 'ssim') AS failed_ssim,
+        sum(failed IS 'l2') AS failed_l2, sum(failed IS NULL) AS candidates
+    FROM flips GROUP BY arm
+"""
+_BEST_SSIM = "SELECT max(ssim) FROM flips WHERE arm = ? AND l2 <= ? GROUP BY class, seed"
+
+
+class Candidate(NamedTuple):
+    id: str
+    arm: int
+    predicted: int
+    confidence: float
+    recipe: Recipe
+    image: str
+    source_image: str | None
+    inner_image: str | None
+    ssim: float | None
+    l2: float | None
+
+    @property
+    def label(self) -> int:
+        return self.recipe.seed.label
+
+
+@dataclass(frozen=True)
+class Tally:
+    folder: Path
+    settings: Settings
+    models: dict[str, Any]
+    versions: dict[str, Any]
+    image_shape: tuple[int, ...]
+    arms: list[dict[str, Any]]  # indexed as `Candidate.arm`; shaped as the report's JSON
+    candidates: list[Candidate]
+    flip_pairs: Counter[tuple[int, int]]  # (class, predicted), screened out or not
+
+    @property
+    def seeds_searched(self) -> int:
+        return int(max(arm["seeds"] for arm in self.arms))
+
+    @property
+    def seeds_planned(self) -> int:
+        return len(self.settings.search.seeds) * len(self.settings.labels)
+
+    @property
+    def target_reached(self) -> bool:
+        target = self.settings.search.target
+        return target is not None and len(self.candidates) >= target
+
+    @property
+    def is_complete(self) -> bool:
+        return self.target_reached or self.seeds_searched == self.seeds_planned
+
+
+def tally(store: Store) -> Tally:
+    with store.transaction():
+        settings = store.settings()
+        candidates = list(map(_candidate, store.candidates()))
+        pairs = store.rows("SELECT class, predicted, count(*) FROM flips GROUP BY 1, 2")
+        return Tally(
+            store.folder,
+            settings,
+            store.meta("models"),
+            store.meta("versions"),
+            store.pixels(store.rows("SELECT image FROM examples LIMIT 1")[0][0]).shape,
+            _arms(store, settings),
+            candidates,
+            Counter({(label, predicted): count for label, predicted, count in pairs}),
+        )
+
+
+def ratio(amount: float, count: float) -> float | None:
+    return amount / count if count else None
+
+
+def _candidate(row: sqlite3.Row) -> Candidate:
+    stored = Candidate._make(row[name] for name in Candidate._fields)
+    return stored._replace(recipe=Recipe.from_json(row["recipe"]))
+
+
+def _arms(store: Store, settings: Settings) -> list[dict[str, Any]]:
+    arms: list[dict[str, Any]] = [
+        dict(row) | dict.fromkeys(COUNTS, 0) | {"seconds": 0.0}
+        for row in store.rows("SELECT * FROM arms ORDER BY arm")
+    ]
+    for query in (_TRIALS, _FLIPS, "SELECT arm, sum(seconds) AS seconds FROM timings GROUP BY arm"):
+        for row in store.rows(query):
+            arms[row["arm"]].update(row)
+    for arm in arms:
+        number, options = arm.pop("arm"), settings.options(arm["probe"])
+        arm["seeds_per_candidate"] = ratio(arm["seeds"], arm["candidates"])
+        arm["seeds_by_min_ssim"] = None
+        if isinstance(options, ScreenedOptions):
+            limit = (options.screen and options.max_l2) or float("inf")
+            best = [ssim for (ssim,) in store.rows(_BEST_SSIM, number, limit)]
+            arm["seeds_by_min_ssim"] = {
+                str(threshold): sum(ssim >= threshold for ssim in best)
+                for threshold in SSIM_THRESHOLDS
+            }
+    return arms
