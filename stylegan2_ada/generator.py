@@ -1,6 +1,8 @@
 """The generator: a mapping network from (z, class) to w, and a synthesis network from w."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cuda_ops import bias_act, upfirdn2d
+from stylegan2_ada.folded import FoldedSynthesis, can_fold
 from stylegan2_ada.layers import (
     Conv,
     Dense,
@@ -89,13 +92,17 @@ class StyledConv(nn.Module):
             x = x + noise * self.noise_strength
         return activate(x, self.bias, self.act, self.clamp, scale)
 
+    @property
+    def blur_padding(self) -> list[int]:
+        """What the filter after the transposed convolution needs to give twice the input's size."""
+        kernel = self.weight.shape[-1]
+        return filter_padding(self.resample_filter, 2 - kernel, 1 - kernel)
+
     def _convolve(self, x: Tensor) -> Tensor:
-        border = self.weight.shape[-1] // 2
         if not self.up:
-            return functional.conv2d(x, self.weight, padding=border)
+            return functional.conv2d(x, self.weight, padding=self.weight.shape[-1] // 2)
         x = functional.conv_transpose2d(x, self.weight.transpose(0, 1), stride=2)
-        padding = filter_padding(self.resample_filter, 1 - 2 * border, -2 * border)
-        return upfirdn2d(x, self.resample_filter, padding=padding, gain=4)
+        return upfirdn2d(x, self.resample_filter, padding=self.blur_padding, gain=4)
 
 
 class ToImage(nn.Module):
@@ -163,8 +170,18 @@ class Synthesis(nn.Module):
     def __init__(self, spec: GeneratorSpec) -> None:
         super().__init__()
         self.w_dim, self.num_ws = spec.w_dim, 2 * len(spec.resolutions)
+        self._can_fold = can_fold(spec)
         for resolution in spec.resolutions:
             self.add_module(f"b{resolution}", SynthesisBlock(spec, resolution))
+
+    @property
+    def blocks(self) -> list[SynthesisBlock]:
+        return [block for block in self.children() if isinstance(block, SynthesisBlock)]
+
+    def frozen(self) -> Callable[[Tensor], Tensor]:
+        """The fastest way from ws to images with constant noise, while the weights stay put."""
+        with torch.inference_mode():
+            return FoldedSynthesis(self) if self._can_fold else partial(self, noise_mode="const")
 
     def forward(self, ws: Tensor, noise_mode: str = "random", force_fp32: bool = False) -> Tensor:
         """[N, num_ws, w_dim] -> [N, C, H, W], nominally −1 to 1 and not clipped.
@@ -179,12 +196,17 @@ class Synthesis(nn.Module):
         if noise_mode not in _NOISE_MODES:
             raise ValueError(f"noise_mode must be one of {_NOISE_MODES}; got {noise_mode!r}")
         ws = ws.to(next(self.parameters()).dtype)
+        if self._can_fold and noise_mode == "const" and self._is_inferring():
+            return FoldedSynthesis(self)(ws)
         x: Any = None
         image: Any = None
-        for level, block in enumerate(self.children()):
+        for level, block in enumerate(self.blocks):
             x, image = block(x, image, ws[:, : 2 * level + 2], noise_mode)
         result: Tensor = image.contiguous()
         return result
+
+    def _is_inferring(self) -> bool:
+        return torch.is_inference_mode_enabled() and not self.training
 
 
 class Generator(nn.Module):

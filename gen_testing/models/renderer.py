@@ -19,7 +19,7 @@ from stylegan2_ada.generator import Generator
 from stylegan2_ada.pictures import to_pixels
 
 CENTRE_SAMPLE = 2048  # rows of RandomState(0).randn behind a class centre; part of every recipe
-_BATCH_FLOATS = {"cpu": 2**20, "cuda": 2**27}  # in the largest activation of one batch
+_BATCH_FLOATS = {"cpu": 2**21, "cuda": 2**27}  # in the largest activation of one batch
 
 
 def load_conditional(path: Path) -> Generator:
@@ -51,6 +51,7 @@ class StyleGanRenderer:
 
     def __init__(self, generator: Generator, size: int, device: torch.device) -> None:
         self._generator, self._device = generator.to(device), device
+        self._synthesise = generator.synthesis.frozen()
         border = (generator.img_resolution - size) // 2
         self._crop = slice(border, border + size)
         spec = generator._spec
@@ -67,8 +68,7 @@ class StyleGanRenderer:
         # Without TF32, so that a card renders a recipe as the CPU does.
         with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
             for batch in ws.tensor_split(math.ceil(len(ws) / self._batch)):
-                images = self._generator.synthesis(batch, noise_mode="const")
-                images = images[:, :, self._crop, self._crop]
+                images = self._synthesise(batch)[:, :, self._crop, self._crop]
                 if not images.isfinite().all():
                     raise InputError(
                         "The generator draws NaN or infinite pixels, so its training has "

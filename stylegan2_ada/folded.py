@@ -1,0 +1,105 @@
+"""Synthesis for inference: constants folded once, and activations updated in place.
+
+`generator.py` defines the result; this is the same arithmetic in fewer passes and calls.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cuda_ops import upfirdn2d
+from stylegan2_ada.layers import Dense, upsample
+from stylegan2_ada.spec import GeneratorSpec
+
+if TYPE_CHECKING:
+    from stylegan2_ada.generator import StyledConv, Synthesis, ToImage
+
+
+def can_fold(spec: GeneratorSpec) -> bool:
+    return spec.architecture != "resnet" and spec.activation == "lrelu" and spec.use_noise
+
+
+class FoldedSynthesis:
+    """`synthesis(ws, noise_mode="const")`, for as long as its weights do not change."""
+
+    def __init__(self, synthesis: "Synthesis") -> None:
+        first = synthesis.blocks[0]
+        self._const = first.const.permute(1, 2, 0)[None]
+        self._blocks = [
+            (
+                [_Conv(conv) for conv in ([] if block.is_first else [block.conv0]) + [block.conv1]],
+                _ToImage(block.torgb) if block.draws else None,
+                block.resample_filter,
+            )
+            for block in synthesis.blocks
+        ]
+
+    def __call__(self, ws: Tensor) -> Tensor:
+        x = self._const.repeat(len(ws), 1, 1, 1)  # N×H×W×C throughout
+        image = ws.new_empty(0)
+        index = 0
+        for convs, to_image, f in self._blocks:
+            for conv in convs:
+                x = conv(x, ws[:, index])
+                index += 1
+            if to_image:
+                drawn = to_image(x, ws[:, index])
+                image = upsample(image, f).add_(drawn) if image.ndim == 4 else drawn
+        return image.contiguous()
+
+
+def _affine(dense: Dense, gain: float = 1) -> tuple[Tensor, Tensor]:
+    return dense.bias * gain, dense.weight.T * (gain / math.sqrt(dense.weight.shape[1]))
+
+
+def _along_row(values: Tensor, width: int) -> Tensor:
+    """[N, C] -> [N, 1, W·C]: broadcasting along a row is vectorised, along few channels not."""
+    return values[:, None].expand(-1, width, -1).reshape(len(values), 1, -1)
+
+
+class _Conv:
+    def __init__(self, layer: "StyledConv") -> None:
+        self._layer = layer
+        self._bias, self._matrix = _affine(layer.affine)
+        weight = layer.weight.transpose(0, 1) if layer.up else layer.weight
+        self._weight = weight.contiguous(memory_format=torch.channels_last)
+        # lrelu(√2·v) = √2·lrelu(v), so the activation's gain moves into these three.
+        self._energy = layer.weight.square().sum(dim=(2, 3)).T / 2
+        self._epsilon = layer.weight.new_tensor(1e-8 / 2)
+        noise = layer.noise_const * layer.noise_strength
+        self._offset = ((noise[:, :, None] + layer.bias) * math.sqrt(2)).flatten(1)
+
+    def __call__(self, x: Tensor, w: Tensor) -> Tensor:
+        """Overwrites x."""
+        layer, styles = self._layer, torch.addmm(self._bias, w, self._matrix)
+        x.flatten(2).mul_(_along_row(styles, x.shape[2]))
+        x = x.permute(0, 3, 1, 2)
+        if layer.up:
+            x = functional.conv_transpose2d(x, self._weight, stride=2)
+            x = upfirdn2d(x, layer.resample_filter, padding=layer.blur_padding, gain=4)
+        else:
+            x = functional.conv2d(x, self._weight, padding=self._weight.shape[-1] // 2)
+        x = x.permute(0, 2, 3, 1).contiguous()
+
+        demodulation = torch.addmm(self._epsilon, styles.square_(), self._energy).rsqrt_()
+        rows = x.flatten(2)
+        torch.addcmul(self._offset, rows, _along_row(demodulation, x.shape[2]), out=rows)
+        functional.leaky_relu_(x, 0.2)
+        return x if layer.clamp is None else x.clamp_(-layer.clamp, layer.clamp)
+
+
+class _ToImage:
+    def __init__(self, layer: "ToImage") -> None:
+        self._layer, self._weight = layer, layer.weight.flatten(1)
+        self._bias, self._matrix = _affine(layer.affine, 1 / math.sqrt(self._weight.shape[1]))
+
+    def __call__(self, x: Tensor, w: Tensor) -> Tensor:
+        """N×H×W×C -> N×channels×H×W"""
+        weights = self._weight * torch.addmm(self._bias, w, self._matrix)[:, None]
+        image = torch.baddbmm(self._layer.bias[:, None], weights, x.flatten(1, 2).mT)
+        if (clamp := self._layer.clamp) is not None:
+            image.clamp_(-clamp, clamp)
+        return image.unflatten(2, x.shape[1:3])
