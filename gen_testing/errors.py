@@ -1,6 +1,6 @@
 """The one error that bad input raises."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,11 +10,14 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and the fix."""
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    return next(iter(get_close_matches(word.lower()[:100], choices, n=1)), None)
+
+
+def suggestion(word: str, choices: Collection[str]) -> str:
     """A sentence that names the nearest of `choices`, or else all of them."""
-    choices = list(choices)
-    nearest = get_close_matches(word.lower()[:100], choices, n=1, cutoff=0.5)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+    match = nearest(word, choices)
+    return f"Did you mean {match!r}?" if match else f"Choose from: {', '.join(choices)}."
 
 
 @contextmanager

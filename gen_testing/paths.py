@@ -1,7 +1,10 @@
 """Paths as users write them."""
 
 import os
+import tempfile
 from pathlib import Path
+
+from gen_testing.errors import writing_to
 
 PathLike = str | os.PathLike[str]
 
@@ -12,3 +15,10 @@ def as_path(name: PathLike) -> Path:
 
 def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113 (Path's raises for an overlong name)
+
+
+def prepare_file(path: Path) -> None:
+    """Create the file's folder and try writing there, before the work that would fill it."""
+    with writing_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()

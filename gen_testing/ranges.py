@@ -35,6 +35,8 @@ class Ranges:
             value = ",".join(map(str, value))
         if len(str(value)) > MAX_TEXT:
             raise ValueError(f"is longer than {MAX_TEXT:,} characters; write ranges such as 0-99")
+        if re.search(r"[0-9],0[0-9]{2}\b", str(value)):  # 1,000 would read as 1 and 0
+            raise ValueError("has a thousands separator; leave it out")
         words = " ".join(re.sub(r"[–−]|\.\.", "-", str(value)).split())
         words = words.replace(" -", "-").replace("- ", "-")
         parts = [_range(word) for word in re.split(r"[,; ]+", words) if word]
@@ -66,9 +68,6 @@ def _range(word: str) -> range:
             f"has {word[:40]!r}, which is neither a whole number from 0 nor a range such as 0-99"
         )
     first, last = int(match[1]), int(match[2] or match[1])
-    # 1,000 would otherwise read as the two numbers 1 and 0.
-    if any(len(digits) > 1 and digits[0] == "0" for digits in match.groups("")):
-        raise ValueError(f"has {word!r}; leave out thousands separators and leading zeros")
     if first > last:
         raise ValueError(f"has the backward range {word}; write {last}-{first}")
     if last > MAX_INTEGER:

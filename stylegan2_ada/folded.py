@@ -102,4 +102,4 @@ class _ToImage:
         image = torch.baddbmm(self._layer.bias[:, None], weights, x.flatten(1, 2).mT)
         if (clamp := self._layer.clamp) is not None:
             image.clamp_(-clamp, clamp)
-        return image.unflatten(2, x.shape[1:3])
+        return torch.unflatten(image, 2, x.shape[1:3])

@@ -5,6 +5,8 @@ resumed training repeats an uninterrupted one.
 """
 
 import math
+import signal
+import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -93,28 +95,46 @@ def fit(
 ) -> Generator[dict[str, float], None, None]:
     """Take the remaining steps over N×H×W×C images, yielding each step's figures.
 
-    The state is stored with `facts` every 30 seconds and at the end, and when the caller
-    closes the iterator between two steps.
+    The state is stored with `facts` every 30 seconds, at the end, on Ctrl-C, and when the
+    caller closes the iterator.
     """
     saved_at = time.monotonic()
-    for number in range(learner.steps_done, steps):
-        rows = batch_rows(len(images), batch, seed, number)
-        pixels = torch.from_numpy(images[rows]).permute(0, 3, 1, 2)
-        figures = learner.step(number, pixels, torch.from_numpy(labels[rows]))
-        if not all(map(math.isfinite, figures.values())):
-            raise CheckpointError(
-                f"Training diverged at step {number + 1}: its loss is no longer a number. "
-                "Start again in a new folder with a lower `rate`."
-            )
-        learner.steps_done = number + 1
-        try:
+    try:
+        for number in range(learner.steps_done, steps):
+            rows = batch_rows(len(images), batch, seed, number)
+            pixels = torch.from_numpy(images[rows]).permute(0, 3, 1, 2)
+            with _interrupt_deferred():
+                figures = learner.step(number, pixels, torch.from_numpy(labels[rows]))
+                if not all(map(math.isfinite, figures.values())):
+                    raise CheckpointError(
+                        f"Training diverged at step {number + 1}: its loss is no longer a "
+                        "number. Start again in a new folder with a lower `rate`."
+                    )
+                learner.steps_done = number + 1
+            if learner.steps_done == steps or time.monotonic() - saved_at > _SAVE_SECONDS:
+                learner.save_state(state_file, facts)
+                saved_at = time.monotonic()
             yield figures
-        except GeneratorExit:
-            learner.save_state(state_file, facts)
-            raise
-        if learner.steps_done == steps or time.monotonic() - saved_at > _SAVE_SECONDS:
-            learner.save_state(state_file, facts)
-            saved_at = time.monotonic()
+    except (GeneratorExit, KeyboardInterrupt):
+        learner.save_state(state_file, facts)
+        raise
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """Let Ctrl-C wait for the end of the block, so that no step is left half applied."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if pressed:
+        handler(signal.SIGINT, None)
 
 
 def batch_rows(count: int, batch: int, seed: int, number: int) -> NDArray[np.int64]:

@@ -7,8 +7,8 @@ import click
 from gen_testing.cli import options
 from gen_testing.paths import as_path
 from gen_testing.reports.wording import counted
-from gen_testing.sampling import samples
-from gen_testing.sampling.output import check_destination, write_samples
+from gen_testing.sampling.orders import order_candidates, order_samples
+from gen_testing.sampling.output import check_destination, check_room, write_samples
 
 
 @click.command()
@@ -26,7 +26,9 @@ from gen_testing.sampling.output import check_destination, write_samples
 @click.option("--out", metavar="X.png|X.npz", default="samples.png", show_default=True)
 @options.device
 @options.as_json
-def sample(run: str | None, ids: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
+def sample(
+    run: str | None, ids: tuple[str, ...], out: str, device: str | None, as_json: bool, **rest: Any
+) -> None:
     """Render images, as a sheet or as arrays.
 
     \b
@@ -38,12 +40,14 @@ def sample(run: str | None, ids: tuple[str, ...], out: str, as_json: bool, **res
     given = {name: value for name, value in rest.items() if value is not None}
     if ids and run is None:
         raise click.UsageError("--id names a candidate of a run. Add --run RUN.")
-    if run is not None and (clashing := sorted(given.keys() - {"generator", "device"})):
+    if run is not None and (clashing := sorted(given.keys() - {"generator"})):
         raise click.UsageError(f"With --run, the recipes decide. Leave out --{clashing[0]}.")
     path = as_path(out)
     check_destination(path)
 
-    arrays = samples.sample(**given) if run is None else samples.rerender(run, ids or None, **given)
+    order = order_samples(**given) if run is None else order_candidates(run, ids or None, **given)
+    check_room(order, path)
+    arrays = order.render(device, quiet=False)
     write_samples(arrays, path)
     count, height, width = arrays["images"].shape[:3]
     if as_json:

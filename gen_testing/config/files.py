@@ -1,6 +1,7 @@
 """Reading a config file or a preset."""
 
 import codecs
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,10 @@ MAX_CONFIG_BYTES = 4 * 2**20
 MAX_DEPTH = 8  # of sections within sections, and of configs based on configs
 
 _PACKAGE = Path(__file__).parents[1]
+# tomllib's time grows with the square of the number of dots in a key.
+_ENDLESS_KEY = re.compile(
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}"""
+)
 _PATH_KEYS = (("data", "path"), ("generator", "file"), ("classifier", "file"))
 
 
@@ -65,7 +70,10 @@ def anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
 
 def _read_one(path: Path) -> Layer:
     try:
-        values = _plain_keys(tomllib.loads(_text(path)))
+        text = _text(path)
+        if _ENDLESS_KEY.search(text):
+            raise RecursionError
+        values = _plain_keys(tomllib.loads(text))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Name a TOML file.") from error
     except RecursionError:

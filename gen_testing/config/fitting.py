@@ -60,6 +60,8 @@ def fitted(settings: Settings, generator: GeneratorShape) -> Settings:
         "data": {"class_names": names, "image_size": size},
         "search": {
             "classes": classes,
+            "schedules": search.schedules,
+            "psi": sorted(search.psi, reverse=True),
             "cutoff": None if search.cutoff == generator.layers else search.cutoff,
             "centre": None,
             "block_size": search.block_size or math.ceil(_BLOCK_SEEDS / len(classes)),

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from gen_testing.config.schema import Config
-from gen_testing.errors import InputError, suggestion
+from gen_testing.errors import InputError, nearest, suggestion
 
 Layer = dict[str, Any]  # nested as a config file is, with only the keys that it sets
 
@@ -21,6 +21,9 @@ def checked(values: Mapping[str, Any], origin: str | None = None) -> Layer:
         config = Config.model_validate(_given(values))
     except ValidationError as error:
         raise InputError(prefix + _explain(error, short=origin is None)) from None
+    for key, value in _flat(values):  # pydantic would take true for 1
+        if isinstance(value, bool) and not isinstance(_defaults().get(key), bool):
+            raise InputError(f"{prefix}{key} is no switch. Give it a value, or leave it out.")
     layer = config.model_dump(mode="json", exclude_unset=True)
     search = layer.get("search", {})
     if "psi" in search and "fixed" not in search.get("schedules", ["fixed"]):
@@ -64,6 +67,10 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from _flat(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+def _defaults() -> dict[str, Any]:
+    return dict(_flat(Config().model_dump()))
 
 
 def _shown(value: object) -> str:
@@ -114,8 +121,11 @@ def _section(path: Sequence[str]) -> type[BaseModel]:
 
 
 def _nearest_key(path: Sequence[str]) -> str:
-    """A key of the same name in another section, or else the nearest spelling in this one."""
-    everywhere = [key for key, _ in _flat(Config().model_dump())]
-    if elsewhere := [key for key in everywhere if key.rpartition(".")[2] == path[-1]]:
-        return f"Did you mean {' or '.join(map(repr, elsewhere))}?"
-    return suggestion(path[-1], _section(path[:-1]).model_fields)
+    """The nearest spelling in this section, unless another section has a nearer one."""
+    here = _section(path[:-1]).model_fields
+    everywhere = [key.rpartition(".") for key in _defaults()]
+    match = nearest(path[-1], {*here, *(name for _, _, name in everywhere)})
+    if match is None or match in here:
+        return suggestion(path[-1], here)
+    places = ["".join(parts) for parts in everywhere if parts[2] == match]
+    return f"Did you mean {' or '.join(map(repr, places))}?"

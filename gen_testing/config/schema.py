@@ -33,6 +33,10 @@ def _descending(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(sorted(set(values), reverse=True))
 
 
+def _once_each(values: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(dict.fromkeys(values))
+
+
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     if len(set(names)) < len(names):
         raise ValueError("names a class twice; give each its own name")
@@ -47,7 +51,7 @@ _Some = Field(min_length=1, max_length=1000)
 ClassName = Annotated[
     str, StringConstraints(min_length=1, max_length=200), BeforeValidator(_as_text)
 ]
-PsiList = Annotated[tuple[Psi, ...], _Some, Listed, AfterValidator(_descending)]
+PsiList = Annotated[tuple[Psi, ...], _Some, Listed, AfterValidator(_once_each)]
 Schedule = Annotated[Literal["fixed", "adaptive"], AnyCase]
 
 
@@ -75,7 +79,17 @@ class Search(Section):
         "adaptive",
     )
     psi: PsiList = (0.6,)
-    ladder: PsiList = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
+    ladder: Annotated[PsiList, AfterValidator(_descending)] = (
+        1.0,
+        0.95,
+        0.9,
+        0.85,
+        0.8,
+        0.75,
+        0.7,
+        0.6,
+        0.5,
+    )
     cutoff: int | None = Field(default=None, ge=1)
     centre: Centre | None = None  # overrides every probe's own
     classes: Integers | None = None

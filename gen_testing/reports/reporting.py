@@ -1,11 +1,13 @@
 """`report`: from run folders to figures and a page."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from gen_testing.errors import InputError, writing_to
-from gen_testing.paths import PathLike, as_path
+from gen_testing.paths import PathLike, as_path, prepare_file
 from gen_testing.reports.diversity import diversity_of
 from gen_testing.reports.figures import figures_of
 from gen_testing.reports.tally import Tally, tally
@@ -43,7 +45,10 @@ def write_report(
     offline: bool,
     quiet: bool,
 ) -> tuple[list[Tally], dict[str, Any]]:
-    folders = list({folder.resolve(): folder for folder in map(as_path, runs)}.values())
+    distinct: dict[str, Path] = {}
+    for folder in map(as_path, runs):
+        distinct.setdefault(os.path.realpath(folder), folder)
+    folders = list(distinct.values())
     if not folders:
         raise InputError("No run is named. Name the --out folder of `gen-testing generate`.")
     page = as_path(out) if out else folders[0] / (PAGE if len(folders) == 1 else _COMPARISON)
@@ -55,6 +60,7 @@ def write_report(
         for folder in folders:
             stores.append(stack.enter_context(open_store(folder)))
             tallies.append(tally(stores[-1]))
+        prepare_file(page)
         holder = {
             image: store
             for run, store in zip(tallies, stores, strict=True)
@@ -74,6 +80,5 @@ def write_report(
 
         content = render_page(tallies, stores, figures)
     with writing_to(page):
-        page.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(page, content.encode(errors="replace"), durable=False)
     return tallies, figures

@@ -61,11 +61,7 @@ def make_plan(request: Request, folder: Path, live: LiveModel | None, device: st
     _check_model("classifier", models, stored_models, folder)
 
     file = settings.classifier.file if live is None else None
-    seeds = settings.search.seeds | stored.search.seeds if stored else settings.search.seeds
-    learned = {
-        "classifier": {"file": file, "outputs": classifier.outputs},
-        "search": {"seeds": seeds},
-    }
+    learned = {"classifier": {"file": file, "outputs": classifier.outputs}}
     settings = Settings.model_validate(merged(settings.as_layer(), learned))
     if stored:
         _check_same(stored, settings, folder)

@@ -44,10 +44,14 @@ def create_run(
             write_atomically(folder / DATABASE, db.serialize())
 
 
-def update_settings(store: Store, settings: Settings) -> None:
-    """For what may change within a run: its seeds, its target, and where its models lie."""
-    if settings != store.settings():
+def extend_run(store: Store, wanted: Settings) -> Settings:
+    """Store what may change within a run: more seeds, the target, and where the models lie."""
+    stored = store.settings()
+    search = wanted.search.model_copy(update={"seeds": stored.search.seeds | wanted.search.seeds})
+    settings = wanted.model_copy(update={"search": search})
+    if settings != stored:
         _put_meta(store.db, settings=settings.as_layer())
+    return settings
 
 
 def record_block(store: Store, block: Block, result: BlockResult) -> None:

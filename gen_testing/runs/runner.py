@@ -12,7 +12,7 @@ from gen_testing.probes.evaluator import Evaluator
 from gen_testing.progress import note, progress
 from gen_testing.runs.blocks import blocks_of, search_block
 from gen_testing.runs.derived import PAGE, PICTURES, TABLE, write_derived
-from gen_testing.runs.recording import create_run, record_block, update_settings
+from gen_testing.runs.recording import create_run, extend_run, record_block
 from gen_testing.runs.request import ConfigLike, LiveModel, Request
 from gen_testing.runs.store import DATABASE, Store, has_run, open_store
 
@@ -73,9 +73,9 @@ def generate(
             _check_vacant(folder)
             create_run(folder, plan.settings, plan.models, plan.examples)
         with open_store(folder) as store:
-            update_settings(store, plan.settings)
+            settings = extend_run(store, plan.settings)
             try:
-                _search(store, plan.settings, plan.evaluator, quiet)
+                _search(store, settings, plan.evaluator, quiet)
             finally:
                 write_derived(store)
     return folder

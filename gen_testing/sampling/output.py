@@ -9,16 +9,26 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from gen_testing.errors import InputError, writing_to
-from gen_testing.sampling.samples import Arrays
+from gen_testing.paths import prepare_file
+from gen_testing.sampling.orders import Arrays, Order
 from stylegan2_ada.files import write_atomically
 
-MAX_SHEET_PIXELS = 80_000_000  # just under where Pillow warns those who open it
+MAX_SHEET_PIXELS = 40_000_000  # with its headings, still under where Pillow warns of a bomb
 _SHOWN_PIXELS, _GAP, _LINE = 64, 2, 22
 
 
 def check_destination(path: Path) -> None:
     if path.suffix.lower() not in (".png", ".npz"):
         raise InputError(f"{path} must end in .png (a sheet to look at) or .npz (arrays).")
+
+
+def check_room(order: Order, path: Path) -> None:
+    if path.suffix.lower() == ".png" and order.count * _side(order.size) ** 2 > MAX_SHEET_PIXELS:
+        raise InputError(
+            f"A sheet of {order.count:,} images is too large to open. "
+            "Ask for fewer, or write an .npz."
+        )
+    prepare_file(path)
 
 
 def write_samples(arrays: Arrays, path: Path) -> None:
@@ -28,7 +38,6 @@ def write_samples(arrays: Arrays, path: Path) -> None:
     else:
         _sheet(*_arranged(arrays)).save(content, "PNG")
     with writing_to(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content.getvalue())
 
 
@@ -51,17 +60,16 @@ def _arranged(arrays: Arrays) -> tuple[NDArray[Any], list[str], list[str]]:
     return images.reshape(len(rows), len(columns), *images.shape[1:]), rows, columns
 
 
-def _sheet(grid: NDArray[Any], rows: list[str], columns: list[str]) -> Image.Image:
+def _side(size: int) -> int:
     """Small images are enlarged by a whole factor, without smoothing."""
+    return size * max(_SHOWN_PIXELS // size, 1)
+
+
+def _sheet(grid: NDArray[Any], rows: list[str], columns: list[str]) -> Image.Image:
     font = ImageFont.load_default(13)
-    side = grid.shape[2] * max(_SHOWN_PIXELS // grid.shape[2], 1)
+    side = _side(grid.shape[2])
     left, pitch = int(font.getlength(max(rows, key=len))) + 16, side + _GAP
     width, height = left + pitch * len(columns), _LINE + pitch * len(rows)
-    if width * height > MAX_SHEET_PIXELS:
-        raise InputError(
-            f"A sheet of {len(rows) * len(columns):,} images is too large to open. "
-            "Ask for fewer, or write an .npz."
-        )
     sheet = Image.new("RGB" if grid.ndim == 5 else "L", (width, height), "white")
     draw = ImageDraw.Draw(sheet)
     for x, heading in enumerate(columns):

@@ -1,0 +1,121 @@
+"""What to render, worked out and checked before the first image is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.config.fitting import fitted
+from gen_testing.errors import InputError
+from gen_testing.images import without_grey_axis
+from gen_testing.models.files import anchored, locate, sha256_of
+from gen_testing.models.recipe import Recipe, Seed
+from gen_testing.paths import PathLike, as_path
+from gen_testing.progress import progress
+from gen_testing.runs.request import ConfigLike, Request, file_of
+from gen_testing.runs.store import open_store
+
+if TYPE_CHECKING:
+    from stylegan2_ada.generator import Generator
+
+DEFAULT_SEEDS, DEFAULT_PSI = "0-9", 1.0
+MAX_IMAGES, MAX_BYTES = 1_000_000, 2 * 2**30
+_STEP = 256
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Order:
+    generator: "Generator"
+    size: int
+    recipes: dict[str, list[Recipe]]  # by the name of the array that they become
+    facts: Arrays  # to go beside the images
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.recipes.values()))
+
+    def render(self, device: str | None, *, quiet: bool) -> Arrays:
+        from gen_testing.models.device import choose_device
+        from gen_testing.models.renderer import StyleGanRenderer
+
+        renderer = StyleGanRenderer(self.generator, self.size, choose_device(device))
+        recipes = [recipe for group in self.recipes.values() for recipe in group]
+        pixels = np.empty((self.count, self.size, self.size, self.generator.img_channels), np.uint8)
+        with progress("images", self.count, show=not quiet) as show:
+            for start in range(0, self.count, _STEP):
+                pixels[start : start + _STEP] = renderer.render(recipes[start : start + _STEP])
+                show(min(start + _STEP, self.count), "rendering")
+
+        groups = np.split(without_grey_axis(pixels), len(self.recipes))
+        main = self.recipes["images"]
+        classes, seeds = np.array([recipe.seed for recipe in main], dtype=np.int64).T
+        described = {"classes": classes, "seeds": seeds, "psi": np.array([r.psi for r in main])}
+        return dict(zip(self.recipes, groups, strict=True)) | described | self.facts
+
+
+def order_samples(
+    config: ConfigLike | None = None, generator: PathLike | None = None, **search: object
+) -> Order:
+    request = Request.read(
+        config, generator, None, **{"seeds": DEFAULT_SEEDS, "psi": DEFAULT_PSI} | search
+    )
+
+    from gen_testing.models.renderer import load_conditional, shape_of
+
+    network = load_conditional(locate(file_of(request.settings(), "generator")))
+    asked = request.fresh_settings(shape_of(network), None)
+    settings, chosen = fitted(asked, shape_of(network)), asked.search
+    size = settings.data.image_size or network.img_resolution
+    _check_amount(len(settings.labels) * len(chosen.seeds) * len(chosen.psi), network, size)
+    recipes = [
+        Recipe(Seed(label, number), psi, chosen.centre or "global", chosen.cutoff)
+        for label in settings.labels
+        for number in chosen.seeds
+        for psi in chosen.psi
+    ]
+    return Order(network, size, {"images": recipes}, {})
+
+
+def order_candidates(
+    run: PathLike, ids: Iterable[str] | None, generator: PathLike | None = None
+) -> Order:
+    with open_store(as_path(run)) as store:
+        settings, stored = store.settings(), store.meta("models")["generator"]
+        found = {row["id"]: row for row in store.candidates()}
+    wanted = list(found if ids is None else ids)
+    if not wanted:
+        raise InputError(f"There is no candidate to render in {run}. Search more seeds first.")
+    if unknown := [name for name in wanted if name not in found]:
+        raise InputError(f"{run} has no candidate {unknown[0]!r}. Take an id from candidates.csv.")
+
+    from gen_testing.models.renderer import load_conditional
+
+    file = locate(anchored(generator) if generator else file_of(settings, "generator"))
+    network = load_conditional(file)
+    if sha256_of(file) != stored["sha256"]:
+        raise InputError(
+            f"{file} is not the generator of {run}. Name {stored['name']} "
+            f"(SHA-256 {stored['sha256'][:8]}) with --generator."
+        )
+    size = settings.data.image_size or network.img_resolution
+    columns = {"images": "recipe", "sources": "source_recipe", "inner": "inner_recipe"}
+    _check_amount(len(columns) * len(wanted), network, size)
+    rows = [found[name] for name in wanted]
+    recipes = {
+        name: [Recipe.from_json(row[column] or row["recipe"]) for row in rows]
+        for name, column in columns.items()
+    }
+    facts = {"ids": np.array(wanted), "predicted": np.array([row["predicted"] for row in rows])}
+    return Order(network, size, recipes, facts)
+
+
+def _check_amount(count: int, network: "Generator", size: int) -> None:
+    if count > MAX_IMAGES or count * network.img_channels * size**2 > MAX_BYTES:
+        raise InputError(
+            f"That is {count:,} images of {size}×{size}, over the limit of {MAX_IMAGES:,} images "
+            "or 2 GiB. Ask for fewer at a time."
+        )
