@@ -1,0 +1,80 @@
+import os
+import shutil
+from pathlib import Path
+
+import huggingface_hub.constants
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from gen_testing.cli import main
+from tests import planted
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+REAL_HUB_CACHE = huggingface_hub.constants.HF_HUB_CACHE
+
+
+def unavailable(reason):
+    """What a user may lack, CI must have."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "reference").is_dir():
+        unavailable("the reference material in ../shared is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
+    return found or unavailable("Chromium is not on PATH")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder and empty model caches, and downloads nothing."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GEN_TESTING_OFFLINE", "1")
+    monkeypatch.delenv("GEN_TESTING_ALEXNET", raising=False)
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch-home"))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+
+
+@pytest.fixture(scope="session")
+def config(tmp_path_factory):
+    """A config file for the planted generator and classifier, which lie beside it."""
+    return planted.write_models(tmp_path_factory.mktemp("planted"))
+
+
+@pytest.fixture
+def cli():
+    """Runs the command in this process and returns its result."""
+
+    def run(*arguments, code=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def refused(cli):
+    """Runs a command that must end with code 2 and one message, and returns the message."""
+
+    def run(*arguments):
+        result = cli(*arguments, code=2)
+        assert result.stdout == ""
+        assert result.stderr.count("Error: ") == 1
+        message = result.stderr.partition("Error: ")[2]
+        assert message.count("\n") == 1
+        return message
+
+    return run

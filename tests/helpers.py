@@ -1,0 +1,43 @@
+import csv
+import gzip
+import sqlite3
+import struct
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def candidates(run):
+    with Path(run, "candidates.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def saved_images(run):
+    return np.stack([np.asarray(Image.open(Path(run, row["file"]))) for row in candidates(run)])
+
+
+def query(run, sql, *values):
+    with closing(sqlite3.connect(Path(run, "run.db"))) as db, db:
+        db.row_factory = sqlite3.Row
+        return [dict(row) for row in db.execute(sql, values)]
+
+
+def snapshot(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def idx_bytes(array):
+    return (
+        struct.pack(f">3sB{array.ndim}I", b"\0\0\x08", array.ndim, *array.shape) + array.tobytes()
+    )
+
+
+def write_idx(folder, images, labels, split="train"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, array in (("images-idx3", images), ("labels-idx1", labels)):
+        content = gzip.compress(idx_bytes(array.astype(np.uint8)))
+        (folder / f"{split}-{name}-ubyte.gz").write_bytes(content)
+    return folder
