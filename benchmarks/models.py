@@ -63,7 +63,8 @@ def main() -> None:
             torch.cdist(fake, seen).amin(dim=1).mean() / torch.cdist(real, seen).amin(dim=1).mean()
         )
         print(
-            f"{label}: pairs {pairs:.2f}, nearest other {nearest:.2f}, nearest in training {novel:.2f}"
+            f"{label}: pairs {pairs:.2f}, nearest other {nearest:.2f}, "
+            f"nearest in training {novel:.2f}"
         )
 
 

@@ -101,7 +101,22 @@ class DiscriminatorHead(_Stage):
         return features
 
 
-class Discriminator(nn.Module):
+class Critic(nn.Module):
+    """A discriminator in two steps, so that training can put its features to a second use."""
+
+    feature_width: int
+
+    def features(self, image: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def logit(self, features: Tensor, c: Tensor | None) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, image: Tensor, c: Tensor | None) -> Tensor:
+        return self.logit(self.features(image), c)
+
+
+class Discriminator(Critic):
     """A StyleGAN2 discriminator: `D(image, c)` gives one logit per image, [N, 1].
 
     Args:
@@ -120,13 +135,13 @@ class Discriminator(nn.Module):
         self._block_resolutions = spec.resolutions[:0:-1]
         for resolution in self._block_resolutions:
             self.add_module(f"b{resolution}", DiscriminatorBlock(spec, resolution))
-        outputs = (spec.projection_width or spec.width(4)) if c_dim else 1
-        self.b4 = DiscriminatorHead(spec, outputs)
+        self.feature_width = (spec.projection_width or spec.width(4)) if c_dim else 1
+        self.b4 = DiscriminatorHead(spec, self.feature_width)
         if c_dim:
             self.mapping = LatentMapping(
                 0,
                 c_dim,
-                outputs,
+                self.feature_width,
                 layers=spec.mapping_layers,
                 width=spec.mapping_width,
                 embed_width=spec.embed_width,
@@ -134,12 +149,15 @@ class Discriminator(nn.Module):
                 rate=spec.mapping_rate,
             )
 
-    def forward(self, image: Tensor, c: Tensor | None) -> Tensor:
+    def features(self, image: Tensor) -> Tensor:
         image = image.contiguous(memory_format=torch.channels_last)
         x = None
         for resolution in self._block_resolutions:
             x, image = self.get_submodule(f"b{resolution}")(x, image)
         features: Tensor = self.b4(x, image)
+        return features
+
+    def logit(self, features: Tensor, c: Tensor | None) -> Tensor:
         return project(features, self.mapping.latent(None, c)) if self.c_dim else features
 
 
@@ -158,7 +176,7 @@ class _PlainConv(nn.Module):
         return bias_act(functional.conv2d(x, weight, self.bias, self.stride, 1), act="lrelu")
 
 
-class CompactDiscriminator(nn.Module):
+class CompactDiscriminator(Critic):
     """Strided convolutions down to 4×4, doubling the width each time, and class projection.
 
     It does no work at the full resolution, where the paper's spends most of its time.
@@ -174,15 +192,18 @@ class CompactDiscriminator(nn.Module):
             if resolution == 8:
                 layers.append(_PlainConv(outputs, outputs, down=False))
             inputs = outputs
-        features = width * 4 // 3
+        self.feature_width = features = width * 4 // 3
         self.body = nn.Sequential(*layers)
         self.conv = _PlainConv(inputs + 1, width, down=False)
         self.fc = Dense(width * 16, features, "lrelu")
         self.out = Dense(features, 1)
         self.embedding = normal_parameter(c_dim, features)
 
-    def forward(self, image: Tensor, c: Tensor) -> Tensor:
+    def features(self, image: Tensor) -> Tensor:
         x = append_minibatch_deviation(self.body(image), group=4, channels=1)
-        features = self.fc(self.conv(x).flatten(1))
-        logit: Tensor = self.out(features) + project(features, c @ self.embedding)
-        return logit
+        features: Tensor = self.fc(self.conv(x).flatten(1))
+        return features
+
+    def logit(self, features: Tensor, c: Tensor | None) -> Tensor:
+        logit: Tensor = self.out(features)
+        return logit if c is None else logit + project(features, c @ self.embedding)

@@ -29,6 +29,7 @@ class TrainingRecipe(BaseModel):
     decay_share: float = Field(default=0.4, ge=0, le=1)  # the rate falls to a tenth over this end
     average_kimg: float = Field(default=10, gt=0)  # half-life of the generator's moving average
     mixing: float = Field(default=0.5, ge=0, le=1)
+    class_weight: float = Field(default=0, ge=0)  # of the generator's class loss; 0 for none
 
     # Regularisation, applied every `interval` steps at that many times the weight
     r1_gamma: float = Field(default=0.1, ge=0)

@@ -2,14 +2,16 @@
 
 import copy
 import math
+from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from stylegan2_ada.augment import adapted_probability, augment
-from stylegan2_ada.discriminator import CompactDiscriminator, Discriminator
+from stylegan2_ada.discriminator import CompactDiscriminator, Critic, Discriminator
 from stylegan2_ada.generator import Generator
+from stylegan2_ada.layers import Dense
 from stylegan2_ada.loop import Learner, seeded
 from stylegan2_ada.recipe import TrainingRecipe
 
@@ -46,16 +48,16 @@ class Trainer(Learner):
                 mapping_layers=recipe.mapping_layers,
             )
             self.discriminator = _discriminator(recipe, classes, resolution, channels)
+            self.class_head = Dense(self.discriminator.feature_width, classes)
+        self._critic_parameters = [*self.discriminator.parameters(), *self.class_head.parameters()]
         self.average = copy.deepcopy(self.generator).requires_grad_(False).eval()
         for name in ("ada_p", "real_signs", "path_length"):
             self.register_buffer(name, torch.zeros((), dtype=torch.float64))
         self.to(device)
+        adam = partial(torch.optim.Adam, betas=(0.0, 0.99), fused=True)
         self.optimisers = {
-            name: torch.optim.Adam(network.parameters(), betas=(0.0, 0.99), fused=True)
-            for name, network in (
-                ("generator", self.generator),
-                ("discriminator", self.discriminator),
-            )
+            "generator": adam(self.generator.parameters()),
+            "discriminator": adam(self._critic_parameters),
         }
 
     def step(self, number: int, images: Tensor, labels: Tensor) -> dict[str, float]:
@@ -64,18 +66,18 @@ class Trainer(Learner):
         c = functional.one_hot(labels.to(self.device), self.generator.c_dim).float()
         with seeded(self.device, recipe.seed, 1, number):
             # One generator pass and one discriminator pass over its images serve both updates.
-            fake_logit = self._judge(self.generator.synthesis(self._styles(c)), c)
+            fake_logit, fake_error = self._judge(self.generator.synthesis(self._styles(c)), c)
             g_loss = functional.softplus(-fake_logit).mean()
-            g_total = g_loss
+            g_total = g_loss + recipe.class_weight * fake_error
             if recipe.path_length_weight and number % recipe.path_length_interval == 0:
                 weight = recipe.path_length_weight * recipe.path_length_interval
                 g_total = g_total + weight * self._path_length_penalty(c[: len(c) // 2])
 
             with_r1 = recipe.r1_gamma > 0 and number % recipe.r1_interval == 0
             real.requires_grad_(with_r1)
-            real_logit = self._judge(real, c)
+            real_logit, real_error = self._judge(real, c)
             d_loss = (functional.softplus(fake_logit) + functional.softplus(-real_logit)).mean()
-            d_total = d_loss
+            d_total = d_loss + real_error
             if with_r1:
                 (slope,) = torch.autograd.grad(real_logit.sum(), real, create_graph=True)
                 weight = recipe.r1_gamma / 2 * recipe.r1_interval
@@ -83,7 +85,7 @@ class Trainer(Learner):
 
             self.zero_grad()
             g_total.backward(inputs=list(self.generator.parameters()), retain_graph=True)
-            d_total.backward(inputs=list(self.discriminator.parameters()))
+            d_total.backward(inputs=self._critic_parameters)
 
         for optimiser in self.optimisers.values():
             optimiser.param_groups[0]["lr"] = self._rate(number)
@@ -92,10 +94,19 @@ class Trainer(Learner):
         self._adapt(number, real_logit.detach())
         return {"g_loss": g_loss.item(), "d_loss": d_loss.item(), "ada_p": self.ada_p.item()}
 
-    def _judge(self, images: Tensor, c: Tensor) -> Tensor:
-        augmented = augment(images, self.ada_p.item(), self.recipe.augment)
-        logit: Tensor = self.discriminator(augmented, c)
-        return logit
+    def _judge(self, images: Tensor, c: Tensor) -> tuple[Tensor, Tensor | float]:
+        """The discriminator's logits, and the cross-entropy of the classes that it reads.
+
+        The class head, as in an AC-GAN, learns from real images alone. It keeps
+        a small generator from drawing shapes between classes, which would be no tests at all.
+        """
+        features = self.discriminator.features(
+            augment(images, self.ada_p.item(), self.recipe.augment)
+        )
+        logit = self.discriminator.logit(features, c)
+        if not self.recipe.class_weight:
+            return logit, 0.0
+        return logit, functional.cross_entropy(self.class_head(features), c)
 
     def _styles(self, c: Tensor) -> Tensor:
         """ws for random z; with probability `mixing`, an image switches z at a random layer."""
@@ -151,7 +162,7 @@ class Trainer(Learner):
             self.real_signs.zero_()
 
 
-def _discriminator(recipe: TrainingRecipe, classes: int, size: int, channels: int) -> nn.Module:
+def _discriminator(recipe: TrainingRecipe, classes: int, size: int, channels: int) -> Critic:
     if recipe.discriminator == "compact":
         return CompactDiscriminator(classes, size, channels, recipe.discriminator_width)
     return Discriminator(

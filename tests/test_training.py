@@ -65,7 +65,7 @@ def test_trained_models_learn_their_classes_and_can_be_probed(cli, tiny):
 
 @pytest.mark.parametrize("discriminator", ["compact", "resnet"])
 def test_a_resumed_training_equals_an_uninterrupted_one(tmp_path, discriminator):
-    everything = {"ada_target": -1, "ada_kimg": 0.2, "path_length_weight": 2, "r1_interval": 3}
+    everything = {"ada_target": -1, "ada_kimg": 0.2, "path_length_weight": 2, "class_weight": 1}
     recipe = TrainingRecipe(**TINY, **everything, kimg=0.192, discriminator=discriminator)
     images, labels = bars(40)
 

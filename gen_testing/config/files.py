@@ -51,7 +51,7 @@ def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
     else:
         path = find_config(config)
         folder, chain = path.parent, [_read_one(path)]
-    while base := chain[0].get("base"):
+    while (base := chain[0].get("base")) is not None:
         if len(chain) == MAX_DEPTH:
             raise InputError(f"base = {base!r} leads in a circle, or {MAX_DEPTH} deep. Remove it.")
         path = find_config(base, beside=folder)

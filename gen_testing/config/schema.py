@@ -140,5 +140,5 @@ class Train(Section):
 
 class Config(Settings):
     version: int = Field(default=CONFIG_VERSION, ge=1)
-    base: str | None = None
+    base: str | None = Field(default=None, min_length=1)
     train: Train = Train()
