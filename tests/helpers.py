@@ -1,7 +1,10 @@
 import csv
 import gzip
+import signal
 import sqlite3
 import struct
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -41,3 +44,13 @@ def write_idx(folder, images, labels, split="train"):
         content = gzip.compress(idx_bytes(array.astype(np.uint8)))
         (folder / f"{split}-{name}-ubyte.gz").write_bytes(content)
     return folder
+
+
+def start(*arguments, **options):
+    """The command in a process of its own, which heeds Ctrl-C even if this one was told not to."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "gen_testing", *map(str, arguments)],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        text=True,
+        **{"stderr": subprocess.PIPE} | options,
+    )

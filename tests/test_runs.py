@@ -18,7 +18,7 @@ import gen_testing
 from gen_testing.locking import exclusive
 from gen_testing.runs.store import open_store
 from tests import planted
-from tests.helpers import candidates, query, snapshot, write_idx
+from tests.helpers import candidates, query, snapshot, start, write_idx
 
 
 def derived(run):
@@ -35,8 +35,7 @@ def committed_blocks(run):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill-9"])
 def test_the_same_command_resumes_to_the_same_files(cli, config, stop):
     arguments = ["generate", "--config", str(config), "--seeds", "0-59", "--out"]
-    command = [sys.executable, "-m", "gen_testing", *arguments, "run"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with start(*arguments, "run") as process:
         while committed_blocks("run") < 2 and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(stop)

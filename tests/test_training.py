@@ -1,7 +1,5 @@
 import json
 import signal
-import subprocess
-import sys
 import time
 from itertools import islice
 from pathlib import Path
@@ -17,7 +15,7 @@ from stylegan2_ada import load_generator
 from stylegan2_ada.loop import batch_rows, fit, read_state
 from stylegan2_ada.recipe import TrainingRecipe
 from stylegan2_ada.trainer import Trainer
-from tests.helpers import snapshot, write_idx
+from tests.helpers import snapshot, start, write_idx
 
 TINY = {"z_dim": 8, "w_dim": 8, "channel_max": 8, "discriminator_width": 16, "batch": 16}
 
@@ -90,8 +88,7 @@ def test_a_resumed_training_equals_an_uninterrupted_one(tmp_path, discriminator)
 
 
 def test_ctrl_c_keeps_the_progress(cli, tiny):
-    command = [sys.executable, "-m", "gen_testing", "train", "generator", *tiny, "--kimg", "3"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with start("train", "generator", *tiny, "--kimg", 3) as process:
         while not list(Path("out").glob("samples/*.png")) and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
