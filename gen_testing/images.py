@@ -1,5 +1,6 @@
 """8-bit images as PNG, and their identity."""
 
+import base64
 import hashlib
 import io
 
@@ -23,6 +24,10 @@ def encode_png(pixels: Pixels) -> bytes:
 def decode_png(content: bytes) -> Pixels:
     with Image.open(io.BytesIO(content), formats=["PNG"]) as image:
         return np.atleast_3d(np.array(image))
+
+
+def data_uri(content: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def image_key(pixels: Pixels) -> str:

@@ -5,10 +5,12 @@ from typing import Any
 import click
 
 from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.cli.annotate import annotate
 from gen_testing.cli.generate import generate
 from gen_testing.cli.report import report
 from gen_testing.cli.sample import sample
 from gen_testing.cli.train import train
+from gen_testing.cli.votes import votes
 from gen_testing.errors import InputError
 from stylegan2_ada import CheckpointError
 
@@ -43,5 +45,5 @@ def main() -> None:
     keep_freed_memory()
 
 
-for _command in (generate, report, sample, train):
+for _command in (generate, annotate, votes, report, sample, train):
     main.add_command(_command)

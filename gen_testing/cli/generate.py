@@ -6,8 +6,8 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.probes import PROBES
-from gen_testing.reports.diversity import Diversity
-from gen_testing.reports.figures import figures_of
+from gen_testing.reports.figures import Findings, figures_of
+from gen_testing.reports.judging import judge
 from gen_testing.reports.tally import tally
 from gen_testing.reports.terminal import search_summary
 from gen_testing.runs import runner
@@ -70,7 +70,7 @@ def generate(
     )
     with open_store(folder) as store:
         run = tally(store)
-    if as_json:
-        options.print_json(figures_of([run], Diversity()))
-    else:
-        click.echo("\n".join(search_summary(run)))
+        if as_json:
+            options.print_json(figures_of(Findings([run], [store], judge([run], [store], None))))
+        else:
+            click.echo("\n".join(search_summary(run)))

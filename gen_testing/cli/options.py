@@ -1,9 +1,12 @@
 """Options that several commands take."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import click
+
+from gen_testing.validation.votes import ORIGINS
 
 config = click.option(
     "--config", metavar="NAME|FILE", help="A preset or a TOML file.  [default: mnist]"
@@ -18,7 +21,22 @@ cutoff = click.option(
 device = click.option(
     "--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: the best one present]"
 )
+runs = click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+validators = click.option(
+    "--validators",
+    type=int,
+    metavar="N",
+    help="How many see each image.  [default: 2, or as before]",
+)
+sample = click.option(
+    "--sample", type=int, metavar="N", help="Judge only N random candidates, spread over the arms."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
+
+
+def origin(help: str, default: str | None = None) -> Callable[[Any], Any]:
+    kind = click.Choice(ORIGINS, case_sensitive=False)
+    return click.option("--origin", type=kind, default=default, help=help)
 
 
 def print_json(value: Mapping[str, object]) -> None:

@@ -1,5 +1,7 @@
 """`gen-testing report`"""
 
+from typing import Any
+
 import click
 
 from gen_testing.cli import options
@@ -8,12 +10,14 @@ from gen_testing.reports.terminal import report_summary
 
 
 @click.command()
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@options.runs
 @click.option(
     "--out",
     metavar="FILE.html",
     help="[default: RUN/report.html; for several runs, comparison.html in the first]",
 )
+@click.option("--tables", metavar="DIR", help="Also write the tables as CSV and LaTeX.")
+@options.origin("Whose votes count.  [default: the first of these that has any]")
 @click.option(
     "--alexnet",
     metavar="FILE",
@@ -29,9 +33,7 @@ from gen_testing.reports.terminal import report_summary
     help="Download nothing.",
 )
 @options.as_json
-def report(
-    runs: tuple[str, ...], out: str | None, alexnet: str | None, offline: bool, as_json: bool
-) -> None:
+def report(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     """Summarise one or more runs, and write an HTML page.
 
     \b
@@ -39,7 +41,7 @@ def report(
       gen-testing report runs/mnist
       gen-testing report runs/mnist runs/sweep --out comparison.html
     """
-    tallies, figures = write_report(runs, out, alexnet, offline=offline, quiet=False)
+    tallies, figures = write_report(runs, quiet=False, **rest)
     if as_json:
         options.print_json(figures)
     else:

@@ -1,6 +1,5 @@
 """Reading a config file or a preset."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Mapping
@@ -12,9 +11,10 @@ from gen_testing.config.schema import CONFIG_VERSION, key_of
 from gen_testing.errors import InputError, suggestion
 from gen_testing.models.files import anchored
 from gen_testing.paths import PathLike, as_path, is_file
+from gen_testing.text import read_text
 
 DEFAULT_PRESET = "mnist"
-MAX_CONFIG_BYTES = 4 * 2**20
+MAX_CONFIG_MIB = 4
 MAX_DEPTH = 8  # of sections within sections, and of configs based on configs
 
 _PACKAGE = Path(__file__).parents[1]
@@ -69,13 +69,11 @@ def anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
 
 
 def _read_one(path: Path) -> Layer:
+    text = read_text(path, MAX_CONFIG_MIB)
     try:
-        text = _text(path)
         if _ENDLESS_KEY.search(text):
             raise RecursionError
         values = _plain_keys(tomllib.loads(text))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Name a TOML file.") from error
     except RecursionError:
         raise InputError(f"{path} nests too deeply to be a config. Flatten it.") from None
     except InputError as error:
@@ -93,21 +91,6 @@ def _read_one(path: Path) -> Layer:
             f"{CONFIG_VERSION}. Upgrade gen-testing."
         )
     return anchored_paths(checked(values, str(path)), path.parent)
-
-
-def _text(path: Path) -> str:
-    with path.open("rb") as file:
-        content = file.read(MAX_CONFIG_BYTES + 1)
-    if len(content) > MAX_CONFIG_BYTES:
-        raise InputError("it is over the limit of 4 MiB. Name a TOML config.")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16")
-    else:
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252")  # what older Windows editors call ANSI
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _plain_keys(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:

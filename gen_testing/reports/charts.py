@@ -41,6 +41,7 @@ def _chart(arms: Sequence[Arm], value: Value, label: str) -> bytes | None:
     lines: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     for arm in arms:
         name = f"{arm['probe']} ({arm['run_name']})" if several else arm["probe"]
+        name += "" if arm["screened"] else ", not screened"
         colours.setdefault(name, _COLOURS[len(colours) % len(_COLOURS)])
         for point in (arm["ladder"] or [arm]) if arm["seeds"] else []:
             if (y := value(arm, point)) is not None:
@@ -64,7 +65,12 @@ def _chart(arms: Sequence[Arm], value: Value, label: str) -> bytes | None:
         axes.set_ylim(0, 1.1 * max(y for points in lines.values() for _, y in points) or 1)
         axes.set(xlabel="ψ (stronger truncation to the right)", ylabel=label)
         axes.grid(axis="y", color="#e6e8eb")
-        figure.legend(loc="outside lower center", ncols=1 if several else 2, frameon=False)
+        figure.legend(
+            loc="outside lower center",
+            ncols=1 if several or len(lines) < 3 else 2,
+            frameon=False,
+            fontsize=9,
+        )
         content = io.BytesIO()
         figure.savefig(
             content, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))

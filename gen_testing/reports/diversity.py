@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,10 @@ from pydantic import BaseModel, ValidationError
 
 from gen_testing.models.files import sha256_of
 from gen_testing.models.recipe import Pixels
-from gen_testing.reports.groups import members_of
-from gen_testing.reports.tally import Tally
-from gen_testing.reports.weights import FALLBACK, HOW_TO_ADD, LPIPS, find_metric
+from gen_testing.reports.groups import Member
+from gen_testing.reports.weights import FALLBACK, HOW_TO_ADD, LPIPS, Metric, find_metric
 from stylegan2_ada.files import write_atomically
 
-_CACHE = "diversity.json"
 _UNMEASURED = ("diversity", "diversity_by_class", "diversity_overall", "source_distance")
 
 
@@ -48,36 +48,42 @@ class Diversity(BaseModel):
         return None
 
 
-def diversity_of(
-    runs: Sequence[Tally],
-    load: Callable[[str], Pixels],
-    alexnet: Path | None,
-    *,
-    offline: bool,
-    quiet: bool,
-) -> Diversity:
-    members = list(members_of(runs))
-    if not members:
-        return Diversity()
-    digest = hashlib.sha256(json.dumps(members).encode()).hexdigest()
-    cache = runs[0].folder / _CACHE
-    known = _cached(cache, digest)
-    if known.metric == LPIPS and alexnet is None:
-        return known
-    metric = find_metric(alexnet, offline=offline)
-    if metric is None or (weights_sha256 := sha256_of(metric.weights)) == known.weights_sha256:
-        return known
+@dataclass
+class Meter:
+    """Looks for weights at most once and only if it must."""
 
-    from gen_testing.reports.distances import measure
-    from gen_testing.reports.perceptual import load_embedding
+    load: Callable[[str], Pixels]
+    alexnet: Path | None
+    offline: bool
+    quiet: bool
 
-    groups = measure(members, load, load_embedding(metric), quiet=quiet)
-    found = Diversity(
-        members_sha256=digest, metric=metric.name, weights_sha256=weights_sha256, groups=groups
-    )
-    with suppress(OSError):  # a run in a read-only folder can still be reported
-        write_atomically(cache, found.model_dump_json().encode(), durable=False)
-    return found
+    @cached_property
+    def _metric(self) -> Metric | None:
+        return find_metric(self.alexnet, offline=self.offline)
+
+    def measure(self, members: list[Member], cache: Path) -> Diversity:
+        if not members:
+            return Diversity()
+        digest = hashlib.sha256(json.dumps(members).encode()).hexdigest()
+        known = _cached(cache, digest)
+        if (known.metric == LPIPS and self.alexnet is None) or self._metric is None:
+            return known
+        weights_sha256 = sha256_of(self._metric.weights)
+        if weights_sha256 == known.weights_sha256:
+            return known
+
+        from gen_testing.reports.distances import measure
+        from gen_testing.reports.perceptual import load_embedding
+
+        found = Diversity(
+            members_sha256=digest,
+            metric=self._metric.name,
+            weights_sha256=weights_sha256,
+            groups=measure(members, self.load, load_embedding(self._metric), quiet=self.quiet),
+        )
+        with suppress(OSError):  # a run in a read-only folder can still be reported
+            write_atomically(cache, found.model_dump_json().encode(), durable=False)
+        return found
 
 
 def _cached(path: Path, digest: str) -> Diversity:

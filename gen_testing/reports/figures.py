@@ -2,51 +2,77 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from gen_testing.reports.diversity import Diversity
+from gen_testing.reports.efficiency import seeds_per_find_interval
 from gen_testing.reports.groups import EVERYTHING, group_name, rungs
-from gen_testing.reports.tally import COUNTS, Tally, ratio
+from gen_testing.reports.judging import Judgement
+from gen_testing.reports.tally import COUNTS, Tally, ratio, trials_of
+from gen_testing.reports.validity import NO_AGREEMENT, NO_VOTES, UNJUDGED, Validity
+from gen_testing.runs.store import Store
 
 REPORT_VERSION = 1
 
-# Only people's votes can fill these in.
-_UNJUDGED = {"validated": 0} | dict.fromkeys(
-    ("valid", "seeds_per_valid", "cohen_kappa", "krippendorff_alpha")
-)
+
+@dataclass(frozen=True)
+class Findings:
+    """All that is known of some runs."""
+
+    runs: Sequence[Tally]
+    stores: Sequence[Store]
+    judgement: Judgement | None
+    diversity: Diversity = field(default_factory=Diversity)
+    valid_diversity: Diversity = field(default_factory=Diversity)
+
+    def distances(self, group: str) -> dict[str, Any]:
+        of_valid = self.valid_diversity.of(group)
+        return self.diversity.of(group) | {f"valid_{k}": v for k, v in of_valid.items()}
 
 
-def figures_of(runs: Sequence[Tally], diversity: Diversity) -> dict[str, Any]:
+def figures_of(findings: Findings) -> dict[str, Any]:
+    runs, validity = findings.runs, findings.judgement and Validity(findings.judgement)
+    places = [(index, number) for index, run in enumerate(runs) for number in range(len(run.arms))]
     arms = [
-        _arm(run, index, number, diversity)
-        for index, run in enumerate(runs)
-        for number in range(len(run.arms))
+        _arm(findings, *place) | UNJUDGED | NO_AGREEMENT | (validity.of_arm(n) if validity else {})
+        for n, place in enumerate(places)
     ]
     totals = {key: sum(arm[key] for arm in arms) for key in (*COUNTS, "seconds")}
     return {
         "version": REPORT_VERSION,
         **totals,
         "seeds_per_candidate": ratio(totals["seeds"], totals["candidates"]),
-        **_UNJUDGED,
-        **diversity.of(EVERYTHING),
-        "diversity_caveat": diversity.caveat,
+        **(validity.totals() if validity else UNJUDGED | NO_AGREEMENT | NO_VOTES),
+        **findings.distances(EVERYTHING),
+        "diversity_caveat": findings.diversity.caveat or findings.valid_diversity.caveat,
         "arms": arms,
         "runs": list(map(_run, runs)),
     }
 
 
-def _arm(run: Tally, index: int, number: int, diversity: Diversity) -> dict[str, Any]:
-    found_at = [c.recipe.psi for c in run.candidates if c.arm == number]
+def _arm(findings: Findings, index: int, number: int) -> dict[str, Any]:
+    run = findings.runs[index]
+    arm, recipes = run.arms[number], [c.recipe for c in run.candidates if c.arm == number]
     ladder = [
         {
             "psi": psi,
-            "candidates": sum(at >= psi for at in found_at),
-            "diversity": diversity.of(group_name(index, number, psi))["diversity"],
+            "candidates": sum(recipe.psi >= psi for recipe in recipes),
+            "diversity": findings.diversity.of(group_name(index, number, psi))["diversity"],
         }
         for psi in rungs(run, number)
     ]
-    measured = diversity.of(group_name(index, number))
-    return {"run": str(run.folder), **run.arms[number], **_UNJUDGED, **measured, "ladder": ladder}
+    trials = trials_of(run, findings.stores[index], number)
+    return {
+        "run": str(run.folder),
+        "label": arm["name"] if len(findings.runs) == 1 else f"{run.folder}: {arm['name']}",
+        **arm,
+        "seeds_per_candidate_interval": seeds_per_find_interval(
+            trials, [r.seed.number for r in recipes]
+        ),
+        **findings.distances(group_name(index, number)),
+        "ladder": ladder,
+    }
 
 
 def _run(run: Tally) -> dict[str, Any]:

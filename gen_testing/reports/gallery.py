@@ -1,6 +1,5 @@
 """Which images the page shows, and how they get into it."""
 
-import base64
 import io
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from itertools import islice, zip_longest
 
 from PIL import Image
 
+from gen_testing.images import data_uri
 from gen_testing.reports.tally import Candidate
 from gen_testing.runs.store import Store
 
@@ -17,23 +17,19 @@ _PAGE_BYTES = 10 * 2**20
 _CARDS_PER_ARM = 60
 
 
-def data_uri(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
 def shown_size(size: int) -> int:
     return min(size * max(_SHOWN_PIXELS // size, 2 if size <= 96 else 1), _LARGEST)
 
 
 def picture(store: Store, image: str, size: int) -> str:
     if size <= _LARGEST:
-        return data_uri(store.png(image), "png")
+        return data_uri(store.png(image))
     content = io.BytesIO()
     pixels = store.pixels(image).squeeze()
     Image.fromarray(pixels).resize((_LARGEST, _LARGEST), Image.Resampling.LANCZOS).save(
         content, "PNG"
     )
-    return data_uri(content.getvalue(), "png")
+    return data_uri(content.getvalue())
 
 
 def cards_per_arm(arms: int, shape: Sequence[int]) -> int:

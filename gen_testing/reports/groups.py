@@ -1,9 +1,10 @@
 """The sets of candidates whose diversity a report shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from gen_testing.reports.tally import Tally
+from gen_testing.runs.store import Domain
 
 EVERYTHING = "all"
 
@@ -27,14 +28,12 @@ def rungs(run: Tally, arm: int) -> tuple[float, ...]:
     return run.settings.search.ladder if run.arms[arm]["schedule"] == "adaptive" else ()
 
 
-def members_of(runs: Sequence[Tally]) -> Iterator[Member]:
-    domains: dict[object, str] = {}
+def members_of(runs: Sequence[Tally], only: Container[str] | None = None) -> Iterator[Member]:
+    """Of all candidates, or of those whose ids are in `only`."""
+    domains: dict[Domain, str] = {}
     for index, run in enumerate(runs):
-        domain = domains.setdefault((run.settings.names, run.image_shape), str(len(domains)))
-        for c in run.candidates:
-            groups = [EVERYTHING, group_name(index, c.arm)]
-            groups += [
-                group_name(index, c.arm, psi) for psi in rungs(run, c.arm) if c.recipe.psi >= psi
-            ]
-            for group in groups:
+        domain = domains.setdefault(run.domain, str(len(domains)))
+        for c in (c for c in run.candidates if only is None or c.id in only):
+            reached = [psi for psi in rungs(run, c.arm) if c.recipe.psi >= psi and only is None]
+            for group in (EVERYTHING, *(group_name(index, c.arm, to) for to in (None, *reached))):
                 yield Member(domain, c.label, c.image, c.source_image, group)

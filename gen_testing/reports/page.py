@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
+from gen_testing.images import data_uri
 from gen_testing.probes.options import ScreenedOptions
 from gen_testing.reports import gallery, wording
 from gen_testing.reports.charts import diversity_chart, yield_chart
 from gen_testing.reports.tally import SSIM_THRESHOLDS, Tally
 from gen_testing.runs.store import Store
+from gen_testing.templating import render
 
 _EXAMPLES = """
     SELECT class, origin, image FROM examples
@@ -20,7 +20,12 @@ _EXAMPLES = """
 """
 
 
-def render_page(runs: Sequence[Tally], stores: Sequence[Store], figures: Mapping[str, Any]) -> str:
+def render_page(
+    runs: Sequence[Tally],
+    stores: Sequence[Store],
+    figures: Mapping[str, Any],
+    outcomes: Mapping[str, str | None],
+) -> str:
     folders = [run.folder.resolve().name for run in runs]
     names = folders if len(set(folders)) == len(runs) else [str(run.folder) for run in runs]
     name_of = {str(run.folder): name for run, name in zip(runs, names, strict=True)}
@@ -28,32 +33,28 @@ def render_page(runs: Sequence[Tally], stores: Sequence[Store], figures: Mapping
     metric = wording.METRIC_NAMES.get(figures["diversity_metric"], "")
     charts = {"yield": yield_chart(arms), "diversity": diversity_chart(arms, metric)}
 
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["n"] = "{:,}".format
-    return environment.get_template("report.html").render(
+    return render(
+        Path(__file__).with_name("templates") / "report.html",
         title=", ".join(names),
         totals=figures,
         arms=arms,
         runs=[
-            _run_view(run, store, name, len(arms))
+            _run_view(run, store, name, len(arms) + len(runs), outcomes)
             for run, store, name in zip(runs, stores, names, strict=True)
         ],
         metric=metric,
-        charts={name: svg and gallery.data_uri(svg, "svg+xml") for name, svg in charts.items()},
+        outcomes=outcomes,
+        charts={name: svg and data_uri(svg, "svg+xml") for name, svg in charts.items()},
         thresholds=SSIM_THRESHOLDS,
         wording=wording,
     )
 
 
-def _run_view(run: Tally, store: Store, name: str, all_arms: int) -> dict[str, Any]:
-    size = run.image_shape[0]
-    limit = gallery.cards_per_arm(all_arms, run.image_shape)
+def _run_view(
+    run: Tally, store: Store, name: str, galleries: int, outcomes: Mapping[str, str | None]
+) -> dict[str, Any]:
+    size = run.domain.shape[0]
+    limit = gallery.cards_per_arm(galleries, run.domain.shape)
     options = {probe: run.settings.options(probe) for probe in run.settings.search.probes}
     return {
         "name": name,
@@ -70,6 +71,9 @@ def _run_view(run: Tally, store: Store, name: str, all_arms: int) -> dict[str, A
             (arm, gallery.chosen([c for c in run.candidates if c.arm == number], limit))
             for number, arm in enumerate(run.arms)
         ],
+        "valid": gallery.chosen(
+            [c for c in run.candidates if outcomes.get(c.id) == "valid"], limit
+        ),
         "examples": store.rows(_EXAMPLES),
         "picture": partial(gallery.picture, store, size=size),
         "shown_size": gallery.shown_size(size),

@@ -1,18 +1,19 @@
-"""`report`: from run folders to figures and a page."""
+"""`report`: from run folders to figures, a page and tables."""
 
-import os
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from gen_testing.errors import InputError, writing_to
 from gen_testing.paths import PathLike, as_path, prepare_file
-from gen_testing.reports.diversity import diversity_of
-from gen_testing.reports.figures import figures_of
+from gen_testing.reports.diversity import Meter
+from gen_testing.reports.figures import Findings, figures_of
+from gen_testing.reports.groups import members_of
+from gen_testing.reports.judging import judge
+from gen_testing.reports.tables import write_tables
 from gen_testing.reports.tally import Tally, tally
 from gen_testing.runs.derived import PAGE
-from gen_testing.runs.store import open_store
+from gen_testing.runs.store import Store, open_stores
 from stylegan2_ada.files import write_atomically
 
 _COMPARISON = "comparison.html"
@@ -21,6 +22,8 @@ _COMPARISON = "comparison.html"
 def report(
     *runs: PathLike,
     out: PathLike | None = None,
+    tables: PathLike | None = None,
+    origin: str | None = None,
     alexnet: PathLike | None = None,
     offline: bool = False,
     quiet: bool = False,
@@ -30,55 +33,63 @@ def report(
     Args:
         runs: One or more run folders.
         out: The page: report.html in the run, or for several comparison.html in the first.
+        tables: A folder for the tables as CSV and LaTeX.
+        origin: Whose votes count: "person", "model" or "simulated". By default the first of
+            these that has any.
         alexnet: torchvision's AlexNet weights (.pth or .safetensors), in place of a download.
         offline: Download nothing.
         quiet: Show no progress.
     """
-    return write_report(runs, out, alexnet, offline=offline, quiet=quiet)[1]
+    return write_report(runs, out, tables, origin, alexnet, offline=offline, quiet=quiet)[1]
 
 
 def write_report(
     runs: Sequence[PathLike],
     out: PathLike | None,
+    tables: PathLike | None,
+    origin: str | None,
     alexnet: PathLike | None,
     *,
     offline: bool,
     quiet: bool,
 ) -> tuple[list[Tally], dict[str, Any]]:
-    distinct: dict[str, Path] = {}
-    for folder in map(as_path, runs):
-        distinct.setdefault(os.path.realpath(folder), folder)
-    folders = list(distinct.values())
-    if not folders:
-        raise InputError("No run is named. Name the --out folder of `gen-testing generate`.")
-    page = as_path(out) if out else folders[0] / (PAGE if len(folders) == 1 else _COMPARISON)
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is an HTML page, so {page} must end in .html.")
+    with open_stores(runs) as stores:
+        page = _page(stores, out)
+        if tables is not None:
+            prepare_file(as_path(tables) / "funnel.csv")
+        tallies = list(map(tally, stores))
+        judgement = judge(tallies, stores, origin)
+        outcomes = judgement.outcomes if judgement else {}
 
-    with ExitStack() as stack:
-        stores, tallies = [], []
-        for folder in folders:
-            stores.append(stack.enter_context(open_store(folder)))
-            tallies.append(tally(stores[-1]))
-        prepare_file(page)
         holder = {
             image: store
             for run, store in zip(tallies, stores, strict=True)
             for candidate in run.candidates
             for image in (candidate.image, candidate.source_image)
         }
-        diversity = diversity_of(
-            tallies,
-            lambda image: holder[image].pixels(image),
-            as_path(alexnet) if alexnet else None,
-            offline=offline,
-            quiet=quiet,
-        )
-        figures = figures_of(tallies, diversity) | {"page": str(page)}
+        weights = None if alexnet is None else as_path(alexnet)
+        meter = Meter(lambda image: holder[image].pixels(image), weights, offline, quiet)
+        valid = {name for name, outcome in outcomes.items() if outcome == "valid"}
+        measured = [
+            meter.measure(list(members_of(tallies, only)), stores[0].folder / cache)
+            for only, cache in ((None, "diversity.json"), (valid, "diversity-valid.json"))
+        ]
+        figures = figures_of(Findings(tallies, stores, judgement, *measured)) | {"page": str(page)}
 
         from gen_testing.reports.page import render_page  # matplotlib is slow to import
 
-        content = render_page(tallies, stores, figures)
+        content = render_page(tallies, stores, figures, outcomes)
     with writing_to(page):
         write_atomically(page, content.encode(errors="replace"), durable=False)
+    if tables is not None:
+        write_tables(figures, as_path(tables))
     return tallies, figures
+
+
+def _page(stores: Sequence[Store], out: PathLike | None) -> Path:
+    usual = stores[0].folder / (PAGE if len(stores) == 1 else _COMPARISON)
+    page = usual if out is None else as_path(out)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is an HTML page, so {page} must end in .html.")
+    prepare_file(page)
+    return page

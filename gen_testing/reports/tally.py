@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gen_testing.config.schema import Settings
 from gen_testing.models.recipe import Recipe
 from gen_testing.probes.options import ScreenedOptions
-from gen_testing.runs.store import Store
+from gen_testing.reports.efficiency import Floats, Trials
+from gen_testing.runs.store import Domain, Store
 
 SSIM_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 COUNTS = (
@@ -53,7 +56,8 @@ class Tally:
     settings: Settings
     models: dict[str, Any]
     versions: dict[str, Any]
-    image_shape: tuple[int, ...]
+    domain: Domain
+    blocks: list[int]
     arms: list[dict[str, Any]]  # indexed as `Candidate.arm`; shaped as the report's JSON
     candidates: list[Candidate]
     flip_pairs: Counter[tuple[int, int]]  # (class, predicted), screened out or not
@@ -86,11 +90,21 @@ def tally(store: Store) -> Tally:
             settings,
             store.meta("models"),
             store.meta("versions"),
-            store.pixels(store.rows("SELECT image FROM examples LIMIT 1")[0][0]).shape,
+            store.domain(),
+            [block for (block,) in store.rows("SELECT block FROM blocks")],
             _arms(store, settings),
             candidates,
             Counter({(label, predicted): count for label, predicted, count in pairs}),
         )
+
+
+def trials_of(run: Tally, store: Store, arm: int) -> Trials:
+    """Block by block, so that votes and a search can be written in between."""
+    query = "SELECT class, seed, renders FROM trials WHERE block = ? AND arm = ?"
+    blocks: list[Floats] = [
+        np.array(store.rows(query, block, arm)).reshape(-1, 3) for block in run.blocks
+    ]
+    return Trials(*np.concatenate([np.empty((0, 3)), *blocks]).T)
 
 
 def ratio(amount: float, count: float) -> float | None:
@@ -113,6 +127,7 @@ def _arms(store: Store, settings: Settings) -> list[dict[str, Any]]:
     for arm in arms:
         number, options = arm.pop("arm"), settings.options(arm["probe"])
         arm["seeds_per_candidate"] = ratio(arm["seeds"], arm["candidates"])
+        arm["screened"] = isinstance(options, ScreenedOptions) and options.screen
         arm["seeds_by_min_ssim"] = None
         if isinstance(options, ScreenedOptions):
             limit = (options.screen and options.max_l2) or float("inf")

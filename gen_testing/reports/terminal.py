@@ -14,7 +14,7 @@ def search_summary(run: Tally) -> Iterator[str]:
     yield from _funnel(run)
     if run.candidates:
         yield f"The images are in {run.folder / PICTURES}, and {TABLE} lists them."
-    else:
+    elif any(arm["accepted"] for arm in run.arms):
         yield f"To search more seeds: {wording.more_seeds(run)}"
     yield f"Next: gen-testing report {wording.quoted(run.folder)}"
 
@@ -22,6 +22,10 @@ def search_summary(run: Tally) -> Iterator[str]:
 def report_summary(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator[str]:
     for run in runs:
         yield from _funnel(run)
+    if figures["vote_origin"]:
+        yield from _verdicts(figures)
+    if figures["candidates"]:
+        yield wording.whose_votes(figures)
     if figures["diversity"] is not None:
         metric = wording.METRIC_NAMES[figures["diversity_metric"]]
         yield f"Diversity within classes: {figures['diversity']:.3f}, as {metric}."
@@ -29,27 +33,58 @@ def report_summary(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterato
         yield "Diversity within classes needs two different candidates of one class."
     if figures["diversity_caveat"]:
         yield figures["diversity_caveat"]
-    if figures["candidates"]:
-        yield wording.UNCONFIRMED
+    yield f"Wrote {figures['page']}."
+    yield f"Next: {_next_step(runs, figures)}"
 
-    wanting = next((run for run in runs if not (run.is_complete and run.candidates)), None)
-    if wanting:
-        yield f"Wrote {figures['page']}."
-        yield f"Next: search on with {wording.more_seeds(wanting)}"
-    else:
-        yield f"Next: open {figures['page']} and see which candidates still show their class."
+
+def _next_step(runs: Sequence[Tally], figures: Mapping[str, Any]) -> str:
+    if unfinished := [run for run in runs if not run.is_complete]:
+        return f"finish the search with {wording.more_seeds(unfinished[0])}"
+    if not figures["candidates"]:
+        if not figures["accepted"]:
+            return "mend the classifier's input or output, and generate into a new folder."
+        return f"search on with {wording.more_seeds(runs[0])}"
+    if figures["vote_origin"] == "person" and not figures["answers_wanted"]:
+        return f"open {figures['page']}; judging is complete."
+    folders = " ".join(wording.quoted(run.folder) for run in runs)
+    return f"open it, then have two people judge the candidates: gen-testing annotate {folders}"
 
 
 def _funnel(run: Tally) -> Iterator[str]:
     found = wording.counted(len(run.candidates), "candidate")
-    yield f"{run.folder}: {found} from {wording.counted(run.seeds_searched, 'seed')}\n"
+    cutoff = f", cutoff {run.settings.search.cutoff}" if run.settings.search.cutoff else ""
+    yield f"{run.folder}: {found} from {wording.counted(run.seeds_searched, 'seed')}{cutoff}"
+    if status := wording.status(run):
+        yield status
     rows = [["arm", *_FUNNEL, "seeds/candidate"]]
     for arm in run.arms:
         counts = ["" if arm["not_applicable"] else f"{arm[key]:,}" for key in _FUNNEL]
         rows.append([arm["name"], *counts, wording.cost(arm)])
+    yield from _table(rows)
+
+
+def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
+    found = wording.counted(figures["valid"] or 0, wording.valid_noun(figures))
+    yield f"{found} among {figures['validated']:,} validated"
+    counts = ("validated", "valid", "disputed")
+    rows = [["arm", *counts, "seeds/valid", "95% interval"]]
+    for arm in (arm for arm in figures["arms"] if arm["seeds"]):
+        interval = wording.interval(arm["seeds_per_valid_interval"])
+        cells = ["" if arm[key] is None else f"{arm[key]:,}" for key in counts]
+        rows.append([arm["label"], *cells, wording.cost_of_valid(arm), interval])
+    yield from _table(rows)
+    if figures["basis"] in ("sample", "bound"):
+        yield wording.BASIS_NOTES[figures["basis"]]
+    raw, kappa, alpha = (
+        wording.distance(figures[key])
+        for key in ("raw_agreement", "cohen_kappa", "krippendorff_alpha")
+    )
+    yield f"Agreement: raw {raw}, Cohen's κ {kappa}, Krippendorff's α {alpha}."
+
+
+def _table(rows: list[list[str]]) -> Iterator[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    yield ""
     for name, *cells in rows:
         yield " ".join([name.ljust(first), *map(str.rjust, cells, widths)])
     yield ""
-    if status := wording.status(run):
-        yield status

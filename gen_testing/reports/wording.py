@@ -1,7 +1,7 @@
 """Phrases that the terminal and the page share."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,41 @@ from gen_testing.reports.tally import Tally
 from gen_testing.reports.weights import FALLBACK, LPIPS
 
 METRIC_NAMES = {LPIPS: "LPIPS (AlexNet)", FALLBACK: "ResNet-18 feature distance"}
-UNCONFIRMED = (
-    "Nobody has judged these images yet. A candidate fooled the classifier and passed "
-    "screening, but it may show another class, or nothing."
-)
+OUTCOME_NAMES = {
+    "valid": "valid",
+    "classifier_right": "the classifier was right",
+    "relabelled": "relabelled",
+    "unrecognisable": "nothing recognisable",
+    "disputed": "disputed",
+}
+BASIS_NOTES = {
+    "complete": "Every candidate is judged.",
+    "sample": "Only a random sample is judged, and costs marked ≈ are estimated from it.",
+    "bound": "Some candidates are not judged and count as not valid, so costs marked ≤ can fall.",
+}
+_ORIGINS = {
+    "person": "people's votes",
+    "model": "model-labelled votes",
+    "simulated": "simulated votes",
+}
+
+
+def whose_votes(figures: Mapping[str, Any]) -> str:
+    origin = figures["vote_origin"]
+    if origin is None:
+        return (
+            "No votes are counted yet. A candidate fooled the classifier, but it may show another "
+            "class, or nothing."
+        )
+    text = f"Only {_ORIGINS[origin]} are counted."
+    for other, count in figures["uncounted_votes"].items():
+        text += f" Left out: {_ORIGINS[other]} ({count:,})."
+    return text if origin == "person" else f"{text} These verdicts are not people's."
+
+
+def valid_noun(figures: Mapping[str, Any]) -> str:
+    """Only what people confirm is a fault."""
+    return "fault" if figures["vote_origin"] == "person" else "valid input"
 
 
 def counted(count: int, noun: str) -> str:
@@ -24,13 +55,41 @@ def schedule_label(arm: Mapping[str, Any]) -> str:
     return "adaptive" if arm["psi"] is None else f"ψ = {arm['psi']:g}"
 
 
+def truncation_label(arm: Mapping[str, Any]) -> str:
+    return f"{arm['centre']} centre" + (f", cutoff {arm['cutoff']}" if arm["cutoff"] else "")
+
+
 def cost(arm: Mapping[str, Any]) -> str:
     """Seeds per candidate."""
     if arm.get("not_applicable"):
         return "not applicable"
     if not arm["candidates"]:
         return f"none in {counted(arm['seeds'], 'seed')}"
-    return f"{arm['seeds_per_candidate']:,.1f}"
+    return amount(arm["seeds_per_candidate"])
+
+
+def cost_of_valid(part: Mapping[str, Any]) -> str:
+    """Seeds per valid input."""
+    if part["valid"] is None:
+        return "not judged"
+    if part["seeds_per_valid"] is None:
+        among = "seeds" if part["basis"] == "complete" else "validated"
+        return f"none in {part[among]:,} {among}"
+    return {"complete": "", "sample": "≈ ", "bound": "≤ "}[part["basis"]] + amount(
+        part["seeds_per_valid"]
+    )
+
+
+def amount(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 2}f}".replace("-", "−")
+
+
+def interval(bounds: Sequence[float | None] | None) -> str:
+    if bounds is None:
+        return ""
+    return f"({amount(bounds[0])} to {'∞' if bounds[1] is None else amount(bounds[1])})"
 
 
 def distance(value: float | None) -> str:
@@ -40,6 +99,11 @@ def distance(value: float | None) -> str:
 def status(run: Tally) -> str | None:
     """Where a run stands, if that is anything but "all its seeds are searched"."""
     target, searched = run.settings.search.target, counted(run.seeds_searched, "seed")
+    if run.seeds_searched and not any(arm["accepted"] for arm in run.arms):
+        return (
+            "No seed was accepted, so this says nothing of the classifier's robustness. Check "
+            "that it takes 0-1 input and returns logits or probabilities."
+        )
     if not run.is_complete:
         return f"Unfinished: {searched} of {run.seeds_planned:,} are searched."
     if run.target_reached:
@@ -59,5 +123,5 @@ def more_seeds(run: Tally) -> str:
     return f"{command} --seeds {min(seeds.last + 1, last)}-{last}"
 
 
-def quoted(path: Path) -> str:
+def quoted(path: Path | str) -> str:
     return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))

@@ -1,7 +1,5 @@
 """candidates.csv and the candidates' PNG files, which `run.db` can always rebuild."""
 
-import csv
-import io
 import re
 import sqlite3
 from collections.abc import Sequence
@@ -10,6 +8,7 @@ from pathlib import Path
 from gen_testing.errors import writing_to
 from gen_testing.models.recipe import Recipe
 from gen_testing.runs.store import Store
+from gen_testing.text import csv_bytes
 from stylegan2_ada.files import write_atomically
 
 TABLE, PICTURES, PAGE = "candidates.csv", "candidates", "report.html"
@@ -26,10 +25,9 @@ _OUR_PICTURE = re.compile(r"x[0-9a-f]{15}\.png")
 def write_derived(store: Store) -> None:
     """Bring the files in line with the record. Needs the run's lock."""
     names, pictures = store.settings().names, store.folder / PICTURES
-    table = io.StringIO()
-    writer = csv.DictWriter(table, _COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    with writing_to(store.folder), store.transaction():
+    rows = []
+    # In no transaction, which would keep votes waiting. The lock keeps the candidates still.
+    with writing_to(store.folder):
         pictures.mkdir(exist_ok=True)
         stale = {path.name for path in pictures.iterdir() if _OUR_PICTURE.fullmatch(path.name)}
         for candidate in store.candidates():
@@ -38,23 +36,24 @@ def write_derived(store: Store) -> None:
                 raise sqlite3.DatabaseError(f"{candidate['id']!r} is no candidate's id")
             _refresh(pictures / name, store.png(candidate["image"]))
             stale.discard(name)
-            writer.writerow(describe(candidate, names) | {"file": f"{PICTURES}/{name}"})
-        _refresh(store.folder / TABLE, table.getvalue().encode())
+            row = _describe(candidate, names) | {"file": f"{PICTURES}/{name}"}
+            rows.append(list(map(row.get, _COLUMNS)))
+        _refresh(store.folder / TABLE, csv_bytes(_COLUMNS, rows))
         for name in stale:
             (pictures / name).unlink()
         for leftover in (*pictures.glob(".x*.partial"), *store.folder.glob(f".{TABLE}.*.partial")):
             leftover.unlink()
 
 
-def describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]:
+def _describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]:
     recipe = Recipe.from_json(candidate["recipe"])
     copied = ("id", "probe", "class", "seed", "predicted", "schedule", "psi_accept", "image")
     row = {key: candidate[key] for key in copied}
     for key in ("confidence", "class_probability", "ssim", "l2"):
-        row[key] = None if candidate[key] is None else f"{candidate[key]:.4f}"
+        row[key] = None if candidate[key] is None else round(candidate[key], 4)
     row |= {
-        "class_name": as_text(names[candidate["class"]]),
-        "predicted_name": as_text(names[candidate["predicted"]]),
+        "class_name": names[candidate["class"]],
+        "predicted_name": names[candidate["predicted"]],
         "arm": candidate["arm_name"],
         "psi": recipe.psi,
         "centre": recipe.centre,
@@ -72,11 +71,6 @@ def describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]:
     elif inner:
         row |= {"psi_flip": recipe.psi, "inner_psi": inner.psi}
     return row
-
-
-def as_text(text: str) -> str:
-    """Keep a spreadsheet from reading a user's text as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _refresh(path: Path, content: bytes) -> None:

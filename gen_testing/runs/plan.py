@@ -27,6 +27,7 @@ from gen_testing.runs.store import has_run, open_store
 class Plan:
     settings: Settings
     evaluator: Evaluator
+    layers: int  # of the generator
     models: dict[str, dict[str, Any]]  # the name and the hash of each
     examples: list[Example] | None  # None for a run that exists
 
@@ -65,7 +66,7 @@ def make_plan(request: Request, folder: Path, live: LiveModel | None, device: st
     settings = Settings.model_validate(merged(settings.as_layer(), learned))
     if stored:
         _check_same(stored, settings, folder)
-        return Plan(settings, evaluator, models, None)
+        return Plan(settings, evaluator, shape.layers, models, None)
 
     _check_arms(settings)
     accuracy = fmean(render.is_correct for renders in typical for render in renders)
@@ -74,7 +75,7 @@ def make_plan(request: Request, folder: Path, live: LiveModel | None, device: st
             f"Warning: the classifier reads only {accuracy:.0%} of typical images as their class. "
             "Check that it takes 0-1 NCHW input and numbers the classes as the generator does."
         )
-    return Plan(settings, evaluator, models, choose_examples(settings, typical))
+    return Plan(settings, evaluator, shape.layers, models, choose_examples(settings, typical))
 
 
 def _check_arms(settings: Settings) -> None:

@@ -3,7 +3,7 @@ PRAGMA application_id = 0x47454E54;  -- "GENT"
 PRAGMA user_version = 1;
 
 CREATE TABLE meta (
-    key   TEXT PRIMARY KEY,  -- settings, models or versions
+    key   TEXT PRIMARY KEY,  -- settings, models, versions or validation
     value TEXT NOT NULL      -- JSON
 );
 
@@ -76,4 +76,28 @@ CREATE TABLE examples (
     class  INTEGER NOT NULL,
     origin TEXT NOT NULL CHECK (origin IN ('generated', 'real')),
     image  TEXT NOT NULL REFERENCES images
+);
+
+-- Only ever appended to. The latest row of a validator on an image is their vote.
+CREATE TABLE votes (
+    vote      INTEGER PRIMARY KEY,
+    image     TEXT NOT NULL REFERENCES images,
+    lap       INTEGER,           -- NULL on a candidate; on an attention check, its repeat number
+    validator TEXT NOT NULL,
+    origin    TEXT NOT NULL CHECK (origin IN ('person', 'model', 'simulated')),
+    answer    INTEGER,           -- a class, -1 for none of these, -2 for unsure, NULL once undone
+    round     INTEGER NOT NULL,  -- 1, or 2 if it was asked for to settle a dispute
+    at        REAL NOT NULL,     -- Unix time
+    seconds   REAL               -- how long the image was on the screen
+);
+
+-- Validators whose votes are kept but not counted, by their case-folded names.
+CREATE TABLE excluded (
+    validator TEXT PRIMARY KEY
+);
+
+-- If it has rows, only these candidates are put to validators.
+CREATE TABLE sample (
+    id          TEXT PRIMARY KEY,
+    probability REAL NOT NULL  -- with which a candidate of that arm was drawn
 );

@@ -1,11 +1,12 @@
 """Opening and reading `run.db`, the record of a run."""
 
 import json
+import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -13,7 +14,7 @@ from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.images import decode_png
 from gen_testing.models.recipe import Pixels
-from gen_testing.paths import is_file
+from gen_testing.paths import PathLike, as_path, is_file
 
 DATABASE = "run.db"
 FORMAT_VERSION = 1
@@ -26,6 +27,13 @@ _CANDIDATES = """
     FROM flips JOIN arms USING (arm) JOIN trials USING (block, arm, class, seed)
     WHERE failed IS NULL ORDER BY arm, class, seed, id
 """
+
+
+class Domain(NamedTuple):
+    """Images can be compared, or judged together, only within one."""
+
+    names: tuple[str, ...]
+    shape: tuple[int, ...]
 
 
 class Store:
@@ -45,12 +53,21 @@ class Store:
         except ValidationError as error:
             raise sqlite3.DatabaseError("its settings cannot be read") from error
 
+    def domain(self) -> Domain:
+        (image,) = self.rows("SELECT image FROM examples LIMIT 1")[0]
+        return Domain(self.settings().names, self.pixels(image).shape)
+
+    def examples(self, role: str) -> list[tuple[int, bytes]]:
+        """The class and the PNG of each."""
+        rows = self.rows("SELECT class, image FROM examples WHERE role = ? ORDER BY rowid", role)
+        return [(label, self.png(image)) for label, image in rows]
+
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
         return self.db.execute(query, values).fetchall()
 
-    def candidates(self) -> Iterator[sqlite3.Row]:
+    def candidates(self) -> list[sqlite3.Row]:
         """In the order of candidates.csv."""
-        return self.db.execute(_CANDIDATES)
+        return self.rows(_CANDIDATES)
 
     def png(self, image: str) -> bytes:
         row = self.db.execute("SELECT png FROM images WHERE image = ?", (image,)).fetchone()
@@ -87,14 +104,30 @@ def open_store(folder: Path) -> Iterator[Store]:
         )
     try:
         uri = f"{path.absolute().as_uri()}?mode=rw"  # falls back to reading if it must
-        with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as db:
+        db = sqlite3.connect(
+            uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
+        with closing(db):
             db.row_factory = sqlite3.Row
             db.execute("PRAGMA foreign_keys = ON")
             db.execute("PRAGMA trusted_schema = OFF")
             _check_format(db, path)
+            db.execute("PRAGMA synchronous = EXTRA")  # a commit outlasts a power cut
             yield Store(folder, db)
     except sqlite3.DatabaseError as error:
         raise InputError(_advice(path, error)) from error
+
+
+@contextmanager
+def open_stores(runs: Iterable[PathLike]) -> Iterator[list[Store]]:
+    """A run that is named twice is opened once."""
+    folders: dict[str, Path] = {}
+    for folder in map(as_path, runs):
+        folders.setdefault(os.path.realpath(folder), folder)
+    if not folders:
+        raise InputError("No run is named. Name the --out folder of `gen-testing generate`.")
+    with ExitStack() as stack:
+        yield [stack.enter_context(open_store(folder)) for folder in folders.values()]
 
 
 def _check_format(db: sqlite3.Connection, path: Path) -> None:

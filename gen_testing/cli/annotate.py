@@ -1,0 +1,51 @@
+"""`gen-testing annotate`"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.reports.wording import counted, quoted
+
+if TYPE_CHECKING:
+    from gen_testing.validation.panel.server import Opened
+
+
+@click.command()
+@options.runs
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs --logins.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=7860,
+    show_default=True,
+    metavar="N",
+    help="0 takes any free one.",
+)
+@click.option("--logins", metavar="FILE", help="One `name,password` a line.")
+@options.validators
+@options.sample
+@options.origin("Who answers; simulated is for a rehearsal.  [default: person]", "person")
+@options.as_json
+def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
+    """Let people judge the candidates, blind, in a browser.
+
+    Several runs mix into one queue. Each answer is saved at once, so Ctrl-C loses nothing.
+
+    \b
+    Examples:
+      gen-testing annotate runs/mnist
+      gen-testing annotate runs/mnist runs/sweep --sample 300 --host 0.0.0.0 --logins logins.csv
+    """
+    from gen_testing.validation.panel.server import serve
+
+    def announce(opened: "Opened") -> None:
+        if as_json:
+            options.print_json(opened._asdict())
+            return
+        click.echo(f"{counted(opened.images, 'image')}, each for {opened.validators} validators.")
+        click.echo(f"Validators: {opened.url}")
+        click.echo(f"Study lead: {opened.lead_url}  (keep this link to yourself)")
+        click.echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quoted, runs))}")
+
+    serve(runs, announce=announce, **rest)

@@ -1,0 +1,86 @@
+"""`gen-testing votes`"""
+
+from typing import Any
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.reports.wording import counted, quoted
+from gen_testing.validation import exporting, importing
+
+
+@click.group()
+def votes() -> None:
+    """Carry images and answers to and from spreadsheets and crowd platforms.
+
+    \b
+    Example:
+      gen-testing votes pack runs/mnist --out pack
+      gen-testing votes import runs/mnist pack/answers.csv
+    """
+
+
+@votes.command("import")
+@options.runs
+@click.argument("file")
+@options.origin("Who answered, unless a column says.  [default: person]")
+@click.option("--validator", metavar="NAME", help="For rows that name none.")
+@click.option("--replace", is_flag=True, help="Allow earlier answers to change.")
+@options.as_json
+def import_(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
+    """Store the answers in a CSV file: all of them, or none.
+
+    The columns are id, validator and answer. An answer is a class name, else a class index,
+    none or unsure. Importing a file again changes nothing.
+
+    \b
+    Example:
+      gen-testing votes import runs/mnist answers.csv
+    """
+    counts = importing.import_votes(*runs, **rest)
+    if as_json:
+        options.print_json(counts)
+        return
+    click.echo(f"Answers: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
+    click.echo(f"Next: gen-testing report {' '.join(map(quoted, runs))}")
+
+
+@votes.command()
+@options.runs
+@click.argument("file")
+@options.as_json
+def export(runs: tuple[str, ...], file: str, as_json: bool) -> None:
+    """Write the votes on candidates to a CSV file that import reads.
+
+    \b
+    Example:
+      gen-testing votes export runs/mnist votes.csv
+    """
+    count = exporting.export_votes(*runs, file=file)
+    if as_json:
+        options.print_json({"file": file, "votes": count})
+    else:
+        click.echo(f"Wrote {counted(count, 'vote')} to {file}.")
+
+
+@votes.command()
+@options.runs
+@click.option("--out", metavar="DIR", required=True, help="A new or empty folder.")
+@options.validators
+@options.sample
+@click.option("--open", "only_open", is_flag=True, help="Only images that need another answer.")
+@click.option("--checks", "with_checks", is_flag=True, help="Mix in attention checks.")
+@options.as_json
+def pack(runs: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
+    """Write the images under blind ids, with a sheet to fill in.
+
+    \b
+    Example:
+      gen-testing votes pack runs/mnist --out pack
+    """
+    count = exporting.pack(runs, out, **rest)
+    if as_json:
+        options.print_json({"folder": out, "images": count})
+        return
+    click.echo(f"Wrote {counted(count, 'image')} to {out}. Give each validator a copy of it.")
+    click.echo(f"Next: gen-testing votes import {' '.join(map(quoted, runs))} THEIR_ANSWERS.csv")

@@ -1,0 +1,120 @@
+"""The report's tables as CSV, for further analysis, and as LaTeX, for a paper."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gen_testing.errors import writing_to
+from gen_testing.reports import wording
+from gen_testing.reports.efficiency import COSTS
+from gen_testing.text import csv_bytes
+from gen_testing.validation.verdicts import OUTCOMES
+from stylegan2_ada.files import write_atomically
+
+Row = dict[str, Any]  # a value may be a (value, interval) pair
+
+_FUNNEL = ("seeds", "accepted", "salvaged", "flips", "candidates", "validated", "recognisable")
+_AGREEMENT = ("raw_agreement", "cohen_kappa", "fleiss_kappa", "krippendorff_alpha")
+_LATEX = str.maketrans(
+    {c: f"\\{c}" for c in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
+    | {"ψ": r"$\psi$", "∞": r"$\infty$", "–": "--", "−": "$-$"}
+)
+
+
+def write_tables(figures: Mapping[str, Any], folder: Path) -> None:
+    for name, rows in _tables(figures):
+        with writing_to(folder):
+            write_atomically(folder / f"{name}.csv", _as_csv(rows, figures["vote_origin"]))
+            write_atomically(
+                folder / f"{name}.tex", _as_latex(rows, figures).encode(errors="replace")
+            )
+
+
+def _tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
+    arms = [arm for arm in figures["arms"] if not arm["not_applicable"]]
+
+    def pick(of: Mapping[str, Any], *keys: str) -> Row:
+        return {key: of[key] for key in keys}
+
+    def costs(of: Mapping[str, Any]) -> Row:
+        keys = (f"{cost}_per_valid" for cost in COSTS)
+        return pick(of, "valid", "basis") | {k: (of[k], of[f"{k}_interval"]) for k in keys}
+
+    def label(index: int) -> str:
+        return str(figures["arms"][index]["label"])
+
+    yield "funnel", [{"arm": arm["label"]} | pick(arm, *_FUNNEL, "valid") for arm in arms]
+    diversity = ("diversity", "diversity_overall", "source_distance", "valid_diversity")
+    yield (
+        "diversity",
+        [{"arm": arm["label"]} | pick(arm, *diversity, "diversity_metric") for arm in arms],
+    )
+    if not figures["vote_origin"]:
+        return
+    parts = [(arm["label"], arm) for arm in arms] + [("all", figures)]
+    yield "verdicts", [{"arm": name} | pick(part, "validated", *OUTCOMES) for name, part in parts]
+    yield (
+        "agreement",
+        [{"arm": name} | pick(part, "agreement_images", *_AGREEMENT) for name, part in parts],
+    )
+    yield (
+        "costs",
+        [{"by": "arm", "group": name} | costs(part) for name, part in parts]
+        + [pick(cell, "by", "group") | costs(cell) for cell in figures["breakdown"]],
+    )
+    if figures["comparisons"]:
+        yield (
+            "comparisons",
+            [
+                {
+                    "first": label(pair["first"]),
+                    "second": label(pair["second"]),
+                    "seeds": pair["seeds"],
+                }
+                | {"difference_per_1000_seeds": (pair["difference"], pair["interval"])}
+                for pair in figures["comparisons"]
+            ],
+        )
+
+
+def _as_csv(rows: Sequence[Row], origin: str | None) -> bytes:
+    flat = []
+    for row in rows:
+        cells = {}
+        for key, value in row.items():
+            if isinstance(value, tuple):
+                cells[key], (cells[f"{key}_low"], cells[f"{key}_high"]) = (
+                    value[0],
+                    value[1] or (None, None),
+                )
+            else:
+                cells[key] = value
+        flat.append(cells | {"vote_origin": origin})
+    return csv_bytes(list(flat[0]), (cells.values() for cells in flat))
+
+
+def _as_latex(rows: Sequence[Row], figures: Mapping[str, Any]) -> str:
+    def shown(value: object) -> str:
+        if isinstance(value, tuple):
+            return f"{wording.amount(value[0])} {wording.interval(value[1])}".strip()
+        return f"{value:.3f}" if isinstance(value, float) else "–" if value is None else str(value)
+
+    def line(cells: Iterator[str]) -> str:
+        # In braces, or a cell that starts with [ or * would be read as part of the \\ before it.
+        return " & ".join(f"{{{cell.translate(_LATEX)}}}" for cell in cells) + r" \\"
+
+    columns = "".join("l" if isinstance(value, str) else "r" for value in rows[0].values())
+    return "\n".join(
+        [
+            f"% Needs \\usepackage{{booktabs}}. {wording.whose_votes(figures)}",
+            f"\\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            line(key.replace("_", " ") for key in rows[0]),
+            r"\midrule",
+            *(line(map(shown, row.values())) for row in rows),
+            r"\bottomrule",
+            "\\end{tabular}\n",
+        ]
+    )

@@ -1,0 +1,3 @@
+"""People judging a run: votes, verdicts, agreement, the queue and the panel."""
+
+__all__: list[str] = []

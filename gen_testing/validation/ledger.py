@@ -1,0 +1,217 @@
+"""The candidates and votes of one or more runs, as one body.
+
+Identical images are judged once: a vote belongs to an image, and is written to every run that
+holds it. The ledger follows what other processes commit, such as `generate` or an import.
+"""
+
+import json
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+from gen_testing.errors import InputError
+from gen_testing.paths import PathLike
+from gen_testing.runs.store import Store, open_stores
+from gen_testing.validation.verdicts import answers_wanted, outcome
+from gen_testing.validation.votes import Item, Vote
+
+DEFAULT_VALIDATORS = 2
+
+_COLUMNS = ", ".join(Vote._fields)
+_INSERT = f"INSERT INTO votes ({_COLUMNS}) VALUES ({', '.join('?' * len(Vote._fields))})"
+_CANDIDATES = (
+    "SELECT id, arm, class, predicted, image FROM flips WHERE block = ? AND failed IS NULL"
+)
+
+
+class Entry(NamedTuple):
+    """A candidate."""
+
+    id: str
+    arm: int
+    label: int
+    predicted: int
+    image: str
+
+
+class Run:
+    """What the ledger has read of one run."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.blocks: dict[int, tuple[str, list[Entry]]] = {}
+        self.images: set[str] = set()
+        self.checks: dict[str, int] = dict(
+            store.db.execute("SELECT image, class FROM examples WHERE role = 'check'").fetchall()
+        )
+        self.sample: dict[str, float] = {}
+        self.excluded: set[str] = set()
+        self.validators: int | None = None
+        self.last_vote = 0
+        self.version = None
+
+    @property
+    def entries(self) -> Iterator[Entry]:
+        return (entry for _, entries in self.blocks.values() for entry in entries)
+
+    def holds(self, item: Item) -> bool:
+        return item.image in (self.images if item.lap is None else self.checks)
+
+    def asks(self, entry: Entry) -> bool:
+        return not self.sample or entry.id in self.sample
+
+
+class Ledger:
+    def __init__(self, stores: Sequence[Store]) -> None:
+        self.runs = list(map(Run, stores))
+        self.names = stores[0].settings().names
+        self.validators = DEFAULT_VALIDATORS
+        self.excluded: set[str] = set()
+        self.asked: set[str] = set()  # the images that are to be judged
+        self.changed: set[Item] = set()  # since whoever follows the ledger last cleared it
+        self._latest: dict[Item, dict[tuple[str, str], Vote]] = defaultdict(dict)
+        self.refresh()
+
+    def votes(self, item: Item, origin: str) -> list[Vote]:
+        """The standing votes, whether they count or not."""
+        latest = self._latest.get(item, {}).values()
+        return [vote for vote in latest if vote.origin == origin and vote.answer is not None]
+
+    def all_votes(self) -> Iterator[Vote]:
+        return (
+            v for votes in self._latest.values() for v in votes.values() if v.answer is not None
+        )
+
+    def vote_of(self, item: Item, who: str, origin: str) -> Vote | None:
+        vote = self._latest.get(item, {}).get((who, origin))
+        return vote if vote and vote.answer is not None else None
+
+    def counted(self, image: str, origin: str) -> list[Vote]:
+        return [vote for vote in self.votes(Item(image), origin) if vote.who not in self.excluded]
+
+    def answers(self, image: str, origin: str) -> list[int]:
+        return [vote.answer for vote in self.counted(image, origin) if vote.answer is not None]
+
+    def wanted(self, image: str, origin: str) -> int:
+        return answers_wanted(self.answers(image, origin), self.validators)
+
+    def outcome(self, image: str, origin: str, label: int, predicted: int) -> str | None:
+        return outcome(self.answers(image, origin), self.validators, label, predicted)
+
+    @property
+    def checks(self) -> dict[str, int]:
+        """The class of each attention check."""
+        return {image: label for run in self.runs for image, label in run.checks.items()}
+
+    def png(self, item: Item) -> bytes:
+        return next(run for run in self.runs if run.holds(item)).store.png(item.image)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """One transaction in every run, with the ledger up to date inside it and after it."""
+        with ExitStack() as stack:
+            # In one order for every process, so that two writers cannot deadlock.
+            for run in sorted(self.runs, key=lambda run: run.store.folder.resolve()):
+                stack.enter_context(run.store.transaction(write=True))
+            self.refresh()
+            yield
+        for run in self.runs:
+            self._read_votes(run)
+
+    def record(self, votes: Iterable[Vote]) -> None:
+        """Call within `writing`."""
+        for vote in votes:
+            # Later than what it replaces, even if a clock has been put back.
+            before = self._latest.get(vote.item, {}).get((vote.who, vote.origin))
+            at = max(time.time(), math.nextafter(before.at, math.inf) if before else 0)
+            for run in self.runs:
+                if run.holds(vote.item):
+                    run.store.db.execute(_INSERT, vote._replace(at=at))
+
+    def share_votes(self) -> None:
+        """Give each run the votes that its images got through another, so it stands alone."""
+        with self.writing():
+            for run in self.runs if len(self.runs) > 1 else ():
+                own = {Vote._make(row) for row in run.store.rows(f"SELECT {_COLUMNS} FROM votes")}
+                for item, votes in self._latest.items():
+                    if run.holds(item):
+                        run.store.db.executemany(_INSERT, set(votes.values()) - own)
+            self.mark_excluded(self.excluded, True)
+
+    def set_validators(self, validators: int) -> None:
+        with self.writing():
+            for run in self.runs:
+                value = json.dumps({"validators": validators})
+                run.store.db.execute("REPLACE INTO meta VALUES ('validation', ?)", (value,))
+        self.refresh(force=True)
+
+    def mark_excluded(self, names: Iterable[str], excluded: bool) -> None:
+        """Call within `writing`."""
+        add, remove = (
+            "INSERT OR IGNORE INTO excluded VALUES (?)",
+            "DELETE FROM excluded WHERE validator = ?",
+        )
+        rows = [(name.casefold(),) for name in names]
+        for run in self.runs:
+            run.store.db.executemany(add if excluded else remove, rows)
+            run.version = None  # our own commits do not move SQLite's data_version
+
+    def refresh(self, *, force: bool = False) -> None:
+        redrawn = False
+        for run in self.runs:
+            version = run.store.rows("PRAGMA data_version")[0][0]
+            if force or version != run.version:
+                run.version = version
+                redrawn |= self._read_rules(run)
+                self._read_blocks(run)
+                self._read_votes(run)
+
+        validators = max(run.validators or 0 for run in self.runs) or DEFAULT_VALIDATORS
+        excluded = {name for run in self.runs for name in run.excluded}
+        if redrawn or (validators, excluded) != (self.validators, self.excluded):
+            self.validators, self.excluded = validators, excluded
+            self.asked = {e.image for run in self.runs for e in run.entries if run.asks(e)}
+            self.changed.update(Item(image) for run in self.runs for image in run.images)
+
+    def _read_rules(self, run: Run) -> bool:
+        """True if the sample has changed."""
+        store, before = run.store, run.sample
+        run.excluded = {name for (name,) in store.rows("SELECT validator FROM excluded")}
+        if store.rows("SELECT 1 FROM meta WHERE key = 'validation'"):
+            run.validators = int(store.meta("validation")["validators"])
+        run.sample = dict(store.db.execute("SELECT id, probability FROM sample").fetchall())
+        return run.sample != before
+
+    def _read_blocks(self, run: Run) -> None:
+        for block, seeds in run.store.rows("SELECT block, seeds FROM blocks"):
+            if block not in run.blocks or run.blocks[block][0] != seeds:
+                entries = list(map(Entry._make, run.store.rows(_CANDIDATES, block)))
+                run.blocks[block] = (seeds, entries)
+                run.images.update(entry.image for entry in entries)
+                self.asked.update(entry.image for entry in entries if run.asks(entry))
+                self.changed.update(Item(entry.image) for entry in entries)
+
+    def _read_votes(self, run: Run) -> None:
+        query = f"SELECT vote, {_COLUMNS} FROM votes WHERE vote > ? ORDER BY vote"
+        for number, *fields in run.store.rows(query, run.last_vote):
+            vote, run.last_vote = Vote._make(fields), number
+            votes, key = self._latest[vote.item], (vote.who, vote.origin)
+            if key not in votes or votes[key].at < vote.at:
+                votes[key] = vote
+                self.changed.add(vote.item)
+
+
+@contextmanager
+def open_ledger(runs: Iterable[PathLike]) -> Iterator[Ledger]:
+    """For runs that can be judged together."""
+    with open_stores(runs) as stores:
+        for store in stores[1:]:
+            if store.domain() != stores[0].domain():
+                raise InputError(
+                    f"{stores[0].folder} and {store.folder} differ in their class names or image "
+                    "size, so they cannot be judged together. Take them one at a time."
+                )
+        yield Ledger(stores)

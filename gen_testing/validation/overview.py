@@ -1,0 +1,49 @@
+"""How a study stands: each validator's record, and the candidates by outcome."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import median
+from typing import Any
+
+from gen_testing.validation.ledger import Entry, Ledger, Run
+from gen_testing.validation.votes import UNSURE, Vote
+
+
+def validator_records(ledgers: Iterable[Ledger], origin: str) -> list[dict[str, Any]]:
+    votes: dict[str, list[Vote]] = defaultdict(list)
+    checks: dict[str, int] = {}
+    excluded: set[str] = set()
+    for ledger in ledgers:
+        checks |= ledger.checks
+        excluded |= ledger.excluded
+        for vote in ledger.all_votes():
+            if vote.origin == origin:
+                votes[vote.who].append(vote)
+
+    records = []
+    for who, own in sorted(votes.items()):
+        on_checks = [vote for vote in own if vote.lap is not None]
+        seconds = [vote.seconds for vote in own if vote.seconds is not None]
+        records.append(
+            {
+                "name": min(own, key=lambda vote: vote.at).validator,
+                "answers": len(own) - len(on_checks),
+                "unsure": sum(vote.answer == UNSURE for vote in own if vote.lap is None),
+                "checks": len(on_checks),
+                "checks_passed": sum(vote.answer == checks.get(vote.image) for vote in on_checks),
+                "median_seconds": median(seconds) if seconds else None,
+                "excluded": who in excluded,
+            }
+        )
+    return records
+
+
+def by_outcome(ledger: Ledger, origin: str) -> dict[str | None, list[tuple[Run, Entry]]]:
+    """None holds the candidates that are asked about but lack answers."""
+    found = defaultdict(list)
+    for run in ledger.runs:
+        for entry in run.entries:
+            outcome = ledger.outcome(entry.image, origin, entry.label, entry.predicted)
+            if outcome or run.asks(entry):
+                found[outcome].append((run, entry))
+    return found

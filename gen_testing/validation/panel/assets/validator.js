@@ -1,0 +1,257 @@
+// The validator's screen. Gradio runs this once, with `element` as the component's root.
+// Names reach the page only through textContent, so they stay text.
+
+const NONE = -1, UNSURE = -2;
+const KEYS = "0123456789abcdefghijklmopqrstv"; // without n and u; more classes get a search box
+// The same answer again within this time is a double press, not an answer to the next image.
+const DOUBLE_MS = { key: 250, click: 500 };
+const RETRY_MS = 1000, POLL_MS = 3000, ENLARGED = 280;
+
+const $ = (id) => element.querySelector("#" + id);
+let login, study; // who is answering; the classes, examples and practice images
+let turn = null; // the server's reply that is on the screen
+let practice = []; // still to show
+let shownAt = 0, busy = false, lastPress = {}, keys = new Map(), matches = [], marked = 0;
+
+function make(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+function say(text, trouble = false) {
+  $("message").textContent = text;
+  $("message").className = trouble ? "trouble" : "";
+}
+
+// Repeats the request until the server takes it. An answer names its image, so that is safe.
+async function call(route, values) {
+  const body = JSON.stringify({ ...login, ...values });
+  for (;;) {
+    let cause = "The server is not answering.";
+    try {
+      const headers = { "Content-Type": "application/json" };
+      const signal = AbortSignal.timeout(15000);
+      const response = await fetch("panel/" + route, { method: "POST", headers, body, signal });
+      const reply = await response.json();
+      if (response.status < 500) return reply;
+      cause = reply.error ?? cause;
+    } catch {
+      // unreachable for now
+    }
+    say(cause + (route === "answer" ? " This answer is not saved yet." : "") + " Trying again…", true);
+    await new Promise((resume) => setTimeout(resume, RETRY_MS));
+  }
+}
+
+// One request at a time; keys and clicks in between are dropped.
+async function exchange(route, values) {
+  if (busy) return;
+  busy = true;
+  try {
+    const reply = await call(route, values);
+    if (reply.error) return say(reply.error, true);
+    say(reply.stale ? "This page was out of date, so nothing was changed. Here is your next image." : "");
+    if (reply.image) await display(reply.image);
+    turn = reply;
+    $("progress").textContent = `${turn.answered} answered` + (turn.left ? ` · about ${turn.left} to go` : "");
+    Object.assign($("bar"), { max: turn.answered + turn.left || 1, value: turn.answered });
+    showState(Boolean(turn.id), Boolean(turn.previous));
+  } finally {
+    busy = false;
+  }
+}
+
+function showState(asking, canUndo) {
+  $("question").hidden = $("none").hidden = $("unsure").hidden = !asking;
+  $("finished").hidden = asking;
+  $("undo").disabled = !canUndo;
+  $("work").hidden = false;
+  resize();
+  if (asking && !$("search").hidden) {
+    $("search").value = "";
+    listClasses();
+    $("search").focus({ preventScroll: true });
+  }
+}
+
+async function display(source) {
+  $("enlarged").src = $("actual").src = source;
+  await $("enlarged").decode();
+  shownAt = performance.now();
+}
+
+// A whole number of screen pixels for each image pixel, whatever the zoom.
+function resize() {
+  if (!study) return;
+  const unit = Number.isInteger(devicePixelRatio) ? 1 : devicePixelRatio;
+  const room = Math.min(ENLARGED, $("panel").clientWidth - 110, innerHeight * 0.42);
+  const factor = Math.max(Math.floor((room * unit) / study.size), study.size <= 160 ? 2 : 1);
+  for (const [id, times] of [["enlarged", factor], ["actual", 1]]) {
+    $(id).style.width = $(id).style.height = (study.size * times) / unit + "px";
+  }
+}
+
+function isDouble(what, kind) {
+  const now = performance.now();
+  if (lastPress.what === what && now - lastPress.at < DOUBLE_MS[kind]) return true;
+  lastPress = { what, at: now };
+  return false;
+}
+
+function answer(value, kind) {
+  if (busy || $("question").hidden || isDouble(value, kind)) return;
+  if (practice.length) return answerPractice(value);
+  const seconds = Math.round(performance.now() - shownAt) / 1000;
+  exchange("answer", { id: turn.id, answer: value, seconds });
+}
+
+function undo(kind) {
+  if (practice.length || !turn?.previous || busy || isDouble("undo", kind)) return;
+  exchange("undo", { id: turn.previous });
+}
+
+async function answerPractice(value) {
+  const [label] = practice[0];
+  if (value !== label) return say(`This one is “${study.classes[label]}”. Choose that to go on.`, true);
+  practice.shift();
+  if (practice.length) return showPractice("Right.");
+  await endPractice();
+}
+
+async function showPractice(remark) {
+  const number = study.practice.length - practice.length + 1;
+  const skip = make("button", { className: "link", type: "button", onclick: endPractice }, "skip");
+  $("progress").replaceChildren(`Practice ${number} of ${study.practice.length}, not recorded`, skip);
+  await display(practice[0][1]);
+  showState(true, false);
+  say(remark);
+}
+
+async function endPractice() {
+  practice = [];
+  sessionStorage.setItem("practised", study.name);
+  $("help").open = false;
+  await exchange("next");
+  if (turn?.id) say("Practice is over. From here on, your answers count.");
+}
+
+function answerButton(value, text, key, id) {
+  const button = make("button", { type: "button", onclick: () => answer(value, "click") }, text);
+  if (id) button.id = id;
+  if (key && key !== text.toLowerCase()) button.append(make("kbd", { ariaHidden: "true" }, key));
+  if (key) keys.set(key, value);
+  return button;
+}
+
+function listClasses() {
+  const typed = $("search").value.trim().toLowerCase();
+  const rank = (name) => (name === typed ? 0 : name.startsWith(typed) ? 1 : name.includes(typed) ? 2 : 3);
+  const ranked = study.classes.map((name, label) => [rank(name.toLowerCase()), label]);
+  matches = ranked.filter(([place]) => place < 3).sort((a, b) => a[0] - b[0]).map(([, label]) => label);
+  matches = matches.slice(0, 120);
+  $("classes").replaceChildren(...matches.map((label) => answerButton(label, study.classes[label])));
+  mark(typed ? 0 : -1);
+}
+
+function mark(place) {
+  marked = Math.min(place, matches.length - 1);
+  [...$("classes").children].forEach((button, index) => button.classList.toggle("chosen", index === marked));
+  $("classes").children[marked]?.scrollIntoView({ block: "nearest" });
+}
+
+function buildButtons() {
+  const names = study.classes.map((name) => name.toLowerCase());
+  const ownKeys = names.every((name) => /^[a-z0-9]$/.test(name)) && new Set(names).size === names.length;
+  const searching = !ownKeys && names.length > KEYS.length;
+  keys = new Map([["-", NONE], ["?", UNSURE]]);
+  $("search").hidden = !searching;
+  $("classes").className = searching ? "searching" : names.every((name) => name.length < 4) ? "short" : "";
+  if (!searching) {
+    const buttons = study.classes.map((name, label) => answerButton(label, name, ownKeys ? names[label] : KEYS[label]));
+    $("classes").replaceChildren(...buttons);
+  }
+  const free = (letter, otherwise) => (searching || keys.has(letter) ? otherwise : letter);
+  const undoKey = make("kbd", { ariaHidden: "true" }, searching ? "←" : "backspace");
+  $("others").replaceChildren(
+    answerButton(NONE, "none of these", free("n", "-"), "none"),
+    answerButton(UNSURE, "unsure", free("u", "?"), "unsure"),
+    make("button", { id: "undo", type: "button", onclick: () => undo("click") }, "undo", undoKey),
+  );
+}
+
+function buildExamples() {
+  const side = study.size <= 96 ? study.size * Math.max(Math.floor(32 / study.size), 1) : 96;
+  const figures = study.classes.map((name) => make("figure", {}, make("figcaption", {}, name)));
+  for (const [label, src] of study.examples) {
+    figures[label].lastChild.before(make("img", { src, width: side, height: side, alt: "" }));
+  }
+  $("examples").replaceChildren(...figures);
+}
+
+async function signIn(candidate) {
+  login = candidate;
+  const reply = await call("start");
+  $("sign-in").hidden = !reply.error;
+  say(reply.error ?? "", true);
+  if (reply.error) return;
+  study = reply;
+  // Kept for this tab alone, so that two validators can share a browser.
+  sessionStorage.setItem("login", JSON.stringify(login));
+  $("sign-out").textContent = `${study.name} · sign out`;
+  buildButtons();
+  buildExamples();
+  $("help").hidden = false;
+  const first = await call("next");
+  if (first.id && !first.answered && sessionStorage.getItem("practised") !== study.name) {
+    practice = [...study.practice];
+    $("help").open = true;
+    await showPractice("First, a few images to practise on.");
+  } else {
+    await exchange("next");
+  }
+}
+
+function onKey(event) {
+  if (!study || $("work").hidden || event.repeat || event.metaKey) return;
+  if ((event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph")) return;
+  const key = event.key.toLowerCase();
+  const searching = !$("search").hidden && !$("question").hidden;
+  const typing = searching && $("search").value !== "";
+  if (searching && key === "enter" && event.target === $("search")) {
+    if (marked >= 0) answer(matches[marked], "key");
+  } else if (searching && (key === "arrowdown" || key === "arrowup")) {
+    mark(Math.max(marked + (key === "arrowdown" ? 1 : -1), 0));
+  } else if (!typing && (key === "arrowleft" || (key === "backspace" && !searching))) {
+    undo("key");
+  } else if (!typing && keys.has(key)) {
+    answer(keys.get(key), "key");
+  } else {
+    if (searching && key.length === 1) $("search").focus({ preventScroll: true });
+    return;
+  }
+  event.preventDefault();
+}
+
+$("sign-in").onsubmit = (event) => {
+  event.preventDefault();
+  signIn({ name: $("name").value, password: $("password").value });
+};
+$("sign-out").onclick = () => {
+  sessionStorage.clear();
+  location.reload();
+};
+$("search").oninput = listClasses;
+// A click must not leave the focus on a button, where Space or Enter would answer again.
+$("work").onmousedown = (event) => event.target.closest("button") && event.preventDefault();
+document.addEventListener("keydown", onKey);
+addEventListener("resize", resize);
+setInterval(() => turn && !turn.id && exchange("next"), POLL_MS);
+
+const remembered = sessionStorage.getItem("login");
+if (remembered) {
+  signIn(JSON.parse(remembered));
+} else {
+  $("sign-in").hidden = false;
+  $("name").focus();
+}

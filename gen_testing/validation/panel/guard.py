@@ -1,0 +1,97 @@
+"""The door of the panel: it lets through only what the two pages need.
+
+Gradio would also serve uploads, files, a proxy and its API listing. None of them gets past.
+"""
+
+import hmac
+import ipaddress
+import re
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_REQUEST_BYTES = 64 * 1024
+LEAD = "/lead"
+
+_PAGE = re.compile(r"/|/config|/theme\.css|/(assets|static)(/[\w@+-][\w@+.-]*)+")
+_VALIDATOR_CALL = re.compile(r"/panel/(start|next|answer|undo)")
+_LEAD_CALL = re.compile(r"/gradio_api/(run/predict|queue/join|queue/data)")
+_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, lead_key: str, port: int, *, has_logins: bool) -> None:
+        self._app, self._key, self._has_logins = app, lead_key, has_logins
+        self._cookie = f"lead-{port}"  # browsers share cookies between ports
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers["Content-Security-Policy"] = _POLICY  # nothing is fetched from elsewhere
+                headers["Referrer-Policy"] = "same-origin"
+            await send(message)
+
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+        elif scope["type"] == "http":
+            await (self._instead(Request(scope)) or self._app)(scope, receive, send_with_headers)
+
+    def _instead(self, request: Request) -> Response | None:
+        """The reply to a request that must not reach the app."""
+        path, headers = request.scope["path"], request.headers
+        # Without logins, another site must not reach us through a name that it points here.
+        if not self._has_logins and not is_loopback(_host_name(headers.get("host", ""))):
+            return PlainTextResponse(
+                "Open the panel by its loopback address, or give it --logins.", 403
+            )
+        if request.method not in ("GET", "HEAD"):
+            if not headers.get("content-type", "").startswith("application/json"):
+                return PlainTextResponse("Only JSON is accepted.", 415)
+            length = headers.get("content-length", "")
+            if not (length.isdecimal() and int(length) <= MAX_REQUEST_BYTES):
+                return JSONResponse({"error": "The request is over the limit of 64 KiB."}, 413)
+
+        if path == LEAD or path.startswith(f"{LEAD}/"):
+            return self._instead_for_lead(request, path.removeprefix(LEAD))
+        return None if _PAGE.fullmatch(path) or _VALIDATOR_CALL.fullmatch(path) else _not_found()
+
+    def _instead_for_lead(self, request: Request, path: str) -> Response | None:
+        reply: Response
+        if self._is_key(request.query_params.get("key", "")):
+            reply = RedirectResponse(f"{LEAD}/", 303)  # takes the key out of the address bar
+            reply.set_cookie(self._cookie, self._key, path=LEAD, httponly=True, samesite="lax")
+        elif not self._is_key(request.cookies.get(self._cookie, "")):
+            reply = PlainTextResponse("This view is for the study lead, whose link has a key.", 403)
+        elif path == "/lock":
+            reply = RedirectResponse("/", 303)
+            reply.delete_cookie(self._cookie, path=LEAD)
+        elif _PAGE.fullmatch(path or "/") or _LEAD_CALL.fullmatch(path):
+            return None
+        else:
+            reply = _not_found()
+        return reply
+
+    def _is_key(self, given: str) -> bool:
+        return hmac.compare_digest(given.encode(errors="replace"), self._key.encode())
+
+
+def _host_name(header: str) -> str:
+    try:
+        return urlsplit(f"//{header}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _not_found() -> Response:
+    return PlainTextResponse("Not found.", 404)

@@ -1,0 +1,118 @@
+"""The study lead's view."""
+
+from functools import partial
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import gradio as gr
+
+from gen_testing.images import data_uri
+from gen_testing.templating import render
+from gen_testing.validation.ledger import Entry, Run
+from gen_testing.validation.overview import by_outcome, validator_records
+from gen_testing.validation.panel.explorer import explorer_tab
+from gen_testing.validation.queue import Queue
+from gen_testing.validation.votes import answer_name
+
+_TEMPLATES = Path(__file__).with_name("assets")
+_CARDS = 60  # on one page of a gallery
+_GALLERIES = {
+    "valid": "Valid",
+    "disputed": "Disputed",
+    "relabelled": "Relabelled",
+    "classifier_right": "The classifier was right",
+    "unrecognisable": "Nothing recognisable",
+}
+
+
+class _Lead:
+    """Every event returns HTML with its images inside, so the server hands out no file."""
+
+    def __init__(self, queue: Queue, lock: Lock) -> None:
+        self._ledger, self._origin, self._lock = queue.ledger, queue.origin, lock
+        self._size = queue.ledger.runs[0].store.domain().shape[0]
+        faults = {"valid": "Faults"} if queue.origin == "person" else {}
+        self.headings = _GALLERIES | faults
+
+    def progress(self) -> tuple[str, Any]:
+        with self._lock:
+            ledger = self._ledger
+            ledger.refresh()
+            wanted = [ledger.wanted(image, self._origin) for image in ledger.asked]
+            records = validator_records([ledger], self._origin)
+            page = render(
+                _TEMPLATES / "progress.html",
+                origin=self._origin,
+                validators=ledger.validators,
+                images=len(wanted),
+                done=wanted.count(0),
+                wanted=sum(wanted),
+                outcomes=by_outcome(ledger, self._origin),
+                headings=self.headings,
+                records=records,
+            )
+        return page, gr.update(choices=[record["name"] for record in records])
+
+    def set_excluded(self, name: str | None, excluded: bool) -> tuple[str, Any]:
+        if not name:
+            gr.Warning("Choose a validator first.")
+        else:
+            with self._lock, self._ledger.writing():
+                self._ledger.mark_excluded([name], excluded)
+        return self.progress()
+
+    def gallery(self, outcome: str, page: float | None) -> str:
+        with self._lock:
+            self._ledger.refresh()
+            found = by_outcome(self._ledger, self._origin)[outcome]
+            pages = max(-(-len(found) // _CARDS), 1)
+            number = min(max(int(page or 1), 1), pages)
+            cards = [self._card(*pair) for pair in found[(number - 1) * _CARDS : number * _CARDS]]
+        side = self._size * max(112 // self._size, 1)
+        shown = {"cards": cards, "count": len(found), "number": number, "pages": pages}
+        return render(_TEMPLATES / "gallery.html", side=side, **shown)
+
+    def _card(self, run: Run, entry: Entry) -> dict[str, Any]:
+        ledger, names = self._ledger, self._ledger.names
+        votes = ledger.counted(entry.image, self._origin)
+        answers = ledger.answers(entry.image, self._origin)
+        return {
+            "id": entry.id,
+            "arm": run.store.rows("SELECT name FROM arms WHERE arm = ?", entry.arm)[0][0],
+            "picture": data_uri(run.store.png(entry.image)),
+            "label": names[entry.label],
+            "predicted": names[entry.predicted],
+            "answers": [
+                (v.validator, answer_name(a, names)) for v, a in zip(votes, answers, strict=True)
+            ],
+            "waiting": ledger.wanted(entry.image, self._origin) > 0,
+        }
+
+
+def lead_page(queue: Queue, lock: Lock) -> gr.Blocks:
+    lead = _Lead(queue, lock)
+    with gr.Blocks(title="Study lead", analytics_enabled=False) as page:
+        gr.HTML(
+            render(_TEMPLATES / "heading.html", runs=[r.store.folder for r in queue.ledger.runs])
+        )
+        with gr.Tab("Progress") as progress_tab:
+            progress = gr.HTML(elem_id="progress")
+            with gr.Row(equal_height=True):
+                name = gr.Dropdown([], label="Validator", allow_custom_value=True, scale=3)
+                exclude, restore = gr.Button("Exclude"), gr.Button("Count again")
+                refresh = gr.Button("Refresh", variant="primary")
+            shown = [progress, name]
+            gr.on([page.load, progress_tab.select, refresh.click], lead.progress, None, shown)
+            exclude.click(lambda who: lead.set_excluded(who, True), name, shown)
+            restore.click(lambda who: lead.set_excluded(who, False), name, shown)
+
+        for outcome, heading in lead.headings.items():
+            with gr.Tab(heading) as tab:
+                gallery = gr.HTML(elem_id=f"gallery-{outcome}")
+                number = gr.Number(1, label="Page", precision=0, minimum=1, scale=0)
+                gr.on([tab.select, number.change], partial(lead.gallery, outcome), number, gallery)
+
+        explorer_tab(queue.ledger, lock)
+    blocks: gr.Blocks = page
+    return blocks

@@ -1,0 +1,78 @@
+"""Who may answer."""
+
+import csv
+import hmac
+import re
+import time
+from collections import defaultdict, deque
+from pathlib import Path
+
+from gen_testing.errors import InputError
+from gen_testing.text import read_text
+from gen_testing.validation.sheets import folded
+from gen_testing.validation.votes import clean_name
+
+MAX_FAILURES, FAILURE_SECONDS = 20, 60  # wrong logins from one address
+_MAX_ADDRESSES = 10_000
+
+
+class LoginError(InputError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Logins:
+    """Names and passwords. Every request carries them, so a restart signs nobody out."""
+
+    def __init__(self, path: Path) -> None:
+        self._known = _read(path)
+        self._failures: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=MAX_FAILURES))
+
+    def check(self, name: str, password: str, address: str) -> str:
+        """Return the name as the file spells it."""
+        recent, now = self._failures.get(address, deque()), time.monotonic()
+        if len(recent) == MAX_FAILURES and now - recent[0] < FAILURE_SECONDS:
+            raise LoginError("Too many wrong logins. Wait a minute.", 429)
+        spelled, wanted = self._known.get(name.casefold(), ("", ""))
+        if hmac.compare_digest(password.encode(errors="replace"), wanted.encode()) and spelled:
+            return spelled
+        if len(self._failures) >= _MAX_ADDRESSES:
+            del self._failures[next(iter(self._failures))]
+        self._failures[address].append(now)
+        raise LoginError("The name or the password is wrong. Ask the study lead.", 401)
+
+
+def _read(path: Path) -> dict[str, tuple[str, str]]:
+    """One `name,password` a line. A header, comments and ; : or a tab for the comma all do."""
+    known: dict[str, tuple[str, str]] = {}
+    for number, line in enumerate(read_text(path, 1).split("\n"), 1):
+        if not line.strip(' \t,;"') or re.match(r"\s*(#|sep=)", line):
+            continue
+        cells = _cells(line)
+        if len(cells) > 1 and folded(cells[1]) == "password" and not known:
+            continue
+        if len(cells) != 2 or not all(cells):
+            raise InputError(
+                f"{path}, line {number}: write a name and a password, such as `ada,correct horse`. "
+                "Put quotes around one that holds the separator, and # before a remark."
+            )
+        name = clean_name(cells[0])
+        if name.casefold() in known:
+            raise InputError(f"{path}, line {number}: {name} has a login already. Keep one.")
+        known[name.casefold()] = (name, cells[1])
+    if not known:
+        raise InputError(f"{path} holds no login. Write one `name,password` a line.")
+    return known
+
+
+def _cells(line: str) -> list[str]:
+    separator = re.match(r'\s*(?:"[^"]*")*[^,;:\t]*([,;:\t])', line)
+    try:
+        (cells,) = csv.reader(
+            [line], delimiter=separator[1] if separator else ",", skipinitialspace=True
+        )
+    except csv.Error:
+        return []
+    cells = [cell.strip() for cell in cells]
+    return cells[:2] + [cell for cell in cells[2:] if cell]

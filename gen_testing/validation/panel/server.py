@@ -1,0 +1,82 @@
+"""`annotate`: check the request, take the port, and serve."""
+
+import os
+import secrets
+import socket
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from gen_testing.errors import InputError
+from gen_testing.paths import PathLike, as_path
+from gen_testing.validation.ledger import open_ledger
+from gen_testing.validation.panel.guard import LEAD, Guard, is_loopback
+from gen_testing.validation.panel.logins import Logins
+from gen_testing.validation.planning import prepare_study
+from gen_testing.validation.queue import Queue
+
+
+class Opened(NamedTuple):
+    url: str
+    lead_url: str
+    images: int
+    validators: int
+
+
+def serve(
+    runs: Sequence[PathLike],
+    *,
+    host: str,
+    port: int,
+    logins: PathLike | None,
+    validators: int | None,
+    sample: int | None,
+    origin: str,
+    announce: Callable[[Opened], None],
+) -> None:
+    """Serve until Ctrl-C."""
+    if logins is None and not is_loopback(host):
+        raise InputError(
+            f"On {host!r} others could answer under any name. Pass --logins FILE, with one "
+            "`name,password` a line, or leave out --host."
+        )
+    known = None if logins is None else Logins(as_path(logins))
+    with open_ledger(runs) as ledger, _listen(host, port) as listener:
+        prepare_study(ledger, validators, sample)
+        ledger.share_votes()
+        os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
+
+        import uvicorn
+
+        from gen_testing.validation.panel.app import build_app
+
+        key, port = secrets.token_urlsafe(16), listener.getsockname()[1]
+        app = Guard(build_app(Queue(ledger, origin), known), key, port, has_logins=bool(known))
+        url = f"http://{_url_host(host)}:{port}"
+        announce(Opened(f"{url}/", f"{url}{LEAD}/?key={key}", len(ledger.asked), ledger.validators))
+        config = uvicorn.Config(
+            app, log_level="error", access_log=False, ws="none", timeout_graceful_shutdown=2
+        )
+        try:
+            uvicorn.Server(config).run([listener])
+        except KeyboardInterrupt:
+            ledger.share_votes()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, TypeError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
+        ) from error
+    # Or a reply's body waits 40 ms for the acknowledgement of its header.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url_host(host: str) -> str:
+    if host in ("", "0.0.0.0", "::"):
+        return socket.gethostname()
+    return f"[{host}]" if ":" in host else host

@@ -1,0 +1,56 @@
+"""What the study lead decides: how many validators, and a random sample stratified by arm."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gen_testing.errors import InputError
+from gen_testing.validation.ledger import Ledger, Run
+
+MAX_VALIDATORS = 100
+
+
+def prepare_study(ledger: Ledger, validators: int | None, sample: int | None) -> None:
+    """Store the choices that are given. The others stay as the runs have them."""
+    if not any(run.images for run in ledger.runs):
+        raise InputError(
+            "There is no candidate to judge yet. Search more seeds with `gen-testing generate`."
+        )
+    if validators is not None and not 2 <= validators <= MAX_VALIDATORS:
+        raise InputError(
+            f"validators is {validators}, and a verdict takes two. Choose 2-{MAX_VALIDATORS}."
+        )
+    if sample is not None:
+        _draw_sample(ledger, sample)
+    ledger.set_validators(validators or ledger.validators)
+
+
+def _draw_sample(ledger: Ledger, size: int) -> None:
+    """Store a sample of `size` candidates. An earlier sample is added to, never cut."""
+    with ledger.writing():
+        strata: dict[tuple[Run, int], list[str]] = defaultdict(list)
+        for run in ledger.runs:
+            for entry in run.entries:
+                strata[run, entry.arm].append(entry.id)
+        if size < max(len(strata), 1):
+            raise InputError(
+                f"sample is {size}, but each arm with candidates needs at least one in it. "
+                f"Choose {max(len(strata), 1)} or more."
+            )
+        held = [sum(name in run.sample for name in ids) for (run, _), ids in strata.items()]
+        counts = allocate(size, list(map(len, strata.values())), held)
+        for ((run, _), ids), count in zip(strata.items(), counts, strict=True):
+            # A hash is as good as a draw, and the same on every machine.
+            ids.sort(key=lambda n: (n not in run.sample, hashlib.sha256(n.encode()).digest()))
+            rows = [(name, count / len(ids)) for name in ids[:count]]
+            run.store.db.executemany("REPLACE INTO sample VALUES (?, ?)", rows)
+    ledger.refresh(force=True)
+
+
+def allocate(size: int, available: Sequence[int], held: Sequence[int]) -> list[int]:
+    """As equal as the arms allow, since they are to be compared with each other."""
+    counts = [max(have, min(most, 1)) for most, have in zip(available, held, strict=True)]
+    for _ in range(min(size, sum(available)) - sum(counts)):
+        with_room = (arm for arm, most in enumerate(available) if counts[arm] < most)
+        counts[min(with_room, key=counts.__getitem__)] += 1
+    return counts

@@ -1,0 +1,180 @@
+"""Which image each validator sees next. Not thread-safe: the panel takes turns."""
+
+import hashlib
+import time
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from gen_testing.errors import InputError
+from gen_testing.validation.ledger import Ledger
+from gen_testing.validation.votes import UNSURE, Item, Vote
+
+CHECK_EVERY = 10
+_LEASE_SECONDS = 120  # for this long, an image on someone's screen counts as being answered
+_GROUP = 100
+
+
+class Turn(NamedTuple):
+    item: Item | None  # None if nothing needs this validator now
+    previous: Item | None  # what undo would take back
+    answered: int
+    left: int  # at most: others may get there first
+
+
+def _draw(*key: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=4).digest())
+
+
+class Queue:
+    """Everyone goes through the same random groups of 100 to 200 images, each in their own order.
+
+    The groups see to it that a study which stops early has verdicts, not single answers. The
+    order follows from hashes, so it needs no storing and survives a restart.
+    """
+
+    def __init__(self, ledger: Ledger, origin: str = "person") -> None:
+        self.ledger, self.origin = ledger, origin
+        self._checks = sorted(ledger.checks)
+        self._items: dict[str, Item] = {}  # by blind id
+        self._wanted: dict[str, int] = {}  # by image
+        self._groups: list[set[str]] = [set()]
+        self._judged: dict[str, dict[str, float]] = defaultdict(dict)  # who -> image -> when
+        self._checked: dict[str, dict[Item, float]] = defaultdict(dict)
+        self._voters: dict[Item, set[str]] = {}
+        self._on_screen: dict[str, tuple[Item, float]] = {}
+        self._follow()
+
+    def turn(self, validator: str) -> Turn:
+        self._follow()
+        who = validator.casefold()
+        item = None if who in self.ledger.excluded else self._next(who)
+        if item:
+            self._on_screen[who] = (item, time.monotonic())
+            self._items[item.blind_id] = item
+        judged = self._judged[who]
+        answered = len(judged) + len(self._checked[who])
+        remaining = len(self._wanted) - len(self._wanted.keys() & judged.keys())
+        # The total does not move when a check is answered, or that would give checks away.
+        total = round((len(judged) + remaining) * CHECK_EVERY / (CHECK_EVERY - 1))
+        return Turn(item, self._previous(who), answered, max(total - answered, 1) if item else 0)
+
+    def answer(self, validator: str, blind_id: str, answer: int, seconds: float | None) -> bool:
+        """Record an answer on the image that it names. False if it has another one already.
+
+        The same answer twice is stored once, so a client may repeat a request that got no reply.
+        """
+        if not UNSURE <= answer < len(self.ledger.names):
+            raise InputError("That is no answer to this question. Reload the page.")
+        who = validator.casefold()
+        with self.ledger.writing():
+            self._follow()
+            item = self._items.get(blind_id) or self._check_named(who, blind_id)
+            if earlier := self.ledger.vote_of(item, who, self.origin):
+                return earlier.answer == answer
+            first = sum(vote.round == 1 for vote in self.ledger.counted(item.image, self.origin))
+            round_ = 1 if item.lap is not None or first < self.ledger.validators else 2
+            vote = Vote(*item, validator, self.origin, answer, round_, seconds=seconds)
+            self.ledger.record([vote])
+        return True
+
+    def undo(self, validator: str, blind_id: str) -> bool:
+        """Take back the validator's last answer, if that is the one named, and show its image."""
+        who = validator.casefold()
+        with self.ledger.writing():
+            self._follow()
+            item = self._previous(who)
+            if item is None or item.blind_id != blind_id:
+                return False
+            self.ledger.record([Vote(*item, validator, self.origin, None)])
+        self._on_screen[who] = (item, time.monotonic())
+        return True
+
+    def _previous(self, who: str) -> Item | None:
+        judged, times = self._judged[who], dict(self._checked[who])
+        if judged:
+            image = max(judged, key=judged.__getitem__)
+            times[Item(image)] = judged[image]
+        return max(times, key=times.__getitem__, default=None)
+
+    def _next(self, who: str) -> Item | None:
+        now = time.monotonic()
+        if who in self._on_screen:
+            item, since = self._on_screen[who]
+            is_wanted = now - since < _LEASE_SECONDS or item.image in self._wanted
+            if is_wanted and not self.ledger.vote_of(item, who, self.origin):
+                return item
+            del self._on_screen[who]
+
+        leased = Counter(
+            item.image
+            for other, (item, since) in self._on_screen.items()
+            if now - since < _LEASE_SECONDS and other not in self._voters.get(item, ())
+        )
+        judged = self._judged[who]
+        for group in self._groups:
+            if free := [i for i in group if i not in judged and self._wanted[i] > leased[i]]:
+                return self._check_due(who) or Item(min(free, key=lambda i: _draw(who, i)))
+        return None
+
+    def _check_due(self, who: str) -> Item | None:
+        """One at a random place in every ten."""
+        ten, place = divmod(len(self._judged[who]) + len(self._checked[who]), CHECK_EVERY)
+        if not self._checks or place != _draw(who, ten) % CHECK_EVERY:
+            return None
+        return next(item for item in self._check_series(who) if item not in self._checked[who])
+
+    def _check_series(self, who: str) -> list[Item]:
+        order = sorted(self._checks, key=lambda image: _draw(who, image))
+        laps = len(self._checked[who]) // max(len(order), 1) + 1
+        return [Item(image, lap) for lap in range(laps) for image in order]
+
+    def _check_named(self, who: str, blind_id: str) -> Item:
+        """A check that was handed out before a restart."""
+        for item in self._check_series(who):
+            if item.blind_id == blind_id:
+                return item
+        raise InputError("That image is not in this queue. Reload the page.")
+
+    def _follow(self) -> None:
+        """Take in what has changed in the ledger."""
+        ledger = self.ledger
+        ledger.refresh()
+        count = 1 << max((len(ledger.asked) // _GROUP).bit_length() - 1, 0)
+        if count != len(self._groups):
+            self._groups = [set() for _ in range(count)]
+            for image in self._wanted:
+                self._group_of(image).add(image)
+        while ledger.changed:
+            item = ledger.changed.pop()
+            self._note_voters(item)
+            if item.lap is None:
+                self._note_need(item)
+
+    def _note_voters(self, item: Item) -> None:
+        times = {vote.who: vote.at for vote in self.ledger.votes(item, self.origin)}
+        for who in self._voters.pop(item, ()):
+            if item.lap is None:
+                del self._judged[who][item.image]
+            else:
+                del self._checked[who][item]
+        for who, at in times.items():
+            if item.lap is None:
+                self._judged[who][item.image] = at
+            else:
+                self._checked[who][item] = at
+        if times:
+            self._voters[item] = set(times)
+
+    def _note_need(self, item: Item) -> None:
+        ledger, image = self.ledger, item.image
+        self._items[item.blind_id] = item
+        wanted = ledger.wanted(image, self.origin)
+        if wanted and image in ledger.asked:
+            self._wanted[image] = wanted
+            self._group_of(image).add(image)
+        elif self._wanted.pop(image, None):
+            self._group_of(image).discard(image)
+
+    def _group_of(self, image: str) -> set[str]:
+        # By the leading bits, so that doubling the number of groups keeps their order.
+        return self._groups[_draw(image) * len(self._groups) >> 32]

@@ -1,0 +1,71 @@
+"""Reading a table as spreadsheets and crowd platforms save it."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from gen_testing.errors import InputError
+from gen_testing.text import from_text, read_text
+
+MAX_MIB = 256
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 50  # how far down the header may stand
+
+
+def folded(cell: str) -> str:
+    """For comparing: no case, no odd spacing, no invisible characters."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell)
+        cell = "".join(c for c in cell if unicodedata.category(c) != "Cf")
+    return " ".join(cell.casefold().split())
+
+
+def read_rows(
+    path: Path, required: Sequence[str], optional: Sequence[str] = ()
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's number, as a spreadsheet shows it, and its cells by column.
+
+    The header decides the separator. Titles above it, empty rows, repeats of the header and
+    other columns are passed over.
+    """
+    text = read_text(path, MAX_MIB)
+    separator, first, header = _find_header(path, text, required)
+    for name in (*required, *optional):
+        if header.count(name) > 1:
+            raise InputError(f"{path} has two columns called {name!r}. Keep one.")
+    places = {name: header.index(name) for name in (*required, *optional) if name in header}
+
+    lines, number = islice(io.StringIO(text), first, None), first
+    try:
+        for number, cells in enumerate(
+            csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), first + 1
+        ):
+            if any(map(str.strip, cells[len(header) :])):
+                raise InputError(
+                    f"{path}, row {number}: it has more cells than the header. Put quotes around "
+                    f"text that holds {separator!r}."
+                )
+            row = {
+                name: from_text("".join(cells[at : at + 1]).strip()) for name, at in places.items()
+            }
+            if any(row.values()) and any(folded(row[name]) != name for name in required):
+                yield number, row
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, row {number + 1}: {error}. Check its quotes, or save it again as CSV."
+        ) from error
+
+
+def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
+    for number, line in enumerate(islice(io.StringIO(text), _TITLE_LINES), 1):
+        for separator in _SEPARATORS:
+            (cells,) = csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)
+            header = [folded(cell).lstrip("# ") for cell in cells]
+            if set(required) <= set(header):
+                return separator, number, header
+    raise InputError(
+        f"{path} has no header row with the columns {', '.join(required)}. Add one at its top."
+    )

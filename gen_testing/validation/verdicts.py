@@ -1,0 +1,37 @@
+"""From the answers on an image to what its candidate turned out to be."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gen_testing.validation.votes import NONE, UNSURE
+
+FURTHER_VALIDATORS = 2
+OUTCOMES = ("valid", "classifier_right", "relabelled", "unrecognisable", "disputed")
+
+
+def majority(answers: Sequence[int], validators: int) -> int | None:
+    """The answer of a strict majority of at least two. "Unsure" abstains.
+
+    Before all `validators` have answered, only a majority that the rest cannot overturn counts.
+    """
+    given = Counter(answer for answer in answers if answer != UNSURE)
+    answer, count = max(given.items(), key=lambda pair: pair[1], default=(None, 0))
+    missing = max(validators - len(answers), 0)
+    return answer if count >= 2 and 2 * count > given.total() + missing else None
+
+
+def answers_wanted(answers: Sequence[int], validators: int) -> int:
+    """How many more validators should see the image now."""
+    if len(answers) < validators:
+        return validators - len(answers)
+    may_go_on = len(answers) < validators + FURTHER_VALIDATORS
+    return int(may_go_on and majority(answers, validators) is None)
+
+
+def outcome(answers: Sequence[int], validators: int, label: int, predicted: int) -> str | None:
+    """One of OUTCOMES, or None while too few have answered."""
+    seen = majority(answers, validators)
+    if seen is None:
+        return "disputed" if len(answers) >= validators else None
+    named = {predicted: "classifier_right", label: "valid", NONE: "unrecognisable"}
+    return named.get(seen, "relabelled")

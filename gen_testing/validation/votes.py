@@ -1,0 +1,59 @@
+"""One answer by one validator on one image."""
+
+import hashlib
+import unicodedata
+from typing import NamedTuple
+
+from gen_testing.errors import InputError
+
+NONE, UNSURE = -1, -2  # answers that are no class
+ORIGINS = ("person", "model", "simulated")
+MAX_NAME = 100
+
+
+class Item(NamedTuple):
+    """What a validator is shown: a candidate's image, or one showing of an attention check."""
+
+    image: str
+    lap: int | None = None  # checks come round again in a long sitting
+
+    @property
+    def blind_id(self) -> str:
+        """Stands in no table that names a class, and looks the same for a check."""
+        return "q" + hashlib.sha256(f"blind {self.image} {self.lap}".encode()).hexdigest()[:15]
+
+
+class Vote(NamedTuple):
+    """The columns of the `votes` table."""
+
+    image: str
+    lap: int | None
+    validator: str
+    origin: str
+    answer: int | None  # None takes an earlier answer back
+    round: int = 1
+    at: float = 0.0
+    seconds: float | None = None
+
+    @property
+    def item(self) -> Item:
+        return Item(self.image, self.lap)
+
+    @property
+    def who(self) -> str:
+        return self.validator.casefold()
+
+
+def clean_name(name: str) -> str:
+    """Names are the same whatever their spacing; compare them case-folded."""
+    name = " ".join(unicodedata.normalize("NFKC", name[: 10 * MAX_NAME]).split())
+    if not 0 < len(name) <= MAX_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+        raise InputError(f"A validator needs a name of 1 to {MAX_NAME} printable characters.")
+    return name
+
+
+def answer_name(answer: int, names: tuple[str, ...]) -> str:
+    if answer >= 0:
+        return names[answer]
+    short, long = ("none", "none of these") if answer == NONE else ("unsure", "not sure")
+    return long if short in map(str.casefold, names) else short
