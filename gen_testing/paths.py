@@ -4,12 +4,16 @@ import os
 import tempfile
 from pathlib import Path
 
-from gen_testing.errors import writing_to
+from gen_testing.errors import InputError, writing_to
 
 PathLike = str | os.PathLike[str]
 
 
 def as_path(name: PathLike) -> Path:
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"A path is needed here, not a value of type {type(name).__name__}.")
+    if name == "":
+        raise InputError("A path is empty. Is a shell variable not set?")
     return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
 
 

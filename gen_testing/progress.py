@@ -48,6 +48,7 @@ def _lines(unit: str, total: int, start: int) -> Update:
         if done > start and (now >= due or done == total):
             due = now + _LINE_SECONDS
             left = timedelta(seconds=round((now - began) / (done - start) * (total - done)))
-            note(f"{done:,}/{total:,} {unit}, about {left} left; {remark}")
+            estimate = f", about {left} left" if done < total else ""
+            note(f"{done:,}/{total:,} {unit}{estimate}; {remark}")
 
     return update

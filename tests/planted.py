@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+import gen_testing
 from gen_testing.training.classifier import to_onnx
 from stylegan2_ada import Generator, save_generator
 
@@ -90,3 +91,13 @@ def write_models(folder):
         """
     )
     return path
+
+
+def distinct_run(folder, config, **flags):
+    """A first-flip run whose candidates are all different images: 24 of them by default.
+
+    Bisection would take every seed of a class to the same grey level, so one far rung stands in.
+    """
+    settings = {"base": str(config), "search": {"ladder": [1, 0.95, 0.6]}}
+    settings["probe"] = {"first_flip": {"bisection_steps": 0, "screen": False}}
+    return gen_testing.generate(folder, config=settings, probes="first-flip", quiet=True, **flags)

@@ -47,6 +47,23 @@ def test_a_fixed_batch_size_is_served(network, batch):
     check(OnnxAdapter(Path("m.onnx")), network)
 
 
+def test_a_batch_of_one_built_into_the_graph_is_served(network):
+    class OneAtATime(torch.nn.Sequential):
+        def forward(self, images):
+            return super().forward(images[:1])
+
+    Path("m.onnx").write_bytes(to_onnx(OneAtATime(network).eval(), 3, 8))
+    check(OnnxAdapter(Path("m.onnx")), network)
+
+
+def test_the_output_with_a_score_for_each_class_is_taken(network):
+    model = onnx.load_model_from_string(to_onnx(network, 3, 8))
+    hidden = onnx.helper.make_tensor_value_info(model.graph.node[-1].input[0], 1, ["batch", 128])
+    model.graph.output.insert(0, hidden)
+    onnx.save(model, "m.onnx")
+    check(OnnxAdapter(Path("m.onnx"), 4), network)
+
+
 def test_weights_in_a_side_file_are_used_and_hashed(network):
     Path("models").mkdir()
     model = onnx.load_model_from_string(to_onnx(network, 3, 8))
@@ -86,7 +103,7 @@ def test_a_module_a_function_and_a_file_find_the_same_candidates(config):
     assert np.ptp(found, axis=0).max() < 0.001
     with pytest.raises(InputError, match="the classifier is function"):
         gen_testing.generate("2", classifier=lambda images: 2 * planted.Classifier()(images))
-    with pytest.raises(InputError, match="No classifier file"):
+    with pytest.raises(InputError, match="searched with a live model"):
         gen_testing.generate("2")
 
 
@@ -97,6 +114,7 @@ def test_a_module_a_function_and_a_file_find_the_same_candidates(config):
         (lambda x: torch.tensor([[0, 1, torch.inf, 0]] * len(x)), "infinity"),
         (lambda x: torch.zeros(len(x), 5), "scores 5 classes, but the generator has 4"),
         (lambda x: torch.zeros(1, 4), "one score per image and class"),
+        (lambda x: torch.zeros(len(x)), "one score per image and class"),
         (lambda x: x, "one score per image and class"),
         (lambda x: x @ torch.ones(5), "failed on images of shape"),
     ],
@@ -117,3 +135,19 @@ def test_a_classifier_that_expects_another_range_is_warned_about(config, capsys)
 
     gen_testing.generate("run", config=config, classifier=for_0_to_255, probes="first-flip")
     assert "reads only 33% of typical images" in capsys.readouterr().err
+
+
+def test_a_classifier_that_is_never_sure_is_not_taken_for_robust(cli, config, capsys):
+    def timid(images):
+        return planted.Classifier()(images).softmax(dim=1) / 10
+
+    gen_testing.generate("run", config=config, classifier=timid, probes="first-flip")
+    assert "sure enough of only 0%" in capsys.readouterr().err
+    summary = cli("report", "run").stdout
+    assert "No seed was accepted" in summary
+    assert "--seeds" not in summary
+
+
+def test_a_state_dict_is_refused(network):
+    with pytest.raises(InputError, match="state dict"):
+        gen_testing.generate("run", classifier=network.state_dict())

@@ -22,8 +22,7 @@ from tests.helpers import candidates, saved_images, snapshot
 COMMANDS = [
     [],
     *([name] for name in main.commands),
-    ["train", "generator"],
-    ["train", "classifier"],
+    *([group, name] for group in ("train", "votes") for name in main.commands[group].commands),
 ]
 
 
@@ -189,3 +188,22 @@ def test_sample_renders_a_runs_candidates(cli, refused, config, bad):
 def test_an_absurd_number_of_samples_is_refused(refused):
     assert "over the limit" in refused("sample", "--seeds", "0-4000000000", "--out", "a.npz")
     assert "write an .npz" in refused("sample", "--seeds", "0-9999", "--out", "a.png")
+
+
+def test_repeating_a_flag_adds_to_its_list(cli, config):
+    flags = "--psi", 0.7, "--psi", 0.5, "--seeds", 0, "--seeds", 3, "--classes", 0, "--classes", 2
+    result = cli("generate", "--config", config, "--probe", "random", *flags, "--json")
+    assert [(a["psi"], a["seeds"]) for a in json.loads(result.stdout)["arms"]] == [
+        (0.7, 4),
+        (0.5, 4),
+    ]
+
+
+def test_an_empty_path_is_refused(refused):
+    assert "is empty" in refused("generate", "--out", "")
+
+
+def test_a_candidate_without_a_source_is_given_none(config):
+    again = gen_testing.rerender(gen_testing.generate("run", config=config, probes="random"))
+    assert again["images"].all()
+    assert not (again["has_source"].any() or again["sources"].any() or again["inner"].any())

@@ -55,7 +55,7 @@ def test_the_json_counts_what_the_run_holds(cli, run):
 
 def test_the_summary_ends_with_the_next_step_and_claims_no_faults(cli, run):
     summary = cli("report", run).stdout
-    assert summary.splitlines()[-1].startswith(f"Next: open {run}/report.html")
+    assert summary.splitlines()[-1].endswith(f"gen-testing annotate '{run}'")
     page = re.sub(r"base64,[^\"]*", "", (run / "report.html").read_text())
     assert "fault" not in (summary + page).lower()
 
@@ -74,6 +74,8 @@ def test_a_report_needs_neither_the_models_nor_the_derived_files(config):
     shutil.copy("run/run.db", "copy")
     shutil.rmtree("models")
     assert gen_testing.report("copy", offline=True)["candidates"] == 24
+    assert candidates("copy") == candidates("run")
+    assert len(list(Path("copy/candidates").iterdir())) == 24
 
 
 def test_several_runs_share_a_page_and_leave_their_own_alone(config, run):

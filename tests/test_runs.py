@@ -137,6 +137,13 @@ def test_a_target_keeps_the_shortest_prefix_of_blocks(cli, config):
     assert len(candidates("run")) == 24
 
 
+def test_new_seeds_go_past_a_target_that_is_reached(config):
+    flags = {"config": config, "probes": "first-flip"}
+    gen_testing.generate("run", target=3, **flags)
+    gen_testing.generate("run", seeds="20-21")
+    assert derived("run") == derived(gen_testing.generate("whole", seeds="0-3,20-21", **flags))
+
+
 def test_a_target_gives_up_at_the_stated_limit(cli, config):
     flags = "--config", config, "--probe", "first-flip", "--classes", 1
     result = cli("generate", *flags, "--target", 5, "--seeds", "0-7")

@@ -43,7 +43,7 @@ def tiny(tmp_path):
 
 def test_trained_models_learn_their_classes_and_can_be_probed(cli, tiny):
     result = cli("train", "generator", *tiny, "--kimg", 4)
-    assert "4,000/4,000 images, about 0:00:00 left" in result.stderr
+    assert "4,000/4,000 images; g_loss" in result.stderr
     assert Image.open("out/samples/000004000.png").size == (24 * 8, 2 * 8)
     trained = json.loads(cli("train", "classifier", *tiny, "--epochs", 20, "--json").stdout)
     assert trained["test_accuracy"] == 1

@@ -18,21 +18,19 @@ from gen_testing.runs.store import open_store
 @options.config
 @options.generator
 @click.option("--classifier", metavar="FILE", help="An ONNX file that takes 0-1 NCHW images.")
-@click.option(
+@options.listed(
     "--probe",
     "probes",
-    multiple=True,
     metavar="NAME",
     help=f"{', '.join(PROBES)}. Repeat it for several.  [default: first-flip and style-mix]",
 )
-@click.option(
+@options.listed(
     "--schedule",
     "schedules",
-    multiple=True,
     metavar="fixed|adaptive",
     help="Repeat it for both.  [default: adaptive, or fixed with --psi]",
 )
-@click.option("--psi", metavar="0.6[,0.8...]", help="The fixed ψ, in (0, 1]. A list is a sweep.")
+@options.listed("--psi", metavar="0.6[,0.8...]", help="The fixed ψ, in (0, 1]. A list is a sweep.")
 @options.cutoff
 @click.option(
     "--centre",
@@ -40,7 +38,7 @@ from gen_testing.runs.store import open_store
     help="What truncation pulls toward.  [default: class for style-mix, else global]",
 )
 @options.classes
-@click.option("--seeds", metavar="0-99", help="Integers to try in each class.  [default: 0-49]")
+@options.listed("--seeds", metavar="0-99", help="Integers to try in each class.  [default: 0-49]")
 @click.option(
     "--target",
     type=int,
@@ -50,9 +48,7 @@ from gen_testing.runs.store import open_store
 @click.option("--out", metavar="RUN", help="The run folder.  [default: runs/<config>]")
 @options.device
 @options.as_json
-def generate(
-    probes: tuple[str, ...], schedules: tuple[str, ...], as_json: bool, **rest: Any
-) -> None:
+def generate(as_json: bool, **arguments: Any) -> None:
     """Search for images that the classifier gets wrong.
 
     The same command again resumes, and more seeds extend a run.
@@ -63,11 +59,7 @@ def generate(
       gen-testing generate --classifier model.onnx --target 20 --out runs/mine
       gen-testing generate --probe first-flip --psi 0.8,0.6 --out runs/sweep
     """
-    folder = runner.generate(
-        probes=",".join(probes) if probes else None,
-        schedules=",".join(schedules) if schedules else None,
-        **rest,
-    )
+    folder = runner.generate(**arguments)
     with open_store(folder) as store:
         run = tally(store)
         if as_json:

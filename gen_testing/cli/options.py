@@ -8,13 +8,24 @@ import click
 
 from gen_testing.validation.votes import ORIGINS
 
+
+def listed(*names: str, **attributes: Any) -> Callable[[Any], Any]:
+    """An option that holds a list. Repeating it adds to the list."""
+    return click.option(
+        *names,
+        multiple=True,
+        callback=lambda _, __, given: ",".join(given) if given else None,
+        **attributes,
+    )
+
+
 config = click.option(
     "--config", metavar="NAME|FILE", help="A preset or a TOML file.  [default: mnist]"
 )
 generator = click.option(
     "--generator", metavar="FILE", help="Our .safetensors checkpoint, or an NVIDIA .pkl."
 )
-classes = click.option("--classes", metavar="0-9", help="Class indices.  [default: all]")
+classes = listed("--classes", metavar="0-9", help="Class indices.  [default: all]")
 cutoff = click.option(
     "--cutoff", type=int, metavar="N", help="Truncate only the layers below N.  [default: all]"
 )

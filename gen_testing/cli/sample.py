@@ -15,8 +15,8 @@ from gen_testing.sampling.output import check_destination, check_room, write_sam
 @options.config
 @options.generator
 @options.classes
-@click.option("--seeds", metavar="0-9", help="Integers to draw in each class.  [default: 0-9]")
-@click.option(
+@options.listed("--seeds", metavar="0-9", help="Integers to draw in each class.  [default: 0-9]")
+@options.listed(
     "--psi", metavar="1[,0.6...]", help="A list gives a strip for each seed.  [default: 1]"
 )
 @options.cutoff

@@ -10,6 +10,7 @@ from gen_testing.cli import options
 from gen_testing.config.files import DEFAULT_PRESET, find_config, read_config
 from gen_testing.config.layers import checked
 from gen_testing.models.files import anchored
+from gen_testing.paths import as_path
 
 if TYPE_CHECKING:
     from gen_testing.training.job import Job
@@ -49,11 +50,17 @@ def _prepare(
     device: str | None,
     **recipe: Any,
 ) -> tuple["Job", Path]:
-    flags = checked({"data": {"path": data and anchored(data)}, "train": {network: recipe}})
+    flags = checked(
+        {"data": {"path": None if data is None else anchored(data)}, "train": {network: recipe}}
+    )
     given = [read_config(config), flags] if config else [flags]
     # Unless it is named, the preset lends its recipe but does not dictate the classes.
     defaults = {} if config else {"train": read_config(DEFAULT_PRESET).get("train", {})}
-    folder = Path(out or Path("training", find_config(config or DEFAULT_PRESET).stem))
+    folder = (
+        Path("training", find_config(config or DEFAULT_PRESET).stem)
+        if out is None
+        else as_path(out)
+    )
 
     from gen_testing.training.job import Job
 

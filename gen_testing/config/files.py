@@ -47,7 +47,7 @@ def find_config(name: PathLike, beside: Path = Path()) -> Path:
 def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
     """The keys that a config and its bases set, with paths made absolute."""
     if isinstance(config, Mapping):
-        folder, chain = Path(), [anchored_paths(checked(_plain_keys(config), "config"))]
+        folder, chain = Path(), [_anchored_paths(checked(_plain_keys(config), "config"))]
     else:
         path = find_config(config)
         folder, chain = path.parent, [_read_one(path)]
@@ -59,7 +59,7 @@ def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
     return merged(*chain)
 
 
-def anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
+def _anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
     """Make the layer's paths absolute, taking them as relative to `folder`."""
     return layer | {
         section: layer[section] | {key: anchored(layer[section][key], folder)}
@@ -90,7 +90,7 @@ def _read_one(path: Path) -> Layer:
             f"{path} has format version {version}, and this release reads up to "
             f"{CONFIG_VERSION}. Upgrade gen-testing."
         )
-    return anchored_paths(checked(values, str(path)), path.parent)
+    return _anchored_paths(checked(values, str(path)), path.parent)
 
 
 def _plain_keys(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:

@@ -83,7 +83,10 @@ def check_input(classifier: Adapter, channels: int, size: int) -> None:
     if takes[2] in (1, 3) and takes[0] not in (1, 3):
         fix = "Its input looks channels-last; export it with NCHW input."
     elif takes[0] in (None, channels) and takes[1] == takes[2]:
-        fix = "Use models of one size, or set data.image_size to crop the generator's images."
+        fix = (
+            "The generator's images are cropped to data.image_size, never resized: set that in a "
+            "config, or use models of one size."
+        )
     else:
         fix = "Name a classifier for these images with --classifier."
     raise InputError(

@@ -53,7 +53,7 @@ class Classifier:
         elif not sums_to_one:
             raise InputError(
                 f"The classifier {self._adapter.name} returns scores that do not sum to 1. "
-                'Set classifier.outputs = "logits" in a config.'
+                'Export its logits, and set classifier.outputs = "logits" in a config.'
             )
         return scores.astype(np.float32)
 
@@ -70,7 +70,7 @@ class Classifier:
                 "size or data.image_size."
             ) from error
 
-        if scores.shape[:1] != images.shape[:1] or sum(n > 1 for n in scores.shape[1:]) > 1:
+        if scores.shape[:1] != images.shape[:1] or sum(n > 1 for n in scores.shape[1:]) != 1:
             raise InputError(
                 f"The classifier {name} returned shape {list(scores.shape)} for {len(images)} "
                 "images. It must return one score per image and class."

@@ -1,7 +1,6 @@
 """Where a model's file is, and its hash."""
 
 import hashlib
-import os
 from pathlib import Path
 
 from gen_testing.paths import PathLike, as_path
@@ -12,8 +11,7 @@ _WEIGHTS = Path(__file__).parent / "weights"
 
 def anchored(name: PathLike, folder: Path = Path()) -> str:
     """A name that means the same file from any working directory."""
-    name = os.fspath(name)
-    if name.startswith(BUNDLED):
+    if isinstance(name, str) and name.startswith(BUNDLED):
         return name
     return str((folder / as_path(name)).absolute())
 

@@ -76,6 +76,7 @@ class Bootstrap:
     def __init__(self, arms: Sequence[Evidence]) -> None:
         self._integers = np.unique(np.concatenate([arm.trials.integer for arm in arms]))
         self._count = max(min(len(self._integers), _CLUSTERS), 1)
+        self._pooled = -(-len(self._integers) // self._count) or 1  # integers in a cluster
         self._weights = _weights(self._count)
 
     def costs(self, arms: Sequence[Evidence], label: int | None = None) -> dict[str, Any]:
@@ -123,19 +124,22 @@ class Bootstrap:
         costs = {name: np.zeros(_REPLICATES + 1) for name in COSTS}
         valid, low, high = np.zeros((3, _REPLICATES + 1))
         disputed = 0.0
-        # It is as rich as the richest real one, counted over all arms.
-        size = max(
-            np.sum([t.valid / r for t, r in zip(tables, reach, strict=True)], axis=0).max(), 1
-        )
+        # It is as rich as the richest real one. But a z that is hard in many classes at once is
+        # rare and may not have come up yet, so for a cost it holds at least the geometric mean
+        # of that and of being valid throughout. A difference is cautious on two sides already.
+        seen = np.sum([t.valid / r for t, r in zip(tables, reach, strict=True)], axis=0)
+        richest = max(seen.max(), 1)
+        possible = np.sum([t.seeds for t in tables], axis=0).max() / self._pooled
+        unseen = np.sqrt(richest * possible) if only is None else 0
         for table, one, share in zip(tables, reach, shares.T, strict=True):
             sums = _Sums(*(np.array(table) @ self._weights.T))
-            extra = share * size
+            extra, weighted = share * max(richest, unseen), share * max(richest * one, unseen)
             scale = _ratio(sums.candidates, sums.judged)  # 1 unless a sample was judged
-            widened = _ratio(sums.candidates + extra, sums.judged + extra * one)
+            widened = _ratio(sums.candidates + extra, sums.judged + weighted)
             valid += scale * sums.valid
             disputed += float(scale[0] * sums.disputed[0])
             low += widened * sums.valid
-            high += widened * (sums.valid + extra * one)
+            high += widened * (sums.valid + weighted)
             used = max(np.count_nonzero(table.seeds), 1)
             for name in COSTS:
                 total = getattr(sums, name) * (scale if name == "answers" else 1)

@@ -12,7 +12,7 @@ from gen_testing.reports.groups import members_of
 from gen_testing.reports.judging import judge
 from gen_testing.reports.tables import write_tables
 from gen_testing.reports.tally import Tally, tally
-from gen_testing.runs.derived import PAGE
+from gen_testing.runs.derived import PAGE, restore_derived
 from gen_testing.runs.store import Store, open_stores
 from stylegan2_ada.files import write_atomically
 
@@ -58,6 +58,8 @@ def write_report(
         if tables is not None:
             prepare_file(as_path(tables) / "funnel.csv")
         tallies = list(map(tally, stores))
+        for run, store in zip(tallies, stores, strict=True):
+            restore_derived(store, len(run.candidates))
         judgement = judge(tallies, stores, origin)
         outcomes = judgement.outcomes if judgement else {}
 

@@ -107,7 +107,7 @@ def status(run: Tally) -> str | None:
     if not run.is_complete:
         return f"Unfinished: {searched} of {run.seeds_planned:,} are searched."
     if run.target_reached:
-        return f"The target of {target:,} was reached within {searched}; a higher --target goes on."
+        return f"The target of {target:,} was reached within {searched}. A higher --target goes on."
     if target:
         return f"The target of {target:,} was not reached within the limit of {searched}."
     return None

@@ -3,9 +3,11 @@
 import re
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from gen_testing.errors import writing_to
+from gen_testing.errors import InputError, writing_to
+from gen_testing.locking import exclusive
 from gen_testing.models.recipe import Recipe
 from gen_testing.runs.store import Store
 from gen_testing.text import csv_bytes
@@ -43,6 +45,15 @@ def write_derived(store: Store) -> None:
             (pictures / name).unlink()
         for leftover in (*pictures.glob(".x*.partial"), *store.folder.glob(f".{TABLE}.*.partial")):
             leftover.unlink()
+
+
+def restore_derived(store: Store, candidates: int) -> None:
+    """After a kill or a copy of the record alone. It does nothing where it may not write."""
+    with suppress(InputError, OSError):
+        table = store.folder / TABLE
+        if not table.is_file() or table.read_bytes().count(b"\nx") != candidates:
+            with exclusive(store.folder, "generate"):
+                write_derived(store)
 
 
 def _describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]:

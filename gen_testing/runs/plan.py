@@ -1,6 +1,7 @@
 """Load the models and check everything, before a run folder is touched."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,8 +16,10 @@ from gen_testing.models.files import locate, sha256_of
 from gen_testing.models.live_adapter import LiveAdapter
 from gen_testing.models.onnx_adapter import OnnxAdapter
 from gen_testing.models.renderer import StyleGanRenderer, load_conditional, shape_of
+from gen_testing.paths import is_file
 from gen_testing.probes import PROBES
 from gen_testing.probes.evaluator import Evaluator
+from gen_testing.probes.trial import Render
 from gen_testing.progress import note
 from gen_testing.runs.examples import Example, choose_examples, typical_renders
 from gen_testing.runs.request import LiveModel, Request, file_of
@@ -38,13 +41,17 @@ def make_plan(request: Request, folder: Path, live: LiveModel | None, device: st
         with open_store(folder) as store:
             stored, stored_models = store.settings(), store.meta("models")
     settings, chosen_device = request.settings(stored), choose_device(device)
+    if stored:
+        _check_present(stored, settings, folder, live=live is not None)
 
     generator_file = locate(file_of(settings, "generator"))
     generator = load_conditional(generator_file)
     models = {"generator": {"name": generator_file.name, "sha256": sha256_of(generator_file)}}
     _check_model("generator", models, stored_models, folder)
     adapter: Adapter = (
-        OnnxAdapter(locate(file_of(settings, "classifier"))) if live is None else LiveAdapter(live)
+        OnnxAdapter(locate(file_of(settings, "classifier")), generator.c_dim)
+        if live is None
+        else LiveAdapter(live)
     )
     shape = shape_of(generator)
     settings = fitted(settings if stored else request.fresh_settings(shape, adapter), shape)
@@ -69,13 +76,41 @@ def make_plan(request: Request, folder: Path, live: LiveModel | None, device: st
         return Plan(settings, evaluator, shape.layers, models, None)
 
     _check_arms(settings)
-    accuracy = fmean(render.is_correct for renders in typical for render in renders)
-    if accuracy < 0.8:
-        note(
-            f"Warning: the classifier reads only {accuracy:.0%} of typical images as their class. "
-            "Check that it takes 0-1 NCHW input and numbers the classes as the generator does."
-        )
+    _warn_of_misreading([render for renders in typical for render in renders])
     return Plan(settings, evaluator, shape.layers, models, choose_examples(settings, typical))
+
+
+def _warn_of_misreading(typical: list[Render]) -> None:
+    correct, accepted = (
+        fmean(map(attrgetter(name), typical)) for name in ("is_correct", "is_accepted")
+    )
+    if correct < 0.8:
+        note(
+            f"Warning: the classifier reads only {correct:.0%} of typical images as their class. "
+            "Check that it takes 0-1 input and numbers the classes as the generator does, and "
+            "look at the generator's images with `gen-testing sample`."
+        )
+    elif accepted < 0.5:
+        note(
+            f"Warning: the classifier is sure enough of only {accepted:.0%} of typical images, so "
+            "most seeds will be rejected. If it ends in a sigmoid or a second softmax, export its "
+            "logits; else lower acceptance.min_confidence and acceptance.min_lead."
+        )
+
+
+def _check_present(stored: Settings, wanted: Settings, folder: Path, *, live: bool) -> None:
+    """A run's models must still be where it says, unless they are named again."""
+    if wanted.classifier.file is None and not live:
+        raise InputError(
+            f"{folder} was searched with a live model. Pass the same one to gen_testing.generate."
+        )
+    for model in ("generator",) if live else ("generator", "classifier"):
+        file = file_of(wanted, model)
+        if file == getattr(stored, model).file and not is_file(locate(file)):
+            raise InputError(
+                f"The {model} of {folder}, {file}, does not exist any more. Name its new place "
+                f"with `gen-testing generate --{model} FILE`."
+            )
 
 
 def _check_arms(settings: Settings) -> None:

@@ -17,6 +17,7 @@ from gen_testing.images import encode_png, image_key
 from gen_testing.models.recipe import Pixels
 from gen_testing.probes import PROBES
 from gen_testing.probes.trial import Flip, Trial
+from gen_testing.ranges import Ranges
 from gen_testing.runs.blocks import Block, BlockResult
 from gen_testing.runs.examples import Example
 from gen_testing.runs.store import DATABASE, Store
@@ -44,11 +45,20 @@ def create_run(
             write_atomically(folder / DATABASE, db.serialize())
 
 
-def extend_run(store: Store, wanted: Settings) -> Settings:
-    """Store what may change within a run: more seeds, the target, and where the models lie."""
-    stored = store.settings()
-    search = wanted.search.model_copy(update={"seeds": stored.search.seeds | wanted.search.seeds})
-    settings = wanted.model_copy(update={"search": search})
+def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings:
+    """Store what may change within a run: more seeds, the target, and where the models lie.
+
+    With `past_target`, new seeds lift a target that is reached, or they would never be searched.
+    """
+    stored, seeds = store.settings(), wanted.search.seeds
+    change: dict[str, object] = {"seeds": stored.search.seeds | seeds}
+    (found,) = store.rows("SELECT count(*) FROM flips WHERE failed IS NULL")[0]
+    if past_target and stored.search.target and found >= stored.search.target:
+        blocks = store.rows("SELECT seeds FROM blocks")
+        searched = Ranges.of(part for (text,) in blocks for part in Ranges.parse(text).parts)
+        if searched | seeds != searched:
+            change = {"seeds": searched | seeds, "target": None}
+    settings = wanted.model_copy(update={"search": wanted.search.model_copy(update=change)})
     if settings != stored:
         _put_meta(store.db, settings=settings.as_layer())
     return settings

@@ -1,16 +1,16 @@
 """From a caller's arguments to loaded models and settings that fit them."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from gen_testing.config.files import DEFAULT_PRESET, anchored_paths, read_config
+from gen_testing.config.files import DEFAULT_PRESET, read_config
 from gen_testing.config.fitting import lent_data
 from gen_testing.config.layers import Layer, checked, combined
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.models.classifier import Adapter
+from gen_testing.models.files import anchored
 from gen_testing.models.recipe import GeneratorShape
 from gen_testing.paths import PathLike
 
@@ -37,11 +37,14 @@ class Request:
         **search: object,
     ) -> "Request":
         files = {"generator": generator, "classifier": classifier}
-        flags = {key: {"file": os.fspath(file)} for key, file in files.items() if file is not None}
-        given = [anchored_paths(checked(flags | {"search": search}))]
+        flags = {key: {"file": anchored(file)} for key, file in files.items() if file is not None}
+        given = [checked(flags | {"search": search})]
         if config is not None:
             given.insert(0, read_config(config))
         return cls(given, names_config=config is not None)
+
+    def sets(self, key: str) -> bool:
+        return any(key in layer.get("search", {}) for layer in self.given)
 
     def settings(self, stored: Settings | None = None) -> Settings:
         if stored:

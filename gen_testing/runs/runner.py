@@ -1,5 +1,6 @@
 """`generate`: search block after block, and commit each one."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from gen_testing.runs.derived import PAGE, PICTURES, TABLE, write_derived
 from gen_testing.runs.recording import create_run, extend_run, record_block
 from gen_testing.runs.request import ConfigLike, LiveModel, Request
 from gen_testing.runs.store import DATABASE, Store, has_run, open_store
+
+_FILES_SECONDS = 10
 
 
 def generate(
@@ -49,6 +52,8 @@ def generate(
     Raises:
         InputError: Naming the cause and the fix. What a run has committed stays intact.
     """
+    if isinstance(classifier, Mapping):
+        raise InputError("The classifier is a state dict. Load it into its module, and pass that.")
     live, file = (classifier, None) if callable(classifier) else (None, classifier)
     request = Request.read(
         config,
@@ -63,7 +68,7 @@ def generate(
         seeds=seeds,
         target=target,
     )
-    folder = as_path(out) if out else _default_folder(config)
+    folder = _default_folder(config) if out is None else as_path(out)
 
     from gen_testing.runs.plan import make_plan  # imports torch, so bad settings fail before it
 
@@ -73,7 +78,8 @@ def generate(
             _check_vacant(folder)
             create_run(folder, plan.settings, plan.models, plan.examples)
         with open_store(folder) as store:
-            settings = extend_run(store, plan.settings)
+            past_target = request.sets("seeds") and not request.sets("target")
+            settings = extend_run(store, plan.settings, past_target=past_target)
             try:
                 _search(store, settings, plan.evaluator, quiet)
             finally:
@@ -105,10 +111,16 @@ def _search(store: Store, settings: Settings, evaluator: Evaluator, quiet: bool)
     if not quiet:
         goal = f"until {search.target:,} candidates are found, within " if search.target else ""
         note(f"Searching {goal}{total:,} seeds: classes {search.classes} × seeds {search.seeds}.")
+        if len(search.seeds) == 1 and search.seeds.last > 1:
+            last = search.seeds.last
+            note(
+                f"That is one integer in each class. For {last} of them, use --seeds 0-{last - 1}."
+            )
         if had:
             note(f"{store.folder} already holds {had:,} of them.")
 
     done = found = 0
+    files_due = 0.0
     with progress("seeds", total, had, show=not quiet) as show:
         for block in blocks_of(search.seeds, search.block_size or 1):
             if search.target and found >= search.target:
@@ -120,4 +132,9 @@ def _search(store: Store, settings: Settings, evaluator: Evaluator, quiet: bool)
             found += store.rows(query, block.number)[0][0]
             done += len(block.integers) * classes
             if is_new:
-                show(done, f"{found:,} candidates")
+                show(done, f"candidates: {found:,}")
+            if is_new and time.monotonic() >= files_due:
+                # Now and then, so that the images can be looked at while the search goes on.
+                began = time.monotonic()
+                write_derived(store)
+                files_due = began + max(30 * (time.monotonic() - began), _FILES_SECONDS)

@@ -97,6 +97,8 @@ def has_run(folder: Path) -> bool:
 def open_store(folder: Path) -> Iterator[Store]:
     """Within the block, SQLite's errors come out as advice."""
     path = folder / DATABASE
+    if is_file(folder):
+        raise InputError(f"{folder} is a file, not a run. Name the folder that holds {DATABASE}.")
     if not has_run(folder):
         raise InputError(
             f"{folder} is not a run: it has no {DATABASE}. Name the --out folder of "

@@ -51,6 +51,8 @@ class Order:
                 show(min(start + _STEP, self.count), "rendering")
 
         groups = np.split(without_grey_axis(pixels), len(self.recipes))
+        for partners in groups[1:]:
+            partners[~self.facts["has_source"]] = 0
         main = self.recipes["images"]
         classes, seeds = np.array([recipe.seed for recipe in main], dtype=np.int64).T
         described = {"classes": classes, "seeds": seeds, "psi": np.array([r.psi for r in main])}
@@ -110,6 +112,7 @@ def order_candidates(
         for name, column in columns.items()
     }
     facts = {"ids": np.array(wanted), "predicted": np.array([row["predicted"] for row in rows])}
+    facts["has_source"] = np.array([row["source_recipe"] is not None for row in rows])
     return Order(network, size, recipes, facts)
 
 

@@ -48,7 +48,9 @@ def _arranged(arrays: Arrays) -> tuple[NDArray[Any], list[str], list[str]]:
         described = zip(arrays["ids"], classes, arrays["predicted"], strict=True)
         rows = [f"{name}: {label} read as {predicted}" for name, label, predicted in described]
         columns = ["source", "inner", "flip"]
-        return np.stack([arrays["sources"], arrays["inner"], images], axis=1), rows, columns
+        grid = np.stack([arrays["sources"], arrays["inner"], images], axis=1)
+        grid[~arrays["has_source"], :2] = 255  # as blank as the paper
+        return grid, rows, columns
     if len(levels := dict.fromkeys(arrays["psi"])) > 1:
         columns = [f"psi {psi:g}" for psi in levels]
         rows = [f"class {c}, seed {s}" for c, s in zip(classes, seeds, strict=True)][

@@ -51,7 +51,7 @@ def rerender(
 
     Returns:
         As `sample`, with `ids`, `predicted`, `sources` and `inner` (the last images that were
-        still classified correctly). A candidate without a source stands in for those two.
+        still classified correctly). Those two are black where `has_source` is False.
     """
     wanted = [ids] if isinstance(ids, str) else ids
     return order_candidates(run, wanted, generator).render(device, quiet=quiet)

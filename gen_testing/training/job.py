@@ -109,5 +109,5 @@ def _check_same(state: State, network: str, recipe: Layer, data_sha256: str, out
     if found:
         raise InputError(
             f"{out} holds a training with other settings: {'; '.join(found)}. "
-            "Leave those out to resume it, or use another --out."
+            "Only its length may grow. Leave the rest out to resume it, or use another --out."
         )
