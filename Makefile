@@ -27,3 +27,5 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.first_flip
+	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.panel

@@ -34,10 +34,10 @@ _COMMAND = [sys.executable, "-m", "gen_testing"]
 
 # From a key to the frame that shows the next image.
 _TIMED_KEY = """async (key) => {
-    const progress = document.querySelector("#progress"), before = progress.textContent.split(" ")[0];
-    const began = performance.now();
+    const answered = () => parseInt(document.querySelector("#progress").textContent);
+    const before = answered(), began = performance.now();
     document.dispatchEvent(new KeyboardEvent("keydown", { key }));
-    do await new Promise(requestAnimationFrame); while (progress.textContent.split(" ")[0] === before);
+    do await new Promise(requestAnimationFrame); while (answered() === before);
     return performance.now() - began;
 }"""
 

@@ -37,6 +37,13 @@ def test_the_python_examples_run(capsys):
     assert "candidates from 100 seeds" in capsys.readouterr().out
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_export_example_gives_a_usable_classifier(cli):
+    exec(blocks("commands.md", "python")[0], {})
+    result = cli("generate", "--classifier", "model.onnx", "--probe", "random", "--seeds", 0)
+    assert "from 10 seeds" in result.stdout
+
+
 def test_the_config_example_is_valid(tmp_path):
     (tmp_path / "example.toml").write_text(blocks("config.md", "toml")[0])
     assert read_config("example.toml")["probe"]["style_mix"]["min_ssim"] == 0.9

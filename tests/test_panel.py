@@ -239,7 +239,8 @@ def test_undo_refresh_double_clicks_stale_tabs_and_a_killed_server(browser, serv
         const now = performance.now();
         performance.now = () => now;  // however slow this machine is
         button.click();
-        while (!document.querySelector("#progress").textContent.startsWith("2 ")) await new Promise(requestAnimationFrame);
+        const progress = document.querySelector("#progress");
+        while (parseInt(progress.textContent) !== 2) await new Promise(requestAnimationFrame);
         button.click();
         delete performance.now;
     }""")

@@ -204,7 +204,8 @@ CLEAN = "id,validator,answer\n{0},Zoë,dark\n{1},Zoë,none\n{1},bo,unsure\n"
         ("sep=;\n" + CLEAN.replace(",", ";"), "utf-8"),
         ("Round one, March\n\n" + CLEAN + CLEAN, "utf-8"),
         (
-            '"Answer","Note","ID","Validator"\nDARK,"a, b\nc",{0},Zoë\nNone of these,,{1},Zoë\n Unsure ,,images/{1}.png,bo',
+            '"Answer","Note","ID","Validator"\nDARK,"a, b\nc",{0},Zoë\n'
+            "None of these,,{1},Zoë\n Unsure ,,images/{1}.png,bo",
             "utf-8",
         ),
         (CLEAN.replace("dark", "0.0") + "{0},bo,\n", "utf-8"),
