@@ -207,3 +207,11 @@ def test_a_candidate_without_a_source_is_given_none(config):
     again = gen_testing.rerender(gen_testing.generate("run", config=config, probes="random"))
     assert again["images"].all()
     assert not (again["has_source"].any() or again["sources"].any() or again["inner"].any())
+
+
+def test_a_console_without_greek_letters_is_no_crash():
+    command = [sys.executable, "-m", "gen_testing", "generate", "--help"]
+    result = subprocess.run(
+        command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True
+    )
+    assert (result.returncode, b"--psi" in result.stdout) == (0, True)

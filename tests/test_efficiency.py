@@ -58,3 +58,7 @@ def test_arms_are_compared_on_the_seeds_that_they_share():
 @pytest.mark.parametrize("name", ["about 15 valid", "30 of 400 judged"])
 def test_intervals_cover_in_simulation(name):
     assert min(coverage(STUDIES[name], 100).values()) >= 0.93
+
+
+def test_a_valid_input_never_takes_under_two_answers():
+    assert costs(arm(50, [3], classes=10))["answers_per_valid_interval"][0] == pytest.approx(2)

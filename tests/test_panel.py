@@ -368,7 +368,13 @@ def test_logins(browser, serve, run):
 
 
 @pytest.mark.parametrize(
-    "text", ["ada,a:b c", '# staff\n\nADA : "a:b c"\n', 'name\tpassword\n"ada"\t"a:b c"\t\n']
+    "text",
+    [
+        "ada,a:b c",
+        "Staff\nPassword,Note,Name\na:b c,,ada",
+        '# staff\n\nADA : "a:b c"\n',
+        'name\tpassword\n"ada"\t"a:b c"\t\n',
+    ],
 )
 def test_a_logins_file_as_people_write_it_and_guessing_is_slowed(text):
     Path("logins").write_text(text)

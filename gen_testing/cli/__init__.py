@@ -1,5 +1,7 @@
 """The `gen-testing` command. Commands import torch only once their arguments are read."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -22,6 +24,11 @@ class _BadInput(click.ClickException):
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # not every console's encoding has ψ
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -140,10 +140,12 @@ class Bootstrap:
             disputed += float(scale[0] * sums.disputed[0])
             low += widened * sums.valid
             high += widened * (sums.valid + weighted)
+            each = sums.answers[0] / max(sums.judged[0], 1)  # answers that a candidate takes
             used = max(np.count_nonzero(table.seeds), 1)
-            for name in COSTS:
-                total = getattr(sums, name) * (scale if name == "answers" else 1)
+            for name in ("seeds", "renders", "seconds"):
+                total = getattr(sums, name)
                 costs[name] += total + shares.sum(axis=1) * total[0] / used
+            costs["answers"] += widened * (sums.answers + weighted * max(each, 2))
         return _Estimate(costs, valid, disputed, low, high)
 
     def _table(self, arm: Evidence, label: int | None, only: Floats | None) -> _Sums:

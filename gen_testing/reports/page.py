@@ -55,6 +55,8 @@ def _run_view(
 ) -> dict[str, Any]:
     size = run.domain.shape[0]
     limit = gallery.cards_per_arm(galleries, run.domain.shape)
+    confirmed = (c for c in reversed(run.candidates) if outcomes.get(c.id) == "valid")
+    valid = list({c.image: c for c in confirmed}.values())[::-1]  # under its first id
     options = {probe: run.settings.options(probe) for probe in run.settings.search.probes}
     return {
         "name": name,
@@ -71,9 +73,8 @@ def _run_view(
             (arm, gallery.chosen([c for c in run.candidates if c.arm == number], limit))
             for number, arm in enumerate(run.arms)
         ],
-        "valid": gallery.chosen(
-            [c for c in run.candidates if outcomes.get(c.id) == "valid"], limit
-        ),
+        "valid": gallery.chosen(valid, limit),
+        "valid_images": len(valid),
         "examples": store.rows(_EXAMPLES),
         "picture": partial(gallery.picture, store, size=size),
         "shown_size": gallery.shown_size(size),

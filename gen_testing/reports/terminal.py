@@ -65,7 +65,7 @@ def _funnel(run: Tally) -> Iterator[str]:
 
 def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
     found = wording.counted(figures["valid"] or 0, wording.valid_noun(figures))
-    yield f"{found} among {figures['validated']:,} validated"
+    yield f"{found} among {figures['validated']:,} validated{wording.repeats(figures)}"
     counts = ("validated", "valid", "disputed")
     rows = [["arm", *counts, "seeds/valid", "95% interval"]]
     for arm in (arm for arm in figures["arms"] if arm["seeds"]):

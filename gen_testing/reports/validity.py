@@ -18,9 +18,12 @@ UNJUDGED: dict[str, Any] = (
     | {"seeds_per_valid_with_disputed": None}
 )
 NO_AGREEMENT = agreement([])
-NO_VOTES: dict[str, Any] = {"vote_origin": None, "answers_wanted": None, "uncounted_votes": {}} | {
-    key: [] for key in ("validators", "breakdown", "comparisons")
-}
+NO_VOTES: dict[str, Any] = {
+    "vote_origin": None,
+    "answers_wanted": None,
+    "valid_images": None,
+    "uncounted_votes": {},
+} | {key: [] for key in ("validators", "breakdown", "comparisons")}
 
 _GROUPINGS: dict[str, Callable[[dict[str, Any]], str | None]] = {
     "probe": lambda arm: arm["probe"],
@@ -46,6 +49,14 @@ class Validity:
             | _agreement(self._searched)
             | {
                 "vote_origin": judgement.origin,
+                "valid_images": len(
+                    {
+                        c.image
+                        for a in judgement.arms
+                        for c in a.candidates
+                        if judgement.outcomes[c.id] == "valid"
+                    }
+                ),
                 "answers_wanted": judgement.answers_wanted,
                 "uncounted_votes": judgement.uncounted,
                 "validators": judgement.validators,

@@ -42,6 +42,14 @@ def whose_votes(figures: Mapping[str, Any]) -> str:
     return text if origin == "person" else f"{text} These verdicts are not people's."
 
 
+def repeats(figures: Mapping[str, Any]) -> str:
+    """Arms can find the same image, and each counts it."""
+    distinct = figures["valid_images"]
+    return (
+        f" ({counted(distinct, 'different image')})" if distinct < (figures["valid"] or 0) else ""
+    )
+
+
 def valid_noun(figures: Mapping[str, Any]) -> str:
     """Only what people confirm is a fault."""
     return "fault" if figures["vote_origin"] == "person" else "valid input"

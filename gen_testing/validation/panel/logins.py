@@ -9,11 +9,13 @@ from pathlib import Path
 
 from gen_testing.errors import InputError
 from gen_testing.text import read_text
-from gen_testing.validation.sheets import folded
+from gen_testing.validation.sheets import folded, read_rows
 from gen_testing.validation.votes import clean_name
 
 MAX_FAILURES, FAILURE_SECONDS = 20, 60  # wrong logins from one address
 _MAX_ADDRESSES = 10_000
+_NAME_COLUMNS = {"login", "name", "user", "username", "validator"}
+_REMARK = re.compile(r'[\s,;"]*+(#.*|sep=.*)?')
 
 
 class LoginError(InputError):
@@ -44,26 +46,37 @@ class Logins:
 
 
 def _read(path: Path) -> dict[str, tuple[str, str]]:
-    """One `name,password` a line. A header, comments and ; : or a tab for the comma all do."""
     known: dict[str, tuple[str, str]] = {}
-    for number, line in enumerate(read_text(path, 1).split("\n"), 1):
-        if not line.strip(' \t,;"') or re.match(r"\s*(#|sep=)", line):
-            continue
-        cells = _cells(line)
-        if len(cells) > 1 and folded(cells[1]) == "password" and not known:
-            continue
+    for number, cells in _rows(path):
         if len(cells) != 2 or not all(cells):
             raise InputError(
                 f"{path}, line {number}: write a name and a password, such as `ada,correct horse`. "
                 "Put quotes around one that holds the separator, and # before a remark."
             )
-        name = clean_name(cells[0])
+        try:
+            name = clean_name(cells[0])
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
         if name.casefold() in known:
             raise InputError(f"{path}, line {number}: {name} has a login already. Keep one.")
         known[name.casefold()] = (name, cells[1])
     if not known:
         raise InputError(f"{path} holds no login. Write one `name,password` a line.")
     return known
+
+
+def _rows(path: Path) -> list[tuple[int, list[str]]]:
+    """A table with a header, or bare `name,password` lines, where ; : or a tab also do."""
+    lines = enumerate(read_text(path, 1).split("\n"), 1)
+    rows = [(n, _cells(line)) for n, line in lines if not _REMARK.fullmatch(line)]
+    for place, (_, cells) in enumerate(rows):
+        header = set(map(folded, cells))
+        if "password" in header and (names := header & _NAME_COLUMNS):
+            if len(cells) == 2 and folded(cells[1]) == "password":
+                return rows[place + 1 :]
+            columns = (min(names), "password")
+            return [(n, [row[c] for c in columns]) for n, row in read_rows(path, columns)]
+    return rows
 
 
 def _cells(line: str) -> list[str]:
