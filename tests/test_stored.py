@@ -1,0 +1,42 @@
+"""What an earlier release stored must open whole. Add to tests/stored; never change it."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gen_testing
+from tests.helpers import candidates, saved_images, write_idx
+from tests.test_training import bars
+
+
+@pytest.fixture(autouse=True)
+def version_1(isolated):
+    """The planted models, their config, and a run with a sample and simulated votes."""
+    shutil.copytree(Path(__file__).parent / "stored/v1", ".", dirs_exist_ok=True)
+    Path("run").mkdir()
+    shutil.move("run.db", "run")
+
+
+def test_a_run_is_reported_with_its_votes_and_gives_its_files_again():
+    found = gen_testing.report("run", offline=True)
+    counts = ("seeds", "renders", "flips", "candidates", "validated", "valid", "answers")
+    assert [found[key] for key in counts] == [27, 254, 20, 14, 9, 9, 19]
+    assert (found["basis"], found["raw_agreement"]) == ("sample", pytest.approx(6 / 7))
+    assert gen_testing.export_votes("run", file="votes.csv") == 15
+    for now, stored in zip(candidates("run"), candidates("."), strict=True):
+        assert stored.items() <= now.items()
+
+
+def test_a_run_is_extended_with_its_config_and_its_recipes_render():
+    gen_testing.generate("run", config="config.toml", seeds="4-5")
+    assert {row["id"] for row in candidates(".")} < {row["id"] for row in candidates("run")}
+    again = gen_testing.rerender("run")["images"]
+    assert np.abs(again.astype(int) - saved_images("run")).max() <= 1
+
+
+def test_a_training_goes_on(cli):
+    write_idx(Path("bars"), *bars())
+    result = cli("train", "generator", "--data", "bars", "--kimg", 0.032, "--out", ".")
+    assert "Resuming after 16 images" in result.stderr
