@@ -4,6 +4,7 @@ import http.server
 import json
 import shutil
 import socket
+import sys
 import threading
 from itertools import combinations
 from pathlib import Path
@@ -106,6 +107,14 @@ def test_without_any_weights_the_report_says_what_is_missing(cli, run):
     assert "Diversity is not measured" in (run / "report.html").read_text()
     figures = json.loads(cli("report", run, "--json").stdout)
     assert (figures["diversity"], figures["diversity_metric"]) == (None, None)
+
+
+def test_a_broken_torchvision_does_not_stop_the_report(cli, run, monkeypatch):
+    save_file(random_alexnet(), "alexnet.safetensors")
+    monkeypatch.setitem(sys.modules, "torchvision", None)
+    result = cli("report", run, "--alexnet", "alexnet.safetensors")
+    assert "torchvision does not load" in result.stderr
+    assert "Diversity is not measured" in result.stdout
 
 
 def test_figures_travel_with_the_run_until_its_candidates_change(run):

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from gen_testing.errors import one_line
 from gen_testing.models.files import sha256_of
 from gen_testing.models.recipe import Pixels
+from gen_testing.progress import note
 from gen_testing.reports.groups import Member
 from gen_testing.reports.weights import FALLBACK, HOW_TO_ADD, LPIPS, Metric, find_metric
 from stylegan2_ada.files import write_atomically
@@ -42,8 +45,8 @@ class Diversity(BaseModel):
             )
         if self.metric is None and self.members_sha256:
             return (
-                "Diversity is not measured: neither AlexNet nor ResNet-18 weights were "
-                f"available. {HOW_TO_ADD}"
+                "Diversity is not measured: neither AlexNet nor ResNet-18 could be loaded. "
+                f"{HOW_TO_ADD}"
             )
         return None
 
@@ -59,7 +62,14 @@ class Meter:
 
     @cached_property
     def _metric(self) -> Metric | None:
-        return find_metric(self.alexnet, offline=self.offline)
+        metric = find_metric(self.alexnet, offline=self.offline)
+        try:
+            if metric:
+                import_module("torchvision")
+        except (ImportError, RuntimeError) as error:  # as beside a torch of another release
+            note(f"torchvision does not load ({one_line(error)}). Install the one for your torch.")
+            return None
+        return metric
 
     def measure(self, members: list[Member], cache: Path) -> Diversity:
         if not members:
