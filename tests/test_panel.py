@@ -88,7 +88,9 @@ def serve():
 @pytest.fixture(scope="module")
 def browser(chromium):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(
+            executable_path=chromium, ignore_default_args=["--disable-back-forward-cache"]
+        )
 
 
 @pytest.fixture
@@ -132,10 +134,13 @@ class Validator:
         level = self.pixels.mean()
         return "0" if level < 105 else "1" if level < 140 else "2"
 
-    def press(self, key, change=1):
-        before = self.answered
+    def key(self, key):
         self.page.wait_for_timeout(260)  # as a person would; sooner is a double press
         self.page.keyboard.press(key)
+
+    def press(self, key, change=1):
+        before = self.answered
+        self.key(key)
         self.shows(before + change)
 
     def shows(self, answered):
@@ -212,12 +217,11 @@ def test_two_validators_at_once_a_third_for_the_dispute_and_nothing_on_the_wire(
 def test_undo_refresh_double_clicks_stale_tabs_and_a_killed_server(browser, serve, run):
     panel = serve(run)
     ada = Validator(browser, panel, "ada", practise=True)
-    ada.page.keyboard.press("n")
+    ada.key("n")
     expect(ada.page.locator("#message")).to_contain_text("This one is")
     for number in (1, 2, 3):
         expect(ada.progress).to_contain_text(f"Practice {number} of 3")
-        ada.page.wait_for_timeout(260)
-        ada.page.keyboard.press(ada.nearest_class)
+        ada.key(ada.nearest_class)
     ada.shows(0)
     assert votes(run) == []
 
@@ -236,25 +240,31 @@ def test_undo_refresh_double_clicks_stale_tabs_and_a_killed_server(browser, serv
     # The second click comes just after the next image has appeared.
     ada.page.evaluate("""async () => {
         const button = document.querySelector("#none");
-        const now = performance.now();
+        const now = performance.now() + 1000;
         performance.now = () => now;  // however slow this machine is
         button.click();
         const progress = document.querySelector("#progress");
         while (parseInt(progress.textContent) !== 2) await new Promise(requestAnimationFrame);
         button.click();
+        document.dispatchEvent(new KeyboardEvent("keydown", { key: "1" }));  // a finger slips
+        performance.now = () => now + 300;
+        button.click();
         delete performance.now;
     }""")
+    expect(ada.page.locator("#message")).to_contain_text("ignored")
+    ada.page.reload()
     stale = Validator(browser, panel, "Ada")
     stale.shows(2)
+    ada.shows(2)
     ada.press("0")
-    stale.page.keyboard.press("1")
+    stale.key("1")
     expect(stale.page.locator("#message")).to_contain_text("out of date")
     assert sorted(vote.answer for vote in votes(run)) == [-1, 0, 2]
     np.testing.assert_array_equal(stale.pixels, ada.pixels)
 
     under_way = ada.pixels
     panel.kill()
-    ada.page.keyboard.press("u")
+    ada.key("u")
     expect(ada.page.locator("#message")).to_contain_text("not saved yet")
     np.testing.assert_array_equal(ada.pixels, under_way)
     panel.start()
@@ -282,6 +292,7 @@ def test_exact_pixels_on_a_phone_and_the_explorer(browser, serve, run):
     step = 2 * int(factor)
     for offset in (3, step - 2):  # near both edges of each square, where smoothing would show
         np.testing.assert_array_equal(seen[offset::step, offset::step][:20, :20], ada.pixels)
+    ada.page.wait_for_timeout(260)
     ada.page.get_by_role("button", name="bright").tap()
     ada.shows(1)
 
@@ -298,7 +309,9 @@ def test_exact_pixels_on_a_phone_and_the_explorer(browser, serve, run):
     expect(explorer).to_contain_text("source: read as bright")
     expect(explorer).to_contain_text("a flip")
     lead.get_by_role("link", name="Lock it").click()
-    assert lead.goto(f"{panel.url}lead/").status == 403
+    expect(lead.get_by_label("Your name")).to_be_visible()
+    lead.evaluate("history.back()")
+    expect(lead.locator("body")).to_contain_text("for the study lead")
 
 
 def test_with_many_classes_a_few_letters_choose_one(browser, serve):

@@ -130,6 +130,19 @@ def test_excluding_a_validator_reopens_their_images_and_keeps_their_votes(queue)
             assert len(images(work(queue, "cy"))) == expected
 
 
+def test_after_an_exclusion_agreement_is_between_the_first_who_still_count(queue):
+    work(queue, "ada")
+    work(queue, "bo", answer=1, limit=12)
+    work(queue, "bo")
+    work(queue, "cy", answer=2, limit=5)  # disputes, in the second round
+    with queue.ledger.writing():
+        queue.ledger.mark_excluded(["bo"], True)
+    work(queue, "cy")
+    work(queue, "dee")
+    (pair,) = gen_testing.report("run", offline=True)["validator_pairs"]
+    assert (pair["validators"], pair["images"]) == (["ada", "cy"], 24)
+
+
 def test_the_queue_follows_a_search_and_the_leads_choices(queue, config):
     work(queue, "ada")
     distinct_run("run", config, seeds="12-15")

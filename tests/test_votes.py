@@ -189,7 +189,8 @@ def test_origins_are_never_mixed_and_only_people_find_faults(cli, run):
         {"model": 48},
     )
     assert figures(run, origin="model")["valid"] == 24
-    assert figures(run, origin="simulated")["valid"] is None
+    with pytest.raises(gen_testing.InputError, match="Choose from: model, person"):
+        figures(run, origin="simulated")
 
 
 CLEAN = "id,validator,answer\n{0},Zoë,dark\n{1},Zoë,none\n{1},bo,unsure\n"
@@ -249,7 +250,7 @@ def test_a_bad_row_is_named_and_nothing_is_imported(refused, run, row, cause):
     ("content", "cause"),
     [
         (b"", "no header"),
-        (b"id,who,answer\n", "no header"),
+        (b"id,who,answer\n", "no column called 'validator'"),
         (b"PK\x03\x04", "workbook"),
         (b"id,validator,answer\n", "no answer"),
     ],
@@ -303,7 +304,15 @@ def test_an_export_restores_every_figure_and_keeps_names_as_text(cli, judged, or
     assert "<img src=x>" not in Path("copy/report.html").read_text()
 
 
-def test_export_does_not_overwrite_a_runs_files(refused, judged):
+def test_a_sheet_can_exclude_a_validator_and_count_them_again(judged):
+    for word, validated in (("yes", 1), ("", 1), ("No", 24)):
+        row = (candidates(judged)[0]["id"], "bo", "middle", word)
+        gen_testing.import_votes(judged, file=write([row], header="id,validator,answer,excluded"))
+        assert figures(judged)["validated"] == validated
+
+
+def test_export_overwrites_nothing_but_an_export(refused, judged):
+    assert "did you mean `votes import`" in refused("votes", "export", judged, "votes.csv")
     for file in ("run/candidates.csv", "run/run.db", "run"):
         assert "votes.csv" in refused("votes", "export", judged, file)
 

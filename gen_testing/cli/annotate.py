@@ -43,7 +43,10 @@ def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
         if as_json:
             options.print_json(opened._asdict())
             return
-        click.echo(f"{counted(opened.images, 'image')}, each for {opened.validators} validators.")
+        drawn = "A random sample of " if opened.is_sample else ""
+        click.echo(
+            f"{drawn}{counted(opened.images, 'image')}, each for {opened.validators} validators."
+        )
         click.echo(f"Validators: {opened.url}")
         click.echo(f"Study lead: {opened.lead_url}  (keep this link to yourself)")
         click.echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quoted, runs))}")

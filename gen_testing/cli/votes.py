@@ -9,6 +9,18 @@ from gen_testing.reports.wording import counted, quoted
 from gen_testing.validation import exporting, importing
 
 
+def _split(_context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> Any:
+    if len(given) < 2:
+        raise click.UsageError("Name one or more runs, and then the CSV file.")
+    if any(name.lower().endswith(".csv") for name in given[:-1]):
+        raise click.UsageError("Name the runs first, and one CSV file last.")
+    return given[:-1], given[-1]
+
+
+_RUNS_AND_FILE = click.argument("places", metavar="RUN... FILE", nargs=-1, callback=_split)
+_Places = tuple[tuple[str, ...], str]
+
+
 @click.group()
 def votes() -> None:
     """Carry images and answers to and from spreadsheets and crowd platforms.
@@ -21,13 +33,12 @@ def votes() -> None:
 
 
 @votes.command("import")
-@options.runs
-@click.argument("file")
+@_RUNS_AND_FILE
 @options.origin("Who answered, unless a column says.  [default: person]")
 @click.option("--validator", metavar="NAME", help="For rows that name none.")
 @click.option("--replace", is_flag=True, help="Allow earlier answers to change.")
 @options.as_json
-def import_(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
+def import_(places: _Places, as_json: bool, **rest: Any) -> None:
     """Store the answers in a CSV file: all of them, or none.
 
     The columns are id, validator and answer. An answer is a class name, else a class index,
@@ -37,25 +48,30 @@ def import_(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     Example:
       gen-testing votes import runs/mnist answers.csv
     """
-    counts = importing.import_votes(*runs, **rest)
+    runs, file = places
+    counts = importing.import_votes(*runs, file=file, **rest)
     if as_json:
         options.print_json(counts)
         return
+    names = counts.pop("validators")
+    click.echo(
+        f"{counted(len(names), 'validator')}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
+    )
     click.echo(f"Answers: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
     click.echo(f"Next: gen-testing report {' '.join(map(quoted, runs))}")
 
 
 @votes.command()
-@options.runs
-@click.argument("file")
+@_RUNS_AND_FILE
 @options.as_json
-def export(runs: tuple[str, ...], file: str, as_json: bool) -> None:
+def export(places: _Places, as_json: bool) -> None:
     """Write the votes on candidates to a CSV file that import reads.
 
     \b
     Example:
       gen-testing votes export runs/mnist votes.csv
     """
+    runs, file = places
     count = exporting.export_votes(*runs, file=file)
     if as_json:
         options.print_json({"file": file, "votes": count})
@@ -69,6 +85,7 @@ def export(runs: tuple[str, ...], file: str, as_json: bool) -> None:
 @options.validators
 @options.sample
 @click.option("--open", "only_open", is_flag=True, help="Only images that need another answer.")
+@options.origin("With --open: whose answers are lacking.  [default: person]", "person")
 @click.option("--checks", "with_checks", is_flag=True, help="Mix in attention checks.")
 @options.as_json
 def pack(runs: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
@@ -78,9 +95,11 @@ def pack(runs: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
     Example:
       gen-testing votes pack runs/mnist --out pack
     """
-    count = exporting.pack(runs, out, **rest)
+    packed = exporting.pack(runs, out, **rest)
     if as_json:
-        options.print_json({"folder": out, "images": count})
+        options.print_json({"folder": out, **packed})
         return
-    click.echo(f"Wrote {counted(count, 'image')} to {out}. Give each validator a copy of it.")
+    drawn = " of the runs' random sample" if packed["is_sample"] else ""
+    click.echo(f"Wrote {counted(packed['images'], 'image')}{drawn} to {out}.")
+    click.echo("Give each validator a copy of it.")
     click.echo(f"Next: gen-testing votes import {' '.join(map(quoted, runs))} THEIR_ANSWERS.csv")

@@ -27,6 +27,7 @@ class JudgedArm:
     candidates: list[Candidate]
     outcomes: list[str | None]  # of each candidate
     votes: dict[str, list[Vote]]  # those that count, by image
+    first_round: dict[str, list[Vote]]
     basis: Basis
     evidence: Evidence
 
@@ -53,8 +54,12 @@ def judge(runs: Sequence[Tally], stores: Sequence[Store], origin: str | None) ->
     ledgers = list(map(Ledger, together.values()))
     present = Counter(v.origin for ledger in ledgers for v in ledger.all_votes() if v.lap is None)
     origin = origin or next((name for name in ORIGINS if present[name]), None)
-    if origin is None or not present.pop(origin, 0):
+    if origin is None:
         return None
+    if not present.pop(origin, 0) and present:
+        raise InputError(
+            f"There is no vote of origin {origin}. Choose from: {', '.join(sorted(+present))}."
+        )
 
     places = {run.store: (ledger, run) for ledger in ledgers for run in ledger.runs}
     arms = [
@@ -71,6 +76,7 @@ def judge(runs: Sequence[Tally], stores: Sequence[Store], origin: str | None) ->
 def _judge_arm(tally: Tally, number: int, ledger: Ledger, run: Run, origin: str) -> JudgedArm:
     candidates = [c for c in tally.candidates if c.arm == number]
     votes = {c.image: ledger.counted(c.image, origin) for c in candidates}
+    first_round = {image: ledger.first_round(image, origin) for image in votes}
     outcomes = [ledger.outcome(c.image, origin, c.label, c.predicted) for c in candidates]
 
     # Only what was drawn for this arm stands for it. Its images that another arm's sample
@@ -92,4 +98,6 @@ def _judge_arm(tally: Tally, number: int, ledger: Ledger, run: Run, origin: str)
         Judged(*np.array(rows, dtype=np.float64).reshape(-1, 6).T),
         tally.arms[number]["seconds"],
     )
-    return JudgedArm(tally, tally.arms[number], candidates, outcomes, votes, basis, evidence)
+    return JudgedArm(
+        tally, tally.arms[number], candidates, outcomes, votes, first_round, basis, evidence
+    )

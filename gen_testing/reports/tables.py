@@ -40,7 +40,9 @@ def _tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
 
     def costs(of: Mapping[str, Any]) -> Row:
         keys = (f"{cost}_per_valid" for cost in COSTS)
-        return pick(of, "valid", "basis") | {k: (of[k], of[f"{k}_interval"]) for k in keys}
+        return pick(of, "valid", "basis", "seeds_per_valid_with_disputed") | {
+            k: (of[k], of[f"{k}_interval"]) for k in keys
+        }
 
     def label(index: int) -> str:
         return str(figures["arms"][index]["label"])
@@ -99,22 +101,30 @@ def _as_latex(rows: Sequence[Row], figures: Mapping[str, Any]) -> str:
     def shown(value: object) -> str:
         if isinstance(value, tuple):
             return f"{wording.amount(value[0])} {wording.interval(value[1])}".strip()
-        return f"{value:.3f}" if isinstance(value, float) else "–" if value is None else str(value)
+        return (
+            f"{value:.3f}".replace("-", "−")
+            if isinstance(value, float)
+            else "–"
+            if value is None
+            else str(value)
+        )
 
     def line(cells: Iterator[str]) -> str:
         # In braces, or a cell that starts with [ or * would be read as part of the \\ before it.
         return " & ".join(f"{{{cell.translate(_LATEX)}}}" for cell in cells) + r" \\"
 
     columns = "".join("l" if isinstance(value, str) else "r" for value in rows[0].values())
+    note = f"\\multicolumn{{{len(columns)}}}{{l}}{{{wording.whose_votes(figures)}}}"
     return "\n".join(
         [
-            f"% Needs \\usepackage{{booktabs}}. {wording.whose_votes(figures)}",
+            r"% Needs \usepackage{booktabs}.",
             f"\\begin{{tabular}}{{{columns}}}",
             r"\toprule",
             line(key.replace("_", " ") for key in rows[0]),
             r"\midrule",
             *(line(map(shown, row.values())) for row in rows),
             r"\bottomrule",
+            *([note] if figures["vote_origin"] in ("model", "simulated") else []),
             "\\end{tabular}\n",
         ]
     )

@@ -67,14 +67,21 @@ def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
     found = wording.counted(figures["valid"] or 0, wording.valid_noun(figures))
     yield f"{found} among {figures['validated']:,} validated{wording.repeats(figures)}"
     counts = ("validated", "valid", "disputed")
-    rows = [["arm", *counts, "seeds/valid", "95% interval"]]
+    rows = [["arm", *counts, "seeds/valid", "95% interval", "with disputed"]]
     for arm in (arm for arm in figures["arms"] if arm["seeds"]):
         interval = wording.interval(arm["seeds_per_valid_interval"])
+        best = wording.amount(arm["seeds_per_valid_with_disputed"]) if arm["disputed"] else ""
         cells = ["" if arm[key] is None else f"{arm[key]:,}" for key in counts]
-        rows.append([arm["label"], *cells, wording.cost_of_valid(arm), interval])
+        rows.append([arm["label"], *cells, wording.cost_of_valid(arm), interval, best])
     yield from _table(rows)
     if figures["basis"] in ("sample", "bound"):
         yield wording.BASIS_NOTES[figures["basis"]]
+    if figures["answers_wanted"]:
+        yield f"Answers still wanted: at least {figures['answers_wanted']:,}."
+    for record in figures["validators"]:
+        if record["inattentive"] and not record["excluded"]:
+            passed = f"{record['checks_passed']} of {record['checks']}"
+            yield f"Warning: {record['name']} passed only {passed} attention checks."
     raw, kappa, alpha = (
         wording.distance(figures[key])
         for key in ("raw_agreement", "cohen_kappa", "krippendorff_alpha")
@@ -86,5 +93,5 @@ def _table(rows: list[list[str]]) -> Iterator[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     yield ""
     for name, *cells in rows:
-        yield " ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+        yield " ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
     yield ""

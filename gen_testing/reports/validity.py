@@ -125,9 +125,8 @@ def _origin_of_seeds(arm: JudgedArm) -> tuple[str, list[int]]:
 
 def _agreement(arms: Sequence[JudgedArm]) -> dict[str, Any]:
     """Before adjudication, and with identical images counted once."""
-    images = {image: votes for arm in arms for image, votes in arm.votes.items()}
+    images = {image: votes for arm in arms for image, votes in arm.first_round.items()}
     names: dict[str, str] = {}
     return agreement(
-        {names.setdefault(v.who, v.validator): v.answer for v in votes if v.round == 1}
-        for votes in images.values()
+        {names.setdefault(v.who, v.validator): v.answer for v in votes} for votes in images.values()
     )

@@ -18,7 +18,7 @@ OUTCOME_NAMES = {
     "disputed": "disputed",
 }
 BASIS_NOTES = {
-    "complete": "Every candidate is judged.",
+    "complete": "Every candidate is validated.",
     "sample": "Only a random sample is judged, and costs marked ≈ are estimated from it.",
     "bound": "Some candidates are not judged and count as not valid, so costs marked ≤ can fall.",
 }
@@ -91,7 +91,8 @@ def cost_of_valid(part: Mapping[str, Any]) -> str:
 def amount(value: float | None) -> str:
     if value is None:
         return "–"
-    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 2}f}".replace("-", "−")
+    form = ",.0f" if abs(value) >= 100 else ".1f" if abs(value) >= 1 else ".2g"
+    return format(value, form).replace("-", "−")
 
 
 def interval(bounds: Sequence[float | None] | None) -> str:

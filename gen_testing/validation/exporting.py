@@ -6,13 +6,14 @@ from pathlib import Path
 
 from gen_testing.errors import InputError, writing_to
 from gen_testing.images import data_uri
-from gen_testing.paths import PathLike, as_path, prepare_file
+from gen_testing.paths import PathLike, as_path, is_file, prepare_file
 from gen_testing.runs.derived import TABLE
 from gen_testing.templating import render
-from gen_testing.text import csv_bytes
+from gen_testing.text import csv_bytes, read_text
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.planning import prepare_study
 from gen_testing.validation.queue import CHECK_EVERY
+from gen_testing.validation.sheets import MAX_MIB
 from gen_testing.validation.votes import ORIGINS, Item, answer_name
 from stylegan2_ada.files import write_atomically
 
@@ -25,6 +26,14 @@ def export_votes(*runs: PathLike, file: PathLike) -> int:
     path = as_path(file)
     if path.suffix.lower() != ".csv" or path.name == TABLE:
         raise InputError(f"Cannot export votes to {path}. Name a file such as votes.csv last.")
+    if is_file(path) and read_text(path, MAX_MIB).partition("\n")[0] not in (
+        "",
+        ",".join(_COLUMNS),
+    ):
+        raise InputError(
+            f"{path} is no earlier export, and may hold answers. Name a new file, or did you "
+            "mean `votes import`?"
+        )
     with open_ledger(runs) as ledger:
         rows = sorted(_rows(ledger), key=lambda row: (row[0], row[4], row[6]))
     prepare_file(path)
@@ -59,7 +68,8 @@ def pack(
     sample: int | None,
     only_open: bool,
     with_checks: bool,
-) -> int:
+    origin: str,
+) -> dict[str, int]:
     """Write the images under blind ids, a sheet to fill in and a page to look at."""
     folder = as_path(out)
     with writing_to(folder):
@@ -68,7 +78,7 @@ def pack(
     with open_ledger(runs) as ledger:
         prepare_study(ledger, validators, sample)
         items = [
-            Item(image) for image in ledger.asked if not only_open or ledger.wanted(image, "person")
+            Item(image) for image in ledger.asked if not only_open or ledger.wanted(image, origin)
         ]
         if not items:
             raise InputError("No image needs another answer. Leave out --open to pack them all.")
@@ -77,7 +87,7 @@ def pack(
             items += checks[: len(items) // (CHECK_EVERY - 1) + 1]
         with writing_to(folder):
             _write_pack(ledger, {item.blind_id: item for item in items}, folder)
-    return len(items)
+        return {"images": len(items), "is_sample": ledger.is_sample}
 
 
 def _write_pack(ledger: Ledger, items: dict[str, Item], folder: Path) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gen_testing.errors import InputError, suggestion
 from gen_testing.paths import PathLike, as_path
@@ -15,6 +16,10 @@ from gen_testing.validation.votes import NONE, ORIGINS, UNSURE, Item, Vote, answ
 
 MAX_ANSWERS_PER_IMAGE = 200
 _WORDS = {"none": NONE, "none of these": NONE, "unsure": UNSURE, "not sure": UNSURE}
+_WORDS |= {"n": NONE, "u": UNSURE, "?": UNSURE}  # the panel's keys
+_SWITCH = dict.fromkeys(("yes", "true", "1", "x"), True) | dict.fromkeys(
+    ("no", "false", "0"), False
+)
 _WHOLE = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")  # a spreadsheet may turn 3 into 3.0 or 3,00
 
 
@@ -23,7 +28,7 @@ class _Row:
     number: int
     vote: Vote
     states_round: bool
-    excluded: bool
+    excluded: bool | None  # None where the row does not say
 
 
 def import_votes(
@@ -32,7 +37,7 @@ def import_votes(
     origin: str | None = None,
     validator: str | None = None,
     replace: bool = False,
-) -> dict[str, int]:
+) -> dict[str, Any]:
     """Store the answers in a CSV file with the columns id, validator and answer.
 
     Args:
@@ -42,7 +47,8 @@ def import_votes(
         replace: Allow a validator's earlier answer on an image to change.
 
     Returns:
-        How many rows were `added`, `replaced`, `unchanged` and `unanswered`.
+        How many rows were `added`, `replaced`, `unchanged` and `unanswered`, and the
+        names of the `validators`.
     """
     path = as_path(file)
     with open_ledger(runs) as ledger:
@@ -51,10 +57,17 @@ def import_votes(
             new, changed = _compare(path, ledger, rows, replace)
             _mark_adjudicators(ledger, new)
             ledger.record(row.vote for row in (*new, *changed))
-            ledger.mark_excluded({row.vote.validator for row in new if row.excluded}, True)
+            for excluded in (False, True):
+                names = {row.vote.validator for row in rows if row.excluded is excluded}
+                ledger.mark_excluded(names, excluded)
         ledger.share_votes()
-    counts = {"added": len(new), "replaced": len(changed)}
-    return counts | {"unchanged": len(rows) - len(new) - len(changed), "unanswered": unanswered}
+    return {
+        "added": len(new),
+        "replaced": len(changed),
+        "unchanged": len(rows) - len(new) - len(changed),
+        "unanswered": unanswered,
+        "validators": list({row.vote.who: row.vote.validator for row in rows}.values()),
+    }
 
 
 def _read(
@@ -85,7 +98,7 @@ def _read(
             )
         except InputError as error:
             raise _refusal(path, number, str(error)) from None
-        excluded = folded(cells.get("excluded", "")) in ("yes", "true", "1")
+        excluded = _SWITCH.get(folded(cells.get("excluded", "")))
         row = _Row(number, vote, bool(cells.get("round")), excluded)
         first = rows.setdefault((vote.item, vote.who, vote.origin), row)
         if first.vote.answer != vote.answer:
@@ -102,7 +115,9 @@ def _refusal(path: Path, number: int, cause: str) -> InputError:
 
 def _item(cell: str, items: dict[str, Item]) -> Item:
     """An id, or the name or address of its image."""
-    name = re.split(r"[/\\]", folded(cell))[-1].removesuffix(".png")
+    name = re.split(r"[/\\]", folded(cell).partition("?")[0])[-1].removesuffix(".png")
+    if not name:
+        raise InputError("it has an answer but no id. Fill that in, or delete the row.")
     if name not in items:
         raise InputError(
             f"the id {cell[:80]!r} is no candidate of these runs. Name every run that the "
@@ -113,7 +128,9 @@ def _item(cell: str, items: dict[str, Item]) -> Item:
 
 def _validator(name: str | None) -> str:
     if not name:
-        raise InputError("it names no validator. Fill that in, or pass --validator NAME.")
+        raise InputError(
+            "it names no validator. Put the name in every row, or pass it as --validator NAME."
+        )
     return clean_name(name)
 
 
@@ -156,6 +173,8 @@ def _answer_reader(names: tuple[str, ...]) -> Callable[[str], int]:
         if index is not None and index < len(names):
             return index
         hint = suggestion(text, [*names[:1000], "none", "unsure"])[:200]
+        if index is not None:
+            hint = f"The indices are 0-{len(names) - 1}."
         raise InputError(f"the answer {cell[:80]!r} is no class, index, none or unsure. {hint}")
 
     return read

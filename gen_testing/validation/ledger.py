@@ -101,6 +101,15 @@ class Ledger:
     def outcome(self, image: str, origin: str, label: int, predicted: int) -> str | None:
         return outcome(self.answers(image, origin), self.validators, label, predicted)
 
+    def first_round(self, image: str, origin: str) -> list[Vote]:
+        """The answers before adjudication. A later one moves up for an excluded validator's."""
+        votes = sorted(self.counted(image, origin), key=lambda vote: (vote.round, vote.at))
+        return [v for place, v in enumerate(votes) if v.round == 1 or place < self.validators]
+
+    @property
+    def is_sample(self) -> bool:
+        return any(not run.images <= self.asked for run in self.runs)
+
     @property
     def checks(self) -> dict[str, int]:
         """The class of each attention check."""

@@ -8,6 +8,8 @@ from typing import Any
 from gen_testing.validation.ledger import Entry, Ledger, Run
 from gen_testing.validation.votes import UNSURE, Vote
 
+_ATTENTIVE = 0.8  # the share of checks below which a validator is pointed out
+
 
 def validator_records(ledgers: Iterable[Ledger], origin: str) -> list[dict[str, Any]]:
     votes: dict[str, list[Vote]] = defaultdict(list)
@@ -24,13 +26,15 @@ def validator_records(ledgers: Iterable[Ledger], origin: str) -> list[dict[str, 
     for who, own in sorted(votes.items()):
         on_checks = [vote for vote in own if vote.lap is not None]
         seconds = [vote.seconds for vote in own if vote.seconds is not None]
+        passed = sum(vote.answer == checks.get(vote.image) for vote in on_checks)
         records.append(
             {
                 "name": min(own, key=lambda vote: vote.at).validator,
                 "answers": len(own) - len(on_checks),
                 "unsure": sum(vote.answer == UNSURE for vote in own if vote.lap is None),
                 "checks": len(on_checks),
-                "checks_passed": sum(vote.answer == checks.get(vote.image) for vote in on_checks),
+                "checks_passed": passed,
+                "inattentive": passed < _ATTENTIVE * len(on_checks),
                 "median_seconds": median(seconds) if seconds else None,
                 "excluded": who in excluded,
             }

@@ -71,8 +71,8 @@ class Queue:
             item = self._items.get(blind_id) or self._check_named(who, blind_id)
             if earlier := self.ledger.vote_of(item, who, self.origin):
                 return earlier.answer == answer
-            first = sum(vote.round == 1 for vote in self.ledger.counted(item.image, self.origin))
-            round_ = 1 if item.lap is not None or first < self.ledger.validators else 2
+            given = len(self.ledger.counted(item.image, self.origin))
+            round_ = 1 if item.lap is not None or given < self.ledger.validators else 2
             vote = Vote(*item, validator, self.origin, answer, round_, seconds=seconds)
             self.ledger.record([vote])
         return True

@@ -45,8 +45,8 @@ def read_rows(
         ):
             if any(map(str.strip, cells[len(header) :])):
                 raise InputError(
-                    f"{path}, row {number}: it has more cells than the header. Put quotes around "
-                    f"text that holds {separator!r}."
+                    f"{path}, row {number}: it has more cells than the header. Give every column "
+                    f"a name, and put quotes around text that holds {separator!r}."
                 )
             row = {
                 name: from_text("".join(cells[at : at + 1]).strip()) for name, at in places.items()
@@ -60,12 +60,17 @@ def read_rows(
 
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
+    lacking = list(required)
     for number, line in enumerate(islice(io.StringIO(text), _TITLE_LINES), 1):
         for separator in _SEPARATORS:
             (cells,) = csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)
             header = [folded(cell).lstrip("# ") for cell in cells]
             if set(required) <= set(header):
                 return separator, number, header
+            lacking = min(lacking, [name for name in required if name not in header], key=len)
+    if len(lacking) == 1 < len(required):
+        flag = ", or pass --validator NAME" if lacking == ["validator"] else ""
+        raise InputError(f"{path} has no column called {lacking[0]!r}. Add it{flag}.")
     raise InputError(
         f"{path} has no header row with the columns {', '.join(required)}. Add one at its top."
     )

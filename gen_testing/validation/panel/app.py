@@ -18,6 +18,11 @@ from gen_testing.validation.panel.logins import LoginError, Logins
 from gen_testing.validation.queue import Queue
 
 _ASSETS = Path(__file__).with_name("assets")
+# No icon to fetch; and a page that the browser brings back from memory asks the server again.
+_HEAD = (
+    '<link rel="icon" href="data:,">'
+    '<script>addEventListener("pageshow", (e) => e.persisted && location.reload())</script>'
+)
 
 
 def build_app(queue: Queue, logins: Logins | None) -> FastAPI:
@@ -65,7 +70,7 @@ def _mount(app: FastAPI, page: gr.Blocks, path: str, style: str) -> None:
         path,
         theme=theme,
         css_paths=[_ASSETS / "common.css", _ASSETS / style],
-        head='<link rel="icon" href="data:,">',
+        head=_HEAD,
         footer_links=[],
         run_history=False,
         ssr_mode=False,

@@ -40,6 +40,8 @@ class Guard:
                 headers = MutableHeaders(scope=message)
                 headers["Content-Security-Policy"] = _POLICY  # nothing is fetched from elsewhere
                 headers["Referrer-Policy"] = "same-origin"
+                if "/assets/" not in scope["path"]:  # or Back would reopen a locked lead's view
+                    headers["Cache-Control"] = "no-store"
             await send(message)
 
         if scope["type"] == "lifespan":

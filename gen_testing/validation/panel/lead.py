@@ -55,11 +55,12 @@ class _Lead:
         return page, gr.update(choices=[record["name"] for record in records])
 
     def set_excluded(self, name: str | None, excluded: bool) -> tuple[str, Any]:
-        if not name:
-            gr.Warning("Choose a validator first.")
-        else:
-            with self._lock, self._ledger.writing():
-                self._ledger.mark_excluded([name], excluded)
+        with self._lock, self._ledger.writing():
+            who = " ".join((name or "").split()).casefold()
+            if any(vote.who == who for vote in self._ledger.all_votes()):
+                self._ledger.mark_excluded([who], excluded)
+            else:
+                gr.Warning("Choose a validator who has answered.")
         return self.progress()
 
     def gallery(self, outcome: str, page: float | None) -> str:

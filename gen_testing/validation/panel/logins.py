@@ -12,8 +12,8 @@ from gen_testing.text import read_text
 from gen_testing.validation.sheets import folded, read_rows
 from gen_testing.validation.votes import clean_name
 
-MAX_FAILURES, FAILURE_SECONDS = 20, 60  # wrong logins from one address
-_MAX_ADDRESSES = 10_000
+MAX_FAILURES, FAILURE_SECONDS = 20, 60  # wrong logins for one name from one address
+_MAX_CALLERS = 10_000
 _NAME_COLUMNS = {"login", "name", "user", "username", "validator"}
 _REMARK = re.compile(r'[\s,;"]*+(#.*|sep=.*)?')
 
@@ -29,19 +29,22 @@ class Logins:
 
     def __init__(self, path: Path) -> None:
         self._known = _read(path)
-        self._failures: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=MAX_FAILURES))
+        self._failures: dict[tuple[str, str], deque[float]] = defaultdict(
+            lambda: deque(maxlen=MAX_FAILURES)
+        )
 
     def check(self, name: str, password: str, address: str) -> str:
         """Return the name as the file spells it."""
-        recent, now = self._failures.get(address, deque()), time.monotonic()
+        spelled, wanted = self._known.get(name.casefold(), ("", ""))
+        caller = (address, spelled)  # behind a tunnel, everyone has the same address
+        recent, now = self._failures.get(caller, deque()), time.monotonic()
         if len(recent) == MAX_FAILURES and now - recent[0] < FAILURE_SECONDS:
             raise LoginError("Too many wrong logins. Wait a minute.", 429)
-        spelled, wanted = self._known.get(name.casefold(), ("", ""))
         if hmac.compare_digest(password.encode(errors="replace"), wanted.encode()) and spelled:
             return spelled
-        if len(self._failures) >= _MAX_ADDRESSES:
+        if len(self._failures) >= _MAX_CALLERS:
             del self._failures[next(iter(self._failures))]
-        self._failures[address].append(now)
+        self._failures[caller].append(now)
         raise LoginError("The name or the password is wrong. Ask the study lead.", 401)
 
 

@@ -20,6 +20,7 @@ class Opened(NamedTuple):
     lead_url: str
     images: int
     validators: int
+    is_sample: bool
 
 
 def serve(
@@ -52,7 +53,15 @@ def serve(
         key, port = secrets.token_urlsafe(16), listener.getsockname()[1]
         app = Guard(build_app(Queue(ledger, origin), known), key, port, has_logins=bool(known))
         url = f"http://{_url_host(host)}:{port}"
-        announce(Opened(f"{url}/", f"{url}{LEAD}/?key={key}", len(ledger.asked), ledger.validators))
+        announce(
+            Opened(
+                f"{url}/",
+                f"{url}{LEAD}/?key={key}",
+                len(ledger.asked),
+                ledger.validators,
+                ledger.is_sample,
+            )
+        )
         config = uvicorn.Config(
             app, log_level="error", access_log=False, ws="none", timeout_graceful_shutdown=2
         )

@@ -5,6 +5,7 @@ const NONE = -1, UNSURE = -2;
 const KEYS = "0123456789abcdefghijklmopqrstv"; // without n and u; more classes get a search box
 // The same answer again within this time is a double press, not an answer to the next image.
 const DOUBLE_MS = { key: 250, click: 500 };
+const SEEN_MS = 150; // nobody judges an image sooner, so an earlier key is a slip
 const RETRY_MS = 1000, POLL_MS = 3000, ENLARGED = 280;
 
 const $ = (id) => element.querySelector("#" + id);
@@ -100,7 +101,10 @@ function isDouble(what, kind) {
 }
 
 function answer(value, kind) {
-  if (busy || $("question").hidden || isDouble(value, kind)) return;
+  if (busy || $("question").hidden) return;
+  if (performance.now() - shownAt < SEEN_MS || isDouble(value, kind)) {
+    return say("That came too soon after the last answer, and was ignored.", true);
+  }
   if (practice.length) return answerPractice(value);
   const seconds = Math.round(performance.now() - shownAt) / 1000;
   exchange("answer", { id: turn.id, answer: value, seconds });
