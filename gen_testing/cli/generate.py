@@ -38,7 +38,7 @@ from gen_testing.runs.store import open_store
     help="What truncation pulls toward.  [default: class for style-mix, else global]",
 )
 @options.classes
-@options.listed("--seeds", metavar="0-99", help="Integers to try in each class.  [default: 0-49]")
+@options.listed("--seeds", metavar="0-99", help="Integers to try in each class.  [default: 0-29]")
 @click.option(
     "--target",
     type=int,

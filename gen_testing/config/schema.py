@@ -93,7 +93,7 @@ class Search(Section):
     cutoff: int | None = Field(default=None, ge=1)
     centre: Centre | None = None  # overrides every probe's own
     classes: Integers | None = None
-    seeds: Integers = Ranges.parse("0-49")
+    seeds: Integers = Ranges.parse("0-29")
     target: int | None = Field(default=None, ge=1)
     margin: float = Field(default=0.01, gt=0, lt=1)
     block_size: int | None = Field(default=None, ge=1, le=10_000)  # integers, not seeds
