@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 import gen_testing
-from gen_testing.datasets import read_dataset
+from gen_testing.data.source import read_dataset
 from gen_testing.models.classifier import Classifier
 from gen_testing.models.files import locate
 from gen_testing.models.onnx_adapter import OnnxAdapter

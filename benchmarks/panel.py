@@ -26,7 +26,7 @@ from playwright.sync_api import Page, sync_playwright
 
 import gen_testing
 from gen_testing.runs.store import open_store
-from gen_testing.training.classifier import lenet, to_onnx
+from gen_testing.training.networks import lenet, to_onnx
 from gen_testing.validation.votes import Item
 
 TARGET_MS = 150

@@ -7,7 +7,19 @@ from gen_testing.errors import InputError
 from gen_testing.reports.reporting import report
 from gen_testing.runs.runner import generate
 from gen_testing.sampling.samples import rerender, sample
+from gen_testing.suites.exporting import export
+from gen_testing.suites.replaying import replay
 from gen_testing.validation.exporting import export_votes
 from gen_testing.validation.importing import import_votes
 
-__all__ = ["InputError", "export_votes", "generate", "import_votes", "report", "rerender", "sample"]
+__all__ = [
+    "InputError",
+    "export",
+    "export_votes",
+    "generate",
+    "import_votes",
+    "replay",
+    "report",
+    "rerender",
+    "sample",
+]

@@ -34,5 +34,17 @@ def writing_to(place: Path) -> Iterator[None]:
         ) from error
 
 
-def one_line(error: Exception) -> str:
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    """Around the import of a package that is not installed by default."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{what} needs the extra {extra!r} ({one_line(error)}). Install gen-testing again with "
+            f"it; in a checkout, pip install -e '.[{extra}]'."
+        ) from error
+
+
+def one_line(error: BaseException) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__

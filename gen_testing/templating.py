@@ -5,6 +5,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from gen_testing.models.labels import class_name
+
 
 def render(template: Path, **values: object) -> str:
     return _environment(template.parent).get_template(template.name).render(values)
@@ -20,4 +22,5 @@ def _environment(folder: Path) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["n"] = "{:,}".format
+    environment.globals["class_name"] = class_name
     return environment

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
 from pydantic import ValidationError
@@ -51,8 +51,19 @@ def load_discriminator(path: str | os.PathLike[str]) -> Discriminator:
 
 def save_generator(generator: Generator, path: str | os.PathLike[str]) -> None:
     """Write `generator` as safetensors with versioned metadata, atomically."""
+    save_with_facts(generator, Path(path))
+
+
+def save_with_facts(generator: Generator, path: Path, **facts: Any) -> None:
     network = generator._spec.model_dump(mode="json")
-    write_tensors(Path(path), _KIND, generator.state_dict(), network=network)
+    write_tensors(path, _KIND, generator.state_dict(), network=network, **facts)
+
+
+def described_data(path: Path) -> dict[str, Any]:
+    """The `class_names` and `image_size` of the images that it learned from, if the file tells."""
+    with _reading(path, "generator"):
+        data = {} if _format(path) == "pickle" else read_tensors(path, _KIND)[1].get("data", {})
+        return {key: data[key] for key in ("class_names", "image_size") if key in data}
 
 
 @contextmanager

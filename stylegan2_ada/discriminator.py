@@ -33,6 +33,17 @@ def append_minibatch_deviation(x: Tensor, group: int | None, channels: int) -> T
     return torch.cat([x, y.repeat(group, 1)[:, :, None, None].expand(-1, -1, height, width)], dim=1)
 
 
+def append_class_deviation(x: Tensor, c: Tensor) -> Tensor:
+    """Add a channel that holds the mean standard deviation among the batch's images of a class.
+
+    Groups of mixed classes look varied even when every class has collapsed to one image.
+    """
+    peers = c @ c.T
+    peers, y = peers / peers.sum(dim=1, keepdim=True), x.flatten(1)
+    y = (peers @ (y - peers @ y).square() + 1e-8).sqrt().mean(dim=1)  # [N]
+    return torch.cat([x, y.to(x.dtype)[:, None, None, None].expand_as(x[:, :1])], dim=1)
+
+
 def project(features: Tensor, embedding: Tensor) -> Tensor:
     """The logit of a conditional discriminator: features · class embedding / √width."""
     return (features * embedding).sum(dim=1, keepdim=True) / math.sqrt(features.shape[1])
@@ -106,14 +117,14 @@ class Critic(nn.Module):
 
     feature_width: int
 
-    def features(self, image: Tensor) -> Tensor:
+    def features(self, image: Tensor, c: Tensor | None) -> Tensor:
         raise NotImplementedError
 
     def logit(self, features: Tensor, c: Tensor | None) -> Tensor:
         raise NotImplementedError
 
     def forward(self, image: Tensor, c: Tensor | None) -> Tensor:
-        return self.logit(self.features(image), c)
+        return self.logit(self.features(image, c), c)
 
 
 class Discriminator(Critic):
@@ -128,7 +139,7 @@ class Discriminator(Critic):
 
     def __init__(self, c_dim: int, img_resolution: int, img_channels: int, **options: Any) -> None:
         super().__init__()
-        spec = DiscriminatorSpec(
+        self._spec = spec = DiscriminatorSpec(
             c_dim=c_dim, img_resolution=img_resolution, img_channels=img_channels, **options
         )
         self.c_dim, self.img_resolution, self.img_channels = c_dim, img_resolution, img_channels
@@ -149,7 +160,7 @@ class Discriminator(Critic):
                 rate=spec.mapping_rate,
             )
 
-    def features(self, image: Tensor) -> Tensor:
+    def features(self, image: Tensor, c: Tensor | None) -> Tensor:
         image = image.contiguous(memory_format=torch.channels_last)
         x = None
         for resolution in self._block_resolutions:
@@ -182,8 +193,12 @@ class CompactDiscriminator(Critic):
     It does no work at the full resolution, where the paper's spends most of its time.
     """
 
-    def __init__(self, c_dim: int, img_resolution: int, img_channels: int, width: int) -> None:
+    def __init__(
+        self, c_dim: int, img_resolution: int, img_channels: int, width: int, by_class: bool
+    ) -> None:
+        """With `by_class`, the minibatch deviation is taken within classes."""
         super().__init__()
+        self.by_class = by_class
         layers, inputs, resolution = [], img_channels, img_resolution
         while resolution > 4:
             resolution //= 2
@@ -199,8 +214,12 @@ class CompactDiscriminator(Critic):
         self.out = Dense(features, 1)
         self.embedding = normal_parameter(c_dim, features)
 
-    def features(self, image: Tensor) -> Tensor:
-        x = append_minibatch_deviation(self.body(image), group=4, channels=1)
+    def features(self, image: Tensor, c: Tensor | None) -> Tensor:
+        x = self.body(image)
+        if self.by_class and c is not None:
+            x = append_class_deviation(x, c)
+        else:
+            x = append_minibatch_deviation(x, group=4, channels=1)
         features: Tensor = self.fc(self.conv(x).flatten(1))
         return features
 

@@ -86,10 +86,10 @@ class StyledConv(nn.Module):
         x = self._convolve(x * styles[:, :, None, None])
         # Σ over inputs and taps of (weight·s)², as one matrix product: [N, out]
         energy = styles.square() @ self.weight.square().sum(dim=(2, 3)).T
-        x = x * (energy + 1e-8).rsqrt()[:, :, None, None]
+        x = x * (energy + 1e-8).rsqrt().to(x.dtype)[:, :, None, None]
         if self.use_noise and noise_mode != "none":
             noise = self.noise_const if noise_mode == "const" else torch.randn_like(x[:, :1])
-            x = x + noise * self.noise_strength
+            x = x + (noise * self.noise_strength).to(x.dtype)
         return activate(x, self.bias, self.act, self.clamp, scale)
 
     @property

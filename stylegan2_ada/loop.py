@@ -9,7 +9,7 @@ import signal
 import threading
 import time
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from stylegan2_ada import team
 from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.files import read_tensors, write_tensors
 
@@ -38,6 +39,21 @@ def seeded(device: torch.device, *key: int) -> Iterator[None]:
         yield
 
 
+def step_stream(device: torch.device, seed: int, number: int) -> AbstractContextManager[None]:
+    """The randomness of one step in this process."""
+    return seeded(device, seed, 1 + team.rank(), number)
+
+
+def mirrored(images: Tensor) -> Tensor:
+    """Each of the N×C×H×W images, mirrored with probability ½."""
+    chosen = torch.rand(len(images), 1, 1, 1, device=images.device) < 0.5
+    return torch.where(chosen, images.flip(3), images)
+
+
+def in_precision(device: torch.device, precision: str) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
+
+
 class Learner(nn.Module):
     """Networks, the optimisers that update them, and how many steps they have taken."""
 
@@ -48,7 +64,13 @@ class Learner(nn.Module):
         """Learn from uint8 images, N×C×H×W, and return figures such as the loss."""
         raise NotImplementedError
 
+    def share_gradients(self, *also: Tensor) -> None:
+        """Average the gradients, and `also`, over the processes of a `torchrun`."""
+        team.average([*(p.grad for p in self.parameters() if p.grad is not None), *also])
+
     def save_state(self, path: Path, facts: dict[str, Any]) -> None:
+        if team.rank():
+            return
         tensors = {f"model/{name}": tensor for name, tensor in self.state_dict().items()}
         for name, optimiser in self.optimisers.items():
             for index, moments in optimiser.state_dict()["state"].items():
@@ -96,12 +118,12 @@ def fit(
     """Take the remaining steps over N×H×W×C images, yielding each step's figures.
 
     The state is stored with `facts` every 30 seconds, at the end, on Ctrl-C, and when the
-    caller closes the iterator.
+    caller closes the iterator. Under `torchrun` the processes split each batch.
     """
     saved_at = time.monotonic()
     try:
         for number in range(learner.steps_done, steps):
-            rows = batch_rows(len(images), batch, seed, number)
+            rows = batch_rows(len(images), batch, seed, number)[team.rank() :: team.size()]
             pixels = torch.from_numpy(images[rows]).permute(0, 3, 1, 2)
             with _interrupt_deferred():
                 figures = learner.step(number, pixels, torch.from_numpy(labels[rows]))

@@ -8,18 +8,19 @@ from stylegan2_ada.spec import Depth, Width
 
 
 class TrainingRecipe(BaseModel):
-    """The defaults suit 32-pixel grey images on one or two cores."""
+    """The defaults suit small images on one or two cores."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     # Networks
     z_dim: Width = 64
     w_dim: Width = 64
-    channel_base: int = Field(default=512, ge=1)
+    channel_base: int | None = Field(default=None, ge=1)
     channel_max: Width = 64
     mapping_layers: Depth = Field(default=2, ge=1)
     discriminator: Literal["compact", "resnet"] = "compact"
     discriminator_width: Width = 96
+    deviation_by_class: bool = False  # lets the compact discriminator see a class collapse
 
     # Optimisation
     kimg: float = Field(default=250, gt=0, le=1e7)  # thousands of real images shown
@@ -29,10 +30,13 @@ class TrainingRecipe(BaseModel):
     decay_share: float = Field(default=0.4, ge=0, le=1)  # the rate falls to a tenth over this end
     average_kimg: float = Field(default=10, gt=0)  # half-life of the generator's moving average
     mixing: float = Field(default=0.5, ge=0, le=1)
+    mirror: bool = False  # show each real image mirrored half of the time
+    precision: Literal["float32", "bfloat16"] = "float32"  # of convolutions and products
     class_weight: float = Field(default=0, ge=0)  # of the generator's class loss; 0 for none
+    class_delay: float = Field(default=0, ge=0, le=0.5)  # see `class_share`
 
     # Regularisation, applied every `interval` steps at that many times the weight
-    r1_gamma: float = Field(default=0.1, ge=0)
+    r1_gamma: float | None = Field(default=None, ge=0)
     r1_interval: int = Field(default=8, ge=1)
     path_length_weight: float = Field(default=0, ge=0)
     path_length_interval: int = Field(default=4, ge=1)
@@ -41,6 +45,20 @@ class TrainingRecipe(BaseModel):
     augment: tuple[Literal["blit", "geometry", "colour"], ...] = ("blit", "geometry", "colour")
     ada_target: float = Field(default=0.6, ge=-1, le=1)
     ada_kimg: float = Field(default=100, gt=0)  # p can rise from 0 to 1 within this many
+
+    def class_share(self, step: int) -> float:
+        """The class loss is off for `class_delay` of the steps, and comes in over as many more."""
+        delay = self.class_delay * self.steps
+        return min(max(step / delay - 1, 0), 1) if delay else 1
+
+    def base_at(self, resolution: int) -> int:
+        """Unless it is set: 16 channels at the full resolution, from 32 pixels up."""
+        return self.channel_base or 16 * max(resolution, 32)
+
+    def gamma_at(self, resolution: int) -> float:
+        """Unless it is set: 0.1 at 32 pixels and a batch of 32, growing as NVIDIA's rule does."""
+        usual = 0.1 * (resolution / 32) ** 2 * (32 / self.batch)
+        return usual if self.r1_gamma is None else self.r1_gamma
 
     @property
     def steps(self) -> int:

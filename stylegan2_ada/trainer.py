@@ -3,6 +3,7 @@
 import copy
 import math
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,11 +13,12 @@ from stylegan2_ada.augment import adapted_probability, augment
 from stylegan2_ada.discriminator import CompactDiscriminator, Critic, Discriminator
 from stylegan2_ada.generator import Generator
 from stylegan2_ada.layers import Dense
-from stylegan2_ada.loop import Learner, seeded
+from stylegan2_ada.loop import Learner, in_precision, mirrored, seeded, step_stream
 from stylegan2_ada.recipe import TrainingRecipe
 
 _ADA_INTERVAL = 4
 _W_AVG_DECAY = 0.995
+_SHAPE_KEYS = {"z_dim", "w_dim", "channel_max", "mapping_layers"}
 
 
 class Trainer(Learner):
@@ -33,21 +35,23 @@ class Trainer(Learner):
         resolution: int,
         channels: int,
         device: torch.device,
+        shapes: dict[str, Any] | None = None,
     ) -> None:
+        """`shapes` holds the arguments of networks that do not follow from `recipe`, by name."""
         super().__init__()
-        self.recipe, self.device = recipe, device
+        self.recipe, self.device, shapes = recipe, device, shapes or {}
+        self._gamma = recipe.gamma_at(resolution)
+        usual = recipe.model_dump(include=_SHAPE_KEYS) | {
+            "channel_base": recipe.base_at(resolution)
+        }
         with seeded(device, recipe.seed):
-            self.generator = Generator(
-                recipe.z_dim,
-                classes,
-                recipe.w_dim,
-                resolution,
-                channels,
-                channel_base=recipe.channel_base,
-                channel_max=recipe.channel_max,
-                mapping_layers=recipe.mapping_layers,
+            sizes = {"c_dim": classes, "img_resolution": resolution, "img_channels": channels}
+            self.generator = Generator(**shapes.get("generator", usual) | sizes)
+            self.discriminator = (
+                Discriminator(**shapes["discriminator"] | sizes)
+                if "discriminator" in shapes
+                else _discriminator(recipe, classes, resolution, channels)
             )
-            self.discriminator = _discriminator(recipe, classes, resolution, channels)
             self.class_head = Dense(self.discriminator.feature_width, classes)
         self._critic_parameters = [*self.discriminator.parameters(), *self.class_head.parameters()]
         self.average = copy.deepcopy(self.generator).requires_grad_(False).eval()
@@ -61,38 +65,44 @@ class Trainer(Learner):
         }
 
     def step(self, number: int, images: Tensor, labels: Tensor) -> dict[str, float]:
-        recipe = self.recipe
+        recipe, share = self.recipe, self.recipe.class_share(number)
         real = _centred(images.to(self.device), self.generator.img_resolution) / 127.5 - 1
         c = functional.one_hot(labels.to(self.device), self.generator.c_dim).float()
-        with seeded(self.device, recipe.seed, 1, number):
+        with (
+            step_stream(self.device, recipe.seed, number),
+            in_precision(self.device, recipe.precision),
+        ):
+            real = mirrored(real) if recipe.mirror else real
             # One generator pass and one discriminator pass over its images serve both updates.
             fake_logit, fake_error = self._judge(self.generator.synthesis(self._styles(c)), c)
             g_loss = functional.softplus(-fake_logit).mean()
-            g_total = g_loss + recipe.class_weight * fake_error
+            g_total = g_loss + share * recipe.class_weight * fake_error
             if recipe.path_length_weight and number % recipe.path_length_interval == 0:
                 weight = recipe.path_length_weight * recipe.path_length_interval
-                g_total = g_total + weight * self._path_length_penalty(c[: len(c) // 2])
+                g_total = g_total + weight * self._path_length_penalty(c[: -(-len(c) // 2)])
 
-            with_r1 = recipe.r1_gamma > 0 and number % recipe.r1_interval == 0
+            with_r1 = self._gamma > 0 and number % recipe.r1_interval == 0
             real.requires_grad_(with_r1)
             real_logit, real_error = self._judge(real, c)
             d_loss = (functional.softplus(fake_logit) + functional.softplus(-real_logit)).mean()
-            d_total = d_loss + real_error
+            d_total = d_loss + share * real_error
             if with_r1:
                 (slope,) = torch.autograd.grad(real_logit.sum(), real, create_graph=True)
-                weight = recipe.r1_gamma / 2 * recipe.r1_interval
+                weight = self._gamma / 2 * recipe.r1_interval
                 d_total = d_total + weight * slope.square().sum(dim=(1, 2, 3)).mean()
 
-            self.zero_grad()
-            g_total.backward(inputs=list(self.generator.parameters()), retain_graph=True)
-            d_total.backward(inputs=self._critic_parameters)
-
+        self.zero_grad()
+        g_total.backward(inputs=list(self.generator.parameters()), retain_graph=True)
+        d_total.backward(inputs=self._critic_parameters)
+        measured = torch.stack([g_loss, d_loss, real_logit.sign().mean()]).detach()
+        self.share_gradients(measured, self.generator.mapping.w_avg, self.path_length)
         for optimiser in self.optimisers.values():
             optimiser.param_groups[0]["lr"] = self._rate(number)
             optimiser.step()
         self._update_average(number)
-        self._adapt(number, real_logit.detach())
-        return {"g_loss": g_loss.item(), "d_loss": d_loss.item(), "ada_p": self.ada_p.item()}
+        self._adapt(number, measured[2])
+        g_mean, d_mean, _ = measured.tolist()
+        return {"g_loss": g_mean, "d_loss": d_mean, "ada_p": self.ada_p.item()}
 
     def _judge(self, images: Tensor, c: Tensor) -> tuple[Tensor, Tensor | float]:
         """The discriminator's logits, and the cross-entropy of the classes that it reads.
@@ -100,10 +110,10 @@ class Trainer(Learner):
         The class head, as in an AC-GAN, learns from real images alone. It keeps
         a small generator from drawing shapes between classes, which would be no tests at all.
         """
-        features = self.discriminator.features(
-            augment(images, self.ada_p.item(), self.recipe.augment)
-        )
-        logit = self.discriminator.logit(features, c)
+        with in_precision(self.device, "float32"):  # bfloat16 cannot hold pixel coordinates
+            images = augment(images.float(), self.ada_p.item(), self.recipe.augment)
+        features = self.discriminator.features(images, c)
+        logit = self.discriminator.logit(features, c).float()
         if not self.recipe.class_weight:
             return logit, 0.0
         return logit, functional.cross_entropy(self.class_head(features), c)
@@ -112,7 +122,8 @@ class Trainer(Learner):
         """ws for random z; with probability `mixing`, an image switches z at a random layer."""
         mapping, count = self.generator.mapping, len(c)
         z = torch.randn(2 * count, self.generator.z_dim, device=self.device)
-        first, second = mapping.latent(z, c.repeat(2, 1)).chunk(2)
+        with in_precision(self.device, "float32"):
+            first, second = mapping.latent(z, c.repeat(2, 1)).chunk(2)
         mapping.w_avg.lerp_(first.detach().mean(dim=0), 1 - _W_AVG_DECAY)
         switch = torch.randint(1, mapping.num_ws, (count, 1))
         mixed = (torch.arange(mapping.num_ws) >= switch) & (
@@ -145,11 +156,11 @@ class Trainer(Learner):
             mean.lerp_(value, share)
         self.average.mapping.w_avg.copy_(self.generator.mapping.w_avg)
 
-    def _adapt(self, number: int, real_logit: Tensor) -> None:
+    def _adapt(self, number: int, real_sign: Tensor) -> None:
         recipe = self.recipe
         if not recipe.augment:
             return
-        self.real_signs += real_logit.sign().mean()
+        self.real_signs += real_sign
         if (number + 1) % _ADA_INTERVAL == 0:
             p = adapted_probability(
                 self.ada_p.item(),
@@ -164,12 +175,14 @@ class Trainer(Learner):
 
 def _discriminator(recipe: TrainingRecipe, classes: int, size: int, channels: int) -> Critic:
     if recipe.discriminator == "compact":
-        return CompactDiscriminator(classes, size, channels, recipe.discriminator_width)
+        return CompactDiscriminator(
+            classes, size, channels, recipe.discriminator_width, recipe.deviation_by_class
+        )
     return Discriminator(
         classes,
         size,
         channels,
-        channel_base=recipe.channel_base,
+        channel_base=recipe.base_at(size),
         channel_max=recipe.discriminator_width,
     )
 

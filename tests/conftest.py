@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from gen_testing.cli import main
+from gen_testing.data.source import open_data
 from tests import planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -31,6 +32,13 @@ def shared():
 
 
 @pytest.fixture(scope="session")
+def cifar_test(shared):
+    """2,000 test images."""
+    with open_data(shared / "data/cifar10-jpeg.tar.gz") as source:
+        return source.read("test", 32, 3, per_class=200)
+
+
+@pytest.fixture(scope="session")
 def chromium():
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
     return found or unavailable("Chromium is not on PATH")
@@ -42,6 +50,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GEN_TESTING_OFFLINE", "1")
     monkeypatch.delenv("GEN_TESTING_ALEXNET", raising=False)
+    monkeypatch.setenv("GEN_TESTING_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path / "keras-home"))
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch-home"))
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))

@@ -9,7 +9,27 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
+
+from gen_testing.models.classifier import Classifier
+from gen_testing.models.loading import load_adapter
+from gen_testing.models.options import ClassifierOptions
+from gen_testing.models.specs import anchored_classifier
+
+
+def classifier_of(model, classes, sample, **options):
+    """A file, another name or a live model, as a search would use it."""
+    named = model if callable(model) else anchored_classifier(model)
+    names = tuple(map(str, range(classes))) if isinstance(classes, int) else classes
+    adapter = load_adapter(named, torch.device("cpu"))
+    return Classifier(adapter, ClassifierOptions(**options), names, sample)
+
+
+def accuracy(model, images, labels, **options):
+    images = images.reshape(*images.shape[:3], -1)
+    classifier = classifier_of(model, 10, images, **options)
+    return (classifier.probabilities(images).argmax(axis=1) == labels).mean()
 
 
 def candidates(run):

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import gen_testing
-from gen_testing.training.classifier import to_onnx
+from gen_testing.training.networks import to_onnx
 from stylegan2_ada import Generator, save_generator
 
 LEVELS = (75.0, 120.0, 200.0)  # the mean grey level of each class

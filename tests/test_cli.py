@@ -14,7 +14,7 @@ from PIL import Image
 
 import gen_testing
 from gen_testing.cli import main
-from gen_testing.training.classifier import lenet, to_onnx
+from gen_testing.training.networks import lenet, to_onnx
 from stylegan2_ada import Generator, save_generator
 from tests import nvidia_pickles
 from tests.helpers import candidates, saved_images, snapshot
@@ -86,13 +86,13 @@ BAD_INPUT = [
     ("--generator {}/plain.safetensors", "unconditional"),
     ("--generator {}/four.safetensors", "scores 10 classes, but the generator has 4"),
     ("--generator {}/four.safetensors --config mnist", "lists 10 classes, but the generator has 4"),
-    ("--generator {}/rgb.safetensors", "takes 1×28×28 images"),
+    ("--generator {}/rgb.safetensors", "takes 1×28×28 input"),
     ("--generator {}/large.safetensors", "would get 1×64×64"),
     ("--classifier {}/missing.onnx", "does not exist"),
     ("--classifier {}/cut.onnx", "truncated"),
-    ("--classifier {}/state.pt", "not an ONNX model"),
+    ("--classifier {}/state.pt", "state dict"),
     ("--classifier {}/five.onnx", "scores 5 classes, but the generator has 10"),
-    ("--classifier {}/wide.onnx", "takes 1×32×32 images"),
+    ("--classifier {}/wide.onnx", "set resize = [32, 32] under [classifier]"),
     ("--classifier {}/nan.onnx", "NaN"),
     ("--config {}/typo.toml", "Did you mean 'cutoff'?"),
     ("--config {}/layers.toml --probe style-mix", "layers are 0-7"),
@@ -139,7 +139,17 @@ def test_a_place_that_cannot_be_written_is_refused(refused, config, bad, out):
 
 def test_another_generator_is_not_bound_by_the_unnamed_preset(cli, bad):
     models = "--generator", bad / "rgb.safetensors", "--classifier", bad / "rgb.onnx"
-    cli("generate", *models, "--probe", "random", "--seeds", 0, "--out", "run")
+    cli(
+        "generate",
+        *models,
+        "--probe",
+        "random",
+        "--seeds",
+        0,
+        "--out",
+        "run",
+        "--override-preflight",
+    )
     cli("report", "run")
     cli("sample", *models[:2], "--out", "rgb.npz")
     assert np.load("rgb.npz")["images"].shape == (100, 32, 32, 3)

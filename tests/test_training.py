@@ -1,5 +1,9 @@
+import csv
 import json
 import signal
+import socket
+import subprocess
+import sys
 import time
 from itertools import islice
 from pathlib import Path
@@ -11,10 +15,14 @@ import torch
 from PIL import Image
 
 import gen_testing
-from stylegan2_ada import load_generator
+from gen_testing.training.classifier import shifted
+from stylegan2_ada import Generator, load_discriminator, load_generator
+from stylegan2_ada.checkpoint import described_data
+from stylegan2_ada.discriminator import append_class_deviation
 from stylegan2_ada.loop import batch_rows, fit, read_state
 from stylegan2_ada.recipe import TrainingRecipe
 from stylegan2_ada.trainer import Trainer
+from tests import nvidia_pickles
 from tests.helpers import snapshot, start, write_idx
 
 TINY = {"z_dim": 8, "w_dim": 8, "channel_max": 8, "discriminator_width": 16, "batch": 16}
@@ -45,6 +53,13 @@ def test_trained_models_learn_their_classes_and_can_be_probed(cli, tiny):
     result = cli("train", "generator", *tiny, "--kimg", 4)
     assert "4,000/4,000 images; g_loss" in result.stderr
     assert Image.open("out/samples/000004000.png").size == (24 * 8, 2 * 8)
+    assert "128 images in 2 classes. 0: 64, 1: 64" in result.stderr
+    with Path("out/quality.csv").open() as file:
+        quality = [
+            (int(r["images_shown"]), float(r["read_as_class"])) for r in csv.DictReader(file)
+        ]
+    assert [shown for shown, _ in quality] == np.repeat([800, 1600, 2400, 3200, 4000], 2).tolist()
+    assert quality[-2:] == [(4000, 1), (4000, 1)]
     trained = json.loads(cli("train", "classifier", *tiny, "--epochs", 20, "--json").stdout)
     assert trained["test_accuracy"] == 1
 
@@ -64,6 +79,7 @@ def test_trained_models_learn_their_classes_and_can_be_probed(cli, tiny):
 @pytest.mark.parametrize("discriminator", ["compact", "resnet"])
 def test_a_resumed_training_equals_an_uninterrupted_one(tmp_path, discriminator):
     everything = {"ada_target": -1, "ada_kimg": 0.2, "path_length_weight": 2, "class_weight": 1}
+    everything |= {"class_delay": 0.2, "deviation_by_class": True, "mirror": True}
     recipe = TrainingRecipe(**TINY, **everything, kimg=0.192, discriminator=discriminator)
     images, labels = bars(40)
 
@@ -115,10 +131,13 @@ def test_a_training_can_grow_but_not_change(cli, refused, tiny, tmp_path):
 
 def test_bad_data_is_refused_before_a_folder_is_made(refused, tmp_path):
     images, labels = bars()
-    gaps = write_idx(tmp_path / "gaps", images, labels * 2)
-    assert "no image of class 1" in refused("train", "generator", "--data", gaps)
+    one = write_idx(tmp_path / "one", images, labels * 0)
+    assert "only the class '0'" in refused("train", "generator", "--data", one)
     two = write_idx(tmp_path / "two", images, labels)
-    assert "lists 10" in refused("train", "classifier", "--config", "mnist", "--data", two)
+    assert "no image of the class '2'" in refused(
+        "train", "classifier", "--config", "mnist", "--data", two
+    )
+    assert "--size 4 to" in refused("train", "generator", "--data", two, "--size", 3)
     assert "--data" in refused("train", "generator")
     assert not Path("training").exists()
 
@@ -132,3 +151,141 @@ def test_each_epoch_shows_every_image_once_in_a_new_order():
     rows = np.concatenate([batch_rows(10, 4, 0, number) for number in range(5)]).tolist()
     assert sorted(rows[:10]) == sorted(rows[10:]) == list(range(10))
     assert rows[:10] != rows[10:]
+
+
+@pytest.mark.parametrize("size", [16, 40, 256])
+def test_any_size_trains_with_the_cpu_preset_and_is_drawn_again(cli, size):
+    images, labels = bars(8, size)
+    np.savez(
+        "d.npz",
+        images=np.stack([images, images, 255 - images], 3),
+        labels=np.array(["b", "a"])[labels],
+    )
+    cli("train", "generator", "--data", "d.npz", "--kimg", 0.008, "--batch", 4, "--device", "cpu")
+    cli("train", "classifier", "--data", "d.npz", "--epochs", 1, "--batch", 4, "--device", "cpu")
+    file = Path("training/d/generator.safetensors")
+    assert gen_testing.sample(generator=file, seeds=0)["images"].shape == (
+        2,
+        size,
+        size,
+        3,
+    )
+    assert described_data(file)["class_names"] == ["a", "b"]
+
+
+def test_the_gpu_preset_takes_a_step(cli, tmp_path):
+    data = write_idx(tmp_path / "bars", *bars(8, 8))
+    flags = "--data", data, "--kimg", 0.002, "--batch", 2, "--device", "cpu"
+    cli("train", "generator", "--config", "gpu", *flags)
+    assert load_generator("training/gpu/generator.safetensors").w_dim == 512
+
+
+def test_bfloat16_gives_the_gradients_of_float32():
+    def gradient(precision):
+        recipe = TrainingRecipe(**TINY, precision=precision, augment=(), r1_gamma=0)
+        trainer = Trainer(recipe, 2, 8, 1, torch.device("cpu"))
+        images, labels = map(torch.from_numpy, bars(16))
+        trainer.step(0, images[:, None], labels)
+        return torch.cat([p.grad.flatten() for p in trainer.discriminator.parameters()])
+
+    assert 0.98 < torch.cosine_similarity(gradient("float32"), gradient("bfloat16"), 0) < 1 - 1e-6
+
+
+def test_the_deviation_within_classes_sees_a_collapse():
+    c = torch.eye(3)[[0, 0, 1, 1, 2]]
+    x = torch.tensor([5.0, 5, 1, 3, 9]).reshape(5, 1, 1, 1).expand(5, 2, 4, 4)
+    seen = append_class_deviation(x, c)[:, 2, 0, 0]
+    torch.testing.assert_close(seen, torch.tensor([0.0, 0, 1, 1, 0]), atol=1e-3, rtol=0)
+
+
+def test_shifting_moves_whole_images():
+    images = torch.zeros(200, 3, 9, 9)
+    images[:, :, 4, 4] = torch.tensor([1.0, 2, 3])
+    moved = shifted(images, 1)
+    assert (moved.sum(dim=(2, 3)) == torch.tensor([1, 2, 3])).all()
+    assert moved.sum(dim=(0, 1)).nonzero().tolist() == [
+        [y, x] for y in (3, 4, 5) for x in (3, 4, 5)
+    ]
+
+
+def test_fine_tuning_starts_from_the_checkpoint_and_resumes(cli, refused, tiny, tmp_path):
+    cli("train", "generator", *tiny, "--kimg", 0.16)
+    images, labels = bars(size=12)
+    labels[:9] = 2
+    three = write_idx(tmp_path / "three", images, labels)
+    Path("tiny.toml").write_text(
+        "[train.generator]\nrate = 1e-6\ndiscriminator_width = 16\nbatch = 8"
+    )
+    flags = "train", "generator", "--config", "tiny.toml", "--data", three, "--out", "tuned"
+    cli(*flags, "--from", "out/generator.safetensors", "--kimg", 0.008)
+    assert "Resuming" in cli("train", "generator", "--out", "tuned", "--kimg", 0.016).stderr
+
+    before, after = (
+        read_state(Path(n, "generator-state.safetensors")).tensors for n in ("out", "tuned")
+    )
+    assert after["model/generator.mapping.embed.weight"].shape == (8, 3)
+    for old, new in (
+        ("average.synthesis.b8.conv1", "generator.synthesis.b8.conv1"),
+        ("discriminator.fc",) * 2,
+    ):
+        torch.testing.assert_close(
+            after[f"model/{new}.weight"], before[f"model/{old}.weight"], atol=1e-4, rtol=0
+        )
+    other = nvidia_pickles.write(tmp_path / "g.pkl", Generator(4, 3, 4, 8, 1, channel_max=2))
+    assert "did not start from that" in refused(*flags, "--from", other, "--kimg", 0.016)
+    assert "contradicts" in refused(*flags, "--from", other, "--size", 16)
+
+
+def test_fine_tuning_takes_both_networks_from_an_nvidia_pickle(cli, shared, tmp_path):
+    data = write_idx(tmp_path / "bars", *bars(8))
+    file = next(
+        f for f in sorted(shared.glob("reference/*.npz")) if "d_logit" in np.load(f)
+    ).with_suffix(".pkl")
+    flags = "--data", data, "--kimg", 0.004, "--batch", 4, "--out", "out", "--device", "cpu"
+    cli("train", "generator", *flags, "--from", file)
+    tuned = read_state(Path("out/generator-state.safetensors")).tensors
+    torch.testing.assert_close(
+        tuned["model/discriminator.b4.fc.weight"],
+        load_discriminator(file).b4.fc.weight,
+        atol=0.01,
+        rtol=0,
+    )
+
+
+def torchrun(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        place = f"--master-addr=127.0.0.1 --master-port={free.getsockname()[1]}".split()
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *place]
+    done = subprocess.run(
+        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_two_processes_train_one_generator_and_one_classifier(cli, tiny):
+    Path("tiny.toml").write_text(Path("tiny.toml").read_text() + "[train.classifier]\ndropout = 0")
+    Path("both.py").write_text(
+        "import os, sys\n"
+        "from gen_testing.cli import main\n"
+        "from stylegan2_ada.loop import Learner\n"
+        "from safetensors.torch import save_file\n"
+        "saving = Learner.save_state\n"
+        "def save_state(self, *given):\n"
+        "    own = {k: v.contiguous() for k, v in self.state_dict().items()}\n"
+        "    save_file(own, 'rank' + os.environ['RANK'])\n"
+        "    saving(self, *given)\n"
+        "Learner.save_state = save_state\n"
+        "main()\n"
+    )
+    done = torchrun("both.py", "train", "generator", *tiny, "--kimg", 0.32, "--json")
+    assert json.loads(done.stdout)["images_shown"] == 320
+    assert Path("rank0").read_bytes() == Path("rank1").read_bytes()
+
+    # With no randomness in a step, two halves of a batch must give what the whole does.
+    torchrun("-m", "gen_testing", "train", "classifier", *tiny, "--epochs", 2)
+    cli("train", "classifier", *tiny, "--epochs", 2, "--out", "alone")
+    two, one = (
+        read_state(Path(n, "classifier-state.safetensors")).tensors for n in ("out", "alone")
+    )
+    torch.testing.assert_close(two, one, atol=2e-4, rtol=0)

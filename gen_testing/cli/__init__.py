@@ -8,9 +8,14 @@ import click
 
 from gen_testing.cli.allocator import keep_freed_memory
 from gen_testing.cli.annotate import annotate
+from gen_testing.cli.doctor import doctor
+from gen_testing.cli.export import export
 from gen_testing.cli.generate import generate
+from gen_testing.cli.init import init
+from gen_testing.cli.replay import replay
 from gen_testing.cli.report import report
 from gen_testing.cli.sample import sample
+from gen_testing.cli.study import study
 from gen_testing.cli.train import train
 from gen_testing.cli.votes import votes
 from gen_testing.errors import InputError
@@ -52,5 +57,17 @@ def main() -> None:
     keep_freed_memory()
 
 
-for _command in (generate, annotate, votes, report, sample, train):
+for _command in (
+    init,
+    train,
+    doctor,
+    sample,
+    generate,
+    study,
+    annotate,
+    votes,
+    report,
+    export,
+    replay,
+):
     main.add_command(_command)

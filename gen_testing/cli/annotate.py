@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @options.validators
 @options.sample
 @options.origin("Who answers; simulated is for a rehearsal.  [default: person]", "person")
+@click.option("--classifier", metavar="SPEC", help="For the explorer, if the run's is a program.")
 @options.as_json
 def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     """Let people judge the candidates, blind, in a browser.

@@ -17,7 +17,8 @@ from gen_testing.runs.store import open_store
 @click.command()
 @options.config
 @options.generator
-@click.option("--classifier", metavar="FILE", help="An ONNX file that takes 0-1 NCHW images.")
+@options.classifier()
+@options.data
 @options.listed(
     "--probe",
     "probes",
@@ -46,6 +47,7 @@ from gen_testing.runs.store import open_store
     help="Stop at N candidates, or at the end of --seeds (then 0-999 unless given).",
 )
 @click.option("--out", metavar="RUN", help="The run folder.  [default: runs/<config>]")
+@options.override_preflight
 @options.device
 @options.as_json
 def generate(as_json: bool, **arguments: Any) -> None:

@@ -25,6 +25,15 @@ config = click.option(
 generator = click.option(
     "--generator", metavar="FILE", help="Our .safetensors checkpoint, or an NVIDIA .pkl."
 )
+data = click.option(
+    "--data",
+    metavar="PATH|NAME",
+    help="Labelled images: class folders, an archive, a CSV, an .npz, IDX or CIFAR files, or one "
+    "of mnist, fashion-mnist and cifar10 to download.",
+)
+size = click.option(
+    "--size", type=int, metavar="N", help="Bring the images to N×N.  [default: by the images]"
+)
 classes = listed("--classes", metavar="0-9", help="Class indices.  [default: all]")
 cutoff = click.option(
     "--cutoff", type=int, metavar="N", help="Truncate only the layers below N.  [default: all]"
@@ -42,7 +51,36 @@ validators = click.option(
 sample = click.option(
     "--sample", type=int, metavar="N", help="Judge only N random candidates, spread over the arms."
 )
+alexnet = click.option(
+    "--alexnet",
+    metavar="FILE",
+    envvar="GEN_TESTING_ALEXNET",
+    show_envvar=True,
+    help="torchvision's AlexNet weights for LPIPS, in place of a download.",
+)
+offline = click.option(
+    "--offline",
+    is_flag=True,
+    envvar="GEN_TESTING_OFFLINE",
+    show_envvar=True,
+    help="Download nothing.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
+
+
+override_preflight = click.option(
+    "--override-preflight", is_flag=True, help="Search although the preflight fails."
+)
+
+
+def classifier(*, required: bool = False) -> Callable[[Any], Any]:
+    return click.option(
+        "--classifier",
+        metavar="SPEC",
+        required=required,
+        help="An ONNX, torch.export, TorchScript or Keras file; timm:NAME; hf:OWNER/NAME; or "
+        "module:attribute or file.py:attribute.",
+    )
 
 
 def origin(help: str, default: str | None = None) -> Callable[[Any], Any]:

@@ -18,20 +18,8 @@ from gen_testing.reports.terminal import report_summary
 )
 @click.option("--tables", metavar="DIR", help="Also write the tables as CSV and LaTeX.")
 @options.origin("Whose votes count.  [default: the first of these that has any]")
-@click.option(
-    "--alexnet",
-    metavar="FILE",
-    envvar="GEN_TESTING_ALEXNET",
-    show_envvar=True,
-    help="torchvision's AlexNet weights for LPIPS, in place of a download.",
-)
-@click.option(
-    "--offline",
-    is_flag=True,
-    envvar="GEN_TESTING_OFFLINE",
-    show_envvar=True,
-    help="Download nothing.",
-)
+@options.alexnet
+@options.offline
 @options.as_json
 def report(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     """Summarise one or more runs, and write an HTML page.

@@ -1,14 +1,17 @@
 """`gen-testing train`"""
 
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from gen_testing.cli import options
-from gen_testing.config.files import DEFAULT_PRESET, find_config, read_config
+from gen_testing.config.files import find_config, read_config
 from gen_testing.config.layers import checked
+from gen_testing.data.standard import NAMES, anchored_data
 from gen_testing.models.files import anchored
 from gen_testing.paths import as_path
 
@@ -24,7 +27,7 @@ def train() -> None:
 
     \b
     Example:
-      gen-testing train generator --data data/mnist --out training/mnist
+      gen-testing train generator --data mnist --out training/mnist
     """
 
 
@@ -32,85 +35,96 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         options.as_json,
         options.device,
-        click.option("--out", metavar="DIR", help="[default: training/<config>]"),
+        click.option("--out", metavar="DIR", help="[default: training/<config or data>]"),
         click.option("--seed", type=int, help="Seeds the weights and the order of the images."),
-        click.option("--batch", type=int, help="Images a step."),
-        click.option("--data", metavar="DIR", help="A folder of IDX files, as MNIST comes."),
-        options.config,
+        click.option("--batch", type=int, help="Images a step, over all processes."),
+        options.size,
+        options.data,
+        click.option(
+            "--config", metavar="NAME|FILE", help="A preset or a TOML file.  [default: cpu or gpu]"
+        ),
     ):
         command = option(command)
     return command
 
 
-def _prepare(
+@contextmanager
+def _prepared(
     network: str,
     config: str | None,
     data: str | None,
+    size: int | None,
     out: str | None,
     device: str | None,
+    start_from: str | None = None,
     **recipe: Any,
-) -> tuple["Job", Path]:
-    flags = checked(
-        {"data": {"path": None if data is None else anchored(data)}, "train": {network: recipe}}
-    )
+) -> Iterator[tuple["Job", Path]]:
+    path = None if data is None else anchored_data(data)
+    flags = checked({"data": {"path": path, "image_size": size}, "train": {network: recipe}})
     given = [read_config(config), flags] if config else [flags]
-    # Unless it is named, the preset lends its recipe but does not dictate the classes.
-    defaults = {} if config else {"train": read_config(DEFAULT_PRESET).get("train", {})}
-    folder = (
-        Path("training", find_config(config or DEFAULT_PRESET).stem)
-        if out is None
-        else as_path(out)
-    )
+    name = find_config(config).stem if config else Path(data or "data").name.split(".")[0]
+    folder = Path("training", name) if out is None else as_path(out)
 
+    from gen_testing.models.device import choose_device
     from gen_testing.training.job import Job
+    from stylegan2_ada import team
 
-    return Job.prepare(network, folder, defaults, given, device), folder
+    with ExitStack() as stack:
+        own = stack.enter_context(team.joined(choose_device(device)))
+        if team.rank():  # the first process speaks for all
+            stack.enter_context(
+                redirect_stdout(stack.enter_context(redirect_stderr(io.StringIO())))
+            )
+        usual = data if data in NAMES else "gpu" if own.type == "cuda" else "cpu"
+        defaults = {} if config else read_config(usual)
+        start = None if start_from is None else anchored(start_from)
+        yield Job.prepare(network, folder, defaults, given, own, start), folder
 
 
 @train.command()
 @_shared_options
 @click.option("--kimg", type=float, help="Thousands of real images to show.")
+@click.option("--from", "start_from", metavar="FILE", help="Fine-tune this checkpoint or .pkl.")
 def generator(as_json: bool, **arguments: Any) -> None:
     """Train a class-conditional StyleGAN2-ADA.
 
-    Writes generator.safetensors and sample grids as it goes. The same command again resumes,
-    and a larger --kimg trains on.
+    Writes generator.safetensors, sample grids and each class's quality as it goes. The same
+    command again resumes, and a larger --kimg trains on.
 
     \b
-    Example:
-      gen-testing train generator --data data/mnist --kimg 250 --out training/mnist
+    Examples:
+      gen-testing train generator --data photos --kimg 250 --out training/photos
+      torchrun --nproc-per-node 2 -m gen_testing train generator --config mine.toml
     """
-    job, folder = _prepare("generator", **arguments)
+    with _prepared("generator", **arguments) as (job, folder):
+        from gen_testing.training.generator import train_generator
 
-    from gen_testing.training.generator import train_generator
-
-    result = train_generator(job, folder)
-    if as_json:
-        options.print_json(result)
-    else:
-        click.echo(f"Wrote {result['generator']}. Look at {result['samples']}.")
+        result = train_generator(job, folder)
+        if as_json:
+            options.print_json(result)
+        elif result:
+            click.echo(f"Wrote {result['generator']}. Look at {result['samples']}.")
 
 
 @train.command()
 @_shared_options
 @click.option("--epochs", type=int, help="Passes over the images.")
 def classifier(as_json: bool, **arguments: Any) -> None:
-    """Train a LeNet-style classifier and write classifier.onnx.
+    """Train a small classifier and write classifier.onnx.
 
     \b
     Example:
-      gen-testing train classifier --data data/mnist --out training/mnist
+      gen-testing train classifier --data mnist --out training/mnist
     """
-    job, folder = _prepare("classifier", **arguments)
+    with _prepared("classifier", **arguments) as (job, folder):
+        from gen_testing.training.classifier import train_classifier
 
-    from gen_testing.training.classifier import train_classifier
-
-    result = train_classifier(job, folder)
-    if as_json:
-        options.print_json(result)
-        return
-    accuracy = result["test_accuracy"]
-    measured = (
-        "The folder has no test images" if accuracy is None else f"Test accuracy {accuracy:.2%}"
-    )
-    click.echo(f"Wrote {result['classifier']}. {measured}.")
+        result = train_classifier(job, folder)
+        accuracy = result["test_accuracy"]
+        measured = (
+            "There are no test images" if accuracy is None else f"Test accuracy {accuracy:.2%}"
+        )
+        if as_json:
+            options.print_json(result)
+        else:
+            click.echo(f"Wrote {result['classifier']}. {measured}.")

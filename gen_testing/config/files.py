@@ -8,8 +8,10 @@ from typing import Any
 
 from gen_testing.config.layers import Layer, checked, merged
 from gen_testing.config.schema import CONFIG_VERSION, key_of
+from gen_testing.data.standard import anchored_data
 from gen_testing.errors import InputError, suggestion
 from gen_testing.models.files import anchored
+from gen_testing.models.specs import anchored_classifier
 from gen_testing.paths import PathLike, as_path, is_file
 from gen_testing.text import read_text
 
@@ -22,7 +24,11 @@ _PACKAGE = Path(__file__).parents[1]
 _ENDLESS_KEY = re.compile(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}"""
 )
-_PATH_KEYS = (("data", "path"), ("generator", "file"), ("classifier", "file"))
+_PATH_KEYS = (
+    ("data", "path", anchored_data),
+    ("generator", "file", anchored),
+    ("classifier", "file", anchored_classifier),
+)
 
 
 def presets() -> dict[str, Path]:
@@ -61,9 +67,12 @@ def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
 
 def _anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
     """Make the layer's paths absolute, taking them as relative to `folder`."""
+    if datasets := layer.get("study", {}).get("datasets"):
+        named = [n if n.lower() in presets() else anchored(n, folder) for n in datasets]
+        layer = layer | {"study": {"datasets": named}}
     return layer | {
-        section: layer[section] | {key: anchored(layer[section][key], folder)}
-        for section, key in _PATH_KEYS
+        section: layer[section] | {key: anchor(layer[section][key], folder)}
+        for section, key, anchor in _PATH_KEYS
         if key in layer.get(section, {})
     }
 
@@ -100,5 +109,6 @@ def _plain_keys(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
     for key, value in values.items():
         if key_of(key) in plain:
             raise InputError(f"{key!r} is set twice, in two spellings. Keep one.")
-        plain[key_of(key)] = _plain_keys(value, depth + 1) if isinstance(value, dict) else value
+        is_section = isinstance(value, dict) and key_of(key) != "labels"  # those are class names
+        plain[key_of(key)] = _plain_keys(value, depth + 1) if is_section else value
     return plain

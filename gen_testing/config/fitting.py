@@ -5,7 +5,6 @@ import math
 from gen_testing.config.layers import Layer, merged
 from gen_testing.config.schema import Settings, key_of
 from gen_testing.errors import InputError
-from gen_testing.models.classifier import Adapter
 from gen_testing.models.recipe import GeneratorShape
 from gen_testing.probes import PROBES
 from gen_testing.probes.trial import Arm
@@ -13,19 +12,16 @@ from gen_testing.probes.trial import Arm
 _BLOCK_SEEDS = 100  # enough to fill a batch, few enough to lose little to an interruption
 
 
-def lent_data(preset: Layer, generator: GeneratorShape, classifier: Adapter | None) -> Layer:
+def lent_data(preset: Layer, generator: GeneratorShape, side: int | None) -> Layer:
     """What a preset that nobody named lends to a generator that is not its own.
 
     Only its crop, and only where the models look like the preset's: a grey generator of the
-    next power of two, and a classifier that takes the cropped size or, failing any word from
-    the classifier, as many classes.
+    next power of two, and a classifier that takes the cropped size (`side`) or, failing any word
+    from the classifier, as many classes.
     """
     size, names = preset["data"]["image_size"], preset["data"]["class_names"]
     alike = generator.channels == 1 and size < generator.size < 2 * size
-    if classifier and classifier.height:
-        alike = alike and classifier.height == size
-    else:
-        alike = alike and generator.classes == len(names)
+    alike = alike and (side == size if side else generator.classes == len(names))
     return {"image_size": size} if alike else {}
 
 
@@ -74,25 +70,6 @@ def fitted(settings: Settings, generator: GeneratorShape) -> Settings:
             "centre": search.centre or options.centre
         }
     return Settings.model_validate(merged(settings.as_layer(), derived))
-
-
-def check_input(classifier: Adapter, channels: int, size: int) -> None:
-    takes = (classifier.channels, classifier.height, classifier.width)
-    if all(n in (None, given) for n, given in zip(takes, (channels, size, size), strict=True)):
-        return
-    if takes[2] in (1, 3) and takes[0] not in (1, 3):
-        fix = "Its input looks channels-last; export it with NCHW input."
-    elif takes[0] in (None, channels) and takes[1] == takes[2]:
-        fix = (
-            "The generator's images are cropped to data.image_size, never resized: set that in a "
-            "config, or use models of one size."
-        )
-    else:
-        fix = "Name a classifier for these images with --classifier."
-    raise InputError(
-        f"The classifier {classifier.name} takes {'×'.join(str(n or 'any') for n in takes)} images "
-        f"(channels × height × width), but would get {channels}×{size}×{size}. {fix}"
-    )
 
 
 def arms_of(settings: Settings) -> list[Arm]:

@@ -39,7 +39,13 @@ def checked(values: Mapping[str, Any], origin: str | None = None) -> Layer:
 def merged(*layers: Layer) -> Layer:
     result: Layer = {}
     for layer in layers:
-        result = _overlaid(result, layer)
+        before, result = result.get("generator", {}), _overlaid(result, layer)
+        # A notice belongs to its file.
+        if "notice" in before and layer.get("generator", {}).get("file") not in (
+            None,
+            before.get("file"),
+        ):
+            result["generator"] |= {"notice": layer["generator"].get("notice")}
         # Naming ψ asks for the fixed schedule.
         if "psi" in layer.get("search", {}) and "schedules" not in layer["search"]:
             below = result["search"].get("schedules", [])
@@ -88,7 +94,9 @@ def _given(values: Mapping[str, Any]) -> Layer:
 
 def _overlaid(below: Layer, above: Layer) -> Layer:
     return below | {
-        key: _overlaid(below.get(key, {}), value) if isinstance(value, dict) else value
+        key: _overlaid(below.get(key, {}), value)
+        if isinstance(value, dict) and key != "labels"  # a mapping is replaced whole
+        else value
         for key, value in above.items()
     }
 
@@ -98,6 +106,7 @@ def _explain(error: ValidationError, *, short: bool) -> str:
     path = [part for part in first["loc"] if isinstance(part, str)]
     if first["type"] == "extra_forbidden":
         return f"unknown key {'.'.join(path)!r}. {_nearest_key(path)}"
+    path = path[:2] if path[0] == "classifier" else path  # beyond that come the kinds of a union
     name = path[-1] if short else ".".join(path)
     found = f"{name} = {reprlib.repr(first['input'])}"
     if first["type"] == "model_type":

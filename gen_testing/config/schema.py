@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from gen_testing.config.classifier_recipe import ClassifierRecipe
 from gen_testing.errors import suggestion
+from gen_testing.models.options import ClassifierOptions
 from gen_testing.probes import PROBES
 from gen_testing.probes.options import Acceptance, ProbeOptions
 from gen_testing.ranges import Ranges
@@ -59,15 +60,13 @@ class Data(Section):
     class_names: Annotated[tuple[ClassName, ...], AfterValidator(_distinct)] | None = None
     image_size: int | None = Field(default=None, ge=2)  # cropped from the generator's centre
     path: str | None = None
+    channels: Literal[1, 3] | None = None
+    fit: Annotated[Literal["crop", "stretch", "pad"], AnyCase] = "crop"  # of images not square
 
 
 class GeneratorSection(Section):
     file: str | None = None
-
-
-class ClassifierSection(Section):
-    file: str | None = None
-    outputs: Annotated[Literal["auto", "logits", "probabilities"], AnyCase] = "auto"
+    notice: str | None = Field(default=None, max_length=2000)  # shown whenever this file is used
 
 
 class Search(Section):
@@ -110,7 +109,7 @@ class Settings(Section):
 
     data: Data = Data()
     generator: GeneratorSection = GeneratorSection()
-    classifier: ClassifierSection = ClassifierSection()
+    classifier: ClassifierOptions = ClassifierOptions()
     search: Search = Search()
     acceptance: Acceptance = Acceptance()
     probe: ProbeSections = ProbeSections()
@@ -138,7 +137,12 @@ class Train(Section):
     classifier: ClassifierRecipe = ClassifierRecipe()
 
 
+class Study(Section):
+    datasets: Annotated[tuple[str, ...], Field(max_length=100)] = ()  # presets or config files
+
+
 class Config(Settings):
     version: int = Field(default=CONFIG_VERSION, ge=1)
     base: str | None = Field(default=None, min_length=1)
     train: Train = Train()
+    study: Study = Study()

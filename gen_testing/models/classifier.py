@@ -1,90 +1,147 @@
-"""The model under test: 8-bit pixels in, probabilities out."""
+"""The model under test: 8-bit pixels in, probabilities of the generator's classes out."""
 
-from abc import ABC, abstractmethod
+import copy
+import hashlib
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.errors import InputError, one_line
+from gen_testing.models.adapter import Adapter
+from gen_testing.models.labels import UNMAPPED, class_of_each, pooled
+from gen_testing.models.options import ClassifierOptions
+from gen_testing.models.preprocessing import as_batch, fed_shape, layouts_for
 from gen_testing.models.recipe import Pixels
+from gen_testing.models.scores import (
+    Scores,
+    are_probabilities,
+    as_rows,
+    choose_output,
+    named_arrays,
+    to_probabilities,
+)
 
 _BATCH_FLOATS = 2**20
-
-
-class Adapter(ABC):
-    """One way to run a classifier."""
-
-    name: str
-    channels: int | None = None  # None where the model does not say
-    height: int | None = None
-    width: int | None = None
-
-    @abstractmethod
-    def run(self, images: NDArray[np.float32]) -> Any:
-        """One row of scores for each 0-1 NCHW image."""
-
-    @abstractmethod
-    def sha256(self, shape: tuple[int, int, int]) -> str:
-        """Identifies the model. `shape` is an image's channels, height and width."""
+_TRIED = 5  # images in a trial batch: no layout mistakes that for a number of channels
 
 
 class Classifier:
-    """Checks what an adapter returns, and turns it into probabilities.
+    """Works out on `sample` images what `options` leave open, and checks every answer."""
 
-    With `outputs` "auto", the first batch decides between logits and probabilities for good.
-    Log-probabilities count as logits, since softmax gives the same for both.
-    """
+    def __init__(
+        self, adapter: Adapter, options: ClassifierOptions, names: Sequence[str], sample: Pixels
+    ) -> None:
+        self.adapter, self.names, self._image = adapter, names, sample.shape[1:]
+        told: dict[str, Any] = dict(adapter.preprocessing)
+        if adapter.dtype.kind in "iu":
+            low = min(np.iinfo(adapter.dtype).min, 0) if adapter.dtype.itemsize == 1 else 0
+            told["range"] = low, low + 255
+        self.options = options.changed(**told | options.model_dump(exclude_none=True))
+        fed = fed_shape(self._image, self.options)
+        self._fixed_batch = adapter.shape[0] if adapter.shape else None
+        self._batch = self._fixed_batch or max(_BATCH_FLOATS // math.prod(fed), 1)
+        self._find_layout(np.resize(sample, (_TRIED, *self._image)))
 
-    def __init__(self, adapter: Adapter, classes: int, outputs: str = "auto") -> None:
-        self._adapter, self._classes, self.outputs = adapter, classes, outputs
+        scores = self._scores(sample[:32])
+        count = max(scores.shape[1], 2)
+        mapping = class_of_each(options.labels, count, names, adapter.label_names, adapter.name)
+        kind = options.outputs
+        if kind == "auto":
+            kind = "probabilities" if are_probabilities(scores) else "logits"
+        self._mapping, self.options = mapping, self.options.changed(outputs=kind, labels=mapping)
+
+    @property
+    def classes(self) -> list[int]:
+        """Those that it can predict."""
+        return sorted(set(self._mapping or range(len(self.names))) - {UNMAPPED})
 
     def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
-        step = max(_BATCH_FLOATS // pixels[0].size, 1)
-        scores = np.concatenate(
-            [self._scores(pixels[start : start + step]) for start in range(0, len(pixels), step)]
-        )
-        sums_to_one = scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=0.01)
-        if self.outputs == "auto":
-            self.outputs = "probabilities" if sums_to_one else "logits"
-        if self.outputs == "logits":
-            scores = np.exp(scores - scores.max(axis=1, keepdims=True))
-            scores /= scores.sum(axis=1, keepdims=True)
-        elif not sums_to_one:
+        """A column for each class and, if there are unmapped labels, one more for those."""
+        scores = self._scores(pixels)
+        if self.options.outputs == "probabilities" and not are_probabilities(scores):
             raise InputError(
-                f"The classifier {self._adapter.name} returns scores that do not sum to 1. "
+                f"The classifier {self.adapter.name} returns scores that do not sum to 1. "
                 'Export its logits, and set classifier.outputs = "logits" in a config.'
             )
-        return scores.astype(np.float32)
+        found = to_probabilities(scores, self.options.outputs)
+        if self._mapping:
+            found = pooled(found, self._mapping, len(self.names))
+        return found.astype(np.float32)
 
-    def _scores(self, pixels: Pixels) -> NDArray[np.float64]:
-        name = self._adapter.name
-        images = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), dtype=np.float32)
-        images /= 255
+    def predictions(self, probabilities: NDArray[np.float32]) -> NDArray[np.int64]:
+        top = probabilities.argmax(axis=1)
+        return np.where(top == len(self.names), UNMAPPED, top)
+
+    def fed_otherwise(self, **preprocessing: Any) -> "Classifier":
+        other = copy.copy(self)
+        other.options = self.options.changed(**preprocessing)
+        return other
+
+    def sha256(self) -> str:
+        """Of the weights and, where code decides too, of the answers to fixed images of noise."""
+        if not self.adapter.is_opaque:
+            return self.adapter.sha256
+        powers = np.geomspace(0.25, 8, 8).reshape(8, 1, 1, 1)
+        noise = (255 * np.random.RandomState(0).rand(8, *self._image) ** powers).astype(np.uint8)
+        with np.errstate(over="ignore"):
+            answers = self._scores(noise).astype(np.float16).tobytes()
+        return hashlib.sha256(self.adapter.sha256.encode() + answers).hexdigest()
+
+    def _find_layout(self, pixels: Pixels) -> None:
+        """Take the first layout that gives scores. Some models manage only one image a call."""
+        stated, errors = self.options, []
+        layouts = layouts_for(self.adapter, fed_shape(self._image, stated), stated.layout)
+        wanted = len(stated.labels) if isinstance(stated.labels, tuple) else len(self.names)
+        for fixed in [self._fixed_batch] if self._fixed_batch else [None, 1]:
+            for layout in layouts:
+                self.options, self._fixed_batch = stated.changed(layout=layout), fixed
+                try:
+                    trial = np.resize(pixels, (fixed or _TRIED, *self._image))
+                    self._output = choose_output(
+                        self._run(trial), len(trial), stated.output, wanted, self.adapter.name
+                    )
+                except InputError as error:
+                    errors.append(error)
+                else:
+                    self._batch = fixed or self._batch
+                    return
+        raise errors[0]
+
+    def _run(self, pixels: Pixels) -> dict[str, NDArray[Any]]:
+        batch = as_batch(pixels, self.options, self.adapter.dtype)
         try:
-            scores = np.asarray(self._adapter.run(images), dtype=np.float64)
+            return named_arrays(self.adapter.run(batch))
         except Exception as error:  # the user's model may raise anything
             raise InputError(
-                f"The classifier {name} failed on images of shape {list(images.shape)} "
-                f"({one_line(error)}). It must take float NCHW images in 0-1, of the generator's "
-                "size or data.image_size."
+                f"The classifier {self.adapter.name} failed on images of shape "
+                f"{list(batch.shape)} ({one_line(error)}). If it takes another size or number of "
+                "channels, set resize or channels under [classifier] in a config."
             ) from error
 
-        if scores.shape[:1] != images.shape[:1] or sum(n > 1 for n in scores.shape[1:]) != 1:
-            raise InputError(
-                f"The classifier {name} returned shape {list(scores.shape)} for {len(images)} "
-                "images. It must return one score per image and class."
-            )
-        scores = scores.reshape(len(images), -1)
-        if scores.shape[1] != self._classes:
-            raise InputError(
-                f"The classifier {name} scores {scores.shape[1]} classes, but the generator has "
-                f"{self._classes}. Use a pair of models with the same classes."
-            )
+    def _scores(self, pixels: Pixels) -> Scores:
+        parts = []
+        for start in range(0, len(pixels), self._batch):
+            part = pixels[start : start + self._batch]
+            # A fixed batch is filled up with repeats. So is a lone image, which an export
+            # with a free batch size may refuse, and a careless squeeze() would mangle.
+            count = self._fixed_batch or max(len(part), 2)
+            filled = part if len(part) == count else np.resize(part, (count, *self._image))
+            arrays = self._run(filled)
+            rows = as_rows(arrays.get(self._output, np.empty(0)), count)
+            if rows is None:
+                raise InputError(
+                    f"The classifier {self.adapter.name} did not return one score per image and "
+                    f"class for a batch of {count}. Make it take any number of images."
+                )
+            parts.append(rows[: len(part)])
+        scores = np.concatenate(parts)
         # −∞ is the logarithm of a probability of 0, so only a row's maximum must be finite.
         if not np.isfinite(scores.max(axis=1)).all():
             raise InputError(
-                f"The classifier {name} returned NaN or infinity. Check its weights, and that it "
-                "accepts every image in 0-1."
+                f"The classifier {self.adapter.name} returned NaN or infinity. Check its weights, "
+                "and the range of input that it takes."
             )
         return scores

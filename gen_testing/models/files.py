@@ -1,22 +1,32 @@
 """Where a model's file is, and its hash."""
 
 import hashlib
+import re
 from pathlib import Path
 
+from gen_testing.cache import cache_folder, download
 from gen_testing.paths import PathLike, as_path
 
 BUNDLED = "bundled:"
 _WEIGHTS = Path(__file__).parent / "weights"
 
 
+def is_local(name: str) -> bool:
+    return not name.startswith(("https://", "http://"))
+
+
 def anchored(name: PathLike, folder: Path = Path()) -> str:
     """A name that means the same file from any working directory."""
-    if isinstance(name, str) and name.startswith(BUNDLED):
+    if isinstance(name, str) and (name.startswith(BUNDLED) or not is_local(name)):
         return name
     return str((folder / as_path(name)).absolute())
 
 
 def locate(name: str) -> Path:
+    """A file on the web is downloaded, once."""
+    if not is_local(name):
+        folder = cache_folder() / "models" / hashlib.sha256(name.encode()).hexdigest()[:16]
+        return download([name], folder / re.sub(r"[^\w.-]|^\.*$", "_", name.split("/")[-1][:100]))
     return _WEIGHTS / name.removeprefix(BUNDLED) if name.startswith(BUNDLED) else Path(name)
 
 

@@ -1,46 +1,63 @@
 """A classifier that is a Python object: a `torch.nn.Module` or a function."""
 
 import hashlib
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gen_testing.models.classifier import Adapter
+from gen_testing.models.adapter import Adapter
 
 
 class LiveAdapter(Adapter):
-    """Calls the model with a tensor. A module runs in eval mode, and is left as it was."""
+    """A module runs in eval mode, and is left as it was.
 
-    def __init__(self, model: Callable[[torch.Tensor], Any]) -> None:
+    A function gets a tensor or, if it fails on its first one, a NumPy array.
+    """
+
+    is_opaque = True
+
+    def __init__(self, model: Callable[..., Any], name: str | None = None) -> None:
         self._model = model
         self._module = model if isinstance(model, torch.nn.Module) else torch.nn.Identity()
-        self.name = getattr(model, "__name__", type(model).__name__)
+        self._takes_arrays: bool | None = False if self._module is model else None
+        self.name = name or str(getattr(model, "__name__", type(model).__name__))
+        digest = hashlib.sha256()
+        for key, value in self._module.state_dict().items():
+            if isinstance(value, torch.Tensor) and not value.is_quantized:
+                digest.update(key.encode() + value.cpu().double().numpy().tobytes())
+        self.sha256 = digest.hexdigest()
 
-    def run(self, images: NDArray[np.float32]) -> Any:
-        batch = torch.from_numpy(images)
-        if (weight := next(self._module.parameters(), None)) is not None:
-            batch = batch.to(weight)
+    def run(self, batch: NDArray[Any]) -> Any:
         modes = [(part, part.training) for part in self._module.modules()]
-        self._module.eval()
+        with suppress(NotImplementedError):  # an exported program has its mode built in
+            self._module.eval()
         try:
-            with torch.no_grad():
-                scores = self._model(batch)
+            with torch.no_grad(), redirect_stdout(sys.stderr):
+                return self._call(batch)
         finally:
             for part, training in modes:
-                part.training = training
-        return scores.detach().cpu().double() if isinstance(scores, torch.Tensor) else scores
+                if part.training != training:
+                    part.training = training
 
-    def sha256(self, shape: tuple[int, int, int]) -> str:
-        """Covers the weights, if there are any, and the answers to fixed images of noise."""
-        digest = hashlib.sha256()
-        for name, value in self._module.state_dict().items():
-            if isinstance(value, torch.Tensor) and not value.is_quantized:
-                digest.update(name.encode() + value.cpu().double().numpy().tobytes())
-        noise = np.random.RandomState(0).rand(8, *shape) ** np.geomspace(0.25, 8, 8).reshape(
-            8, 1, 1, 1
-        )
-        digest.update(np.asarray(self.run(noise.astype(np.float32)), dtype=np.float16).tobytes())
-        return digest.hexdigest()
+    def _call(self, batch: NDArray[Any]) -> Any:
+        if self._takes_arrays:
+            return self._model(batch)
+        tensor = torch.from_numpy(batch)
+        if (weight := next(self._module.parameters(), None)) is not None:
+            is_cast = self.shape is None and weight.is_floating_point()
+            tensor = tensor.to(weight if is_cast else weight.device)
+        try:
+            answer = self._model(tensor)
+        except Exception as error:
+            if self._takes_arrays is not None:
+                raise
+            try:
+                answer, self._takes_arrays = self._model(batch), True
+            except Exception:
+                raise error from None
+        self._takes_arrays = bool(self._takes_arrays)
+        return answer

@@ -24,13 +24,14 @@ class Evaluator:
         pixels = self.renderer.render(recipes)
         probabilities = self.classifier.probabilities(pixels)
         labels = np.array([recipe.seed.label for recipe in recipes])
-        predicted = probabilities.argmax(axis=1)
+        predicted = self.classifier.predictions(probabilities)
         second, top = np.partition(probabilities, -2, axis=1)[:, -2:].T
         correct = predicted == labels
         sure = (top >= self.acceptance.min_confidence) & (top - second >= self.acceptance.min_lead)
         flipped = top - probabilities[np.arange(len(labels)), labels] >= self.margin
         # Copies, or each image that a probe keeps would hold on to its whole batch.
-        columns = map(np.copy, pixels), map(np.copy, probabilities), predicted.tolist()
+        of_classes = probabilities[:, : len(self.classifier.names)]
+        columns = map(np.copy, pixels), map(np.copy, of_classes), predicted.tolist(), top.tolist()
         return list(map(Render, recipes, *columns, (correct & sure).tolist(), flipped.tolist()))
 
     def search(self, probe: Probe[Any], options: ProbeOptions, trials: Sequence[Trial]) -> None:

@@ -39,7 +39,8 @@ class Render(NamedTuple):
     recipe: Recipe
     pixels: Pixels
     probabilities: NDArray[np.float32]
-    predicted: int
+    predicted: int  # −1 for a label that is none of the generator's classes
+    confidence: float
     is_accepted: bool  # the seed's class, with confidence and a lead
     is_flip: bool  # another class, ahead of the seed's by the margin
 

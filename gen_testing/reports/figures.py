@@ -86,6 +86,9 @@ def _run(run: Tally) -> dict[str, Any]:
         "target": run.settings.search.target,
         "class_names": list(run.settings.names),
         "models": run.models,
+        "notice": run.settings.generator.notice,
+        "preflight": run.preflight
+        and run.preflight | {"overridden": bool(run.preflight["problems"])},
         "class_pairs": [
             {
                 "class": p[0],

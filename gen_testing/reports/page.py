@@ -1,6 +1,6 @@
 """The HTML page: one file, with no script and nothing to fetch."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -31,7 +31,14 @@ def render_page(
     name_of = {str(run.folder): name for run, name in zip(runs, names, strict=True)}
     arms = [arm | {"run_name": name_of[arm["run"]]} for arm in figures["arms"]]
     metric = wording.METRIC_NAMES.get(figures["diversity_metric"], "")
-    charts = {"yield": yield_chart(arms), "diversity": diversity_chart(arms, metric)}
+    together = defaultdict(list)  # each data set has its own charts
+    for run in runs:
+        together[run.domain].append(name_of[str(run.folder)])
+    charts = [
+        _charts([arm for arm in arms if arm["run_name"] in group], metric)
+        | {"of": ", ".join(group) if len(together) > 1 else ""}
+        for group in together.values()
+    ]
 
     return render(
         Path(__file__).with_name("templates") / "report.html",
@@ -44,10 +51,15 @@ def render_page(
         ],
         metric=metric,
         outcomes=outcomes,
-        charts={name: svg and data_uri(svg, "svg+xml") for name, svg in charts.items()},
+        charts=charts,
         thresholds=SSIM_THRESHOLDS,
         wording=wording,
     )
+
+
+def _charts(arms: Sequence[Mapping[str, Any]], metric: str) -> dict[str, Any]:
+    drawn = {"yield": yield_chart(arms), "diversity": diversity_chart(arms, metric)}
+    return {name: svg and data_uri(svg, "svg+xml") for name, svg in drawn.items()}
 
 
 def _run_view(

@@ -56,6 +56,7 @@ class Tally:
     settings: Settings
     models: dict[str, Any]
     versions: dict[str, Any]
+    preflight: dict[str, Any] | None
     domain: Domain
     blocks: list[int]
     arms: list[dict[str, Any]]  # indexed as `Candidate.arm`; shaped as the report's JSON
@@ -90,6 +91,7 @@ def tally(store: Store) -> Tally:
             settings,
             store.meta("models"),
             store.meta("versions"),
+            store.preflight(),
             store.domain(),
             [block for (block,) in store.rows("SELECT block FROM blocks")],
             _arms(store, settings),

@@ -1,5 +1,6 @@
 """The summary that `generate` and `report` print."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -45,17 +46,22 @@ def _next_step(runs: Sequence[Tally], figures: Mapping[str, Any]) -> str:
             return "mend the classifier's input or output, and generate into a new folder."
         return f"search on with {wording.more_seeds(runs[0])}"
     if figures["vote_origin"] == "person" and not figures["answers_wanted"]:
-        return f"open {figures['page']}; judging is complete."
-    folders = " ".join(wording.quoted(run.folder) for run in runs)
-    return f"open it, then have two people judge the candidates: gen-testing annotate {folders}"
+        folders = " ".join(wording.quoted(run.folder) for run in runs)
+        can_export = figures["valid"] and len({run.domain for run in runs}) == 1
+        keep = f" To keep the faults: gen-testing export {folders} --out suite" * bool(can_export)
+        return f"open {figures['page']}; judging is complete.{keep}"
+    together = defaultdict(list)  # only runs with the same classes and size share a queue
+    for run in (run for run in runs if run.candidates):
+        together[run.domain].append(wording.quoted(run.folder))
+    commands = (f"gen-testing annotate {' '.join(folders)}" for folders in together.values())
+    return f"open it, then have two people judge the candidates: {'; '.join(commands)}"
 
 
 def _funnel(run: Tally) -> Iterator[str]:
     found = wording.counted(len(run.candidates), "candidate")
     cutoff = f", cutoff {run.settings.search.cutoff}" if run.settings.search.cutoff else ""
     yield f"{run.folder}: {found} from {wording.counted(run.seeds_searched, 'seed')}{cutoff}"
-    if status := wording.status(run):
-        yield status
+    yield from filter(None, (wording.override(run), wording.status(run)))
     rows = [["arm", *_FUNNEL, "seeds/candidate"]]
     for arm in run.arms:
         counts = ["" if arm["not_applicable"] else f"{arm[key]:,}" for key in _FUNNEL]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from gen_testing.models.options import ClassifierOptions
 from gen_testing.ranges import MAX_INTEGER
 from gen_testing.reports.tally import Tally
 from gen_testing.reports.weights import FALLBACK, LPIPS
@@ -111,7 +112,7 @@ def status(run: Tally) -> str | None:
     if run.seeds_searched and not any(arm["accepted"] for arm in run.arms):
         return (
             "No seed was accepted, so this says nothing of the classifier's robustness. Check "
-            "that it takes 0-1 input and returns logits or probabilities."
+            "its preprocessing and its outputs with `gen-testing doctor`."
         )
     if not run.is_complete:
         return f"Unfinished: {searched} of {run.seeds_planned:,} are searched."
@@ -120,6 +121,36 @@ def status(run: Tally) -> str | None:
     if target:
         return f"The target of {target:,} was not reached within the limit of {searched}."
     return None
+
+
+def override(run: Tally) -> str | None:
+    if not run.preflight or not run.preflight["problems"]:
+        return None
+    problems = " ".join(run.preflight["problems"])
+    return f"The preflight failed and was overridden, so these results may mean nothing. {problems}"
+
+
+def accuracies(preflight: Mapping[str, Any]) -> str:
+    kinds = {"typical_accuracy": "typical generated", "real_accuracy": "real"}
+    shares = [
+        f"{preflight[k]:.0%} of {kind}" for k, kind in kinds.items() if preflight[k] is not None
+    ]
+    return f"reads {' and '.join(shares)} images as their class"
+
+
+def fed(options: ClassifierOptions) -> str:
+    """How the classifier is given its images, and how its answers are read."""
+    black, white = options.range or (0, 1)
+    parts = [f"{options.layout or 'nchw'} input from {black:g} to {white:g}"]
+    for key in ("mean", "std"):
+        if values := getattr(options, key):
+            parts.append(f"{key} {' '.join(f'{value:g}' for value in values)}")
+    if options.resize:
+        parts.append(f"resized to {'×'.join(map(str, options.resize))}")
+    if options.channels:
+        parts.append(options.channels)
+    mapped = f" over {len(options.labels):,} mapped labels" if options.labels else ""
+    return f"{', '.join(parts)}; returns {options.outputs}{mapped}"
 
 
 def more_seeds(run: Tally) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gen_testing.errors import InputError, writing_to
 from gen_testing.locking import exclusive
+from gen_testing.models.labels import class_name
 from gen_testing.models.recipe import Recipe
 from gen_testing.runs.store import Store
 from gen_testing.text import csv_bytes
@@ -64,7 +65,7 @@ def _describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]
         row[key] = None if candidate[key] is None else round(candidate[key], 4)
     row |= {
         "class_name": names[candidate["class"]],
-        "predicted_name": names[candidate["predicted"]],
+        "predicted_name": class_name(candidate["predicted"], names),
         "arm": candidate["arm_name"],
         "psi": recipe.psi,
         "centre": recipe.centre,

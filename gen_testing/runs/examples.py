@@ -1,22 +1,21 @@
-"""Plain members of every class, stored so that a run can be judged without its models."""
+"""Plain members of every class: for the preflight, and to judge a run without its models."""
 
 import math
-from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gen_testing.config.schema import Settings
-from gen_testing.datasets import find_dataset, read_dataset
-from gen_testing.errors import InputError
-from gen_testing.models.recipe import Pixels, Recipe, Seed
-from gen_testing.probes.evaluator import Evaluator
-from gen_testing.probes.trial import Render
+from gen_testing.data.dataset import Dataset
+from gen_testing.data.source import open_data
+from gen_testing.models.classifier import Classifier
+from gen_testing.models.recipe import Pixels, Recipe, Renderer, Seed
 from gen_testing.ranges import MAX_INTEGER
 
 _TYPICAL_PSI = 0.7
 _CHECKS = 60  # in all: one image in ten, for someone who judges 600
+_REAL = 300  # in all, for the preflight
 _SPARE = 2  # drawn beyond need in each class, so that the least clear can be left out
 
 
@@ -27,47 +26,43 @@ class Example(NamedTuple):
     pixels: Pixels
 
 
-def typical_renders(evaluator: Evaluator, classes: int) -> list[list[Render]]:
-    """For each class, images near its centre, the clearest first."""
-    count = len(_roles(classes)) + _SPARE
+def typical_images(renderer: Renderer, names: tuple[str, ...]) -> Dataset:
+    """Images near each class's centre."""
+    labels = np.arange(len(names)).repeat(len(_roles(len(names))) + _SPARE)
     # Counting down from the largest integer, so that these are no run's sources.
     recipes = [
         Recipe(Seed(label, MAX_INTEGER - index), _TYPICAL_PSI, "class")
-        for index, label in enumerate(np.arange(classes).repeat(count).tolist())
+        for index, label in enumerate(labels.tolist())
     ]
-    renders = evaluator.evaluate(recipes)
-    return [
-        sorted(renders[start : start + count], key=lambda r: -r.probabilities[r.recipe.seed.label])
-        for start in range(0, len(renders), count)
-    ]
+    return Dataset(renderer.render(recipes), labels, names)
 
 
-def choose_examples(settings: Settings, typical: list[list[Render]]) -> list[Example]:
-    """Real images if the config names a data set, else the typical generated ones."""
-    origin, pools = "generated", [[render.pixels for render in renders] for renders in typical]
-    roles = _roles(len(typical))
-    if settings.data.path:
-        shape = pools[0][0].shape
-        origin, pools = "real", list(_real(Path(settings.data.path), shape, len(pools), len(roles)))
-    return [
-        Example(role, label, origin, pixels)
-        for label, pool in enumerate(pools)
-        for role, pixels in zip(roles, pool, strict=False)
-    ]
+def real_images(settings: Settings, shape: tuple[int, ...]) -> Dataset | None:
+    """A few of each class, from the test split if there is one, in the generator's shape."""
+    data = settings.data
+    if data.path is None:
+        return None
+    count = max(len(_roles(len(settings.names))), math.ceil(_REAL / len(settings.names)))
+    with open_data(data.path) as source:
+        # A generator that does not name its classes has them in the data's order.
+        is_unnamed = settings.names == tuple(map(str, range(len(source.names))))
+        named = source if is_unnamed else replace(source, names=settings.names)
+        return named.read(source.held_out_split, shape[0], shape[2], data.fit, count)
+
+
+def choose_examples(
+    classifier: Classifier, typical: Dataset, real: Dataset | None
+) -> list[Example]:
+    """Real images as far as the data has them, and then the clearest generated ones."""
+    clarity = classifier.probabilities(typical.images)[range(len(typical.labels)), typical.labels]
+    order, roles, examples = np.argsort(-clarity, kind="stable"), _roles(len(typical.names)), []
+    for label in range(len(typical.names)):
+        pool = [("real", image) for image in (real.images[real.labels == label] if real else [])]
+        pool += [("generated", typical.images[at]) for at in order[typical.labels[order] == label]]
+        examples += [Example(role, label, *item) for role, item in zip(roles, pool, strict=False)]
+    return examples
 
 
 def _roles(classes: int) -> list[str]:
     examples = 4 if classes <= 100 else 1
     return ["example"] * examples + ["practice"] + ["check"] * math.ceil(_CHECKS / classes)
-
-
-def _real(folder: Path, shape: tuple[int, ...], classes: int, count: int) -> Iterator[list[Pixels]]:
-    dataset = find_dataset(folder, "test") or read_dataset(folder)
-    if dataset.images.shape[1:] != shape or len(dataset.class_counts) != classes:
-        raise InputError(
-            f"data.path has {len(dataset.class_counts)} classes of {dataset.images.shape[1:]} "
-            f"images, but the generator gives {classes} classes of {shape}. Name the data that "
-            "it was trained on, and set data.image_size to their size."
-        )
-    for label in range(classes):
-        yield list(dataset.images[np.flatnonzero(dataset.labels == label)[:count]])

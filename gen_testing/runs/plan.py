@@ -1,28 +1,28 @@
 """Load the models and check everything, before a run folder is touched."""
 
 from dataclasses import dataclass
-from operator import attrgetter
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from gen_testing.config.fitting import arms_of, check_input, fitted
-from gen_testing.config.layers import differences, merged
+from gen_testing.config.fitting import arms_of, fitted
+from gen_testing.config.layers import differences
 from gen_testing.config.schema import Settings, key_of
 from gen_testing.errors import InputError
-from gen_testing.models.classifier import Adapter, Classifier
+from gen_testing.models.classifier import Classifier
 from gen_testing.models.device import choose_device
-from gen_testing.models.files import locate, sha256_of
-from gen_testing.models.live_adapter import LiveAdapter
-from gen_testing.models.onnx_adapter import OnnxAdapter
+from gen_testing.models.files import is_local, locate, sha256_of
+from gen_testing.models.loading import load_adapter
 from gen_testing.models.renderer import StyleGanRenderer, load_conditional, shape_of
+from gen_testing.models.specs import is_program, names_file, short_name
 from gen_testing.paths import is_file
+from gen_testing.preflight.checks import Preflight, check_classifier
+from gen_testing.preflight.collapse import check_generator
 from gen_testing.probes import PROBES
 from gen_testing.probes.evaluator import Evaluator
-from gen_testing.probes.trial import Render
-from gen_testing.progress import note
-from gen_testing.runs.examples import Example, choose_examples, typical_renders
-from gen_testing.runs.request import LiveModel, Request, file_of
+from gen_testing.ranges import Ranges
+from gen_testing.runs import trust
+from gen_testing.runs.examples import Example, choose_examples, real_images, typical_images
+from gen_testing.runs.request import LiveModel, Request, file_of, generator_file
 from gen_testing.runs.store import has_run, open_store
 
 
@@ -32,85 +32,92 @@ class Plan:
     evaluator: Evaluator
     layers: int  # of the generator
     models: dict[str, dict[str, Any]]  # the name and the hash of each
-    examples: list[Example] | None  # None for a run that exists
+    examples: list[Example] | None = None  # these two are None for a run that exists
+    preflight: Preflight | None = None
 
 
-def make_plan(request: Request, folder: Path, live: LiveModel | None, device: str | None) -> Plan:
+def make_plan(
+    request: Request, folder: Path | None, live: LiveModel | None, device: str | None
+) -> Plan:
     stored, stored_models = None, {}
-    if has_run(folder):
+    if folder and has_run(folder):
         with open_store(folder) as store:
             stored, stored_models = store.settings(), store.meta("models")
     settings, chosen_device = request.settings(stored), choose_device(device)
-    if stored:
+    if folder and stored:
         _check_present(stored, settings, folder, live=live is not None)
+        if live is None and not request.names_classifier:
+            _check_trusted(file_of(settings, "classifier"), folder)
 
-    generator_file = locate(file_of(settings, "generator"))
-    generator = load_conditional(generator_file)
-    models = {"generator": {"name": generator_file.name, "sha256": sha256_of(generator_file)}}
+    file = generator_file(settings)
+    generator = load_conditional(file)
+    models = {"generator": {"name": file.name, "sha256": sha256_of(file)}}
     _check_model("generator", models, stored_models, folder)
-    adapter: Adapter = (
-        OnnxAdapter(locate(file_of(settings, "classifier")), generator.c_dim)
-        if live is None
-        else LiveAdapter(live)
-    )
+    adapter = load_adapter(file_of(settings, "classifier") if live is None else live, chosen_device)
     shape = shape_of(generator)
-    settings = fitted(settings if stored else request.fresh_settings(shape, adapter), shape)
-    size = settings.data.image_size or shape.size
-    check_input(adapter, shape.channels, size)
+    asked = settings if stored else request.fresh_settings(file, shape, adapter.side)
+    settings = fitted(asked, shape)
 
-    classifier = Classifier(adapter, shape.classes, settings.classifier.outputs)
-    renderer = StyleGanRenderer(generator, size, chosen_device)
-    evaluator = Evaluator(renderer, classifier, settings.acceptance, settings.search.margin)
-    typical = typical_renders(evaluator, shape.classes)
-    models["classifier"] = {
-        "name": Path(adapter.name).name,
-        "sha256": adapter.sha256((shape.channels, size, size)),
-    }
+    renderer = StyleGanRenderer(generator, settings.data.image_size or shape.size, chosen_device)
+    typical = typical_images(renderer, settings.names)
+    if not adapter.is_opaque:  # before settings that belong to another model fail on this one
+        models["classifier"] = {"name": short_name(adapter.name), "sha256": adapter.sha256}
+        _check_model("classifier", models, stored_models, folder)
+    classifier = Classifier(adapter, settings.classifier, settings.names, typical.images)
+    models["classifier"] = {"name": short_name(adapter.name), "sha256": classifier.sha256()}
     _check_model("classifier", models, stored_models, folder)
 
-    file = settings.classifier.file if live is None else None
-    learned = {"classifier": {"file": file, "outputs": classifier.outputs}}
-    settings = Settings.model_validate(merged(settings.as_layer(), learned))
-    if stored:
+    options = classifier.options if live is None else classifier.options.changed(file=None)
+    settings = _within(classifier.classes, settings, stated=asked.search.classes is not None)
+    settings = settings.model_copy(update={"classifier": options})
+    evaluator = Evaluator(renderer, classifier, settings.acceptance, settings.search.margin)
+    if folder and stored:
         _check_same(stored, settings, folder)
-        return Plan(settings, evaluator, shape.layers, models, None)
+        return Plan(settings, evaluator, shape.layers, models)
 
     _check_arms(settings)
-    _warn_of_misreading([render for renders in typical for render in renders])
-    return Plan(settings, evaluator, shape.layers, models, choose_examples(settings, typical))
+    real = real_images(settings, typical.images.shape[1:])
+    preflight = check_classifier(classifier, typical, real, settings.acceptance)
+    check_generator(preflight, typical, real, settings.labels)
+    examples = choose_examples(classifier, typical, real)
+    return Plan(settings, evaluator, shape.layers, models, examples, preflight)
 
 
-def _warn_of_misreading(typical: list[Render]) -> None:
-    correct, accepted = (
-        fmean(map(attrgetter(name), typical)) for name in ("is_correct", "is_accepted")
-    )
-    if correct < 0.8:
-        note(
-            f"Warning: the classifier reads only {correct:.0%} of typical images as their class. "
-            "Check that it takes 0-1 input and numbers the classes as the generator does, and "
-            "look at the generator's images with `gen-testing sample`."
+def _within(known: list[int], settings: Settings, *, stated: bool) -> Settings:
+    """A class that the classifier has no label for would make every image a flip."""
+    unknown = sorted(set(settings.labels) - set(known))
+    if unknown and stated:
+        raise InputError(
+            f"No label of the classifier stands for class {unknown[0]} "
+            f"({settings.names[unknown[0]]}). Add it to classifier.labels, or choose other classes."
         )
-    elif accepted < 0.5:
-        note(
-            f"Warning: the classifier is sure enough of only {accepted:.0%} of typical images, so "
-            "most seeds will be rejected. If it ends in a sigmoid or a second softmax, export its "
-            "logits; else lower acceptance.min_confidence and acceptance.min_lead."
-        )
+    search = settings.search.model_copy(update={"classes": Ranges.parse(known)})
+    return settings.model_copy(update={"search": search}) if unknown else settings
 
 
 def _check_present(stored: Settings, wanted: Settings, folder: Path, *, live: bool) -> None:
     """A run's models must still be where it says, unless they are named again."""
     if wanted.classifier.file is None and not live:
         raise InputError(
-            f"{folder} was searched with a live model. Pass the same one to gen_testing.generate."
+            f"{folder} was searched with a live model. Pass the same one to gen_testing.generate, "
+            "or name it with --classifier file.py:attribute."
         )
     for model in ("generator",) if live else ("generator", "classifier"):
         file = file_of(wanted, model)
-        if file == getattr(stored, model).file and not is_file(locate(file)):
+        is_path = is_local(file) and (model == "generator" or names_file(file))
+        if is_path and file == getattr(stored, model).file and not is_file(locate(file)):
             raise InputError(
                 f"The {model} of {folder}, {file}, does not exist any more. Name its new place "
                 f"with `gen-testing generate --{model} FILE`."
             )
+
+
+def _check_trusted(classifier: str, folder: Path) -> None:
+    if is_program(classifier) and not trust.was_named(folder, classifier):
+        raise InputError(
+            f"The classifier of {folder}, {classifier}, is a program, and a run cannot have one "
+            "loaded. If you trust it, name it yourself with --classifier."
+        )
 
 
 def _check_arms(settings: Settings) -> None:
@@ -120,7 +127,9 @@ def _check_arms(settings: Settings) -> None:
         raise InputError(f"{name} is not applicable: {objection}. Choose a lower ψ.")
 
 
-def _check_model(model: str, models: dict[str, Any], stored: dict[str, Any], folder: Path) -> None:
+def _check_model(
+    model: str, models: dict[str, Any], stored: dict[str, Any], folder: Path | None
+) -> None:
     if stored and stored[model]["sha256"] != models[model]["sha256"]:
         before, now = (
             f"{m[model]['name']} (SHA-256 {m[model]['sha256'][:8]})" for m in (stored, models)
@@ -138,6 +147,8 @@ def _deciding(settings: Settings) -> dict[str, Any]:
     layer, search = settings.as_layer(), settings.search
     del layer["generator"], layer["classifier"]["file"], layer["data"]["path"]
     del layer["search"]["seeds"], layer["search"]["target"]
+    del layer["data"]["channels"], layer["data"]["fit"]
+    layer["classifier"]["layout"] = layer["classifier"]["layout"] or "nchw"
     if "fixed" not in search.schedules:
         del layer["search"]["psi"]
     if "adaptive" not in search.schedules:
@@ -146,7 +157,7 @@ def _deciding(settings: Settings) -> dict[str, Any]:
     return layer
 
 
-def _refusal(folder: Path, found: list[str]) -> InputError:
+def _refusal(folder: Path | None, found: list[str]) -> InputError:
     return InputError(
         f"{folder} holds a run with other settings: {'; '.join(found)}. "
         "Use another --out, or leave those settings out to resume it."

@@ -27,14 +27,14 @@ _PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
 
 
 def create_run(
-    folder: Path, settings: Settings, models: Mapping[str, Any], examples: Iterable[Example]
+    folder: Path, settings: Settings, examples: Iterable[Example], **meta: Mapping[str, Any]
 ) -> None:
     """The database appears whole or not at all."""
     versions = {name: version(name) for name in _PACKAGES}
     versions |= {"python": platform.python_version(), "machine": platform.machine()}
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         db.executescript(Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"))
-        _put_meta(db, settings=settings.as_layer(), models=models, versions=versions)
+        _put_meta(db, settings=settings.as_layer(), versions=versions, **meta)
         for number, arm in enumerate(arms_of(settings)):
             row = (number, arm.name, *arm, PROBES[arm.probe].objection(arm.psi))
             db.execute("INSERT INTO arms VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
@@ -93,7 +93,7 @@ def _flip_id(model_hashes: list[str], trial: Trial, flip: Flip) -> str:
 def _put_flip(db: sqlite3.Connection, flip_id: str, place: tuple[int, int], flip: Flip) -> None:
     render, seed = flip.render, flip.render.recipe.seed
     row: list[object] = [flip_id, *place, *seed, render.predicted]
-    row += render.probabilities[[render.predicted, seed.label]].tolist()
+    row += [render.confidence, float(render.probabilities[seed.label])]
     for member in (render, flip.source, flip.inner):
         row += [_put_image(db, member.pixels), member.recipe.to_json()] if member else [None, None]
     row += flip.screening

@@ -1,18 +1,22 @@
 """From a caller's arguments to loaded models and settings that fit them."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gen_testing.config.files import DEFAULT_PRESET, read_config
 from gen_testing.config.fitting import lent_data
 from gen_testing.config.layers import Layer, checked, combined
 from gen_testing.config.schema import Settings
+from gen_testing.data.standard import anchored_data
 from gen_testing.errors import InputError
-from gen_testing.models.classifier import Adapter
-from gen_testing.models.files import anchored
+from gen_testing.models.files import anchored, locate
 from gen_testing.models.recipe import GeneratorShape
+from gen_testing.models.specs import anchored_classifier
 from gen_testing.paths import PathLike
+from gen_testing.progress import note
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -36,12 +40,25 @@ class Request:
         classifier: PathLike | None,
         **search: object,
     ) -> "Request":
-        files = {"generator": generator, "classifier": classifier}
-        flags = {key: {"file": anchored(file)} for key, file in files.items() if file is not None}
+        flags: Layer = {}
+        if generator is not None:
+            flags["generator"] = {"file": anchored(generator)}
+        if classifier is not None:
+            flags["classifier"] = {"file": anchored_classifier(classifier)}
         given = [checked(flags | {"search": search})]
         if config is not None:
             given.insert(0, read_config(config))
+            if "study" in given[0]:
+                raise InputError("That config is a study. Run it with `gen-testing study`.")
         return cls(given, names_config=config is not None)
+
+    def with_data(self, path: PathLike | None) -> "Request":
+        more = [] if path is None else [{"data": {"path": anchored_data(os.fspath(path))}}]
+        return Request(self.given + more, self.names_config)
+
+    @property
+    def names_classifier(self) -> bool:
+        return any("file" in layer.get("classifier", {}) for layer in self.given)
 
     def sets(self, key: str) -> bool:
         return any(key in layer.get("search", {}) for layer in self.given)
@@ -51,12 +68,39 @@ class Request:
             return combined(stored.as_layer(), *self.given)
         return combined(*([] if self.names_config else [read_config(DEFAULT_PRESET)]), *self.given)
 
-    def fresh_settings(self, generator: GeneratorShape, classifier: Adapter | None) -> Settings:
-        """As `settings`, but a preset that nobody named does not bind another generator."""
-        preset, settings = read_config(DEFAULT_PRESET), self.settings()
-        if self.names_config or settings.generator.file == preset["generator"]["file"]:
-            return settings
-        return combined(preset | {"data": lent_data(preset, generator, classifier)}, *self.given)
+    def fresh_settings(self, file: Path, generator: GeneratorShape, side: int | None) -> Settings:
+        """As `settings`, but a preset that nobody named does not bind another generator.
+
+        `side` is the size of image that the classifier takes, if it says so.
+        """
+        from stylegan2_ada.checkpoint import described_data
+
+        preset = read_config(DEFAULT_PRESET)
+        described = checked({"data": described_data(file)}, str(file))
+        if self.names_config:
+            return combined(described, *self.given)
+        if self.settings().generator.file != preset["generator"]["file"]:
+            preset["data"] = described["data"] or lent_data(preset, generator, side)
+        return combined(preset, *self.given)
+
+
+def split_model(
+    classifier: PathLike | LiveModel | None,
+) -> tuple[LiveModel | None, PathLike | None]:
+    """A live model, or else a name."""
+    if classifier is None or isinstance(classifier, str | os.PathLike):
+        return None, classifier
+
+    from gen_testing.models.python_objects import as_model
+
+    return as_model(classifier, "that was passed"), None
+
+
+def generator_file(settings: Settings) -> Path:
+    """Its notice comes first, since that may be the licence of a download."""
+    if settings.generator.notice:
+        note(f"Note: {settings.generator.notice}")
+    return locate(file_of(settings, "generator"))
 
 
 def file_of(settings: Settings, model: str) -> str:

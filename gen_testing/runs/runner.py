@@ -2,20 +2,27 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gen_testing.config.files import DEFAULT_PRESET, find_config
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.locking import exclusive
+from gen_testing.models.specs import is_program
 from gen_testing.paths import PathLike, as_path
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.progress import note, progress
+from gen_testing.runs import trust
 from gen_testing.runs.blocks import blocks_of, search_block
 from gen_testing.runs.derived import PAGE, PICTURES, TABLE, write_derived
 from gen_testing.runs.recording import create_run, extend_run, record_block
-from gen_testing.runs.request import ConfigLike, LiveModel, Request
+from gen_testing.runs.request import ConfigLike, LiveModel, Request, split_model
 from gen_testing.runs.store import DATABASE, Store, has_run, open_store
+
+if TYPE_CHECKING:
+    from gen_testing.runs.plan import Plan
 
 _FILES_SECONDS = 10
 
@@ -26,6 +33,7 @@ def generate(
     config: ConfigLike | None = None,
     generator: PathLike | None = None,
     classifier: PathLike | LiveModel | None = None,
+    data: PathLike | None = None,
     probes: str | Sequence[str] | None = None,
     schedules: str | Sequence[str] | None = None,
     psi: str | float | Sequence[float] | None = None,
@@ -34,6 +42,7 @@ def generate(
     classes: str | int | Iterable[int] | None = None,
     seeds: str | int | Iterable[int] | None = None,
     target: int | None = None,
+    override_preflight: bool = False,
     device: str | None = None,
     quiet: bool = False,
 ) -> Path:
@@ -45,16 +54,16 @@ def generate(
     Args:
         out: The run folder, `runs/<config>` by default.
         config: A preset's name, a TOML file, or a dict with the same keys.
-        classifier: An ONNX file, or a `torch.nn.Module` or function that takes a float tensor
-            of 0-1 NCHW images and returns logits or probabilities.
+        classifier: What `--classifier` takes, or a `torch.nn.Module` or function from a batch
+            of images to scores. Unless the config says otherwise, it gets 0-1 NCHW floats.
+        data: Real labelled images, for the preflight and the panel.
+        override_preflight: Search although the preflight fails. The report will say so.
         quiet: Show no progress.
 
     Raises:
         InputError: Naming the cause and the fix. What a run has committed stays intact.
     """
-    if isinstance(classifier, Mapping):
-        raise InputError("The classifier is a state dict. Load it into its module, and pass that.")
-    live, file = (classifier, None) if callable(classifier) else (None, classifier)
+    live, file = split_model(classifier)
     request = Request.read(
         config,
         generator,
@@ -67,16 +76,43 @@ def generate(
         classes=classes,
         seeds=seeds,
         target=target,
-    )
+    ).with_data(data)
     folder = _default_folder(config) if out is None else as_path(out)
+    plan = prepare(request, folder, live, device, override_preflight=override_preflight)
+    carry_out(plan, request, folder, quiet=quiet)
+    return folder
 
+
+def prepare(
+    request: Request,
+    folder: Path,
+    live: LiveModel | None,
+    device: str | None,
+    *,
+    override_preflight: bool,
+) -> "Plan":
     from gen_testing.runs.plan import make_plan  # imports torch, so bad settings fail before it
 
     plan = make_plan(request, folder, live, device)
+    if found := plan.preflight:
+        if found.problems and not override_preflight:
+            raise InputError(
+                f"The preflight failed. {found.problems[0]} To search all the same, pass "
+                "--override-preflight."
+            )
+        for text in found.problems + found.warnings:
+            note(f"Warning: {text}")
+    return plan
+
+
+def carry_out(plan: "Plan", request: Request, folder: Path, *, quiet: bool) -> None:
     with exclusive(folder, "generate"):
-        if plan.examples is not None:
+        if plan.examples and plan.preflight:
             _check_vacant(folder)
-            create_run(folder, plan.settings, plan.models, plan.examples)
+            meta = {"models": plan.models, "preflight": asdict(plan.preflight)}
+            create_run(folder, plan.settings, plan.examples, **meta)
+        if (named := plan.settings.classifier.file) and is_program(named):
+            trust.remember(folder, named)
         with open_store(folder) as store:
             past_target = request.sets("seeds") and not request.sets("target")
             settings = extend_run(store, plan.settings, past_target=past_target)
@@ -84,7 +120,6 @@ def generate(
                 _search(store, settings, plan.evaluator, quiet)
             finally:
                 write_derived(store)
-    return folder
 
 
 def _default_folder(config: ConfigLike | None) -> Path:

@@ -47,6 +47,10 @@ class Store:
         except (TypeError, ValueError) as error:
             raise sqlite3.DatabaseError(f"its {key} cannot be read") from error
 
+    def preflight(self) -> dict[str, Any] | None:
+        has_one = self.rows("SELECT 1 FROM meta WHERE key = 'preflight'")
+        return self.meta("preflight") if has_one else None
+
     def settings(self) -> Settings:
         try:
             return Settings.model_validate(self.meta("settings"))

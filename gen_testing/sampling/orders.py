@@ -14,7 +14,7 @@ from gen_testing.models.files import anchored, locate, sha256_of
 from gen_testing.models.recipe import Recipe, Seed
 from gen_testing.paths import PathLike, as_path
 from gen_testing.progress import progress
-from gen_testing.runs.request import ConfigLike, Request, file_of
+from gen_testing.runs.request import ConfigLike, Request, file_of, generator_file
 from gen_testing.runs.store import open_store
 
 if TYPE_CHECKING:
@@ -68,8 +68,9 @@ def order_samples(
 
     from gen_testing.models.renderer import load_conditional, shape_of
 
-    network = load_conditional(locate(file_of(request.settings(), "generator")))
-    asked = request.fresh_settings(shape_of(network), None)
+    file = generator_file(request.settings())
+    network = load_conditional(file)
+    asked = request.fresh_settings(file, shape_of(network), None)
     settings, chosen = fitted(asked, shape_of(network)), asked.search
     size = settings.data.image_size or network.img_resolution
     _check_amount(len(settings.labels) * len(chosen.seeds) * len(chosen.psi), network, size)

@@ -1,107 +1,87 @@
-"""`train classifier`: a LeNet-style network, written as ONNX."""
+"""`train classifier`: a small convolutional network, written as ONNX."""
 
-import io
 import math
-import warnings
 from collections import deque
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from gen_testing.config.classifier_recipe import ClassifierRecipe
-from gen_testing.datasets import Dataset, find_dataset
-from gen_testing.errors import InputError, writing_to
-from gen_testing.locking import exclusive
 from gen_testing.training.job import Job
+from gen_testing.training.networks import network_for, to_onnx
+from stylegan2_ada import team
 from stylegan2_ada.files import write_atomically
-from stylegan2_ada.loop import Learner, seeded
+from stylegan2_ada.loop import Learner, in_precision, mirrored, seeded, step_stream
 
 _WARM_UP = 0.1  # share of the steps
+_BATCH_FLOATS = 2**19
 
 
-def lenet(channels: int, size: int, classes: int, dropout: float) -> nn.Sequential:
-    """Takes 0-1 NCHW images and returns logits."""
-    return nn.Sequential(
-        nn.Conv2d(channels, 16, 5, padding=2),
-        nn.ReLU(),
-        nn.MaxPool2d(2),
-        nn.Conv2d(16, 32, 5, padding=2),
-        nn.ReLU(),
-        nn.MaxPool2d(2),
-        nn.Flatten(),
-        nn.Linear(32 * (size // 4) ** 2, 128),
-        nn.ReLU(),
-        nn.Dropout(dropout),
-        nn.Linear(128, classes),
-    )
-
-
-class _ClassifierTrainer(Learner):
-    def __init__(self, recipe: ClassifierRecipe, dataset: Dataset, device: torch.device) -> None:
+class ClassifierTrainer(Learner):
+    def __init__(
+        self,
+        recipe: ClassifierRecipe,
+        shape: tuple[int, int, int],
+        steps: int,
+        device: torch.device,
+    ) -> None:
+        """`shape` holds the channels, the size and the number of classes."""
         super().__init__()
-        count, size, _, channels = dataset.images.shape
-        self.recipe, self.device = recipe, device
-        self.steps = math.ceil(recipe.epochs * count / recipe.batch)
+        self.recipe, self.steps, self.device = recipe, steps, device
         with seeded(device, recipe.seed):
-            self.network = lenet(channels, size, len(dataset.class_counts), recipe.dropout)
+            self.network = network_for(recipe, *shape)
         self.to(device)
         adam = torch.optim.AdamW(self.parameters(), weight_decay=recipe.weight_decay, fused=True)
         self.optimisers = {"adam": adam}
 
     def step(self, number: int, images: Tensor, labels: Tensor) -> dict[str, float]:
-        with seeded(self.device, self.recipe.seed, 1, number):
-            logits = self.network(images.to(self.device) / 255)
-        loss = functional.cross_entropy(logits, labels.to(self.device))
+        recipe, images = self.recipe, images.to(self.device) / 255
+        with step_stream(self.device, recipe.seed, number):
+            images = mirrored(images) if recipe.mirror else images
+            images = shifted(images, recipe.shift) if recipe.shift else images
+            with in_precision(self.device, recipe.precision):
+                loss = functional.cross_entropy(self.network(images), labels.to(self.device))
         self.zero_grad()
         loss.backward()
+        self.share_gradients(loss := loss.detach())
         done = (number + 0.5) / self.steps  # the rate rises in a line, then falls in one
         adam = self.optimisers["adam"]
-        adam.param_groups[0]["lr"] = self.recipe.rate * min(
-            done / _WARM_UP, (1 - done) / (1 - _WARM_UP)
-        )
+        adam.param_groups[0]["lr"] = recipe.rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
         adam.step()
         return {"loss": loss.item()}
 
 
+def shifted(images: Tensor, reach: int) -> Tensor:
+    """Each image moved by whole pixels, with its border repeated."""
+    count, _, size, _ = images.shape
+    moves = torch.randint(-reach, reach + 1, (2, count, 1))
+    rows, columns = (torch.arange(size) + moves).clamp(0, size - 1)
+    picked = images[torch.arange(count)[:, None, None], :, rows[:, :, None], columns[:, None]]
+    return picked.permute(0, 3, 1, 2)
+
+
 def train_classifier(job: Job, out: Path) -> dict[str, object]:
-    recipe, shape = job.config.train.classifier, job.dataset.images.shape[1:]
-    test = find_dataset(Path(job.config.data.path or ""), "test")
-    if test is not None and test.images.shape[1:] != shape:
-        raise InputError(
-            f"The test images in {job.config.data.path} have another size than the training "
-            "images. Keep one data set in the folder."
-        )
-    trainer = _ClassifierTrainer(recipe, job.dataset, job.device)
-    file = out / "classifier.onnx"
-    with exclusive(out, "train"), writing_to(out):
-        deque(job.run(trainer, trainer.steps, recipe.batch, recipe.seed), maxlen=0)
-        network = trainer.network.cpu().eval()
-        write_atomically(file, to_onnx(network, shape[2], shape[0]))
-    return {"classifier": str(file), "test_accuracy": test and _accuracy(network, test)}
-
-
-def to_onnx(network: nn.Module, channels: int, size: int) -> bytes:
-    # The tracing exporter needs no further package and puts no source paths in the file.
-    content = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(
-            network,
-            (torch.zeros(2, channels, size, size),),
-            content,  # type: ignore[arg-type]
-            input_names=["image"],
-            output_names=["logits"],
-            dynamic_axes={"image": {0: "batch"}, "logits": {0: "batch"}},
-            opset_version=17,
-            dynamo=False,
-        )
-    return content.getvalue()
+    recipe, (count, size, _, channels) = job.config.train.classifier, job.dataset.images.shape
+    steps = math.ceil(recipe.epochs * count / recipe.batch)
+    trainer = ClassifierTrainer(recipe, (channels, size, len(job.dataset.names)), steps, job.device)
+    file, accuracy = out / "classifier.onnx", None
+    with job.writing(out):
+        deque(job.run(trainer, steps, recipe.batch, recipe.seed), maxlen=0)
+        if team.rank() == 0:
+            network = trainer.network.eval()
+            if job.test:
+                accuracy = float((predictions(network, job.test.images) == job.test.labels).mean())
+            write_atomically(file, to_onnx(network.cpu(), channels, size))
+    return {"classifier": str(file), "test_accuracy": accuracy}
 
 
 @torch.inference_mode()
-def _accuracy(network: nn.Module, test: Dataset) -> float:
-    batches = torch.from_numpy(test.images).permute(0, 3, 1, 2).split(500)
-    predicted = torch.cat([network(batch / 255).argmax(dim=1) for batch in batches])
-    return float((predicted.numpy() == test.labels).mean())
+def predictions(network: nn.Module, images: NDArray[np.uint8]) -> NDArray[np.int64]:
+    device, step = next(network.parameters()).device, max(_BATCH_FLOATS // images[0].size, 1)
+    batches = (torch.tensor(images[at : at + step]) for at in range(0, len(images), step))
+    scores = [network(batch.to(device).permute(0, 3, 1, 2) / 255).cpu() for batch in batches]
+    return torch.cat(scores).argmax(dim=1).numpy()

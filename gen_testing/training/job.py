@@ -1,7 +1,7 @@
 """What training a generator and training a classifier share: data, folder, resuming, progress."""
 
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,48 +9,85 @@ from typing import Any
 import torch
 
 from gen_testing.config.layers import Layer, combined, differences
-from gen_testing.config.schema import Config
-from gen_testing.datasets import Dataset, read_dataset
-from gen_testing.errors import InputError
-from gen_testing.models.device import choose_device
+from gen_testing.config.schema import Config, Data
+from gen_testing.data.dataset import Dataset, class_counts
+from gen_testing.data.source import open_data
+from gen_testing.data.standard import NAMES
+from gen_testing.errors import InputError, writing_to
+from gen_testing.locking import exclusive
+from gen_testing.models.files import locate, sha256_of
 from gen_testing.progress import note, progress
+from stylegan2_ada import team
+from stylegan2_ada.checkpoint import described_data
 from stylegan2_ada.loop import Learner, State, fit, read_state
+from stylegan2_ada.transfer import Start, read_start
 
+MAX_SIZE = 1024
+_START_FACTS = ("shapes", "start_sha256")
 _LENGTH_KEYS = ("kimg", "epochs")  # may grow when a training resumes
 
 
 @dataclass
 class Job:
-    network: str  # "generator" or "classifier"
     config: Config
     dataset: Dataset
+    test: Dataset | None
     device: torch.device
     state_file: Path
     state: State | None
+    start: Start | None  # the weights to fine-tune, unless there is a state
     facts: dict[str, Any]
 
     @classmethod
     def prepare(
-        cls, network: str, out: Path, defaults: Layer, given: list[Layer], device: str | None
+        cls,
+        network: str,
+        out: Path,
+        defaults: Layer,
+        given: list[Layer],
+        device: torch.device,
+        start_from: str | None = None,
     ) -> "Job":
         """Check everything, and write nothing. A stored state replaces `defaults`."""
         state_file = out / f"{network}-state.safetensors"
         state = read_state(state_file)
         config = combined(state.facts["config"] if state else defaults, *given)
         if config.data.path is None:
-            raise InputError("No images to train on. Pass --data FOLDER, or set data.path.")
-        chosen_device = choose_device(device)
-        dataset = read_dataset(Path(config.data.path))
-        _check_classes(dataset, config)
+            raise InputError(
+                "No images to train on. Pass --data with a folder or a file, or with one of "
+                f"{', '.join(NAMES)} to download that."
+            )
+        recipe = getattr(config.train, network)
+        if recipe.batch % team.size():
+            raise InputError(
+                f"A batch of {recipe.batch} cannot be split over {team.size()} processes. Pass a "
+                f"--batch that is a multiple of {team.size()}."
+            )
 
-        recipe = getattr(config.train, network).model_dump(mode="json")
-        facts: dict[str, Any] = {
-            "config": {"data": {"path": config.data.path}, "train": {network: recipe}},
-            "data_sha256": dataset.sha256(),
+        data, start = config.data, None
+        facts = {key: state.facts.get(key) for key in _START_FACTS} if state else {}
+        if start_from:
+            start = read_start(locate(start_from))
+            data = _fitted_to(start, locate(start_from), data)
+            facts |= {"shapes": start.shapes, "start_sha256": sha256_of(locate(start_from))}
+        dataset, test = _read(data, with_test=network == "classifier")
+        _, size, _, channels = dataset.images.shape
+        facts["data_sha256"] = dataset.sha256()
+        facts["config"] = {
+            "data": data.model_dump(mode="json") | {"image_size": size, "channels": channels},
+            "train": {network: recipe.model_dump(mode="json")},
         }
         if state:
-            _check_same(state, network, recipe, facts["data_sha256"], out)
-        return cls(network, config, dataset, chosen_device, state_file, state, facts)
+            _check_same(state, network, facts, out)
+        return cls(
+            config, dataset, test, device, state_file, state, None if state else start, facts
+        )
+
+    @contextmanager
+    def writing(self, out: Path) -> Iterator[None]:
+        """Of several processes, only the first writes."""
+        with nullcontext() if team.rank() else exclusive(out, "train"), writing_to(out):
+            yield
 
     def run(
         self, learner: Learner, steps: int, batch: int, seed: int
@@ -82,30 +119,52 @@ class Job:
                 yield learner.steps_done
 
 
-def _check_classes(dataset: Dataset, config: Config) -> None:
-    counts, names = dataset.class_counts, config.data.class_names
-    if len(counts) < 2 or 0 in counts:
+def _fitted_to(start: Start, file: Path, data: Data) -> Data:
+    """Images are brought to the size and the channels of the generator that is fine-tuned."""
+    resolution, channels = (
+        start.shapes["generator"][k] for k in ("img_resolution", "img_channels")
+    )
+    size = data.image_size or described_data(file).get("image_size", resolution)
+    if not resolution // 2 < size <= resolution or channels not in (
+        data.channels or 1,
+        data.channels or 3,
+    ):
         raise InputError(
-            f"{config.data.path} has no image of class {[*counts, 0].index(0)}. Training needs "
-            "at least two classes, numbered from 0 without gaps."
+            f"{file} draws {resolution}×{resolution} with {channels} channel(s), which "
+            "data.image_size or data.channels contradicts. Leave those out, or start from "
+            "another checkpoint."
         )
-    if names is not None and len(names) != len(counts):
-        raise InputError(
-            f"{config.data.path} has {len(counts)} classes, but data.class_names lists "
-            f"{len(names)}. Use the config that belongs to the data."
-        )
-    size = dataset.images.shape[1]
-    if size < 4:
-        raise InputError(f"{config.data.path} has images of {size}×{size}. Use 4×4 or larger.")
-    note(f"{sum(counts):,} images of {size}×{size}; per class: {', '.join(map(str, counts))}")
+    return data.model_copy(update={"image_size": size, "channels": channels})
 
 
-def _check_same(state: State, network: str, recipe: Layer, data_sha256: str, out: Path) -> None:
-    stored = state.facts["config"]["train"][network]
+def _read(data: Data, *, with_test: bool) -> tuple[Dataset, Dataset | None]:
+    with open_data(data.path or "", data.class_names) as source:
+        size, channels = source.shape(data.image_size, data.channels)
+        if not 4 <= size <= MAX_SIZE:
+            raise InputError(f"Images of {size}×{size} do not train. Pass --size 4 to {MAX_SIZE}.")
+        dataset = source.read(source.main_split, size, channels, data.fit)
+        has_test = with_test and len(source.listings) > 1
+        test = source.read("test", size, channels, data.fit) if has_test else None
+    note(class_counts(dataset.names, dataset.class_counts))
+    note(f"They are used as {size}×{size}, {'grey' if channels == 1 else 'RGB'}.")
+    if len(dataset.names) < 2:
+        raise InputError(f"{data.path} has only the class {dataset.names[0]!r}. Add a second.")
+    if 0 in (counts := dataset.class_counts):
+        raise InputError(
+            f"{data.path} has no image of the class {dataset.names[counts.index(0)]!r}, one of "
+            f"{len(counts)}. Add some, or use a config whose data.class_names belong to the data."
+        )
+    return dataset, test
+
+
+def _check_same(state: State, network: str, facts: dict[str, Any], out: Path) -> None:
+    stored, recipe = (known["config"]["train"][network] for known in (state.facts, facts))
     grown = {key: recipe[key] for key in _LENGTH_KEYS if recipe.get(key, 0) > stored.get(key, 0)}
     found = differences(stored | grown, recipe)
-    if state.facts["data_sha256"] != data_sha256:
+    if state.facts["data_sha256"] != facts["data_sha256"]:
         found.append("its images are other ones")
+    if state.facts.get("start_sha256") != facts.get("start_sha256"):
+        found.append("it did not start from that checkpoint")
     if found:
         raise InputError(
             f"{out} holds a training with other settings: {'; '.join(found)}. "

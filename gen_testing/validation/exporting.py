@@ -8,12 +8,12 @@ from gen_testing.errors import InputError, writing_to
 from gen_testing.images import data_uri
 from gen_testing.paths import PathLike, as_path, is_file, prepare_file
 from gen_testing.runs.derived import TABLE
+from gen_testing.sheets import MAX_MIB
 from gen_testing.templating import render
 from gen_testing.text import csv_bytes, read_text
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.planning import prepare_study
 from gen_testing.validation.queue import CHECK_EVERY
-from gen_testing.validation.sheets import MAX_MIB
 from gen_testing.validation.votes import ORIGINS, Item, answer_name
 from stylegan2_ada.files import write_atomically
 

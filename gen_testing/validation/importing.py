@@ -9,8 +9,8 @@ from typing import Any
 
 from gen_testing.errors import InputError, suggestion
 from gen_testing.paths import PathLike, as_path
+from gen_testing.sheets import folded, read_rows
 from gen_testing.validation.ledger import Ledger, open_ledger
-from gen_testing.validation.sheets import folded, read_rows
 from gen_testing.validation.verdicts import majority
 from gen_testing.validation.votes import NONE, ORIGINS, UNSURE, Item, Vote, answer_name, clean_name
 

@@ -25,7 +25,7 @@ _HEAD = (
 )
 
 
-def build_app(queue: Queue, logins: Logins | None) -> FastAPI:
+def build_app(queue: Queue, logins: Logins | None, classifier: str | None = None) -> FastAPI:
     lock = Lock()
     app = FastAPI(openapi_url=None)
     app.include_router(validator_api(queue, lock, logins))
@@ -43,7 +43,7 @@ def build_app(queue: Queue, logins: Logins | None) -> FastAPI:
     def unsaved(_: Request, error: sqlite3.DatabaseError) -> JSONResponse:
         return JSONResponse({"error": f"The run cannot be written ({error})."}, 503)
 
-    _mount(app, lead_page(queue, lock), LEAD, "lead.css")
+    _mount(app, lead_page(queue, lock, classifier), LEAD, "lead.css")
     _mount(app, _validator_page(has_logins=logins is not None), "/", "validator.css")
     return app
 

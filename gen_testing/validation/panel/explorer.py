@@ -9,9 +9,11 @@ import gradio as gr
 from gen_testing.errors import InputError
 from gen_testing.images import data_uri, encode_png
 from gen_testing.models.recipe import Mix, Recipe, Seed
+from gen_testing.models.specs import is_program
 from gen_testing.probes.screening import relative_l2, ssim
 from gen_testing.ranges import MAX_INTEGER, Ranges
 from gen_testing.runs.request import Request
+from gen_testing.runs.store import Store
 from gen_testing.templating import render
 from gen_testing.validation.ledger import Ledger
 
@@ -25,19 +27,28 @@ _BARS = 10
 class _Explorer:
     """Loads a run's models on first use, and only if they are still the ones that it names."""
 
-    def __init__(self, ledger: Ledger, lock: Lock) -> None:
-        self._ledger, self._lock = ledger, lock
+    def __init__(self, ledger: Ledger, lock: Lock, classifier: str | None) -> None:
+        self._ledger, self._lock, self._classifier = ledger, lock, classifier
         self._plans: dict[int, Plan] = {}
         self._rendering = Lock()  # not the ledger's, so that validators never wait for a model
 
-    def show(self, run: int, *controls: Any) -> str:
+    def _load(self, store: Store) -> "Plan":
         from gen_testing.runs.plan import make_plan
 
+        with self._lock:
+            named = store.settings().classifier.file
+        if self._classifier is None and (named is None or is_program(named)):
+            raise InputError(
+                "This run's classifier is a program, and opening a run loads none. To explore "
+                "with it, start `annotate` with --classifier."
+            )
+        return make_plan(Request.read(None, None, self._classifier), store.folder, None, None)
+
+    def show(self, run: int, *controls: Any) -> str:
         try:
             with self._rendering:
                 if run not in self._plans:
-                    folder = self._ledger.runs[run].store.folder
-                    self._plans[run] = make_plan(Request([], False), folder, None, None)
+                    self._plans[run] = self._load(self._ledger.runs[run].store)
                 recipe = _recipe(self._plans[run], *controls)
                 source = recipe._replace(mix=None) if recipe.mix else recipe._replace(psi=1.0)
                 before, after = self._plans[run].evaluator.evaluate([source, recipe])
@@ -101,8 +112,8 @@ def _recipe(
     return Recipe(Seed(label, number), psi, centre, plan.settings.search.cutoff, mix)
 
 
-def explorer_tab(ledger: Ledger, lock: Lock) -> None:
-    explorer = _Explorer(ledger, lock)
+def explorer_tab(ledger: Ledger, lock: Lock, classifier: str | None) -> None:
+    explorer = _Explorer(ledger, lock, classifier)
     classes = [(name, label) for label, name in enumerate(ledger.names)]
     runs = [(str(run.store.folder), index) for index, run in enumerate(ledger.runs)]
     with gr.Tab("Explorer") as tab, gr.Row():

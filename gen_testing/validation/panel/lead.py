@@ -8,6 +8,7 @@ from typing import Any
 import gradio as gr
 
 from gen_testing.images import data_uri
+from gen_testing.models.labels import class_name
 from gen_testing.templating import render
 from gen_testing.validation.ledger import Entry, Run
 from gen_testing.validation.overview import by_outcome, validator_records
@@ -83,7 +84,7 @@ class _Lead:
             "arm": run.store.rows("SELECT name FROM arms WHERE arm = ?", entry.arm)[0][0],
             "picture": data_uri(run.store.png(entry.image)),
             "label": names[entry.label],
-            "predicted": names[entry.predicted],
+            "predicted": class_name(entry.predicted, names),
             "answers": [
                 (v.validator, answer_name(a, names)) for v, a in zip(votes, answers, strict=True)
             ],
@@ -91,7 +92,7 @@ class _Lead:
         }
 
 
-def lead_page(queue: Queue, lock: Lock) -> gr.Blocks:
+def lead_page(queue: Queue, lock: Lock, classifier: str | None) -> gr.Blocks:
     lead = _Lead(queue, lock)
     with gr.Blocks(title="Study lead", analytics_enabled=False) as page:
         gr.HTML(
@@ -114,6 +115,6 @@ def lead_page(queue: Queue, lock: Lock) -> gr.Blocks:
                 number = gr.Number(1, label="Page", precision=0, minimum=1, scale=0)
                 gr.on([tab.select, number.change], partial(lead.gallery, outcome), number, gallery)
 
-        explorer_tab(queue.ledger, lock)
+        explorer_tab(queue.ledger, lock, classifier)
     blocks: gr.Blocks = page
     return blocks

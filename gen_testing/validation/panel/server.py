@@ -32,6 +32,7 @@ def serve(
     validators: int | None,
     sample: int | None,
     origin: str,
+    classifier: str | None,
     announce: Callable[[Opened], None],
 ) -> None:
     """Serve until Ctrl-C."""
@@ -51,7 +52,8 @@ def serve(
         from gen_testing.validation.panel.app import build_app
 
         key, port = secrets.token_urlsafe(16), listener.getsockname()[1]
-        app = Guard(build_app(Queue(ledger, origin), known), key, port, has_logins=bool(known))
+        pages = build_app(Queue(ledger, origin), known, classifier)
+        app = Guard(pages, key, port, has_logins=bool(known))
         url = f"http://{_url_host(host)}:{port}"
         announce(
             Opened(

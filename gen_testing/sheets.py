@@ -3,7 +3,7 @@
 import csv
 import io
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -24,15 +24,18 @@ def folded(cell: str) -> str:
 
 
 def read_rows(
-    path: Path, required: Sequence[str], optional: Sequence[str] = ()
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    synonyms: Mapping[str, Sequence[str]] | None = None,
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's number, as a spreadsheet shows it, and its cells by column.
 
     The header decides the separator. Titles above it, empty rows, repeats of the header and
-    other columns are passed over.
+    other columns are passed over. A column that is absent may go by the first of its `synonyms`.
     """
     text = read_text(path, MAX_MIB)
-    separator, first, header = _find_header(path, text, required)
+    separator, first, header, written = _find_header(path, text, required, synonyms or {})
     for name in (*required, *optional):
         if header.count(name) > 1:
             raise InputError(f"{path} has two columns called {name!r}. Keep one.")
@@ -51,7 +54,7 @@ def read_rows(
             row = {
                 name: from_text("".join(cells[at : at + 1]).strip()) for name, at in places.items()
             }
-            if any(row.values()) and any(folded(row[name]) != name for name in required):
+            if any(row.values()) and any(folded(row[n]) != written[places[n]] for n in required):
                 yield number, row
     except csv.Error as error:
         raise InputError(
@@ -59,14 +62,21 @@ def read_rows(
         ) from error
 
 
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
+def _find_header(
+    path: Path, text: str, required: Sequence[str], synonyms: Mapping[str, Sequence[str]]
+) -> tuple[str, int, list[str], list[str]]:
+    """The separator, the header's line, and its columns under our names and as written."""
     lacking = list(required)
     for number, line in enumerate(islice(io.StringIO(text), _TITLE_LINES), 1):
         for separator in _SEPARATORS:
             (cells,) = csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)
-            header = [folded(cell).lstrip("# ") for cell in cells]
+            written = [folded(cell).lstrip("# ") for cell in cells]
+            header = list(written)
+            for name, others in synonyms.items():
+                if used := [other for other in (name, *others) if other in written]:
+                    header[written.index(used[0])] = name
             if set(required) <= set(header):
-                return separator, number, header
+                return separator, number, header, written
             lacking = min(lacking, [name for name in required if name not in header], key=len)
     if len(lacking) == 1 < len(required):
         flag = ", or pass --validator NAME" if lacking == ["validator"] else ""

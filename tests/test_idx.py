@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gen_testing import InputError
-from gen_testing.datasets import read_dataset
+from gen_testing.data.source import read_dataset
 from tests.helpers import idx_bytes, write_idx
 
 IMAGES = np.random.RandomState(0).randint(0, 256, (6, 5, 5), dtype=np.uint8)
@@ -41,9 +41,9 @@ def test_idx_files_are_read_as_people_have_them(tmp_path, name, pack):
         (gzip.compress(idx_bytes(IMAGES))[:-20], "cannot be read"),
         (b"", "cannot be read"),
         (b"<html></html>", "not an IDX file"),
-        (struct.pack(">4s3I", b"\0\0\x08\x03", 2**31, 2**31, 2**31), "4 GiB"),
+        (struct.pack(">4s3I", b"\0\0\x08\x03", 2**31, 2**31, 2**31), "over the limit"),
         (idx_bytes(IMAGES[:4]), "belong together"),
-        (idx_bytes(IMAGES[:, :4]), "square"),
+        (idx_bytes(np.zeros((6, 5, 5, 2), np.uint8)), "grey or RGB"),
     ],
     ids=range(8),
 )

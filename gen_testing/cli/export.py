@@ -1,0 +1,41 @@
+"""`gen-testing export`"""
+
+from typing import Any
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.reports.wording import counted, quoted
+from gen_testing.suites import exporting
+
+_ORIGINS = {"people": "labelled by people", "referee": "estimated", "unchecked": "unchecked"}
+
+
+@click.command()
+@options.runs
+@click.option("--out", metavar="SUITE", required=True, help="A new folder, or a suite to add to.")
+@click.option(
+    "--include",
+    type=click.Choice(exporting.INCLUDES, case_sensitive=False),
+    default="valid",
+    show_default=True,
+    help="valid: what people confirmed. all: also what nobody has checked.",
+)
+@click.option("--relabelled", is_flag=True, help="Add images in which people saw a third class.")
+@options.as_json
+def export(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
+    """Keep faults as a regression suite.
+
+    \b
+    Example:
+      gen-testing export runs/mnist --out suite
+    """
+    result = exporting.export(*runs, **rest)
+    if as_json:
+        options.print_json(result)
+        return
+    parts = [f"{count:,} {_ORIGINS[origin]}" for origin, count in result["by_origin"].items()]
+    further = {"relabelled": "relabelled", "from_other_runs": "kept from other runs"}
+    parts += [f"of all, {result[key]:,} {text}" for key, text in further.items() if result[key]]
+    click.echo(f"{result['suite']} holds {counted(result['images'], 'image')}: {'; '.join(parts)}.")
+    click.echo(f"Next: gen-testing replay {quoted(result['suite'])} --classifier SPEC")

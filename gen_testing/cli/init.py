@@ -1,0 +1,65 @@
+"""`gen-testing init`"""
+
+from pathlib import Path
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.config.layers import checked
+from gen_testing.data.standard import anchored_data
+from gen_testing.errors import InputError, writing_to
+from gen_testing.models.specs import anchored_classifier
+from gen_testing.onboarding.config_text import config_text
+from gen_testing.paths import as_path, prepare_file
+from gen_testing.reports.wording import quoted
+
+
+@click.command()
+@options.data
+@options.classifier()
+@options.size
+@click.option("--out", metavar="FILE.toml", default="gen-testing.toml", show_default=True)
+@options.device
+@options.as_json
+def init(
+    data: str | None,
+    classifier: str | None,
+    size: int | None,
+    out: str,
+    device: str | None,
+    as_json: bool,
+) -> None:
+    """Write a config for your own images and classifier.
+
+    It tries the classifier on some of the images to find its preprocessing.
+
+    \b
+    Example:
+      gen-testing init --data photos --classifier model.onnx --out photos.toml
+    """
+    if data is None:
+        raise click.UsageError("Name your labelled images with --data.")
+    file, data = as_path(out), anchored_data(data)
+    classifier = None if classifier is None else anchored_classifier(classifier)
+    checked({"data": {"image_size": size}})
+    prepare_file(file)
+    if file.exists():
+        raise InputError(f"{file} exists already. Delete it, or use another --out.")
+
+    from gen_testing.models.device import choose_device
+    from gen_testing.onboarding.survey import survey
+
+    chosen = choose_device(device)
+    found = survey(data, classifier, size, chosen)
+    generator = Path("training", file.stem, "generator.safetensors").absolute()
+    base = "gpu" if chosen.type == "cuda" else "cpu"
+    text = config_text(found, base, data, generator, classifier, file.parent)
+    with writing_to(file):
+        file.write_text(text, encoding="utf-8", errors="replace")
+    if as_json:
+        options.print_json({"config": str(file), **vars(found)})
+        return
+    if found.finding:
+        click.echo(f"The classifier: {found.finding}")
+    click.echo(f"Wrote {file}, for images of {found.size}×{found.size}. Read it through.")
+    click.echo(f"Next: gen-testing train generator --config {quoted(file)}")

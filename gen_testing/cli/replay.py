@@ -1,0 +1,61 @@
+"""`gen-testing replay`"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.reports.wording import counted
+from gen_testing.suites import replaying
+from gen_testing.suites.results import misreading
+
+_LISTED = 10
+
+
+@click.command()
+@click.argument("suite")
+@options.classifier()
+@click.option("--config", metavar="NAME|FILE", help="For the classifier's preprocessing.")
+@click.option("--baseline", metavar="FILE", help="An earlier result. Only new failures count.")
+@click.option(
+    "--max-failures", type=int, default=0, show_default=True, metavar="N", help="Exit 1 past this."
+)
+@click.option("--junit", metavar="FILE", help="Write JUnit XML, one case an image.")
+@click.option("--out", metavar="FILE", help="Write the result as JSON, to serve as a baseline.")
+@options.device
+@options.as_json
+def replay(as_json: bool, **arguments: Any) -> None:
+    """Check a classifier against a suite.
+
+    \b
+    Examples:
+      gen-testing replay suite --classifier model.onnx --out before.json
+      gen-testing replay suite --classifier new.onnx --baseline before.json --junit faults.xml
+    """
+    result = replaying.replay(**arguments)
+    if as_json:
+        options.print_json(result)
+    else:
+        click.echo("\n".join(_summary(result)))
+    click.get_current_context().exit(0 if result["ok"] else 1)
+
+
+def _summary(result: dict[str, Any]) -> Iterator[str]:
+    baseline = result["baseline"]
+    kinds = ["fixed", "still_failing", *["newly_broken"] * bool(baseline)]
+    counts = ", ".join(f"{result[kind]:,} {kind.replace('_', ' ')}" for kind in kinds)
+    yield f"{result['classifier']['name']} on {counted(result['images'], 'image')}: {counts}."
+    if baseline:
+        yield "Since the baseline: {newly_fixed:,} newly fixed, {new_images:,} new.".format(
+            **baseline
+        )
+    if result["unchecked"]:
+        yield f"Nobody has checked {result['unchecked']:,} of the labels, so they may be wrong."
+    counting = [row for row in result["results"] if row["status"] == kinds[-1]]
+    yield from (f"  {misreading(row)}" for row in counting[:_LISTED])
+    if len(counting) > _LISTED:
+        yield f"  and {len(counting) - _LISTED:,} more"
+    verdict = "Passed" if result["ok"] else "Failed"
+    kind, allowed = kinds[-1].replace("_", " "), result["max_failures"]
+    yield f"{verdict}: {len(counting):,} {kind}, and {allowed:,} allowed."

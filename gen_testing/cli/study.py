@@ -1,0 +1,34 @@
+"""`gen-testing study`"""
+
+from typing import Any
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.reports.terminal import report_summary
+from gen_testing.studies.grid import run_study
+
+
+@click.command()
+@click.argument("config")
+@click.option("--out", metavar="DIR", help="[default: studies/<config>]")
+@options.listed("--seeds", metavar="0-99", help="In place of the config's.")
+@options.override_preflight
+@options.device
+@options.alexnet
+@options.offline
+@options.as_json
+def study(as_json: bool, **arguments: Any) -> None:
+    """Search several data sets on the same seeds, and write one report.
+
+    CONFIG is the preset `paper`, or a file like it. The same command again resumes.
+
+    \b
+    Example:
+      gen-testing study paper --out studies/paper
+    """
+    tallies, figures = run_study(**arguments)
+    if as_json:
+        options.print_json(figures)
+    else:
+        click.echo("\n".join(report_summary(tallies, figures)))

@@ -1,0 +1,3 @@
+"""Labelled images, from the places and formats in which people keep them."""
+
+__all__: list[str] = []

@@ -1,0 +1,89 @@
+"""Labelled images: as a format lists them, and ready for use."""
+
+import hashlib
+import math
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gen_testing.cache import cache_folder
+from gen_testing.errors import InputError, writing_to
+
+if TYPE_CHECKING:
+    from gen_testing.data.trees import Entry
+
+IN_MEMORY_BYTES = 2**28  # larger arrays live in a file, and only the rows in use are read
+
+Split = Literal["train", "test"]
+
+
+class Listing(NamedTuple):
+    """One split, with its images not yet decoded or resized."""
+
+    images: "NDArray[np.uint8] | Sequence[Entry]"  # N×H×W×C, or files
+    labels: Sequence[str]  # a class's name, or its number as text
+    names: tuple[str, ...] | None = None  # where the format names the numbers
+
+
+Listings = dict[Split, Listing]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    images: NDArray[np.uint8]  # N×H×W×C, square
+    labels: NDArray[np.int64]
+    names: tuple[str, ...]
+
+    @property
+    def class_counts(self) -> list[int]:
+        return [int(count) for count in np.bincount(self.labels, minlength=len(self.names))]
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256(np.ascontiguousarray(self.images).data)
+        digest.update(self.labels.data)
+        return digest.hexdigest()
+
+
+def class_counts(names: Sequence[str], counts: Sequence[int]) -> str:
+    each = ", ".join(map("{}: {:,}".format, names[:1000], counts))
+    return f"{sum(counts):,} images in {len(names):,} classes. {each}"
+
+
+def scratch_file(size: int = 0) -> IO[bytes]:
+    """A file that vanishes with the process. Not in /tmp, which is often memory."""
+    folder = cache_folder()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        folder = Path(tempfile.gettempdir())
+    if size > shutil.disk_usage(folder).free:
+        raise InputError(
+            f"The images need {size / 2**30:.1f} GiB of scratch space, which {folder} lacks. Set "
+            "GEN_TESTING_CACHE to a folder on a larger disk, or lower data.image_size."
+        )
+    with writing_to(folder):
+        return tempfile.TemporaryFile(dir=folder)
+
+
+def allocate(shape: Sequence[int], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= IN_MEMORY_BYTES:
+        return np.empty(shape, dtype)
+    with scratch_file(size) as file:
+        return np.memmap(file, dtype, "w+", shape=tuple(shape))
+
+
+def fill(array: NDArray[Any], file: IO[bytes]) -> bool:
+    """Read `array`'s bytes from `file`, piece by piece. False if they run out."""
+    flat, done = array.reshape(-1).view(np.uint8), 0
+    while done < len(flat) and (chunk := file.read(min(len(flat) - done, 2**24))):
+        flat[done : done + len(chunk)] = np.frombuffer(chunk, np.uint8)
+        done += len(chunk)
+    return done == len(flat)

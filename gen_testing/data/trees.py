@@ -1,0 +1,181 @@
+"""A folder, a zip or a tar archive as one list of files. Nothing is unpacked under its name."""
+
+import io
+import lzma
+import os
+import re
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from gen_testing.data.dataset import scratch_file
+from gen_testing.errors import InputError, one_line
+
+MAX_FILES = 20_000_000
+MAX_RATIO = 200  # of unpacked to packed size, beyond the allowance
+_ALLOWANCE = 2**28
+_STRAYS = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin"}
+
+DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+
+
+class Entry(NamedTuple):
+    name: str  # below the root, with forward slashes
+    open: Callable[[], IO[bytes]]
+
+    @property
+    def parts(self) -> list[str]:
+        return self.name.split("/")
+
+    @property
+    def base(self) -> str:
+        return self.name.rpartition("/")[2].lower()
+
+
+def file_entry(path: Path, name: str | None = None) -> Entry:
+    return Entry(name or path.name, partial(_open_plain, str(path)))
+
+
+def _open_plain(path: str) -> IO[bytes]:
+    if Path(path).exists() and not Path(path).is_file():  # opening a pipe would wait for good
+        raise OSError("not a regular file")
+    return Path(path).open("rb")
+
+
+def is_archive(path: Path) -> bool:
+    try:
+        return zipfile.is_zipfile(path) or tarfile.is_tarfile(path)
+    except DAMAGE:
+        return False
+
+
+def check_unpacked(name: object, packed: int, unpacked: int) -> None:
+    if unpacked > _ALLOWANCE + MAX_RATIO * packed:
+        raise InputError(
+            f"{name} has {packed:,} bytes but would unpack to {unpacked:,}, over the limit of "
+            f"{MAX_RATIO} times its size. If that is right, unpack it yourself and name the result."
+        )
+
+
+@contextmanager
+def open_tree(path: Path) -> Iterator[list[Entry]]:
+    """The files in order of name, without hidden and system files."""
+    with ExitStack() as stack:
+        try:
+            if path.is_dir():
+                found = _folder(path)
+            else:
+                found = (_zip if zipfile.is_zipfile(path) else _tar)(path, stack)
+            entries = []
+            for count, entry in enumerate(found):
+                if count == MAX_FILES:
+                    raise InputError(f"{path} has over {MAX_FILES:,} files. Name a part of it.")
+                if not any(map(_is_stray, entry.parts)):
+                    entries.append(entry)
+        except DAMAGE as error:
+            fix = "Check its permissions" if path.is_dir() else "Copy or download it again"
+            raise InputError(f"{path} cannot be read ({one_line(error)}). {fix}.") from error
+        yield sorted(entries, key=lambda entry: entry.name)
+
+
+def _is_stray(part: str) -> bool:
+    return part.startswith((".", "~$")) or part.lower() in _STRAYS
+
+
+def _folder(root: Path) -> Iterator[Entry]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    seen = set()
+    for folder, below, files in os.walk(root, onerror=refuse, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:  # a link that leads in a circle, or to a folder that is listed already
+            below.clear()
+            continue
+        seen.add(real)
+        below[:] = sorted(name for name in below if not _is_stray(name))
+        prefix = Path(folder).relative_to(root)
+        yield from (file_entry(Path(folder, name), (prefix / name).as_posix()) for name in files)
+
+
+def _inside(archive: Path, name: str) -> str:
+    parts = name.replace("\\", "/").split("/")
+    if ".." in parts or re.match(r"[/\\]|[A-Za-z]:[/\\]", name):
+        raise InputError(
+            f"{archive} has a path that escapes from it, {name[:200]!r}. Pack the images again "
+            "from within their folder."
+        )
+    return "/".join(part for part in parts if part not in ("", "."))
+
+
+def _zip(path: Path, stack: ExitStack) -> Iterator[Entry]:
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    check_unpacked(path, path.stat().st_size, sum(item.file_size for item in archive.infolist()))
+    for item in archive.infolist():
+        name = _inside(path, item.filename)
+        if item.flag_bits & 1:
+            raise InputError(f"{path} is encrypted. Unpack it, and name the folder.")
+        if not item.filename.endswith(("/", "\\")):
+            yield Entry(name, partial(_open_zipped, archive, item))
+
+
+def _open_zipped(archive: zipfile.ZipFile, item: zipfile.ZipInfo) -> IO[bytes]:
+    try:
+        return archive.open(item)
+    except NotImplementedError as error:
+        raise OSError("its compression is not known here; unpack the archive") from error
+
+
+def _tar(path: Path, stack: ExitStack) -> Iterator[Entry]:
+    """A packed tar can be read only from front to back, so its files go into one scratch file."""
+    spool, packed, unpacked = stack.enter_context(scratch_file()), path.stat().st_size, 0
+    places: dict[str, tuple[int, int]] = {}
+    with tarfile.open(path) as archive:
+        for item in archive:
+            name = _inside(path, item.name)
+            unpacked += item.size + tarfile.BLOCKSIZE
+            check_unpacked(path, packed, unpacked)
+            if item.issym() or item.islnk():
+                target = str(Path(name).parent / item.linkname) if item.issym() else item.linkname
+                place = places.get(_inside(path, os.path.normpath(target)), (0, 0))
+            elif item.isfile() and (content := archive.extractfile(item)):
+                place = spool.tell(), item.size
+                shutil.copyfileobj(content, spool)
+            else:
+                continue
+            places[name] = place
+            yield Entry(name, partial(_open_window, spool, *place))
+
+
+class _Window(io.RawIOBase):
+    """A stretch of another file."""
+
+    def __init__(self, file: IO[bytes], start: int, size: int) -> None:
+        self._file, self._start, self._size, self._at = file, start, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._at = max((0, self._at, self._size)[whence] + offset, 0)
+        return self._at
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        self._file.seek(self._start + self._at)
+        chunk = self._file.read(max(min(len(buffer), self._size - self._at), 0))
+        buffer[: len(chunk)] = chunk
+        self._at += len(chunk)
+        return len(chunk)
+
+
+def _open_window(file: IO[bytes], start: int, size: int) -> IO[bytes]:
+    return io.BufferedReader(_Window(file, start, size))

@@ -1,0 +1,32 @@
+"""What every kind of classifier has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Adapter(ABC):
+    """One way to run a classifier, and what its file tells."""
+
+    name: str
+    sha256: str  # of the weights
+    is_opaque = False  # its answers depend on code that the hash does not cover
+    shape: tuple[int | None, ...] | None = None  # of the input, batch first; None for any size
+    dtype: np.dtype[Any] = np.dtype(np.float32)
+    preprocessing: Mapping[str, Any] = MappingProxyType({})  # keys of [classifier]
+    caveat: str | None = None  # what was assumed, for the user to check
+    label_names: tuple[str, ...] = ()
+
+    @abstractmethod
+    def run(self, batch: NDArray[Any]) -> Any:
+        """Whatever the model returns for one batch."""
+
+    @property
+    def side(self) -> int | None:
+        """The height of the images that it takes, if it says so."""
+        sizes = [n for n in (self.shape or ())[1:] if n and n > 3]
+        return round(sizes[0] ** 0.5) if sizes and len(self.shape or ()) == 2 else [*sizes, None][0]

@@ -1,0 +1,111 @@
+"""Which of the generator's classes each of the model's labels stands for."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.errors import InputError, suggestion
+from gen_testing.ranges import Ranges
+
+UNMAPPED = -1
+_Stated = Sequence[int | str] | Mapping[str, Sequence[int | str]] | None
+
+
+class LabelCountError(InputError):
+    """The model works, but needs a mapping."""
+
+    count: int
+
+
+def class_name(index: int, names: Sequence[str]) -> str:
+    return "another label" if index == UNMAPPED else names[index]
+
+
+def class_of_each(
+    stated: _Stated, count: int, names: Sequence[str], own: Sequence[str], model: str
+) -> tuple[int, ...] | None:
+    """The class of each of `count` labels, or None where they are the classes themselves.
+
+    `own` holds the model's names for its labels. They are used if they name every class.
+    """
+    if stated is None and len(own) == count and set(map(_key, names)) <= set(map(_key, own)):
+        stated = {name: [n for n, o in enumerate(own) if _key(o) == _key(name)] for name in names}
+    if stated is None:
+        if count != len(names):
+            error = LabelCountError(
+                f"The classifier {model} scores {count} classes, but the generator has "
+                f"{len(names)}. Say which are which in a config, as in [classifier] labels = "
+                f'{{ "{names[0]}" = [0, 1] }}. If it gives features, name one that gives classes.'
+            )
+            error.count = count
+            raise error
+        return None
+    if isinstance(stated, Mapping):
+        found = [UNMAPPED] * count
+        for name, items in stated.items():
+            index = _class(name, names)
+            for label in (label for item in items for label in _labels(item, count, own)):
+                if found[label] not in (UNMAPPED, index):
+                    raise InputError(
+                        f"classifier.labels gives label {label} to both {names[found[label]]!r} "
+                        f"and {name!r}. Keep one."
+                    )
+                found[label] = index
+    elif len(stated) == count:
+        found = [_class(item, names) for item in stated]
+    else:
+        raise InputError(
+            f"classifier.labels lists {len(stated)} classes, but {model} has {count} labels. "
+            "List one for each, with -1 for a label that is none of the classes."
+        )
+    if max(found) == UNMAPPED:
+        raise InputError("classifier.labels maps no label to a class. Name at least one.")
+    return None if found == list(range(len(names))) else tuple(found)
+
+
+def pooled(
+    probabilities: NDArray[np.float64], mapping: Sequence[int], classes: int
+) -> NDArray[np.float64]:
+    """A class counts as its likeliest label, so the prediction is the model's own top label.
+
+    Unmapped labels share one further column, which the index −1 reaches.
+    """
+    columns = np.zeros((classes + (UNMAPPED in mapping), len(probabilities)))
+    np.maximum.at(columns, np.asarray(mapping), probabilities.T)
+    return (columns / columns.sum(axis=0)).T  # type: ignore[no-any-return]
+
+
+def _key(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def _class(item: int | str, names: Sequence[str]) -> int:
+    if isinstance(item, str):
+        for key in (str, _key):
+            if matches := [n for n, name in enumerate(names) if key(name) == key(item)]:
+                return matches[0]
+        item = UNMAPPED if item == "" else int(item) if item.isdecimal() else item
+    if isinstance(item, int) and UNMAPPED <= item < len(names):
+        return item
+    raise InputError(
+        f"classifier.labels names {item!r}, which is no class. {suggestion(str(item), names[:30])}"
+    )
+
+
+def _labels(item: int | str, count: int, own: Sequence[str]) -> list[int]:
+    """A number, ranges of numbers, or a name that the model has for a label."""
+    try:
+        numbers = Ranges.parse(item)
+    except ValueError:
+        if named := [
+            n for n, o in enumerate(own) if _key(str(item)) in map(_key, [o, *o.split(",")])
+        ]:
+            return named
+    else:
+        if numbers.last < count:
+            return list(numbers)
+    raise InputError(
+        f"classifier.labels names {item!r}, which is no label of the model. Choose within "
+        f"0-{count - 1}" + (f", or a name such as {own[0]!r}." if own else ".")
+    )

@@ -1,0 +1,74 @@
+"""Classifiers in `torch.export` and TorchScript files."""
+
+import io
+import pickle
+import re
+import warnings
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from gen_testing.errors import InputError
+from gen_testing.models.adapter import Adapter
+from gen_testing.models.files import sha256_of
+from gen_testing.models.live_adapter import LiveAdapter
+
+_DTYPES = {torch.uint8: np.uint8, torch.float16: np.float16, torch.float64: np.float64}
+
+
+def load_torchscript(path: Path, device: torch.device) -> Adapter:
+    with warnings.catch_warnings(action="ignore"):
+        return _of_file(torch.jit.load(path, map_location=device), path)
+
+
+def load_exported(path: Path, device: torch.device) -> Adapter:
+    """It runs on the device that it was exported for."""
+    _refuse_pickles(path)
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        program = torch.export.load(file)
+    names = program.graph_signature.user_inputs
+    inputs = [node.meta.get("val") for node in program.graph.nodes if node.name in names]
+    if len(names) != 1 or not isinstance(inputs[0], torch.Tensor):
+        raise InputError(
+            f"The classifier {path} takes {len(names)} inputs. Export it with a batch of images "
+            "as its only one."
+        )
+    module = program.module()
+    keywords = program.example_inputs[1] if program.example_inputs else {}
+    for keyword in keywords:
+        module.register_forward_pre_hook(
+            lambda _, given, __, key=keyword: ((), {key: given[0]}),
+            prepend=True,
+            with_kwargs=True,
+        )
+    adapter = _of_file(module, path)
+    adapter.shape = tuple(n if isinstance(n, int) else None for n in inputs[0].shape)
+    adapter.dtype = np.dtype(_DTYPES.get(inputs[0].dtype, np.float32))
+    return adapter
+
+
+def _of_file(module: torch.nn.Module, path: Path) -> Adapter:
+    adapter = LiveAdapter(module, str(path))
+    adapter.sha256, adapter.is_opaque = sha256_of(path), False
+    return adapter
+
+
+def _refuse_pickles(path: Path) -> None:
+    """torch.export.load unpickles anything, and loads libraries. A plain export needs neither."""
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            is_code = "aotinductor" in name or "_obj_" in name or name.endswith((".so", ".pkl"))
+            if name.endswith("_config.json"):
+                is_code |= bool(re.search(rb'"use_pickle":\s*true', archive.read(name)))
+            elif name.endswith(".pt") and (content := archive.read(name)):
+                try:
+                    torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+                except pickle.UnpicklingError:
+                    is_code = True
+            if is_code:
+                raise InputError(
+                    f"The classifier {path} holds Python objects or compiled code ({name}), which "
+                    "are not loaded. Export it with plain tensors, or name it as file.py:attribute."
+                )

@@ -1,0 +1,117 @@
+"""Trying the usual other ways to feed a classifier, and to number its labels."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from gen_testing.errors import InputError
+from gen_testing.models.classifier import Classifier
+from gen_testing.models.labels import UNMAPPED
+from gen_testing.models.preprocessing import fed_shape
+from gen_testing.models.recipe import Pixels
+
+Labels = NDArray[np.int64]
+Keys = dict[str, Any]
+
+_MOST_PERMUTED = 2000  # classes
+_TIE = 0.02  # a plainer remedy goes first, unless another is better by more than this
+
+_SCALINGS: dict[str, Keys] = {
+    "0-1 input": {},
+    "0-255 input": {"range": (0, 255)},
+    "input from -1 to 1": {"range": (-1, 1)},
+    "MNIST's normalisation": {"mean": (0.1307,), "std": (0.3081,)},
+    "ImageNet's normalisation": {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
+    "CIFAR-10's normalisation": {"mean": (0.4914, 0.4822, 0.4465), "std": (0.247, 0.2435, 0.2616)},
+    "Caffe's mean taken off": {"range": (0, 255), "mean": (103.939, 116.779, 123.68)},
+    "input from -0.5 to 0.5": {"range": (-0.5, 0.5)},
+    "black and white exchanged": {"range": (1, 0)},
+    "0-255 input with black and white exchanged": {"range": (255, 0)},
+}
+
+
+class Remedy(NamedTuple):
+    cause: str
+    keys: Keys  # of [classifier]
+    accuracy: float
+
+    def advice(self) -> str:
+        lines = [f"{k} = {json.dumps(v)}" for k, v in self.keys.items() if v is not None]
+        dropped = [key for key, value in self.keys.items() if value is None]
+        steps = [f"set {' and '.join(lines)}"] * bool(lines)
+        steps += [f"leave out {' and '.join(dropped)}"] * bool(dropped)
+        return f"Under [classifier] in a config, {', and '.join(steps)}."
+
+
+def best_remedy(classifier: Classifier, pixels: Pixels, labels: Labels) -> Remedy | None:
+    fed, renumbered = [], []
+    for cause, keys in _feeds(classifier, pixels):
+        with suppress(InputError):  # some models overflow on input that is not theirs
+            other = classifier.fed_otherwise(**keys)
+            predicted = other.predictions(other.probabilities(pixels))
+            if keys:
+                fed.append(Remedy(cause, keys, float((predicted == labels).mean())))
+            if found := _renumbering(classifier, predicted, labels):
+                both = " and ".join(filter(None, (cause, "its labels in another order")))
+                renumbered.append(Remedy(both, keys | {"labels": found[0]}, found[1]))
+    remedies = sorted(
+        fed + renumbered, key=lambda remedy: "labels" in remedy.keys and len(remedy.keys)
+    )
+    top = max((remedy.accuracy for remedy in remedies), default=0)
+    return next((remedy for remedy in remedies if remedy.accuracy >= top - _TIE), None)
+
+
+def _feeds(classifier: Classifier, pixels: Pixels) -> Iterator[tuple[str, Keys]]:
+    """Each way, and the keys in which it differs from the present one. The present one is first."""
+    options, channels = classifier.options, fed_shape(pixels.shape[1:], classifier.options)[0]
+    now: Keys = options.model_dump() | {"range": options.range or (0, 1)}
+    axes = (0, 1, 2) if pixels.shape[3] == channels else None
+    own = {
+        "mean": tuple(np.atleast_1d(pixels.mean(axis=axes) / 255).round(3).tolist()),
+        "std": tuple(np.atleast_1d(pixels.std(axis=axes) / 255).round(3).clip(0.01).tolist()),
+    }
+    scalings = {"": {key: now[key] for key in ("range", "mean", "std")}}
+    if classifier.adapter.dtype.kind == "f":
+        scalings |= _SCALINGS | {"the data's own mean and deviation": own}
+    orders: dict[str, Keys] = {"": {}}
+    if channels == 3 and pixels.shape[3] == 3:
+        other = "rgb" if options.channels == "bgr" else "bgr"
+        orders[f"{other.upper()} channels"] = {"channels": other}
+    if channels == 3 and options.layout in ("flat", "flat-hwc"):
+        other = "flat" if options.layout == "flat-hwc" else "flat-hwc"
+        orders["its values flattened in another order"] = {"layout": other}
+
+    for order, order_keys in orders.items():
+        for scaling, stated in scalings.items():
+            keys = {"range": (0, 1), "mean": None, "std": None} | stated
+            changed = {key: value for key, value in keys.items() if value != now[key]}
+            if len(keys["mean"] or ()) <= channels and (changed or not scaling):
+                yield " and ".join(filter(None, (scaling, order))), changed | order_keys
+
+
+def _renumbering(
+    classifier: Classifier, predicted: Labels, labels: Labels
+) -> tuple[list[int], float] | None:
+    """The best class for each label, and its accuracy on images that did not choose it."""
+    count = len(classifier.names)
+    if count > _MOST_PERMUTED:
+        return None
+
+    def matched(rows: NDArray[np.bool_]) -> Labels:
+        table = np.eye(count) / 2  # where nothing speaks for a change, none is made
+        rows = rows & (predicted != UNMAPPED)
+        np.add.at(table, (predicted[rows], labels[rows]), 1)
+        return np.append(linear_sum_assignment(table, maximize=True)[1], UNMAPPED)
+
+    half = np.zeros(len(labels), dtype=bool)
+    half[np.argsort(labels, kind="stable")[::2]] = True
+    crossed = np.where(half, matched(~half)[predicted], matched(half)[predicted])
+    whole, stated = matched(half | ~half), classifier.options.labels or range(count)
+    if (whole[:-1] == np.arange(count)).all():
+        return None
+    return [int(whole[int(index)]) for index in stated], float((crossed == labels).mean())

@@ -1,0 +1,24 @@
+"""A run folder may come from anyone, so a program that it names is loaded only for its maker."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from gen_testing.cache import cache_folder
+
+
+def remember(folder: Path, classifier: str) -> None:
+    """Note, outside the run, that this user named this classifier for this folder."""
+    with suppress(OSError):
+        _mark(folder, classifier).parent.mkdir(parents=True, exist_ok=True)
+        _mark(folder, classifier).touch()
+
+
+def was_named(folder: Path, classifier: str) -> bool:
+    return _mark(folder, classifier).exists()
+
+
+def _mark(folder: Path, classifier: str) -> Path:
+    described = os.fsencode(f"{folder.resolve()}\n{classifier}")
+    return cache_folder() / "named" / hashlib.sha256(described).hexdigest()

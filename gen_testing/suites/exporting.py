@@ -1,0 +1,169 @@
+"""`export`: from judged runs to a suite."""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gen_testing.errors import InputError, suggestion, writing_to
+from gen_testing.images import decode_png
+from gen_testing.models.options import ClassifierOptions
+from gen_testing.paths import PathLike, as_path, is_file
+from gen_testing.runs.store import Store
+from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
+from gen_testing.validation.ledger import Ledger, open_ledger
+from gen_testing.validation.verdicts import majority
+from stylegan2_ada.files import write_atomically
+
+INCLUDES = ("valid", "estimated", "all")
+# What a later model of the same line will need as well, and its file cannot tell.
+_CARRIED = {"range", "mean", "std", "resize", "interpolation", "channels", "labels"}
+
+
+def export(
+    *runs: PathLike, out: PathLike, include: str = "valid", relabelled: bool = False
+) -> dict[str, Any]:
+    """Write a suite, and return its counts.
+
+    If `out` is a suite already, its images from these runs are replaced and the others stay.
+
+    Args:
+        runs: One or more run folders with the same classes and image size.
+        out: The suite's folder.
+        include: "valid" for what people confirmed, "estimated" to add what the referee
+            accepts, or "all" to add every candidate that people have not rejected.
+        relabelled: Add the images in which people saw a third class, under that class.
+            "all" implies it.
+    """
+    if include not in INCLUDES:
+        raise InputError(f"include cannot be {include!r}. {suggestion(include, INCLUDES)}")
+    folder = as_path(out)
+    with open_ledger(runs) as ledger:
+        first = ledger.runs[0].store
+        carried = first.settings().classifier.model_dump(include=_CARRIED)
+        names, (height, width, channels) = first.domain()
+        suite = Manifest(
+            class_names=names,
+            image_shape=(height, width, channels),
+            preprocessing=ClassifierOptions(**carried),
+        )
+        before = _existing(folder, suite)
+        wanted = {"valid"} | ({"relabelled"} if relabelled or include == "all" else set())
+        wanted |= {None, "disputed"} if include == "all" else set()  # type: ignore[arg-type]
+        found = {
+            case.image: (case, store)
+            for case, store in reversed(list(_cases(ledger, suite, wanted)))
+        }
+        if not found or include == "estimated":
+            raise InputError(_why_empty(ledger, include))
+
+        ours = {image for run in ledger.runs for image in run.images}
+        kept = [case for case in before if case.image not in ours]
+        ids = {case.image: case.id for case in before}  # an id outlasts the run that it came from
+        for case, _ in found.values():
+            case.id = ids.get(case.image, case.id)
+            case.file = f"{suite.folder_of(case.label)}/{case.id}.png"
+        with writing_to(folder):
+            _write(folder, suite, first, list(found.values()), kept, before)
+
+    return {
+        "suite": str(folder),
+        "images": len(suite.images),
+        "from_other_runs": len(kept),
+        "relabelled": sum(case.relabelled for case in suite.images),
+        "by_origin": dict(Counter(case.origin for case in suite.images)),
+    }
+
+
+def _existing(folder: Path, suite: Manifest) -> list[Case]:
+    if not is_file(folder / MANIFEST):
+        with writing_to(folder):
+            if folder.exists() and any(not p.name.startswith(".") for p in folder.iterdir()):
+                raise InputError(f"{folder} is neither empty nor a suite. Use another --out.")
+        return []
+    old = read_manifest(folder)
+    if (old.class_names, old.image_shape) != (suite.class_names, suite.image_shape):
+        raise InputError(
+            f"The suite {folder} has other class names or another image size. Use another --out."
+        )
+    return old.images
+
+
+def _cases(ledger: Ledger, suite: Manifest, wanted: set[Any]) -> Iterator[tuple[Case, Store]]:
+    """Only people's votes count."""
+    for run in ledger.runs:
+        models = run.store.meta("models")
+        for row in run.store.candidates():
+            outcome = ledger.outcome(row["image"], "person", row["class"], row["predicted"])
+            if outcome not in wanted:
+                continue
+            seen = majority(ledger.answers(row["image"], "person"), ledger.validators)
+            label = row["class"] if seen is None else seen
+            values = {key: row[key] for key in ("id", "predicted", "image")} | {
+                "file": f"{suite.folder_of(label)}/{row['id']}.png",
+                "class": label,
+                "origin": "unchecked" if seen is None else "people",
+                "relabelled": outcome == "relabelled",
+                "arm": row["arm_name"],
+                "recipe": json.loads(row["recipe"]),
+                **{f"{model}_sha256": facts["sha256"] for model, facts in models.items()},
+            }
+            yield Case.model_validate(values), run.store
+
+
+def _why_empty(ledger: Ledger, include: str) -> str:
+    entries = [entry for run in ledger.runs for entry in run.entries]
+    outcomes = Counter(ledger.outcome(e.image, "person", e.label, e.predicted) for e in entries)
+    if not entries:
+        return "There is nothing to export: no candidate has been found. Search more seeds."
+    if include == "estimated":
+        return "No candidate has a referee's estimate. Use --include valid or all."
+    if outcomes[None] < len(entries):
+        counts = ", ".join(
+            f"{n:,} {(o or 'not judged').replace('_', ' ')}" for o, n in outcomes.items()
+        )
+        more = " To add the relabelled ones, pass --relabelled." if outcomes["relabelled"] else ""
+        return (
+            f"There is nothing to export: people confirmed no candidate ({counts}). Judge or "
+            f"search on.{more}"
+        )
+    others = sorted({vote.origin for vote in ledger.all_votes()} - {"person"})
+    uncounted = f" Votes of origin {' or '.join(others)} do not count." if others else ""
+    return (
+        f"There is nothing to export: people have not judged the {len(entries):,} candidates."
+        f"{uncounted} Have two do so with `gen-testing annotate`, or pass --include all to "
+        "export them with unchecked labels."
+    )
+
+
+def _write(
+    folder: Path,
+    suite: Manifest,
+    first: Store,
+    found: list[tuple[Case, Store]],
+    kept: list[Case],
+    before: list[Case],
+) -> None:
+    """Whenever this stops, the manifest lists only files that are there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not before:
+        suite.write(folder)
+    for label in range(len(suite.class_names)):
+        (folder / suite.folder_of(label)).mkdir(exist_ok=True)
+        (folder / suite.folder_of(label) / ".gitkeep").touch()  # or git would drop an empty class
+    for case, store in found:
+        write_atomically(folder / case.file, store.png(case.image), durable=False)
+
+    labels, pngs = zip(*first.examples("example"), *first.examples("check"), strict=True)
+    controls = io.BytesIO()
+    np.savez_compressed(controls, images=np.stack(list(map(decode_png, pngs))), classes=labels)
+    write_atomically(folder / CONTROLS, controls.getvalue())
+
+    suite.images = sorted([*kept, *(case for case, _ in found)], key=lambda case: case.file)
+    suite.write(folder)
+    for file in {case.file for case in before} - {case.file for case in suite.images}:
+        (folder / file).unlink(missing_ok=True)

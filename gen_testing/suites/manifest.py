@@ -1,0 +1,89 @@
+"""A suite's manifest.json, and the names of its files."""
+
+import json
+import re
+import unicodedata
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from gen_testing.errors import InputError, one_line
+from gen_testing.models.options import ClassifierOptions
+from gen_testing.paths import is_file
+from gen_testing.text import read_text
+from stylegan2_ada.files import write_atomically
+
+MANIFEST, CONTROLS = "manifest.json", "controls.npz"
+SUITE_VERSION = 1
+MAX_MANIFEST_MIB = 256
+
+
+class Case(BaseModel):
+    """One image."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    id: str = Field(min_length=1, max_length=200)
+    file: str = Field(pattern=r"^[^/\\:.][^/\\:]*/[^/\\:.][^/\\:]*\.png$")  # within the suite
+    label: int = Field(alias="class", ge=0)
+    origin: Literal["people", "referee", "unchecked"]  # of the label
+    relabelled: bool = False
+    predicted: int  # by the classifier that it was found on
+    image: str  # the hash of its pixels
+    arm: str
+    recipe: dict[str, Any]
+    generator_sha256: str
+    classifier_sha256: str
+
+
+class Manifest(BaseModel):
+    version: int = SUITE_VERSION
+    class_names: tuple[str, ...]
+    image_shape: tuple[int, int, int]  # height, width, channels
+    preprocessing: ClassifierOptions = ClassifierOptions()
+    images: list[Case] = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Manifest":
+        if any(case.label >= len(self.class_names) for case in self.images):
+            raise ValueError("an image has a class beyond class_names")
+        if len({case.id for case in self.images}) < len(self.images):
+            raise ValueError("two images have one id")
+        return self
+
+    def folder_of(self, label: int) -> str:
+        """Sorted as text, as ImageFolder does, the folders stand in the order of their classes."""
+        name = unicodedata.normalize("NFKD", self.class_names[label])
+        plain = re.sub(r"[^\w-]+", "_", name.encode("ascii", "ignore").decode())[:40].strip("_")
+        return f"{label:0{len(str(len(self.class_names) - 1))}}_{plain or 'class'}"
+
+    def write(self, suite: Path) -> None:
+        write_atomically(suite / MANIFEST, self.model_dump_json(indent=1).encode() + b"\n")
+
+
+def read_manifest(suite: Path) -> Manifest:
+    path = suite / MANIFEST
+    if not is_file(path):
+        raise InputError(
+            f"{suite} is not a suite: it has no {MANIFEST}. Name the --out folder of "
+            "`gen-testing export`."
+        )
+    text = read_text(path, MAX_MANIFEST_MIB)
+    try:
+        values = json.loads(text)
+        if (version := values["version"]) <= SUITE_VERSION:
+            return Manifest.model_validate(values)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        cause = one_line(error)
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise InputError(
+            f"{path} is damaged, or no suite's manifest ({cause}). Restore it, or export again "
+            "into a new folder."
+        ) from error
+    raise InputError(
+        f"{path} has format version {version}, and this release reads up to {SUITE_VERSION}. "
+        "Upgrade gen-testing."
+    )

@@ -1,0 +1,170 @@
+"""`replay`: a suite against any classifier. No generator is involved."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gen_testing.config.files import read_config
+from gen_testing.data.dataset import Dataset
+from gen_testing.data.npz import list_npz
+from gen_testing.data.pictures import UnreadableError, opened
+from gen_testing.data.trees import file_entry
+from gen_testing.errors import InputError, writing_to
+from gen_testing.images import image_key
+from gen_testing.models.options import ClassifierOptions
+from gen_testing.models.recipe import Pixels
+from gen_testing.models.specs import anchored_classifier, short_name
+from gen_testing.paths import PathLike, as_path, is_file, prepare_file
+from gen_testing.probes.options import Acceptance
+from gen_testing.progress import note, progress
+from gen_testing.runs.request import ConfigLike, LiveModel, split_model
+from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
+from gen_testing.suites.results import as_json, junit_xml, read_baseline, result_of
+from stylegan2_ada.files import write_atomically
+
+if TYPE_CHECKING:
+    from gen_testing.models.adapter import Adapter
+    from gen_testing.models.classifier import Classifier
+
+_STEP = 256
+
+
+def replay(
+    suite: PathLike,
+    classifier: PathLike | LiveModel | None = None,
+    *,
+    config: ConfigLike | None = None,
+    baseline: PathLike | Mapping[str, Any] | None = None,
+    max_failures: int = 0,
+    junit: PathLike | None = None,
+    out: PathLike | None = None,
+    device: str | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Classify a suite's images, and return what `gen-testing replay --json` prints.
+
+    The result's `ok` is False if more than `max_failures` images fail or, with a baseline, if
+    more than that many are newly broken.
+
+    Args:
+        suite: The folder that `export` wrote.
+        classifier: As for `generate`. By default the config's.
+        config: Its `[classifier]` section replaces the preprocessing that the suite records.
+        baseline: An earlier result: this function's, or a file of JSON or JUnit XML.
+        junit: A file for JUnit XML.
+        out: A file for the result as JSON.
+    """
+    folder, (live, name) = as_path(suite), split_model(classifier)
+    stated = (
+        None if config is None else ClassifierOptions(**read_config(config).get("classifier", {}))
+    )
+    named = (stated.file if stated else None) if name is None else anchored_classifier(name)
+    if (model := named if live is None else live) is None:
+        raise InputError("No classifier is named. Pass --classifier SPEC.")
+    if max_failures < 0:
+        raise InputError(f"max-failures is {max_failures}. Give 0 or more.")
+    manifest = read_manifest(folder)
+    if not manifest.images:
+        raise InputError(f"The suite {folder} has no images. Run its export again.")
+    earlier = None if baseline is None else _earlier(baseline, manifest)
+    outputs = {
+        as_path(f): write for f, write in ((junit, junit_xml), (out, as_json)) if f is not None
+    }
+    for path in outputs:
+        if path.resolve() in ((folder / MANIFEST).resolve(), (folder / CONTROLS).resolve()):
+            raise InputError(f"{path} is part of the suite. Write the result somewhere else.")
+        prepare_file(path)
+
+    from gen_testing.models.device import choose_device
+    from gen_testing.models.loading import load_adapter
+
+    judge = _fitted(load_adapter(model, choose_device(device)), stated, folder, manifest, quiet)
+    result = result_of(manifest, _answers(judge, folder, manifest, quiet), earlier, max_failures)
+    described = {"name": short_name(judge.adapter.name), "sha256": judge.sha256()}
+    result = {"suite": str(folder), "classifier": described} | result
+    for path, write in outputs.items():
+        with writing_to(path):
+            write_atomically(path, write(result))
+    return result
+
+
+def _answers(
+    judge: "Classifier", folder: Path, suite: Manifest, quiet: bool
+) -> list[tuple[int, float]]:
+    """The prediction for each image, and its probability."""
+    answers: list[tuple[int, float]] = []
+    count = len(suite.images)
+    with progress("images", count, show=not quiet and count > _STEP) as show:
+        for start in range(0, count, _STEP):
+            pixels = [_pixels(folder, case, suite) for case in suite.images[start : start + _STEP]]
+            found = judge.probabilities(np.stack(pixels))
+            answers += zip(
+                judge.predictions(found).tolist(), found.max(axis=1).tolist(), strict=True
+            )
+            show(len(answers), "replaying")
+    return answers
+
+
+def _earlier(baseline: PathLike | Mapping[str, Any], manifest: Manifest) -> dict[str, bool]:
+    earlier = read_baseline(baseline if isinstance(baseline, Mapping) else as_path(baseline))
+    if not any(case.id in earlier for case in manifest.images):
+        raise InputError(
+            "The baseline has none of this suite's images, so nothing could count as newly "
+            "broken. Name an earlier result of this suite."
+        )
+    return earlier
+
+
+def _fitted(
+    adapter: "Adapter", stated: ClassifierOptions | None, folder: Path, suite: Manifest, quiet: bool
+) -> "Classifier":
+    """With no config, the suite's preprocessing holds, if the model has none and can take it."""
+    from gen_testing.models.classifier import Classifier
+    from gen_testing.preflight.checks import check_classifier
+
+    controls, judge = _controls(folder, suite), None
+    sample = controls.images if controls else _pixels(folder, suite.images[0], suite)[None]
+    if stated is None and suite.preprocessing != ClassifierOptions():
+        options = suite.preprocessing.changed(**adapter.preprocessing)
+        with suppress(InputError):
+            judge = Classifier(adapter, options, suite.class_names, sample)
+        if judge and not quiet:
+            note("Using the preprocessing that the suite was found with. --config sets another.")
+    judge = judge or Classifier(adapter, stated or ClassifierOptions(), suite.class_names, sample)
+    if adapter.caveat:
+        note(f"Warning: {adapter.caveat}")
+    if controls:
+        # A warning only: a model that is simply bad must still fail the suite in the usual way.
+        for problem in check_classifier(judge, controls, None, Acceptance(), "plain").problems:
+            note(f"Warning: {problem}")
+    return judge
+
+
+def _controls(folder: Path, suite: Manifest) -> Dataset | None:
+    if not is_file(folder / CONTROLS):
+        return None
+    images, labels, _ = next(iter(list_npz(folder / CONTROLS).values()))
+    if np.asarray(images).shape[1:] != suite.image_shape or not all(map(str.isdecimal, labels)):
+        raise InputError(f"{folder / CONTROLS} does not belong to the suite. Restore or delete it.")
+    return Dataset(np.asarray(images), np.array(labels, dtype=np.int64), suite.class_names)
+
+
+def _pixels(folder: Path, case: Case, suite: Manifest) -> Pixels:
+    path = folder / case.file
+    try:
+        with opened(file_entry(path, str(path))) as image:  # an optimiser may have changed its mode
+            pixels = np.atleast_3d(
+                np.array(image.convert("L" if suite.image_shape[2] == 1 else "RGB"))
+            )
+        cause = None if image_key(pixels) == case.image else "its pixels have changed"
+    except UnreadableError as error:
+        cause = str(error)
+    if cause or pixels.shape != suite.image_shape:
+        raise InputError(
+            f"{path} is not the image that was exported ({cause or 'its size differs'}). Restore "
+            f"it, or remove its entry from {MANIFEST}."
+        )
+    return pixels

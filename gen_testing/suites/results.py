@@ -1,0 +1,125 @@
+"""The result of a replay: counting it, writing it, and reading it back as a baseline."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from gen_testing.errors import InputError, one_line
+from gen_testing.models.labels import class_name
+from gen_testing.suites.manifest import Case, Manifest
+from gen_testing.text import read_text
+
+RESULT_VERSION = 1
+MAX_BASELINE_MIB = 256
+_NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def result_of(
+    suite: Manifest,
+    answers: Sequence[tuple[int, float]],
+    earlier: dict[str, bool] | None,
+    max_failures: int,
+) -> dict[str, Any]:
+    pairs = zip(suite.images, answers, strict=True)
+    rows = [_row(case, *answer, suite, earlier or {}) for case, answer in pairs]
+    counts, changes = Counter(row["status"] for row in rows), None
+    failures = len(rows) - counts["fixed"]
+    if earlier is not None:
+        changes = {
+            "newly_fixed": sum(row["passed"] and earlier.get(row["id"]) is False for row in rows),
+            "new_images": sum(row["id"] not in earlier for row in rows),
+        }
+    return {
+        "version": RESULT_VERSION,
+        "ok": (failures if earlier is None else counts["newly_broken"]) <= max_failures,
+        "images": len(rows),
+        "fixed": counts["fixed"],
+        "failures": failures,
+        "still_failing": counts["still_failing"],
+        "newly_broken": None if earlier is None else counts["newly_broken"],
+        "unchecked": sum(case.origin == "unchecked" for case in suite.images),
+        "max_failures": max_failures,
+        "baseline": changes,
+        "results": rows,
+    }
+
+
+def _row(
+    case: Case, predicted: int, confidence: float, suite: Manifest, earlier: dict[str, bool]
+) -> dict[str, Any]:
+    failing = "newly_broken" if earlier.get(case.id) else "still_failing"
+    return {
+        "id": case.id,
+        "file": case.file,
+        "class": case.label,
+        "class_name": suite.class_names[case.label],
+        "origin": case.origin,
+        "predicted": predicted,
+        "predicted_name": class_name(predicted, suite.class_names),
+        "confidence": round(confidence, 4),
+        "passed": predicted == case.label,
+        "status": "fixed" if predicted == case.label else failing,
+    }
+
+
+def as_json(result: Mapping[str, Any]) -> bytes:
+    return json.dumps(result, indent=1).encode() + b"\n"
+
+
+def junit_xml(result: Mapping[str, Any]) -> bytes:
+    """Against a baseline, a failure that is not new counts as skipped."""
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name=_xml(Path(result["suite"]).name))
+    for row in result["results"]:
+        names = {"classname": _xml(f"class {row['class_name']}"), "name": _xml(row["id"])}
+        case = ElementTree.SubElement(suite, "testcase", names, file=_xml(row["file"]))
+        if not row["passed"]:
+            is_known = result["baseline"] is not None and row["status"] != "newly_broken"
+            detail = ElementTree.SubElement(case, "skipped" if is_known else "failure")
+            detail.set("message", _xml(misreading(row)))
+    counts = {"tests": len(suite), "errors": 0}
+    counts |= {
+        "failures": len(suite.findall("*/failure")),
+        "skipped": len(suite.findall("*/skipped")),
+    }
+    for element in (root, suite):
+        element.attrib |= {key: str(count) for key, count in counts.items()}
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def misreading(row: Mapping[str, Any]) -> str:
+    return (
+        f"{row['file']}: {row['class_name']} is read as {row['predicted_name']} "
+        f"({row['confidence']:.0%})"
+    )
+
+
+def _xml(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", text)
+
+
+def read_baseline(baseline: Path | Mapping[str, Any]) -> dict[str, bool]:
+    """Whether each image passed, by id, from a replay's JSON or its JUnit XML."""
+    name = baseline if isinstance(baseline, Path) else "The baseline"
+    text = read_text(baseline, MAX_BASELINE_MIB).strip() if isinstance(baseline, Path) else None
+    try:
+        if text and text.startswith("<") and "<!ENTITY" not in text:
+            cases = ElementTree.fromstring(text).iter("testcase")
+            return {case.attrib["name"]: len(case) == 0 for case in cases}
+        result: Any = baseline if text is None else json.loads(text)
+        if (version := result["version"]) <= RESULT_VERSION:
+            return {row["id"]: row["passed"] is True for row in result["results"]}
+    except (ValueError, TypeError, KeyError, RecursionError, ElementTree.ParseError) as error:
+        raise InputError(
+            f"{name} is not the result of a replay ({one_line(error)}). Write one with "
+            "`gen-testing replay --out FILE.json`."
+        ) from error
+    raise InputError(
+        f"{name} has format version {version}, and this release reads up to {RESULT_VERSION}. "
+        "Upgrade gen-testing."
+    )

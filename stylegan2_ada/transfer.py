@@ -1,0 +1,47 @@
+"""What a checkpoint gives to a training that starts from it."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from stylegan2_ada.checkpoint import load_discriminator, load_generator
+from stylegan2_ada.errors import CheckpointError
+from stylegan2_ada.loop import read_state
+
+STATE_FILE = "generator-state.safetensors"
+
+
+class Start(NamedTuple):
+    shapes: dict[str, Any]  # the arguments of the "generator" and, if known, the "discriminator"
+    tensors: dict[str, Tensor]  # under their names in a Trainer
+
+
+def read_start(path: Path) -> Start:
+    """The discriminator comes from the same pickle, or from the training state beside the file."""
+    generator = load_generator(path)
+    shapes = {"generator": generator._spec.model_dump(mode="json")}
+    networks: dict[str, nn.Module] = {"generator": generator, "average": generator}
+    tensors: dict[str, Tensor] = {}
+    with suppress(CheckpointError):
+        networks["discriminator"] = critic = load_discriminator(path)
+        shapes["discriminator"] = critic._spec.model_dump(mode="json")
+    if "discriminator" not in shapes and (state := read_state(path.with_name(STATE_FILE))):
+        own = {name.removeprefix("model/"): value for name, value in state.tensors.items()}
+        centre = own.get("average.mapping.w_avg")
+        if centre is not None and torch.equal(centre, generator.mapping.w_avg):  # of this training
+            tensors = {n: v for n, v in own.items() if n.startswith(("discriminator", "class_"))}
+            shapes = (state.facts.get("shapes") or {}) | shapes
+    for prefix, network in networks.items():
+        tensors |= network.state_dict(prefix=f"{prefix}.")
+    return Start(shapes, tensors)
+
+
+def take_over(trainer: nn.Module, start: Start) -> list[str]:
+    """Copy every tensor that fits. Returns the names of the parameters that start afresh."""
+    own = trainer.state_dict()
+    fitting = {n: v for n, v in start.tensors.items() if n in own and v.shape == own[n].shape}
+    trainer.load_state_dict(fitting, strict=False)
+    return [name for name, _ in trainer.named_parameters() if name not in fitting]
