@@ -15,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import gen_testing
@@ -53,7 +54,12 @@ def baseline(folder: Path) -> tuple[float, Flips, int]:
     generator = load_generator(locate(settings.generator.file))
     evaluator = Evaluator(
         OneAtATimeRenderer(generator, settings.data.image_size),
-        Classifier(OnnxAdapter(locate(settings.classifier.file)), generator.c_dim),
+        Classifier(
+            OnnxAdapter(locate(settings.classifier.file)),
+            settings.classifier,
+            settings.names,
+            np.zeros((2, 28, 28, 1), np.uint8),
+        ),
         settings.acceptance,
         settings.search.margin,
     )

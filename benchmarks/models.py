@@ -1,23 +1,22 @@
-"""The figures of the MNIST model card.
+"""The figures of a model card.
 
-python -m benchmarks.models --data MNIST_FOLDER [--judge OTHER.onnx ...]
+python -m benchmarks.models --config mnist --data mnist [--judge OTHER.onnx ...]
 """
 
 import argparse
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 import gen_testing
-from gen_testing.data.source import read_dataset
-from gen_testing.models.classifier import Classifier
-from gen_testing.models.files import locate
-from gen_testing.models.onnx_adapter import OnnxAdapter
+from benchmarks import judges
+from gen_testing.config.files import read_config
+from gen_testing.data.source import open_data
+from gen_testing.data.standard import anchored_data
 from gen_testing.models.recipe import Pixels
 
-_COMPARED = 800  # images a class; the smallest class of the test set has 892
+_COMPARED = 800  # images a class; the smallest class of MNIST's test set has 892
 
 
 def flat(images: Pixels) -> Tensor:
@@ -32,24 +31,31 @@ def spread(images: Tensor) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--config", default="mnist")
+    parser.add_argument("--data", required=True)
     parser.add_argument("--generator", help="instead of the bundled one")
-    parser.add_argument("--judge", type=Path, nargs="*", default=[], help="further classifiers")
+    parser.add_argument("--seeds", default="0-1999")
+    parser.add_argument("--judge", nargs="*", default=[], help=judges.HELP)
     options = parser.parse_args()
-    train, test = read_dataset(options.data), read_dataset(options.data, "test")
-    samples = gen_testing.sample(generator=options.generator, seeds="0-1999", quiet=True)
-    images, labels = samples["images"][..., None], samples["classes"]
+    config = read_config(options.config)
+    with open_data(anchored_data(options.data), config["data"]["class_names"]) as source:
+        shape = source.shape()
+        train, test = source.read("train", *shape), source.read("test", *shape)
+    samples = gen_testing.sample(
+        config=options.config, generator=options.generator, seeds=options.seeds, quiet=True
+    )
+    images, labels = samples["images"].reshape(-1, *test.images.shape[1:]), samples["classes"]
 
     print(
         f"classifier: real test accuracy; {len(images):,} samples read as their class; worst class"
     )
-    for file in [locate("bundled:mnist-classifier.onnx"), *options.judge]:
-        judge = Classifier(OnnxAdapter(file), 10)
+    for file in [config["classifier"]["file"], *options.judge]:
+        name, judge = judges.load_judge(file, test.names, test.images)
         real = judge.probabilities(test.images).argmax(axis=1) == test.labels
         read = judge.probabilities(images).argmax(axis=1) == labels
         by_class = [read[labels == label].mean() for label in range(10)]
-        worst = f"{min(by_class):.2%} (class {np.argmin(by_class)})"
-        print(f"{file.name}: {real.mean():.2%}; {read.mean():.2%}; {worst}")
+        worst = f"{min(by_class):.2%} ({test.names[np.argmin(by_class)]})"
+        print(f"{name}: {real.mean():.2%}; {read.mean():.2%}; {worst}")
 
     print("class: pixel distances among samples over those among test images")
     for label in range(10):
@@ -63,7 +69,7 @@ def main() -> None:
             torch.cdist(fake, seen).amin(dim=1).mean() / torch.cdist(real, seen).amin(dim=1).mean()
         )
         print(
-            f"{label}: pairs {pairs:.2f}, nearest other {nearest:.2f}, "
+            f"{test.names[label]}: pairs {pairs:.2f}, nearest other {nearest:.2f}, "
             f"nearest in training {novel:.2f}"
         )
 

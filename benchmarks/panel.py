@@ -51,7 +51,7 @@ def large_run(folder: Path, candidates: int) -> Path:
     network[-1].bias.data[0] = 1
     (file := folder / "untrained.onnx").write_bytes(to_onnx(network, 1, 28))
     flags = {"probes": "first-flip,random", "seeds": range(-(-candidates // 9)), "quiet": True}
-    return gen_testing.generate(folder / "run", classifier=file, **flags)
+    return gen_testing.generate(folder / "run", classifier=file, override_preflight=True, **flags)
 
 
 def validate(url: str, name: str, answers: int, pause: float) -> tuple[Acknowledged, list[float]]:

@@ -32,6 +32,12 @@ def shared():
 
 
 @pytest.fixture(scope="session")
+def fashion_mnist():
+    folder = Path("/usr/share/datasets/fashion-mnist")
+    return folder if folder.is_dir() else unavailable("Debian's dataset-fashion-mnist is absent")
+
+
+@pytest.fixture(scope="session")
 def cifar_test(shared):
     """2,000 test images."""
     with open_data(shared / "data/cifar10-jpeg.tar.gz") as source:

@@ -1,4 +1,6 @@
-"""The bundled MNIST models, and the whole job with them."""
+"""The bundled models, and the whole job with them."""
+
+from functools import cache
 
 import numpy as np
 import onnxruntime
@@ -7,50 +9,66 @@ import torch
 
 import gen_testing
 from gen_testing.data.source import read_dataset
-from gen_testing.models.classifier import Classifier
 from gen_testing.models.files import locate
-from gen_testing.models.onnx_adapter import OnnxAdapter
-from tests.helpers import candidates, saved_images
+from tests.helpers import accuracy, candidates, saved_images
 
 CLASSIFIER = locate("bundled:mnist-classifier.onnx")
 
 
-@pytest.fixture(scope="module")
-def samples():
-    return gen_testing.sample(seeds="0-499")
+@cache
+def samples(preset):
+    arrays = gen_testing.sample(config=preset, seeds="0-499" if preset == "mnist" else "0-199")
+    return arrays["images"], arrays["classes"]
 
 
-def share_read(file, images, labels):
-    predicted = Classifier(OnnxAdapter(file), 10).probabilities(images.reshape(-1, 28, 28, 1))
-    return (predicted.argmax(axis=1) == labels).mean()
+@pytest.fixture
+def real(request, preset):
+    if preset == "cifar10":
+        return request.getfixturevalue("cifar_test")
+    if preset == "mnist":
+        return read_dataset(request.getfixturevalue("shared") / "data/mnist", "test")
+    return read_dataset(request.getfixturevalue("fashion_mnist"), "test")
 
 
-def test_the_generator_is_small_and_its_samples_are_read_as_their_class(samples):
+def test_the_weights_are_small():
     assert locate("bundled:mnist-generator.safetensors").stat().st_size <= 3_000_000
-    assert share_read(CLASSIFIER, samples["images"], samples["classes"]) >= 0.985
+    assert sum(file.stat().st_size for file in CLASSIFIER.parent.iterdir()) < 40_000_000
 
 
-def test_a_third_party_reads_them_too(samples, shared):
-    file = shared / "classifiers/mnist_cntk.onnx"
-    assert share_read(file, samples["images"], samples["classes"]) >= 0.985
+@pytest.mark.parametrize(
+    ("preset", "least"), [("mnist", 0.985), ("fashion-mnist", 0.9), ("cifar10", 0.7)]
+)
+def test_samples_are_read_as_their_class(preset, least):
+    assert accuracy(f"bundled:{preset}-classifier.onnx", *samples(preset)) >= least
 
 
-def test_no_class_has_collapsed(samples, shared):
-    real = read_dataset(shared / "data/mnist", "test")
+def test_a_third_party_reads_the_digits_too(shared):
+    assert accuracy(shared / "classifiers/mnist_cntk.onnx", *samples("mnist")) >= 0.985
+
+
+@pytest.mark.parametrize(
+    ("preset", "least"), [("mnist", 0.9), ("fashion-mnist", 0.85), ("cifar10", 0.8)]
+)
+def test_no_class_has_collapsed(preset, least, real):
     for label in range(10):
         spreads = [
-            torch.pdist(torch.from_numpy(images[:500]).flatten(1).float()).mean()
-            for images in (
-                samples["images"][samples["classes"] == label],
-                real.images[real.labels == label],
-            )
+            torch.pdist(torch.from_numpy(images[classes == label][:500]).flatten(1).float()).mean()
+            for images, classes in (samples(preset), (real.images, real.labels))
         ]
-        assert 0.9 < spreads[0] / spreads[1] < 1.1
+        assert least < spreads[0] / spreads[1] < 1.1
 
 
-def test_the_classifier_is_not_weakened(shared):
-    test = read_dataset(shared / "data/mnist", "test")
-    assert share_read(CLASSIFIER, test.images, test.labels) >= 0.99
+@pytest.mark.parametrize(
+    ("preset", "least"), [("mnist", 0.99), ("fashion-mnist", 0.91), ("cifar10", 0.85)]
+)
+def test_the_classifiers_are_not_weakened(preset, least, real):
+    assert accuracy(f"bundled:{preset}-classifier.onnx", real.images, real.labels) >= least
+
+
+def test_the_cifar_stand_in_says_what_it_is(cli):
+    said = cli("generate", "--config", "cifar10", "--probe", "random", "--seeds", 0).stderr
+    assert "low-fidelity stand-in" in said
+    assert "cifar10-nvidia" in said
 
 
 def test_both_probes_find_candidates_that_hold_up_from_disk(cli):

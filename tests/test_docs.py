@@ -1,14 +1,18 @@
 """The manual's examples run, and its reference is complete."""
 
 import re
+import shlex
+from pathlib import Path
 
 import pytest
+import torch
 
 from gen_testing.cli import main
 from gen_testing.config.files import read_config
 from gen_testing.config.layers import _defaults
 from gen_testing.runs.derived import _COLUMNS
 from tests.conftest import ROOT
+from tests.helpers import candidates
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -38,10 +42,38 @@ def test_the_python_examples_run(capsys):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_the_export_example_gives_a_usable_classifier(cli):
-    exec(blocks("commands.md", "python")[0], {})
-    result = cli("generate", "--classifier", "model.onnx", "--probe", "random", "--seeds", 0)
-    assert "from 10 seeds" in result.stdout
+def test_the_guide_leads_from_a_model_and_a_folder_to_a_gate(cli):
+    """With a shorter training, and two pretended validators who always name the seed's class."""
+    (script,) = blocks("own-model.md", "python")
+    exec(script, {})
+    failed = []
+    for line in "".join(blocks("own-model.md", "sh")).splitlines():
+        words = shlex.split(line.replace("--kimg 100", "--kimg 12"), comments=True)
+        if words[:2] == ["gen-testing", "annotate"]:
+            rows = [
+                f"{r['id']},{who},{r['class_name']}" for r in candidates(words[2]) for who in "ab"
+            ]
+            Path("votes.csv").write_text("\n".join(["id,validator,answer", *rows]))
+            cli("votes", "import", words[2], "votes.csv")
+        elif words[:1] == ["gen-testing"]:
+            is_first_replay = words[1] == "replay" and "--baseline" not in words
+            failed += [cli(*words[1:], code=int(is_first_replay))] * is_first_replay
+    assert "0 fixed" in failed[0].stdout
+    assert Path("faults.xml").exists()
+
+    example = {}
+    exec(blocks("suites.md", "python")[0], example)
+    with pytest.raises(AssertionError, match="is read as"):
+        example["test_known_faults_are_fixed"](lambda images: torch.eye(10)[[0] * len(images)])
+    exec(blocks("suites.md", "python")[1], example)
+    assert len(example["faults"]) == len(list(Path("suite").glob("*/*.png")))
+
+
+@pytest.mark.parametrize("page", ["classifiers.md", "study.md"])
+def test_the_other_config_examples_are_valid(page):
+    for block in blocks(page, "toml"):
+        Path("example.toml").write_text(block)
+        assert read_config("example.toml")
 
 
 def test_the_config_example_is_valid(tmp_path):

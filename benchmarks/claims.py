@@ -1,0 +1,46 @@
+"""The figures behind the paper's claims, for one run of a study.
+
+    python -m benchmarks.claims studies/paper/mnist --judge OTHER.onnx ...
+
+"Kept" counts the candidates to whose seed's class every judge gives at least 0.9. Those are
+model-labelled, and no substitute for people's votes.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+import gen_testing
+from benchmarks import judges
+from gen_testing.reports import wording
+from gen_testing.runs.store import open_store
+
+KEPT = 0.9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--judge", nargs="+", required=True, help=judges.HELP)
+    parser.add_argument("--alexnet")
+    options = parser.parse_args()
+    figures = gen_testing.report(options.run, alexnet=options.alexnet, quiet=True)
+    with open_store(options.run) as store:
+        rows, names = store.candidates(), store.settings().names
+        pixels = np.stack([store.pixels(row["image"]) for row in rows])
+    labels, kept = [row["class"] for row in rows], np.ones(len(rows), dtype=bool)
+    for name in options.judge:
+        judge = judges.load_judge(name, names, pixels)[1]
+        kept &= judge.probabilities(pixels)[range(len(rows)), labels] >= KEPT
+
+    print(f"arm | seeds | accepted | candidates | kept | renders | {figures['diversity_metric']}")
+    for arm in (arm for arm in figures["arms"] if arm["seeds"]):
+        own = kept[[row["arm_name"] == arm["name"] for row in rows]].sum()
+        counts = arm["seeds"], arm["accepted"], arm["candidates"], own, arm["renders"]
+        cells = arm["name"], *map("{:,}".format, counts), wording.distance(arm["diversity"])
+        print(" | ".join(cells))
+
+
+if __name__ == "__main__":
+    main()
