@@ -84,7 +84,10 @@ def test_paths_are_relative_to_the_file_that_states_them(tmp_path):
 
 
 def test_the_presets_are_valid():
-    assert [len(combined(read_config(name)).names) for name in presets()] == [10]
+    assert {name: len(combined(read_config(name)).names) for name in presets()} == {
+        **dict.fromkeys(["mnist", "fashion-mnist", "cifar10", "cifar10-nvidia"], 10),
+        **dict.fromkeys(["cpu", "gpu", "paper"], 0),
+    }
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,18 @@ def test_preprocessing_that_is_stated_wrongly_is_named(config):
         search({"base": str(config), "classifier": {"mean": 0.5, "std": 0.1}}, None)
 
 
+def test_a_large_model_is_diagnosed_on_fewer_images(config):
+    seen = []
+
+    def large(images):
+        seen.append(len(images))
+        return PLANTED(images / 255)
+
+    with pytest.raises(InputError, match="0-255 input"):
+        search({"base": str(config), "classifier": {"resize": 170}}, large)
+    assert sum(seen) < 10 * 81  # 81 typical images, and more than ten ways
+
+
 def test_bgr_is_found(shared, cifar_test):
     resnet = classifier_of(shared / "classifiers/cifar10_mlperf_resnet8.h5", 10, cifar_test.images)
     typical = Dataset(cifar_test.images[::20], cifar_test.labels[::20], cifar_test.names)

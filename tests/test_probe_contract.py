@@ -1,6 +1,7 @@
 """What every probe in the registry must do, under every schedule."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ class Watched(planted.Classifier):
 
     def forward(self, images):
         levels = images * 255
-        if torch.allclose(levels, levels.round(), atol=1e-4):
+        if Path("run/run.db").exists() and torch.allclose(levels, levels.round(), atol=1e-4):
             self.batches.append(len(images))
         return super().forward(images)
 
@@ -58,11 +59,11 @@ def test_contract(config, probe, schedule):
             assert json.loads(flip["recipe"])["seed"] == flip["seed"]
 
     # Every seed has an outcome in every arm. The classifier sees 8-bit pixels in 0-1, in
-    # batches, and after the first look at typical images every one of them is counted.
+    # batches, and after the preflight every one of them is counted.
     arms = query(run, "SELECT count(*) AS seeds, sum(renders) AS renders FROM trials GROUP BY arm")
     assert {arm["seeds"] for arm in arms} == {36}
-    assert sum(arm["renders"] for arm in arms) == sum(classifier.batches[1:])
-    assert np.mean(classifier.batches[1:]) > 4
+    assert sum(arm["renders"] for arm in arms) == sum(classifier.batches)
+    assert np.mean(classifier.batches) > 4
 
     # Stopping inside a block and going on later changes nothing.
     gen_testing.generate("parts", classifier=Watched(), seeds="0-5", **flags)

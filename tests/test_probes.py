@@ -134,7 +134,13 @@ def test_a_correct_but_unsure_source_is_rejected(search, acceptance):
     def unsure(images):
         return torch.tensor([[0.6, 0.3, 0.1]]).repeat(len(images), 1)
 
-    run = search({"acceptance": acceptance}, classifier=unsure, classes=0, probes="first-flip")
+    run = search(
+        {"acceptance": acceptance},
+        classifier=unsure,
+        classes=0,
+        probes="first-flip",
+        override_preflight=True,
+    )
     assert {trial["outcome"] for trial in outcomes(run, 0).values()} == {"rejected"}
 
 

@@ -233,15 +233,15 @@ def test_a_run_holds_plain_examples_of_every_class(config):
 
 
 def test_examples_are_real_if_the_config_names_data(config, tmp_path):
-    labels = np.arange(30) % 3
-    write_idx(tmp_path / "real", np.ones((30, 20, 20)) * labels[:, None, None], labels)
+    labels, levels = np.arange(90) % 3, np.array(planted.LEVELS)
+    write_idx(tmp_path / "real", np.ones((90, 20, 20)) * levels[labels, None, None], labels)
     with_data = {"base": str(config), "data": {"path": "real"}}
     with open_store(gen_testing.generate("run", config=with_data, probes="random")) as store:
         examples = store.rows("SELECT * FROM examples")
         found = {
             (row["class"], store.pixels(row["image"]).max(), row["origin"]) for row in examples
         }
-    assert found == {(label, label, "real") for label in range(3)}
+    assert found == {(label, levels[label], "real") for label in range(3)}
 
 
 def test_a_run_names_its_models_and_versions(config):

@@ -125,9 +125,7 @@ class Classifier:
         parts = []
         for start in range(0, len(pixels), self._batch):
             part = pixels[start : start + self._batch]
-            # A fixed batch is filled up with repeats. So is a lone image, which an export
-            # with a free batch size may refuse, and a careless squeeze() would mangle.
-            count = self._fixed_batch or max(len(part), 2)
+            count = self._fixed_batch or len(part)  # a fixed batch is filled up with repeats
             filled = part if len(part) == count else np.resize(part, (count, *self._image))
             arrays = self._run(filled)
             rows = as_rows(arrays.get(self._output, np.empty(0)), count)

@@ -1,8 +1,8 @@
 """Trying the usual other ways to feed a classifier, and to number its labels."""
 
 import json
+import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +12,16 @@ from scipy.optimize import linear_sum_assignment
 from gen_testing.errors import InputError
 from gen_testing.models.classifier import Classifier
 from gen_testing.models.labels import UNMAPPED
+from gen_testing.models.options import ClassifierOptions
 from gen_testing.models.preprocessing import fed_shape
 from gen_testing.models.recipe import Pixels
+from gen_testing.progress import note
 
 Labels = NDArray[np.int64]
 Keys = dict[str, Any]
 
 _MOST_PERMUTED = 2000  # classes
+_LARGE, _PILOT = 3 * 96**2, 30  # values in an input; images
 _TIE = 0.02  # a plainer remedy goes first, unless another is better by more than this
 
 _SCALINGS: dict[str, Keys] = {
@@ -49,27 +52,48 @@ class Remedy(NamedTuple):
 
 
 def best_remedy(classifier: Classifier, pixels: Pixels, labels: Labels) -> Remedy | None:
-    fed, renumbered = [], []
-    for cause, keys in _feeds(classifier, pixels):
-        with suppress(InputError):  # some models overflow on input that is not theirs
-            other = classifier.fed_otherwise(**keys)
-            predicted = other.predictions(other.probabilities(pixels))
-            if keys:
-                fed.append(Remedy(cause, keys, float((predicted == labels).mean())))
-            if found := _renumbering(classifier, predicted, labels):
-                both = " and ".join(filter(None, (cause, "its labels in another order")))
-                renumbered.append(Remedy(both, keys | {"labels": found[0]}, found[1]))
-    remedies = sorted(
-        fed + renumbered, key=lambda remedy: "labels" in remedy.keys and len(remedy.keys)
-    )
+    feeds = list(_feeds(classifier, pixels))
+    if math.prod(fed_shape(pixels.shape[1:], classifier.options)) > _LARGE and len(feeds) > 3:
+        # A large model is slow, so a few images pick the ways that are worth a full try.
+        note("Trying the usual other ways to feed the classifier...")
+        few = np.argsort(labels, kind="stable")[:: math.ceil(len(labels) / _PILOT)]
+        scores = [
+            max(
+                (r.accuracy for r in _tried(classifier, *feed, pixels[few], labels[few])), default=0
+            )
+            for feed in feeds
+        ]
+        feeds = [feeds[at] for at in sorted({0, *np.argsort(scores, kind="stable")[-2:]})]
+    remedies = [found for feed in feeds for found in _tried(classifier, *feed, pixels, labels)]
+    remedies.sort(key=lambda remedy: "labels" in remedy.keys and len(remedy.keys))
     top = max((remedy.accuracy for remedy in remedies), default=0)
     return next((remedy for remedy in remedies if remedy.accuracy >= top - _TIE), None)
+
+
+def _tried(
+    classifier: Classifier, cause: str, keys: Keys, pixels: Pixels, labels: Labels
+) -> Iterator[Remedy]:
+    """One way to feed the classifier, with its labels as they are and in their best order."""
+    other = classifier.fed_otherwise(**keys)
+    try:
+        predicted = other.predictions(other.probabilities(pixels))
+    except InputError:  # some models overflow on input that is not theirs
+        return
+    if keys:
+        yield Remedy(cause, keys, float((predicted == labels).mean()))
+    if found := _renumbering(classifier, predicted, labels):
+        both = " and ".join(filter(None, (cause, "its labels in another order")))
+        yield Remedy(both, keys | {"labels": found[0]}, found[1])
 
 
 def _feeds(classifier: Classifier, pixels: Pixels) -> Iterator[tuple[str, Keys]]:
     """Each way, and the keys in which it differs from the present one. The present one is first."""
     options, channels = classifier.options, fed_shape(pixels.shape[1:], classifier.options)[0]
     now: Keys = options.model_dump() | {"range": options.range or (0, 1)}
+    told = ClassifierOptions(**classifier.adapter.preprocessing)
+    if told.mean and options == options.changed(**told.model_dump(exclude_unset=True)):
+        yield "", {}  # it is fed as its makers say
+        return
     axes = (0, 1, 2) if pixels.shape[3] == channels else None
     own = {
         "mean": tuple(np.atleast_1d(pixels.mean(axis=axes) / 255).round(3).tolist()),

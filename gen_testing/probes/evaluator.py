@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gen_testing.models.classifier import Classifier
 from gen_testing.models.recipe import Recipe, Renderer
 from gen_testing.probes.options import Acceptance, ProbeOptions
 from gen_testing.probes.probe import Probe
 from gen_testing.probes.trial import Render, Trial
 
+if TYPE_CHECKING:
+    from gen_testing.models.classifier import Classifier
+
 
 @dataclass
 class Evaluator:
     renderer: Renderer
-    classifier: Classifier
+    classifier: "Classifier"
     acceptance: Acceptance
     margin: float
 

@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gen_testing.config.schema import Settings
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.source import open_data
-from gen_testing.models.classifier import Classifier
 from gen_testing.models.recipe import Pixels, Recipe, Renderer, Seed
 from gen_testing.ranges import MAX_INTEGER
+
+if TYPE_CHECKING:
+    from gen_testing.models.classifier import Classifier
 
 _TYPICAL_PSI = 0.7
 _CHECKS = 60  # in all: one image in ten, for someone who judges 600
@@ -51,7 +53,7 @@ def real_images(settings: Settings, shape: tuple[int, ...]) -> Dataset | None:
 
 
 def choose_examples(
-    classifier: Classifier, typical: Dataset, real: Dataset | None
+    classifier: "Classifier", typical: Dataset, real: Dataset | None
 ) -> list[Example]:
     """Real images as far as the data has them, and then the clearest generated ones."""
     clarity = classifier.probabilities(typical.images)[range(len(typical.labels)), typical.labels]
