@@ -2,8 +2,10 @@
 
 import io
 import json
+import re
 import shutil
 import struct
+import sys
 import tarfile
 import tracemalloc
 import zipfile
@@ -169,8 +171,14 @@ def test_data_beyond_the_memory_limit_streams(monkeypatch):
     found, decoded = read_dataset("d.npz"), read_dataset(folders())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.7 * big.nbytes
+    assert peak < 0.3 * big.nbytes
     assert isinstance(decoded.images, np.memmap)
+    if sys.platform == "linux":
+        found.sha256()
+        mapped = re.findall(
+            r"\(deleted\)\n.*?^Rss: +(\d+)", Path("/proc/self/smaps").read_text(), re.S | re.M
+        )
+        assert 1024 * max(map(int, mapped)) < 0.1 * big.nbytes
     np.testing.assert_array_equal(found.images, big)
 
 

@@ -40,3 +40,9 @@ def test_a_training_goes_on(cli):
     write_idx(Path("bars"), *bars())
     result = cli("train", "generator", "--data", "bars", "--kimg", 0.032, "--out", ".")
     assert "Resuming after 16 images" in result.stderr
+
+
+def test_a_suite_is_replayed_against_its_baseline_and_grows():
+    result = gen_testing.replay("suite", "classifier.onnx", baseline="baseline.json")
+    assert (result["ok"], result["still_failing"], result["unchecked"]) == (True, 11, 11)
+    assert gen_testing.export("run", out="suite", include="all")["images"] == 11

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gen_testing.data.dataset import Listing, Listings, Split, allocate
+from gen_testing.data.dataset import Listing, Listings, Split, allocate, release
 from gen_testing.data.trees import Entry
 from gen_testing.errors import InputError
 
@@ -47,6 +47,7 @@ def _read(root: Path, files: list[Entry], names: tuple[str, ...] | None) -> List
                 planes = rows[:, -_PIXELS:].reshape(-1, 3, 32, 32)
                 images[len(labels) : len(labels) + len(rows)] = planes.transpose(0, 2, 3, 1)
                 labels += map(str, rows[:, -_PIXELS - 1].tolist())
+                release(images)
     return Listing(images, labels, names)
 
 

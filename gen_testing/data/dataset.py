@@ -2,9 +2,10 @@
 
 import hashlib
 import math
+import mmap
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from gen_testing.data.trees import Entry
 
 IN_MEMORY_BYTES = 2**28  # larger arrays live in a file, and only the rows in use are read
+_PIECE = 2**22  # values
 
 Split = Literal["train", "test"]
 
@@ -45,7 +47,9 @@ class Dataset:
         return [int(count) for count in np.bincount(self.labels, minlength=len(self.names))]
 
     def sha256(self) -> str:
-        digest = hashlib.sha256(np.ascontiguousarray(self.images).data)
+        digest = hashlib.sha256()
+        for rows in pieces(self.images):
+            digest.update(np.ascontiguousarray(self.images[rows]).data)
         digest.update(self.labels.data)
         return digest.hexdigest()
 
@@ -80,10 +84,30 @@ def allocate(shape: Sequence[int], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
         return np.memmap(file, dtype, "w+", shape=tuple(shape))
 
 
+def release(array: NDArray[Any]) -> None:
+    """Let go of the pages of an array that lives in a file. They are read again when needed."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        owner.madvise(mmap.MADV_DONTNEED)
+
+
+def pieces(*arrays: NDArray[Any]) -> Iterator[slice]:
+    """Runs of rows that together cover the arrays, of which only one is held in memory."""
+    step = max(_PIECE * len(arrays[0]) // max(arrays[0].size, 1), 1)
+    for start in range(0, len(arrays[0]), step):
+        yield slice(start, start + step)
+        for array in arrays:
+            release(array)
+
+
 def fill(array: NDArray[Any], file: IO[bytes]) -> bool:
     """Read `array`'s bytes from `file`, piece by piece. False if they run out."""
-    flat, done = array.reshape(-1).view(np.uint8), 0
-    while done < len(flat) and (chunk := file.read(min(len(flat) - done, 2**24))):
-        flat[done : done + len(chunk)] = np.frombuffer(chunk, np.uint8)
-        done += len(chunk)
-    return done == len(flat)
+    flat = array.reshape(-1).view(np.uint8)
+    for rows in pieces(flat):
+        chunk = file.read(len(flat[rows]))
+        if len(chunk) < len(flat[rows]):
+            return False
+        flat[rows] = np.frombuffer(chunk, np.uint8)
+    return True

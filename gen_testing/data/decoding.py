@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gen_testing.data.dataset import Listing, allocate
+from gen_testing.data.dataset import Listing, allocate, release
 from gen_testing.data.pictures import UnreadableError, is_grey, opened, squared
 from gen_testing.errors import InputError
 from gen_testing.images import without_grey_axis
@@ -51,6 +51,10 @@ def decode(
     for row, pixels in _each(listing, rows, size, channels, fit):
         images[len(read)] = pixels
         read.append(row)
+        if len(read) % 256 == 0:
+            release(images)
+            if isinstance(source, np.ndarray):
+                release(source)
     if len(read) < len(rows):
         note(f"{len(rows) - len(read):,} of {len(rows):,} files cannot be read and are left out.")
     if len(read) < len(rows) / 2:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from gen_testing.data.dataset import Listing, Listings, Split, allocate, fill
+from gen_testing.data.dataset import Listing, Listings, Split, allocate, fill, pieces
 from gen_testing.data.trees import DAMAGE, check_unpacked
 from gen_testing.errors import InputError, one_line
 
@@ -19,7 +19,6 @@ _FORMS: dict[Split, tuple[str, ...]] = {
     "train": ("{}_train", "train_{}", "{}"),
     "test": ("{}_test", "test_{}", "{}_val", "val_{}"),
 }
-_CHUNK = 2**22  # values converted at a time
 
 
 def list_npz(path: Path) -> Listings:
@@ -77,13 +76,13 @@ def _pixels(path: Path, array: NDArray[Any]) -> NDArray[np.uint8]:
             f"{path} has images of shape {list(shape)} and type {array.dtype}. Save numbers as "
             "N×H×W, N×H×W×C or N×C×H×W, with 1, 3 or 4 channels."
         )
-    low, high = _range(path, float(array.min()), float(array.max()), array.dtype)
+    ends = np.array([(array[rows].min(), array[rows].max()) for rows in pieces(array)], np.float64)
+    low, high = _range(path, ends.min(), ends.max(), array.dtype)
     if array.dtype == np.uint8 and high == 255:
         return array
-    pixels, step = allocate(array.shape), max(_CHUNK // array[0].size, 1)
-    for start in range(0, len(array), step):
-        values = array[start : start + step].astype(np.float32)
-        pixels[start : start + step] = np.rint((values - low) * (255 / (high - low)))
+    pixels = allocate(array.shape)
+    for rows in pieces(array, pixels):
+        pixels[rows] = np.rint((array[rows].astype(np.float32) - low) * (255 / (high - low)))
     return pixels
 
 

@@ -4,7 +4,7 @@ import re
 import zipfile
 from pathlib import Path
 
-from gen_testing.models.files import BUNDLED, anchored
+from gen_testing.models.files import BUNDLED, anchored, is_local, locate
 from gen_testing.paths import PathLike, as_path, is_file
 
 TIMM, HUB = "timm:", "hf:"
@@ -64,4 +64,6 @@ def archive_kind(path: Path) -> str | None:
 
 def is_program(spec: str) -> bool:
     """Loading it runs instructions of its author's, so only the user may name it."""
-    return bool(python_parts(spec)) or archive_kind(Path(spec)) in ("export", "torchscript")
+    if python_parts(spec) or not is_local(spec):  # a download may turn out to be anything
+        return True
+    return archive_kind(locate(spec)) in ("export", "torchscript")

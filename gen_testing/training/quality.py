@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from gen_testing.config.classifier_recipe import ClassifierRecipe
-from gen_testing.data.dataset import Dataset
+from gen_testing.data.dataset import Dataset, release
 from gen_testing.models.recipe import Pixels, Recipe, Seed
 from gen_testing.models.renderer import StyleGanRenderer
 from gen_testing.progress import note
@@ -46,8 +46,10 @@ class Quality:
             rows = seen[batch_rows(len(seen), _JUDGE.batch, 0, number)]
             images = torch.from_numpy(_small(dataset.images[rows])).permute(0, 3, 1, 2)
             judge.step(number, images, torch.from_numpy(dataset.labels[rows]))
+            release(dataset.images)
         self._judge = judge.network.eval()
-        right = predictions(self._judge, _small(dataset.images[held])) == dataset.labels[held]
+        small = np.concatenate([_small(dataset.images[[row]]) for row in held])
+        right = predictions(self._judge, small) == dataset.labels[held]
         self._real_accuracy = float(right.mean())
         self._real_spread = [
             _spread(_small(dataset.images[np.flatnonzero(dataset.labels == label)[: self._each]]))
