@@ -449,7 +449,7 @@ def test_bad_mappings_are_named(config, labels, cause):
     [
         (lambda x: torch.full((len(x), 4), torch.nan), "NaN"),
         (lambda x: torch.tensor([[0, 1, torch.inf, 0]] * len(x)), "infinity"),
-        (lambda x: torch.zeros(len(x), 5), "scores 5 classes, but the generator has 4"),
+        (lambda x: torch.zeros(len(x), 5), "scores 5 classes, but the images have 4"),
         (lambda x: torch.zeros(len(x), dtype=torch.int64), "one score per image and class"),
         (lambda x: ["cat"] * len(x), "one score per image and class"),
         (lambda x: nn.Conv2d(3, 4, 1)(x), "one score per image and class"),

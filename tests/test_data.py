@@ -123,6 +123,18 @@ def test_every_form_gives_the_same_images_and_labels(form):
     assert found.names in (NAMES, ("0", "1", "2"))
 
 
+def test_a_class_may_be_called_train_and_a_split_seg_train():
+    Path(folders(), "dog").rename("d/train")
+    assert read_dataset("d").names == ("cat", "train", "émeu")
+    folders("e/seg_train"), folders("e/seg_test")
+    assert read_dataset("e", "test").names == NAMES
+
+
+def test_nearly_black_images_are_warned_of(capsys):
+    read_dataset(npz(images=IMAGES // 16, labels=LABELS))
+    assert "no pixel above 15" in capsys.readouterr().err
+
+
 def test_a_test_split_has_the_classes_of_the_training_split():
     assert read_dataset(untidy(), "test").labels.tolist() == [1]
 
@@ -237,6 +249,12 @@ def npz_bomb():
     return "d.npz"
 
 
+def splits_alone():
+    for split in ("train", "test"):
+        save(f"d/{split}/0.png", IMAGES[0])
+    return "d"
+
+
 def written(name, content):
     Path(name).write_bytes(content)
     return name
@@ -255,7 +273,7 @@ BAD = {
     "cannot be read": [lambda: written("d.tgz", Path(cifar()).read_bytes()[:9999])],
     "does not exist": [lambda: "nothing"],
     "no labelled images": [lambda: zipped("a.txt")],
-    "all in one folder": [lambda: f"{folders()}/cat"],
+    "not in class folders": [lambda: f"{folders()}/cat", splits_alone],
     "no labels in its dataset.json": [lambda: zipped("dataset.json", '{"labels": null}')],
     "not in NVIDIA's format": [lambda: zipped("dataset.json", "[" * 10**5)],
     "Python version": [lambda: zipped("cifar-10-batches-py/data_batch_1")],

@@ -44,10 +44,34 @@ def test_init_finds_the_size_the_channels_and_the_range(cli, refused, photos):
     assert "exists already" in refused(*photos, "--out", "configs/mine.toml")
 
 
+class Padded(planted.Classifier):
+    def forward(self, images):
+        scores = super().forward(images)
+        return torch.cat([scores[:, :2] - 99, scores], dim=1)
+
+
+def test_a_few_spare_labels_are_found(cli, photos):
+    Path("m.onnx").write_bytes(to_onnx(Padded(), 1, 20))
+    assert json.loads(cli(*photos, "--json").stdout)["keys"] == {"labels": [-1, -1, 0, 1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("answer", "warning"),
+    [("torch.ones(len(x), 3)", "has its weights"), ("C()(x) + torch.rand(len(x), 3)", "twice")],
+)
+def test_a_bad_model_is_warned_of_before_any_training(cli, photos, answer, warning):
+    Path("m.py").write_text(
+        f"import torch\nfrom tests.planted import Classifier as C\nf = lambda x: {answer}"
+    )
+    found = json.loads(cli(*photos, "--classifier", "m.py:f", "--json").stdout)
+    assert found["keys"] == {}
+    assert warning in found["warnings"][0]
+
+
 def test_other_labels_are_left_to_fill_in_and_every_comment_is_a_valid_key(cli, photos):
     seven = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(400, 7))
     Path("m.onnx").write_bytes(to_onnx(seven, 1, 20))
-    assert "Fill in `labels`" in json.loads(cli(*photos, "--json").stdout)["finding"]
+    assert "fill in `labels`" in json.loads(cli(*photos, "--json").stdout)["finding"]
     lines = Path("gen-testing.toml").read_text("utf-8").splitlines()
     bare = [line.removeprefix("# ") if " = " in line else line for line in lines]
     Path("all.toml").write_text("\n".join(bare), "utf-8")

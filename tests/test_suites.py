@@ -169,6 +169,32 @@ def test_the_suite_carries_its_preprocessing_and_warns_of_a_wrong_one(config, ca
     assert "with 0-1 input" in capsys.readouterr().err
     assert gen_testing.replay("suite", MENDED, config={})["ok"]
 
+    gen_testing.export(planted.distinct_run("plain", config, seeds=50), out="suite", include="all")
+    assert gen_testing.replay("suite", MENDED)["preprocessing"]["range"] == [0, 255]
+
+
+def test_a_result_overwrites_neither_another_file_nor_a_baseline_that_it_broke(rows):
+    gen_testing.export("run", out="suite")
+    for file in ("run/run.db", "suite/manifest.json", "votes.csv"):
+        with pytest.raises(InputError, match="would be lost"):
+            gen_testing.replay("suite", MENDED, out=file)
+    gen_testing.replay("suite", HALF_MENDED, out="b.json")
+    models = OTHER_HALF, OTHER_HALF, MENDED, HALF_MENDED
+    passed = [gen_testing.replay("suite", m, baseline="b.json", out="b.json")["ok"] for m in models]
+    assert passed == [False, False, True, False]
+
+
+def test_what_a_replay_does_not_guard_is_in_its_result(rows):
+    gen_testing.export("run", out="suite")
+    first = gen_testing.replay("suite", planted.Classifier())
+    shutil.copy(first_picture(), first_picture().with_name("mine.png"))
+    result = gen_testing.replay("suite", by_level(0, 999), baseline=first)
+    assert (first["warnings"], result["control_accuracy"]) == ([], pytest.approx(1 / 3))
+    for warning, words in zip(
+        result["warnings"], ("reads 33%", "none can break", "mine.png"), strict=True
+    ):
+        assert words in warning
+
 
 def rewrite(change):
     manifest = json.loads(Path("suite/manifest.json").read_text("utf-8"))

@@ -52,7 +52,7 @@ def tiny(tmp_path):
 def test_trained_models_learn_their_classes_and_can_be_probed(cli, tiny):
     result = cli("train", "generator", *tiny, "--kimg", 4)
     assert "4,000/4,000 images; g_loss" in result.stderr
-    assert Image.open("out/samples/000004000.png").size == (24 * 8, 2 * 8)
+    assert Image.open("out/samples/000004000.png").width > 12 * 60
     assert "128 images in 2 classes. 0: 64, 1: 64" in result.stderr
     with Path("out/quality.csv").open() as file:
         quality = [
@@ -127,6 +127,18 @@ def test_a_training_can_grow_but_not_change(cli, refused, tiny, tmp_path):
     assert snapshot("out") == before
     longer = cli("train", "generator", *tiny, "--kimg", 0.064, "--json")
     assert json.loads(longer.stdout)["images_shown"] == 64
+    assert (
+        Path("out/generator-000000032.safetensors").read_bytes()
+        == before[Path("generator.safetensors")]
+    )
+
+
+def test_names_in_another_order_than_the_generators_are_refused(cli, refused, tiny):
+    cli("train", "generator", *tiny, "--kimg", 0.016)
+    Path("c.toml").write_text('data.class_names = ["1", "0"]')
+    assert "in another order" in refused(
+        "sample", "--config", "c.toml", "--generator", "out/generator.safetensors"
+    )
 
 
 def test_bad_data_is_refused_before_a_folder_is_made(refused, tmp_path):

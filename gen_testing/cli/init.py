@@ -61,5 +61,7 @@ def init(
         return
     if found.finding:
         click.echo(f"The classifier: {found.finding}")
+    for warning in found.warnings:
+        click.echo(f"Warning: {warning}")
     click.echo(f"Wrote {file}, for images of {found.size}×{found.size}. Read it through.")
     click.echo(f"Next: gen-testing train generator --config {quoted(file)}")

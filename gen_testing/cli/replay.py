@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
-from gen_testing.reports.wording import counted
+from gen_testing.models.options import ClassifierOptions
+from gen_testing.reports import wording
 from gen_testing.suites import replaying
 from gen_testing.suites.results import misreading
 
@@ -45,11 +46,15 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     baseline = result["baseline"]
     kinds = ["fixed", "still_failing", *["newly_broken"] * bool(baseline)]
     counts = ", ".join(f"{result[kind]:,} {kind.replace('_', ' ')}" for kind in kinds)
-    yield f"{result['classifier']['name']} on {counted(result['images'], 'image')}: {counts}."
+    images = wording.counted(result["images"], "image")
+    yield f"{result['classifier']['name']} on {images}: {counts}."
     if baseline:
         yield "Since the baseline: {newly_fixed:,} newly fixed, {new_images:,} new.".format(
             **baseline
         )
+    if result["control_accuracy"] is not None:
+        fed = wording.fed(ClassifierOptions(**result["preprocessing"]))
+        yield f"It reads {result['control_accuracy']:.0%} of plain images as their class ({fed})."
     if result["unchecked"]:
         yield f"Nobody has checked {result['unchecked']:,} of the labels, so they may be wrong."
     counting = [row for row in result["results"] if row["status"] == kinds[-1]]

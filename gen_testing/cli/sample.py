@@ -48,7 +48,7 @@ def sample(
     order = order_samples(**given) if run is None else order_candidates(run, ids or None, **given)
     check_room(order, path)
     arrays = order.render(device, quiet=False)
-    write_samples(arrays, path)
+    write_samples(arrays, order.names, path)
     count, height, width = arrays["images"].shape[:3]
     if as_json:
         options.print_json({"file": str(path), "images": count})

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from gen_testing.errors import InputError, suggestion
+from gen_testing.progress import note
 from gen_testing.sheets import folded
 
 MAX_CLASSES = 100_000
@@ -14,6 +15,10 @@ def in_order(labels: Collection[str]) -> tuple[str, ...]:
     """Numbers by their value, and names as torchvision's ImageFolder sorts them."""
     if len(labels) > MAX_CLASSES:
         raise InputError(f"The labels name over {MAX_CLASSES:,} classes. Check the label column.")
+    spellings: dict[str, str] = {}
+    for label in sorted(labels):
+        if spellings.setdefault(folded(label), label) != label and len(label) > 1:  # a is not A
+            note(f"Warning: {spellings[folded(label)]!r} and {label!r} count as two classes.")
     return tuple(sorted(sorted(labels), key=int if _are_numbers(labels) else str))
 
 

@@ -1,6 +1,7 @@
 """Which image file has which class: by its folder, by dataset.json, or by a table."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,8 +13,9 @@ from gen_testing.errors import InputError, one_line
 from gen_testing.progress import note
 from gen_testing.sheets import MAX_MIB, folded, read_rows
 
-_TRAIN = ("train", "training", "trainset", "train_set", "training_set")
-_TEST = ("test", "testing", "testset", "test_set", "val", "valid", "validation", "dev")
+_TRAIN = ("train", "training", "trainset")
+_TEST = ("test", "testing", "testset", "val", "valid", "validation", "dev")
+_MOST_SPLITS = 4
 _COLUMNS = {
     "path": (
         *("file", "filename", "file name", "file_name", "filepath", "file_path", "image"),
@@ -26,29 +28,38 @@ _COLUMNS = {
 Row = tuple[str, Entry, str]  # the name of a split, a file and its label
 
 
-def list_folders(root: Path, entries: list[Entry]) -> Listings:
+def list_folders(entries: list[Entry]) -> Listings:
     """`class/...`, or `train/class/...` beside `test/class/...`, below any lone folders."""
     files = [entry for entry in entries if is_picture(entry.name)]
     depth = 0
     while len(tops := _folders(files, depth)) == 1 and all(len(e.parts) > depth + 1 for e in files):
         depth += 1
-    has_splits = any(folded(name) in _TRAIN for name in tops)
+    # A class may be called train, too. Then its images lie directly in it.
+    has_splits = (
+        any(_split_word(e.parts[depth]) in _TRAIN for e in files if len(e.parts) > depth + 2)
+        and len(tops) <= _MOST_SPLITS
+    )
     depth += has_splits
     inside = [entry for entry in files if len(entry.parts) > depth + 1]
-    if files and not inside:
-        raise InputError(
-            f"The images of {root} are all in one folder, so they have no classes. Put them in "
-            "one folder per class, or name a CSV file with the columns path and label."
-        )
     _mention([e.name for e in files if len(e.parts) <= depth + 1], "in no class folder")
     _mention(
         [e.name for e in entries if len(e.parts) > depth + 1 and not is_picture(e.name)],
         "not named as images",
     )
     return _by_split(
-        (entry.parts[depth - 1] if has_splits else "train", entry, entry.parts[depth])
+        (_split_word(entry.parts[depth - 1]) if has_splits else "train", entry, entry.parts[depth])
         for entry in inside
     )
+
+
+def names_a_split(folder: str) -> bool:
+    return _split_word(folder.rpartition("/")[2]) in _TRAIN + _TEST
+
+
+def _split_word(folder: str) -> str:
+    """seg_train and train_images are both train."""
+    words = re.split(r"[\W_]+", folded(folder))
+    return next((word for word in words if word in _TRAIN + _TEST), folder)
 
 
 def _folders(files: list[Entry], depth: int) -> set[str]:
@@ -89,7 +100,10 @@ def list_table(table: Path, find: Callable[[str], Entry], name: object = None) -
         if not row["path"] or not row["label"]:
             lacking = "label" if row["path"] else "path"
             raise InputError(f"{name or table}, row {number}: it has no {lacking}. Add one.")
-        entry, split = find(row["path"].replace("\\", "/")), folded(row.get("split") or "train")
+        entry, split = (
+            find(row["path"].replace("\\", "/")),
+            _split_word(row.get("split") or "train"),
+        )
         if split not in _TRAIN + _TEST:
             raise InputError(
                 f"{name or table}, row {number}: the split is {split!r}. Write train or test."

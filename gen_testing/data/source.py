@@ -20,7 +20,9 @@ from gen_testing.data.pictures import is_picture
 from gen_testing.data.trees import DAMAGE, Entry, file_entry, is_archive, open_tree
 from gen_testing.errors import InputError, one_line
 from gen_testing.paths import PathLike, is_file
+from gen_testing.progress import note
 
+_DARK = 32
 _TABLES = (".csv", ".tsv")
 _KINDS = (
     "Name class folders, a zip or tar archive of them, IDX files, CIFAR's binary batches, an .npz, "
@@ -72,6 +74,11 @@ class Source:
                 seen[label] += 1
                 rows += [row] if seen[label] <= per_class else []
         images, rows = decode(listing, rows, size, channels, fit)
+        if (brightest := int(images[:: max(len(images) // 64, 1)].max(initial=0))) < _DARK:
+            note(
+                f"Warning: the images are nearly black, with no pixel above {brightest} of 255. If "
+                "they hold a smaller range, such as 0-16 or 12 bits, scale them to the full one."
+            )
         labels = np.array([number[listing.labels[row]] for row in rows], dtype=np.int64)
         return Dataset(images, labels, self.names)
 
@@ -123,9 +130,14 @@ def _in_tree(root: Path, entries: list[Entry]) -> Listings:
                 return found
         tables = [entry for entry in entries if entry.base.endswith(_TABLES)]
         folders = {entry.name.rpartition("/")[0] for entry in entries if is_picture(entry.name)}
-        if len(tables) == 1 and len(folders) == 1:
-            return _table_in_tree(root, tables[0], entries)
-        return layouts.list_folders(root, entries)
+        if len(folders) == 1 or (folders and all(map(layouts.names_a_split, folders))):
+            if len(tables) == 1:
+                return _table_in_tree(root, tables[0], entries)
+            raise InputError(
+                f"The images of {root} are not in class folders. Put them in one folder per "
+                "class, or name a CSV file with the columns path and label."
+            )
+        return layouts.list_folders(entries)
     except DAMAGE as error:
         raise InputError(f"{root} cannot be read ({one_line(error)}). Copy it again.") from error
 
@@ -140,12 +152,14 @@ def _table_in_tree(root: Path, table: Entry, entries: list[Entry]) -> Listings:
 
 
 def _loose_table(table: Path) -> Listings:
-    """Paths count from the table's folder, which is searched only if one of them fails."""
+    """Paths count from the table's folder or the working one. Failing both, there is a search."""
     search: list[Callable[[str], Entry]] = []
 
     def find(name: str) -> Entry:
         if is_file(table.parent / name):
             return file_entry(table.parent / name, os.path.normpath(name))
+        if is_file(Path(name)):
+            return file_entry(Path(name), name)
         if not search:
             with open_tree(table.parent) as entries:
                 search.append(layouts.finder(entries))

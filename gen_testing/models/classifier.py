@@ -75,6 +75,14 @@ class Classifier:
         top = probabilities.argmax(axis=1)
         return np.where(top == len(self.names), UNMAPPED, top)
 
+    def top_labels(self, pixels: Pixels) -> NDArray[np.int64]:
+        """The model's own, before any mapping."""
+        return np.asarray(to_probabilities(self._scores(pixels), self.options.outputs).argmax(1))
+
+    @property
+    def mapping(self) -> NDArray[np.int64]:
+        return np.array(self._mapping or range(len(self.names)))
+
     def fed_otherwise(self, **preprocessing: Any) -> "Classifier":
         other = copy.copy(self)
         other.options = self.options.changed(**preprocessing)
@@ -117,8 +125,9 @@ class Classifier:
         except Exception as error:  # the user's model may raise anything
             raise InputError(
                 f"The classifier {self.adapter.name} failed on images of shape "
-                f"{list(batch.shape)} ({one_line(error)}). If it takes another size or number of "
-                "channels, set resize or channels under [classifier] in a config."
+                f"{list(batch.shape)} ({one_line(error)}). It must take such a batch as one tensor "
+                "or array. For another size or number of channels, set resize or channels under "
+                "[classifier] in a config."
             ) from error
 
     def _scores(self, pixels: Pixels) -> Scores:

@@ -34,7 +34,7 @@ def class_of_each(
     if stated is None:
         if count != len(names):
             error = LabelCountError(
-                f"The classifier {model} scores {count} classes, but the generator has "
+                f"The classifier {model} scores {count} classes, but the images have "
                 f"{len(names)}. Say which are which in a config, as in [classifier] labels = "
                 f'{{ "{names[0]}" = [0, 1] }}. If it gives features, name one that gives classes.'
             )

@@ -116,5 +116,6 @@ def _remedy(takes: tuple[int | None, ...] | None, fed: Shape) -> str:
     if not keys:
         return "Leave out classifier.layout."
     return (
-        f"If it is meant for these images, set {' and '.join(keys)} under [classifier] in a config."
+        f"If it is meant for these images, set {' and '.join(keys)} under [classifier] in a "
+        "config. If not, name its generator with --config."
     )

@@ -18,8 +18,8 @@ from gen_testing.errors import InputError, one_line, suggestion
 from gen_testing.paths import is_file
 
 WEIGHTS_ALONE = (
-    "Write a function that builds the network, loads the weights and returns it, and pass "
-    "--classifier file.py:function. Or export the network with torch.onnx.export."
+    "Write a function that builds or loads the model and returns it, and pass "
+    "--classifier file.py:function. Or export the model as ONNX."
 )
 
 
@@ -42,6 +42,11 @@ def as_model(found: Any, name: str) -> Callable[..., Any]:
     if isinstance(found, Mapping):
         raise InputError(f"The classifier {name} is a state dict, not a model. {WEIGHTS_ALONE}")
     model: Callable[..., Any] = getattr(found, "predict_proba", found)  # as scikit-learn has it
+    if not callable(model) and hasattr(found, "predict"):
+        raise InputError(
+            f"The classifier {name} has no predict_proba, and labels alone are too little to "
+            "search by. Make it give probabilities (for an SVC, probability=True)."
+        )
     if not callable(model):
         raise InputError(
             f"The classifier {name} gives a {type(found).__name__}, which cannot be called. Name "

@@ -76,9 +76,9 @@ def check_classifier(
     sure = ((top >= acceptance.min_confidence) & (top - second >= acceptance.min_lead)).mean()
     if sure < 0.5 and not found.problems:
         found.warnings.append(
-            f"The classifier is sure enough of only {sure:.0%} of typical images, so most seeds "
-            "will be rejected. Check classifier.range, mean and std. If it ends in a sigmoid or "
-            "a second softmax, export its logits; else lower the keys of [acceptance]."
+            f"The classifier is sure enough of only {sure:.0%} of {typical_kind} images, so "
+            "most seeds will be rejected. Check classifier.range, mean and std. If it ends in a "
+            "sigmoid or a second softmax, export its logits; else lower [acceptance]."
         )
     return found
 

@@ -76,12 +76,12 @@ def _tried(
     """One way to feed the classifier, with its labels as they are and in their best order."""
     other = classifier.fed_otherwise(**keys)
     try:
-        predicted = other.predictions(other.probabilities(pixels))
+        top = other.top_labels(pixels)
     except InputError:  # some models overflow on input that is not theirs
         return
     if keys:
-        yield Remedy(cause, keys, float((predicted == labels).mean()))
-    if found := _renumbering(classifier, predicted, labels):
+        yield Remedy(cause, keys, float((other.mapping[top] == labels).mean()))
+    if found := _renumbering(classifier, top, labels):
         both = " and ".join(filter(None, (cause, "its labels in another order")))
         yield Remedy(both, keys | {"labels": found[0]}, found[1])
 
@@ -119,23 +119,27 @@ def _feeds(classifier: Classifier, pixels: Pixels) -> Iterator[tuple[str, Keys]]
 
 
 def _renumbering(
-    classifier: Classifier, predicted: Labels, labels: Labels
+    classifier: Classifier, top: Labels, labels: Labels
 ) -> tuple[list[int], float] | None:
     """The best class for each label, and its accuracy on images that did not choose it."""
-    count = len(classifier.names)
-    if count > _MOST_PERMUTED:
+    now, classes = classifier.mapping, len(classifier.names)
+    mapped = np.flatnonzero(now != UNMAPPED)
+    if classes > _MOST_PERMUTED:
         return None
+    # Labels that share a class move together. A few unmapped ones may take part, one by one.
+    groups = now.copy()
+    if len(now) <= 2 * classes and len(set(now[mapped])) == len(mapped):
+        groups[now == UNMAPPED] = classes + np.arange(len(now) - len(mapped))
 
     def matched(rows: NDArray[np.bool_]) -> Labels:
-        table = np.eye(count) / 2  # where nothing speaks for a change, none is made
-        rows = rows & (predicted != UNMAPPED)
-        np.add.at(table, (predicted[rows], labels[rows]), 1)
-        return np.append(linear_sum_assignment(table, maximize=True)[1], UNMAPPED)
+        table = np.eye(max(groups.max() + 1, classes), classes) / 2  # no change without a reason
+        rows = rows & (groups[top] != UNMAPPED)
+        np.add.at(table, (groups[top[rows]], labels[rows]), 1)
+        chosen, found = np.full(len(table) + 1, UNMAPPED), linear_sum_assignment(table, True)
+        chosen[found[0]] = found[1]
+        return chosen[groups]
 
     half = np.zeros(len(labels), dtype=bool)
     half[np.argsort(labels, kind="stable")[::2]] = True
-    crossed = np.where(half, matched(~half)[predicted], matched(half)[predicted])
-    whole, stated = matched(half | ~half), classifier.options.labels or range(count)
-    if (whole[:-1] == np.arange(count)).all():
-        return None
-    return [int(whole[int(index)]) for index in stated], float((crossed == labels).mean())
+    crossed, whole = np.where(half, matched(~half)[top], matched(half)[top]), matched(half | ~half)
+    return None if (whole == now).all() else (whole.tolist(), float((crossed == labels).mean()))

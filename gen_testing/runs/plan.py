@@ -108,7 +108,7 @@ def _check_present(stored: Settings, wanted: Settings, folder: Path, *, live: bo
         if is_path and file == getattr(stored, model).file and not is_file(locate(file)):
             raise InputError(
                 f"The {model} of {folder}, {file}, does not exist any more. Name its new place "
-                f"with `gen-testing generate --{model} FILE`."
+                f"with `gen-testing generate --{model} FILE`, or with --config."
             )
 
 
@@ -134,7 +134,10 @@ def _check_model(
         before, now = (
             f"{m[model]['name']} (SHA-256 {m[model]['sha256'][:8]})" for m in (stored, models)
         )
-        raise _refusal(folder, [f"the {model} is {before} there, not {now}"])
+        raise InputError(
+            f"{folder} holds a run with another model: the {model} is {before} there, not {now}. "
+            f"Use another --out, or name the run's own with --{model}."
+        )
 
 
 def _check_same(stored: Settings, wanted: Settings, folder: Path) -> None:
@@ -157,7 +160,7 @@ def _deciding(settings: Settings) -> dict[str, Any]:
     return layer
 
 
-def _refusal(folder: Path | None, found: list[str]) -> InputError:
+def _refusal(folder: Path, found: list[str]) -> InputError:
     return InputError(
         f"{folder} holds a run with other settings: {'; '.join(found)}. "
         "Use another --out, or leave those settings out to resume it."

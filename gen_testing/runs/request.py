@@ -78,7 +78,16 @@ class Request:
         preset = read_config(DEFAULT_PRESET)
         described = checked({"data": described_data(file)}, str(file))
         if self.names_config:
-            return combined(described, *self.given)
+            settings, own = (
+                combined(described, *self.given),
+                described["data"].get("class_names", []),
+            )
+            if list(settings.names) != own and sorted(settings.names) == sorted(own) != []:
+                raise InputError(
+                    f"data.class_names has the classes of {file.name} in another order, which "
+                    f"would mislabel its images. List them as it has them: {', '.join(own[:30])}."
+                )
+            return settings
         if self.settings().generator.file != preset["generator"]["file"]:
             preset["data"] = described["data"] or lent_data(preset, generator, side)
         return combined(preset, *self.given)

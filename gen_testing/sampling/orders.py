@@ -31,6 +31,7 @@ Arrays = dict[str, NDArray[Any]]
 class Order:
     generator: "Generator"
     size: int
+    names: tuple[str, ...]
     recipes: dict[str, list[Recipe]]  # by the name of the array that they become
     facts: Arrays  # to go beside the images
 
@@ -80,7 +81,7 @@ def order_samples(
         for number in chosen.seeds
         for psi in chosen.psi
     ]
-    return Order(network, size, {"images": recipes}, {})
+    return Order(network, size, settings.names, {"images": recipes}, {})
 
 
 def order_candidates(
@@ -114,7 +115,7 @@ def order_candidates(
     }
     facts = {"ids": np.array(wanted), "predicted": np.array([row["predicted"] for row in rows])}
     facts["has_source"] = np.array([row["source_recipe"] is not None for row in rows])
-    return Order(network, size, recipes, facts)
+    return Order(network, size, settings.names, recipes, facts)
 
 
 def _check_amount(count: int, network: "Generator", size: int) -> None:

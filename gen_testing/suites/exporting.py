@@ -13,6 +13,7 @@ from gen_testing.errors import InputError, suggestion, writing_to
 from gen_testing.images import decode_png
 from gen_testing.models.options import ClassifierOptions
 from gen_testing.paths import PathLike, as_path, is_file
+from gen_testing.progress import note
 from gen_testing.runs.store import Store
 from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
 from gen_testing.validation.ledger import Ledger, open_ledger
@@ -63,6 +64,9 @@ def export(
 
         ours = {image for run in ledger.runs for image in run.images}
         kept = [case for case in before if case.image not in ours]
+        if kept and (old := read_manifest(folder).preprocessing) != suite.preprocessing:
+            suite.preprocessing = old  # or a replay that works today would feed its model wrongly
+            note("These runs had another preprocessing than the suite, which keeps its own.")
         ids = {case.image: case.id for case in before}  # an id outlasts the run that it came from
         for case, _ in found.values():
             case.id = ids.get(case.image, case.id)

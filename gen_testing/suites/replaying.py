@@ -1,15 +1,13 @@
 """`replay`: a suite against any classifier. No generator is involved."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gen_testing.config.files import read_config
-from gen_testing.data.dataset import Dataset
-from gen_testing.data.npz import list_npz
 from gen_testing.data.pictures import UnreadableError, opened
 from gen_testing.data.trees import file_entry
 from gen_testing.errors import InputError, writing_to
@@ -18,15 +16,13 @@ from gen_testing.models.options import ClassifierOptions
 from gen_testing.models.recipe import Pixels
 from gen_testing.models.specs import anchored_classifier, short_name
 from gen_testing.paths import PathLike, as_path, is_file, prepare_file
-from gen_testing.probes.options import Acceptance
 from gen_testing.progress import note, progress
 from gen_testing.runs.request import ConfigLike, LiveModel, split_model
-from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
+from gen_testing.suites.manifest import MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.results import as_json, junit_xml, read_baseline, result_of
 from stylegan2_ada.files import write_atomically
 
 if TYPE_CHECKING:
-    from gen_testing.models.adapter import Adapter
     from gen_testing.models.classifier import Classifier
 
 _STEP = 256
@@ -74,21 +70,56 @@ def replay(
         as_path(f): write for f, write in ((junit, junit_xml), (out, as_json)) if f is not None
     }
     for path in outputs:
-        if path.resolve() in ((folder / MANIFEST).resolve(), (folder / CONTROLS).resolve()):
-            raise InputError(f"{path} is part of the suite. Write the result somewhere else.")
+        _check_replaceable(path)
         prepare_file(path)
 
     from gen_testing.models.device import choose_device
     from gen_testing.models.loading import load_adapter
+    from gen_testing.suites.controls import check_controls, fitted
 
-    judge = _fitted(load_adapter(model, choose_device(device)), stated, folder, manifest, quiet)
-    result = result_of(manifest, _answers(judge, folder, manifest, quiet), earlier, max_failures)
-    described = {"name": short_name(judge.adapter.name), "sha256": judge.sha256()}
-    result = {"suite": str(folder), "classifier": described} | result
+    sample = np.stack([_pixels(folder, case, manifest) for case in manifest.images[:32]])
+    judge = fitted(load_adapter(model, choose_device(device)), stated, manifest, sample)
+    accuracy, warnings = check_controls(judge, folder, manifest)
+    warnings += _gaps(folder, manifest, earlier)
+    result = {
+        "suite": str(folder),
+        "classifier": {"name": short_name(judge.adapter.name), "sha256": judge.sha256()},
+        "preprocessing": judge.options.model_dump(mode="json", exclude={"file"}),
+        "control_accuracy": accuracy,
+        "warnings": warnings,
+    } | result_of(manifest, _answers(judge, folder, manifest, quiet), earlier, max_failures)
     for path, write in outputs.items():
+        is_baseline = (
+            isinstance(baseline, str | os.PathLike)
+            and path.resolve() == as_path(baseline).resolve()
+        )
+        if is_baseline and not result["ok"]:  # or a second try would pass
+            warnings.append(f"{path} is the baseline, and stays as it was while images are broken.")
+            continue
         with writing_to(path):
             write_atomically(path, write(result))
+    for warning in warnings:
+        note(f"Warning: {warning}")
     return result
+
+
+def _check_replaceable(path: Path) -> None:
+    if is_file(path) and path.stat().st_size:
+        try:
+            read_baseline(path)
+        except InputError:
+            raise InputError(
+                f"{path} is no earlier result, and would be lost. Name another file."
+            ) from None
+
+
+def _gaps(folder: Path, suite: Manifest, earlier: dict[str, bool] | None) -> Iterator[str]:
+    """What a user may believe to be guarded, and is not."""
+    if earlier is not None and not any(earlier.get(case.id) for case in suite.images):
+        yield "No image passed in the baseline, so none can break. Renew it once some are fixed."
+    present = {path.relative_to(folder).as_posix() for path in folder.glob("*/*.png")}
+    if unlisted := sorted(present - {case.file for case in suite.images}):
+        yield f"Left out, as not in {MANIFEST}: {unlisted[0]} ({len(unlisted):,} in all)."
 
 
 def _answers(
@@ -118,40 +149,6 @@ def _earlier(baseline: PathLike | Mapping[str, Any], manifest: Manifest) -> dict
     return earlier
 
 
-def _fitted(
-    adapter: "Adapter", stated: ClassifierOptions | None, folder: Path, suite: Manifest, quiet: bool
-) -> "Classifier":
-    """With no config, the suite's preprocessing holds, if the model has none and can take it."""
-    from gen_testing.models.classifier import Classifier
-    from gen_testing.preflight.checks import check_classifier
-
-    controls, judge = _controls(folder, suite), None
-    sample = controls.images if controls else _pixels(folder, suite.images[0], suite)[None]
-    if stated is None and suite.preprocessing != ClassifierOptions():
-        options = suite.preprocessing.changed(**adapter.preprocessing)
-        with suppress(InputError):
-            judge = Classifier(adapter, options, suite.class_names, sample)
-        if judge and not quiet:
-            note("Using the preprocessing that the suite was found with. --config sets another.")
-    judge = judge or Classifier(adapter, stated or ClassifierOptions(), suite.class_names, sample)
-    if adapter.caveat:
-        note(f"Warning: {adapter.caveat}")
-    if controls:
-        # A warning only: a model that is simply bad must still fail the suite in the usual way.
-        for problem in check_classifier(judge, controls, None, Acceptance(), "plain").problems:
-            note(f"Warning: {problem}")
-    return judge
-
-
-def _controls(folder: Path, suite: Manifest) -> Dataset | None:
-    if not is_file(folder / CONTROLS):
-        return None
-    images, labels, _ = next(iter(list_npz(folder / CONTROLS).values()))
-    if np.asarray(images).shape[1:] != suite.image_shape or not all(map(str.isdecimal, labels)):
-        raise InputError(f"{folder / CONTROLS} does not belong to the suite. Restore or delete it.")
-    return Dataset(np.asarray(images), np.array(labels, dtype=np.int64), suite.class_names)
-
-
 def _pixels(folder: Path, case: Case, suite: Manifest) -> Pixels:
     path = folder / case.file
     try:
@@ -165,6 +162,6 @@ def _pixels(folder: Path, case: Case, suite: Manifest) -> Pixels:
     if cause or pixels.shape != suite.image_shape:
         raise InputError(
             f"{path} is not the image that was exported ({cause or 'its size differs'}). Restore "
-            f"it, or remove its entry from {MANIFEST}."
+            f"it (under Git LFS, with `git lfs pull`), or remove its entry from {MANIFEST}."
         )
     return pixels

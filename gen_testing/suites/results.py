@@ -108,7 +108,7 @@ def read_baseline(baseline: Path | Mapping[str, Any]) -> dict[str, bool]:
     name = baseline if isinstance(baseline, Path) else "The baseline"
     text = read_text(baseline, MAX_BASELINE_MIB).strip() if isinstance(baseline, Path) else None
     try:
-        if text and text.startswith("<") and "<!ENTITY" not in text:
+        if text and text.startswith("<") and "<testsuite" in text and "<!ENTITY" not in text:
             cases = ElementTree.fromstring(text).iter("testcase")
             return {case.attrib["name"]: len(case) == 0 for case in cases}
         result: Any = baseline if text is None else json.loads(text)

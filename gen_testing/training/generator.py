@@ -4,17 +4,26 @@ import io
 from contextlib import closing
 from pathlib import Path
 
+from PIL import Image
+
+from gen_testing.contact_sheet import contact_sheet
+from gen_testing.images import without_grey_axis
+from gen_testing.models.recipe import Recipe, Seed
+from gen_testing.models.renderer import StyleGanRenderer
 from gen_testing.progress import note
 from gen_testing.training.job import Job
 from gen_testing.training.quality import Quality
 from stylegan2_ada import team
 from stylegan2_ada.checkpoint import save_with_facts
 from stylegan2_ada.files import write_atomically
-from stylegan2_ada.pictures import sample_grid
+from stylegan2_ada.generator import Generator
+from stylegan2_ada.loop import State
+from stylegan2_ada.recipe import TrainingRecipe
 from stylegan2_ada.trainer import Trainer
 from stylegan2_ada.transfer import take_over
 
 _SNAPSHOTS = 20
+_GRID_ROWS, _GRID_COLUMNS = 32, 12
 
 
 def train_generator(job: Job, out: Path) -> dict[str, object]:
@@ -33,7 +42,7 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
         described = {"class_names": dataset.names, "image_size": size}
         save_with_facts(trainer.average, checkpoint, data=described)
         grid, picture = samples / f"{shown:09d}.png", io.BytesIO()
-        sample_grid(trainer.average).save(picture, "PNG")
+        _grid(trainer.average, job).save(picture, "PNG")
         samples.mkdir(exist_ok=True)
         write_atomically(grid, picture.getvalue())
         return {
@@ -45,6 +54,8 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
 
     with job.writing(out):
         quality = None
+        if team.rank() == 0 and job.state:
+            _keep_finished(job.state, recipe.steps, checkpoint)
         if team.rank() == 0:
             quality = Quality(dataset, recipe.steps, job.device, out / "quality.csv")
         every = max(recipe.steps // _SNAPSHOTS, 50)
@@ -53,3 +64,23 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
                 if quality and done % every == 0 and done < recipe.steps:
                     snapshot(quality)
         return snapshot(quality) if quality else {}
+
+
+def _keep_finished(state: State, steps: int, checkpoint: Path) -> None:
+    """Runs may have been made with a finished generator, and need it to be extended."""
+    before = TrainingRecipe(**state.facts["config"]["train"]["generator"])
+    if before.steps == state.facts["steps_done"] < steps and checkpoint.exists():
+        copy = checkpoint.with_stem(f"generator-{before.steps * before.batch:09d}")
+        if not copy.exists():
+            write_atomically(copy, checkpoint.read_bytes())
+        note(f"The generator so far is kept as {copy}, for the runs that were made with it.")
+
+
+def _grid(generator: Generator, job: Job) -> Image.Image:
+    """A row for each class and a column for each seed, the same seeds every time."""
+    names, numbers = job.dataset.names[:_GRID_ROWS], range(_GRID_COLUMNS)
+    recipes = [Recipe(Seed(label, number)) for label in range(len(names)) for number in numbers]
+    renderer = StyleGanRenderer(generator, job.dataset.images.shape[1], job.device)
+    images = without_grey_axis(renderer.render(recipes))
+    grid = images.reshape(len(names), len(numbers), *images.shape[1:])
+    return contact_sheet(grid, list(names), list(map(str, numbers)))

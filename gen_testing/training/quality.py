@@ -40,7 +40,7 @@ class Quality:
         held, seen = np.split(order, [min(count // 10 + 1, _SAMPLES)])
 
         shape = channels, min(size, _JUDGE_SIZE), len(dataset.names)
-        judge = ClassifierTrainer(_JUDGE, shape, min(steps, _JUDGE_STEPS), device)
+        judge = ClassifierTrainer(_JUDGE, shape, min(steps + 40, _JUDGE_STEPS), device)
         judge.share_gradients = lambda *_: None  # type: ignore[method-assign]  # it trains alone
         for number in range(judge.steps):
             rows = seen[batch_rows(len(seen), _JUDGE.batch, 0, number)]

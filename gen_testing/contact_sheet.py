@@ -1,0 +1,31 @@
+"""Images in rows and columns, enlarged and with headings, to be looked at."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+_SHOWN_PIXELS, _GAP, _LINE = 64, 2, 22
+
+
+def shown_side(size: int) -> int:
+    """Small images are enlarged by a whole factor, without smoothing."""
+    return size * max(_SHOWN_PIXELS // size, 1)
+
+
+def contact_sheet(grid: NDArray[Any], rows: list[str], columns: list[str]) -> Image.Image:
+    rows = [" ".join(heading.split())[:100] for heading in rows]
+    font = ImageFont.load_default(13)
+    side = shown_side(grid.shape[2])
+    left, pitch = int(max(map(font.getlength, rows))) + 16, side + _GAP
+    width, height = left + pitch * len(columns), _LINE + pitch * len(rows)
+    sheet = Image.new("RGB" if grid.ndim == 5 else "L", (width, height), "white")
+    draw = ImageDraw.Draw(sheet)
+    for x, heading in enumerate(columns):
+        draw.text((left + x * pitch + side / 2, _LINE / 2), heading, "black", font, anchor="mm")
+    for y, heading in enumerate(rows):
+        draw.text((left - 6, _LINE + y * pitch + side / 2), heading, "black", font, anchor="rm")
+        for x, pixels in enumerate(grid[y]):
+            enlarged = Image.fromarray(pixels).resize((side, side), Image.Resampling.NEAREST)
+            sheet.paste(enlarged, (left + x * pitch, _LINE + y * pitch))
+    return sheet
