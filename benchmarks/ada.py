@@ -26,6 +26,16 @@ from stylegan2_ada.loop import batch_rows, read_state
 
 IMAGES = 1000
 _JUDGE_STEPS = 3000
+# The plain StyleGAN2 of the ADA paper, with its rule for γ. The `cpu` preset's stronger R1 and
+# class loss keep a small discriminator from overfitting this early, so that p stays near 0.
+RECIPE = """
+data.path = "few.npz"
+[train.generator]
+channel_base = 256
+deviation_by_class = true
+r1_gamma = 0.0016
+r1_interval = 16
+"""
 
 
 def tensor(images: np.ndarray) -> torch.Tensor:
@@ -75,9 +85,9 @@ def main() -> int:
         np.savez(folder / "few.npz", images=few.images, labels=few.labels)
         for seed in options.seeds:
             distances = {}
-            for name, setting in {"none": "train.generator.augment = []", "ADA": ""}.items():
+            for name, setting in {"none": "augment = []", "ADA": ""}.items():
                 config, out = folder / f"{name}.toml", folder / f"{name}-{seed}"
-                config.write_text(f'base = "cpu"\ndata.path = "few.npz"\n{setting}')
+                config.write_text(RECIPE + setting)
                 flags = "--config", config, "--out", out, "--kimg", options.kimg, "--seed", seed
                 command(["train", "generator", *map(str, flags)], standalone_mode=False)
                 drawn = gen_testing.sample(
