@@ -26,16 +26,14 @@ from stylegan2_ada.loop import batch_rows, read_state
 
 IMAGES = 1000
 _JUDGE_STEPS = 3000
-# The plain StyleGAN2 of the ADA paper, with its rule for γ. The `cpu` preset's stronger R1 and
-# class loss keep a small discriminator from overfitting this early, so that p stays near 0.
-RECIPE = """
-data.path = "few.npz"
-[train.generator]
-channel_base = 256
-deviation_by_class = true
-r1_gamma = 0.0016
-r1_interval = 16
-"""
+RECIPES = {
+    "cpu": 'base = "cpu"\n[train.generator]',
+    "paper": """[train.generator]
+        channel_base = 256
+        deviation_by_class = true
+        r1_gamma = 0.0016  # by NVIDIA's rule
+        r1_interval = 16""",
+}
 
 
 def tensor(images: np.ndarray) -> torch.Tensor:
@@ -65,6 +63,7 @@ def frechet(judge: torch.nn.Module, first: np.ndarray, second: np.ndarray) -> fl
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True)
+    parser.add_argument("--recipe", choices=RECIPES, default="cpu")
     parser.add_argument("--size", type=int, default=16)
     parser.add_argument("--kimg", default="200")
     parser.add_argument("--seeds", nargs="+", default=["0"])
@@ -87,8 +86,9 @@ def main() -> int:
             distances = {}
             for name, setting in {"none": "augment = []", "ADA": ""}.items():
                 config, out = folder / f"{name}.toml", folder / f"{name}-{seed}"
-                config.write_text(RECIPE + setting)
+                config.write_text(f"{RECIPES[options.recipe]}\n{setting}")
                 flags = "--config", config, "--out", out, "--kimg", options.kimg, "--seed", seed
+                flags += "--data", folder / "few.npz"
                 command(["train", "generator", *map(str, flags)], standalone_mode=False)
                 drawn = gen_testing.sample(
                     generator=out / "generator.safetensors", seeds=range(10 * each), quiet=True
