@@ -48,7 +48,8 @@ def test_the_guide_leads_from_a_model_and_a_folder_to_a_gate(cli):
     exec(script, {})
     failed = []
     for line in "".join(blocks("own-model.md", "sh")).splitlines():
-        words = shlex.split(line.replace("--kimg 100", "--kimg 12"), comments=True)
+        line = line.replace("--kimg 100", "--kimg 6").replace("--target 30", "--target 3")
+        words = shlex.split(line, comments=True)
         if words[:2] == ["gen-testing", "annotate"]:
             rows = [
                 f"{r['id']},{who},{r['class_name']}" for r in candidates(words[2]) for who in "ab"

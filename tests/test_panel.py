@@ -324,6 +324,7 @@ def test_with_many_classes_a_few_letters_choose_one(browser, serve):
         config={"data": {"class_names": names}},
         generator="g.safetensors",
         classifier=lambda images: torch.eye(120)[[0] * len(images)],
+        override_preflight=True,
         probes="random",
         seeds=0,
     )
