@@ -17,7 +17,7 @@ _PACKAGES = ("gen-testing", "torch", "onnxruntime", "keras", "timm", "transforme
 @click.command()
 @options.config
 @options.generator
-@options.classifier()
+@options.classifier
 @options.data
 @options.device
 @options.as_json

@@ -17,7 +17,7 @@ from gen_testing.runs.store import open_store
 @click.command()
 @options.config
 @options.generator
-@options.classifier()
+@options.classifier
 @options.data
 @options.listed(
     "--probe",

@@ -16,7 +16,7 @@ from gen_testing.reports.wording import quoted
 
 @click.command()
 @options.data
-@options.classifier()
+@options.classifier
 @options.size
 @click.option("--out", metavar="FILE.toml", default="gen-testing.toml", show_default=True)
 @options.device

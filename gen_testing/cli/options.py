@@ -25,6 +25,12 @@ config = click.option(
 generator = click.option(
     "--generator", metavar="FILE", help="Our .safetensors checkpoint, or an NVIDIA .pkl."
 )
+classifier = click.option(
+    "--classifier",
+    metavar="SPEC",
+    help="An ONNX, torch.export, TorchScript or Keras file; timm:NAME; hf:OWNER/NAME; or "
+    "module:attribute or file.py:attribute.",
+)
 data = click.option(
     "--data",
     metavar="PATH|NAME",
@@ -71,16 +77,6 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON 
 override_preflight = click.option(
     "--override-preflight", is_flag=True, help="Search although the preflight fails."
 )
-
-
-def classifier(*, required: bool = False) -> Callable[[Any], Any]:
-    return click.option(
-        "--classifier",
-        metavar="SPEC",
-        required=required,
-        help="An ONNX, torch.export, TorchScript or Keras file; timm:NAME; hf:OWNER/NAME; or "
-        "module:attribute or file.py:attribute.",
-    )
 
 
 def origin(help: str, default: str | None = None) -> Callable[[Any], Any]:

@@ -16,7 +16,7 @@ _LISTED = 10
 
 @click.command()
 @click.argument("suite")
-@options.classifier()
+@options.classifier
 @click.option("--config", metavar="NAME|FILE", help="For the classifier's preprocessing.")
 @click.option("--baseline", metavar="FILE", help="An earlier result. Only new failures count.")
 @click.option(

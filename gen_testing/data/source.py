@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -153,16 +154,17 @@ def _table_in_tree(root: Path, table: Entry, entries: list[Entry]) -> Listings:
 
 def _loose_table(table: Path) -> Listings:
     """Paths count from the table's folder or the working one. Failing both, there is a search."""
-    search: list[Callable[[str], Entry]] = []
+
+    @cache
+    def search() -> Callable[[str], Entry]:
+        with open_tree(table.parent) as entries:
+            return layouts.finder(entries)
 
     def find(name: str) -> Entry:
         if is_file(table.parent / name):
             return file_entry(table.parent / name, os.path.normpath(name))
         if is_file(Path(name)):
             return file_entry(Path(name), name)
-        if not search:
-            with open_tree(table.parent) as entries:
-                search.append(layouts.finder(entries))
-        return search[0](name)
+        return search()(name)
 
     return layouts.list_table(table, find)

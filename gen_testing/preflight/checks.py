@@ -38,21 +38,21 @@ def check_classifier(
     sets = [(pixels, labels) for pixels, labels in sets if len(labels)]
     answers = [classifier.probabilities(pixels) for pixels, _ in sets]
     right = [classifier.predictions(a) == s[1] for a, s in zip(answers, sets, strict=True)]
-    found = Preflight(*(float(each.mean()) for each in right))  # type: ignore[arg-type]
+    accuracies = [float(each.mean()) for each in right]
+    found = Preflight(*accuracies)  # type: ignore[arg-type]
     found.warnings += filter(None, [classifier.adapter.caveat])
     if unsteady := _unsteadiness(classifier, sets[0][0][:32]):
         found.problems.append(unsteady)
         return found
 
-    shares = zip(right, (typical_kind, "real"), strict=False)
+    shares = zip(accuracies, (typical_kind, "real"), strict=False)
     reads = "The classifier reads " + " and ".join(
-        f"{each.mean():.0%} of {kind} images" for each, kind in shares
+        f"{each:.0%} of {kind} images" for each, kind in shares
     )
     reads += " as their class"
     pixels, labels = map(np.concatenate, zip(*sets, strict=True))
     remedy, gain = _remedy(classifier, pixels, labels, np.concatenate(right))
     chance = 1 / max(len(classifier.classes), 2)
-    accuracies = [float(each.mean()) for each in right]
 
     if remedy and gain >= STOPPING_GAIN - 1e-9 and remedy.accuracy >= TIMES_CHANCE * chance:
         found.problems.append(
@@ -72,8 +72,7 @@ def check_classifier(
             "no class."
         )
 
-    second, top = np.partition(answers[0], -2, axis=1)[:, -2:].T
-    sure = ((top >= acceptance.min_confidence) & (top - second >= acceptance.min_lead)).mean()
+    sure = acceptance.is_sure(answers[0]).mean()
     if sure < 0.5 and not found.problems:
         found.warnings.append(
             f"The classifier is sure enough of only {sure:.0%} of {typical_kind} images, so "

@@ -27,9 +27,9 @@ class Evaluator:
         probabilities = self.classifier.probabilities(pixels)
         labels = np.array([recipe.seed.label for recipe in recipes])
         predicted = self.classifier.predictions(probabilities)
-        second, top = np.partition(probabilities, -2, axis=1)[:, -2:].T
+        top = probabilities.max(axis=1)
         correct = predicted == labels
-        sure = (top >= self.acceptance.min_confidence) & (top - second >= self.acceptance.min_lead)
+        sure = self.acceptance.is_sure(probabilities)
         flipped = top - probabilities[np.arange(len(labels)), labels] >= self.margin
         # Copies, or each image that a probe keeps would hold on to its whole batch.
         of_classes = probabilities[:, : len(self.classifier.names)]

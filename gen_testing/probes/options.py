@@ -1,5 +1,7 @@
 """Settings that the probes share."""
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from gen_testing.sections import Centre, Section, Share
@@ -10,6 +12,11 @@ class Acceptance(Section):
 
     min_confidence: Share = 0.5
     min_lead: Share = 0.1
+
+    def is_sure(self, probabilities: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """For each row, whether its top label has the confidence and the lead."""
+        second, top = np.partition(probabilities, -2, axis=1)[:, -2:].T
+        return np.asarray((top >= self.min_confidence) & (top - second >= self.min_lead))
 
 
 class ProbeOptions(Section):

@@ -52,7 +52,8 @@ def export(
             image_shape=(height, width, channels),
             preprocessing=ClassifierOptions(**carried),
         )
-        before = _existing(folder, suite)
+        old = _existing(folder, suite)
+        before = old.images
         wanted = {"valid"} | ({"relabelled"} if relabelled or include == "all" else set())
         wanted |= {None, "disputed"} if include == "all" else set()  # type: ignore[arg-type]
         found = {
@@ -64,8 +65,9 @@ def export(
 
         ours = {image for run in ledger.runs for image in run.images}
         kept = [case for case in before if case.image not in ours]
-        if kept and (old := read_manifest(folder).preprocessing) != suite.preprocessing:
-            suite.preprocessing = old  # or a replay that works today would feed its model wrongly
+        if kept and old.preprocessing != suite.preprocessing:
+            # Or a replay that works today would feed its model wrongly.
+            suite.preprocessing = old.preprocessing
             note("These runs had another preprocessing than the suite, which keeps its own.")
         ids = {case.image: case.id for case in before}  # an id outlasts the run that it came from
         for case, _ in found.values():
@@ -83,18 +85,19 @@ def export(
     }
 
 
-def _existing(folder: Path, suite: Manifest) -> list[Case]:
+def _existing(folder: Path, suite: Manifest) -> Manifest:
+    """The suite that is there, or else `suite`, which is still empty."""
     if not is_file(folder / MANIFEST):
         with writing_to(folder):
             if folder.exists() and any(not p.name.startswith(".") for p in folder.iterdir()):
                 raise InputError(f"{folder} is neither empty nor a suite. Use another --out.")
-        return []
+        return suite
     old = read_manifest(folder)
     if (old.class_names, old.image_shape) != (suite.class_names, suite.image_shape):
         raise InputError(
             f"The suite {folder} has other class names or another image size. Use another --out."
         )
-    return old.images
+    return old
 
 
 def _cases(ledger: Ledger, suite: Manifest, wanted: set[Any]) -> Iterator[tuple[Case, Store]]:
