@@ -17,7 +17,7 @@ from scipy.linalg import eigvals
 
 import gen_testing
 from gen_testing.cli import main as command
-from gen_testing.config.classifier_recipe import ClassifierRecipe
+from gen_testing.config.recipes import ClassifierRecipe
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.source import open_data
 from gen_testing.data.standard import anchored_data

@@ -7,6 +7,7 @@ from gen_testing.errors import InputError
 from gen_testing.reports.reporting import report
 from gen_testing.runs.runner import generate
 from gen_testing.sampling.samples import rerender, sample
+from gen_testing.scoring.scores import score
 from gen_testing.suites.exporting import export
 from gen_testing.suites.replaying import replay
 from gen_testing.validation.exporting import export_votes
@@ -22,4 +23,5 @@ __all__ = [
     "report",
     "rerender",
     "sample",
+    "score",
 ]

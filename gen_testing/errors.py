@@ -48,3 +48,10 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
 
 def one_line(error: BaseException) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
+
+
+def newer_format(path: Path | str, version: object, newest: int) -> InputError:
+    return InputError(
+        f"{path} has format version {version}, and this release reads up to {newest}. "
+        "Upgrade gen-testing."
+    )

@@ -1,4 +1,5 @@
 """Synthesis for inference: constants folded once, and activations updated in place.
+It has gradients in ws, and in nothing else.
 
 `generator.py` defines the result; this is the same arithmetic in fewer passes and calls.
 """
@@ -73,10 +74,11 @@ class _Conv:
         self._offset = ((noise[:, :, None] + layer.bias) * math.sqrt(2)).flatten(1)
 
     def __call__(self, x: Tensor, w: Tensor) -> Tensor:
-        """Overwrites x."""
+        """Overwrites x, unless gradients are wanted."""
         layer, styles = self._layer, torch.addmm(self._bias, w, self._matrix)
-        x.flatten(2).mul_(_along_row(styles, x.shape[2]))
-        x = x.permute(0, 3, 1, 2)
+        rows, in_place = x.flatten(2), not w.requires_grad
+        rows = torch.mul(rows, _along_row(styles, x.shape[2]), out=rows if in_place else None)
+        x = rows.view(x.shape).permute(0, 3, 1, 2)
         if layer.up:
             x = functional.conv_transpose2d(x, self._weight, stride=2)
             x = upfirdn2d(x, layer.resample_filter, padding=layer.blur_padding, gain=4)
@@ -84,11 +86,14 @@ class _Conv:
             x = functional.conv2d(x, self._weight, padding=self._weight.shape[-1] // 2)
         x = x.permute(0, 2, 3, 1).contiguous()
 
-        demodulation = torch.addmm(self._epsilon, styles.square_(), self._energy).rsqrt_()
+        demodulation = torch.addmm(self._epsilon, styles.square(), self._energy).rsqrt()
         rows = x.flatten(2)
-        torch.addcmul(self._offset, rows, _along_row(demodulation, x.shape[2]), out=rows)
-        functional.leaky_relu_(x, 0.2)
-        return x if layer.clamp is None else x.clamp_(-layer.clamp, layer.clamp)
+        scales = _along_row(demodulation, x.shape[2])
+        rows = torch.addcmul(self._offset, rows, scales, out=rows if in_place else None)
+        rows = functional.leaky_relu_(rows, 0.2)
+        if layer.clamp is not None:
+            rows = torch.clamp(rows, -layer.clamp, layer.clamp, out=rows if in_place else None)
+        return rows.view(x.shape)
 
 
 class _ToImage:

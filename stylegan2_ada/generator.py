@@ -180,7 +180,7 @@ class Synthesis(nn.Module):
 
     def frozen(self) -> Callable[[Tensor], Tensor]:
         """The fastest way from ws to images with constant noise, while the weights stay put."""
-        with torch.inference_mode():
+        with torch.no_grad():
             return FoldedSynthesis(self) if self._can_fold else partial(self, noise_mode="const")
 
     def forward(self, ws: Tensor, noise_mode: str = "random", force_fp32: bool = False) -> Tensor:

@@ -12,6 +12,7 @@ from gen_testing.cli.doctor import doctor
 from gen_testing.cli.export import export
 from gen_testing.cli.generate import generate
 from gen_testing.cli.init import init
+from gen_testing.cli.referee import referee
 from gen_testing.cli.replay import replay
 from gen_testing.cli.report import report
 from gen_testing.cli.sample import sample
@@ -64,6 +65,7 @@ for _command in (
     sample,
     generate,
     study,
+    referee,
     annotate,
     votes,
     report,

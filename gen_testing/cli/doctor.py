@@ -18,6 +18,7 @@ _PACKAGES = ("gen-testing", "torch", "onnxruntime", "keras", "timm", "transforme
 @options.config
 @options.generator
 @options.classifier
+@options.referee
 @options.data
 @options.device
 @options.as_json
@@ -25,6 +26,7 @@ def doctor(
     config: str | None,
     generator: str | None,
     classifier: str | None,
+    referee: str | None,
     data: str | None,
     device: str | None,
     as_json: bool,
@@ -37,7 +39,7 @@ def doctor(
     Example:
       gen-testing doctor --classifier model.onnx --data test-images
     """
-    request = Request.read(config, generator, classifier).with_data(data)
+    request = Request.read(config, generator, classifier, referee).with_data(data)
 
     from gen_testing.models.device import choose_device
     from gen_testing.runs.plan import make_plan
@@ -51,6 +53,7 @@ def doctor(
         "models": plan.models,
         "class_names": plan.settings.names,
         "classifier": plan.settings.classifier.model_dump(mode="json"),
+        "probes": plan.settings.search.probes,
         "preflight": asdict(plan.preflight),
     }
     if as_json:
@@ -64,6 +67,8 @@ def doctor(
             "Generator": f"{plan.models['generator']['name']}: {len(names)} classes, {size}×{size}",
             "Classifier": f"{plan.models['classifier']['name']}: "
             + wording.fed(plan.settings.classifier),
+            "Referee": plan.models.get("referee", {}).get("name", "none"),
+            "Probes": wording.probes(plan.settings),
             "Preflight": f"it {wording.accuracies(found['preflight'])}",
         }
         for heading, text in [*lines.items(), *(("Warning", w) for w in plan.preflight.warnings)]:

@@ -8,7 +8,11 @@ from gen_testing.cli import options
 from gen_testing.reports.wording import counted, quoted
 from gen_testing.suites import exporting
 
-_ORIGINS = {"people": "labelled by people", "referee": "estimated", "unchecked": "unchecked"}
+_ORIGINS = {
+    "people": "labelled by people",
+    "referee": "estimated valid by the referee",
+    "unchecked": "unchecked",
+}
 
 
 @click.command()
@@ -19,7 +23,8 @@ _ORIGINS = {"people": "labelled by people", "referee": "estimated", "unchecked":
     type=click.Choice(exporting.INCLUDES, case_sensitive=False),
     default="valid",
     show_default=True,
-    help="valid: what people confirmed. all: also what nobody has checked.",
+    help="valid: what people confirmed. estimated: also what the referee accepts. all: also "
+    "what nobody has checked.",
 )
 @click.option("--relabelled", is_flag=True, help="Add images in which people saw a third class.")
 @options.as_json

@@ -18,12 +18,14 @@ from gen_testing.runs.store import open_store
 @options.config
 @options.generator
 @options.classifier
+@options.referee
 @options.data
 @options.listed(
     "--probe",
     "probes",
     metavar="NAME",
-    help=f"{', '.join(PROBES)}. Repeat it for several.  [default: first-flip and style-mix]",
+    help=f"{', '.join(PROBES)}. Repeat it for several.  [default: first-flip, style-mix "
+    "and, with a referee, guided]",
 )
 @options.listed(
     "--schedule",
@@ -36,7 +38,7 @@ from gen_testing.runs.store import open_store
 @click.option(
     "--centre",
     metavar="global|class",
-    help="What truncation pulls toward.  [default: class for style-mix, else global]",
+    help="What truncation pulls toward.  [default: class for style-mix and guided, else global]",
 )
 @options.classes
 @options.listed("--seeds", metavar="0-99", help="Integers to try in each class.  [default: 0-29]")
@@ -45,6 +47,14 @@ from gen_testing.runs.store import open_store
     type=int,
     metavar="N",
     help="Stop at N candidates, or at the end of --seeds (then 0-999 unless given).",
+)
+@click.option(
+    "--screen",
+    metavar="ssim|referee|none",
+    help="What a flip of first-flip or style-mix must pass.  [default: ssim]",
+)
+@click.option(
+    "--target-class", metavar="CLASS", help="The wrong answer that guided is to bring about."
 )
 @click.option("--out", metavar="RUN", help="The run folder.  [default: runs/<config>]")
 @options.override_preflight
@@ -59,6 +69,7 @@ def generate(as_json: bool, **arguments: Any) -> None:
     Examples:
       gen-testing generate
       gen-testing generate --classifier model.onnx --target 20 --out runs/mine
+      gen-testing generate --probe guided --classes 3 --target-class 8 --out runs/3-as-8
       gen-testing generate --probe first-flip --psi 0.8,0.6 --out runs/sweep
     """
     folder = runner.generate(**arguments)

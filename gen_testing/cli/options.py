@@ -31,6 +31,9 @@ classifier = click.option(
     help="An ONNX, torch.export, TorchScript or Keras file; timm:NAME; hf:OWNER/NAME; or "
     "module:attribute or file.py:attribute.",
 )
+referee = click.option(
+    "--referee", metavar="FILE", help="A file of `train referee`.  [default: the preset's]"
+)
 data = click.option(
     "--data",
     metavar="PATH|NAME",

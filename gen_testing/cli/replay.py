@@ -55,6 +55,8 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     if result["control_accuracy"] is not None:
         fed = wording.fed(ClassifierOptions(**result["preprocessing"]))
         yield f"It reads {result['control_accuracy']:.0%} of plain images as their class ({fed})."
+    if result["estimated"]:
+        yield f"{result['estimated']:,} of the labels are the referee's estimates, not people's."
     if result["unchecked"]:
         yield f"Nobody has checked {result['unchecked']:,} of the labels, so they may be wrong."
     counting = [row for row in result["results"] if row["status"] == kinds[-1]]

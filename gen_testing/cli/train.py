@@ -14,6 +14,7 @@ from gen_testing.config.layers import checked
 from gen_testing.data.standard import NAMES, anchored_data
 from gen_testing.models.files import anchored
 from gen_testing.paths import as_path
+from gen_testing.reports.wording import quoted
 
 if TYPE_CHECKING:
     from gen_testing.training.job import Job
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def train() -> None:
-    """Train a generator or a classifier on labelled images.
+    """Train a generator, a classifier or a referee on labelled images.
 
     The same command again resumes.
 
@@ -119,12 +120,35 @@ def classifier(as_json: bool, **arguments: Any) -> None:
     with _prepared("classifier", **arguments) as (job, folder):
         from gen_testing.training.classifier import train_classifier
 
-        result = train_classifier(job, folder)
-        accuracy = result["test_accuracy"]
-        measured = (
-            "There are no test images" if accuracy is None else f"Test accuracy {accuracy:.2%}"
-        )
-        if as_json:
-            options.print_json(result)
-        else:
-            click.echo(f"Wrote {result['classifier']}. {measured}.")
+        _announce("classifier", train_classifier(job, folder), as_json)
+
+
+@train.command()
+@_shared_options
+@click.option("--epochs", type=int, help="Passes over the images.")
+def referee(as_json: bool, **arguments: Any) -> None:
+    """Train a referee, which the guided probe needs, and write referee.safetensors.
+
+    \b
+    Example:
+      gen-testing train referee --data photos --out training/photos
+    """
+    with _prepared("referee", **arguments) as (job, folder):
+        from gen_testing.training.referee import train_referee
+
+        result = train_referee(job, folder)
+        _announce("referee", result, as_json)
+        if not as_json:
+            click.echo(
+                f"Next: pass --referee {quoted(str(result['referee']))} to `gen-testing generate`, "
+                "or set referee.file in its config."
+            )
+
+
+def _announce(network: str, result: dict[str, object], as_json: bool) -> None:
+    accuracy = result["test_accuracy"]
+    measured = "There are no test images" if accuracy is None else f"Test accuracy {accuracy:.2%}"
+    if as_json:
+        options.print_json(result)
+    else:
+        click.echo(f"Wrote {result[network]}. {measured}.")

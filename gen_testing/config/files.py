@@ -9,7 +9,7 @@ from typing import Any
 from gen_testing.config.layers import Layer, checked, merged
 from gen_testing.config.schema import CONFIG_VERSION, key_of
 from gen_testing.data.standard import anchored_data
-from gen_testing.errors import InputError, suggestion
+from gen_testing.errors import InputError, newer_format, suggestion
 from gen_testing.models.files import anchored
 from gen_testing.models.specs import anchored_classifier
 from gen_testing.paths import PathLike, as_path, is_file
@@ -28,6 +28,7 @@ _PATH_KEYS = (
     ("data", "path", anchored_data),
     ("generator", "file", anchored),
     ("classifier", "file", anchored_classifier),
+    ("referee", "file", anchored),
 )
 
 
@@ -70,6 +71,9 @@ def _anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
     if datasets := layer.get("study", {}).get("datasets"):
         named = [n if n.lower() in presets() else anchored(n, folder) for n in datasets]
         layer = layer | {"study": {"datasets": named}}
+    if members := layer.get("referee", {}).get("members"):
+        members = [m | {"file": anchored_classifier(m["file"], folder)} for m in members]
+        layer = layer | {"referee": layer["referee"] | {"members": members}}
     return layer | {
         section: layer[section] | {key: anchor(layer[section][key], folder)}
         for section, key, anchor in _PATH_KEYS
@@ -95,10 +99,7 @@ def _read_one(path: Path) -> Layer:
 
     version = values.get("version")
     if isinstance(version, int) and version > CONFIG_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this release reads up to "
-            f"{CONFIG_VERSION}. Upgrade gen-testing."
-        )
+        raise newer_format(path, version, CONFIG_VERSION)
     return _anchored_paths(checked(values, str(path)), path.parent)
 
 

@@ -62,14 +62,18 @@ def fitted(settings: Settings, generator: GeneratorShape) -> Settings:
             "centre": None,
             "block_size": search.block_size or math.ceil(_BLOCK_SEEDS / len(classes)),
         },
-        "probe": {},
     }
-    for name in search.probes:
-        options = PROBES[name].resolve(settings.options(name), generator.layers)
-        derived["probe"][key_of(name)] = options.model_dump() | {
-            "centre": search.centre or options.centre
-        }
-    return Settings.model_validate(merged(settings.as_layer(), derived))
+    settings = Settings.model_validate(merged(settings.as_layer(), derived))
+    return fitted_probes(settings, generator, search.centre)
+
+
+def fitted_probes(settings: Settings, generator: GeneratorShape, centre: str | None) -> Settings:
+    """`centre` overrides each probe's own."""
+    sections = {}
+    for name in settings.search.probes:
+        options = PROBES[name].resolve(settings.options(name), generator.layers, settings.names)
+        sections[key_of(name)] = options.model_copy(update={"centre": centre or options.centre})
+    return settings.model_copy(update={"probe": settings.probe.model_copy(update=sections)})
 
 
 def arms_of(settings: Settings) -> list[Arm]:

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, create_model
 
-from gen_testing.config.classifier_recipe import ClassifierRecipe
+from gen_testing.config.recipes import ClassifierRecipe, RefereeRecipe
 from gen_testing.errors import suggestion
-from gen_testing.models.options import ClassifierOptions
+from gen_testing.models.options import ClassifierOptions, RefereeOptions
 from gen_testing.probes import PROBES
 from gen_testing.probes.options import Acceptance, ProbeOptions
 from gen_testing.ranges import Ranges
@@ -73,7 +73,7 @@ class Search(Section):
     probes: Annotated[tuple[str, ...], _Some, Listed, AfterValidator(_known_probes)] = (
         "first-flip",
         "style-mix",
-    )
+    )  # unless they are stated, a referee adds "guided"
     schedules: Annotated[tuple[Schedule, ...], _Some, Listed, AfterValidator(_descending)] = (
         "adaptive",
     )
@@ -110,6 +110,7 @@ class Settings(Section):
     data: Data = Data()
     generator: GeneratorSection = GeneratorSection()
     classifier: ClassifierOptions = ClassifierOptions()
+    referee: RefereeOptions = RefereeOptions()
     search: Search = Search()
     acceptance: Acceptance = Acceptance()
     probe: ProbeSections = ProbeSections()
@@ -124,6 +125,11 @@ class Settings(Section):
         """The chosen classes."""
         return list(self.search.classes or range(len(self.names)))
 
+    @property
+    def needs_referee(self) -> bool:
+        """Whether the referee decides what is found, besides scoring it."""
+        return any(self.options(probe).needs_referee for probe in self.search.probes)
+
     def options(self, probe: str) -> ProbeOptions:
         options: ProbeOptions = getattr(self.probe, key_of(probe))
         return options
@@ -135,6 +141,7 @@ class Settings(Section):
 class Train(Section):
     generator: TrainingRecipe = TrainingRecipe()
     classifier: ClassifierRecipe = ClassifierRecipe()
+    referee: RefereeRecipe = RefereeRecipe()
 
 
 class Study(Section):

@@ -33,7 +33,7 @@ def list_npz(path: Path) -> Listings:
                 ]
                 if all(keys):
                     images, labels = (_read(path, archive, members[key]) for key in keys)
-                    found[split] = Listing(_pixels(path, images), _labels(path, labels, images))
+                    found[split] = as_listing(path, images, labels)
     except InputError:
         raise
     except (*DAMAGE, ValueError, RuntimeError) as error:
@@ -44,6 +44,11 @@ def list_npz(path: Path) -> Listings:
             "numpy.savez(file, images=..., labels=...)."
         )
     return found
+
+
+def as_listing(path: Path | str, images: NDArray[Any], labels: NDArray[Any]) -> Listing:
+    """`path` is what the messages call the arrays."""
+    return Listing(_pixels(path, images), _labels(path, labels, images))
 
 
 def _read(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
@@ -63,7 +68,7 @@ def _read(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDAr
     return array.T if is_fortran else array
 
 
-def _pixels(path: Path, array: NDArray[Any]) -> NDArray[np.uint8]:
+def _pixels(path: Path | str, array: NDArray[Any]) -> NDArray[np.uint8]:
     shape = array.shape
     if array.ndim == 2 and (side := math.isqrt(shape[1])) ** 2 == shape[1]:
         array = array.reshape(-1, side, side)
@@ -71,7 +76,7 @@ def _pixels(path: Path, array: NDArray[Any]) -> NDArray[np.uint8]:
         array = array[..., None]
     elif array.ndim == 4 and shape[1] in (1, 3, 4) and shape[3] not in (1, 3):
         array = array.transpose(0, 2, 3, 1)
-    if array.ndim != 4 or array.shape[3] not in (1, 3, 4) or array.dtype.kind in "US":
+    if array.ndim != 4 or array.shape[3] not in (1, 3, 4) or not _has_numbers(array):
         raise InputError(
             f"{path} has images of shape {list(shape)} and type {array.dtype}. Save numbers as "
             "N×H×W, N×H×W×C or N×C×H×W, with 1, 3 or 4 channels."
@@ -86,7 +91,11 @@ def _pixels(path: Path, array: NDArray[Any]) -> NDArray[np.uint8]:
     return pixels
 
 
-def _range(path: Path, least: float, most: float, dtype: np.dtype[Any]) -> tuple[int, int]:
+def _has_numbers(array: NDArray[Any]) -> bool:
+    return array.size > 0 and array.dtype.kind in "biuf"
+
+
+def _range(path: Path | str, least: float, most: float, dtype: np.dtype[Any]) -> tuple[int, int]:
     for low, high in [(0, 1), (-1, 1), (0, 255)] + [(0, 65535)] * (dtype.kind in "iu"):
         if low <= least and most <= high:
             return low, high
@@ -96,13 +105,15 @@ def _range(path: Path, least: float, most: float, dtype: np.dtype[Any]) -> tuple
     )
 
 
-def _labels(path: Path, labels: NDArray[Any], images: NDArray[Any]) -> list[str]:
+def _labels(path: Path | str, labels: NDArray[Any], images: NDArray[Any]) -> list[str]:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and labels.dtype.kind not in "US" and (labels.sum(axis=1) == 1).all():
         labels = labels.argmax(axis=1)
     is_text = labels.dtype.kind in "US"
-    if labels.shape != images.shape[:1] or not (is_text or (np.mod(labels, 1) == 0).all()):
+    if labels.shape != images.shape[:1] or not (
+        is_text or (_has_numbers(labels) and not np.mod(labels, 1).any())
+    ):
         raise InputError(
             f"{path} has {len(images):,} images, and labels of shape {list(labels.shape)} and "
             f"type {labels.dtype}. Give each image one whole number or one name."

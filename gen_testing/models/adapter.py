@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Adapter(ABC):
@@ -25,8 +28,6 @@ class Adapter(ABC):
     def run(self, batch: NDArray[Any]) -> Any:
         """Whatever the model returns for one batch."""
 
-    @property
-    def side(self) -> int | None:
-        """The height of the images that it takes, if it says so."""
-        sizes = [n for n in (self.shape or ())[1:] if n and n > 3]
-        return round(sizes[0] ** 0.5) if sizes and len(self.shape or ()) == 2 else [*sizes, None][0]
+    def trace(self, batch: "Tensor") -> Any:
+        """The same with gradients, where the model has them."""
+        raise NotImplementedError

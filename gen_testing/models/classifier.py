@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from gen_testing.errors import InputError, one_line
 from gen_testing.models.adapter import Adapter
 from gen_testing.models.labels import UNMAPPED, class_of_each, pooled
 from gen_testing.models.options import ClassifierOptions
-from gen_testing.models.preprocessing import as_batch, fed_shape, layouts_for
+from gen_testing.models.preprocessing import as_batch, fed_shape, layouts_for, prepared
 from gen_testing.models.recipe import Pixels
 from gen_testing.models.scores import (
     Scores,
@@ -21,6 +22,7 @@ from gen_testing.models.scores import (
     as_rows,
     choose_output,
     named_arrays,
+    named_outputs,
     to_probabilities,
 )
 
@@ -60,6 +62,9 @@ class Classifier:
 
     def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
         """A column for each class and, if there are unmapped labels, one more for those."""
+        return self.precise_probabilities(pixels).astype(np.float32)
+
+    def precise_probabilities(self, pixels: Pixels) -> NDArray[np.float64]:
         scores = self._scores(pixels)
         if self.options.outputs == "probabilities" and not are_probabilities(scores):
             raise InputError(
@@ -69,7 +74,36 @@ class Classifier:
         found = to_probabilities(scores, self.options.outputs)
         if self._mapping:
             found = pooled(found, self._mapping, len(self.names))
-        return found.astype(np.float32)
+        return found
+
+    def log_probabilities(self, images: torch.Tensor) -> torch.Tensor:
+        """The logarithms of `probabilities`, with gradients in the N×C×H×W grey levels."""
+        parts = []
+        for part in images.split(self._batch):
+            count = self._fixed_batch or len(part)
+            batch = prepared(part[torch.arange(count) % len(part)], self.options).contiguous()
+            answer = self.adapter.trace(batch.to(getattr(torch, self.adapter.dtype.name)))
+            parts.append(named_outputs(answer)[self._output].reshape(count, -1)[: len(part)])
+        scores, is_logit = torch.cat(parts).to(images), self.options.outputs != "probabilities"
+        if scores.shape[1] == 1:
+            scores = torch.cat([0 * scores if is_logit else 1 - scores, scores], dim=1)
+        logs = scores.clamp(min=-1e4) if is_logit else scores.clamp(min=1e-30).log()
+        if self._mapping:
+            width = len(self.names) + (UNMAPPED in self._mapping)
+            columns = logs.new_tensor(self._mapping).long().remainder(width).expand_as(logs)
+            logs = logs.new_full((len(logs), width), -1e4).scatter_reduce(1, columns, logs, "amax")
+        return logs.log_softmax(dim=1)
+
+    def has_gradients(self, sample: Pixels) -> bool:
+        """Whether `log_probabilities` works, agrees with `probabilities` and has a slope."""
+        images = torch.tensor(sample).permute(0, 3, 1, 2).float().requires_grad_()
+        try:
+            logs = self.log_probabilities(images)
+            (slope,) = torch.autograd.grad(logs.sum(), images)
+        except Exception:  # the user's model may raise anything
+            return False
+        agrees = np.allclose(logs.detach().exp(), self.probabilities(sample), atol=0.01)
+        return agrees and bool(slope.isfinite().all() and slope.any())
 
     def predictions(self, probabilities: NDArray[np.float32]) -> NDArray[np.int64]:
         top = probabilities.argmax(axis=1)

@@ -1,5 +1,7 @@
 """Choosing the device that models run on."""
 
+from contextlib import AbstractContextManager
+
 import torch
 
 from gen_testing.errors import InputError
@@ -15,3 +17,11 @@ def choose_device(name: str | None) -> torch.device:
     if name.lower() not in present:
         raise InputError(f"There is no device {name!r} here. Choose from: {', '.join(present)}.")
     return torch.device(name.lower())
+
+
+def exact_arithmetic() -> AbstractContextManager[None]:
+    """Without TF32, so that a card gives what the CPU does, and gives it twice."""
+    flags: AbstractContextManager[None] = torch.backends.cudnn.flags(
+        enabled=True, deterministic=True, allow_tf32=False
+    )
+    return flags

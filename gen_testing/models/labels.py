@@ -44,7 +44,7 @@ def class_of_each(
     if isinstance(stated, Mapping):
         found = [UNMAPPED] * count
         for name, items in stated.items():
-            index = _class(name, names)
+            index = class_index(name, names)
             for label in (label for item in items for label in _labels(item, count, own)):
                 if found[label] not in (UNMAPPED, index):
                     raise InputError(
@@ -53,7 +53,7 @@ def class_of_each(
                     )
                 found[label] = index
     elif len(stated) == count:
-        found = [_class(item, names) for item in stated]
+        found = [class_index(item, names) for item in stated]
     else:
         raise InputError(
             f"classifier.labels lists {len(stated)} classes, but {model} has {count} labels. "
@@ -80,16 +80,16 @@ def _key(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
-def _class(item: int | str, names: Sequence[str]) -> int:
+def class_index(item: int | str, names: Sequence[str], key: str = "classifier.labels") -> int:
     if isinstance(item, str):
-        for key in (str, _key):
-            if matches := [n for n, name in enumerate(names) if key(name) == key(item)]:
+        for form in (str, _key):
+            if matches := [n for n, name in enumerate(names) if form(name) == form(item)]:
                 return matches[0]
         item = UNMAPPED if item == "" else int(item) if item.isdecimal() else item
     if isinstance(item, int) and UNMAPPED <= item < len(names):
         return item
     raise InputError(
-        f"classifier.labels names {item!r}, which is no class. {suggestion(str(item), names[:30])}"
+        f"{key} names {item!r}, which is no class. {suggestion(str(item), names[:30])}"
     )
 
 

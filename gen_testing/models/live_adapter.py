@@ -2,8 +2,8 @@
 
 import hashlib
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any
 
 import torch
@@ -32,26 +32,39 @@ class LiveAdapter(Adapter):
         self.sha256 = digest.hexdigest()
 
     def run(self, batch: NDArray[Any]) -> Any:
+        with self._evaluating(), torch.no_grad():
+            return self._call(batch)
+
+    def trace(self, batch: torch.Tensor) -> Any:
+        if self._takes_arrays:
+            raise NotImplementedError
+        with self._evaluating():
+            return self._model(self._placed(batch))
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
         modes = [(part, part.training) for part in self._module.modules()]
         with suppress(NotImplementedError):  # an exported program has its mode built in
             self._module.eval()
         try:
-            with torch.no_grad(), redirect_stdout(sys.stderr):
-                return self._call(batch)
+            with redirect_stdout(sys.stderr):
+                yield
         finally:
             for part, training in modes:
                 if part.training != training:
                     part.training = training
 
+    def _placed(self, batch: torch.Tensor) -> torch.Tensor:
+        if (weight := next(self._module.parameters(), None)) is None:
+            return batch.cpu()
+        is_cast = self.shape is None and weight.is_floating_point()
+        return batch.to(weight if is_cast else weight.device)
+
     def _call(self, batch: NDArray[Any]) -> Any:
         if self._takes_arrays:
             return self._model(batch)
-        tensor = torch.from_numpy(batch)
-        if (weight := next(self._module.parameters(), None)) is not None:
-            is_cast = self.shape is None and weight.is_floating_point()
-            tensor = tensor.to(weight if is_cast else weight.device)
         try:
-            answer = self._model(tensor)
+            answer = self._model(self._placed(torch.from_numpy(batch)))
         except Exception as error:
             if self._takes_arrays is not None:
                 raise

@@ -1,10 +1,11 @@
-"""The `[classifier]` section: what a model's file does not tell."""
+"""The `[classifier]` and `[referee]` sections: what a model's file does not tell."""
 
+import os
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
-from gen_testing.sections import AnyCase, Listed, Section
+from gen_testing.sections import AnyCase, Listed, Section, Share
 
 Layout = Literal["nchw", "nhwc", "nhw", "flat", "flat-hwc"]
 
@@ -77,3 +78,30 @@ class ClassifierOptions(Section):
 
     def changed(self, **values: Any) -> "ClassifierOptions":
         return ClassifierOptions.model_validate(self.model_dump() | values)
+
+
+def _as_members(value: Any) -> Any:
+    """A member is a name, or a table like [classifier]."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [{"file": os.fspath(i)} if isinstance(i, str | os.PathLike) else i for i in items]
+
+
+def _with_files(members: tuple[ClassifierOptions, ...]) -> tuple[ClassifierOptions, ...]:
+    if not all(member.file for member in members):
+        raise ValueError("must give each member a file")
+    return members
+
+
+class RefereeOptions(Section):
+    file: str | None = None
+    members: Annotated[
+        tuple[ClassifierOptions, ...],
+        Field(max_length=16),
+        BeforeValidator(_as_members),
+        AfterValidator(_with_files),
+    ] = ()
+    min_score: Share = 0.8  # from which a candidate is estimated valid
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self.file or self.members)

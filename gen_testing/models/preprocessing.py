@@ -104,6 +104,12 @@ def image_taken(takes: tuple[int | None, ...] | None) -> tuple[int | None, ...] 
     return None
 
 
+def side_taken(adapter: Adapter) -> int | None:
+    """The height of the images that a model takes, if it says so."""
+    image = image_taken(adapter.shape and adapter.shape[1:])
+    return image[1] if image else None
+
+
 def _remedy(takes: tuple[int | None, ...] | None, fed: Shape) -> str:
     image = image_taken(takes)
     if takes and image is None:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gen_testing.errors import InputError
+from gen_testing.models.device import exact_arithmetic
 from gen_testing.models.recipe import GeneratorShape, Pixels, Recipe, Seed
 from stylegan2_ada.checkpoint import load_generator
 from stylegan2_ada.errors import CheckpointError
@@ -56,7 +57,8 @@ class StyleGanRenderer:
         self._crop = slice(border, border + size)
         spec = generator._spec
         largest = max(spec.width(side) * side**2 for side in spec.resolutions)
-        self._batch = max(_BATCH_FLOATS[device.type] // largest, 1)
+        self.layers, self.z_dim = generator.num_ws, generator.z_dim
+        self.batch = max(_BATCH_FLOATS[device.type] // largest, 1)
         self._class_centres: dict[int, Tensor] = {}
         self._stream = np.random.RandomState()
         self._z = lru_cache(maxsize=8192)(self._draw)
@@ -65,9 +67,8 @@ class StyleGanRenderer:
     def render(self, recipes: Sequence[Recipe]) -> Pixels:
         ws = self.styles(recipes)
         batches = []
-        # Without TF32, so that a card renders a recipe as the CPU does.
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            for batch in ws.tensor_split(math.ceil(len(ws) / self._batch)):
+        with exact_arithmetic():
+            for batch in ws.tensor_split(math.ceil(len(ws) / self.batch)):
                 images = self._synthesise(batch)[:, :, self._crop, self._crop]
                 if not images.isfinite().all():
                     raise InputError(
@@ -77,10 +78,17 @@ class StyleGanRenderer:
                 batches.append(to_pixels(images))
         return np.concatenate(batches)
 
+    def trace(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor]:
+        moves = self._moves(recipes).requires_grad_()
+        ws = self._truncated([recipe.seed for recipe in recipes], recipes, moves)
+        images = self._synthesise(ws)[:, :, self._crop, self._crop]
+        return moves, (images * 127.5 + 128).clamp(0, 255)
+
     @torch.inference_mode()
     def styles(self, recipes: Sequence[Recipe]) -> Tensor:
         """The ws of each recipe: [N, layers, w_dim]."""
-        ws = self._truncated([recipe.seed for recipe in recipes], recipes)
+        moves = self._moves(recipes) if any(recipe.steer for recipe in recipes) else None
+        ws = self._truncated([recipe.seed for recipe in recipes], recipes, moves)
         mixes = [recipe.mix for recipe in recipes]
         if not any(mixes):
             return ws
@@ -91,28 +99,40 @@ class StyleGanRenderer:
         donors = [recipe.mix.donor if recipe.mix else recipe.seed for recipe in recipes]
         return ws.lerp(self._truncated(donors, recipes), self._tensor(weights)[:, :, None])
 
-    def _truncated(self, seeds: Sequence[Seed], recipes: Sequence[Recipe]) -> Tensor:
+    def _moves(self, recipes: Sequence[Recipe]) -> Tensor:
+        """What is added to z for each layer: [N, layers, z_dim]."""
+        moves = np.zeros((len(recipes), self.layers, self.z_dim), dtype=np.float32)
+        for row, recipe in enumerate(recipes):
+            if recipe.steer:
+                moves[row] = recipe.steer.moves.reshape(self.layers, -1)
+        return self._tensor(moves)
+
+    def _truncated(
+        self, seeds: Sequence[Seed], recipes: Sequence[Recipe], moves: Tensor | None = None
+    ) -> Tensor:
         """centre + ψ(w − centre) on the layers below each recipe's cutoff."""
-        z = np.stack([self._z(seed.number) for seed in seeds])
-        w = self._map(z, [seed.label for seed in seeds])
+        z = self._tensor(np.stack([self._z(seed.number) for seed in seeds]))[:, None]
+        w = self._map(z if moves is None else z + moves, [seed.label for seed in seeds])
         psi = np.ones((len(seeds), self._generator.num_ws), dtype=np.float32)
         for row, recipe in enumerate(recipes):
             psi[row, : recipe.cutoff] = recipe.psi
         centres = [self._centre(r.centre, s.label) for r, s in zip(recipes, seeds, strict=True)]
-        return torch.stack(centres)[:, None].lerp(w[:, None], self._tensor(psi)[:, :, None])
+        return torch.stack(centres)[:, None].lerp(w, self._tensor(psi)[:, :, None])
 
     def _centre(self, kind: str, label: int) -> Tensor:
         if kind == "global":
             return self._generator.mapping.w_avg
         if label not in self._class_centres:
             z = np.random.RandomState(0).randn(CENTRE_SAMPLE, self._generator.z_dim)
-            w = self._map(z.astype(np.float32), [label] * CENTRE_SAMPLE)
+            w = self._map(self._tensor(z.astype(np.float32))[None], [label])[0]
             self._class_centres[label] = w.double().mean(dim=0).float()
         return self._class_centres[label]
 
-    def _map(self, z: NDArray[np.float32], labels: list[int]) -> Tensor:
+    def _map(self, z: Tensor, labels: list[int]) -> Tensor:
+        """[N, K, z_dim] -> [N, K, w_dim]"""
         c = functional.one_hot(torch.tensor(labels, device=self._device), self._generator.c_dim)
-        return self._generator.mapping.latent(self._tensor(z), c)
+        w = self._generator.mapping.latent(z.flatten(0, 1), c.repeat_interleave(z.shape[1], dim=0))
+        return w.reshape(*z.shape[:2], -1)
 
     def _draw(self, number: int) -> NDArray[np.float32]:
         self._stream.seed(number)  # the stream of RandomState(number), at a tenth of the cost

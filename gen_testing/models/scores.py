@@ -13,7 +13,7 @@ Scores = NDArray[np.float64]
 _TELLING = ("logit", "prob", "score", "softmax", "pred")
 
 
-def named_arrays(answer: Any) -> dict[str, NDArray[Any]]:
+def named_outputs(answer: Any) -> dict[str, Any]:
     """Outputs without names are numbered from 0."""
     if hasattr(answer, "_asdict"):
         answer = answer._asdict()
@@ -22,7 +22,11 @@ def named_arrays(answer: Any) -> dict[str, NDArray[Any]]:
             getattr(part, "ndim", 0) > 1 for part in answer
         )
         answer = dict(enumerate(answer if is_several else [answer]))
-    arrays = {str(name): _array(value) for name, value in answer.items()}
+    return {str(name): value for name, value in answer.items()}
+
+
+def named_arrays(answer: Any) -> dict[str, NDArray[Any]]:
+    arrays = {name: _array(value) for name, value in named_outputs(answer).items()}
     return {name: array for name, array in arrays.items() if array.dtype.kind in "biuf"}
 
 

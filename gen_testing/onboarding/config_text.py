@@ -53,6 +53,9 @@ def config_text(
         table = ", ".join(f"{_toml(name)} = [{n}]" for n, name in enumerate(found.names[:3]))
         lines.append(f"# labels = {{ {table} }}  # the model's labels for each class")
     lines += [
+        "\n[referee]  # scores the candidates, and leads the guided probe",
+        f"# file = {_toml(_relative(str(generator.with_stem('referee')), folder))}"
+        "  # `train referee` writes it",
         "\n[train.generator]",
         "# kimg = 300  # thousands of images to show; more gives better images",
         "# mirror = true  # if a mirrored image still shows its class",

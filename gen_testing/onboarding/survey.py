@@ -14,7 +14,7 @@ from gen_testing.models.classifier import Classifier
 from gen_testing.models.labels import LabelCountError
 from gen_testing.models.loading import load_adapter
 from gen_testing.models.options import ClassifierOptions
-from gen_testing.models.preprocessing import image_taken
+from gen_testing.models.preprocessing import image_taken, side_taken
 from gen_testing.preflight.checks import NOTABLE_GAIN, WEAK, check_classifier
 from gen_testing.preflight.remedies import best_remedy
 from gen_testing.probes.options import Acceptance
@@ -39,7 +39,7 @@ def survey(data: str, classifier: str | None, size: int | None, device: torch.de
     adapter = None if classifier is None else load_adapter(classifier, device)
     with open_data(data) as source:
         natural, channels = source.shape()
-        side = adapter and adapter.side
+        side = adapter and side_taken(adapter)
         size = size or (side if side and 4 <= side <= _LARGEST[device.type] else natural)
         note(source.counts())
         each = max(math.ceil(_IMAGES / len(source.names)), 2)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gen_testing.probes.first_flip import FirstFlip
+from gen_testing.probes.guided import Guided
 from gen_testing.probes.probe import Probe
 from gen_testing.probes.random_control import RandomControl
 from gen_testing.probes.style_mix import StyleMix
@@ -13,5 +14,6 @@ _REGISTRY: list[Probe[Any]] = [
     FirstFlip(),
     StyleMix(),
     RandomControl(),
+    Guided(),
 ]
 PROBES = {probe.name: probe for probe in _REGISTRY}

@@ -1,18 +1,20 @@
-"""The one judge: it renders, quantises, classifies and counts for every probe."""
+"""The one judge: it renders, quantises, classifies and scores for every probe."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gen_testing.models.recipe import Recipe, Renderer
-from gen_testing.probes.options import Acceptance, ProbeOptions
-from gen_testing.probes.probe import Probe
-from gen_testing.probes.trial import Render, Trial
+from gen_testing.models.recipe import Pixels, Recipe, Renderer
+from gen_testing.probes.options import Acceptance
+from gen_testing.probes.trial import Render
 
 if TYPE_CHECKING:
     from gen_testing.models.classifier import Classifier
+    from gen_testing.models.referee import Referee
 
 
 @dataclass
@@ -21,10 +23,18 @@ class Evaluator:
     classifier: "Classifier"
     acceptance: Acceptance
     margin: float
+    referee: "Referee | None" = None
+    min_score: float = 0
 
-    def evaluate(self, recipes: Sequence[Recipe]) -> list[Render]:
+    def evaluate(self, recipes: Sequence[Recipe], *, scored: bool = False) -> list[Render]:
+        """With `scored`, the flips get the referee's score."""
         pixels = self.renderer.render(recipes)
-        probabilities = self.classifier.probabilities(pixels)
+        renders = self.judge(recipes, pixels, self.classifier.probabilities(pixels))
+        return self.scored(renders, [r.is_flip for r in renders]) if scored else renders
+
+    def judge(
+        self, recipes: Sequence[Recipe], pixels: Pixels, probabilities: NDArray[np.float32]
+    ) -> list[Render]:
         labels = np.array([recipe.seed.label for recipe in recipes])
         predicted = self.classifier.predictions(probabilities)
         top = probabilities.max(axis=1)
@@ -36,17 +46,13 @@ class Evaluator:
         columns = map(np.copy, pixels), map(np.copy, of_classes), predicted.tolist(), top.tolist()
         return list(map(Render, recipes, *columns, (correct & sure).tolist(), flipped.tolist()))
 
-    def search(self, probe: Probe[Any], options: ProbeOptions, trials: Sequence[Trial]) -> None:
-        """Advance all trials together, one render each a round, until the last one ends."""
-        active = [(trial, probe.search(trial, options)) for trial in trials]
-        answers: list[Any] = [None] * len(active)
-        while active:
-            waiting, recipes = [], []
-            for (trial, steps), answer in zip(active, answers, strict=True):
-                try:
-                    recipes.append(steps.send(answer))
-                except StopIteration:
-                    continue
-                trial.renders += 1
-                waiting.append((trial, steps))
-            active, answers = waiting, self.evaluate(recipes) if recipes else []
+    def scored(self, renders: Sequence[Render], wanted: Sequence[bool]) -> list[Render]:
+        chosen = list(compress(renders, wanted))
+        if not chosen or self.referee is None:
+            return list(renders)
+        labels = [render.recipe.seed.label for render in chosen]
+        scores = iter(self.referee.scores(np.stack([r.pixels for r in chosen]), labels).tolist())
+        return [
+            render._replace(score=next(scores)) if is_wanted else render
+            for render, is_wanted in zip(renders, wanted, strict=True)
+        ]

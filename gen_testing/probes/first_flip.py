@@ -1,11 +1,11 @@
 """Lower ψ until the classifier's answer changes."""
 
 from gen_testing.probes.options import ScreenedOptions
-from gen_testing.probes.probe import Probe
+from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.trial import Steps, Trial
 
 
-class FirstFlip(Probe[ScreenedOptions]):
+class FirstFlip(SeedProbe[ScreenedOptions]):
     name = "first-flip"
     defaults = ScreenedOptions()
 

@@ -1,8 +1,10 @@
 """Settings that the probes share."""
 
+from typing import Annotated, Literal
+
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from gen_testing.sections import Centre, Section, Share
 
@@ -22,12 +24,31 @@ class Acceptance(Section):
 class ProbeOptions(Section):
     centre: Centre = "global"
 
+    @property
+    def needs_referee(self) -> bool:
+        return False
+
+
+def _screen(value: object) -> object:
+    words = {"ssim": True, "none": False, "referee": "referee"}
+    word = str(value).strip().lower()
+    if word in words:
+        return words[word]
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise ValueError('must be "ssim", "referee" or "none"') from None
+
 
 class ScreenedOptions(ProbeOptions):
     """For probes that bisect toward a source and compare the flip with it."""
 
     tolerance: float = Field(default=0.001, gt=0, le=1)
     bisection_steps: int = Field(default=20, ge=0, le=60)
-    screen: bool = True
+    screen: Annotated[bool | Literal["referee"], BeforeValidator(_screen)] = True  # True: by SSIM
     min_ssim: float = Field(default=0.8, ge=-1, le=1)
     max_l2: float | None = Field(default=None, gt=0)
+
+    @property
+    def needs_referee(self) -> bool:
+        return self.screen == "referee"

@@ -1,10 +1,15 @@
 """What a probe is to the rest of the program."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Generic, TypeVar
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 from gen_testing.probes.options import ProbeOptions
-from gen_testing.probes.trial import Steps, Trial
+from gen_testing.probes.trial import Steps, Trial, advance
+
+if TYPE_CHECKING:
+    from gen_testing.probes.evaluator import Evaluator
 
 _Options = TypeVar("_Options", bound=ProbeOptions)
 
@@ -15,13 +20,25 @@ class Probe(ABC, Generic[_Options]):
     has_ladder: ClassVar[bool] = True  # without one, "adaptive" means ψ = 1
 
     @abstractmethod
-    def search(self, trial: Trial, options: _Options) -> Steps[None]:
-        """Propose recipes for one seed, and record its source and flips in `trial`."""
+    def run(self, evaluator: "Evaluator", trials: Sequence[Trial], options: _Options) -> None:
+        """Search the seeds of one block, and record their sources and flips in `trials`."""
 
-    def resolve(self, options: _Options, layers: int) -> _Options:
-        """Fill in and check the options that depend on the generator's number of layers."""
+    def resolve(self, options: _Options, layers: int, names: Sequence[str]) -> _Options:
+        """Fill in and check the options that depend on the generator's layers and classes."""
         return options
 
     def objection(self, psi: float | None) -> str | None:
         """Why the probe is not applicable at this fixed ψ, if it is not."""
         return None
+
+
+class SeedProbe(Probe[_Options]):
+    """One whose seeds know nothing of each other."""
+
+    @abstractmethod
+    def search(self, trial: Trial, options: _Options) -> Steps[None]:
+        """Propose recipes for one seed."""
+
+    def run(self, evaluator: "Evaluator", trials: Sequence[Trial], options: _Options) -> None:
+        evaluate = partial(evaluator.evaluate, scored=options.needs_referee)
+        advance([(trial, self.search(trial, options)) for trial in trials], evaluate)

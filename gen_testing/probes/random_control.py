@@ -1,11 +1,11 @@
 """The control: plain sampling, where every misclassified source is a candidate."""
 
 from gen_testing.probes.options import ProbeOptions
-from gen_testing.probes.probe import Probe
+from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.trial import Flip, Steps, Trial
 
 
-class RandomControl(Probe[ProbeOptions]):
+class RandomControl(SeedProbe[ProbeOptions]):
     name = "random"
     defaults = ProbeOptions()
     has_ladder = False

@@ -15,13 +15,21 @@ _C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
 class Screening(NamedTuple):
     ssim: float | None = None
     l2: float | None = None
-    failed: str | None = None  # "ssim" or "l2"; None for a candidate
+    failed: str | None = None  # "ssim", "l2" or "referee"; None for a candidate
 
 
-def screen(source: Pixels, flip: Pixels, options: ScreenedOptions) -> Screening:
+def measures(source: Pixels, flip: Pixels) -> Screening:
+    return Screening(ssim(source, flip), relative_l2(source, flip))
+
+
+def screen(
+    source: Pixels, flip: Pixels, options: ScreenedOptions, *, is_estimated_valid: bool = False
+) -> Screening:
     similarity, distance = ssim(source, flip), relative_l2(source, flip)
     failed = None
-    if options.screen and similarity < options.min_ssim:
+    if options.needs_referee:
+        failed = None if is_estimated_valid else "referee"
+    elif options.screen and similarity < options.min_ssim:
         failed = "ssim"
     elif options.screen and not 0 < distance <= (options.max_l2 or np.inf):
         failed = "l2"

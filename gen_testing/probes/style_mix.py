@@ -1,7 +1,7 @@
 """Blend a rival class's style into a few layers, as little as flips the classifier."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count
 from typing import Annotated
@@ -12,7 +12,7 @@ from pydantic import Field
 from gen_testing.errors import InputError
 from gen_testing.models.recipe import Mix, Recipe, Seed
 from gen_testing.probes.options import ScreenedOptions
-from gen_testing.probes.probe import Probe
+from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.trial import Render, Steps, Trial
 from gen_testing.sections import Centre, Listed
 
@@ -28,11 +28,13 @@ class StyleMixOptions(ScreenedOptions):
     budget: int = Field(default=400, ge=2, le=1_000_000)  # renders a seed, the source's included
 
 
-class StyleMix(Probe[StyleMixOptions]):
+class StyleMix(SeedProbe[StyleMixOptions]):
     name = "style-mix"
     defaults = StyleMixOptions()
 
-    def resolve(self, options: StyleMixOptions, layers: int) -> StyleMixOptions:
+    def resolve(
+        self, options: StyleMixOptions, layers: int, names: Sequence[str]
+    ) -> StyleMixOptions:
         # One layer at a time over the finest five eighths: 7, 6, 5, 4, 3 of eight.
         sets = options.layers or tuple((n,) for n in reversed(range(layers * 3 // 8, layers)))
         if (highest := max(map(max, sets))) >= layers:

@@ -1,13 +1,14 @@
 """One seed under one arm, and the moves that probes share: acceptance, salvage, bisection.
 
 A probe is written for a single seed, as a Python generator: it yields a recipe and is sent
-the classified image. The evaluator advances many of them together, so the renders are batched.
+the classified image. `advance` takes many of them together, so the renders are batched.
 """
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeVar
+from itertools import islice
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +44,7 @@ class Render(NamedTuple):
     confidence: float
     is_accepted: bool  # the seed's class, with confidence and a lead
     is_flip: bool  # another class, ahead of the seed's by the margin
+    score: float | None = None  # the referee's, once it is asked
 
     @property
     def is_correct(self) -> bool:
@@ -69,11 +71,13 @@ class Trial:
     seed: Seed
     arm: Arm
     ladder: tuple[float, ...]
+    min_score: float = 0
     budget: float = math.inf  # in renders
 
     outcome: Literal["accepted", "salvaged", "rejected"] = "rejected"
     psi_accept: float | None = None
-    renders: int = 0  # counted by the evaluator
+    renders: int = 0  # counted by `advance`
+    nudges: int = 0  # altered copies of renders that the classifier was also asked about
     flips: list[Flip] = field(default_factory=list)
 
     @property
@@ -88,9 +92,10 @@ class Trial:
             self.outcome = "salvaged" if salvaged else "accepted"
             self.psi_accept = render.recipe.psi
 
-    def accept(self, fixed_psi: float | None) -> Steps[Render | None]:
-        """The source: at `fixed_psi`, or else at the first accepted rung of the ladder."""
-        for rung, psi in enumerate(self.ladder if fixed_psi is None else [fixed_psi]):
+    def accept(self, fixed_psi: float | None, highest: float = 1) -> Steps[Render | None]:
+        """The source: at `fixed_psi`, or else at the first accepted rung from `highest` down."""
+        rungs = [psi for psi in self.ladder if psi <= highest]
+        for rung, psi in enumerate(rungs if fixed_psi is None else [fixed_psi]):
             if not self.can_render:
                 break
             render = yield self.recipe(psi)
@@ -131,9 +136,35 @@ class Trial:
 
     def keep(self, render: Render, source: Render, inner: Render, options: ScreenedOptions) -> bool:
         """Screen and record a flip. True if it is a candidate."""
-        flip = Flip(render, source, inner, screen(source.pixels, render.pixels, options))
+        passes = render.score is not None and render.score >= self.min_score
+        screening = screen(source.pixels, render.pixels, options, is_estimated_valid=passes)
+        flip = Flip(render, source, inner, screening)
         self.flips.append(flip)
         return flip.is_candidate
+
+
+def advance(
+    searches: Sequence[tuple[Trial, Generator[Any, Any, None]]],
+    answer: Callable[[list[Any]], Sequence[Any]],
+    lanes: int | None = None,
+) -> None:
+    """Take the searches to their ends together, one render each a round.
+
+    With `lanes`, only so many go at once, and the next starts as one ends.
+    """
+    waiting = iter(searches)
+    active: list[tuple[Trial, Generator[Any, Any, None], Any]] = []
+    while active := active + [(*s, None) for s in islice(waiting, lanes and lanes - len(active))]:
+        going, asked = [], []
+        for trial, steps, answered in active:
+            try:
+                asked.append(steps.send(answered))
+            except StopIteration:
+                continue
+            trial.renders += 1
+            going.append((trial, steps))
+        answers = answer(asked) if asked else []
+        active = [(*search, given) for search, given in zip(going, answers, strict=True)]
 
 
 def _gap(a: Render, b: Render) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from gen_testing.config.schema import Settings
 from gen_testing.models.options import ClassifierOptions
 from gen_testing.ranges import MAX_INTEGER
 from gen_testing.reports.tally import Tally
@@ -136,6 +137,11 @@ def accuracies(preflight: Mapping[str, Any]) -> str:
         f"{preflight[k]:.0%} of {kind}" for k, kind in kinds.items() if preflight[k] is not None
     ]
     return f"reads {' and '.join(shares)} images as their class"
+
+
+def probes(settings: Settings) -> str:
+    how = "with gradients" if settings.probe.guided.gradients else "from outputs alone"
+    return ", ".join(f"{p} ({how})" if p == "guided" else p for p in settings.search.probes)
 
 
 def fed(options: ClassifierOptions) -> str:

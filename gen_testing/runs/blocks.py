@@ -44,7 +44,15 @@ def search_block(block: Block, settings: Settings, evaluator: Evaluator) -> Bloc
         probe = PROBES[arm.probe]
         if not probe.objection(arm.psi):
             began = time.perf_counter()
-            trials = [Trial(seed, arm, settings.search.ladder) for seed in seeds]
-            evaluator.search(probe, settings.options(arm.probe), trials)
+            trials = [Trial(s, arm, settings.search.ladder, evaluator.min_score) for s in seeds]
+            probe.run(evaluator, trials, settings.options(arm.probe))
+            _score(trials, evaluator)
             result.append(ArmResult(arm, time.perf_counter() - began, trials))
     return result
+
+
+def _score(trials: list[Trial], evaluator: Evaluator) -> None:
+    renders = [flip.render for trial in trials for flip in trial.flips]
+    scored = iter(evaluator.scored(renders, [render.score is None for render in renders]))
+    for trial in trials:
+        trial.flips = [flip._replace(render=next(scored)) for flip in trial.flips]

@@ -21,6 +21,7 @@ _COLUMNS = (
     *("confidence", "class_probability", "ssim", "l2"),
     *("arm", "schedule", "psi", "psi_accept", "psi_flip", "centre", "cutoff"),
     *("donor_class", "donor_seed", "layers", "lambda", "inner_psi", "inner_lambda", "image"),
+    *("score", "moved"),
 )
 _OUR_PICTURE = re.compile(r"x[0-9a-f]{15}\.png")
 
@@ -61,7 +62,7 @@ def _describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]
     recipe = Recipe.from_json(candidate["recipe"])
     copied = ("id", "probe", "class", "seed", "predicted", "schedule", "psi_accept", "image")
     row = {key: candidate[key] for key in copied}
-    for key in ("confidence", "class_probability", "ssim", "l2"):
+    for key in ("confidence", "class_probability", "ssim", "l2", "score"):
         row[key] = None if candidate[key] is None else round(candidate[key], 4)
     row |= {
         "class_name": names[candidate["class"]],
@@ -72,7 +73,9 @@ def _describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]
         "cutoff": recipe.cutoff,
     }
     inner = candidate["inner_recipe"] and Recipe.from_json(candidate["inner_recipe"])
-    if recipe.mix:
+    if recipe.steer:
+        row["moved"] = round(recipe.steer.distance, 4)
+    elif recipe.mix:
         row |= {
             "donor_class": recipe.mix.donor.label,
             "donor_seed": recipe.mix.donor.number,

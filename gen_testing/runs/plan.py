@@ -1,10 +1,10 @@
 """Load the models and check everything, before a run folder is touched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gen_testing.config.fitting import arms_of, fitted
+from gen_testing.config.fitting import arms_of, fitted, fitted_probes
 from gen_testing.config.layers import differences
 from gen_testing.config.schema import Settings, key_of
 from gen_testing.errors import InputError
@@ -12,6 +12,7 @@ from gen_testing.models.classifier import Classifier
 from gen_testing.models.device import choose_device
 from gen_testing.models.files import is_local, locate, sha256_of
 from gen_testing.models.loading import load_adapter
+from gen_testing.models.preprocessing import side_taken
 from gen_testing.models.renderer import StyleGanRenderer, load_conditional, shape_of
 from gen_testing.models.specs import is_program, names_file, short_name
 from gen_testing.paths import is_file
@@ -19,9 +20,11 @@ from gen_testing.preflight.checks import Preflight, check_classifier
 from gen_testing.preflight.collapse import check_generator
 from gen_testing.probes import PROBES
 from gen_testing.probes.evaluator import Evaluator
+from gen_testing.progress import note
 from gen_testing.ranges import Ranges
 from gen_testing.runs import trust
 from gen_testing.runs.examples import Example, choose_examples, real_images, typical_images
+from gen_testing.runs.refereeing import fitting_referee, with_referee
 from gen_testing.runs.request import LiveModel, Request, file_of, generator_file
 from gen_testing.runs.store import has_run, open_store
 
@@ -37,8 +40,14 @@ class Plan:
 
 
 def make_plan(
-    request: Request, folder: Path | None, live: LiveModel | None, device: str | None
+    request: Request,
+    folder: Path | None,
+    live: LiveModel | None,
+    device: str | None,
+    *,
+    searching: bool = True,
 ) -> Plan:
+    """Without `searching`, a run is only to be looked into, which takes no referee."""
     stored, stored_models = None, {}
     if folder and has_run(folder):
         with open_store(folder) as store:
@@ -46,8 +55,11 @@ def make_plan(
     settings, chosen_device = request.settings(stored), choose_device(device)
     if folder and stored:
         _check_present(stored, settings, folder, live=live is not None)
-        if live is None and not request.names_classifier:
-            _check_trusted(file_of(settings, "classifier"), folder)
+        if live is None and not request.sets("file", "classifier"):
+            _check_trusted(file_of(settings, "classifier"), folder, "classifier", "--classifier")
+        if searching and not request.sets("members", "referee"):
+            for member in settings.referee.members:
+                _check_trusted(member.file or "", folder, "referee", "--config")
 
     file = generator_file(settings)
     generator = load_conditional(file)
@@ -55,7 +67,7 @@ def make_plan(
     _check_model("generator", models, stored_models, folder)
     adapter = load_adapter(file_of(settings, "classifier") if live is None else live, chosen_device)
     shape = shape_of(generator)
-    asked = settings if stored else request.fresh_settings(file, shape, adapter.side)
+    asked = settings if stored else request.fresh_settings(file, shape, side_taken(adapter))
     settings = fitted(asked, shape)
 
     renderer = StyleGanRenderer(generator, settings.data.image_size or shape.size, chosen_device)
@@ -71,14 +83,30 @@ def make_plan(
     settings = _within(classifier.classes, settings, stated=asked.search.classes is not None)
     settings = settings.model_copy(update={"classifier": options})
     evaluator = Evaluator(renderer, classifier, settings.acceptance, settings.search.margin)
+    if not searching:
+        return Plan(settings, evaluator, shape.layers, models)
+
+    referee, warnings = fitting_referee(settings, classifier, typical, chosen_device)
+    if referee:
+        models["referee"] = {"name": referee.name, "sha256": referee.sha256}
+    may_guide = not stored and not request.sets("probes")
+    settings = with_referee(settings, referee, classifier, typical, may_guide=may_guide)
+    settings = settings if stored else fitted_probes(settings, shape, asked.search.centre)
+    evaluator = replace(evaluator, referee=referee, min_score=settings.referee.min_score)
     if folder and stored:
+        if stored.needs_referee and referee:
+            _check_model("referee", models, stored_models, folder)
         _check_same(stored, settings, folder)
+        if models.get("referee") != stored_models.get("referee"):
+            for text in warnings:
+                note(f"Warning: {text}")
         return Plan(settings, evaluator, shape.layers, models)
 
     _check_arms(settings)
     real = real_images(settings, typical.images.shape[1:])
     preflight = check_classifier(classifier, typical, real, settings.acceptance)
     check_generator(preflight, typical, real, settings.labels)
+    preflight.warnings += warnings
     examples = choose_examples(classifier, typical, real)
     return Plan(settings, evaluator, shape.layers, models, examples, preflight)
 
@@ -112,11 +140,11 @@ def _check_present(stored: Settings, wanted: Settings, folder: Path, *, live: bo
             )
 
 
-def _check_trusted(classifier: str, folder: Path) -> None:
+def _check_trusted(classifier: str, folder: Path, role: str, flag: str) -> None:
     if is_program(classifier) and not trust.was_named(folder, classifier):
         raise InputError(
-            f"The classifier of {folder}, {classifier}, is a program, and a run cannot have one "
-            "loaded. If you trust it, name it yourself with --classifier."
+            f"The {role} of {folder}, {classifier}, is a program, and a run cannot have one "
+            f"loaded. If you trust it, name it yourself with {flag}."
         )
 
 
@@ -152,6 +180,7 @@ def _deciding(settings: Settings) -> dict[str, Any]:
     del layer["search"]["seeds"], layer["search"]["target"]
     del layer["data"]["channels"], layer["data"]["fit"]
     layer["classifier"]["layout"] = layer["classifier"]["layout"] or "nchw"
+    layer["referee"] = {"min_score": settings.referee.min_score} if settings.needs_referee else {}
     if "fixed" not in search.schedules:
         del layer["search"]["psi"]
     if "adaptive" not in search.schedules:

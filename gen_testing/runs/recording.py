@@ -8,7 +8,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from gen_testing.config.fitting import arms_of
 from gen_testing.config.schema import Settings
@@ -20,9 +22,13 @@ from gen_testing.probes.trial import Flip, Trial
 from gen_testing.ranges import Ranges
 from gen_testing.runs.blocks import Block, BlockResult
 from gen_testing.runs.examples import Example
-from gen_testing.runs.store import DATABASE, Store
+from gen_testing.runs.store import DATABASE, Store, upgrade
 from stylegan2_ada.files import write_atomically
 
+if TYPE_CHECKING:
+    from gen_testing.models.referee import Referee
+
+_SCORED_AT_ONCE = 256
 _PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
 
 
@@ -34,6 +40,7 @@ def create_run(
     versions |= {"python": platform.python_version(), "machine": platform.machine()}
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         db.executescript(Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"))
+        upgrade(db)
         _put_meta(db, settings=settings.as_layer(), versions=versions, **meta)
         for number, arm in enumerate(arms_of(settings)):
             row = (number, arm.name, *arm, PROBES[arm.probe].objection(arm.psi))
@@ -50,6 +57,7 @@ def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings
 
     With `past_target`, new seeds lift a target that is reached, or they would never be searched.
     """
+    upgrade(store.db)
     stored, seeds = store.settings(), wanted.search.seeds
     change: dict[str, object] = {"seeds": stored.search.seeds | seeds}
     (found,) = store.rows("SELECT count(*) FROM flips WHERE failed IS NULL")[0]
@@ -62,6 +70,22 @@ def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings
     if settings != stored:
         _put_meta(store.db, settings=settings.as_layer())
     return settings
+
+
+def adopt_referee(store: Store, referee: "Referee", models: Mapping[str, Any]) -> None:
+    """Have it score all that the run has found, unless those are its scores already."""
+    if store.meta("models").get("referee", {}).get("sha256") == referee.sha256:
+        return
+    rows = store.rows("SELECT DISTINCT image, class FROM flips ORDER BY 1, 2")
+    scores: list[tuple[str, int, float]] = []
+    for at in range(0, len(rows), _SCORED_AT_ONCE):
+        images, labels = zip(*rows[at : at + _SCORED_AT_ONCE], strict=True)
+        found = referee.scores(np.stack(list(map(store.pixels, images))), list(labels))
+        scores += zip(images, labels, found.tolist(), strict=True)
+    with store.transaction(write=True):
+        store.db.execute("DELETE FROM scores")
+        store.db.executemany("INSERT INTO scores VALUES (?, ?, ?)", scores)
+        _put_meta(store.db, models=models)
 
 
 def record_block(store: Store, block: Block, result: BlockResult) -> None:
@@ -79,6 +103,8 @@ def record_block(store: Store, block: Block, result: BlockResult) -> None:
                 "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(*place, *t.seed, t.outcome, t.psi_accept, t.renders) for t in trials],
             )
+            if nudges := sum(trial.nudges for trial in trials):
+                db.execute("INSERT INTO nudges VALUES (?, ?, ?)", (*place, nudges))
             for trial in trials:
                 for flip in trial.flips:
                     _put_flip(db, _flip_id(hashes, trial, flip), place, flip)
@@ -97,6 +123,9 @@ def _put_flip(db: sqlite3.Connection, flip_id: str, place: tuple[int, int], flip
     for member in (render, flip.source, flip.inner):
         row += [_put_image(db, member.pixels), member.recipe.to_json()] if member else [None, None]
     row += flip.screening
+    if render.score is not None:
+        scored = image_key(render.pixels), seed.label, render.score
+        db.execute("REPLACE INTO scores VALUES (?, ?, ?)", scored)
     # A seed that happens to draw the same donor twice finds the same flip twice.
     db.execute(
         f"INSERT INTO flips VALUES ({', '.join('?' * len(row))}) ON CONFLICT DO NOTHING", row

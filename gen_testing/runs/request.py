@@ -38,6 +38,9 @@ class Request:
         config: ConfigLike | None,
         generator: PathLike | None,
         classifier: PathLike | None,
+        referee: PathLike | None = None,
+        screen: str | None = None,
+        target_class: str | int | None = None,
         **search: object,
     ) -> "Request":
         flags: Layer = {}
@@ -45,6 +48,12 @@ class Request:
             flags["generator"] = {"file": anchored(generator)}
         if classifier is not None:
             flags["classifier"] = {"file": anchored_classifier(classifier)}
+        if referee is not None:
+            flags["referee"] = {"file": anchored(referee)}
+        if screen is not None:
+            flags["probe"] = {key: {"screen": screen} for key in ("first_flip", "style_mix")}
+        if target_class is not None:
+            flags.setdefault("probe", {})["guided"] = {"target_class": target_class}
         given = [checked(flags | {"search": search})]
         if config is not None:
             given.insert(0, read_config(config))
@@ -56,12 +65,8 @@ class Request:
         more = [] if path is None else [{"data": {"path": anchored_data(os.fspath(path))}}]
         return Request(self.given + more, self.names_config)
 
-    @property
-    def names_classifier(self) -> bool:
-        return any("file" in layer.get("classifier", {}) for layer in self.given)
-
-    def sets(self, key: str) -> bool:
-        return any(key in layer.get("search", {}) for layer in self.given)
+    def sets(self, key: str, section: str = "search") -> bool:
+        return any(key in layer.get(section, {}) for layer in self.given)
 
     def settings(self, stored: Settings | None = None) -> Settings:
         if stored:

@@ -17,7 +17,7 @@ from gen_testing.progress import note, progress
 from gen_testing.runs import trust
 from gen_testing.runs.blocks import blocks_of, search_block
 from gen_testing.runs.derived import PAGE, PICTURES, TABLE, write_derived
-from gen_testing.runs.recording import create_run, extend_run, record_block
+from gen_testing.runs.recording import adopt_referee, create_run, extend_run, record_block
 from gen_testing.runs.request import ConfigLike, LiveModel, Request, split_model
 from gen_testing.runs.store import DATABASE, Store, has_run, open_store
 
@@ -33,6 +33,7 @@ def generate(
     config: ConfigLike | None = None,
     generator: PathLike | None = None,
     classifier: PathLike | LiveModel | None = None,
+    referee: PathLike | None = None,
     data: PathLike | None = None,
     probes: str | Sequence[str] | None = None,
     schedules: str | Sequence[str] | None = None,
@@ -42,6 +43,8 @@ def generate(
     classes: str | int | Iterable[int] | None = None,
     seeds: str | int | Iterable[int] | None = None,
     target: int | None = None,
+    screen: str | None = None,
+    target_class: str | int | None = None,
     override_preflight: bool = False,
     device: str | None = None,
     quiet: bool = False,
@@ -56,7 +59,10 @@ def generate(
         config: A preset's name, a TOML file, or a dict with the same keys.
         classifier: What `--classifier` takes, or a `torch.nn.Module` or function from a batch
             of images to scores. Unless the config says otherwise, it gets 0-1 NCHW floats.
+        referee: A file of `gen-testing train referee`. It scores every candidate.
         data: Real labelled images, for the preflight and the panel.
+        screen: "ssim", "referee" or "none", for first-flip and style-mix.
+        target_class: The wrong answer that the guided probe is to bring about.
         override_preflight: Search although the preflight fails. The report will say so.
         quiet: Show no progress.
 
@@ -68,6 +74,9 @@ def generate(
         config,
         generator,
         file,
+        referee,
+        screen,
+        target_class,
         probes=probes,
         schedules=schedules,
         psi=psi,
@@ -78,8 +87,12 @@ def generate(
         target=target,
     ).with_data(data)
     folder = _default_folder(config) if out is None else as_path(out)
-    plan = prepare(request, folder, live, device, override_preflight=override_preflight)
-    carry_out(plan, request, folder, quiet=quiet)
+
+    import torch
+
+    with torch.inference_mode(False):  # the caller's may be on, and the guided probe has gradients
+        plan = prepare(request, folder, live, device, override_preflight=override_preflight)
+        carry_out(plan, request, folder, quiet=quiet)
     return folder
 
 
@@ -91,7 +104,7 @@ def prepare(
     *,
     override_preflight: bool,
 ) -> "Plan":
-    from gen_testing.runs.plan import make_plan  # imports torch, so bad settings fail before it
+    from gen_testing.runs.plan import make_plan  # imports torch
 
     plan = make_plan(request, folder, live, device)
     if found := plan.preflight:
@@ -111,12 +124,15 @@ def carry_out(plan: "Plan", request: Request, folder: Path, *, quiet: bool) -> N
             _check_vacant(folder)
             meta = {"models": plan.models, "preflight": asdict(plan.preflight)}
             create_run(folder, plan.settings, plan.examples, **meta)
-        if (named := plan.settings.classifier.file) and is_program(named):
-            trust.remember(folder, named)
+        for model in (plan.settings.classifier, *plan.settings.referee.members):
+            if model.file and is_program(model.file):
+                trust.remember(folder, model.file)
         with open_store(folder) as store:
             past_target = request.sets("seeds") and not request.sets("target")
             settings = extend_run(store, plan.settings, past_target=past_target)
             try:
+                if referee := plan.evaluator.referee:
+                    adopt_referee(store, referee, plan.models)
                 _search(store, settings, plan.evaluator, quiet)
             finally:
                 write_derived(store)

@@ -1,4 +1,4 @@
--- run.db, format version 1. docs/formats.md describes it for users.
+-- run.db, format version 1, to which version_2.sql adds. docs/formats.md describes it for users.
 PRAGMA application_id = 0x47454E54;  -- "GENT"
 PRAGMA user_version = 1;
 

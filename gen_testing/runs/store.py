@@ -11,20 +11,21 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from gen_testing.config.schema import Settings
-from gen_testing.errors import InputError
+from gen_testing.errors import InputError, newer_format
 from gen_testing.images import decode_png
 from gen_testing.models.recipe import Pixels
 from gen_testing.paths import PathLike, as_path, is_file
 
 DATABASE = "run.db"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = 0x47454E54
 _BUSY_SECONDS = 60
 _UNWRITABLE = ("SQLITE_READONLY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PERM")
 
 _CANDIDATES = """
-    SELECT flips.*, arms.name AS arm_name, arms.probe, arms.schedule, trials.psi_accept
+    SELECT flips.*, arms.name AS arm_name, arms.probe, arms.schedule, trials.psi_accept, score
     FROM flips JOIN arms USING (arm) JOIN trials USING (block, arm, class, seed)
+        LEFT JOIN scores USING (image, class)
     WHERE failed IS NULL ORDER BY arm, class, seed, id
 """
 
@@ -117,7 +118,9 @@ def open_store(folder: Path) -> Iterator[Store]:
             db.row_factory = sqlite3.Row
             db.execute("PRAGMA foreign_keys = ON")
             db.execute("PRAGMA trusted_schema = OFF")
-            _check_format(db, path)
+            db.execute("PRAGMA temp_store = MEMORY")
+            if _checked_version(db, path) == 1:  # read as it is: it may be read-only, or shared
+                db.executescript(_added_tables().replace("CREATE TABLE", "CREATE TEMP TABLE"))
             db.execute("PRAGMA synchronous = EXTRA")  # a commit outlasts a power cut
             yield Store(folder, db)
     except sqlite3.DatabaseError as error:
@@ -136,15 +139,26 @@ def open_stores(runs: Iterable[PathLike]) -> Iterator[list[Store]]:
         yield [stack.enter_context(open_store(folder)) for folder in folders.values()]
 
 
-def _check_format(db: sqlite3.Connection, path: Path) -> None:
+def upgrade(db: sqlite3.Connection) -> None:
+    """Bring the file to the newest format, in one transaction. It needs the run's lock."""
+    if db.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+        db.executescript(
+            "DROP TABLE IF EXISTS temp.scores; DROP TABLE IF EXISTS temp.nudges; BEGIN IMMEDIATE;\n"
+            f"{_added_tables()} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+        )
+
+
+def _added_tables() -> str:
+    return Path(__file__).with_name("version_2.sql").read_text(encoding="utf-8")
+
+
+def _checked_version(db: sqlite3.Connection, path: Path) -> int:
     if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise InputError(f"{path} was not written by gen-testing. Name another folder.")
-    version = db.execute("PRAGMA user_version").fetchone()[0]
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade gen-testing."
-        )
+        raise newer_format(path, version, FORMAT_VERSION)
+    return version
 
 
 def _advice(path: Path, error: sqlite3.DatabaseError) -> str:

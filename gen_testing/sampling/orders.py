@@ -63,9 +63,8 @@ class Order:
 def order_samples(
     config: ConfigLike | None = None, generator: PathLike | None = None, **search: object
 ) -> Order:
-    request = Request.read(
-        config, generator, None, **{"seeds": DEFAULT_SEEDS, "psi": DEFAULT_PSI} | search
-    )
+    asked_for: dict[str, Any] = {"seeds": DEFAULT_SEEDS, "psi": DEFAULT_PSI} | search
+    request = Request.read(config, generator, None, **asked_for)
 
     from gen_testing.models.renderer import load_conditional, shape_of
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from gen_testing.config.files import find_config, read_config
 from gen_testing.config.layers import checked
+from gen_testing.config.schema import Search
 from gen_testing.errors import InputError, writing_to
 from gen_testing.paths import PathLike, as_path, prepare_file
 from gen_testing.progress import note
@@ -67,7 +68,7 @@ def _requests(config: str, seeds: str | None) -> dict[str, Request]:
             "presets or config files, as the preset `paper` does."
         )
     # Each data set's own seeds would differ, and a target would end each at another one.
-    search = {"seeds": seeds or shared.get("search", {}).get("seeds") or "0-29"}
+    search = {"seeds": seeds or shared.get("search", {}).get("seeds") or Search().seeds}
     requests: dict[str, Request] = {}
     for dataset in datasets:
         name, own = find_config(dataset).stem, read_config(dataset)

@@ -58,9 +58,9 @@ def export(
         wanted |= {None, "disputed"} if include == "all" else set()  # type: ignore[arg-type]
         found = {
             case.image: (case, store)
-            for case, store in reversed(list(_cases(ledger, suite, wanted)))
+            for case, store in reversed(list(_cases(ledger, suite, wanted, include)))
         }
-        if not found or include == "estimated":
+        if not found:
             raise InputError(_why_empty(ledger, include))
 
         ours = {image for run in ledger.runs for image in run.images}
@@ -100,20 +100,23 @@ def _existing(folder: Path, suite: Manifest) -> Manifest:
     return old
 
 
-def _cases(ledger: Ledger, suite: Manifest, wanted: set[Any]) -> Iterator[tuple[Case, Store]]:
-    """Only people's votes count."""
+def _cases(
+    ledger: Ledger, suite: Manifest, wanted: set[Any], include: str
+) -> Iterator[tuple[Case, Store]]:
+    """Only people's votes count, and the referee only where they have given no verdict."""
     for run in ledger.runs:
-        models = run.store.meta("models")
+        models, least = run.store.meta("models"), run.store.settings().referee.min_score
         for row in run.store.candidates():
             outcome = ledger.outcome(row["image"], "person", row["class"], row["predicted"])
-            if outcome not in wanted:
+            is_estimated = outcome is None and row["score"] is not None and row["score"] >= least
+            if outcome not in wanted and not (is_estimated and include == "estimated"):
                 continue
             seen = majority(ledger.answers(row["image"], "person"), ledger.validators)
             label = row["class"] if seen is None else seen
             values = {key: row[key] for key in ("id", "predicted", "image")} | {
                 "file": f"{suite.folder_of(label)}/{row['id']}.png",
                 "class": label,
-                "origin": "unchecked" if seen is None else "people",
+                "origin": "referee" if is_estimated else "unchecked" if seen is None else "people",
                 "relabelled": outcome == "relabelled",
                 "arm": row["arm_name"],
                 "recipe": json.loads(row["recipe"]),
@@ -127,8 +130,16 @@ def _why_empty(ledger: Ledger, include: str) -> str:
     outcomes = Counter(ledger.outcome(e.image, "person", e.label, e.predicted) for e in entries)
     if not entries:
         return "There is nothing to export: no candidate has been found. Search more seeds."
-    if include == "estimated":
-        return "No candidate has a referee's estimate. Use --include valid or all."
+    if include == "estimated" and outcomes[None]:
+        if any("referee" in run.store.meta("models") for run in ledger.runs):
+            return (
+                "There is nothing to export: the referee accepts no candidate that people have "
+                "not judged. Search on, with --probe guided."
+            )
+        return (
+            "No candidate has a referee's estimate. Add those with `gen-testing generate --out RUN "
+            "--referee FILE`, or use --include valid or all."
+        )
     if outcomes[None] < len(entries):
         counts = ", ".join(
             f"{n:,} {(o or 'not judged').replace('_', ' ')}" for o, n in outcomes.items()
@@ -142,8 +153,8 @@ def _why_empty(ledger: Ledger, include: str) -> str:
     uncounted = f" Votes of origin {' or '.join(others)} do not count." if others else ""
     return (
         f"There is nothing to export: people have not judged the {len(entries):,} candidates."
-        f"{uncounted} Have two do so with `gen-testing annotate`, or pass --include all to "
-        "export them with unchecked labels."
+        f"{uncounted} Have two do so with `gen-testing annotate`, or pass --include estimated "
+        "for those that the referee accepts, or --include all."
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from gen_testing.errors import InputError, one_line
+from gen_testing.errors import InputError, newer_format, one_line
 from gen_testing.models.options import ClassifierOptions
 from gen_testing.paths import is_file
 from gen_testing.text import read_text
@@ -83,7 +83,4 @@ def read_manifest(suite: Path) -> Manifest:
             f"{path} is damaged, or no suite's manifest ({cause}). Restore it, or export again "
             "into a new folder."
         ) from error
-    raise InputError(
-        f"{path} has format version {version}, and this release reads up to {SUITE_VERSION}. "
-        "Upgrade gen-testing."
-    )
+    raise newer_format(path, version, SUITE_VERSION)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from gen_testing.errors import InputError, one_line
+from gen_testing.errors import InputError, newer_format, one_line
 from gen_testing.models.labels import class_name
 from gen_testing.suites.manifest import Case, Manifest
 from gen_testing.text import read_text
@@ -41,6 +41,7 @@ def result_of(
         "failures": failures,
         "still_failing": counts["still_failing"],
         "newly_broken": None if earlier is None else counts["newly_broken"],
+        "estimated": sum(case.origin == "referee" for case in suite.images),
         "unchecked": sum(case.origin == "unchecked" for case in suite.images),
         "max_failures": max_failures,
         "baseline": changes,
@@ -119,7 +120,4 @@ def read_baseline(baseline: Path | Mapping[str, Any]) -> dict[str, bool]:
             f"{name} is not the result of a replay ({one_line(error)}). Write one with "
             "`gen-testing replay --out FILE.json`."
         ) from error
-    raise InputError(
-        f"{name} has format version {version}, and this release reads up to {RESULT_VERSION}. "
-        "Upgrade gen-testing."
-    )
+    raise newer_format(name, version, RESULT_VERSION)

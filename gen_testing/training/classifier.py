@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gen_testing.config.classifier_recipe import ClassifierRecipe
+from gen_testing.config.recipes import ClassifierRecipe
 from gen_testing.training.job import Job
 from gen_testing.training.networks import network_for, to_onnx
 from stylegan2_ada import team
@@ -21,22 +22,40 @@ _WARM_UP = 0.1  # share of the steps
 _BATCH_FLOATS = 2**19
 
 
-class ClassifierTrainer(Learner):
+class Supervised(Learner):
+    """AdamW, at a rate that rises in a line and then falls in one."""
+
+    def begin(self, rate: float, decay: float, steps: int, device: torch.device) -> None:
+        self.to(device)
+        self._rate, self.steps = rate, steps
+        adam = torch.optim.AdamW(self.parameters(), weight_decay=decay, fused=True)
+        self.optimisers = {"adam": adam}
+
+    def descend(self, number: int, loss: Tensor) -> dict[str, float]:
+        self.zero_grad()
+        loss.backward()
+        self.share_gradients(loss := loss.detach())
+        done, adam = (number + 0.5) / self.steps, self.optimisers["adam"]
+        adam.param_groups[0]["lr"] = self._rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+        adam.step()
+        return {"loss": loss.item()}
+
+
+class ClassifierTrainer(Supervised):
     def __init__(
         self,
         recipe: ClassifierRecipe,
         shape: tuple[int, int, int],
         steps: int,
         device: torch.device,
+        build: Callable[[int, int, int], nn.Module] | None = None,
     ) -> None:
         """`shape` holds the channels, the size and the number of classes."""
         super().__init__()
-        self.recipe, self.steps, self.device = recipe, steps, device
+        self.recipe, self.device = recipe, device
         with seeded(device, recipe.seed):
-            self.network = network_for(recipe, *shape)
-        self.to(device)
-        adam = torch.optim.AdamW(self.parameters(), weight_decay=recipe.weight_decay, fused=True)
-        self.optimisers = {"adam": adam}
+            self.network = build(*shape) if build else network_for(recipe, *shape)
+        self.begin(recipe.rate, recipe.weight_decay, steps, device)
 
     def step(self, number: int, images: Tensor, labels: Tensor) -> dict[str, float]:
         recipe, images = self.recipe, images.to(self.device) / 255
@@ -45,14 +64,7 @@ class ClassifierTrainer(Learner):
             images = shifted(images, recipe.shift) if recipe.shift else images
             with in_precision(self.device, recipe.precision):
                 loss = functional.cross_entropy(self.network(images), labels.to(self.device))
-        self.zero_grad()
-        loss.backward()
-        self.share_gradients(loss := loss.detach())
-        done = (number + 0.5) / self.steps  # the rate rises in a line, then falls in one
-        adam = self.optimisers["adam"]
-        adam.param_groups[0]["lr"] = recipe.rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-        adam.step()
-        return {"loss": loss.item()}
+        return self.descend(number, loss)
 
 
 def shifted(images: Tensor, reach: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""What training a generator and training a classifier share: data, folder, resuming, progress."""
+"""What all trainings share: data, folder, resuming, progress."""
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -70,7 +70,7 @@ class Job:
             start = read_start(locate(start_from))
             data = _fitted_to(start, locate(start_from), data)
             facts |= {"shapes": start.shapes, "start_sha256": sha256_of(locate(start_from))}
-        dataset, test = _read(data, with_test=network == "classifier")
+        dataset, test = _read(data, with_test=network != "generator")
         _, size, _, channels = dataset.images.shape
         facts["data_sha256"] = dataset.sha256()
         facts["config"] = {
@@ -160,7 +160,7 @@ def _read(data: Data, *, with_test: bool) -> tuple[Dataset, Dataset | None]:
 
 def _check_same(state: State, network: str, facts: dict[str, Any], out: Path) -> None:
     stored, recipe = (known["config"]["train"][network] for known in (state.facts, facts))
-    grown = {key: recipe[key] for key in _LENGTH_KEYS if recipe.get(key, 0) > stored.get(key, 0)}
+    grown = {k: recipe[k] for k in _LENGTH_KEYS if (recipe.get(k) or 0) > (stored.get(k) or 0)}
     found = differences(stored | grown, recipe)
     if state.facts["data_sha256"] != facts["data_sha256"]:
         found.append("its images are other ones")

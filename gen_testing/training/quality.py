@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from gen_testing.config.classifier_recipe import ClassifierRecipe
+from gen_testing.config.recipes import ClassifierRecipe
 from gen_testing.data.dataset import Dataset, release
 from gen_testing.models.recipe import Pixels, Recipe, Seed
 from gen_testing.models.renderer import StyleGanRenderer

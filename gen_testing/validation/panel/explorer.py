@@ -8,7 +8,7 @@ import gradio as gr
 
 from gen_testing.errors import InputError
 from gen_testing.images import data_uri, encode_png
-from gen_testing.models.recipe import Mix, Recipe, Seed
+from gen_testing.models.recipe import Mix, Recipe, Seed, Steer
 from gen_testing.models.specs import is_program
 from gen_testing.probes.screening import relative_l2, ssim
 from gen_testing.ranges import MAX_INTEGER, Ranges
@@ -42,15 +42,18 @@ class _Explorer:
                 "This run's classifier is a program, and opening a run loads none. To explore "
                 "with it, start `annotate` with --classifier."
             )
-        return make_plan(Request.read(None, None, self._classifier), store.folder, None, None)
+        request = Request.read(None, None, self._classifier)
+        return make_plan(request, store.folder, None, None, searching=False)
 
-    def show(self, run: int, *controls: Any) -> str:
+    def show(self, steer: Steer | None, share: float | None, run: int, *controls: Any) -> str:
         try:
             with self._rendering:
                 if run not in self._plans:
                     self._plans[run] = self._load(self._ledger.runs[run].store)
                 recipe = _recipe(self._plans[run], *controls)
                 source = recipe._replace(mix=None) if recipe.mix else recipe._replace(psi=1.0)
+                if steer and share and _fits(steer, self._plans[run]):
+                    source, recipe = recipe, recipe._replace(steer=steer._replace(share=share))
                 before, after = self._plans[run].evaluator.evaluate([source, recipe])
         except InputError as error:
             return render(_TEMPLATE, error=str(error))
@@ -73,12 +76,29 @@ class _Explorer:
             found = [run.store.rows(query, candidate.strip().lower()) for run in self._ledger.runs]
         for index, rows in enumerate(found):
             if rows:
-                seed, psi, centre, _, mix = Recipe.from_json(rows[0][0])
+                seed, psi, centre, _, mix, steer = Recipe.from_json(rows[0][0])
+                move = gr.update(value=steer.share if steer else 0, visible=steer is not None)
                 if mix is None:
-                    return [index, *seed, psi, centre, gr.skip(), gr.skip(), gr.skip(), 0]
+                    return [
+                        steer,
+                        move,
+                        index,
+                        *seed,
+                        psi,
+                        centre,
+                        gr.skip(),
+                        gr.skip(),
+                        gr.skip(),
+                        0,
+                    ]
                 layers = ",".join(map(str, mix.layers))
-                return [index, *seed, psi, centre, *mix.donor, layers, mix.weight]
+                return [steer, move, index, *seed, psi, centre, *mix.donor, layers, mix.weight]
         raise gr.Error("No candidate has that id. Copy one from a gallery.", print_exception=False)
+
+
+def _fits(steer: Steer, plan: "Plan") -> bool:
+    """Runs that are judged together can have different generators."""
+    return steer.moves.size == plan.layers * plan.evaluator.renderer.z_dim
 
 
 def _recipe(
@@ -136,10 +156,12 @@ def explorer_tab(ledger: Ledger, lock: Lock, classifier: str | None) -> None:
                     gr.Textbox("3", label="Layers", min_width=100),
                 ]
             controls.append(gr.Slider(0, 1, 0, step=0.001, label="λ"))
+            move = gr.Slider(0, 1, 0, step=0.005, label="Share of the guided move", visible=False)
         with gr.Column():
             picture = gr.HTML("<p>Loading the models…</p>", elem_id="explorer")
 
-    changes = [tab.select, *(control.change for control in controls)]
+    changes = [tab.select, *(control.change for control in (move, *controls))]
+    controls = [gr.State(), move, *controls]
     gr.on(
         changes,
         explorer.show,
@@ -148,4 +170,5 @@ def explorer_tab(ledger: Ledger, lock: Lock, classifier: str | None) -> None:
         trigger_mode="always_last",
         show_progress="hidden",
     )
-    candidate.submit(explorer.controls_for, candidate, controls)
+    loaded = candidate.submit(explorer.controls_for, candidate, controls)
+    loaded.success(explorer.show, controls, picture, show_progress="hidden")

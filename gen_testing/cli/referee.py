@@ -1,0 +1,51 @@
+"""`gen-testing referee`"""
+
+import click
+
+from gen_testing.cli import options
+from gen_testing.paths import as_path
+from gen_testing.reports.wording import counted
+from gen_testing.scoring.scores import score_file
+
+
+@click.group()
+def referee() -> None:
+    """Ask the referee about images from anywhere.
+
+    \b
+    Example:
+      gen-testing referee score samples.npz --out scores.csv
+    """
+
+
+@referee.command()
+@click.argument("images", metavar="IMAGES.npz")
+@options.config
+@options.referee
+@click.option("--out", metavar="FILE.csv", default="scores.csv", show_default=True)
+@options.device
+@options.as_json
+def score(
+    images: str,
+    config: str | None,
+    referee: str | None,
+    out: str,
+    device: str | None,
+    as_json: bool,
+) -> None:
+    """Estimate for each image how likely a person is to name its class.
+
+    IMAGES.npz holds `images` and `classes`, as `gen-testing sample` writes them.
+
+    \b
+    Example:
+      gen-testing referee score samples.npz --config fashion-mnist --out scores.csv
+    """
+    found = score_file(as_path(images), as_path(out), config, referee, device)
+    if as_json:
+        options.print_json(found)
+    else:
+        click.echo(
+            f"Wrote {found['file']}. Of {counted(found['images'], 'image')}, "
+            f"{found['estimated_valid']:,} are estimated valid, at {found['min_score']} or more."
+        )

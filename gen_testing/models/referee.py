@@ -1,0 +1,105 @@
+"""The referee: how likely is a person, asked blind, to name the seed's class?"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from gen_testing.errors import InputError
+from gen_testing.models.classifier import Classifier
+from gen_testing.models.device import exact_arithmetic
+from gen_testing.models.files import locate, sha256_of
+from gen_testing.models.loading import load_adapter
+from gen_testing.models.options import RefereeOptions
+from gen_testing.models.recipe import Pixels
+from gen_testing.models.referee_networks import Ensemble, load_ensemble
+from gen_testing.models.specs import short_name
+
+_BATCH_FLOATS = 2**17
+
+
+def combined(of_class: NDArray[np.float64], of_real: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The score. The root, since people name a class in many images that look doubtful."""
+    return of_class * np.sqrt(of_real)
+
+
+class MisfitError(InputError):
+    """The referee works, but was made for other images."""
+
+
+@dataclass(frozen=True)
+class Referee:
+    ensemble: Ensemble | None
+    members: Sequence[Classifier] = ()  # the user's own, which tell only the class
+    names: Sequence[str] = ()  # of the classes
+    name: str = ""
+    sha256: str = ""
+
+    def scores(self, pixels: Pixels, labels: Sequence[int] | NDArray[Any]) -> NDArray[np.float64]:
+        classes, real = self.signals(pixels)
+        return combined(classes[np.arange(len(pixels)), labels], real)
+
+    def signals(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The probability of each class, [N, classes], and that of a real thing, [N]."""
+        step = max(_BATCH_FLOATS // pixels[0].size, 1)
+        parts = [self._signals(pixels[at : at + step]) for at in range(0, len(pixels), step)]
+        classes, real = map(np.concatenate, zip(*parts, strict=True))
+        return classes, real
+
+    @torch.inference_mode()
+    def _signals(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        votes: list[NDArray[Any]] = [
+            member.probabilities(pixels)[:, : len(member.names)] for member in self.members
+        ]
+        real = np.ones(len(pixels))
+        if self.ensemble:
+            images = torch.tensor(pixels, device=next(self.ensemble.parameters()).device)
+            with exact_arithmetic():
+                found = self.ensemble(images.permute(0, 3, 1, 2) / 255)
+            votes += list(found.classes.double().softmax(dim=2).cpu().numpy())
+            real = found.real.double().sigmoid().mean(dim=0).cpu().numpy()
+        return np.mean(votes, axis=0, dtype=np.float64), real
+
+
+def load_referee(
+    options: RefereeOptions, names: Sequence[str] | None, sample: Pixels, device: torch.device
+) -> Referee:
+    """For images like `sample`, of the classes `names`; by default, of its own."""
+    ensemble, described = None, []
+    if options.file:
+        file = locate(options.file)
+        ensemble = load_ensemble(file).to(device)
+        names = names or ensemble.spec.class_names
+        _check_fit(ensemble, file.name, names, sample.shape[1:])
+        described.append((file.name, sha256_of(file)))
+    if not names:
+        raise InputError("The referee's members need the classes. Set data.class_names.")
+    members = []
+    for stated in options.members:
+        try:
+            member = Classifier(load_adapter(stated.file or "", device), stated, names, sample)
+        except InputError as error:
+            raise InputError(f"In referee.members: {error}") from error
+        members.append(member)
+        fed = member.options.model_dump_json(exclude={"file"}, exclude_none=True)
+        described.append((short_name(member.adapter.name), member.sha256() + fed))
+    titles, hashes = zip(*described, strict=True)
+    digest = hashlib.sha256("".join(hashes).encode()).hexdigest() if members else hashes[0]
+    return Referee(ensemble, members, names, " + ".join(titles), digest)
+
+
+def _check_fit(ensemble: Ensemble, file: str, names: Sequence[str], shape: Sequence[int]) -> None:
+    spec, own = ensemble.spec, ensemble.spec.class_names
+    advice = "Train one on these images with `gen-testing train referee`."
+    takes = spec.image_size, spec.image_size, spec.channels
+    if tuple(shape) != takes or len(own) != len(names):
+        raise MisfitError(
+            f"The referee {file} is for {len(own)} classes of {'×'.join(map(str, takes))} images, "
+            f"not {len(names)} of {'×'.join(map(str, shape))}. {advice}"
+        )
+    if tuple(names) != own and sorted(names) == sorted(own):
+        raise MisfitError(f"The referee {file} has the classes in another order. {advice}")

@@ -1,0 +1,39 @@
+"""Move z until the classifier errs, while the referee stays sure of the seed's class."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gen_testing.errors import InputError
+from gen_testing.models.labels import UNMAPPED, class_index
+from gen_testing.probes.guided.options import GuidedOptions
+from gen_testing.probes.guided.search import BlockSearch
+from gen_testing.probes.probe import Probe
+from gen_testing.probes.trial import Trial, advance
+
+if TYPE_CHECKING:
+    from gen_testing.probes.evaluator import Evaluator
+
+__all__: list[str] = []
+
+_LANES = 70  # seeds at once: enough for a batch, and those that wait learn from the first
+
+
+class Guided(Probe[GuidedOptions]):
+    name = "guided"
+    defaults = GuidedOptions()
+
+    def resolve(self, options: GuidedOptions, layers: int, names: Sequence[str]) -> GuidedOptions:
+        if options.target_class is None:
+            return options
+        target = class_index(options.target_class, names, "target_class")
+        if target == UNMAPPED:
+            raise InputError(f"target_class names no class. Choose within 0-{len(names) - 1}.")
+        return options.model_copy(update={"target_class": target})
+
+    def run(self, evaluator: "Evaluator", trials: Sequence[Trial], options: GuidedOptions) -> None:
+        from gen_testing.probes.guided.survey import Surveyor  # imports torch
+
+        in_turn = sorted(trials, key=lambda trial: trial.seed[::-1])
+        surveyor = Surveyor(evaluator, options, in_turn[0].seed.number)
+        block = BlockSearch(options, evaluator.renderer, evaluator.min_score)
+        advance([(trial, block.search(trial)) for trial in in_turn], surveyor.answer, _LANES)

@@ -1,0 +1,36 @@
+"""Which ψ to try next, from what has paid off in this block."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+_OTHER_CLASSES = 0.3  # how much their attempts count
+_HOPE, _IMAGINED = 0.7, 4  # each ψ starts as if this many attempts had won at _HOPE·ψ
+_CURIOSITY = 0.1
+
+
+class Payoff:
+    """A bandit without dice: the share of attempts won, plus a little for being seldom tried."""
+
+    def __init__(self) -> None:
+        self._begun: Counter[float] = Counter()
+        self._ended: Counter[tuple[float, int | None]] = Counter()  # None: over all classes
+        self._won: Counter[tuple[float, int | None]] = Counter()
+
+    def choose(self, label: int, among: Sequence[float]) -> float:
+        def promise(psi: float) -> float:
+            won, ended = (
+                counts[psi, label] + _OTHER_CLASSES * (counts[psi, None] - counts[psi, label])
+                for counts in (self._won, self._ended)
+            )
+            rate = (won + _IMAGINED * _HOPE * psi) / (ended + _IMAGINED)
+            return rate + _CURIOSITY / math.sqrt(1 + self._begun[psi])
+
+        chosen = max(among, key=promise)
+        self._begun[chosen] += 1
+        return chosen
+
+    def record(self, label: int, psi: float, *, won: bool) -> None:
+        for key in ((psi, label), (psi, None)):
+            self._ended[key] += 1
+            self._won[key] += won

@@ -1,0 +1,75 @@
+"""One step of the search."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from gen_testing.probes.guided.readings import Floats, Slopes
+
+_OVERSHOOT, _CLEARANCE = 1.0, 0.5  # in logits, since both surfaces curve
+_MOST_ALIGNED = 0.97
+_FIRST_FIT, _REMEMBERED, _AXES = 64, 384, 128  # slopes, slopes, and principal axes
+_FLOOR = 0.5  # of the mean variance, under which an axis is not enlarged further
+
+
+class Stepper:
+    """Steps in a space in which the block's slopes so far are equally large in every direction.
+
+    A few directions of z change an image far more than the rest. Plain steps swing to and fro
+    along those and hardly use the others, and take about twice as many renders.
+    """
+
+    def __init__(self, size: float) -> None:
+        self._size, self._seen, self._due = size, 0, _FIRST_FIT
+        self._slopes: deque[Floats] = deque(maxlen=_REMEMBERED)
+        self._axes: Floats | None = None
+        self._gains = np.zeros(0, np.float32)
+
+    def step(self, lead: float, slack: float, slopes: Slopes) -> Floats:
+        both = np.stack([slopes.lead.ravel(), slopes.slack.ravel()])
+        self._slopes.extend(_unit(slope)[0] for slope in both)
+        self._seen += len(both)
+        if self._seen >= self._due:
+            self._fit()
+        reach = self._size * math.sqrt(both.shape[1])
+        move = shortest_step(lead, slack, *self._whitened(both), reach=reach)
+        return self._whitened(move).reshape(slopes.lead.shape)
+
+    def _fit(self) -> None:
+        slopes, self._due = np.stack(self._slopes), 2 * self._due
+        energies, mixes = np.linalg.eigh(slopes @ slopes.T)
+        energies, mixes = energies[-_AXES:].clip(1e-6), mixes[:, -_AXES:]
+        self._axes = (mixes / np.sqrt(energies)).T @ slopes
+        variances = energies * (slopes.shape[1] / len(slopes))  # 1 on average
+        self._gains = (variances + _FLOOR) ** -0.5 - _FLOOR**-0.5
+
+    def _whitened(self, vectors: Floats) -> Floats:
+        if self._axes is None:
+            return vectors
+        along: Floats = (vectors @ self._axes.T * self._gains) @ self._axes
+        return along + vectors * np.float32(_FLOOR**-0.5)
+
+
+def shortest_step(
+    lead: float, slack: float, of_lead: Floats, of_slack: Floats, *, reach: float
+) -> Floats:
+    """The shortest move that, to first order, flips the classifier and keeps within the limits.
+
+    It minimises ‖d‖ under a·d ≥ p and b·d ≥ q, where a and b are the unit directions in which
+    the lead falls and the slack grows. So it slides along a limit, where a weighted sum of the
+    two gradients would bounce off it, and it needs no weight that depends on the classifier.
+    """
+    (a, fall), (b, rise) = _unit(-of_lead), _unit(of_slack)
+    p, q = min((lead + _OVERSHOOT) / fall, reach), min((_CLEARANCE - slack) / rise, reach)
+    cosine = float(np.clip(np.vdot(a, b), -_MOST_ALIGNED, _MOST_ALIGNED))
+    along_a, along_b = (p - cosine * q) / (1 - cosine**2), (q - cosine * p) / (1 - cosine**2)
+    if along_a < 0 or along_b < 0:  # one of the two conditions is enough
+        along_a, along_b = (max(p, 0), 0) if p >= q else (0, max(q, 0))
+    direction, length = _unit(along_a * a + along_b * b)
+    return direction * np.float32(min(length, reach))
+
+
+def _unit(vector: Floats) -> tuple[Floats, float]:
+    length = max(float(np.sqrt(np.square(vector, dtype=np.float64).sum())), 1e-12)
+    return vector / np.float32(length), length
