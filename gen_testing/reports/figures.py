@@ -7,10 +7,12 @@ from typing import Any
 
 from gen_testing.reports.diversity import Diversity
 from gen_testing.reports.efficiency import seeds_per_find_interval
+from gen_testing.reports.estimates import Assistance, scored_figures
 from gen_testing.reports.groups import EVERYTHING, group_name, rungs
 from gen_testing.reports.judging import Judgement
 from gen_testing.reports.tally import COUNTS, Tally, ratio, trials_of
 from gen_testing.reports.validity import NO_AGREEMENT, NO_VOTES, UNJUDGED, Validity
+from gen_testing.reports.weaknesses import weaknesses
 from gen_testing.runs.store import Store
 
 REPORT_VERSION = 1
@@ -34,8 +36,14 @@ class Findings:
 def figures_of(findings: Findings) -> dict[str, Any]:
     runs, validity = findings.runs, findings.judgement and Validity(findings.judgement)
     places = [(index, number) for index, run in enumerate(runs) for number in range(len(run.arms))]
+    assistance = Assistance(findings.judgement.arms if findings.judgement else [])
+    outcomes = findings.judgement.outcomes if findings.judgement else {}
     arms = [
-        _arm(findings, *place) | UNJUDGED | NO_AGREEMENT | (validity.of_arm(n) if validity else {})
+        _arm(findings, *place)
+        | UNJUDGED
+        | NO_AGREEMENT
+        | (validity.of_arm(n) if validity else {})
+        | assistance.count(n if validity else None)
         for n, place in enumerate(places)
     ]
     totals = {key: sum(arm[key] for arm in arms) for key in (*COUNTS, "seconds")}
@@ -44,10 +52,19 @@ def figures_of(findings: Findings) -> dict[str, Any]:
         **totals,
         "seeds_per_candidate": ratio(totals["seeds"], totals["candidates"]),
         **(validity.totals() if validity else UNJUDGED | NO_AGREEMENT | NO_VOTES),
+        **scored_figures([(runs[index], number) for index, number in places]),
+        **assistance.count(),
         **findings.distances(EVERYTHING),
         "diversity_caveat": findings.diversity.caveat or findings.valid_diversity.caveat,
         "arms": arms,
-        "runs": list(map(_run, runs)),
+        "runs": [
+            _run(run)
+            | {
+                "weaknesses": weaknesses(run, store, outcomes),
+                "referee_check": assistance.check(run),
+            }
+            for run, store in zip(runs, findings.stores, strict=True)
+        ],
     }
 
 
@@ -70,6 +87,7 @@ def _arm(findings: Findings, index: int, number: int) -> dict[str, Any]:
         "seeds_per_candidate_interval": seeds_per_find_interval(
             trials, [r.seed.number for r in recipes]
         ),
+        **scored_figures([(run, number)]),
         **findings.distances(group_name(index, number)),
         "ladder": ladder,
     }

@@ -46,8 +46,8 @@ def render_page(
         totals=figures,
         arms=arms,
         runs=[
-            _run_view(run, store, name, len(arms) + len(runs), outcomes)
-            for run, store, name in zip(runs, stores, names, strict=True)
+            _run_view(*parts, len(arms) + len(runs), outcomes)
+            for parts in zip(runs, stores, names, figures["runs"], strict=True)
         ],
         metric=metric,
         outcomes=outcomes,
@@ -63,22 +63,30 @@ def _charts(arms: Sequence[Mapping[str, Any]], metric: str) -> dict[str, Any]:
 
 
 def _run_view(
-    run: Tally, store: Store, name: str, galleries: int, outcomes: Mapping[str, str | None]
+    run: Tally,
+    store: Store,
+    name: str,
+    figures: Mapping[str, Any],
+    galleries: int,
+    outcomes: Mapping[str, str | None],
 ) -> dict[str, Any]:
     size = run.domain.shape[0]
     limit = gallery.cards_per_arm(galleries, run.domain.shape)
     confirmed = (c for c in reversed(run.candidates) if outcomes.get(c.id) == "valid")
     valid = list({c.image: c for c in confirmed}.values())[::-1]  # under its first id
     options = {probe: run.settings.options(probe) for probe in run.settings.search.probes}
+    by_id = {c.id: c for c in run.candidates}
     return {
         "name": name,
+        "figures": figures,
+        "weaknesses": [(g, [by_id[n] for n in g["typical"]]) for g in figures["weaknesses"]],
         "tally": run,
         "names": run.settings.names,
         "options": options,
         "screens": {
             probe: chosen.min_ssim
             for probe, chosen in options.items()
-            if isinstance(chosen, ScreenedOptions) and chosen.screen
+            if isinstance(chosen, ScreenedOptions) and chosen.screen is True
         },
         "candidate_pairs": Counter((c.label, c.predicted) for c in run.candidates),
         "galleries": [

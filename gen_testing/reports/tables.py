@@ -53,6 +53,17 @@ def _tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
         "diversity",
         [{"arm": arm["label"]} | pick(arm, *diversity, "diversity_metric") for arm in arms],
     )
+    if any(arm["estimated_valid"] is not None for arm in arms):
+        scored = ("candidates", "mean_score", "estimated_valid", "seeds_per_estimated_valid")
+        yield (
+            "estimates",
+            [
+                {"arm": arm["label"]}
+                | pick(arm, *scored)
+                | {"assisted_valid": (arm["assisted_valid"], arm["assisted_valid_interval"])}
+                for arm in arms
+            ],
+        )
     if not figures["vote_origin"]:
         return
     parts = [(arm["label"], arm) for arm in arms] + [("all", figures)]

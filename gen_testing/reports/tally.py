@@ -16,8 +16,8 @@ from gen_testing.runs.store import Domain, Store
 
 SSIM_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 COUNTS = (
-    *("seeds", "accepted", "salvaged", "renders"),
-    *("flips", "failed_ssim", "failed_l2", "candidates"),
+    *("seeds", "accepted", "salvaged", "renders", "nudges"),
+    *("flips", "failed_ssim", "failed_l2", "failed_referee", "candidates"),
 )
 
 _TRIALS = """
@@ -27,9 +27,12 @@ _TRIALS = """
 """
 _FLIPS = """
     SELECT arm, count(*) AS flips, sum(failed IS 'ssim') AS failed_ssim,
-        sum(failed IS 'l2') AS failed_l2, sum(failed IS NULL) AS candidates
+        sum(failed IS 'l2') AS failed_l2, sum(failed IS 'referee') AS failed_referee,
+        sum(failed IS NULL) AS candidates
     FROM flips GROUP BY arm
 """
+_NUDGES = "SELECT arm, sum(nudges) AS nudges FROM nudges GROUP BY arm"
+_SECONDS = "SELECT arm, sum(seconds) AS seconds FROM timings GROUP BY arm"
 _BEST_SSIM = "SELECT max(ssim) FROM flips WHERE arm = ? AND l2 <= ? GROUP BY class, seed"
 
 
@@ -44,6 +47,7 @@ class Candidate(NamedTuple):
     inner_image: str | None
     ssim: float | None
     l2: float | None
+    score: float | None
 
     @property
     def label(self) -> int:
@@ -62,6 +66,13 @@ class Tally:
     arms: list[dict[str, Any]]  # indexed as `Candidate.arm`; shaped as the report's JSON
     candidates: list[Candidate]
     flip_pairs: Counter[tuple[int, int]]  # (class, predicted), screened out or not
+
+    @property
+    def has_referee(self) -> bool:
+        return "referee" in self.models
+
+    def is_estimated_valid(self, candidate: Candidate) -> bool:
+        return candidate.score is not None and candidate.score >= self.settings.referee.min_score
 
     @property
     def seeds_searched(self) -> int:
@@ -123,16 +134,18 @@ def _arms(store: Store, settings: Settings) -> list[dict[str, Any]]:
         dict(row) | dict.fromkeys(COUNTS, 0) | {"seconds": 0.0}
         for row in store.rows("SELECT * FROM arms ORDER BY arm")
     ]
-    for query in (_TRIALS, _FLIPS, "SELECT arm, sum(seconds) AS seconds FROM timings GROUP BY arm"):
+    for query in (_TRIALS, _FLIPS, _NUDGES, _SECONDS):
         for row in store.rows(query):
             arms[row["arm"]].update(row)
     for arm in arms:
         number, options = arm.pop("arm"), settings.options(arm["probe"])
         arm["seeds_per_candidate"] = ratio(arm["seeds"], arm["candidates"])
-        arm["screened"] = isinstance(options, ScreenedOptions) and options.screen
+        by_ssim = isinstance(options, ScreenedOptions) and options.screen is True
+        arm["screen"] = "referee" if options.needs_referee else "ssim" if by_ssim else None
+        arm["screened"] = arm["screen"] is not None
         arm["seeds_by_min_ssim"] = None
         if isinstance(options, ScreenedOptions):
-            limit = (options.screen and options.max_l2) or float("inf")
+            limit = (by_ssim and options.max_l2) or float("inf")
             best = [ssim for (ssim,) in store.rows(_BEST_SSIM, number, limit)]
             arm["seeds_by_min_ssim"] = {
                 str(threshold): sum(ssim >= threshold for ssim in best)

@@ -1,9 +1,10 @@
 """The summary that `generate` and `report` print."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from gen_testing.models.labels import class_name
 from gen_testing.reports import wording
 from gen_testing.reports.tally import Tally
 from gen_testing.runs.derived import PICTURES, TABLE
@@ -21,8 +22,14 @@ def search_summary(run: Tally) -> Iterator[str]:
 
 
 def report_summary(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator[str]:
-    for run in runs:
+    for run, facts in zip(runs, figures["runs"], strict=True):
         yield from _funnel(run)
+        names = run.settings.names
+        if groups := [
+            f"{names[g['class']]} read as {class_name(g['predicted'], names)} ({g['images']:,})"
+            for g in facts["weaknesses"][:3]
+        ]:
+            yield f"The largest weaknesses: {'; '.join(groups)}."
     if figures["vote_origin"]:
         yield from _verdicts(figures)
     if figures["candidates"]:
@@ -62,10 +69,12 @@ def _funnel(run: Tally) -> Iterator[str]:
     cutoff = f", cutoff {run.settings.search.cutoff}" if run.settings.search.cutoff else ""
     yield f"{run.folder}: {found} from {wording.counted(run.seeds_searched, 'seed')}{cutoff}"
     yield from filter(None, (wording.override(run), wording.status(run)))
-    rows = [["arm", *_FUNNEL, "seeds/candidate"]]
-    for arm in run.arms:
+    rows = [["arm", *_FUNNEL, "seeds/candidate", "est. valid" * run.has_referee]]
+    accepted = Counter(c.arm for c in run.candidates if run.is_estimated_valid(c))
+    for number, arm in enumerate(run.arms):
         counts = ["" if arm["not_applicable"] else f"{arm[key]:,}" for key in _FUNNEL]
-        rows.append([arm["name"], *counts, wording.cost(arm)])
+        estimated = f"{accepted[number]:,}" if run.has_referee and arm["seeds"] else ""
+        rows.append([arm["name"], *counts, wording.cost(arm), estimated])
     yield from _table(rows)
 
 
@@ -82,6 +91,12 @@ def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
     yield from _table(rows)
     if figures["basis"] in ("sample", "bound"):
         yield wording.BASIS_NOTES[figures["basis"]]
+    if figures["assisted_valid"] is not None:
+        count, interval = figures["assisted_valid"], figures["assisted_valid_interval"]
+        yield (
+            f"With the referee's scores, an estimated {wording.amount(count)} of all "
+            f"{figures['candidates']:,} candidates are valid {wording.interval(interval)}."
+        )
     if figures["answers_wanted"]:
         yield f"Answers still wanted: at least {figures['answers_wanted']:,}."
     for record in figures["validators"]:
