@@ -2,8 +2,8 @@
 
     python -m benchmarks.claims studies/paper/mnist --judge OTHER.onnx ...
 
-"Kept" counts the candidates to whose seed's class every judge gives at least 0.9. Those are
-model-labelled, and no substitute for people's votes.
+"Kept" counts the candidates to whose seed's class the judges, on average, give at least 0.9. Those
+are model-labelled, and no substitute for people's votes.
 """
 
 import argparse
@@ -16,8 +16,6 @@ from benchmarks import judges
 from gen_testing.reports import wording
 from gen_testing.runs.store import open_store
 
-KEPT = 0.9
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -29,15 +27,20 @@ def main() -> None:
     with open_store(options.run) as store:
         rows, names = store.candidates(), store.settings().names
         pixels = np.stack([store.pixels(row["image"]) for row in rows])
-    labels, kept = [row["class"] for row in rows], np.ones(len(rows), dtype=bool)
-    for name in options.judge:
-        judge = judges.load_judge(name, names, pixels)[1]
-        kept &= judge.probabilities(pixels)[range(len(rows)), labels] >= KEPT
+    panel = [judges.load_judge(name, names, pixels)[1] for name in options.judge]
+    kept = judges.kept(panel, pixels, [row["class"] for row in rows])
 
-    print(f"arm | seeds | accepted | candidates | kept | renders | {figures['diversity_metric']}")
+    print("arm | seeds | accepted | candidates | estimated valid | kept | renders | diversity")
     for arm in (arm for arm in figures["arms"] if arm["seeds"]):
         own = kept[[row["arm_name"] == arm["name"] for row in rows]].sum()
-        counts = arm["seeds"], arm["accepted"], arm["candidates"], own, arm["renders"]
+        counts = (
+            arm["seeds"],
+            arm["accepted"],
+            arm["candidates"],
+            arm["estimated_valid"] or 0,
+            own,
+            arm["renders"],
+        )
         cells = arm["name"], *map("{:,}".format, counts), wording.distance(arm["diversity"])
         print(" | ".join(cells))
 

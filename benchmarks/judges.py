@@ -1,8 +1,12 @@
 """Classifiers that give a second opinion, named by their files or by configs."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from gen_testing.config.files import read_config
 from gen_testing.models.classifier import Classifier
@@ -11,6 +15,7 @@ from gen_testing.models.options import ClassifierOptions
 from gen_testing.models.recipe import Pixels
 from gen_testing.models.specs import anchored_classifier
 
+KEPT = 0.9
 HELP = "further classifiers: files, or .toml configs where they need preprocessing"
 
 
@@ -22,3 +27,11 @@ def load_judge(name: str, names: tuple[str, ...], sample: Pixels) -> tuple[str, 
     )
     adapter = load_adapter(stated["file"], torch.device("cpu"))
     return Path(adapter.name).name, Classifier(adapter, ClassifierOptions(**stated), names, sample)
+
+
+def kept(panel: Sequence[Classifier], images: Pixels, labels: Any) -> NDArray[np.bool_]:
+    """Where the judges, on average, give the label at least 0.9."""
+    if not len(images):
+        return np.zeros(0, dtype=bool)
+    votes = [judge.probabilities(images)[range(len(images)), labels] for judge in panel]
+    return np.asarray(np.mean(votes, axis=0) >= KEPT)

@@ -10,16 +10,16 @@ class GuidedOptions(ProbeOptions):
     centre: Centre = "class"
     target_class: StrictInt | str | None = None  # what the classifier is to answer; None: anything
     budget: int = Field(default=40, ge=2, le=1_000_000)  # renders a seed
-    patience: int = Field(default=24, ge=1)  # steps before the seed starts again at another ψ
-    step: float = Field(default=0.3, gt=0, le=2)  # root mean square in z, at most
+    patience: int = Field(default=40, ge=1)  # steps before the seed starts again at another ψ
+    step: float = Field(default=0.25, gt=0, le=2)  # root mean square in z, at most
     # The logits that the referee's networks must reach: each for the class, together for the rest.
-    sure: float = Field(default=5.5, ge=-20, le=20)
+    sure: float = Field(default=6, ge=-20, le=20)
     real: float = Field(default=5, ge=-20, le=20)
     clean: float = Field(default=2.5, ge=-20, le=20)
     apart: Share = 0.75  # finds keep this share of the distance between their sources
     shrink_steps: int = Field(default=3, ge=0, le=60)
     gradients: bool = True  # use the classifier's, if it has them
-    nudges: int = Field(default=24, ge=1, le=1024)  # a step, in place of gradients
+    nudges: int = Field(default=32, ge=1, le=1024)  # a step, in place of gradients
 
     @property
     def needs_referee(self) -> bool:

@@ -15,7 +15,7 @@ from gen_testing.probes.guided.step import Stepper
 from gen_testing.probes.screening import measures
 from gen_testing.probes.trial import Flip, Render, Trial
 
-_MOMENTUM = 0.3
+_MOMENTUM = 0.35
 _RUNGS = 3  # of the ladder, that the bandit chooses among
 _AVOIDED = 32  # of a class's latest finds
 

@@ -1,0 +1,62 @@
+"""Searches as the benchmarks run them: through `generate`, and then before the judges."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+
+import gen_testing
+from benchmarks import judges
+from gen_testing.models.classifier import Classifier
+from gen_testing.models.recipe import Pixels
+from gen_testing.reports.tally import tally
+from gen_testing.runs.store import open_store
+from gen_testing.training.networks import lenet
+
+UNSCREENED = {"probes": "first-flip", "screen": "none"}  # as the paper's authors ran it
+
+
+class Yield(NamedTuple):
+    seeds: int
+    renders: int
+    seconds: float  # of the search alone, as the run records them
+    images: Pixels  # of the candidates
+    labels: NDArray[np.int64]
+    kept: NDArray[np.bool_]
+
+    @property
+    def rate(self) -> float:
+        return float(self.kept.sum() / self.seconds)
+
+    def line(self) -> str:
+        kept = int(self.kept.sum())
+        found = f"{self.seeds:,} seeds, {len(self.kept):,} candidates, {kept:,} kept"
+        if not kept:
+            return f"{found}, in {self.seconds:.0f} s"
+        return (
+            f"{found} ({self.kept.mean():.1%}); {self.seeds / kept:.2f} seeds and "
+            f"{self.renders / kept:,.0f} renders for each; {self.rate:.2f} a second"
+        )
+
+
+def search(folder: Path, panel: Sequence[Classifier], **flags: Any) -> Yield:
+    with open_store(gen_testing.generate(folder, quiet=True, **flags)) as store:
+        run = tally(store)
+        images = np.array([store.pixels(c.image) for c in run.candidates], dtype=np.uint8)
+    labels = np.array([c.label for c in run.candidates], dtype=np.int64)
+    (arm,) = run.arms
+    kept = judges.kept(panel, images, labels)
+    return Yield(arm["seeds"], arm["renders"], arm["seconds"], images, labels, kept)
+
+
+def with_gradients(file: Path) -> torch.nn.Module:
+    """A LeNet of ours that was saved as ONNX, as a module again."""
+    tensors = onnx.load(file).graph.initializer
+    weights = {t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in tensors}
+    network = lenet(1, 28, 10, dropout=0, width=len(weights["0.bias"]))
+    network.load_state_dict(weights)
+    return network.eval().to(memory_format=torch.channels_last)
