@@ -69,6 +69,12 @@ def config(tmp_path_factory):
     return planted.write_models(tmp_path_factory.mktemp("planted"))
 
 
+@pytest.fixture(scope="session")
+def refereed(config):
+    """The same with a planted referee."""
+    return planted.write_referee(config)
+
+
 @pytest.fixture
 def cli():
     """Runs the command in this process and returns its result."""

@@ -11,9 +11,12 @@ import torch
 from torch import nn
 
 import gen_testing
+from gen_testing.models.referee_networks import Ensemble, RefereeSpec, save_ensemble
 from gen_testing.training.networks import to_onnx
 from stylegan2_ada import Generator, save_generator
+from stylegan2_ada.loop import seeded
 
+NAMES = ("dark", "middle", "bright")
 LEVELS = (75.0, 120.0, 200.0)  # the mean grey level of each class
 GLOBAL_LEVEL = 120.0
 JITTER = 3.0  # times the first entry of the normalised z
@@ -89,6 +92,39 @@ def write_models(folder):
         [probe.style_mix]
         budget = 40
         """
+    )
+    return path
+
+
+@torch.no_grad()
+def referee():
+    """Real networks whose last layers are solved for the classes' true edges, at 100 and 160."""
+    levels = torch.linspace(40, 240, 400)
+    drawn = generator()(torch.ones(1, 4), torch.eye(3)[1:2], noise_mode="const")[:, :, 6:26, 6:26]
+    images = (levels[:, None, None, None] + 127.5 * (drawn - drawn.mean())).round().clamp(0, 255)
+    sure = torch.full_like(levels, 12)
+    wanted = torch.stack([0.7 * (100 - levels), 0 * levels, 0.7 * (levels - 160), sure, sure], 1)
+    spec = RefereeSpec(class_names=NAMES, image_size=SIZE, channels=1, width=4)
+    with seeded(torch.device("cpu"), 0):
+        ensemble = Ensemble(spec)
+    for _ in range(60):  # so that the normalisation learns the images' statistics
+        ensemble(images[::8] / 255)
+    for member in ensemble.eval().members:
+        hidden = nn.Sequential(*list(member)[:-1])(images / 127.5 - 1).double()
+        hidden = torch.cat([hidden, torch.ones(len(levels), 1)], dim=1)
+        gram = hidden.T @ hidden + 1e-3 * torch.eye(hidden.shape[1])
+        solved = torch.linalg.solve(gram, hidden.T @ wanted.double())
+        member[-1].weight.copy_(solved[:-1].T)
+        member[-1].bias.copy_(solved[-1])
+    return ensemble
+
+
+def write_referee(config):
+    """A config like `config`, with the referee."""
+    save_ensemble(referee(), config.with_name("referee.safetensors"))
+    path = config.with_name("refereed.toml")
+    path.write_text(
+        f'base = "{config.name}"\nreferee.file = "referee.safetensors"\nprobe.guided.budget = 8'
     )
     return path
 

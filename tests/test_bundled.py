@@ -71,17 +71,42 @@ def test_the_cifar_stand_in_says_what_it_is(cli):
     assert "cifar10-nvidia" in said
 
 
-def test_both_probes_find_candidates_that_hold_up_from_disk(cli):
+def test_the_default_probes_find_candidates_that_hold_up_from_disk(cli, shared):
     cli("generate", "--seeds", "16,20,25")
     rows, images = candidates("runs/mnist"), saved_images("runs/mnist")
-    assert {row["probe"] for row in rows} == {"first-flip", "style-mix"}
+    assert {row["probe"] for row in rows} == {"first-flip", "style-mix", "guided"}
 
     session = onnxruntime.InferenceSession(CLASSIFIER)
     for row, image in zip(rows, images, strict=True):
         (logits,) = session.run(None, {"image": image[None, None].astype(np.float32) / 255})
         assert logits.argmax() == int(row["predicted"]) != int(row["class"])
-        (again,) = gen_testing.rerender("runs/mnist", row["id"])["images"]
-        assert np.abs(again.astype(int) - image).max() <= 1
+    assert np.abs(gen_testing.rerender("runs/mnist")["images"].astype(int) - images).max() <= 1
+
+    # Most seeds give a guided find, and a third party still reads most of those as their class.
+    guided = np.array([row["probe"] == "guided" for row in rows])
+    labels = np.array([int(row["class"]) for row in rows])[guided]
+    assert len(labels) >= 20
+    assert accuracy(shared / "classifiers/mnist_cntk.onnx", images[guided], labels) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("preset", "least"), [("mnist", 0.97), ("fashion-mnist", 0.88), ("cifar10", 0.7)]
+)
+def test_the_referees_know_real_images_from_wrong_classes_and_junk(preset, least, real):
+    images, labels = real.images[::4], real.labels[::4]
+    dice = np.random.RandomState(0)
+    shaken = np.roll(images, (2, -2), axis=(1, 2)) + dice.normal(0, 12, images.shape)
+    shuffled = dice.permutation(images.transpose(1, 0, 2, 3)).transpose(1, 0, 2, 3)
+
+    def share_over_half(pictures, classes):
+        pixels = np.clip(pictures, 0, 255).astype(np.uint8)
+        return (gen_testing.score(pixels, classes, config=preset) > 0.5).mean()
+
+    assert share_over_half(images, labels) >= least
+    assert share_over_half(shaken, labels) >= least - 0.15
+    assert share_over_half(images, (labels + 1) % 10) < 0.03
+    for junk in (dice.randint(0, 256, images.shape), np.full(images.shape, 2), shuffled[:, ::-1]):
+        assert share_over_half(junk, labels) < 0.1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA card")

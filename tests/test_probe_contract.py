@@ -35,8 +35,8 @@ def probabilities(images):
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("probe", PROBES)
-def test_contract(config, probe, schedule):
-    flags = {"config": config, "probes": probe, **SCHEDULES[schedule]}
+def test_contract(refereed, probe, schedule):
+    flags = {"config": refereed, "probes": probe, **SCHEDULES[schedule]}
     classifier = Watched()
     run = gen_testing.generate("run", classifier=classifier, **flags)
     rows, images = candidates(run), saved_images(run)
@@ -47,6 +47,10 @@ def test_contract(config, probe, schedule):
         assert p.argmax() == int(row["predicted"]) != int(row["class"])
         assert p.max() - p[int(row["class"])] >= 0.01 - 1e-6
         assert float(row["confidence"]) == pytest.approx(p.max(), abs=1e-3)
+
+    # Each has the referee's score.
+    scores = gen_testing.score(images, [int(row["class"]) for row in rows], config=refereed)
+    assert [float(row["score"]) for row in rows] == pytest.approx(scores, abs=1e-3)
 
     # Each recipe renders again.
     assert np.abs(gen_testing.rerender(run)["images"].astype(int) - images).max() <= 1

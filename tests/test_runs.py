@@ -56,12 +56,13 @@ def test_the_same_command_resumes_to_the_same_files(cli, config, stop):
     assert query("run", "SELECT * FROM timings")[: len(kept)] == kept
 
 
-def test_the_thread_count_does_not_change_the_result():
+@pytest.mark.parametrize(("probe", "seeds"), [("first-flip", "0-19"), ("guided", "0-1")])
+def test_the_thread_count_does_not_change_the_result(probe, seeds):
     tables = []
     for threads in ("1", "2"):
-        command = [sys.executable, "-m", "gen_testing", "generate", "--probe", "first-flip"]
+        command = [sys.executable, "-m", "gen_testing", "generate", "--probe", probe]
         environment = os.environ | {"OMP_NUM_THREADS": threads}
-        subprocess.run([*command, "--seeds", "0-19", "--out", threads], env=environment, check=True)
+        subprocess.run([*command, "--seeds", seeds, "--out", threads], env=environment, check=True)
         tables.append(candidates(threads))
     assert tables[0] == tables[1] != []
 

@@ -65,8 +65,8 @@ def _are_twins(member: Classifier, classifier: Classifier, typical: Dataset) -> 
     if member.sha256() == classifier.sha256():
         return True
     blends = typical.images // 2 + typical.images[::-1] // 2  # on which different models differ
-    first, second = (model.probabilities(blends) for model in (member, classifier))
-    return first.shape == second.shape and np.allclose(first, second, atol=0.01, rtol=0)
+    first, second = (np.log(m.precise_probabilities(blends) + 1e-30) for m in (member, classifier))
+    return first.shape == second.shape and np.allclose(first, second, atol=0.1, rtol=0)
 
 
 def with_referee(

@@ -108,7 +108,7 @@ def _box(images: Tensor, low: float, high: float) -> Tensor:
     sides = low + (high - low) * torch.rand(2, count, 1)
     offsets = (torch.arange(size) + 0.5) / size - torch.rand(2, count, 1) * (1 - sides)
     rows, columns = (offsets >= 0) & (offsets <= sides)
-    return (rows[:, :, None] & columns[:, None])[:, None]
+    return torch.logical_and(rows[:, :, None], columns[:, None])[:, None]
 
 
 def _smeared(images: Tensor, others: Tensor) -> Tensor:

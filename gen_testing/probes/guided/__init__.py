@@ -31,9 +31,13 @@ class Guided(Probe[GuidedOptions]):
         return options.model_copy(update={"target_class": target})
 
     def run(self, evaluator: "Evaluator", trials: Sequence[Trial], options: GuidedOptions) -> None:
+        from threadpoolctl import threadpool_limits
+
         from gen_testing.probes.guided.survey import Surveyor  # imports torch
 
         in_turn = sorted(trials, key=lambda trial: trial.seed[::-1])
         surveyor = Surveyor(evaluator, options, in_turn[0].seed.number)
         block = BlockSearch(options, evaluator.renderer, evaluator.min_score)
-        advance([(trial, block.search(trial)) for trial in in_turn], surveyor.answer, _LANES)
+        # NumPy's threads would make the steps depend on their number, and spin against torch's.
+        with threadpool_limits(1, "blas"):
+            advance([(trial, block.search(trial)) for trial in in_turn], surveyor.answer, _LANES)

@@ -29,7 +29,8 @@ class BlockSearch:
         self._shape = renderer.layers, renderer.z_dim
         self._payoff = Payoff()
         self._stepper = Stepper(options.step)
-        self._found: dict[int, list[tuple[Pixels, Pixels]]] = defaultdict(list)  # with its source
+        # By class and integer: the find and its source.
+        self._found: dict[int, dict[int, tuple[Pixels, Pixels]]] = defaultdict(dict)
 
     def search(self, trial: Trial) -> _Steps[None]:
         trial.budget, label = self._options.budget, trial.seed.label
@@ -60,28 +61,18 @@ class BlockSearch:
             question = question._replace(recipe=recipe, avoid=self._avoided(source))
             reading: Reading = yield question
             trial.nudges += reading.nudges
-            if self._is_find(reading):
+            if slopes := reading.slopes:
+                step = self._stepper.step(reading.lead, reading.slack, slopes) + _MOMENTUM * step
+                moves, question = (
+                    (moves + step).clip(-1000, 1000),
+                    question._replace(hint=slopes.hint),
+                )
+            elif not self._is_scored_well(reading):  # the user's own members doubt it
+                question = question._replace(bar=question.bar + max(reading.slack, 0) + 1)
+            elif self._claim(source, reading.render):
                 yield from self._keep(trial, source, reading.render, question)
                 return True
-            if reading.slopes is None:  # only the score was wanting, so be stricter
-                question = question._replace(bar=question.bar + max(reading.slack, 0) + 1)
-                continue
-            step = (
-                self._stepper.step(reading.lead, reading.slack, reading.slopes) + _MOMENTUM * step
-            )
-            moves = (moves + step).clip(-1000, 1000)
-            question = question._replace(hint=reading.slopes.hint)
         return False
-
-    def _is_find(self, reading: Reading) -> bool:
-        return reading.has_arrived and (reading.render.score or 0) >= self._min_score
-
-    def _avoided(self, source: Render) -> tuple[tuple[Pixels, float], ...]:
-        own = source.pixels.astype(np.int32)
-        return tuple(
-            (find, self._options.apart * math.sqrt(np.square(own - other).sum()))
-            for find, other in self._found[source.recipe.seed.label][-_AVOIDED:]
-        )
 
     def _keep(self, trial: Trial, source: Render, find: Render, asked: Question) -> _Steps[None]:
         """First shrink the find toward its source, by bisection, while it stays a find."""
@@ -92,10 +83,32 @@ class BlockSearch:
                 break
             share = (near + far) / 2
             recipe = source.recipe._replace(steer=steer._replace(share=share))
-            reading: Reading = yield asked._replace(recipe=recipe, wants_slopes=False)
-            if self._is_find(reading):
+            reading: Reading = yield Question(recipe, bar=asked.bar, wants_slopes=False)
+            if self._is_scored_well(reading) and self._claim(source, reading.render):
                 far, find = share, reading.render
             else:
                 near, inner = share, reading.render if reading.render.is_correct else inner
         trial.flips.append(Flip(find, source, inner, measures(source.pixels, find.pixels)))
-        self._found[trial.seed.label].append((find.pixels, source.pixels))
+
+    def _is_scored_well(self, reading: Reading) -> bool:
+        return reading.has_arrived and (reading.render.score or 0) >= self._min_score
+
+    def _claim(self, source: Render, find: Render) -> bool:
+        """Note the find, unless it repeats another, which may have been made in this very round."""
+        if any(_distance(find.pixels, other) < least for other, least in self._avoided(source)):
+            return False
+        seed = source.recipe.seed
+        self._found[seed.label][seed.number] = find.pixels, source.pixels
+        return True
+
+    def _avoided(self, source: Render) -> tuple[tuple[Pixels, float], ...]:
+        seed = source.recipe.seed
+        others = [pair for n, pair in self._found[seed.label].items() if n != seed.number]
+        return tuple(
+            (find, self._options.apart * _distance(source.pixels, its_source))
+            for find, its_source in others[-_AVOIDED:]
+        )
+
+
+def _distance(a: Pixels, b: Pixels) -> float:
+    return math.sqrt(np.square(a.astype(np.int32) - b).sum())
