@@ -166,7 +166,7 @@ def test_a_step_is_the_shortest_that_meets_both_conditions(lead, slack, seed):
     of_lead, of_slack = np.random.RandomState(seed).randn(2, 5).astype(np.float32)
     assume(abs(np.corrcoef([*of_lead, *-of_lead], [*of_slack, *-of_slack])[0, 1]) < 0.95)
     conditions = [
-        {"type": "ineq", "fun": lambda d: -1 - lead - d @ of_lead.astype(float)},
+        {"type": "ineq", "fun": lambda d: -1.5 - lead - d @ of_lead.astype(float)},
         {"type": "ineq", "fun": lambda d: slack + d @ of_slack.astype(float) - 0.5},
     ]
     best = minimize(lambda d: d @ d, np.zeros(5), constraints=conditions, tol=1e-10).x
@@ -181,7 +181,7 @@ def test_steps_learn_to_shun_a_direction_that_every_slope_has():
         slopes = dice.randn(3, 2, 10).astype(np.float32)
         slopes[:, 0, 0] += 10
         step = stepper.step(1, 100, Slopes(*slopes))
-        assert np.vdot(step, slopes[0]) == pytest.approx(-2, abs=1e-3)
+        assert np.vdot(step, slopes[0]) == pytest.approx(-2.5, abs=1e-3)
         shares.append(abs(step[0, 0]) / np.linalg.norm(step))
     assert np.mean(shares[32:]) < 0.5 < 0.8 < np.mean(shares[:30])
 

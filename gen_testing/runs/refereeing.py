@@ -11,6 +11,7 @@ from gen_testing.models.files import BUNDLED
 from gen_testing.models.referee import MisfitError, Referee, load_referee
 from gen_testing.models.specs import short_name
 from gen_testing.preflight.checks import TIMES_CHANCE, WEAK
+from gen_testing.probes.guided.limits import with_limits
 
 _HOW_TO_ADD = "Make one with `gen-testing train referee`, and name it with --referee."
 
@@ -78,17 +79,19 @@ def with_referee(
     may_guide: bool,
 ) -> Settings:
     """With `may_guide`, the guided probe joins the others if the referee can lead it."""
-    layer, can_guide = settings.as_layer(), bool(referee and referee.ensemble)
+    layer, ensemble = settings.as_layer(), referee.ensemble if referee else None
     if referee is None:
         layer["referee"] = {}
-    if may_guide and can_guide:
+    if may_guide and ensemble:
         layer["search"]["probes"].append("guided")
-    guided = layer["probe"]["guided"]
+    guided = settings.probe.guided
     if "guided" in layer["search"]["probes"]:
-        if not can_guide:
+        if ensemble is None:
             raise InputError(f"The guided probe needs a referee's file. {_HOW_TO_ADD}")
-        guided["gradients"] &= classifier.has_gradients(typical.images[:4])
-    elif guided["target_class"] is not None:
+        guided = with_limits(guided, ensemble, typical.images, typical.labels)
+        gradients = guided.gradients and classifier.has_gradients(typical.images[:4])
+        layer["probe"]["guided"] = guided.model_dump() | {"gradients": gradients}
+    elif guided.target_class is not None:
         raise InputError(
             "Only the guided probe takes a target class. Add --probe guided, or leave it out."
         )

@@ -1,9 +1,13 @@
 """The `[probe.guided]` section."""
 
+from typing import Annotated
+
 from pydantic import Field, StrictInt
 
 from gen_testing.probes.options import ProbeOptions
 from gen_testing.sections import Centre, Share
+
+_Logit = Annotated[float, Field(ge=-20, le=20)]
 
 
 class GuidedOptions(ProbeOptions):
@@ -13,9 +17,9 @@ class GuidedOptions(ProbeOptions):
     patience: int = Field(default=40, ge=1)  # steps before the seed starts again at another ψ
     step: float = Field(default=0.25, gt=0, le=2)  # root mean square in z, at most
     # The logits that the referee's networks must reach: each for the class, together for the rest.
-    sure: float = Field(default=6, ge=-20, le=20)
-    real: float = Field(default=5, ge=-20, le=20)
-    clean: float = Field(default=2.5, ge=-20, le=20)
+    sure: _Logit | None = None  # None: see `limits`
+    real: _Logit | None = None
+    clean: _Logit | None = None
     apart: Share = 0.75  # finds keep this share of the distance between their sources
     shrink_steps: int = Field(default=3, ge=0, le=60)
     gradients: bool = True  # use the classifier's, if it has them

@@ -7,7 +7,7 @@ import numpy as np
 
 from gen_testing.probes.guided.readings import Floats, Slopes
 
-_OVERSHOOT, _CLEARANCE = 1.0, 0.5  # in logits, since both surfaces curve
+_OVERSHOOT, _CLEARANCE = 1.5, 0.5  # in logits, since both surfaces curve
 _MOST_ALIGNED = 0.97
 _FIRST_FIT, _REMEMBERED, _AXES = 64, 384, 128  # slopes, slopes, and principal axes
 _FLOOR = 0.5  # of the mean variance, under which an axis is not enlarged further

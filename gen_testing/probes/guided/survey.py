@@ -101,17 +101,17 @@ class Surveyor:
     def _lead(self, logs: Tensor, labels: Tensor) -> Tensor:
         target = self._options.target_class
         if target is None:
-            return _odds(logs, labels)
-        return -_odds(logs, torch.full_like(labels, int(target)))
+            return odds(logs, labels)
+        return -odds(logs, torch.full_like(labels, int(target)))
 
     def _limits(self, images: Tensor, labels: Tensor, questions: Sequence[Question]) -> Tensor:
         """[limits, N], in logits. A find has none below 0."""
         options, found = self._options, self._ensemble(images / 255)
-        sure = images.new_tensor([options.sure + question.bar for question in questions])
+        sure = images.new_tensor([(options.sure or 0) + question.bar for question in questions])
         limits = [
-            _odds(found.classes, labels) - sure,
-            found.real.mean(dim=0, keepdim=True) - options.real,
-            found.clean.mean(dim=0, keepdim=True) - options.clean,
+            odds(found.classes, labels) - sure,
+            found.real.mean(dim=0, keepdim=True) - (options.real or 0),
+            found.clean.mean(dim=0, keepdim=True) - (options.clean or 0),
             self._room(images, questions)[None],
         ]
         return torch.cat(limits)
@@ -153,7 +153,7 @@ def _pixels(images: Tensor) -> Pixels:
     return images.detach().permute(0, 2, 3, 1).byte().contiguous().cpu().numpy()
 
 
-def _odds(logits: Tensor, labels: Tensor) -> Tensor:
+def odds(logits: Tensor, labels: Tensor) -> Tensor:
     """The log-odds of each image's label, from [..., N, classes]."""
     own = functional.one_hot(labels, logits.shape[-1]).bool()
     return (logits * own).sum(dim=-1) - logits.masked_fill(own, -torch.inf).logsumexp(dim=-1)
