@@ -46,7 +46,7 @@ def icse23(data: Path) -> Voted:
 
 
 def is_held_out(row: dict[str, str]) -> bool:
-    """The other half of icse23 chose how the two signals are combined, and `min_score`."""
+    """The other half of icse23 chose the shifted views, the root in the score, and `min_score`."""
     return hashlib.sha256(row["item_id"].encode()).digest()[0] % 2 == 1
 
 

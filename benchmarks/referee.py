@@ -16,9 +16,16 @@ from gen_testing.models.options import RefereeOptions
 from gen_testing.reports.calibration import Floats, auc
 
 TARGET = 0.88
+# The columns of each one's measure and verdict, and the sign that makes "valid" the higher.
+OTHERS = {
+    "DAIV": ("daiv_loss", "daiv", 1),
+    "SelfOracle": ("selforacle_loss", "selforacle_9999", -1),
+}
 
 
 def shown(scores: Floats, valid: Floats) -> str:
+    if auc(scores, valid) is None:
+        return "none, as all are alike"
     draws = np.random.RandomState(0).randint(len(valid), size=(2000, len(valid)))
     found = [value for rows in draws if (value := auc(scores[rows], valid[rows])) is not None]
     return "{:.3f} ({:.3f}-{:.3f})".format(auc(scores, valid), *np.quantile(found, [0.025, 0.975]))
@@ -41,9 +48,12 @@ def main() -> int:
     held = np.array(list(map(public_votes.is_held_out, rows)))
     for name, part in (("held-out half", held), ("tuning half", ~held), ("all", held | ~held)):
         describe(f"icse23_mnist, {name}", scores[part], valid[part])
-        for other, column in (("DAIV", "daiv_loss"), ("SelfOracle", "selforacle_loss")):
-            losses = np.array([float(row[column]) for row in rows])
-            print(f"  {other}, by its loss: AUC {shown(-losses[part], valid[part])}")
+        for other, (loss, verdict, sign) in OTHERS.items():
+            told = np.array([(sign * float(row[loss]), row[verdict] == "id") for row in rows])[
+                part
+            ].T
+            by_loss, by_verdict = (shown(column, valid[part]) for column in told)
+            print(f"  {other}: AUC {by_loss} by its measure, {by_verdict} by its verdict")
     makers = np.array([row["generator"] for row in rows])
     for maker in np.unique(makers):
         part = held & (makers == maker)

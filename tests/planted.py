@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 import gen_testing
+from gen_testing.models.referee import _views
 from gen_testing.models.referee_networks import Ensemble, RefereeSpec, save_ensemble
 from gen_testing.training.networks import to_onnx
 from stylegan2_ada import Generator, save_generator
@@ -99,16 +100,17 @@ def write_models(folder):
 @torch.no_grad()
 def referee():
     """Real networks whose last layers are solved for the classes' true edges, at 100 and 160."""
-    levels = torch.linspace(40, 240, 400)
+    levels = torch.linspace(40, 240, 201)
     drawn = generator()(torch.ones(1, 4), torch.eye(3)[1:2], noise_mode="const")[:, :, 6:26, 6:26]
     images = (levels[:, None, None, None] + 127.5 * (drawn - drawn.mean())).round().clamp(0, 255)
+    images, levels = torch.cat(_views(images)), levels.repeat(5)
     sure = torch.full_like(levels, 12)
     wanted = torch.stack([0.7 * (100 - levels), 0 * levels, 0.7 * (levels - 160), sure, sure], 1)
-    spec = RefereeSpec(class_names=NAMES, image_size=SIZE, channels=1, width=4)
+    spec = RefereeSpec(class_names=NAMES, image_size=SIZE, channels=1, width=6)
     with seeded(torch.device("cpu"), 0):
         ensemble = Ensemble(spec)
     for _ in range(60):  # so that the normalisation learns the images' statistics
-        ensemble(images[::8] / 255)
+        ensemble(images[::16] / 255)
     for member in ensemble.eval().members:
         hidden = nn.Sequential(*list(member)[:-1])(images / 127.5 - 1).double()
         hidden = torch.cat([hidden, torch.ones(len(levels), 1)], dim=1)

@@ -49,6 +49,7 @@ def test_the_guide_leads_from_a_model_and_a_folder_to_a_gate(cli):
     failed = []
     for line in "".join(blocks("own-model.md", "sh")).splitlines():
         line = line.replace("--kimg 100", "--kimg 6").replace("--target 30", "--target 3")
+        line = line.replace("--epochs 60", "--epochs 4")
         words = shlex.split(line, comments=True)
         if words[:2] == ["gen-testing", "annotate"]:
             rows = [
@@ -70,7 +71,7 @@ def test_the_guide_leads_from_a_model_and_a_folder_to_a_gate(cli):
     assert len(example["faults"]) == len(list(Path("suite").glob("*/*.png")))
 
 
-@pytest.mark.parametrize("page", ["classifiers.md", "study.md"])
+@pytest.mark.parametrize("page", ["classifiers.md", "referee.md", "study.md"])
 def test_the_other_config_examples_are_valid(page):
     for block in blocks(page, "toml"):
         Path("example.toml").write_text(block)

@@ -83,6 +83,7 @@ def test_a_target_class_is_the_only_wrong_answer_that_counts(refereed, cli, refu
     assert candidates("middle") == []
     assert "target_class is 0 there, not 1" in refused(*flags, "--target-class", 1, "--out", "dark")
     assert "Did you mean 'dark'" in refused(*flags, "--target-class", "darc")
+    assert "the only one searched" in refused(*flags, "--target-class", 1, "--classes", 1)
     assert "Only the guided probe" in refused(*flags[:-1], "random", "--target-class", 1)
 
 
@@ -120,6 +121,15 @@ def test_a_live_module_is_left_as_it_was_even_under_inference_mode(refereed):
     assert candidates(run)
     assert query(run, "SELECT * FROM nudges") == []
     assert (model.training, model[1].weight.grad) == (True, None)
+
+
+def test_a_classifier_that_breaks_under_gradients_midway_is_named(refereed, tmp_path):
+    def breaking(images):
+        is_broken = images.requires_grad and (tmp_path / "run/run.db").exists()
+        return planted.Classifier()(images) * (np.nan if is_broken else 1)
+
+    with pytest.raises(gen_testing.InputError, match="breaking returned NaN"):
+        guided(refereed, classifier=breaking)
 
 
 def test_it_joins_the_default_probes_only_with_a_referee(config, refereed, cli, refused):

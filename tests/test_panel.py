@@ -275,6 +275,21 @@ def test_undo_refresh_double_clicks_stale_tabs_and_a_killed_server(browser, serv
     np.testing.assert_array_equal(Image.open(io.BytesIO(stored["png"])), under_way)
 
 
+def test_the_explorer_walks_from_a_guided_find_back_to_its_source(browser, serve, refereed):
+    run = gen_testing.generate("guided", config=refereed, probes="guided", classes=2)
+    lead = browser.new_page()
+    lead.goto(serve(run).lead_url)
+    lead.get_by_role("tab", name="Explorer").click()
+    explorer = lead.locator("#explorer")
+    expect(explorer).to_contain_text("now: read as dark")
+    lead.get_by_label("Start from a candidate").fill(candidates(run)[0]["id"])
+    lead.get_by_label("Start from a candidate").press("Enter")
+    expect(explorer).to_contain_text("source: read as bright")
+    expect(explorer).to_contain_text("now: read as dark")
+    lead.get_by_label("number input for Share of the guided move").fill("0.01")
+    expect(explorer).to_contain_text("now: read as bright")
+
+
 def test_exact_pixels_on_a_phone_and_the_explorer(browser, serve, run):
     panel = serve(run)
     phone = {"viewport": {"width": 360, "height": 640}, "device_scale_factor": 2, "has_touch": True}

@@ -209,7 +209,7 @@ def test_a_full_disk_keeps_what_was_committed(config):
 def test_a_newer_foreign_or_damaged_record_is_left_alone(refused, config, command):
     record = gen_testing.generate("run", config=config, probes="random") / "run.db"
     content = record.read_bytes()
-    query("run", "PRAGMA user_version = 2")
+    query("run", "PRAGMA user_version = 99")
     cases = {"Upgrade": record.read_bytes(), "not written by": b"", "damaged": content[:5000]}
     for cause, content in cases.items():
         record.write_bytes(content)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gen_testing
-from tests.helpers import candidates, saved_images, write_idx
+from tests.helpers import candidates, query, saved_images, write_idx
 from tests.test_training import bars
 
 
@@ -34,6 +34,33 @@ def test_a_run_is_extended_with_its_config_and_its_recipes_render():
     assert {row["id"] for row in candidates(".")} < {row["id"] for row in candidates("run")}
     again = gen_testing.rerender("run")["images"]
     assert np.abs(again.astype(int) - saved_images("run")).max() <= 1
+
+
+def test_a_run_is_upgraded_only_by_generate_and_keeps_its_votes(refereed):
+    before = Path("run/run.db").read_bytes()
+    old = gen_testing.report("run", offline=True)
+    assert Path("run/run.db").read_bytes() == before
+
+    gen_testing.generate(
+        "run", config="config.toml", referee=refereed.with_name("referee.safetensors")
+    )
+    assert query("run", "PRAGMA user_version") == [{"user_version": 2}]
+    new = gen_testing.report("run", offline=True)
+    same = ("seeds", "renders", "flips", "candidates", "valid", "answers", "seeds_per_valid")
+    assert [new[key] for key in same] == [old[key] for key in same]
+    assert (old["estimated_valid"], new["estimated_valid"]) == (None, 14)
+    assert new["assisted_valid"] == pytest.approx(14, abs=0.5)
+
+
+def test_a_run_with_a_referee_and_guided_finds_opens():
+    shutil.copytree(Path(__file__).parent / "stored/v2", "v2")
+    found = gen_testing.report("v2", offline=True)
+    assert [found[key] for key in ("candidates", "estimated_valid", "nudges")] == [6, 6, 2272]
+    images = saved_images("v2")
+    again = gen_testing.rerender("v2", generator="generator.safetensors")["images"]
+    assert np.abs(again.astype(int) - images).max() <= 1
+    scores = gen_testing.score(images, [2] * len(images), referee="v2/referee.safetensors")
+    assert [float(row["score"]) for row in candidates("v2")] == pytest.approx(scores, abs=1e-3)
 
 
 def test_a_training_goes_on(cli):

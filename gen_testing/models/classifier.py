@@ -3,7 +3,8 @@
 import copy
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ class Classifier:
         self.options = options.changed(**told | options.model_dump(exclude_none=True))
         fed = fed_shape(self._image, self.options)
         self._fixed_batch = adapter.shape[0] if adapter.shape else None
-        self._batch = self._fixed_batch or max(_BATCH_FLOATS // math.prod(fed), 1)
+        self.at_once = max(_BATCH_FLOATS // math.prod(fed), 1)  # images that memory surely holds
+        self._batch = self._fixed_batch or self.at_once
         self._find_layout(np.resize(sample, (_TRIED, *self._image)))
 
         scores = self._scores(sample[:32])
@@ -82,9 +84,11 @@ class Classifier:
         for part in images.split(self._batch):
             count = self._fixed_batch or len(part)
             batch = prepared(part[torch.arange(count) % len(part)], self.options).contiguous()
-            answer = self.adapter.trace(batch.to(getattr(torch, self.adapter.dtype.name)))
+            with self._blamed(batch.shape):
+                answer = self.adapter.trace(batch.to(getattr(torch, self.adapter.dtype.name)))
             parts.append(named_outputs(answer)[self._output].reshape(count, -1)[: len(part)])
         scores, is_logit = torch.cat(parts).to(images), self.options.outputs != "probabilities"
+        self._check_finite(scores.detach().cpu().numpy())
         if scores.shape[1] == 1:
             scores = torch.cat([0 * scores if is_logit else 1 - scores, scores], dim=1)
         logs = scores.clamp(min=-1e4) if is_logit else scores.clamp(min=1e-30).log()
@@ -154,12 +158,17 @@ class Classifier:
 
     def _run(self, pixels: Pixels) -> dict[str, NDArray[Any]]:
         batch = as_batch(pixels, self.options, self.adapter.dtype)
-        try:
+        with self._blamed(batch.shape):
             return named_arrays(self.adapter.run(batch))
+
+    @contextmanager
+    def _blamed(self, shape: Sequence[int]) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:  # the user's model may raise anything
             raise InputError(
                 f"The classifier {self.adapter.name} failed on images of shape "
-                f"{list(batch.shape)} ({one_line(error)}). It must take such a batch as one tensor "
+                f"{list(shape)} ({one_line(error)}). It must take such a batch as one tensor "
                 "or array. For another size or number of channels, set resize or channels under "
                 "[classifier] in a config."
             ) from error
@@ -179,10 +188,13 @@ class Classifier:
                 )
             parts.append(rows[: len(part)])
         scores = np.concatenate(parts)
+        self._check_finite(scores)
+        return scores
+
+    def _check_finite(self, scores: NDArray[Any]) -> None:
         # −∞ is the logarithm of a probability of 0, so only a row's maximum must be finite.
         if not np.isfinite(scores.max(axis=1)).all():
             raise InputError(
                 f"The classifier {self.adapter.name} returned NaN or infinity. Check its weights, "
                 "and the range of input that it takes."
             )
-        return scores

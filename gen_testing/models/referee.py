@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn import functional
 
 from gen_testing.errors import InputError
 from gen_testing.models.classifier import Classifier
@@ -59,10 +61,22 @@ class Referee:
         if self.ensemble:
             images = torch.tensor(pixels, device=next(self.ensemble.parameters()).device)
             with exact_arithmetic():
-                found = self.ensemble(images.permute(0, 3, 1, 2) / 255)
-            votes += list(found.classes.double().softmax(dim=2).cpu().numpy())
-            real = found.real.double().sigmoid().mean(dim=0).cpu().numpy()
+                found = [self.ensemble(view) for view in _views(images.permute(0, 3, 1, 2) / 255)]
+            classes, reals, _ = (
+                torch.stack(part).double().cpu() for part in zip(*found, strict=True)
+            )
+            votes += list(classes.softmax(dim=3).mean(dim=0).numpy())
+            real = reals.sigmoid().mean(dim=(0, 1)).numpy()
         return np.mean(votes, axis=0, dtype=np.float64), real
+
+
+def _views(images: torch.Tensor) -> list[torch.Tensor]:
+    """The images, and each moved a little toward every corner."""
+    size = images.shape[-1]
+    step = round(size / 32)
+    padded = functional.pad(images, [step] * 4, mode="replicate")
+    corners = product((0, 2 * step), repeat=2) if step else ()
+    return [images, *(padded[..., y : y + size, x : x + size] for y, x in corners)]
 
 
 def load_referee(

@@ -8,6 +8,7 @@ from gen_testing.data.dataset import Dataset
 from gen_testing.errors import InputError
 from gen_testing.models.classifier import Classifier
 from gen_testing.models.files import BUNDLED
+from gen_testing.models.labels import class_index
 from gen_testing.models.referee import MisfitError, Referee, load_referee
 from gen_testing.models.specs import short_name
 from gen_testing.preflight.checks import TIMES_CHANCE, WEAK
@@ -88,6 +89,12 @@ def with_referee(
     if "guided" in layer["search"]["probes"]:
         if ensemble is None:
             raise InputError(f"The guided probe needs a referee's file. {_HOW_TO_ADD}")
+        if guided.target_class is not None:
+            _check_target(
+                class_index(guided.target_class, settings.names, "target_class"),
+                settings,
+                classifier,
+            )
         guided = with_limits(guided, ensemble, typical.images, typical.labels)
         gradients = guided.gradients and classifier.has_gradients(typical.images[:4])
         layer["probe"]["guided"] = guided.model_dump() | {"gradients": gradients}
@@ -98,3 +105,15 @@ def with_referee(
     if settings.needs_referee and referee is None:
         raise InputError(f"No referee is named that could screen. {_HOW_TO_ADD}")
     return Settings.model_validate(layer)
+
+
+def _check_target(target: int, settings: Settings, classifier: Classifier) -> None:
+    if target not in classifier.classes:
+        raise InputError(
+            f"The classifier has no label for the target class {target}. Choose another."
+        )
+    if settings.labels == [target]:
+        raise InputError(
+            f"The target class is the wrong answer, and class {target} is the only one searched. "
+            "Choose other --classes."
+        )

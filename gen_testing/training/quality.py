@@ -24,6 +24,11 @@ _JUDGE_STEPS, _JUDGE_SIZE = 1500, 32
 _SAMPLES = 1000  # in all, and at least 4 a class
 
 
+class _Judge(ClassifierTrainer):
+    def share_gradients(self, *also: torch.Tensor) -> None:
+        """Of a `torchrun`'s processes, only the first has a judge."""
+
+
 class Quality:
     """Measures two things for each class, and keeps them in a CSV file.
 
@@ -40,8 +45,7 @@ class Quality:
         held, seen = np.split(order, [min(count // 10 + 1, _SAMPLES)])
 
         shape = channels, min(size, _JUDGE_SIZE), len(dataset.names)
-        judge = ClassifierTrainer(_JUDGE, shape, min(steps + 40, _JUDGE_STEPS), device)
-        judge.share_gradients = lambda *_: None  # type: ignore[method-assign]  # it trains alone
+        judge = _Judge(_JUDGE, shape, min(steps + 40, _JUDGE_STEPS), device)
         for number in range(judge.steps):
             rows = seen[batch_rows(len(seen), _JUDGE.batch, 0, number)]
             images = torch.from_numpy(_small(dataset.images[rows])).permute(0, 3, 1, 2)

@@ -27,10 +27,10 @@ class Surveyor:
         self._ensemble = evaluator.referee.ensemble
         self._device = next(self._ensemble.parameters()).device
         self._dice = np.random.RandomState(seed)
-        self._batch, spec = evaluator.renderer.batch, self._ensemble.spec
-        if not options.gradients:
-            each = options.nudges * spec.channels * spec.image_size**2
-            self._batch = max(min(self._batch, _NUDGED_FLOATS // each), 1)
+        spec = self._ensemble.spec
+        nudged = _NUDGED_FLOATS // (options.nudges * spec.channels * spec.image_size**2)
+        room = evaluator.classifier.at_once if options.gradients else max(nudged, 1)
+        self._batch = min(evaluator.renderer.batch, room)
 
     def answer(self, asked: Sequence[Recipe | Question]) -> list[Render | Reading]:
         answers: dict[int, Render | Reading] = {}
