@@ -121,6 +121,7 @@ def test_a_member_that_is_the_classifier_is_warned_of_in_any_format(refereed, cl
     for member, warns in (("copy.onnx", 1), ("tests.planted:Classifier", 1), ("other.py:model", 0)):
         said = cli("doctor", "--config", with_members(refereed, [member])).stdout
         assert said.count("is the classifier under test") == warns
+        assert ("will drag the scores down" in said) == (member == "other.py:model")
 
 
 def test_a_run_from_elsewhere_cannot_have_a_member_run(refereed, cli, refused):

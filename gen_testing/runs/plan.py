@@ -94,7 +94,9 @@ def make_plan(
     settings = settings if stored else fitted_probes(settings, shape, asked.search.centre)
     evaluator = replace(evaluator, referee=referee, min_score=settings.referee.min_score)
     if folder and stored:
-        if stored.needs_referee and referee:
+        if "referee" in stored_models and not referee:
+            raise _refusal(folder, ["its referee would give way to one that does not fit"])
+        if stored.needs_referee:
             _check_model("referee", models, stored_models, folder)
         _check_same(stored, settings, folder)
         if models.get("referee") != stored_models.get("referee"):

@@ -1,5 +1,7 @@
 """Whether a run has a referee, and what follows from that for its settings."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 
@@ -54,12 +56,23 @@ def fitting_referee(
             f"anything. {_HOW_TO_ADD}"
         )
     for member in referee.members:
-        if _are_twins(member, classifier, typical):
-            warnings.append(
-                f"The referee's member {short_name(member.adapter.name)} is the classifier under "
-                "test, so it sides with each of its errors. Take it out of referee.members."
-            )
+        warnings += _doubts_about(member, classifier, typical)
     return referee, warnings
+
+
+def _doubts_about(member: Classifier, classifier: Classifier, typical: Dataset) -> Iterator[str]:
+    who = f"The referee's member {short_name(member.adapter.name)}"
+    if _are_twins(member, classifier, typical):
+        yield (
+            f"{who} is the classifier under test, so it sides with each of its errors. Take it out "
+            "of referee.members."
+        )
+    read = member.predictions(member.probabilities(typical.images)) == typical.labels
+    if read.mean() < WEAK:
+        yield (
+            f"{who} reads only {read.mean():.0%} of typical images as their class, and will drag "
+            "the scores down. Check its preprocessing with `gen-testing doctor --classifier`."
+        )
 
 
 def _are_twins(member: Classifier, classifier: Classifier, typical: Dataset) -> bool:
