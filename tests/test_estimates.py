@@ -113,6 +113,13 @@ def test_estimates_and_verdicts_stay_apart(run, cli):
     assert {"Valid", "Estimated valid", "Valid in all, estimated"} <= set(headings)
 
 
+def test_verdicts_that_refute_the_referee_are_said_to(run, cli):
+    for answers, is_refuted in (("00", False), (["none"] * 2, True)):
+        vote(run, {row["id"]: answers for row in candidates(run)})
+        assert ("speak against the referee" in cli("report", run).stdout) == is_refuted
+        assert ("speak against" in Path("run/report.html").read_text()) == is_refuted
+
+
 def test_verdicts_that_are_no_random_sample_give_no_assisted_count(run):
     vote(run, {row["id"]: "00" for row in candidates(run)[:4]})
     figures = gen_testing.report(run, offline=True)

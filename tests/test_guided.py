@@ -77,11 +77,14 @@ def test_a_member_that_disagrees_holds_finds_back(refereed, tmp_path):
 
 def test_a_target_class_is_the_only_wrong_answer_that_counts(refereed, cli, refused):
     flags = "generate", "--config", refereed, "--seeds", "0-3", "--probe", "guided"
-    cli(*flags, "--target-class", "Dark", "--out", "dark")
+    said = cli(*flags, "--target-class", "Dark", "--out", "dark").stdout
+    assert "from 8 seeds" in said
+    assert "the wrong answer 'dark' (index 0)" in said
+    cli("generate", "--out", "dark", "--classes", "0-2")
     assert {(row["class"], row["predicted"]) for row in candidates("dark")} == {("2", "0")}
-    cli(*flags, "--target-class", 1, "--out", "middle")
+    assert "Guided found nothing" in cli(*flags, "--target-class", 1, "--out", "middle").stdout
     assert candidates("middle") == []
-    assert "target_class is 0 there, not 1" in refused(*flags, "--target-class", 1, "--out", "dark")
+    assert "target_class is 0 there" in refused(*flags, "--target-class", 1, "--out", "dark")
     assert "Did you mean 'dark'" in refused(*flags, "--target-class", "darc")
     assert "the only one searched" in refused(*flags, "--target-class", 1, "--classes", 1)
     assert "Only the guided probe" in refused(*flags[:-1], "random", "--target-class", 1)
@@ -130,6 +133,11 @@ def test_a_classifier_that_breaks_under_gradients_midway_is_named(refereed, tmp_
 
     with pytest.raises(gen_testing.InputError, match="breaking returned NaN"):
         guided(refereed, classifier=breaking)
+
+
+def test_a_probability_is_not_taken_for_log_odds(refereed):
+    with pytest.raises(gen_testing.InputError, match="looks like a probability"):
+        guided(refereed, sure=0.99)
 
 
 def test_it_joins_the_default_probes_only_with_a_referee(config, refereed, cli, refused):

@@ -56,7 +56,7 @@ def test_what_cannot_be_scored_is_refused_with_the_cause(config, refereed, refus
     np.savez("short", images=images, classes=[0])
     np.savez("empty", images=images[:0], classes=[])
     for file, cause in (
-        ("class.npz", "names 3, which is no class"),
+        ("class.npz", "Indices run from 0 to 2"),
         ("short.npz", "Give each image one"),
         ("empty.npz", "is empty"),
         ("absent.npz", "is not a file"),
@@ -68,7 +68,9 @@ def test_what_cannot_be_scored_is_refused_with_the_cause(config, refereed, refus
     assert "not a referee" in refused(
         *command, "--referee", config.with_name("generator.safetensors")
     )
-    assert "damaged" in refused(*command, "--referee", config.with_name("classifier.onnx"))
+    assert "as referee.members" in refused(
+        *command, "--referee", config.with_name("classifier.onnx")
+    )
     assert not Path("scores.csv").exists()
     with pytest.raises(gen_testing.InputError, match="Save numbers"):
         gen_testing.score([], [], config=refereed)
@@ -122,6 +124,20 @@ def test_a_member_that_is_the_classifier_is_warned_of_in_any_format(refereed, cl
         said = cli("doctor", "--config", with_members(refereed, [member])).stdout
         assert said.count("is the classifier under test") == warns
         assert ("will drag the scores down" in said) == (member == "other.py:model")
+
+
+def test_a_members_faults_are_laid_at_its_own_door(refereed, cli, refused):
+    onnx = refereed.with_name("classifier.onnx")
+    for keys, cause in (
+        ("rnage = [0, 255]", "Did you mean 'range'"),
+        ("resize = 'big'", "referee.members.resize"),
+        ("resize = 8", "in the member's table"),
+    ):
+        config = with_members(refereed, f"[{{ file = '{onnx}', {keys} }}]")
+        assert cause in refused("doctor", "--config", config)
+    np.savez("s", **gen_testing.sample(config=refereed))
+    config = with_members(refereed, f"[{{ file = '{onnx}', range = [1, 0.9] }}]")
+    assert "drag the scores down" in cli("referee", "score", "s.npz", "--config", config).stderr
 
 
 def test_a_run_from_elsewhere_cannot_have_a_member_run(refereed, cli, refused):

@@ -60,7 +60,7 @@ def init(
         options.print_json({"config": str(file), **vars(found)})
         return
     if found.finding:
-        click.echo(f"The classifier: {found.finding}")
+        click.echo(found.finding.replace("It", "The classifier", 1))
     for warning in found.warnings:
         click.echo(f"Warning: {warning}")
     click.echo(f"Wrote {file}, for images of {found.size}×{found.size}. Read it through.")

@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,6 +12,7 @@ from gen_testing.errors import InputError, nearest, suggestion
 Layer = dict[str, Any]  # nested as a config file is, with only the keys that it sets
 
 SEED_LIMIT = "0-999"  # where a target gives up, unless the seeds are stated with it
+_DEPTHS = {"classifier": 2, "referee": 3, "probe": 3}
 
 
 def checked(values: Mapping[str, Any], origin: str | None = None) -> Layer:
@@ -106,7 +107,7 @@ def _explain(error: ValidationError, *, short: bool) -> str:
     path = [part for part in first["loc"] if isinstance(part, str)]
     if first["type"] == "extra_forbidden":
         return f"unknown key {'.'.join(path)!r}. {_nearest_key(path)}"
-    path = path[:2] if path[0] == "classifier" else path  # beyond that come the kinds of a union
+    path = path[: _DEPTHS.get(path[0])]  # beyond that come the kinds of a union
     name = path[-1] if short else ".".join(path)
     found = f"{name} = {reprlib.repr(first['input'])}"
     if first["type"] == "model_type":
@@ -125,6 +126,7 @@ def _section(path: Sequence[str]) -> type[BaseModel]:
     model: Any = Config
     for part in path:
         model = model.model_fields[part].annotation
+        model = get_args(model)[0] if get_origin(model) is tuple else model  # a list of tables
     section: type[BaseModel] = model
     return section
 

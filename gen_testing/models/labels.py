@@ -88,9 +88,9 @@ def class_index(item: int | str, names: Sequence[str], key: str = "classifier.la
         item = UNMAPPED if item == "" else int(item) if item.isdecimal() else item
     if isinstance(item, int) and UNMAPPED <= item < len(names):
         return item
-    raise InputError(
-        f"{key} names {item!r}, which is no class. {suggestion(str(item), names[:30])}"
-    )
+    indices = f"Indices run from 0 to {len(names) - 1}."
+    advice = indices if isinstance(item, int) else suggestion(item, names[:30])
+    raise InputError(f"{key} names {item!r}, which is no class. {advice}")
 
 
 def _labels(item: int | str, count: int, own: Sequence[str]) -> list[int]:

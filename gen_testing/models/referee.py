@@ -1,7 +1,8 @@
 """The referee: how likely is a person, asked blind, to name the seed's class?"""
 
 import hashlib
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -40,6 +41,18 @@ class Referee:
     names: Sequence[str] = ()  # of the classes
     name: str = ""
     sha256: str = ""
+
+    def poor_members(self, pixels: Pixels, labels: NDArray[Any], least: float) -> Iterator[str]:
+        """A warning for each of the user's own that reads less than that share as their class."""
+        for member in self.members:
+            share = (member.predictions(member.probabilities(pixels)) == labels).mean()
+            if share < least:
+                yield (
+                    f"The referee's member {short_name(member.adapter.name)} reads only "
+                    f"{share:.0%} of the images as their class, and will drag the scores down. "
+                    "Members inherit nothing from [classifier]: give it a table with its own "
+                    'preprocessing, as in { file = "...", range = [0, 255] }.'
+                )
 
     def scores(self, pixels: Pixels, labels: Sequence[int] | NDArray[Any]) -> NDArray[np.float64]:
         classes, real = self.signals(pixels)
@@ -97,7 +110,11 @@ def load_referee(
         try:
             member = Classifier(load_adapter(stated.file or "", device), stated, names, sample)
         except InputError as error:
-            raise InputError(f"In referee.members: {error}") from error
+            text = str(error).replace("under [classifier]", "in the member's table")
+            text = text.replace(" If not, name its generator with --config.", "")
+            raise InputError(
+                f"In referee.members: {re.sub(r'classifier[.](?=[a-z])', 'its ', text)}"
+            ) from error
         members.append(member)
         fed = member.options.model_dump_json(exclude={"file"}, exclude_none=True)
         described.append((short_name(member.adapter.name), member.sha256() + fed))
@@ -108,12 +125,15 @@ def load_referee(
 
 def _check_fit(ensemble: Ensemble, file: str, names: Sequence[str], shape: Sequence[int]) -> None:
     spec, own = ensemble.spec, ensemble.spec.class_names
-    advice = "Train one on these images with `gen-testing train referee`."
     takes = spec.image_size, spec.image_size, spec.channels
     if tuple(shape) != takes or len(own) != len(names):
         raise MisfitError(
             f"The referee {file} is for {len(own)} classes of {'×'.join(map(str, takes))} images, "
-            f"not {len(names)} of {'×'.join(map(str, shape))}. {advice}"
+            f"not {len(names)} of {'×'.join(map(str, shape))}. If yours are of its kind, bring "
+            "them to its size and channels. If not, name theirs with --config or --referee, or "
+            "make one with `gen-testing train referee`."
         )
     if tuple(names) != own and sorted(names) == sorted(own):
-        raise MisfitError(f"The referee {file} has the classes in another order. {advice}")
+        raise MisfitError(
+            f"The referee {file} has the classes in another order. Train it with the same config."
+        )

@@ -124,6 +124,12 @@ def load_ensemble(path: Path) -> Ensemble:
     if not is_file(path):
         raise InputError(f"The referee {path} is not a file. {advice}")
     try:
+        with path.open("rb") as file:
+            if file.read(9)[4:] != b"\0\0\0\0{":
+                raise InputError(
+                    f"{path} is no referee's file. {advice} A classifier of your own can join "
+                    "one as referee.members, in a config."
+                )
         tensors, facts = read_tensors(path, _KIND)
         with torch.device("meta"):  # allocates nothing that the file does not hold
             ensemble = Ensemble(RefereeSpec.model_validate(facts.get("spec")))

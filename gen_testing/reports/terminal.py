@@ -68,7 +68,7 @@ def _funnel(run: Tally) -> Iterator[str]:
     found = wording.counted(len(run.candidates), "candidate")
     cutoff = f", cutoff {run.settings.search.cutoff}" if run.settings.search.cutoff else ""
     yield f"{run.folder}: {found} from {wording.counted(run.seeds_searched, 'seed')}{cutoff}"
-    yield from filter(None, (wording.override(run), wording.status(run)))
+    yield from filter(None, (wording.override(run), wording.status(run), wording.guided_note(run)))
     rows = [["arm", *_FUNNEL, "seeds/candidate", "est. valid" * run.has_referee]]
     accepted = Counter(c.arm for c in run.candidates if run.is_estimated_valid(c))
     for number, arm in enumerate(run.arms):
@@ -97,6 +97,7 @@ def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
             f"With the referee's scores, an estimated {wording.amount(count)} of all "
             f"{figures['candidates']:,} candidates are valid {wording.interval(interval)}."
         )
+    yield from filter(None, [wording.refutation(figures)])
     if figures["answers_wanted"]:
         yield f"Answers still wanted: at least {figures['answers_wanted']:,}."
     for record in figures["validators"]:

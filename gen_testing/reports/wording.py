@@ -7,7 +7,7 @@ from typing import Any
 
 from gen_testing.config.schema import Settings
 from gen_testing.models.options import ClassifierOptions
-from gen_testing.ranges import MAX_INTEGER
+from gen_testing.ranges import MAX_INTEGER, Ranges
 from gen_testing.reports.tally import Tally
 from gen_testing.reports.weights import FALLBACK, LPIPS
 
@@ -131,6 +131,37 @@ def override(run: Tally) -> str | None:
     return f"The preflight failed and was overridden, so these results may mean nothing. {problems}"
 
 
+def guided_note(run: Tally) -> str | None:
+    """Its target, and what to try if it found nothing."""
+    arms = [arm for arm in run.arms if arm["probe"] == "guided"]
+    target, parts = run.settings.probe.guided.target_class, []
+    if arms and target is not None:
+        parts.append(
+            f"Guided aims for the wrong answer {run.settings.names[target]!r} (index {target})."
+        )
+        if target in run.settings.labels:
+            parts.append("That class's own seeds count in its costs, and cannot yield.")
+    if any(arm["accepted"] for arm in arms) and not any(arm["candidates"] for arm in arms):
+        parts.append(
+            "Guided found nothing, and more seeds may not change that. It needs a classifier that "
+            "gives graded scores, and a referee that draws no warning from `gen-testing doctor`. "
+            "If it has both, raise probe.guided.budget or lower probe.guided.sure, in a new run."
+        )
+    return " ".join(parts) or None
+
+
+def refutation(figures: Mapping[str, Any]) -> str | None:
+    """Where the verdicts leave no room for as many valid inputs as the referee estimates."""
+    interval, estimated = figures["assisted_valid_interval"], figures["estimated_valid"]
+    most = figures["valid"] if figures["basis"] == "complete" else interval and interval[1]
+    if most is None or estimated is None or most >= 0.9 * estimated:
+        return None
+    return (
+        f"The verdicts speak against the referee: it estimates {estimated:,} valid, and they allow "
+        f"for {most:,.0f} at most. Trust its scores, and the weaknesses that rest on them, less."
+    )
+
+
 def accuracies(preflight: Mapping[str, Any]) -> str:
     kinds = {"typical_accuracy": "typical generated", "real_accuracy": "real"}
     shares = [
@@ -166,7 +197,7 @@ def more_seeds(run: Tally) -> str:
         return command
     seeds = run.settings.search.seeds
     last = min(seeds.last + len(seeds), MAX_INTEGER)
-    return f"{command} --seeds {min(seeds.last + 1, last)}-{last}"
+    return f"{command} --seeds {Ranges.parse(range(min(seeds.last + 1, last), last + 1))}"
 
 
 def quoted(path: Path | str) -> str:

@@ -1,7 +1,5 @@
 """Whether a run has a referee, and what follows from that for its settings."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 
@@ -34,15 +32,18 @@ def fitting_referee(
         referee = load_referee(options, settings.names, typical.images, device)
         classes, real = referee.signals(typical.images)
         accuracy = float((classes.argmax(axis=1) == typical.labels).mean())
+        poor = list(referee.poor_members(typical.images, typical.labels, WEAK))
         reads = f"The referee {referee.name} reads {accuracy:.0%} of typical images as their class"
         if accuracy < (0.5 if is_bundled else TIMES_CHANCE / len(settings.names)):
-            raise MisfitError(f"{reads}, so it is likely meant for others. {_HOW_TO_ADD}")
+            raise MisfitError(
+                poor[0] if poor else f"{reads}, so it is likely meant for others. {_HOW_TO_ADD}"
+            )
     except MisfitError as error:
         if not is_bundled or options.members or settings.needs_referee:
             raise
         return None, [f"The preset's referee is left out, so nothing is scored or guided. {error}"]
 
-    warnings = []
+    warnings = poor
     if accuracy < WEAK:
         warnings.append(f"{reads}, which is weak. Trust its scores the less.")
     elif np.median(real) < 0.5:
@@ -56,23 +57,12 @@ def fitting_referee(
             f"anything. {_HOW_TO_ADD}"
         )
     for member in referee.members:
-        warnings += _doubts_about(member, classifier, typical)
+        if _are_twins(member, classifier, typical):
+            warnings.append(
+                f"The referee's member {short_name(member.adapter.name)} is the classifier under "
+                "test, so it sides with each of its errors. Take it out of referee.members."
+            )
     return referee, warnings
-
-
-def _doubts_about(member: Classifier, classifier: Classifier, typical: Dataset) -> Iterator[str]:
-    who = f"The referee's member {short_name(member.adapter.name)}"
-    if _are_twins(member, classifier, typical):
-        yield (
-            f"{who} is the classifier under test, so it sides with each of its errors. Take it out "
-            "of referee.members."
-        )
-    read = member.predictions(member.probabilities(typical.images)) == typical.labels
-    if read.mean() < WEAK:
-        yield (
-            f"{who} reads only {read.mean():.0%} of typical images as their class, and will drag "
-            "the scores down. Check its preprocessing with `gen-testing doctor --classifier`."
-        )
 
 
 def _are_twins(member: Classifier, classifier: Classifier, typical: Dataset) -> bool:
@@ -103,11 +93,10 @@ def with_referee(
         if ensemble is None:
             raise InputError(f"The guided probe needs a referee's file. {_HOW_TO_ADD}")
         if guided.target_class is not None:
-            _check_target(
-                class_index(guided.target_class, settings.names, "target_class"),
-                settings,
-                classifier,
-            )
+            target = class_index(guided.target_class, settings.names, "target_class")
+            _check_target(target, settings, classifier)
+            if layer["search"]["probes"] == ["guided"]:  # its own seeds would be spent for nothing
+                layer["search"]["classes"] = [n for n in settings.labels if n != target]
         guided = with_limits(guided, ensemble, typical.images, typical.labels)
         gradients = guided.gradients and classifier.has_gradients(typical.images[:4])
         layer["probe"]["guided"] = guided.model_dump() | {"gradients": gradients}

@@ -161,7 +161,8 @@ def _search(store: Store, settings: Settings, evaluator: Evaluator, quiet: bool)
     (had,) = store.rows("SELECT count(*) FROM trials WHERE arm = (SELECT min(arm) FROM timings)")[0]
     if not quiet:
         goal = f"until {search.target:,} candidates are found, within " if search.target else ""
-        note(f"Searching {goal}{total:,} seeds: classes {search.classes} × seeds {search.seeds}.")
+        count = f"{total:,} seed{'s' * (total != 1)}"
+        note(f"Searching {goal}{count}: classes {search.classes} × seeds {search.seeds}.")
         if len(search.seeds) == 1 and search.seeds.last > 1:
             last = search.seeds.last
             note(

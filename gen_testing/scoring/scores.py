@@ -12,9 +12,12 @@ from gen_testing.data.npz import as_listing, list_npz
 from gen_testing.errors import InputError, writing_to
 from gen_testing.models.labels import UNMAPPED, class_index
 from gen_testing.paths import PathLike, is_file, prepare_file
+from gen_testing.progress import note
 from gen_testing.runs.request import ConfigLike, Request
 from gen_testing.text import csv_bytes
 from stylegan2_ada.files import write_atomically
+
+_CHECKED = 500  # images on which a member is checked
 
 
 def score(
@@ -67,18 +70,23 @@ def _columns(
     settings = _with_referee(request)
 
     from gen_testing.models.device import choose_device
-    from gen_testing.models.referee import MisfitError, combined, load_referee
+    from gen_testing.models.referee import combined, load_referee
 
     # The default preset's class names do not belong to another referee.
     is_own = request.sets("file", "referee") and not request.names_config
     names = None if is_own else settings.data.class_names
-    try:
-        referee = load_referee(settings.referee, names, images[:32], choose_device(device))
-    except MisfitError as error:
-        raise InputError(f"{error} If they have one already, name it with --config.") from error
+    referee = load_referee(settings.referee, names, images[:32], choose_device(device))
     index = {text: _index(text, referee.names) for text in sorted(set(classes))}
     labels = np.array([index[text] for text in classes])
     probabilities, real = referee.signals(images)
+    agreed = (probabilities.argmax(axis=1) == labels).mean()
+    for text in referee.poor_members(images[:_CHECKED], labels[:_CHECKED], agreed / 2):
+        note(f"Warning: {text}")
+    if len(labels) >= 10 and agreed < 1.5 / len(referee.names):
+        note(
+            f"Warning: the referee {referee.name} reads only {agreed:.0%} of the images as their "
+            "class. Check that it is the one for their kind, and that they are not inverted."
+        )
     own = probabilities[np.arange(len(labels)), labels]
     return {
         "row": np.arange(len(labels)),

@@ -134,7 +134,7 @@ def _why_empty(ledger: Ledger, include: str) -> str:
         if any("referee" in run.store.meta("models") for run in ledger.runs):
             return (
                 "There is nothing to export: the referee accepts no candidate that people have "
-                "not judged. Search on, with --probe guided."
+                "not judged. Search more seeds, or try --probe guided with a new --out."
             )
         return (
             "No candidate has a referee's estimate. Add those with `gen-testing generate --out RUN "

@@ -2,10 +2,17 @@
 
 from typing import Annotated
 
-from pydantic import Field, StrictInt
+from pydantic import AfterValidator, Field, StrictInt
 
 from gen_testing.probes.options import ProbeOptions
 from gen_testing.sections import Centre, Share
+
+
+def _no_probability(value: float) -> float:
+    if 0.5 < value < 1:
+        raise ValueError("looks like a probability, but log-odds are meant: 4.6 stands for 0.99")
+    return value
+
 
 _Logit = Annotated[float, Field(ge=-20, le=20)]
 
@@ -17,7 +24,7 @@ class GuidedOptions(ProbeOptions):
     patience: int = Field(default=40, ge=1)  # steps before the seed starts again at another ψ
     step: float = Field(default=0.25, gt=0, le=2)  # root mean square in z, at most
     # The logits that the referee's networks must reach: each for the class, together for the rest.
-    sure: _Logit | None = None  # None: see `limits`
+    sure: Annotated[_Logit, AfterValidator(_no_probability)] | None = None  # None: see `limits`
     real: _Logit | None = None
     clean: _Logit | None = None
     apart: Share = 0.75  # finds keep this share of the distance between their sources
