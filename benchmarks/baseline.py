@@ -4,33 +4,80 @@ It shares only the weights with our generator, so the tests also use it as a sec
 """
 
 import math
+import time
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gen_testing.models.recipe import Pixels, Recipe
-from stylegan2_ada import Generator
+from gen_testing.config.fitting import arms_of
+from gen_testing.models.classifier import Classifier
+from gen_testing.models.files import locate
+from gen_testing.models.onnx_adapter import OnnxAdapter
+from gen_testing.models.recipe import Pixels, Recipe, Seed
+from gen_testing.models.renderer import CENTRE_SAMPLE
+from gen_testing.probes import PROBES
+from gen_testing.probes.evaluator import Evaluator
+from gen_testing.probes.trial import Trial
+from gen_testing.runs.store import open_store
+from stylegan2_ada import Generator, load_generator
+
+
+def search_one_at_a_time(folder: Path, kind: type[Trial] = Trial) -> tuple[float, list[Trial]]:
+    """The search of the MNIST run in `folder`, and nothing else: no loading and no files."""
+    with open_store(folder) as store:
+        settings = store.settings()
+    generator = load_generator(locate(settings.generator.file))
+    adapter, blank = OnnxAdapter(locate(settings.classifier.file)), np.zeros((2, 28, 28, 1), "u1")
+    evaluator = Evaluator(
+        OneAtATimeRenderer(generator, settings.data.image_size),
+        Classifier(adapter, settings.classifier, settings.names, blank),
+        settings.acceptance,
+        settings.search.margin,
+    )
+    (arm,) = arms_of(settings)
+    seeds = [Seed(label, number) for label in settings.labels for number in settings.search.seeds]
+    trials = [kind(seed, arm, settings.search.ladder) for seed in seeds]
+    began = time.perf_counter()
+    for trial in trials:
+        PROBES[arm.probe].run(evaluator, [trial], settings.options(arm.probe))
+    return time.perf_counter() - began, trials
 
 
 class OneAtATimeRenderer:
-    """For skip generators, global truncation and no mixing: all that first-flip needs."""
+    """For skip generators, without a cutoff. Each seed is mapped only once."""
 
     def __init__(self, generator: Generator, size: int) -> None:
         self._generator = generator
         border = (generator.img_resolution - size) // 2
         self._crop = slice(border, border + size)
+        self._mean_ws = cache(self._map)
 
     @torch.inference_mode()
     def render(self, recipes: Sequence[Recipe]) -> Pixels:
-        (recipe,), generator = recipes, self._generator
-        z = torch.from_numpy(np.random.RandomState(recipe.seed.number).randn(1, generator.z_dim))
-        c = functional.one_hot(torch.tensor([recipe.seed.label]), generator.c_dim)
-        image = synthesise(generator, generator.mapping(z, c, recipe.psi, recipe.cutoff))
+        (recipe,) = recipes
+        ws = self._ws(recipe.seed, recipe)
+        if mix := recipe.mix:
+            layers = list(mix.layers)
+            ws[:, layers] = ws.lerp(self._ws(mix.donor, recipe), mix.weight)[:, layers]
+        image = synthesise(self._generator, ws)
         pixels = (image.permute(0, 2, 3, 1) * 127.5 + 128).clamp(0, 255).to(torch.uint8)
         return pixels.numpy()[:, self._crop, self._crop]
+
+    def _ws(self, seed: Seed, recipe: Recipe) -> Tensor:
+        centre = self._generator.mapping.w_avg
+        if recipe.centre == "class":
+            centre = self._mean_ws(seed.label, 0, CENTRE_SAMPLE)
+        return centre.lerp(self._mean_ws(*seed, 1), recipe.psi)
+
+    def _map(self, label: int, number: int, count: int) -> Tensor:
+        z = torch.from_numpy(np.random.RandomState(number).randn(count, self._generator.z_dim))
+        c = torch.eye(self._generator.c_dim)[[label] * count]
+        return self._generator.mapping(z, c).mean(dim=0, keepdim=True)
 
 
 def synthesise(generator: Generator, ws: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ import torch
 
 from benchmarks import bystanders, judges
 from benchmarks.searches import UNSCREENED, Yield, search, with_gradients
+from benchmarks.timing import verdict
 from gen_testing.cli.allocator import keep_freed_memory
 from gen_testing.config.files import read_config
 from gen_testing.contact_sheet import contact_sheet
@@ -138,8 +139,7 @@ def main() -> int:
             missed += [f"{name} ({form})" for name, is_met in met.items() if not is_met]
     if options.sheet:
         save_sheet(found, config["data"]["class_names"], options.sheet)
-    print(f"Missed: {', '.join(missed)}." if missed else "All targets are met.")
-    return 1 if missed else 0
+    return verdict(missed)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,22 @@
-"""Bias, activation, gain and clamp as one operator."""
+"""Bias, activation, gain and clamp as one operator: its definition in PyTorch, and its kernels."""
 
+import ctypes
 import math
 from collections.abc import Callable
+from itertools import product
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-_SQRT2 = math.sqrt(2)
+from cuda_ops import _paths
+from cuda_ops._library import DTYPES, MAX_CUDA_ELEMENTS, Library, dense, fields
 
-# name -> (function of x and the slope alpha, default gain)
+_SQRT2 = math.sqrt(2)
+_MIN_CPU_ELEMENTS = 2**15  # below this, calling the kernel costs more than it saves
+
+# name -> (function of x and the slope alpha, default gain), in the order of interface.h
 _ACTIVATIONS: dict[str, tuple[Callable[[Tensor, float], Tensor], float]] = {
     "linear": (lambda x, _: x, 1.0),
     "relu": (lambda x, _: functional.relu(x), _SQRT2),
@@ -21,6 +28,8 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Tensor, float], Tensor], float]] = {
     "softplus": (lambda x, _: functional.softplus(x), 1.0),
     "swish": (lambda x, _: functional.silu(x), _SQRT2),
 }
+_NAMES = list(_ACTIVATIONS)
+_STRAIGHT = _NAMES[:3]  # between their corners
 
 
 def bias_act(
@@ -45,17 +54,120 @@ def bias_act(
         raise ValueError(f"unknown activation {act!r}; use one of {', '.join(_ACTIVATIONS)}")
     if clamp is not None and not clamp >= 0:
         raise ValueError(f"clamp must be at least 0, or None for no limit; got {clamp}")
-    if b is not None:
-        if x.ndim < 2 or b.shape != (x.shape[1],):
-            raise ValueError(
-                f"b needs one value per channel (axis 1) of x; got b {tuple(b.shape)} "
-                f"for x {tuple(x.shape)}"
-            )
-        x = x + b.to(x.dtype).reshape(-1, *[1] * (x.ndim - 2))
+    if b is not None and (x.ndim < 2 or b.shape != (x.shape[1],)):
+        raise ValueError(
+            f"b needs one value per channel (axis 1) of x; got b {tuple(b.shape)} "
+            f"for x {tuple(x.shape)}"
+        )
+    alpha = 0.2 if alpha is None else alpha
+    gain = _ACTIVATIONS[act][1] if gain is None else gain
+    limit = math.inf if clamp is None else clamp
+    steps = (b is not None) + (act != "linear") + (clamp is not None)
+    is_fixed = not isinstance(gain, Tensor) and not isinstance(limit, Tensor)
+    if steps and is_fixed and _paths.is_eager(x, b) and _pays(x, act, steps + (gain != 1)):
+        result: Tensor = _operator(x, b, None, 0, act, alpha, gain, limit)
+        return result
+    return reference(x, b, act, alpha, gain, limit)
 
-    function, default_gain = _ACTIVATIONS[act]
-    x = function(x, 0.2 if alpha is None else alpha)
-    gain = default_gain if gain is None else gain
+
+def reference(
+    x: Tensor, b: Tensor | None, act: str, alpha: float, gain: float, clamp: float
+) -> Tensor:
+    if b is not None:
+        x = x + b.to(x.dtype).reshape(-1, *[1] * (x.ndim - 2))
+    x = _ACTIVATIONS[act][0](x, alpha)
     if gain != 1:
         x = x * gain
-    return x if clamp is None else x.clamp(-clamp, clamp)
+    return x if clamp == math.inf else x.clamp(-clamp, clamp)
+
+
+def _pays(x: Tensor, act: str, passes: int) -> bool:
+    if x.is_cuda:
+        fits = x.dtype in DTYPES and 0 < x.numel() <= MAX_CUDA_ELEMENTS
+    else:
+        fits = x.dtype in (torch.float32, torch.bfloat16) and x.numel() >= _MIN_CPU_ELEMENTS
+        fits = fits and act in _STRAIGHT
+    return passes > 1 and fits and _paths.library_for(x.device) is not None
+
+
+class _Arguments(ctypes.Structure):
+    _fields_ = fields("dtype count channels inner act order", "alpha gain clamp")
+
+
+def run_kernel(
+    library: Library,
+    x: Tensor,
+    b: Tensor | None,
+    scale: Tensor | None,
+    order: int,
+    act: str,
+    *constants: float,
+) -> Tensor:
+    """`scale` times the derivative of that order; at order 0, the function."""
+    x = dense(x)
+    y, channels, inner = torch.empty_like(x), 1, 1
+    if b is not None:
+        b = b.to(x.device, torch.float32).contiguous()
+        channels, inner = len(b), math.prod(x.shape[2:]) if x.is_contiguous() else 1
+    if scale is not None and (scale.stride() != x.stride() or scale.dtype != x.dtype):
+        scale = torch.empty_like(x).copy_(scale)
+    kind = DTYPES.index(x.dtype), x.numel(), channels, inner, _NAMES.index(act), order
+    library.call("bias_act", _Arguments(*kind, *constants), x, b, scale, y)
+    return y
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:3])
+    ctx.order, *ctx.curve = inputs[3:]
+
+
+def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    (x, b, scale), order, curve = ctx.saved_tensors, ctx.order, ctx.curve
+    dx = db = d_scale = None
+    if any(ctx.needs_input_grad[:2]) and not (order and curve[0] in _STRAIGHT):
+        dx = _derivative(x, b, dy if scale is None else dy * scale, order + 1, curve)
+        if ctx.needs_input_grad[1]:
+            db = dx.sum([0, *range(2, x.ndim)], dtype=b.dtype)
+    if scale is not None and ctx.needs_input_grad[2]:
+        d_scale = _derivative(x, b, dy, order, curve)
+    return dx, db, d_scale, *[None] * 5
+
+
+def _derivative(x: Tensor, b: Tensor | None, scale: Tensor, order: int, curve: list[Any]) -> Tensor:
+    if order <= 2:
+        found: Tensor = _operator(x, b, scale, order, *curve)
+        return found
+    with torch.enable_grad():
+        x = x if x.requires_grad else x.detach().requires_grad_()
+        found = reference(x, b, *curve)
+        for _ in range(order):
+            (found,) = torch.autograd.grad(found.sum(), x, create_graph=True)
+    return found * scale
+
+
+_operator = _paths.register(
+    "bias_act",
+    "(Tensor x, Tensor? b, Tensor? scale, int order, str act, float alpha, float gain, float clamp)",
+    run_kernel,
+    lambda x, *_: torch.empty_like(dense(x)),
+    _save,
+    _backward,
+)
+
+
+def _self_check(library: Library) -> None:
+    """Derivatives are compared with differences, at values that keep clear of the corners."""
+    values = (torch.arange(2 * 3 * 5 * 37, device="cpu") * 7 % 33 - 16).reshape(2, 3, 5, 37) / 4
+    b, step = values.new_tensor([0.125, -0.375, 0.625]), 1e-4
+    layouts = torch.contiguous_format, torch.channels_last
+    for act, dtype in product(_NAMES, DTYPES):
+        curve, x = (act, 0.25, 1.5, 1.25), values.to(dtype)
+        low, middle, high = (reference(x.double() + d, b, *curve) for d in (-step, 0, step))
+        slopes = (high - low) / (2 * step), (high - 2 * middle + low) / step**2
+        for order, expected in enumerate([middle, *(x * slope for slope in slopes)]):
+            on_card = x.to(library.device, memory_format=layouts[(order + _NAMES.index(act)) % 2])
+            found = run_kernel(library, on_card, b, on_card if order else None, order, *curve)
+            _paths.require_close("bias_act", found, expected)
+
+
+_paths.SELF_CHECKS.append(_self_check)

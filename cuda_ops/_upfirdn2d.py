@@ -1,11 +1,16 @@
 """Upsample, filter and downsample a batch of images, channel by channel."""
 
+import ctypes
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from cuda_ops import _paths
+from cuda_ops._library import DTYPES, MAX_CUDA_ELEMENTS, Library, dense, fields
 
 
 class _Axis(NamedTuple):
@@ -48,7 +53,7 @@ def upfirdn2d(
     """
     if x.ndim != 4 or not x.is_floating_point():
         raise ValueError(f"x must be floating point, N×C×H×W; got {x.dtype} {tuple(x.shape)}")
-    f = x.new_ones(1, 1) if f is None else f.detach().to(x)
+    f = x.new_ones(1, 1) if f is None else f.detach()
     if f.ndim not in (1, 2) or f.numel() == 0:
         raise ValueError(f"f must be a 1-D or 2-D filter; got shape {tuple(f.shape)}")
     (up_x, up_y), (down_x, down_y) = _factors("up", up), _factors("down", down)
@@ -61,12 +66,26 @@ def upfirdn2d(
             f"the padded image is smaller than the filter {tuple(f.shape)}; add padding"
         )
 
+    compiled = _paths.is_eager(x, f) and _has_kernel(x, height, width)
+    correlate = _operator if compiled else _Correlate.apply
+    f = f.to(x.device, torch.float32 if compiled else x.dtype)
     f = f if flip_filter else f.flip(tuple(range(f.ndim)))
-    if f.ndim == 1:
-        x = _Correlate.apply(x, f[None, :], along_x, _Axis())
+    if f.ndim == 1 and compiled and (len(f) <= 4 or not x.is_cuda):
+        f = f.outer(f)  # for the tiled kernel on a card; the CPU's takes it apart again
+    elif f.ndim == 1:
+        x = correlate(x, f[None, :], along_x, _Axis())
         along_x, f = _Axis(), f[:, None]
-    result: Tensor = _Correlate.apply(x, f * gain, along_x, along_y)
+    result: Tensor = correlate(x, f if gain == 1 else f * gain, along_x, along_y)
     return result
+
+
+def _has_kernel(x: Tensor, height: int, width: int) -> bool:
+    if x.is_cuda:
+        largest = x.shape[0] * x.shape[1] * max(height, x.shape[2]) * max(width, x.shape[3])
+        fits = x.dtype in DTYPES and largest <= MAX_CUDA_ELEMENTS
+    else:
+        fits = x.dtype in (torch.float32, torch.bfloat16)
+    return fits and x.numel() > 0 and _paths.library_for(x.device) is not None
 
 
 def _factors(name: str, value: int | Sequence[int]) -> tuple[int, int]:
@@ -96,12 +115,8 @@ class _Correlate(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, kernel: Tensor, along_x: _Axis, along_y: _Axis) -> Tensor:
-        ctx.save_for_backward(kernel)
-        ctx.axes = (
-            along_x.transposed(x.shape[3], kernel.shape[1]),
-            along_y.transposed(x.shape[2], kernel.shape[0]),
-        )
-        return _correlate(x, kernel, along_x, along_y)
+        _save(ctx, (x, kernel, along_x, along_y))
+        return reference(x, kernel, along_x, along_y)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None, None]:
@@ -109,7 +124,16 @@ class _Correlate(torch.autograd.Function):
         return _Correlate.apply(dy, kernel.flip(0, 1), *ctx.axes), None, None, None
 
 
-def _correlate(x: Tensor, kernel: Tensor, along_x: _Axis, along_y: _Axis) -> Tensor:
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None = None) -> None:
+    x, kernel, along_x, along_y = inputs
+    ctx.save_for_backward(kernel)
+    ctx.axes = (
+        _Axis(*along_x).transposed(x.shape[3], kernel.shape[1]),
+        _Axis(*along_y).transposed(x.shape[2], kernel.shape[0]),
+    )
+
+
+def reference(x: Tensor, kernel: Tensor, along_x: _Axis, along_y: _Axis) -> Tensor:
     batch, channels, height, width = x.shape
     if (along_x.up, along_y.up) != (1, 1):
         spread = x.new_zeros(batch, height * along_y.up, width * along_x.up, channels)
@@ -135,3 +159,66 @@ def _correlate(x: Tensor, kernel: Tensor, along_x: _Axis, along_y: _Axis) -> Ten
         padding=(shared_y, shared_x),
         groups=channels,
     )
+
+
+class _Arguments(ctypes.Structure):
+    _fields_ = fields(
+        "dtype images channels"
+        " x_in x_out x_taps x_up x_down x_before y_in y_out y_taps y_up y_down y_before"
+    )
+
+
+def run_kernel(
+    library: Library, x: Tensor, kernel: Tensor, along_x: Sequence[int], along_y: Sequence[int]
+) -> Tensor:
+    x = dense(x)
+    y, (images, channels) = _output(x, kernel, along_x, along_y), x.shape[:2]
+    arguments = _Arguments(
+        DTYPES.index(x.dtype),
+        *((images * channels, 1) if x.is_contiguous() else (images, channels)),
+        *(x.shape[3], y.shape[3], kernel.shape[1], *along_x[:3]),
+        *(x.shape[2], y.shape[2], kernel.shape[0], *along_y[:3]),
+    )
+    library.call("upfirdn2d", arguments, x, kernel.to(x.device, torch.float32).contiguous(), y)
+    return y
+
+
+def _output(x: Tensor, kernel: Tensor, along_x: Sequence[int], along_y: Sequence[int]) -> Tensor:
+    height = _Axis(*along_y).output_size(x.shape[2], kernel.shape[0])
+    width = _Axis(*along_x).output_size(x.shape[3], kernel.shape[1])
+    layout = torch.contiguous_format if x.is_contiguous() else torch.channels_last
+    return torch.empty(
+        (*x.shape[:2], height, width), dtype=x.dtype, device=x.device, memory_format=layout
+    )
+
+
+def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None, None]:
+    (kernel,) = ctx.saved_tensors
+    return _operator(dy, kernel.flip(0, 1), *ctx.axes), None, None, None
+
+
+_operator = _paths.register(
+    "upfirdn2d",
+    "(Tensor x, Tensor kernel, int[] along_x, int[] along_y)",
+    run_kernel,
+    lambda x, *others: _output(dense(x), *others),
+    _save,
+    _backward,
+)
+
+
+def _self_check(library: Library) -> None:
+    """Every tiled kernel and the general one, on several tiles."""
+    dice = torch.Generator().manual_seed(0)
+    kernel = torch.rand(4, 4, generator=dice, device="cpu") / 4
+    planes = torch.randn(2, 1, 35, 37, generator=dice, device="cpu")
+    deep = torch.randn(1, 9, 10, 35, generator=dice, device="cpu").permute(0, 3, 1, 2)
+    axes = _Axis(1, 1, 1, 2), _Axis(2, 1, 2, 1), _Axis(1, 2, 1, 1), _Axis(2, 3, -1, 2)
+    for values, dtype, axis in product((planes, deep), DTYPES, axes):
+        x = values.to(dtype)
+        found = run_kernel(library, x.to(library.device), kernel, axis, axis)
+        expected = reference(x.double(), kernel.double(), axis, axis)
+        _paths.require_close("upfirdn2d", found, expected)
+
+
+_paths.SELF_CHECKS.append(_self_check)

@@ -12,6 +12,7 @@ from stylegan2_ada.layers import (
     Conv,
     Dense,
     LatentMapping,
+    allows_half,
     downsample,
     low_pass,
     normal_parameter,
@@ -143,8 +144,7 @@ class Discriminator(Critic):
             c_dim=c_dim, img_resolution=img_resolution, img_channels=img_channels, **options
         )
         self.c_dim, self.img_resolution, self.img_channels = c_dim, img_resolution, img_channels
-        self._block_resolutions = spec.resolutions[:0:-1]
-        for resolution in self._block_resolutions:
+        for resolution in spec.resolutions[:0:-1]:
             self.add_module(f"b{resolution}", DiscriminatorBlock(spec, resolution))
         self.feature_width = (spec.projection_width or spec.width(4)) if c_dim else 1
         self.b4 = DiscriminatorHead(spec, self.feature_width)
@@ -162,9 +162,13 @@ class Discriminator(Critic):
 
     def features(self, image: Tensor, c: Tensor | None) -> Tensor:
         image = image.contiguous(memory_format=torch.channels_last)
-        x = None
-        for resolution in self._block_resolutions:
-            x, image = self.get_submodule(f"b{resolution}")(x, image)
+        x, full, halves = None, image.dtype, self._spec.num_fp16_res and allows_half(image)
+        for resolution in self._spec.resolutions[::-1]:
+            if halves:
+                dtype = torch.float16 if self._spec.is_half(resolution) else full
+                x, image = None if x is None else x.to(dtype), image.to(dtype)
+            if resolution > 4:
+                x, image = self.get_submodule(f"b{resolution}")(x, image)
         features: Tensor = self.b4(x, image)
         return features
 

@@ -1,6 +1,6 @@
-"""Synthesis for inference: constants folded once, and activations updated in place.
-It has gradients in ws, and in nothing else.
+"""Synthesis in PyTorch with its constants folded once, and activations updated in place.
 
+It stands in for the fused kernels where there are none. It has gradients in ws, and nothing else.
 `generator.py` defines the result; this is the same arithmetic in fewer passes and calls.
 """
 
@@ -52,8 +52,9 @@ class FoldedSynthesis:
         return image.contiguous()
 
 
-def _affine(dense: Dense, gain: float = 1) -> tuple[Tensor, Tensor]:
-    return dense.bias * gain, dense.weight.T * (gain / math.sqrt(dense.weight.shape[1]))
+def folded_affine(dense: Dense, gain: float = 1) -> tuple[Tensor, Tensor]:
+    gain *= dense.rate
+    return dense.weight * (gain / math.sqrt(dense.weight.shape[1])), dense.bias * gain
 
 
 def _along_row(values: Tensor, width: int) -> Tensor:
@@ -64,7 +65,7 @@ def _along_row(values: Tensor, width: int) -> Tensor:
 class _Conv:
     def __init__(self, layer: "StyledConv") -> None:
         self._layer = layer
-        self._bias, self._matrix = _affine(layer.affine)
+        self._affine = folded_affine(layer.affine)
         weight = layer.weight.transpose(0, 1) if layer.up else layer.weight
         self._weight = weight.contiguous(memory_format=torch.channels_last)
         # lrelu(√2·v) = √2·lrelu(v), so the activation's gain moves into these three.
@@ -75,7 +76,7 @@ class _Conv:
 
     def __call__(self, x: Tensor, w: Tensor) -> Tensor:
         """Overwrites x, unless gradients are wanted."""
-        layer, styles = self._layer, torch.addmm(self._bias, w, self._matrix)
+        layer, styles = self._layer, functional.linear(w, *self._affine)
         rows, in_place = x.flatten(2), not w.requires_grad
         rows = torch.mul(rows, _along_row(styles, x.shape[2]), out=rows if in_place else None)
         x = rows.view(x.shape).permute(0, 3, 1, 2)
@@ -99,11 +100,11 @@ class _Conv:
 class _ToImage:
     def __init__(self, layer: "ToImage") -> None:
         self._layer, self._weight = layer, layer.weight.flatten(1)
-        self._bias, self._matrix = _affine(layer.affine, 1 / math.sqrt(self._weight.shape[1]))
+        self._affine = folded_affine(layer.affine, 1 / math.sqrt(self._weight.shape[1]))
 
     def __call__(self, x: Tensor, w: Tensor) -> Tensor:
         """N×H×W×C -> N×channels×H×W"""
-        weights = self._weight * torch.addmm(self._bias, w, self._matrix)[:, None]
+        weights = self._weight * functional.linear(w, *self._affine)[:, None]
         image = torch.baddbmm(self._layer.bias[:, None], weights, x.flatten(1, 2).mT)
         if (clamp := self._layer.clamp) is not None:
             image.clamp_(-clamp, clamp)

@@ -1,8 +1,6 @@
 """The generator: a mapping network from (z, class) to w, and a synthesis network from w."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,12 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cuda_ops import bias_act, upfirdn2d
-from stylegan2_ada.folded import FoldedSynthesis, can_fold
+from stylegan2_ada.inference import Shortcut
 from stylegan2_ada.layers import (
     Conv,
     Dense,
     LatentMapping,
     activate,
+    allows_half,
     filter_padding,
     low_pass,
     normal_parameter,
@@ -82,10 +81,14 @@ class StyledConv(nn.Module):
             self.register_buffer("noise_const", normal_parameter(resolution, resolution).data)
 
     def forward(self, x: Tensor, w: Tensor, noise_mode: str, scale: float = 1) -> Tensor:
-        styles = self.affine(w)  # [N, in]
-        x = self._convolve(x * styles[:, :, None, None])
+        styles, weight = self.affine(w), self.weight  # [N, in] and [out, in, k, k]
+        if x.dtype == torch.float16:
+            # Sums must stay below 65,504. The demodulation cancels any scale of these two.
+            styles = functional.normalize(styles, math.inf, dim=1)
+            weight = functional.normalize(weight, 2, dim=[1, 2, 3])
+        x = self._convolve(x * styles.to(x.dtype)[:, :, None, None], weight.to(x.dtype))
         # Σ over inputs and taps of (weight·s)², as one matrix product: [N, out]
-        energy = styles.square() @ self.weight.square().sum(dim=(2, 3)).T
+        energy = styles.square() @ weight.square().sum(dim=(2, 3)).T
         x = x * (energy + 1e-8).rsqrt().to(x.dtype)[:, :, None, None]
         if self.use_noise and noise_mode != "none":
             noise = self.noise_const if noise_mode == "const" else torch.randn_like(x[:, :1])
@@ -98,10 +101,10 @@ class StyledConv(nn.Module):
         kernel = self.weight.shape[-1]
         return filter_padding(self.resample_filter, 2 - kernel, 1 - kernel)
 
-    def _convolve(self, x: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         if not self.up:
-            return functional.conv2d(x, self.weight, padding=self.weight.shape[-1] // 2)
-        x = functional.conv_transpose2d(x, self.weight.transpose(0, 1), stride=2)
+            return functional.conv2d(x, weight, padding=weight.shape[-1] // 2)
+        x = functional.conv_transpose2d(x, weight.transpose(0, 1), stride=2)
         return upfirdn2d(x, self.resample_filter, padding=self.blur_padding, gain=4)
 
 
@@ -121,7 +124,7 @@ class ToImage(nn.Module):
         # With so few outputs it is cheaper to style the weights, [N, out, in], than x.
         weights = self.weight.flatten(1) * styles[:, None]
         pixels = x.permute(0, 2, 3, 1).flatten(1, 2)  # keeps x and its gradient channels-last
-        image = (pixels @ weights.mT).mT.unflatten(2, x.shape[2:])
+        image = (pixels @ weights.mT.to(x.dtype)).mT.unflatten(2, x.shape[2:])
         return bias_act(image, self.bias, clamp=self.clamp)
 
 
@@ -162,6 +165,7 @@ class SynthesisBlock(nn.Module):
             y = self.conv1(y, ws[:, -2], noise_mode)
         if self.draws:
             drawn = self.torgb(y, ws[:, -1])
+            drawn = drawn.to(ws.dtype) if y.dtype == torch.float16 else drawn
             image = drawn if image is None else upsample(image, self.resample_filter) + drawn
         return y, image
 
@@ -170,7 +174,7 @@ class Synthesis(nn.Module):
     def __init__(self, spec: GeneratorSpec) -> None:
         super().__init__()
         self.w_dim, self.num_ws = spec.w_dim, 2 * len(spec.resolutions)
-        self._can_fold = can_fold(spec)
+        self.spec, self._shortcut = spec, Shortcut()
         for resolution in spec.resolutions:
             self.add_module(f"b{resolution}", SynthesisBlock(spec, resolution))
 
@@ -178,16 +182,10 @@ class Synthesis(nn.Module):
     def blocks(self) -> list[SynthesisBlock]:
         return [block for block in self.children() if isinstance(block, SynthesisBlock)]
 
-    def frozen(self) -> Callable[[Tensor], Tensor]:
-        """The fastest way from ws to images with constant noise, while the weights stay put."""
-        with torch.no_grad():
-            return FoldedSynthesis(self) if self._can_fold else partial(self, noise_mode="const")
-
     def forward(self, ws: Tensor, noise_mode: str = "random", force_fp32: bool = False) -> Tensor:
         """[N, num_ws, w_dim] -> [N, C, H, W], nominally −1 to 1 and not clipped.
 
-        `force_fp32` is accepted for scripts written against NVIDIA's generator. Nothing here
-        drops to half precision, so it has no effect.
+        On a GPU the top `num_fp16_res` resolutions take float16, unless `force_fp32` is set.
         """
         if ws.shape[1:] != (self.num_ws, self.w_dim):
             raise ValueError(
@@ -196,17 +194,23 @@ class Synthesis(nn.Module):
         if noise_mode not in _NOISE_MODES:
             raise ValueError(f"noise_mode must be one of {_NOISE_MODES}; got {noise_mode!r}")
         ws = ws.to(next(self.parameters()).dtype)
-        if self._can_fold and noise_mode == "const" and self._is_inferring():
-            return FoldedSynthesis(self)(ws)
+        is_inferring = not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
+        if is_inferring and not self.training:
+            found = self._shortcut(self, ws, noise_mode)
+            if found is not None:
+                return found
+        return self.plain(ws, noise_mode, force_fp32)
+
+    def plain(self, ws: Tensor, noise_mode: str = "const", force_fp32: bool = False) -> Tensor:
+        """Layer by layer, with every gradient."""
+        halves = allows_half(ws) and not force_fp32
         x: Any = None
         image: Any = None
         for level, block in enumerate(self.blocks):
+            x = x.half() if halves and self.spec.is_half(4 << level) else x
             x, image = block(x, image, ws[:, : 2 * level + 2], noise_mode)
         result: Tensor = image.contiguous()
         return result
-
-    def _is_inferring(self) -> bool:
-        return torch.is_inference_mode_enabled() and not self.training
 
 
 class Generator(nn.Module):
@@ -219,8 +223,8 @@ class Generator(nn.Module):
         img_resolution: Height and width, a power of two.
         img_channels: 1 for grey, 3 for RGB.
         **options: `channel_base` (32768), `channel_max` (512), `mapping_layers` (8),
-            `architecture` ("skip", "orig" or "resnet"), `resample_filter` ((1, 3, 3, 1)) and
-            `conv_clamp` (None).
+            `architecture` ("skip", "orig" or "resnet"), `resample_filter` ((1, 3, 3, 1)),
+            `conv_clamp` (None) and `num_fp16_res` (0).
     """
 
     def __init__(

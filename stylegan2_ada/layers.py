@@ -50,6 +50,11 @@ def activate(x: Tensor, bias: Tensor | None, act: str, clamp: float | None, scal
     return x if scale == 1 else x * scale
 
 
+def allows_half(x: Tensor) -> bool:
+    """Whether float16 pays where x is. Under autocast the caller has chosen the precision."""
+    return x.is_cuda and x.dtype != torch.float64 and not torch.is_autocast_enabled("cuda")
+
+
 class Dense(nn.Module):
     """x·(weight·m/√in)ᵀ + bias·m, where m scales the layer's learning rate."""
 
@@ -94,7 +99,7 @@ class Conv(nn.Module):
         self.register_buffer("resample_filter", low_pass(taps))
 
     def forward(self, x: Tensor, scale: float = 1) -> Tensor:
-        weight = self.weight / math.sqrt(self.weight[0].numel())
+        weight = (self.weight / math.sqrt(self.weight[0].numel())).to(x.dtype)
         f, border = self.resample_filter, weight.shape[-1] // 2
         if self.down and border == 0:
             x = functional.conv2d(downsample(x, f), weight)

@@ -78,6 +78,7 @@ def _shared_arguments(network: Layer) -> dict[str, Any]:
         for name, layer in _walk(network)
         if layer.get("conv_clamp") is not None
     }
+    arguments["num_fp16_res"] = sum(bool(layer.get("use_fp16")) for _, layer in _walk(network))
     if mapping := network.get("mapping"):
         arguments["mapping_layers"] = mapping["num_layers"]
         if embed := mapping.get("embed"):

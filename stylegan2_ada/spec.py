@@ -41,6 +41,7 @@ class _NetworkSpec(BaseModel):
     mapping_rate: float = Field(default=0.01, gt=0)
     mapping_activation: Activation = "lrelu"
     embed_width: Width | None = None
+    num_fp16_res: int = Field(default=0, ge=0)  # so many top resolutions take float16 on a GPU
 
     @property
     def resolutions(self) -> list[int]:
@@ -50,6 +51,9 @@ class _NetworkSpec(BaseModel):
     def width(self, resolution: int) -> int:
         usual = max(min(self.channel_base // resolution, self.channel_max), 1)
         return self.channels.get(resolution, usual)
+
+    def is_half(self, resolution: int) -> bool:
+        return resolution > max(self.img_resolution >> self.num_fp16_res, 4)
 
     def clamp(self, layer: str) -> float | None:
         return self.layer_clamps.get(layer, self.conv_clamp)

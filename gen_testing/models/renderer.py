@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from gen_testing.errors import InputError
 from gen_testing.models.device import exact_arithmetic
@@ -17,6 +16,7 @@ from gen_testing.models.recipe import GeneratorShape, Pixels, Recipe, Seed
 from stylegan2_ada.checkpoint import load_generator
 from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.generator import Generator
+from stylegan2_ada.inference import Frozen
 from stylegan2_ada.pictures import to_pixels
 
 CENTRE_SAMPLE = 2048  # rows of RandomState(0).randn behind a class centre; part of every recipe
@@ -52,52 +52,62 @@ class StyleGanRenderer:
 
     def __init__(self, generator: Generator, size: int, device: torch.device) -> None:
         self._generator, self._device = generator.to(device), device
-        self._synthesise = generator.synthesis.frozen()
+        self._frozen = Frozen(generator)
         border = (generator.img_resolution - size) // 2
         self._crop = slice(border, border + size)
         spec = generator._spec
         largest = max(spec.width(side) * side**2 for side in spec.resolutions)
         self.layers, self.z_dim = generator.num_ws, generator.z_dim
         self.batch = max(_BATCH_FLOATS[device.type] // largest, 1)
-        self._class_centres: dict[int, Tensor] = {}
+        self._centres: dict[int | None, NDArray[np.float32]] = {}  # by class; None: the global one
         self._stream = np.random.RandomState()
         self._z = lru_cache(maxsize=8192)(self._draw)
 
     @torch.inference_mode()
     def render(self, recipes: Sequence[Recipe]) -> Pixels:
-        ws = self.styles(recipes)
-        batches = []
+        ws, unmixed = self._styles(recipes)
+        if self._frozen.is_compiled:
+            return self._pixels(self._frozen.synthesise(ws, unmixed))
         with exact_arithmetic():
-            for batch in ws.tensor_split(math.ceil(len(ws) / self.batch)):
-                images = self._synthesise(batch)[:, :, self._crop, self._crop]
-                if not images.isfinite().all():
-                    raise InputError(
-                        "The generator draws NaN or infinite pixels, so its training has "
-                        "diverged. Use an earlier checkpoint."
-                    )
-                batches.append(to_pixels(images))
-        return np.concatenate(batches)
+            batches = ws.tensor_split(math.ceil(len(ws) / self.batch))
+            return np.concatenate([self._pixels(self._frozen.synthesise(b)) for b in batches])
 
     def trace(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor]:
         moves = self._moves(recipes).requires_grad_()
         ws = self._truncated([recipe.seed for recipe in recipes], recipes, moves)
-        images = self._synthesise(ws)[:, :, self._crop, self._crop]
+        images = self._frozen.synthesise(ws)[:, :, self._crop, self._crop]
         return moves, (images * 127.5 + 128).clamp(0, 255)
 
     @torch.inference_mode()
     def styles(self, recipes: Sequence[Recipe]) -> Tensor:
         """The ws of each recipe: [N, layers, w_dim]."""
-        moves = self._moves(recipes) if any(recipe.steer for recipe in recipes) else None
-        ws = self._truncated([recipe.seed for recipe in recipes], recipes, moves)
-        mixes = [recipe.mix for recipe in recipes]
-        if not any(mixes):
-            return ws
-        weights = np.zeros(ws.shape[:2], dtype=np.float32)
-        for row, mix in enumerate(mixes):
-            if mix:
-                weights[row, mix.layers] = mix.weight
-        donors = [recipe.mix.donor if recipe.mix else recipe.seed for recipe in recipes]
-        return ws.lerp(self._truncated(donors, recipes), self._tensor(weights)[:, :, None])
+        return self._styles(recipes)[0]
+
+    def _pixels(self, images: Tensor) -> Pixels:
+        images = images[:, :, self._crop, self._crop]
+        if not images.sum().isfinite():
+            raise InputError(
+                "The generator draws NaN or infinite pixels, so its training has diverged. "
+                "Use an earlier checkpoint."
+            )
+        return to_pixels(images)
+
+    def _styles(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor | None]:
+        """The ws and, if any recipe mixes, what they were before that."""
+        mixing = [recipe for recipe in recipes if recipe.mix]
+        is_steered = any(recipe.steer for recipe in recipes)
+        moves = self._moves([*recipes, *(Recipe(r.seed) for r in mixing)]) if is_steered else None
+        seeds = [r.seed for r in recipes] + [r.mix.donor for r in recipes if r.mix]
+        both = self._truncated(seeds, [*recipes, *mixing], moves)
+        ws, donors = both[: len(recipes)], both[len(recipes) :]
+        if not mixing:
+            return ws, None
+        mixes = [(row, recipe.mix) for row, recipe in enumerate(recipes) if recipe.mix]
+        places = [(row, k, n) for n, (row, mix) in enumerate(mixes) for k in mix.layers]
+        rows, layers, numbers = torch.from_numpy(np.array(places).T).to(self._device)
+        weights = self._tensor(np.array([mix.weight for _, mix in mixes], np.float32))
+        mixed = ws[rows, layers].lerp(donors[numbers, layers], weights[numbers, None])
+        return ws.index_put((rows, layers), mixed), ws
 
     def _moves(self, recipes: Sequence[Recipe]) -> Tensor:
         """What is added to z for each layer: [N, layers, z_dim]."""
@@ -111,28 +121,26 @@ class StyleGanRenderer:
         self, seeds: Sequence[Seed], recipes: Sequence[Recipe], moves: Tensor | None = None
     ) -> Tensor:
         """centre + ψ(w − centre) on the layers below each recipe's cutoff."""
-        z = self._tensor(np.stack([self._z(seed.number) for seed in seeds]))[:, None]
+        z = self._tensor(np.array([self._z(seed.number) for seed in seeds]))[:, None]
         w = self._map(z if moves is None else z + moves, [seed.label for seed in seeds])
-        psi = np.ones((len(seeds), self._generator.num_ws), dtype=np.float32)
-        for row, recipe in enumerate(recipes):
-            psi[row, : recipe.cutoff] = recipe.psi
-        centres = [self._centre(r.centre, s.label) for r, s in zip(recipes, seeds, strict=True)]
-        return torch.stack(centres)[:, None].lerp(w, self._tensor(psi)[:, :, None])
+        psi = np.array([_psi_by_layer(r.psi, r.cutoff, self.layers) for r in recipes])
+        kinds = (None if r.centre == "global" else s.label for r, s in zip(recipes, seeds, strict=True))
+        centres = self._tensor(np.array(list(map(self._centre, kinds))))
+        return centres[:, None].lerp(w, self._tensor(psi)[:, :, None])
 
-    def _centre(self, kind: str, label: int) -> Tensor:
-        if kind == "global":
-            return self._generator.mapping.w_avg
-        if label not in self._class_centres:
-            z = np.random.RandomState(0).randn(CENTRE_SAMPLE, self._generator.z_dim)
-            w = self._map(self._tensor(z.astype(np.float32))[None], [label])[0]
-            self._class_centres[label] = w.double().mean(dim=0).float()
-        return self._class_centres[label]
+    def _centre(self, label: int | None) -> NDArray[np.float32]:
+        if label not in self._centres:
+            centre = self._generator.mapping.w_avg
+            if label is not None:
+                z = np.random.RandomState(0).randn(CENTRE_SAMPLE, self.z_dim).astype(np.float32)
+                centre = self._map(self._tensor(z)[None], [label])[0].double().mean(dim=0)
+            self._centres[label] = centre.detach().float().cpu().numpy()
+        return self._centres[label]
 
     def _map(self, z: Tensor, labels: list[int]) -> Tensor:
         """[N, K, z_dim] -> [N, K, w_dim]"""
-        c = functional.one_hot(torch.tensor(labels, device=self._device), self._generator.c_dim)
-        w = self._generator.mapping.latent(z.flatten(0, 1), c.repeat_interleave(z.shape[1], dim=0))
-        return w.reshape(*z.shape[:2], -1)
+        each = torch.from_numpy(np.repeat(labels, z.shape[1])).to(self._device)
+        return self._frozen.map(z.flatten(0, 1), each).reshape(*z.shape[:2], -1)
 
     def _draw(self, number: int) -> NDArray[np.float32]:
         self._stream.seed(number)  # the stream of RandomState(number), at a tenth of the cost
@@ -140,3 +148,10 @@ class StyleGanRenderer:
 
     def _tensor(self, values: NDArray[np.float32]) -> Tensor:
         return torch.from_numpy(values).to(self._device)
+
+
+@lru_cache(maxsize=1024)
+def _psi_by_layer(psi: float, cutoff: int | None, layers: int) -> NDArray[np.float32]:
+    values = np.ones(layers, dtype=np.float32)
+    values[:cutoff] = psi
+    return values
