@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test lint benchmark gpu-check
 
 install: $(INSTALLED)
 
@@ -26,6 +26,13 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 benchmark: $(INSTALLED)
+	$(BIN)/python -m benchmarks.rendering
+	$(BIN)/python -m benchmarks.style_mix
 	$(BIN)/python -m benchmarks.first_flip
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.panel
+
+gpu-check: $(INSTALLED)
+	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA card.")'
+	GEN_TESTING_KERNELS=compiled $(BIN)/pytest -k card tests/test_kernels.py tests/test_fused.py tests/test_bundled.py
+	$(BIN)/python -m benchmarks.kernels --device cuda

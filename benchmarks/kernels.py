@@ -77,7 +77,10 @@ def fused_layers(shape: tuple[int, int, int]) -> Iterator[tuple[str, Callable, C
     def slope(synthesise: Callable[[Tensor], Tensor]) -> object:
         return torch.autograd.grad(synthesise(traced).sum(), traced)
 
-    yield "fused synthesis and its gradient", *(partial(slope, s) for s in (fast.traced, generator.synthesis.plain))
+    yield (
+        "fused synthesis and its gradient",
+        *(partial(slope, s) for s in (fast.traced, generator.synthesis.plain)),
+    )
 
 
 def training_step(preset: str, channels: int, device: str, **changes: object) -> Callable[[], None]:
@@ -105,7 +108,8 @@ def speed_up(name: str, ours: Callable, theirs: Callable | None = None, turns: i
     fast, slow = in_turns(
         {path: partial(taking, path, call, repeats) for path, call in rivals.items()}, turns, 0.06
     ).values()
-    print(f"  {name}: {fast / repeats * 1e3:.3f} ms for {slow / repeats * 1e3:.3f}, {slow / fast:.2f}×")
+    times = f"{fast / repeats * 1e3:.3f} ms for {slow / repeats * 1e3:.3f}"
+    print(f"  {name}: {times}, {slow / fast:.2f}×")
     return slow / fast
 
 

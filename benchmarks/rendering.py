@@ -112,7 +112,9 @@ def main() -> int:
     keep_freed_memory()  # as the command does; all rivals get it
     missed = ["memory"] * (peak > MOST_BYTES)
     missed += measure("512 channels", lively(32), 16, 1.4)
-    missed += measure("MNIST", load_generator(locate("bundled:mnist-generator.safetensors")), 96, 0.6)
+    missed += measure(
+        "MNIST", load_generator(locate("bundled:mnist-generator.safetensors")), 96, 0.6
+    )
     return verdict(missed)
 
 

@@ -18,7 +18,9 @@ from cuda_ops._paths import SETTING, describe
 def announce(device: str = "cpu") -> None:
     place = torch.device(device)
     name = torch.cuda.get_device_name(place) if place.type == "cuda" else platform.machine()
-    print(f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}, {describe(place)}")
+    print(
+        f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}, {describe(place)}"
+    )
 
 
 @contextmanager

@@ -147,7 +147,8 @@ def _derivative(x: Tensor, b: Tensor | None, scale: Tensor, order: int, curve: l
 
 _operator = _paths.register(
     "bias_act",
-    "(Tensor x, Tensor? b, Tensor? scale, int order, str act, float alpha, float gain, float clamp)",
+    "(Tensor x, Tensor? b, Tensor? scale, int order, str act,"
+    " float alpha, float gain, float clamp)",
     run_kernel,
     lambda x, *_: torch.empty_like(dense(x)),
     _save,

@@ -1,17 +1,20 @@
 """Calling the kernels of a built library."""
 
 import ctypes
-from functools import cache
+import struct
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from cuda_ops._threads import thread_pool
 from cuda_ops._toolchains import INSTRUCTION_SETS, KernelError
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)  # in the order of interface.h
 MAX_CUDA_ELEMENTS = 2**31 - 1
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
+_PLACE = struct.Struct("Pq")
 
 
 def fields(integers: str, floats: str = "") -> list[tuple[str, Any]]:
@@ -27,18 +30,12 @@ def dense(x: Tensor) -> Tensor:
     return x.contiguous()
 
 
-class _Place(ctypes.Structure):
-    _fields_ = (("handle", ctypes.c_void_p), ("number", ctypes.c_int64))
-
-
 class Library:
     def __init__(self, file: Path, target: str, device: torch.device) -> None:
         self.target, self.device = target, device
+        self.is_cuda = target not in INSTRUCTION_SETS
         self._library = ctypes.CDLL(str(file))
-
-    @property
-    def is_cuda(self) -> bool:
-        return self.target not in INSTRUCTION_SETS
+        self._kernels: dict[str, Any] = {}
 
     @property
     def lanes(self) -> int:
@@ -46,22 +43,16 @@ class Library:
 
     def call(self, name: str, arguments: Any, *buffers: Tensor | None) -> None:
         """The caller answers for the buffers' types, sizes and layouts."""
-        kernel = getattr(self._library, name)
-        kernel.restype = ctypes.c_char_p
-        addresses = [None if buffer is None else buffer.data_ptr() for buffer in buffers]
-        given = ctypes.byref(arguments), (ctypes.c_void_p * len(buffers))(*addresses)
+        if name not in self._kernels:
+            self._kernels[name] = _KERNEL((name, self._library))
+        kernel = self._kernels[name]
+        addresses = [0 if buffer is None else buffer.data_ptr() for buffer in buffers]
+        given = ctypes.addressof(arguments), struct.pack(f"{len(buffers)}P", *addresses)
         if self.is_cuda:
             with torch.cuda.device(self.device):
-                place = _Place(torch.cuda.current_stream().cuda_stream, self.device.index)
-                failure = kernel(*given, ctypes.byref(place))
+                stream = torch.cuda.current_stream().cuda_stream
+                failure = kernel(*given, _PLACE.pack(stream, self.device.index))
         else:
-            failure = kernel(*given, ctypes.byref(_Place(thread_pool(), torch.get_num_threads())))
+            failure = kernel(*given, _PLACE.pack(thread_pool() or 0, torch.get_num_threads()))
         if failure:
             raise KernelError(f"{name} failed: {failure.decode()}")
-
-
-@cache
-def thread_pool() -> int | None:
-    """The entry to torch's OpenMP threads, which GNU's, LLVM's and Intel's runtimes all have."""
-    entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    return entry and ctypes.cast(entry, ctypes.c_void_p).value

@@ -14,13 +14,15 @@ from torch.autograd import forward_ad
 
 from cuda_ops import _toolchains
 from cuda_ops._build import build, kernels_folder
-from cuda_ops._library import Library, thread_pool
+from cuda_ops._library import Library
+from cuda_ops._threads import thread_pool
 from cuda_ops._toolchains import KernelError
 
 SETTING = "GEN_TESTING_KERNELS"
 # Each operator adds a function that raises KernelError if a card's kernel gives wrong results.
 SELF_CHECKS: list[Callable[[Library], None]] = []
 
+_PLAIN = {Tensor, nn.Parameter, type(None)}
 _lock = threading.RLock()
 _found: dict[torch.device, Library | str] = {}  # or why there is none
 
@@ -35,13 +37,16 @@ def setting() -> str:
 def library_for(device: torch.device) -> Library | None:
     """Built on first use. None means the PyTorch path."""
     wanted = setting()
-    if wanted == "pytorch" or device.type not in ("cpu", "cuda"):
+    found = _found.get(device)
+    if wanted == "pytorch" or (found is None and device.type not in ("cpu", "cuda")):
         return None
-    found = _found.get(device) or _first_use(device, say=wanted == "auto")
-    if isinstance(found, Library):
+    found = found or _first_use(device, say=wanted == "auto")
+    if not isinstance(found, str):
         return found
     if wanted == "compiled":
-        raise KernelError(f"{SETTING} demands the compiled kernels, but {found}. Or unset it.")
+        raise KernelError(
+            f"{SETTING} demands the compiled kernels, but {found}. Mend that, or unset it."
+        )
     return None
 
 
@@ -50,17 +55,18 @@ def describe(device: torch.device) -> str:
     if library := library_for(device):
         alone = not library.is_cuda and not thread_pool()
         return f"compiled ({library.target}{', one thread' * alone})"
-    return f"PyTorch ({SETTING} says so)" if setting() == "pytorch" else f"PyTorch ({_found[device]})"
+    return f"PyTorch ({f'{SETTING} says so' if setting() == 'pytorch' else _found[device]})"
 
 
 def is_eager(*tensors: Tensor | None) -> bool:
     """False while torch compiles, exports or transforms. Those want the operators in PyTorch."""
     return not (
         torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
+        or torch._C._is_tracing()
         or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
         or forward_ad._current_level >= 0
-        or any(t is not None and type(t) not in (Tensor, nn.Parameter) for t in tensors)
+        or not _PLAIN.issuperset(map(type, tensors))
     )
 
 
@@ -84,7 +90,14 @@ def register(
     torch.library.impl(full, ("cpu", "cuda"), run)
     torch.library.register_fake(full, fake)
     torch.library.register_autograd(full, backward, setup_context=save)
-    return getattr(torch.ops.cuda_ops, name).default
+    operator = getattr(torch.ops.cuda_ops, name).default
+
+    def call(*arguments: Any) -> Any:
+        # Without gradients the dispatcher has nothing to add but its time.
+        is_traced = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments[:3])
+        return run(*arguments) if not is_traced and is_eager(arguments[0]) else operator(*arguments)
+
+    return call
 
 
 def _first_use(device: torch.device, *, say: bool) -> Library | str:

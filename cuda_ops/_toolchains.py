@@ -73,8 +73,13 @@ def for_cuda(architectures: Sequence[str]) -> Toolchain:
 
 def find_nvcc() -> Path:
     home = os.environ.get("CUDA_HOME")
-    from_pip = Path(sysconfig.get_path("platlib")).glob("nvidia/cu*/bin/nvcc")
-    for name in [*([f"{home}/bin/nvcc"] if home else []), *from_pip, "nvcc", "/usr/local/cuda/bin/nvcc"]:
+    from_pip = map(str, Path(sysconfig.get_path("platlib")).glob("nvidia/cu*/bin/nvcc"))
+    for name in [
+        *([f"{home}/bin/nvcc"] if home else []),
+        *from_pip,
+        "nvcc",
+        "/usr/local/cuda/bin/nvcc",
+    ]:
         if found := shutil.which(name):
             return Path(found)
     raise KernelError("there is no nvcc; install the CUDA toolkit, or set CUDA_HOME")

@@ -53,30 +53,35 @@ def upfirdn2d(
     """
     if x.ndim != 4 or not x.is_floating_point():
         raise ValueError(f"x must be floating point, N×C×H×W; got {x.dtype} {tuple(x.shape)}")
-    f = x.new_ones(1, 1) if f is None else f.detach()
+    f = x.new_ones(1, 1) if f is None else f.detach() if f.requires_grad else f
     if f.ndim not in (1, 2) or f.numel() == 0:
         raise ValueError(f"f must be a 1-D or 2-D filter; got shape {tuple(f.shape)}")
+    along_x, along_y, height, width = _geometry(x.shape, f.shape, up, down, padding)
+
+    if not isinstance(gain, Tensor) and _paths.is_eager(x, f) and _has_kernel(x, height, width):
+        apply = _operator
+        if f.ndim == 1 and (len(f) <= 4 or not x.is_cuda):
+            f = f.outer(f)  # for the tiled kernel on a card; the CPU's takes it apart again
+    else:
+        apply, f = _in_torch, f.to(x)
+    if f.ndim == 1:
+        x = apply(x, f[None, :], along_x, _Axis(), not flip_filter, 1)
+        along_x, f = _Axis(), f[:, None]
+    result: Tensor = apply(x, f, along_x, along_y, not flip_filter, gain)
+    return result
+
+
+def _geometry(
+    shape: Sequence[int], taps: Sequence[int], up: Any, down: Any, padding: Any
+) -> tuple[_Axis, _Axis, int, int]:
+    """Both axes, and the result's height and width."""
     (up_x, up_y), (down_x, down_y) = _factors("up", up), _factors("down", down)
     left, right, top, bottom = _sides(padding)
     along_x, along_y = _Axis(up_x, down_x, left, right), _Axis(up_y, down_y, top, bottom)
-    height = along_y.output_size(x.shape[2], f.shape[0])
-    width = along_x.output_size(x.shape[3], f.shape[-1])
+    height, width = along_y.output_size(shape[2], taps[0]), along_x.output_size(shape[3], taps[-1])
     if min(height, width) < 1:
-        raise ValueError(
-            f"the padded image is smaller than the filter {tuple(f.shape)}; add padding"
-        )
-
-    compiled = _paths.is_eager(x, f) and _has_kernel(x, height, width)
-    correlate = _operator if compiled else _Correlate.apply
-    f = f.to(x.device, torch.float32 if compiled else x.dtype)
-    f = f if flip_filter else f.flip(tuple(range(f.ndim)))
-    if f.ndim == 1 and compiled and (len(f) <= 4 or not x.is_cuda):
-        f = f.outer(f)  # for the tiled kernel on a card; the CPU's takes it apart again
-    elif f.ndim == 1:
-        x = correlate(x, f[None, :], along_x, _Axis())
-        along_x, f = _Axis(), f[:, None]
-    result: Tensor = correlate(x, f if gain == 1 else f * gain, along_x, along_y)
-    return result
+        raise ValueError(f"the padded image is smaller than the filter {tuple(taps)}; add padding")
+    return along_x, along_y, height, width
 
 
 def _has_kernel(x: Tensor, height: int, width: int) -> bool:
@@ -88,22 +93,34 @@ def _has_kernel(x: Tensor, height: int, width: int) -> bool:
     return fits and x.numel() > 0 and _paths.library_for(x.device) is not None
 
 
+def _pair(value: int | Sequence[int]) -> tuple[int, ...]:
+    if isinstance(value, int) or not isinstance(value, Sequence):
+        return value, value
+    return tuple(value)
+
+
 def _factors(name: str, value: int | Sequence[int]) -> tuple[int, int]:
-    pair = tuple(value) if isinstance(value, Sequence) else (value, value)
+    pair = _pair(value)
     if len(pair) != 2 or min(pair) < 1:
         raise ValueError(f"{name} must be a positive integer or a pair (x, y); got {value}")
     return pair[0], pair[1]
 
 
 def _sides(padding: int | Sequence[int]) -> tuple[int, int, int, int]:
-    match tuple(padding) if isinstance(padding, Sequence) else (padding, padding):
-        case (x, y):
-            return x, x, y, y
-        case (left, right, top, bottom):
-            return left, right, top, bottom
+    sides = _pair(padding)
+    if len(sides) == 2:
+        return sides[0], sides[0], sides[1], sides[1]
+    if len(sides) == 4:
+        return sides
     raise ValueError(
         f"padding must be a number, (x, y) or (left, right, top, bottom); got {padding}"
     )
+
+
+def _in_torch(
+    x: Tensor, f: Tensor, along_x: _Axis, along_y: _Axis, convolves: bool, gain: float
+) -> Any:
+    return _Correlate.apply(x, (f.flip(0, 1) if convolves else f) * gain, along_x, along_y)
 
 
 class _Correlate(torch.autograd.Function):
@@ -125,7 +142,7 @@ class _Correlate(torch.autograd.Function):
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None = None) -> None:
-    x, kernel, along_x, along_y = inputs
+    x, kernel, along_x, along_y, *ctx.rest = inputs
     ctx.save_for_backward(kernel)
     ctx.axes = (
         _Axis(*along_x).transposed(x.shape[3], kernel.shape[1]),
@@ -164,44 +181,57 @@ def reference(x: Tensor, kernel: Tensor, along_x: _Axis, along_y: _Axis) -> Tens
 class _Arguments(ctypes.Structure):
     _fields_ = fields(
         "dtype images channels"
-        " x_in x_out x_taps x_up x_down x_before y_in y_out y_taps y_up y_down y_before"
+        " x_in x_out x_taps x_up x_down x_before y_in y_out y_taps y_up y_down y_before convolves",
+        "gain",
     )
 
 
 def run_kernel(
-    library: Library, x: Tensor, kernel: Tensor, along_x: Sequence[int], along_y: Sequence[int]
+    library: Library,
+    x: Tensor,
+    kernel: Tensor,
+    along_x: Sequence[int],
+    along_y: Sequence[int],
+    convolves: bool,
+    gain: float,
 ) -> Tensor:
     x = dense(x)
-    y, (images, channels) = _output(x, kernel, along_x, along_y), x.shape[:2]
+    y = _output(x, kernel, along_x, along_y)
+    (images, channels, height, width), taps, out = x.shape, kernel.shape, y.shape
     arguments = _Arguments(
         DTYPES.index(x.dtype),
         *((images * channels, 1) if x.is_contiguous() else (images, channels)),
-        *(x.shape[3], y.shape[3], kernel.shape[1], *along_x[:3]),
-        *(x.shape[2], y.shape[2], kernel.shape[0], *along_y[:3]),
+        *(width, out[3], taps[1], *along_x[:3]),
+        *(height, out[2], taps[0], *along_y[:3]),
+        convolves,
+        gain,
     )
-    library.call("upfirdn2d", arguments, x, kernel.to(x.device, torch.float32).contiguous(), y)
+    if kernel.dtype != torch.float32 or kernel.device != x.device:
+        kernel = kernel.to(x.device, torch.float32)
+    library.call("upfirdn2d", arguments, x, kernel.contiguous(), y)
     return y
 
 
 def _output(x: Tensor, kernel: Tensor, along_x: Sequence[int], along_y: Sequence[int]) -> Tensor:
-    height = _Axis(*along_y).output_size(x.shape[2], kernel.shape[0])
-    width = _Axis(*along_x).output_size(x.shape[3], kernel.shape[1])
-    layout = torch.contiguous_format if x.is_contiguous() else torch.channels_last
-    return torch.empty(
-        (*x.shape[:2], height, width), dtype=x.dtype, device=x.device, memory_format=layout
-    )
+    (images, channels, height, width), taps = x.shape, kernel.shape
+    height = _Axis(*along_y).output_size(height, taps[0])
+    width = _Axis(*along_x).output_size(width, taps[1])
+    if x.is_contiguous():
+        return x.new_empty(images, channels, height, width)
+    strides = height * width * channels, 1, width * channels, channels
+    return x.new_empty_strided((images, channels, height, width), strides)
 
 
-def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None, None]:
-    (kernel,) = ctx.saved_tensors
-    return _operator(dy, kernel.flip(0, 1), *ctx.axes), None, None, None
+def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    (kernel,), (convolves, gain) = ctx.saved_tensors, ctx.rest
+    return _operator(dy, kernel, *ctx.axes, not convolves, gain), *[None] * 5
 
 
 _operator = _paths.register(
     "upfirdn2d",
-    "(Tensor x, Tensor kernel, int[] along_x, int[] along_y)",
+    "(Tensor x, Tensor kernel, int[] along_x, int[] along_y, bool convolves, float gain)",
     run_kernel,
-    lambda x, *others: _output(dense(x), *others),
+    lambda x, *others: _output(dense(x), *others[:3]),
     _save,
     _backward,
 )
@@ -216,8 +246,8 @@ def _self_check(library: Library) -> None:
     axes = _Axis(1, 1, 1, 2), _Axis(2, 1, 2, 1), _Axis(1, 2, 1, 1), _Axis(2, 3, -1, 2)
     for values, dtype, axis in product((planes, deep), DTYPES, axes):
         x = values.to(dtype)
-        found = run_kernel(library, x.to(library.device), kernel, axis, axis)
-        expected = reference(x.double(), kernel.double(), axis, axis)
+        found = run_kernel(library, x.to(library.device), kernel, axis, axis, True, 2)
+        expected = reference(x.double(), 2 * kernel.double().flip(0, 1), axis, axis)
         _paths.require_close("upfirdn2d", found, expected)
 
 

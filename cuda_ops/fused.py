@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     """Some rows of a tensor, without a copy of them."""
 
     tensor: Tensor
-    index: Tensor | None = None  # int64; None for all
+    chosen: Tensor | None = None  # int64; None for all
 
 
 class _Arguments(ctypes.Structure):
@@ -137,7 +137,9 @@ class StyledConv(_Styled):
         dx = dy.new_empty(len(w), *x.tensor.shape[1:])
         by_styles, by_scale = torch.empty_like(styles), torch.empty_like(squared)
         read = *x, y, dy, styles, squared.sqrt(), packed, self._bias, noise
-        self._library.call("styled_conv_gradient", self._arguments(w), *read, dx, by_styles, by_scale)
+        self._library.call(
+            "styled_conv_gradient", self._arguments(w), *read, dx, by_styles, by_scale
+        )
         return dx, (by_styles - styles * ((by_scale * squared) @ energy)) @ self._wide_affine[0]
 
     @cached_property
@@ -154,7 +156,7 @@ class StyledConv(_Styled):
 
 
 class ToImage(_Styled):
-    """Modulate, convolve 1×1, add the bias, clamp, and add the doubled image of the block before."""
+    """Modulate, convolve 1×1, add the bias, clamp, and add the earlier image, doubled."""
 
     def __init__(self, library: Library, given: Weights) -> None:
         super().__init__(library, given)

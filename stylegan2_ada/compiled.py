@@ -1,7 +1,7 @@
 """The generator on the fused CPU kernels. `generator.py` defines the result.
 
-Synthesis goes in steps, one for each row of ws. Step k draws the image of the block that has just ended,
-if k is odd, and then applies convolution k.
+Synthesis goes in steps, one for each row of ws. Step k draws the image of the block that has just
+ended, if k is odd, and then applies convolution k.
 """
 
 import math
@@ -91,7 +91,7 @@ class CompiledSynthesis:
         return State(Rows(self._const, torch.zeros(count, dtype=torch.int64, device="cpu")))
 
     def resume(self, ws: Tensor, step: int, state: State, noise_mode: str = "const") -> Tensor:
-        """The images, from the state before `step`, whose rows must be given by an index."""
+        """The images, from the state before `step`, whose rows must be `chosen`."""
         noises = [conv.noise(noise_mode, len(ws)) for conv in self._convs]
         batches, images = math.ceil(len(ws) / self.batch), []
         for number in range(batches):
@@ -169,14 +169,16 @@ class _Traced(torch.autograd.Function):
 
 
 def _part(rows: Rows, part: slice) -> Rows:
-    assert rows.index is not None
-    return Rows(rows.tensor, rows.index[part])
+    assert rows.chosen is not None
+    return Rows(rows.tensor, rows.chosen[part])
 
 
 class _Conv:
     def __init__(self, library: Library, layer: "StyledConv", size: int) -> None:
+        matrix, offset = folded_affine(layer.affine)
         weights = fused.Weights(
-            *folded_affine(layer.affine),
+            matrix,
+            offset,
             layer.weight,
             layer.bias,
             size // 2 if layer.up else size,

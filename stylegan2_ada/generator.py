@@ -81,11 +81,12 @@ class StyledConv(nn.Module):
             self.register_buffer("noise_const", normal_parameter(resolution, resolution).data)
 
     def forward(self, x: Tensor, w: Tensor, noise_mode: str, scale: float = 1) -> Tensor:
-        styles, weight = self.affine(w), self.weight  # [N, in] and [out, in, k, k]
+        styles = self.affine(w)  # [N, in]
+        weight: Tensor = self.weight
         if x.dtype == torch.float16:
             # Sums must stay below 65,504. The demodulation cancels any scale of these two.
             styles = functional.normalize(styles, math.inf, dim=1)
-            weight = functional.normalize(weight, 2, dim=[1, 2, 3])
+            weight = functional.normalize(weight.flatten(1)).view(weight.shape)
         x = self._convolve(x * styles.to(x.dtype)[:, :, None, None], weight.to(x.dtype))
         # Σ over inputs and taps of (weight·s)², as one matrix product: [N, out]
         energy = styles.square() @ weight.square().sum(dim=(2, 3)).T

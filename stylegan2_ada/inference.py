@@ -89,7 +89,10 @@ class Shortcut:
         mark = library, fingerprint(library, tensors), clamps
         if mark != self._made[0]:
             self._made = None, None  # frees the old weights first
-            self._made = mark, CompiledSynthesis(synthesis, library) if can_compile(synthesis) else None
+            self._made = (
+                mark,
+                CompiledSynthesis(synthesis, library) if can_compile(synthesis) else None,
+            )
         return self._made[1]
 
 

@@ -4,18 +4,24 @@ from pathlib import Path
 
 import huggingface_hub.constants
 import pytest
+import torch
 from click.testing import CliRunner
 from hypothesis import settings
 
+from cuda_ops import _toolchains
+from cuda_ops._build import kernels_folder
 from gen_testing.cli import main
 from gen_testing.data.source import open_data
-from tests import planted
+from tests import emulated, planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 REAL_HUB_CACHE = huggingface_hub.constants.HF_HUB_CACHE
+os.environ["GEN_TESTING_KERNEL_CACHE"] = str(kernels_folder())  # one build for all tests
+
+needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA card")
 
 
 def unavailable(reason):
@@ -48,6 +54,22 @@ def cifar_test(shared):
 def chromium():
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
     return found or unavailable("Chromium is not on PATH")
+
+
+@pytest.fixture(scope="session")
+def compiler():
+    try:
+        return _toolchains.for_cpu("portable").compiler[0]
+    except _toolchains.KernelError as error:
+        return unavailable(str(error))
+
+
+@pytest.fixture(scope="session")
+def sanitised_cpu(compiler, tmp_path_factory):
+    with emulated.sanitised(
+        _toolchains.instruction_set(), tmp_path_factory.mktemp("asan")
+    ) as found:
+        yield found
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ import torch
 import gen_testing
 from gen_testing.data.source import read_dataset
 from gen_testing.models.files import locate
+from tests.conftest import needs_card
 from tests.helpers import accuracy, candidates, saved_images
 
 CLASSIFIER = locate("bundled:mnist-classifier.onnx")
@@ -109,7 +110,7 @@ def test_the_referees_know_real_images_from_wrong_classes_and_junk(preset, least
         assert share_over_half(junk, labels) < 0.1
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA card")
+@needs_card
 def test_a_card_renders_as_the_cpu_does():
     on_card, on_cpu = (gen_testing.sample(device=name)["images"] for name in ("cuda", "cpu"))
     assert np.abs(on_card.astype(int) - on_cpu).max() <= 1

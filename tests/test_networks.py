@@ -12,6 +12,7 @@ from stylegan2_ada import (
     load_generator,
     save_generator,
 )
+from stylegan2_ada.inference import Frozen
 from tests import nvidia_pickles
 
 REFERENCES = [
@@ -27,9 +28,11 @@ def reference_inputs(g, arrays):
     return torch.from_numpy(z), torch.eye(g.c_dim)[arrays["classes"]] if g.c_dim else None
 
 
+@pytest.mark.parametrize("kernels", ["auto", "pytorch"])
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
 @pytest.mark.parametrize("name", REFERENCES)
-def test_every_reference_array_matches(shared, name, mode):
+def test_every_reference_array_matches(shared, monkeypatch, name, mode, kernels):
+    monkeypatch.setenv("GEN_TESTING_KERNELS", kernels)
     path, arrays = shared / f"reference/{name}.pkl", np.load(shared / f"reference/{name}.npz")
     g = load_generator(path)
     z, c = reference_inputs(g, arrays)
@@ -115,7 +118,7 @@ def test_unusual_layers_load_and_render_alike_on_every_path(tmp_path, options):
     assert expected.shape == (2, 3, 16, 16)
     loaded = load_generator(nvidia_pickles.write(tmp_path / "g.pkl", g))
     with torch.inference_mode():
-        torch.testing.assert_close(loaded.synthesis.frozen()(ws), expected, atol=1e-4, rtol=0)
+        torch.testing.assert_close(Frozen(loaded).synthesise(ws), expected, atol=1e-4, rtol=0)
 
 
 def test_inference_follows_changed_weights_and_leaves_its_input_alone():

@@ -15,7 +15,8 @@ paddings = st.tuples(*[st.integers(-2, 5)] * 4)
 sizes = st.tuples(st.integers(1, 5), st.integers(1, 5))
 
 
-def test_reference_cases_match_in_value_and_gradient(shared):
+def test_reference_cases_match_in_value_and_gradient(shared, monkeypatch):
+    monkeypatch.setenv("GEN_TESTING_KERNELS", "pytorch")
     arrays = np.load(shared / "reference/ops.npz")
     cases = json.loads((shared / "reference/ops.json").read_text())
     assert len(cases) == 18

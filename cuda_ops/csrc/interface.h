@@ -24,11 +24,13 @@ typedef struct {
     int64_t in, out, taps, up, down, before;
 } Axis;
 
-// Buffers: x, filter (float32, to correlate with), y.
+// Buffers: x, filter (float32), y.
 // Images are N×H×W×C. Contiguous N×C×H×W ones count as N·C images of one channel.
 typedef struct {
     int64_t dtype, images, channels;
     Axis x, y;
+    int64_t convolves;  // or else it correlates
+    double gain;
 } UpFirDn;
 
 // A kernel returns null, or why it failed.

@@ -31,7 +31,7 @@ def doctor(
     device: str | None,
     as_json: bool,
 ) -> None:
-    """Check the device and the models, as `generate` does before a search.
+    """Check the device, the kernels and the models, as `generate` does before a search.
 
     It exits with 2 where `generate` would stop.
 
@@ -41,7 +41,7 @@ def doctor(
     """
     request = Request.read(config, generator, classifier, referee).with_data(data)
 
-    from gen_testing.models.device import choose_device
+    from gen_testing.models.device import choose_device, kernels_on
     from gen_testing.runs.plan import make_plan
 
     plan = make_plan(request, None, None, device)
@@ -49,6 +49,7 @@ def doctor(
     found: dict[str, Any] = {
         "ok": not plan.preflight.problems,
         "device": str(choose_device(device)),
+        "kernels": kernels_on(choose_device(device)),
         "versions": {name: _version(name) for name in _PACKAGES},
         "models": plan.models,
         "class_names": plan.settings.names,
@@ -64,6 +65,7 @@ def doctor(
         lines = {
             "Software": ", ".join(software),
             "Device": found["device"],
+            "Kernels": found["kernels"],
             "Generator": f"{plan.models['generator']['name']}: {len(names)} classes, {size}×{size}",
             "Classifier": f"{plan.models['classifier']['name']}: "
             + wording.fed(plan.settings.classifier),

@@ -4,6 +4,8 @@ from contextlib import AbstractContextManager
 
 import torch
 
+from cuda_ops._paths import describe
+from cuda_ops._toolchains import KernelError
 from gen_testing.errors import InputError
 
 
@@ -17,6 +19,14 @@ def choose_device(name: str | None) -> torch.device:
     if name.lower() not in present:
         raise InputError(f"There is no device {name!r} here. Choose from: {', '.join(present)}.")
     return torch.device(name.lower())
+
+
+def kernels_on(device: torch.device) -> str:
+    """Which path the generator takes there. The kernels are built now, if they are not yet."""
+    try:
+        return describe(device)
+    except KernelError as error:
+        raise InputError(str(error)) from error
 
 
 def exact_arithmetic() -> AbstractContextManager[None]:

@@ -1,6 +1,7 @@
 """A classifier in an ONNX file, run by ONNX Runtime on the CPU."""
 
 import hashlib
+import math
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,13 @@ import torch
 from numpy.typing import NDArray
 from onnx.external_data_helper import uses_external_data
 
+from cuda_ops._threads import shared_map, thread_pool
 from gen_testing.errors import InputError, one_line
 from gen_testing.models.adapter import Adapter
 
 MAX_ONNX_BYTES = 2**31  # what the format allows for one file
+# A small model on small images is faster with each thread on its own slice of a batch.
+_SMALL_BYTES, _SMALL_IMAGE, _SLICE = 2**24, 3 * 64 * 64, 16
 _DTYPES = {
     "tensor(float)": np.float32,
     "tensor(float16)": np.float16,
@@ -29,7 +33,8 @@ class OnnxAdapter(Adapter):
         self.name = str(path)
         try:
             content = _content(path)
-            self._session = _session(content)
+            self._is_sliced = bool(thread_pool()) and len(content) <= _SMALL_BYTES
+            self._session = _session(content, 1 if self._is_sliced else torch.get_num_threads())
         except Exception as error:  # onnx, protobuf and ONNX Runtime share no base class
             raise InputError(
                 f"The classifier {path} is truncated, damaged or not an ONNX model "
@@ -48,10 +53,24 @@ class OnnxAdapter(Adapter):
         self._outputs = [item.name for item in self._session.get_outputs()]
         sizes = (n if isinstance(n, int) and n > 0 else None for n in inputs[0].shape)
         self.shape = tuple(sizes) or None
+        batch, *image = self.shape or (None, None)
+        if self._is_sliced and (batch or math.prod(n or math.inf for n in image) > _SMALL_IMAGE):
+            self._is_sliced, self._session = False, _session(content, torch.get_num_threads())
 
     def run(self, batch: NDArray[Any]) -> Any:
-        answers = self._session.run(None, {self._input: batch})
-        return dict(zip(self._outputs, answers, strict=True))
+        if self._is_sliced and len(batch) > _SLICE:
+            slices = np.array_split(batch, 2 * math.ceil(len(batch) / (2 * _SLICE)))
+            outputs = list(zip(*shared_map(self._answers, slices), strict=True))
+            counts = [(len(part),) for part in slices]
+            self._is_sliced = all(  # unless some output is not by image
+                [getattr(part, "shape", ())[:1] for part in parts] == counts for parts in outputs
+            )
+            if self._is_sliced:
+                return dict(zip(self._outputs, map(np.concatenate, outputs), strict=True))
+        return dict(zip(self._outputs, self._answers(batch), strict=True))
+
+    def _answers(self, batch: NDArray[Any]) -> Any:
+        return self._session.run(None, {self._input: batch})
 
 
 def _content(path: Path) -> bytes:
@@ -67,9 +86,9 @@ def _content(path: Path) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _session(content: bytes) -> onnxruntime.InferenceSession:
+def _session(content: bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = threads
     options.log_severity_level = 4  # failures reach the user as one message of ours
     # Idle threads that spin would take the cores from the generator.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

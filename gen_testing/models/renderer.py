@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gen_testing.errors import InputError
-from gen_testing.models.device import exact_arithmetic
+from gen_testing.models.device import exact_arithmetic, kernels_on
 from gen_testing.models.recipe import GeneratorShape, Pixels, Recipe, Seed
 from stylegan2_ada.checkpoint import load_generator
 from stylegan2_ada.errors import CheckpointError
@@ -52,6 +52,7 @@ class StyleGanRenderer:
 
     def __init__(self, generator: Generator, size: int, device: torch.device) -> None:
         self._generator, self._device = generator.to(device), device
+        kernels_on(device)
         self._frozen = Frozen(generator)
         border = (generator.img_resolution - size) // 2
         self._crop = slice(border, border + size)
@@ -124,7 +125,9 @@ class StyleGanRenderer:
         z = self._tensor(np.array([self._z(seed.number) for seed in seeds]))[:, None]
         w = self._map(z if moves is None else z + moves, [seed.label for seed in seeds])
         psi = np.array([_psi_by_layer(r.psi, r.cutoff, self.layers) for r in recipes])
-        kinds = (None if r.centre == "global" else s.label for r, s in zip(recipes, seeds, strict=True))
+        kinds = (
+            None if r.centre == "global" else s.label for r, s in zip(recipes, seeds, strict=True)
+        )
         centres = self._tensor(np.array(list(map(self._centre, kinds))))
         return centres[:, None].lerp(w, self._tensor(psi)[:, :, None])
 

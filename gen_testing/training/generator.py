@@ -8,6 +8,7 @@ from PIL import Image
 
 from gen_testing.contact_sheet import contact_sheet
 from gen_testing.images import without_grey_axis
+from gen_testing.models.device import kernels_on
 from gen_testing.models.recipe import Recipe, Seed
 from gen_testing.models.renderer import StyleGanRenderer
 from gen_testing.progress import note
@@ -31,6 +32,7 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
     recipe, dataset, shapes = job.config.train.generator, job.dataset, job.facts.get("shapes")
     _, size, _, channels = dataset.images.shape
     resolution = shapes["generator"]["img_resolution"] if shapes else 1 << (size - 1).bit_length()
+    kernels_on(job.device)
     trainer = Trainer(recipe, len(dataset.names), resolution, channels, job.device, shapes)
     if job.start:
         fresh = sorted({name.split(".")[0] for name in take_over(trainer, job.start)} - {"average"})

@@ -77,9 +77,62 @@ std::vector<Outer> split(const float* f, int64_t height, int64_t width) {
     return parts;
 }
 
+typedef float Loose __attribute__((vector_size(sizeof(Vec)), may_alias, aligned(4)));
+
+// The generator's case: four separable taps, and channels that fill whole vectors. Two output rows
+// at a time share their reads, and both steps are taken in one pass.
+template <int DOWN>
+void four_taps(const UpFirDn& a, const Outer& f, void* const* buffers, int64_t image, int64_t y) {
+    constexpr int READS = 4 + DOWN;
+    const int64_t blocks = a.channels / LANES, width = a.x.in;
+    const float r0 = f.row[0], r1 = f.row[1], r2 = f.row[2], r3 = f.row[3];
+    const float c0 = f.column[0], c1 = f.column[1], c2 = f.column[2], c3 = f.column[3];
+    const Loose* rows[READS];
+    UNROLLED for (int k = 0; k < READS; k++) {
+        const int64_t r = y * DOWN - a.y.before + k;
+        const Loose* x = static_cast<Loose*>(buffers[0]);
+        rows[k] = r < 0 || r >= a.y.in ? nullptr : x + (image * a.y.in + r) * width * blocks;
+    }
+    Loose* upper = static_cast<Loose*>(buffers[2]) + (image * a.y.out + y) * a.x.out * blocks;
+    Loose* lower = y + 1 < a.y.out ? upper + a.x.out * blocks : upper;
+
+    // For each block and both rows, the sums down the last four columns.
+    static thread_local Scratch scratch;
+    Vec* const ring = scratch.vectors(8 * blocks);
+    for (int64_t step = 0, steps = (a.x.out - 1) * DOWN + 4; step < steps; step++) {
+        const int64_t column = step - a.x.before;
+        const bool inside = column >= 0 && column < width, emits = step >= 3 && (step - 3) % DOWN == 0;
+        Vec *newest = ring + step % 4 * 2, *k0 = ring + (step + 1) % 4 * 2;
+        Vec *k1 = ring + (step + 2) % 4 * 2, *k2 = ring + (step + 3) % 4 * 2;
+        for (int64_t block = 0, i = 0; block < blocks; block++, i += 8) {
+            Vec v[READS];
+            UNROLLED for (int k = 0; k < READS; k++)
+                v[k] = inside && rows[k] ? Vec(rows[k][column * blocks + block]) : Vec{};
+            const Vec u = c0 * v[0] + c1 * v[1] + c2 * v[2] + c3 * v[3];
+            const Vec l = c0 * v[DOWN] + c1 * v[DOWN + 1] + c2 * v[DOWN + 2] + c3 * v[DOWN + 3];
+            newest[i] = u, newest[i + 1] = l;
+            if (!emits) continue;
+            *lower++ = r0 * k0[i + 1] + r1 * k1[i + 1] + r2 * k2[i + 1] + r3 * l;
+            *upper++ = r0 * k0[i] + r1 * k1[i] + r2 * k2[i] + r3 * u;
+        }
+    }
+}
+
 template <class T>
 void run(const UpFirDn& a, void* const* buffers, const Place& place) {
-    const auto parts = split(static_cast<const float*>(buffers[1]), a.y.taps, a.x.taps);
+    const float* given = static_cast<float*>(buffers[1]);
+    std::vector<float> f(given, given + a.y.taps * a.x.taps);
+    if (a.convolves) std::reverse(f.begin(), f.end());
+    for (float& tap : f) tap *= float(a.gain);
+    const auto parts = split(f.data(), a.y.taps, a.x.taps);
+    if (std::is_same_v<T, float> && parts.size() == 1 && a.channels % LANES == 0 && a.x.taps == 4 &&
+        a.y.taps == 4 && a.x.up * a.y.up == 1 && a.x.down == a.y.down && a.x.down <= 2) {
+        const int64_t pairs = ceil_div(a.y.out, 2);
+        auto pair = a.x.down == 1 ? four_taps<1> : four_taps<2>;
+        return parallel(place, a.images * pairs, [&](int64_t job) {
+            pair(a, parts[0], buffers, job / pairs, job % pairs * 2);
+        });
+    }
     const int64_t channels = a.channels, filtered = (a.x.out - 1) * a.x.down + 1;
     const int64_t padded = filtered + a.x.taps - 1;
     // The input columns that land on the padded line, and where the first does.

@@ -12,6 +12,12 @@ struct Line {
 struct Shape {
     unsigned images, channels;
     Line x, y;
+    bool convolves;
+    float gain;
+
+    __device__ float tap(const float* f, int i) const {
+        return gain * f[convolves ? x.taps * y.taps - 1 - i : i];
+    }
 };
 
 // The first input sample at or after a place in the upsampled image, which may be negative.
@@ -35,7 +41,7 @@ __global__ void any_filter(Shape a, const T* __restrict__ x, const float* __rest
     float sum = 0;
     for (int r = first_y; r < end_y; r++)
         for (int c = first_x; c < end_x; c++)
-            sum += f[(r * a.y.up - top) * a.x.taps + c * a.x.up - left] *
+            sum += a.tap(f, (r * a.y.up - top) * a.x.taps + c * a.x.up - left) *
                    widened(x[((image * a.y.in + r) * a.x.in + c) * a.channels + i % a.channels]);
     put(y[i], sum);
 }
@@ -63,7 +69,7 @@ __global__ void four_taps(Shape a, const T* __restrict__ x, const float* __restr
     const int in_x = sample_from(out_x * DOWN - a.x.before, UP);
     const int in_y = sample_from(out_y * DOWN - a.y.before, UP);
 
-    if (threadIdx.x < TAPS * TAPS) taps[threadIdx.x] = f[threadIdx.x];
+    if (threadIdx.x < TAPS * TAPS) taps[threadIdx.x] = a.tap(f, threadIdx.x);
     for (int i = threadIdx.x; i < READ * READ * DEPTH; i += THREADS) {
         const unsigned channel = first_channel + i % DEPTH;
         const int c = in_x + i / DEPTH % READ, r = in_y + i / DEPTH / READ;
@@ -149,7 +155,8 @@ KERNEL(upfirdn2d, UpFirDn) {
     if (planes * a.y.in * a.x.in > MOST_ELEMENTS || planes * a.y.out * a.x.out > MOST_ELEMENTS ||
         !fits(a.x) || !fits(a.y))
         return "the tensor has 2^31 elements or more";
-    const Shape shape = {unsigned(a.images), unsigned(a.channels), narrowed(a.x), narrowed(a.y)};
+    const Shape shape = {unsigned(a.images), unsigned(a.channels), narrowed(a.x),
+                         narrowed(a.y),      a.convolves != 0,     float(a.gain)};
     return with_type(a.dtype, [&](auto example) {
         return Call<decltype(example)>{shape, buffers, *place}.run();
     });
