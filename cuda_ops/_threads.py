@@ -1,9 +1,11 @@
 """Running on torch's own threads. Any other pool would fight them for the cores while they spin."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -14,31 +16,59 @@ _Result = TypeVar("_Result")
 
 
 @cache
+def _symbol(name: str) -> Any:
+    return getattr(ctypes.CDLL(torch._C.__file__), name, None)
+
+
+@cache
 def thread_pool() -> int | None:
     """The entry to torch's OpenMP threads, which GNU's, LLVM's and Intel's runtimes all have."""
-    entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    entry = _symbol("GOMP_parallel")
     return entry and ctypes.cast(entry, ctypes.c_void_p).value
 
 
+@contextmanager
+def serial_products() -> Iterator[None]:
+    """This thread's matrix products take one thread. With more, MKL rounds small ones otherwise."""
+    torch.get_num_threads()  # a new thread would set its count up later, over ours
+    limit = _symbol("MKL_Set_Num_Threads_Local") or (lambda _: 0)
+    before = limit(1)
+    try:
+        yield
+    finally:
+        limit(before)
+
+
+def even_slices(count: int, most: int) -> list[slice]:
+    """One slice, or else an even number, of at most `most` items. They suit any thread count."""
+    parts = 1 if count <= most // 4 else 2 * math.ceil(count / (2 * most))
+    return [slice(count * n // parts, count * (n + 1) // parts) for n in range(parts)]
+
+
 def shared_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """`map`, for a function that spends its time outside Python."""
+    """`map`, for a function that spends its time outside Python.
+
+    Within each call torch has one thread, so no result depends on how many there are.
+    """
+    if not (pool := thread_pool()):
+        return list(map(function, items))
     results: dict[int, _Result] = {}
     errors: list[BaseException] = []
     waiting = enumerate(items)
 
     def work(_: object) -> None:
         try:
-            for number, item in waiting:
-                if errors:
-                    break
-                results[number] = function(item)
+            with serial_products():
+                _symbol("omp_set_num_threads")(1)  # lasts as long as this region
+                for number, item in waiting:
+                    if not errors:
+                        results[number] = function(item)
         except BaseException as error:  # C cannot pass it on, not even Ctrl-C
             errors.append(error)
 
-    pool, threads = thread_pool(), torch.get_num_threads()
-    if pool and min(threads, len(items)) > 1:
-        _Launch(pool)(_Work(work), None, threads, 0)
-    work(None)
+    _Launch(pool)(_Work(work), None, torch.get_num_threads(), 0)
     if errors:
         raise errors[0]
+    if len(results) < len(items):  # nothing else can strike before the `try`
+        raise KeyboardInterrupt
     return [results[number] for number in range(len(items))]

@@ -1,12 +1,17 @@
-"""Choosing the device that models run on."""
+"""Choosing the device that models run on, and getting repeatable results from it."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import TypeVar
 
 import torch
 
 from cuda_ops._paths import describe
+from cuda_ops._threads import even_slices, shared_map
 from cuda_ops._toolchains import KernelError
 from gen_testing.errors import InputError
+
+_T = TypeVar("_T")
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -35,3 +40,13 @@ def exact_arithmetic() -> AbstractContextManager[None]:
         enabled=True, deterministic=True, allow_tf32=False
     )
     return flags
+
+
+def in_slices(
+    function: Callable[[slice], _T], count: int, most: int, device: torch.device
+) -> list[_T]:
+    """Run a small network of ours over a batch, with the same result for any number of threads."""
+    if device.type == "cpu":
+        return shared_map(function, even_slices(count, most))
+    with exact_arithmetic():
+        return [function(slice(count))]

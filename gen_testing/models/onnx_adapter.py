@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from onnx.external_data_helper import uses_external_data
 
-from cuda_ops._threads import shared_map, thread_pool
+from cuda_ops._threads import even_slices, shared_map, thread_pool
 from gen_testing.errors import InputError, one_line
 from gen_testing.models.adapter import Adapter
 
@@ -58,8 +58,8 @@ class OnnxAdapter(Adapter):
             self._is_sliced, self._session = False, _session(content, torch.get_num_threads())
 
     def run(self, batch: NDArray[Any]) -> Any:
-        if self._is_sliced and len(batch) > _SLICE:
-            slices = np.array_split(batch, 2 * math.ceil(len(batch) / (2 * _SLICE)))
+        if self._is_sliced and len(cuts := even_slices(len(batch), _SLICE)) > 1:
+            slices = [batch[cut] for cut in cuts]
             outputs = list(zip(*shared_map(self._answers, slices), strict=True))
             counts = [(len(part),) for part in slices]
             self._is_sliced = all(  # unless some output is not by image

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from gen_testing.errors import InputError
 from gen_testing.models.classifier import Classifier
-from gen_testing.models.device import exact_arithmetic
+from gen_testing.models.device import in_slices
 from gen_testing.models.files import locate, sha256_of
 from gen_testing.models.loading import load_adapter
 from gen_testing.models.options import RefereeOptions
@@ -73,14 +73,19 @@ class Referee:
         real = np.ones(len(pixels))
         if self.ensemble:
             images = torch.tensor(pixels, device=next(self.ensemble.parameters()).device)
-            with exact_arithmetic():
-                found = [self.ensemble(view) for view in _views(images.permute(0, 3, 1, 2) / 255)]
-            classes, reals, _ = (
-                torch.stack(part).double().cpu() for part in zip(*found, strict=True)
-            )
-            votes += list(classes.softmax(dim=3).mean(dim=0).numpy())
+            views = torch.stack(_views(images.permute(0, 3, 1, 2) / 255))
+            classes, reals = self._logits(self.ensemble, views)
+            votes += list(classes.softmax(dim=3).mean(dim=1).numpy())
             real = reals.sigmoid().mean(dim=(0, 1)).numpy()
         return np.mean(votes, axis=0, dtype=np.float64), real
+
+    @staticmethod
+    def _logits(ensemble: Ensemble, views: torch.Tensor) -> list[torch.Tensor]:
+        """Of the classes and of being real: [members, views, N, ...]."""
+        images = views.flatten(0, 1)
+        found = in_slices(lambda part: ensemble(images[part])[:2], len(images), 64, images.device)
+        joined = (torch.cat(parts, dim=1).double().cpu() for parts in zip(*found, strict=True))
+        return [torch.unflatten(logits, 1, views.shape[:2]) for logits in joined]
 
 
 def _views(images: torch.Tensor) -> list[torch.Tensor]:

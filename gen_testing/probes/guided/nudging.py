@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cuda_ops._threads import serial_products
+
 _GREY_LEVELS = 4.0  # root mean square of a nudge: well above the rounding to 8 bits
 _CELLS = 8  # of a field, across the image
 _SHADING = 0.15
@@ -35,10 +37,11 @@ def estimate(
     nudged = (images.flatten(1)[:, None] + nudges).round_().clamp_(0, 255)
     changes = measure(nudged.unflatten(2, images.shape[1:])) - values[:, None]
     nudges = nudged.sub_(images.flatten(1)[:, None])
-    surprise = changes[..., None] - nudges @ prior.flatten(1)[..., None]
-    gram = nudges @ nudges.mT + _RIDGE * length**2 * torch.eye(count, device=images.device)
-    shares: Tensor = torch.linalg.solve(gram, surprise)
-    return prior + (shares.mT @ nudges).reshape(images.shape)
+    with serial_products():
+        surprise = changes[..., None] - nudges @ prior.flatten(1)[..., None]
+        gram = nudges @ nudges.mT + _RIDGE * length**2 * torch.eye(count, device=images.device)
+        shares: Tensor = torch.linalg.solve(gram, surprise)
+        return prior + (shares.mT @ nudges).reshape(images.shape)
 
 
 def _directions(images: Tensor, count: int, dice: np.random.RandomState) -> Tensor:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gen_testing.models.device import exact_arithmetic
+from cuda_ops._threads import serial_products
+from gen_testing.models.device import exact_arithmetic, in_slices
 from gen_testing.models.recipe import Pixels, Recipe
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.guided import nudging
@@ -54,7 +55,8 @@ class Surveyor:
         recipes = [question.recipe for question in questions]
         labels = torch.tensor([recipe.seed.label for recipe in recipes], device=self._device)
         if traced:
-            moves, drawn = evaluator.renderer.trace(recipes)
+            with serial_products():
+                moves, drawn = evaluator.renderer.trace(recipes)
             # Everything is judged on the 8-bit image, and gradients pass over the rounding.
             images = drawn.detach().floor().requires_grad_()
         else:
@@ -63,13 +65,12 @@ class Surveyor:
         is_own = traced and options.gradients
         logs = evaluator.classifier.log_probabilities(images) if is_own else self._logs(pixels)
         renders = evaluator.judge(recipes, pixels, logs.detach().exp().cpu().numpy())
-        lead, limits = self._lead(logs, labels), self._limits(images, labels, questions)
-        within = (limits.amin(dim=0) >= 0).tolist()
+        lead = self._lead(logs, labels)
+        within, slack, of_slack = self._slack(images, labels, questions)
         has_arrived = [
             is_within and render.is_flip and options.target_class in (None, render.predicted)
-            for render, is_within in zip(renders, within, strict=True)
+            for render, is_within in zip(renders, within.tolist(), strict=True)
         ]
-        slack = -(-limits).logsumexp(dim=0)  # the least of them, without its corners
         renders = evaluator.scored(renders, has_arrived)
         readings = list(map(Reading, renders, has_arrived, lead.tolist(), slack.tolist()))
         going = [row for row, is_there in enumerate(has_arrived) if not is_there]
@@ -81,7 +82,8 @@ class Surveyor:
         else:
             of_lead, hints = torch.zeros_like(images), [questions[row].hint for row in going]
             of_lead[going] = self._estimate(images[going], lead[going], labels[going], hints)
-        in_z = (_gradient(drawn * slope, moves) for slope in (of_lead, _gradient(slack, images)))
+        with serial_products():
+            in_z = [_gradient(drawn * slope, moves) for slope in (of_lead, of_slack)]
         slopes = list(map(Slopes, *(slope.cpu().numpy() for slope in (*in_z, of_lead))))
         nudges = 0 if options.gradients else options.nudges
         for row in going:
@@ -103,6 +105,20 @@ class Surveyor:
         if target is None:
             return odds(logs, labels)
         return -odds(logs, torch.full_like(labels, int(target)))
+
+    def _slack(self, images: Tensor, labels: Tensor, questions: Sequence[Question]) -> list[Tensor]:
+        """Whether each image is within the limits, by how much, and the gradient of that."""
+
+        def measure(part: slice) -> tuple[Tensor, Tensor, Tensor]:
+            own = images[part].detach().requires_grad_(images.requires_grad)
+            with torch.enable_grad():
+                limits = self._limits(own, labels[part], questions[part])
+                slack = -(-limits).logsumexp(dim=0)  # the least of them, without its corners
+                slope = _gradient(slack, own) if own.requires_grad else own
+            return limits.amin(dim=0) >= 0, slack.detach(), slope
+
+        found = in_slices(measure, len(images), 32, self._device)
+        return list(map(torch.cat, zip(*found, strict=True)))
 
     def _limits(self, images: Tensor, labels: Tensor, questions: Sequence[Question]) -> Tensor:
         """[limits, N], in logits. A find has none below 0."""
