@@ -57,6 +57,6 @@ def with_gradients(file: Path) -> torch.nn.Module:
     """A LeNet of ours that was saved as ONNX, as a module again."""
     tensors = onnx.load(file).graph.initializer
     weights = {t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in tensors}
-    network = lenet(1, 28, 10, dropout=0, width=len(weights["0.bias"]))
+    network = lenet(1, 28, 10, dropout=0.0, width=len(weights["0.bias"]))
     network.load_state_dict(weights)
     return network.eval().to(memory_format=torch.channels_last)

@@ -120,7 +120,8 @@ def _sides(padding: int | Sequence[int]) -> tuple[int, int, int, int]:
 def _in_torch(
     x: Tensor, f: Tensor, along_x: _Axis, along_y: _Axis, convolves: bool, gain: float
 ) -> Any:
-    return _Correlate.apply(x, (f.flip(0, 1) if convolves else f) * gain, along_x, along_y)
+    correlate = _Correlate.apply if _paths.is_eager(x) else reference
+    return correlate(x, (f.flip(0, 1) if convolves else f) * gain, along_x, along_y)
 
 
 class _Correlate(torch.autograd.Function):
@@ -152,11 +153,11 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None = None) -> No
 
 def reference(x: Tensor, kernel: Tensor, along_x: _Axis, along_y: _Axis) -> Tensor:
     batch, channels, height, width = x.shape
+    channels = int(channels)  # an exporter must know the kernel's shape
     if (along_x.up, along_y.up) != (1, 1):
-        spread = x.new_zeros(batch, height * along_y.up, width * along_x.up, channels)
-        spread = spread.permute(0, 3, 1, 2)
-        spread[:, :, :: along_y.up, :: along_x.up] = x
-        x = spread
+        x = x.permute(0, 2, 3, 1)[:, :, None, :, None]
+        x = functional.pad(x, [0, 0, 0, along_x.up - 1, 0, 0, 0, along_y.up - 1])
+        x = x.reshape(batch, height * along_y.up, width * along_x.up, channels).permute(0, 3, 1, 2)
 
     # The convolution adds the padding that both sides share without copying the image.
     shared_x = max(min(along_x.before, along_x.after), 0)
@@ -171,7 +172,7 @@ def reference(x: Tensor, kernel: Tensor, along_x: _Axis, along_y: _Axis) -> Tens
 
     return functional.conv2d(
         x,
-        kernel.expand(channels, 1, -1, -1),
+        kernel.expand(channels, 1, *map(int, kernel.shape)),
         stride=(along_y.down, along_x.down),
         padding=(shared_y, shared_x),
         groups=channels,

@@ -3,6 +3,9 @@
 Only the names in `__all__` are public. Importing this package does not import torch.
 """
 
+from gen_testing.analysis.crosschecking import crosscheck
+from gen_testing.analysis.explaining import explain
+from gen_testing.analysis.ranking import rank
 from gen_testing.errors import InputError
 from gen_testing.reports.reporting import report
 from gen_testing.runs.runner import generate
@@ -15,10 +18,13 @@ from gen_testing.validation.importing import import_votes
 
 __all__ = [
     "InputError",
+    "crosscheck",
+    "explain",
     "export",
     "export_votes",
     "generate",
     "import_votes",
+    "rank",
     "replay",
     "report",
     "rerender",

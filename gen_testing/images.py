@@ -30,6 +30,10 @@ def data_uri(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
+def decode_data_uri(uri: str) -> Pixels:
+    return decode_png(base64.b64decode(uri.partition(",")[2]))
+
+
 def image_key(pixels: Pixels) -> str:
     """Equal for identical images, in any run. It starts with a letter, as ids do."""
     return "i" + hashlib.sha256(repr(pixels.shape).encode() + pixels.tobytes()).hexdigest()[:23]

@@ -125,7 +125,8 @@ class ToImage(nn.Module):
         # With so few outputs it is cheaper to style the weights, [N, out, in], than x.
         weights = self.weight.flatten(1) * styles[:, None]
         pixels = x.permute(0, 2, 3, 1).flatten(1, 2)  # keeps x and its gradient channels-last
-        image = (pixels @ weights.mT.to(x.dtype)).mT.unflatten(2, x.shape[2:])
+        image = (pixels @ weights.transpose(1, 2).to(x.dtype)).transpose(1, 2)
+        image = image.reshape(*weights.shape[:2], *x.shape[2:])
         return bias_act(image, self.bias, clamp=self.clamp)
 
 

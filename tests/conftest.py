@@ -8,6 +8,7 @@ import torch
 from click.testing import CliRunner
 from hypothesis import settings
 
+import gen_testing
 from cuda_ops import _toolchains
 from cuda_ops._build import kernels_folder
 from gen_testing.cli import main
@@ -95,6 +96,18 @@ def config(tmp_path_factory):
 def refereed(config):
     """The same with a planted referee."""
     return planted.write_referee(config)
+
+
+@pytest.fixture(scope="session")
+def _digits_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("digits")
+    return gen_testing.generate(folder, probes="guided", seeds="0-2", quiet=True)
+
+
+@pytest.fixture
+def digits_run(_digits_run, tmp_path):
+    """Some guided finds against the bundled MNIST classifier."""
+    return shutil.copytree(_digits_run, tmp_path / "digits")
 
 
 @pytest.fixture

@@ -275,10 +275,13 @@ def test_undo_refresh_double_clicks_stale_tabs_and_a_killed_server(browser, serv
     np.testing.assert_array_equal(Image.open(io.BytesIO(stored["png"])), under_way)
 
 
-def test_the_explorer_walks_from_a_guided_find_back_to_its_source(browser, serve, refereed):
+def test_the_lead_sees_explanations_and_walks_from_a_find_to_its_source(browser, serve, refereed):
     run = gen_testing.generate("guided", config=refereed, probes="guided", classes=2)
     lead = browser.new_page()
+    gen_testing.explain(run, limit=2, mutants=50)
     lead.goto(serve(run).lead_url)
+    lead.get_by_role("tab", name="Explanations").click()
+    expect(lead.locator("#gallery-explanations img")).to_have_count(12)
     lead.get_by_role("tab", name="Explorer").click()
     explorer = lead.locator("#explorer")
     expect(explorer).to_contain_text("now: read as dark")

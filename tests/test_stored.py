@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import gen_testing
+from gen_testing.validation.ledger import open_ledger
+from gen_testing.validation.queue import Queue
 from tests.helpers import candidates, query, saved_images, write_idx
 from tests.test_training import bars
 
@@ -73,3 +75,12 @@ def test_a_suite_is_replayed_against_its_baseline_and_grows():
     result = gen_testing.replay("suite", "classifier.onnx", baseline="baseline.json")
     assert (result["ok"], result["still_failing"], result["unchecked"]) == (True, 11, 11)
     assert gen_testing.export("run", out="suite", include="all")["images"] == 11
+
+
+def test_an_order_is_recorded_in_a_run_of_version_1():
+    gen_testing.rank("run", "classifier.onnx")
+    with open_ledger(["run"]) as ledger:
+        queue = Queue(ledger, "person", "rank")
+        queue.answer("a", queue.turn("a").item.blind_id, 0, 1)
+    assert [row["served"] for row in query("run", "SELECT * FROM served")] == ["rank"]
+    assert gen_testing.report("run", origin="simulated", offline=True)["valid"] == 9

@@ -8,10 +8,13 @@ import click
 
 from gen_testing.cli.allocator import keep_freed_memory
 from gen_testing.cli.annotate import annotate
+from gen_testing.cli.crosscheck import crosscheck
 from gen_testing.cli.doctor import doctor
+from gen_testing.cli.explain import explain
 from gen_testing.cli.export import export
 from gen_testing.cli.generate import generate
 from gen_testing.cli.init import init
+from gen_testing.cli.rank import rank
 from gen_testing.cli.referee import referee
 from gen_testing.cli.replay import replay
 from gen_testing.cli.report import report
@@ -69,6 +72,9 @@ for _command in (
     annotate,
     votes,
     report,
+    rank,
+    explain,
+    crosscheck,
     export,
     replay,
 ):

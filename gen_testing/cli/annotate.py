@@ -6,6 +6,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.reports.wording import counted, quoted
+from gen_testing.validation.votes import ORDERS
 
 if TYPE_CHECKING:
     from gen_testing.validation.panel.server import Opened
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
 @options.validators
 @options.sample
 @options.origin("Who answers; simulated is for a rehearsal.  [default: person]", "person")
+@click.option(
+    "--order",
+    type=click.Choice(ORDERS, case_sensitive=False),
+    default="random",
+    show_default=True,
+    help="score finds faults soonest; estimates need random.",
+)
 @click.option("--classifier", metavar="SPEC", help="For the explorer, if the run's is a program.")
 @options.as_json
 def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:

@@ -51,7 +51,7 @@ from gen_testing.runs.store import open_store
 @click.option(
     "--screen",
     metavar="ssim|referee|none",
-    help="What a flip of first-flip or style-mix must pass.  [default: ssim]",
+    help="What a flip of first-flip, style-mix or frontier must pass.  [default: ssim]",
 )
 @click.option(
     "--target-class", metavar="CLASS", help="The wrong answer that guided is to bring about."

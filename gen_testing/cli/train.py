@@ -110,7 +110,15 @@ def generator(as_json: bool, **arguments: Any) -> None:
 @train.command()
 @_shared_options
 @click.option("--epochs", type=int, help="Passes over the images.")
-def classifier(as_json: bool, **arguments: Any) -> None:
+@click.option(
+    "--checkpoints",
+    type=click.IntRange(0, 10_000),
+    default=40,
+    show_default=True,
+    metavar="N",
+    help="Keep so many for `rank`.",
+)
+def classifier(as_json: bool, checkpoints: int, **arguments: Any) -> None:
     """Train a small classifier and write classifier.onnx.
 
     \b
@@ -120,7 +128,7 @@ def classifier(as_json: bool, **arguments: Any) -> None:
     with _prepared("classifier", **arguments) as (job, folder):
         from gen_testing.training.classifier import train_classifier
 
-        _announce("classifier", train_classifier(job, folder), as_json)
+        _announce("classifier", train_classifier(job, folder, checkpoints), as_json)
 
 
 @train.command()

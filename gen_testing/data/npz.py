@@ -2,6 +2,9 @@
 
 import math
 import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,29 +24,46 @@ _FORMS: dict[Split, tuple[str, ...]] = {
 }
 
 
-def list_npz(path: Path) -> Listings:
-    found: Listings = {}
+@contextmanager
+def _arrays(path: Path) -> Iterator[dict[str, Callable[[], NDArray[Any]]]]:
+    """A reader for each array, by its name in lower case."""
     try:
         with zipfile.ZipFile(path) as archive:
-            members = {m.filename.lower().removesuffix(".npy"): m for m in archive.infolist()}
-            for split, forms in _FORMS.items():
-                keys = [
-                    next((f.format(n) for f in forms for n in names if f.format(n) in members), "")
-                    for names in (_IMAGES, _LABELS)
-                ]
-                if all(keys):
-                    images, labels = (_read(path, archive, members[key]) for key in keys)
-                    found[split] = as_listing(path, images, labels)
+            yield {
+                member.filename.lower().removesuffix(".npy"): partial(_read, path, archive, member)
+                for member in archive.infolist()
+            }
     except InputError:
         raise
     except (*DAMAGE, ValueError, RuntimeError) as error:
         raise InputError(f"{path} cannot be read ({one_line(error)}). Save it again.") from error
+
+
+def list_npz(path: Path) -> Listings:
+    found: Listings = {}
+    with _arrays(path) as members:
+        for split, forms in _FORMS.items():
+            keys = [
+                next((f.format(n) for f in forms for n in names if f.format(n) in members), "")
+                for names in (_IMAGES, _LABELS)
+            ]
+            if all(keys):
+                found[split] = as_listing(path, *(members[key]() for key in keys))
     if not found:
         raise InputError(
             f"{path} holds the arrays {', '.join(list(members)[:10]) or 'none'}. Save it with "
             "numpy.savez(file, images=..., labels=...)."
         )
     return found
+
+
+def unlabelled_images(path: Path, *, regardless: bool) -> NDArray[np.uint8] | None:
+    """None if the file has labels too, unless those are not wanted."""
+    with _arrays(path) as members:
+        keys = list(members) if len(members) == 1 else [n for n in _IMAGES if n in members]
+        if keys and (regardless or not members.keys() & set(_LABELS) - set(keys)):
+            return _pixels(path, members[keys[0]]())
+    return None
 
 
 def as_listing(path: Path | str, images: NDArray[Any], labels: NDArray[Any]) -> Listing:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
 
 class Adapter(ABC):
@@ -23,6 +23,7 @@ class Adapter(ABC):
     preprocessing: Mapping[str, Any] = MappingProxyType({})  # keys of [classifier]
     caveat: str | None = None  # what was assumed, for the user to check
     label_names: tuple[str, ...] = ()
+    module: "nn.Module | None" = None  # if it is one
 
     @abstractmethod
     def run(self, batch: NDArray[Any]) -> Any:
@@ -31,3 +32,12 @@ class Adapter(ABC):
     def trace(self, batch: "Tensor") -> Any:
         """The same with gradients, where the model has them."""
         raise NotImplementedError
+
+    def weights(self) -> list[NDArray[Any]]:
+        """Its matrices and kernels from first to last, with the outputs along the first axis."""
+        tensors = self.module.state_dict().values() if self.module else ()
+        return [t.detach().cpu().float().numpy() for t in tensors if getattr(t, "ndim", 0) > 1]
+
+    def onnx(self) -> bytes | None:
+        """The model, if it is in that format."""
+        return None

@@ -44,9 +44,9 @@ class Classifier:
             told["range"] = low, low + 255
         self.options = options.changed(**told | options.model_dump(exclude_none=True))
         fed = fed_shape(self._image, self.options)
-        self._fixed_batch = adapter.shape[0] if adapter.shape else None
+        self.fixed_batch = adapter.shape[0] if adapter.shape else None
         self.at_once = max(_BATCH_FLOATS // math.prod(fed), 1)  # images that memory surely holds
-        self._batch = self._fixed_batch or self.at_once
+        self._batch = self.fixed_batch or self.at_once
         self._find_layout(np.resize(sample, (_TRIED, *self._image)))
 
         scores = self._scores(sample[:32])
@@ -73,20 +73,26 @@ class Classifier:
                 f"The classifier {self.adapter.name} returns scores that do not sum to 1. "
                 'Export its logits, and set classifier.outputs = "logits" in a config.'
             )
+        return self.from_scores(scores)
+
+    def fed(self, pixels: Pixels) -> NDArray[Any]:
+        """What the model gets."""
+        return as_batch(pixels, self.options, self.adapter.dtype)
+
+    def from_scores(self, scores: Scores) -> NDArray[np.float64]:
+        """From what it returns to `precise_probabilities`, unchecked."""
         found = to_probabilities(scores, self.options.outputs)
-        if self._mapping:
-            found = pooled(found, self._mapping, len(self.names))
-        return found
+        return pooled(found, self._mapping, len(self.names)) if self._mapping else found
 
     def log_probabilities(self, images: torch.Tensor) -> torch.Tensor:
         """The logarithms of `probabilities`, with gradients in the N×C×H×W grey levels."""
         parts = []
         for part in images.split(self._batch):
-            count = self._fixed_batch or len(part)
+            count = self.fixed_batch or len(part)
             batch = prepared(part[torch.arange(count) % len(part)], self.options).contiguous()
             with self._blamed(batch.shape):
                 answer = self.adapter.trace(batch.to(getattr(torch, self.adapter.dtype.name)))
-            parts.append(named_outputs(answer)[self._output].reshape(count, -1)[: len(part)])
+            parts.append(named_outputs(answer)[self.output].reshape(count, -1)[: len(part)])
         scores, is_logit = torch.cat(parts).to(images), self.options.outputs != "probabilities"
         self._check_finite(scores.detach().cpu().numpy())
         if scores.shape[1] == 1:
@@ -141,12 +147,12 @@ class Classifier:
         stated, errors = self.options, []
         layouts = layouts_for(self.adapter, fed_shape(self._image, stated), stated.layout)
         wanted = len(stated.labels) if isinstance(stated.labels, tuple) else len(self.names)
-        for fixed in [self._fixed_batch] if self._fixed_batch else [None, 1]:
+        for fixed in [self.fixed_batch] if self.fixed_batch else [None, 1]:
             for layout in layouts:
-                self.options, self._fixed_batch = stated.changed(layout=layout), fixed
+                self.options, self.fixed_batch = stated.changed(layout=layout), fixed
                 try:
                     trial = np.resize(pixels, (fixed or _TRIED, *self._image))
-                    self._output = choose_output(
+                    self.output = choose_output(
                         self._run(trial), len(trial), stated.output, wanted, self.adapter.name
                     )
                 except InputError as error:
@@ -157,7 +163,7 @@ class Classifier:
         raise errors[0]
 
     def _run(self, pixels: Pixels) -> dict[str, NDArray[Any]]:
-        batch = as_batch(pixels, self.options, self.adapter.dtype)
+        batch = self.fed(pixels)
         with self._blamed(batch.shape):
             return named_arrays(self.adapter.run(batch))
 
@@ -177,10 +183,10 @@ class Classifier:
         parts = []
         for start in range(0, len(pixels), self._batch):
             part = pixels[start : start + self._batch]
-            count = self._fixed_batch or len(part)  # a fixed batch is filled up with repeats
+            count = self.fixed_batch or len(part)  # a fixed batch is filled up with repeats
             filled = part if len(part) == count else np.resize(part, (count, *self._image))
             arrays = self._run(filled)
-            rows = as_rows(arrays.get(self._output, np.empty(0)), count)
+            rows = as_rows(arrays.get(self.output, np.empty(0)), count)
             if rows is None:
                 raise InputError(
                     f"The classifier {self.adapter.name} did not return one score per image and "

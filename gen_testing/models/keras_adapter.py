@@ -46,12 +46,20 @@ class KerasAdapter(Adapter):
                 f"The classifier {path} takes {len(inputs)} inputs. Save it with a batch of images "
                 "as its only one."
             )
+        self.module = self._model if isinstance(self._model, torch.nn.Module) else None
         if inputs:
             self.shape, self.dtype = tuple(inputs[0].shape), np.dtype(inputs[0].dtype)
 
     def run(self, batch: NDArray[Any]) -> Any:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             return self._model(batch, training=False)
+
+    def trace(self, batch: torch.Tensor) -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            return self._model(batch, training=False)
+
+    def weights(self) -> list[NDArray[Any]]:
+        return [np.moveaxis(w, -1, 0) for w in self._model.get_weights() if w.ndim > 1]
 
 
 def _cause(error: Exception) -> str:

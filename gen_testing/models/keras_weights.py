@@ -38,7 +38,13 @@ class ChainAdapter(Adapter):
         )
 
     def run(self, batch: NDArray[Any]) -> Any:
-        images = torch.from_numpy(batch).permute(0, 3, 1, 2)
+        return self.trace(torch.from_numpy(batch))
+
+    def weights(self) -> list[NDArray[Any]]:
+        return [layer.weights[0].movedim(-1, 0).numpy() for layer in self._layers if layer.weights]
+
+    def trace(self, batch: Tensor) -> Any:
+        images = batch.permute(0, 3, 1, 2)
         try:
             return self._forward(images, "same")
         except RuntimeError:  # only the right padding fits the first dense layer

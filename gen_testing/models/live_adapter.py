@@ -23,6 +23,7 @@ class LiveAdapter(Adapter):
     def __init__(self, model: Callable[..., Any], name: str | None = None) -> None:
         self._model = model
         self._module = model if isinstance(model, torch.nn.Module) else torch.nn.Identity()
+        self.module = self._module if self._module is model else None
         self._takes_arrays: bool | None = False if self._module is model else None
         self.name = name or str(getattr(model, "__name__", type(model).__name__))
         digest = hashlib.sha256()

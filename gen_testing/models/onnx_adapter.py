@@ -10,6 +10,7 @@ import onnx
 import onnxruntime
 import torch
 from numpy.typing import NDArray
+from onnx import numpy_helper
 from onnx.external_data_helper import uses_external_data
 
 from cuda_ops._threads import even_slices, shared_map, thread_pool
@@ -68,6 +69,19 @@ class OnnxAdapter(Adapter):
             if self._is_sliced:
                 return dict(zip(self._outputs, map(np.concatenate, outputs), strict=True))
         return dict(zip(self._outputs, self._answers(batch), strict=True))
+
+    def onnx(self) -> bytes:
+        return _content(Path(self.name))
+
+    def weights(self) -> list[NDArray[Any]]:
+        graph, found = onnx.load_model_from_string(self.onnx()).graph, []
+        stored = {tensor.name: tensor for tensor in graph.initializer}
+        for node in graph.node:
+            if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in stored:
+                weight = numpy_helper.to_array(stored[node.input[1]])
+                is_turned = any(item.name == "transB" and item.i for item in node.attribute)
+                found.append(weight if is_turned or node.op_type == "Conv" else weight.T)
+        return found
 
     def _answers(self, batch: NDArray[Any]) -> Any:
         return self._session.run(None, {self._input: batch})

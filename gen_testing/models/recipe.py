@@ -110,5 +110,8 @@ class Renderer(Protocol):
 
     def render(self, recipes: Sequence[Recipe]) -> Pixels: ...
 
+    def latent(self, number: int) -> NDArray[np.float32]:
+        """The z of a seed's integer."""
+
     def trace(self, recipes: Sequence[Recipe]) -> tuple["Tensor", "Tensor"]:
         """Each layer's move, [N, layers, z_dim], and N×C×H×W grey levels with gradients in it."""

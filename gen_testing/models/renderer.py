@@ -73,6 +73,9 @@ class StyleGanRenderer:
             batches = ws.tensor_split(math.ceil(len(ws) / self.batch))
             return np.concatenate([self._pixels(self._frozen.synthesise(b)) for b in batches])
 
+    def latent(self, number: int) -> NDArray[np.float32]:
+        return self._z(number)
+
     def trace(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor]:
         moves = self._moves(recipes).requires_grad_()
         ws = self._truncated([recipe.seed for recipe in recipes], recipes, moves)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gen_testing.probes.first_flip import FirstFlip
+from gen_testing.probes.frontier import Frontier
 from gen_testing.probes.guided import Guided
 from gen_testing.probes.probe import Probe
 from gen_testing.probes.random_control import RandomControl
@@ -15,5 +16,6 @@ _REGISTRY: list[Probe[Any]] = [
     StyleMix(),
     RandomControl(),
     Guided(),
+    Frontier(),
 ]
 PROBES = {probe.name: probe for probe in _REGISTRY}

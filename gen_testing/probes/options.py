@@ -40,11 +40,9 @@ def _screen(value: object) -> object:
         raise ValueError('must be "ssim", "referee" or "none"') from None
 
 
-class ScreenedOptions(ProbeOptions):
-    """For probes that bisect toward a source and compare the flip with it."""
+class ScreenOptions(ProbeOptions):
+    """For probes that compare a flip with its source."""
 
-    tolerance: float = Field(default=0.001, gt=0, le=1)
-    bisection_steps: int = Field(default=20, ge=0, le=60)
     screen: Annotated[bool | Literal["referee"], BeforeValidator(_screen)] = True  # True: by SSIM
     min_ssim: float = Field(default=0.8, ge=-1, le=1)
     max_l2: float | None = Field(default=None, gt=0)
@@ -52,3 +50,10 @@ class ScreenedOptions(ProbeOptions):
     @property
     def needs_referee(self) -> bool:
         return self.screen == "referee"
+
+
+class ScreenedOptions(ScreenOptions):
+    """For those that also bisect toward it."""
+
+    tolerance: float = Field(default=0.001, gt=0, le=1)
+    bisection_steps: int = Field(default=20, ge=0, le=60)

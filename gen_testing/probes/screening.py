@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.models.recipe import Pixels
-from gen_testing.probes.options import ScreenedOptions
+from gen_testing.probes.options import ScreenOptions
 
 _WINDOW = 7
 _C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
@@ -23,7 +23,7 @@ def measures(source: Pixels, flip: Pixels) -> Screening:
 
 
 def screen(
-    source: Pixels, flip: Pixels, options: ScreenedOptions, *, is_estimated_valid: bool = False
+    source: Pixels, flip: Pixels, options: ScreenOptions, *, is_estimated_valid: bool = False
 ) -> Screening:
     similarity, distance = ssim(source, flip), relative_l2(source, flip)
     failed = None

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.models.recipe import Mix, Pixels, Recipe, Seed
-from gen_testing.probes.options import ScreenedOptions
+from gen_testing.probes.options import ScreenedOptions, ScreenOptions
 from gen_testing.probes.screening import Screening, screen
 
 Schedule = Literal["fixed", "adaptive"]
@@ -134,7 +134,7 @@ class Trial:
                 break
         return flip, inner
 
-    def keep(self, render: Render, source: Render, inner: Render, options: ScreenedOptions) -> bool:
+    def keep(self, render: Render, source: Render, inner: Render, options: ScreenOptions) -> bool:
         """Screen and record a flip. True if it is a candidate."""
         passes = render.score is not None and render.score >= self.min_score
         screening = screen(source.pixels, render.pixels, options, is_estimated_valid=passes)

@@ -8,6 +8,7 @@ from typing import Any
 from gen_testing.reports.diversity import Diversity
 from gen_testing.reports.efficiency import seeds_per_find_interval
 from gen_testing.reports.estimates import Assistance, scored_figures
+from gen_testing.reports.frontiers import frontiers
 from gen_testing.reports.groups import EVERYTHING, group_name, rungs
 from gen_testing.reports.judging import Judgement
 from gen_testing.reports.tally import COUNTS, Tally, ratio, trials_of
@@ -57,6 +58,7 @@ def figures_of(findings: Findings) -> dict[str, Any]:
         **findings.distances(EVERYTHING),
         "diversity_caveat": findings.diversity.caveat or findings.valid_diversity.caveat,
         "arms": arms,
+        "frontiers": list(frontiers(runs, findings.stores, outcomes)),
         "runs": [
             _run(run)
             | {

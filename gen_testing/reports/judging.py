@@ -87,6 +87,10 @@ def _judge_arm(tally: Tally, number: int, ledger: Ledger, run: Run, origin: str)
             for c, o in zip(candidates, outcomes, strict=True)
         ]
     )
+    # Nor is the judged part of a sample, if the images came by priority.
+    is_open = any(c.id in run.sample and not o for c, o in zip(candidates, outcomes, strict=True))
+    if is_open and any(vote.served for own in votes.values() for vote in own):
+        weights *= 0
     basis: Basis = "complete" if all(outcomes) else "sample" if weights.any() else "bound"
     weights = weights * len(weights) / weights.sum() if basis == "sample" else np.ones(len(weights))
     rows = [

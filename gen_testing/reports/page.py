@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.images import data_uri
-from gen_testing.probes.options import ScreenedOptions
-from gen_testing.reports import gallery, wording
+from gen_testing.probes.options import ScreenOptions
+from gen_testing.reports import analysis_wording, gallery, wording
+from gen_testing.reports.analysed import analysed
 from gen_testing.reports.charts import diversity_chart, yield_chart
 from gen_testing.reports.tally import SSIM_THRESHOLDS, Tally
 from gen_testing.runs.store import Store
@@ -17,6 +18,10 @@ from gen_testing.templating import render
 _EXAMPLES = """
     SELECT class, origin, image FROM examples
     WHERE rowid IN (SELECT min(rowid) FROM examples GROUP BY class) ORDER BY class LIMIT 20
+"""
+_FRONTIER_PAIRS = """
+    SELECT class, predicted, inner_image, image, min(seed) FROM flips JOIN arms USING (arm)
+    WHERE probe = 'frontier' GROUP BY class ORDER BY class LIMIT 12
 """
 
 
@@ -47,6 +52,7 @@ def render_page(
         arms=arms,
         runs=[
             _run_view(*parts, len(arms) + len(runs), outcomes)
+            | analysed(parts[0], outcomes, len(runs))
             for parts in zip(runs, stores, names, figures["runs"], strict=True)
         ],
         metric=metric,
@@ -54,6 +60,8 @@ def render_page(
         charts=charts,
         thresholds=SSIM_THRESHOLDS,
         wording=wording,
+        analysis_wording=analysis_wording,
+        name_of=name_of,
     )
 
 
@@ -86,7 +94,7 @@ def _run_view(
         "screens": {
             probe: chosen.min_ssim
             for probe, chosen in options.items()
-            if isinstance(chosen, ScreenedOptions) and chosen.screen is True
+            if isinstance(chosen, ScreenOptions) and chosen.screen is True
         },
         "candidate_pairs": Counter((c.label, c.predicted) for c in run.candidates),
         "galleries": [
@@ -95,6 +103,7 @@ def _run_view(
         ],
         "valid": gallery.chosen(valid, limit),
         "valid_images": len(valid),
+        "frontier_pairs": store.rows(_FRONTIER_PAIRS),
         "examples": store.rows(_EXAMPLES),
         "picture": partial(gallery.picture, store, size=size),
         "shown_size": gallery.shown_size(size),

@@ -10,7 +10,7 @@ import numpy as np
 
 from gen_testing.config.schema import Settings
 from gen_testing.models.recipe import Recipe
-from gen_testing.probes.options import ScreenedOptions
+from gen_testing.probes.options import ScreenOptions
 from gen_testing.reports.efficiency import Floats, Trials
 from gen_testing.runs.store import Domain, Store
 
@@ -140,11 +140,11 @@ def _arms(store: Store, settings: Settings) -> list[dict[str, Any]]:
     for arm in arms:
         number, options = arm.pop("arm"), settings.options(arm["probe"])
         arm["seeds_per_candidate"] = ratio(arm["seeds"], arm["candidates"])
-        by_ssim = isinstance(options, ScreenedOptions) and options.screen is True
+        by_ssim = isinstance(options, ScreenOptions) and options.screen is True
         arm["screen"] = "referee" if options.needs_referee else "ssim" if by_ssim else None
         arm["screened"] = arm["screen"] is not None
         arm["seeds_by_min_ssim"] = None
-        if isinstance(options, ScreenedOptions):
+        if isinstance(options, ScreenOptions):
             limit = (by_ssim and options.max_l2) or float("inf")
             best = [ssim for (ssim,) in store.rows(_BEST_SSIM, number, limit)]
             arm["seeds_by_min_ssim"] = {

@@ -26,6 +26,11 @@ _COLUMNS = (
 _OUR_PICTURE = re.compile(r"x[0-9a-f]{15}\.png")
 
 
+def is_our_id(name: str) -> bool:
+    """Only such an id may name a file."""
+    return bool(_OUR_PICTURE.fullmatch(f"{name}.png"))
+
+
 def write_derived(store: Store) -> None:
     """Bring the files in line with the record. Needs the run's lock."""
     names, pictures = store.settings().names, store.folder / PICTURES
@@ -36,7 +41,7 @@ def write_derived(store: Store) -> None:
         stale = {path.name for path in pictures.iterdir() if _OUR_PICTURE.fullmatch(path.name)}
         for candidate in store.candidates():
             name = f"{candidate['id']}.png"
-            if not _OUR_PICTURE.fullmatch(name):
+            if not is_our_id(candidate["id"]):
                 raise sqlite3.DatabaseError(f"{candidate['id']!r} is no candidate's id")
             _refresh(pictures / name, store.png(candidate["image"]))
             stale.discard(name)

@@ -51,7 +51,9 @@ class Request:
         if referee is not None:
             flags["referee"] = {"file": anchored(referee)}
         if screen is not None:
-            flags["probe"] = {key: {"screen": screen} for key in ("first_flip", "style_mix")}
+            flags["probe"] = {
+                key: {"screen": screen} for key in ("first_flip", "style_mix", "frontier")
+            }
         if target_class is not None:
             flags.setdefault("probe", {})["guided"] = {"target_class": target_class}
         given = [checked(flags | {"search": search})]

@@ -61,7 +61,7 @@ def generate(
             of images to scores. Unless the config says otherwise, it gets 0-1 NCHW floats.
         referee: A file of `gen-testing train referee`. It scores every candidate.
         data: Real labelled images, for the preflight and the panel.
-        screen: "ssim", "referee" or "none", for first-flip and style-mix.
+        screen: "ssim", "referee" or "none", for first-flip, style-mix and frontier.
         target_class: The wrong answer that the guided probe is to bring about.
         override_preflight: Search although the preflight fails. The report will say so.
         quiet: Show no progress.

@@ -140,12 +140,16 @@ def open_stores(runs: Iterable[PathLike]) -> Iterator[list[Store]]:
 
 
 def upgrade(db: sqlite3.Connection) -> None:
-    """Bring the file to the newest format, in one transaction. It needs the run's lock."""
+    """Bring the file to the newest format, in one transaction."""
     if db.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+        tables = _added_tables().replace("CREATE TABLE", "CREATE TABLE IF NOT EXISTS")
         db.executescript(
-            "DROP TABLE IF EXISTS temp.scores; DROP TABLE IF EXISTS temp.nudges; BEGIN IMMEDIATE;\n"
-            f"{_added_tables()} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+            f"BEGIN IMMEDIATE;\n{tables} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
         )
+    for (name,) in db.execute(
+        "SELECT name FROM sqlite_temp_schema WHERE type = 'table'"
+    ).fetchall():
+        db.execute(f"DROP TABLE temp.{name}")
 
 
 def _added_tables() -> str:

@@ -15,3 +15,9 @@ CREATE TABLE nudges (
     nudges INTEGER NOT NULL,
     PRIMARY KEY (block, arm)
 ) WITHOUT ROWID;
+
+-- For a vote whose image was not served by lot: "rank" or "score".
+CREATE TABLE served (
+    vote   INTEGER PRIMARY KEY,
+    served TEXT NOT NULL
+);

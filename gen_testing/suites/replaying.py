@@ -77,7 +77,7 @@ def replay(
     from gen_testing.models.loading import load_adapter
     from gen_testing.suites.controls import check_controls, fitted
 
-    sample = np.stack([_pixels(folder, case, manifest) for case in manifest.images[:32]])
+    sample = np.stack([case_pixels(folder, case, manifest) for case in manifest.images[:32]])
     judge = fitted(load_adapter(model, choose_device(device)), stated, manifest, sample)
     accuracy, warnings = check_controls(judge, folder, manifest)
     warnings += _gaps(folder, manifest, earlier)
@@ -130,7 +130,9 @@ def _answers(
     count = len(suite.images)
     with progress("images", count, show=not quiet and count > _STEP) as show:
         for start in range(0, count, _STEP):
-            pixels = [_pixels(folder, case, suite) for case in suite.images[start : start + _STEP]]
+            pixels = [
+                case_pixels(folder, case, suite) for case in suite.images[start : start + _STEP]
+            ]
             found = judge.probabilities(np.stack(pixels))
             answers += zip(
                 judge.predictions(found).tolist(), found.max(axis=1).tolist(), strict=True
@@ -149,7 +151,7 @@ def _earlier(baseline: PathLike | Mapping[str, Any], manifest: Manifest) -> dict
     return earlier
 
 
-def _pixels(folder: Path, case: Case, suite: Manifest) -> Pixels:
+def case_pixels(folder: Path, case: Case, suite: Manifest) -> Pixels:
     path = folder / case.file
     try:
         with opened(file_entry(path, str(path))) as image:  # an optimiser may have changed its mode

@@ -1,7 +1,7 @@
 """`train classifier`: a small convolutional network, written as ONNX."""
 
+import copy
 import math
-from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -76,13 +76,18 @@ def shifted(images: Tensor, reach: int) -> Tensor:
     return picked.permute(0, 3, 1, 2)
 
 
-def train_classifier(job: Job, out: Path) -> dict[str, object]:
+def train_classifier(job: Job, out: Path, checkpoints: int) -> dict[str, object]:
+    """It also keeps so many checkpoints, evenly spread, for `rank`."""
     recipe, (count, size, _, channels) = job.config.train.classifier, job.dataset.images.shape
     steps = math.ceil(recipe.epochs * count / recipe.batch)
     trainer = ClassifierTrainer(recipe, (channels, size, len(job.dataset.names)), steps, job.device)
     file, accuracy = out / "classifier.onnx", None
     with job.writing(out):
-        deque(job.run(trainer, steps, recipe.batch, recipe.seed), maxlen=0)
+        for done in job.run(trainer, steps, recipe.batch, recipe.seed):
+            if team.rank() == 0 and done * checkpoints // steps > (done - 1) * checkpoints // steps:
+                (folder := out / "checkpoints").mkdir(exist_ok=True)
+                content = to_onnx(copy.deepcopy(trainer.network).cpu().eval(), channels, size)
+                write_atomically(folder / f"step-{done}.onnx", content, durable=False)
         if team.rank() == 0:
             network = trainer.network.eval()
             if job.test:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from gen_testing.errors import InputError, writing_to
 from gen_testing.images import data_uri
@@ -17,7 +18,7 @@ from gen_testing.validation.queue import CHECK_EVERY
 from gen_testing.validation.votes import ORIGINS, Item, answer_name
 from stylegan2_ada.files import write_atomically
 
-_COLUMNS = ("id", "validator", "answer", "origin", "round", "excluded", "time", "seconds")
+_COLUMNS = ("id", "validator", "answer", "origin", "round", "excluded", "time", "seconds", "order")
 _SHOWN_PIXELS = 140
 
 
@@ -29,6 +30,7 @@ def export_votes(*runs: PathLike, file: PathLike) -> int:
     if is_file(path) and read_text(path, MAX_MIB).partition("\n")[0] not in (
         "",
         ",".join(_COLUMNS),
+        ",".join(_COLUMNS[:-1]),
     ):
         raise InputError(
             f"{path} is no earlier export, and may hold answers. Name a new file, or did you "
@@ -42,7 +44,7 @@ def export_votes(*runs: PathLike, file: PathLike) -> int:
     return len(rows)
 
 
-def _rows(ledger: Ledger) -> Iterator[tuple[str, str, str, str, int, str, str, float | None]]:
+def _rows(ledger: Ledger) -> Iterator[tuple[Any, ...]]:
     ids: dict[str, str] = {}  # identical images stand once, under their first id
     for entry in sorted(entry for run in ledger.runs for entry in run.entries):
         ids.setdefault(entry.image, entry.id)
@@ -57,6 +59,7 @@ def _rows(ledger: Ledger) -> Iterator[tuple[str, str, str, str, int, str, str, f
                 "yes" if vote.who in ledger.excluded else "",
                 datetime.fromtimestamp(vote.at, UTC).isoformat(timespec="milliseconds"),
                 vote.seconds,
+                vote.served or "random",
             )
 
 

@@ -14,14 +14,16 @@ from typing import NamedTuple
 
 from gen_testing.errors import InputError
 from gen_testing.paths import PathLike
-from gen_testing.runs.store import Store, open_stores
+from gen_testing.runs.store import Store, open_stores, upgrade
 from gen_testing.validation.verdicts import answers_wanted, outcome
 from gen_testing.validation.votes import Item, Vote
 
 DEFAULT_VALIDATORS = 2
 
 _COLUMNS = ", ".join(Vote._fields)
-_INSERT = f"INSERT INTO votes ({_COLUMNS}) VALUES ({', '.join('?' * len(Vote._fields))})"
+_VOTES = "votes LEFT JOIN served USING (vote)"
+_OWN = Vote._fields[:-1]
+_INSERT = f"INSERT INTO votes ({', '.join(_OWN)}) VALUES ({', '.join('?' * len(_OWN))})"
 _CANDIDATES = (
     "SELECT id, arm, class, predicted, image FROM flips WHERE block = ? AND failed IS NULL"
 )
@@ -56,6 +58,11 @@ class Run:
     @property
     def entries(self) -> Iterator[Entry]:
         return (entry for _, entries in self.blocks.values() for entry in entries)
+
+    def insert(self, vote: Vote) -> None:
+        number = self.store.db.execute(_INSERT, vote[:-1]).lastrowid
+        if vote.served:
+            self.store.db.execute("INSERT INTO served VALUES (?, ?)", (number, vote.served))
 
     def holds(self, item: Item) -> bool:
         return item.image in (self.images if item.lap is None else self.checks)
@@ -138,17 +145,27 @@ class Ledger:
             at = max(time.time(), math.nextafter(before.at, math.inf) if before else 0)
             for run in self.runs:
                 if run.holds(vote.item):
-                    run.store.db.execute(_INSERT, vote._replace(at=at))
+                    run.insert(vote._replace(at=at))
 
     def share_votes(self) -> None:
         """Give each run the votes that its images got through another, so it stands alone."""
+        if any(vote.served for vote in self.all_votes()):
+            self.upgrade()
         with self.writing():
             for run in self.runs if len(self.runs) > 1 else ():
-                own = {Vote._make(row) for row in run.store.rows(f"SELECT {_COLUMNS} FROM votes")}
+                own = {
+                    Vote._make(row) for row in run.store.rows(f"SELECT {_COLUMNS} FROM {_VOTES}")
+                }
                 for item, votes in self._latest.items():
                     if run.holds(item):
-                        run.store.db.executemany(_INSERT, set(votes.values()) - own)
+                        for vote in set(votes.values()) - own:
+                            run.insert(vote)
             self.mark_excluded(self.excluded, True)
+
+    def upgrade(self) -> None:
+        """Runs of format 1 cannot record an order."""
+        for run in self.runs:
+            upgrade(run.store.db)
 
     def set_validators(self, validators: int) -> None:
         with self.writing():
@@ -204,7 +221,7 @@ class Ledger:
                 self.changed.update(Item(entry.image) for entry in entries)
 
     def _read_votes(self, run: Run) -> None:
-        query = f"SELECT vote, {_COLUMNS} FROM votes WHERE vote > ? ORDER BY vote"
+        query = f"SELECT vote, {_COLUMNS} FROM {_VOTES} WHERE vote > ? ORDER BY vote"
         for number, *fields in run.store.rows(query, run.last_vote):
             vote, run.last_vote = Vote._make(fields), number
             votes, key = self._latest[vote.item], (vote.who, vote.origin)

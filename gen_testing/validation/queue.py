@@ -1,12 +1,14 @@
 """Which image each validator sees next. Not thread-safe: the panel takes turns."""
 
 import hashlib
+import math
 import time
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from gen_testing.errors import InputError
 from gen_testing.validation.ledger import Ledger
+from gen_testing.validation.orders import priorities
 from gen_testing.validation.votes import UNSURE, Item, Vote
 
 CHECK_EVERY = 10
@@ -29,11 +31,16 @@ class Queue:
     """Everyone goes through the same random groups of 100 to 200 images, each in their own order.
 
     The groups see to it that a study which stops early has verdicts, not single answers. The
-    order follows from hashes, so it needs no storing and survives a restart.
+    order follows from hashes, so it needs no storing and survives a restart. Under another
+    `order` than "random", everyone takes the images by priority instead.
     """
 
-    def __init__(self, ledger: Ledger, origin: str = "person") -> None:
+    def __init__(self, ledger: Ledger, origin: str = "person", order: str = "random") -> None:
         self.ledger, self.origin = ledger, origin
+        self._priorities, self._served = priorities(ledger, order), None
+        if order != "random":
+            self._served = order
+            ledger.upgrade()
         self._checks = sorted(ledger.checks)
         self._items: dict[str, Item] = {}  # by blind id
         self._wanted: dict[str, int] = {}  # by image
@@ -73,7 +80,7 @@ class Queue:
                 return earlier.answer == answer
             given = len(self.ledger.counted(item.image, self.origin))
             round_ = 1 if item.lap is not None or given < self.ledger.validators else 2
-            vote = Vote(*item, validator, self.origin, answer, round_, seconds=seconds)
+            vote = Vote(*item, validator, self.origin, answer, round_, 0, seconds, self._served)
             self.ledger.record([vote])
         return True
 
@@ -111,10 +118,15 @@ class Queue:
             if now - since < _LEASE_SECONDS and other not in self._voters.get(item, ())
         )
         judged = self._judged[who]
-        for group in self._groups:
+        for group in [set(self._wanted)] if self._served else self._groups:
             if free := [i for i in group if i not in judged and self._wanted[i] > leased[i]]:
-                return self._check_due(who) or Item(min(free, key=lambda i: _draw(who, i)))
+                return self._check_due(who) or Item(self._first(who, free))
         return None
+
+    def _first(self, who: str, images: list[str]) -> str:
+        if self._served:
+            return max(images, key=lambda image: (self._priorities.get(image, -math.inf), image))
+        return min(images, key=lambda image: _draw(who, image))
 
     def _check_due(self, who: str) -> Item | None:
         """One at a random place in every ten."""

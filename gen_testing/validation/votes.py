@@ -8,6 +8,7 @@ from gen_testing.errors import InputError
 
 NONE, UNSURE = -1, -2  # answers that are no class
 ORIGINS = ("person", "model", "simulated")
+ORDERS = ("random", "rank", "score")
 MAX_NAME = 100
 
 
@@ -24,7 +25,7 @@ class Item(NamedTuple):
 
 
 class Vote(NamedTuple):
-    """The columns of the `votes` table."""
+    """The columns of the `votes` table, and last that of `served`."""
 
     image: str
     lap: int | None
@@ -34,6 +35,7 @@ class Vote(NamedTuple):
     round: int = 1
     at: float = 0.0
     seconds: float | None = None
+    served: str | None = None  # the order in which its image came, unless that was random
 
     @property
     def item(self) -> Item:

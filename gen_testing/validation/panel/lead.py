@@ -1,5 +1,6 @@
 """The study lead's view."""
 
+import html
 from functools import partial
 from pathlib import Path
 from threading import Lock
@@ -7,8 +8,10 @@ from typing import Any
 
 import gradio as gr
 
+from gen_testing.errors import InputError
 from gen_testing.images import data_uri
 from gen_testing.models.labels import class_name
+from gen_testing.runs.analyses import Explanation, explained, place, read
 from gen_testing.templating import render
 from gen_testing.validation.ledger import Entry, Run
 from gen_testing.validation.overview import by_outcome, validator_records
@@ -32,7 +35,8 @@ class _Lead:
 
     def __init__(self, queue: Queue, lock: Lock) -> None:
         self._ledger, self._origin, self._lock = queue.ledger, queue.origin, lock
-        self._size = queue.ledger.runs[0].store.domain().shape[0]
+        size = queue.ledger.runs[0].store.domain().shape[0]
+        self._side = size * max(112 // size, 1)
         faults = {"valid": "Faults"} if queue.origin == "person" else {}
         self.headings = _GALLERIES | faults
 
@@ -67,13 +71,22 @@ class _Lead:
     def gallery(self, outcome: str, page: float | None) -> str:
         with self._lock:
             self._ledger.refresh()
-            found = by_outcome(self._ledger, self._origin)[outcome]
-            pages = max(-(-len(found) // _CARDS), 1)
-            number = min(max(int(page or 1), 1), pages)
-            cards = [self._card(*pair) for pair in found[(number - 1) * _CARDS : number * _CARDS]]
-        side = self._size * max(112 // self._size, 1)
-        shown = {"cards": cards, "count": len(found), "number": number, "pages": pages}
-        return render(_TEMPLATES / "gallery.html", side=side, **shown)
+            shown, paging = _page_of(by_outcome(self._ledger, self._origin)[outcome], page)
+            cards = [self._card(*pair) for pair in shown]
+        return render(_TEMPLATES / "gallery.html", side=self._side, cards=cards, **paging)
+
+    def explanations(self, page: float | None) -> str:
+        folders = [run.store.folder for run in self._ledger.runs]
+        files = [place(f, Explanation, name) for f in folders for name in sorted(explained(f))]
+        shown, paging = _page_of(files, page)
+        try:
+            cards = list(filter(None, (read(file, Explanation) for file in shown)))
+        except InputError as error:
+            raise gr.Error(html.escape(str(error)), print_exception=False) from error
+        names, side = self._ledger.names, self._side
+        return render(
+            _TEMPLATES / "explanations.html", side=side, names=names, cards=cards, **paging
+        )
 
     def _card(self, run: Run, entry: Entry) -> dict[str, Any]:
         ledger, names = self._ledger, self._ledger.names
@@ -90,6 +103,13 @@ class _Lead:
             ],
             "waiting": ledger.wanted(entry.image, self._origin) > 0,
         }
+
+
+def _page_of(items: list[Any], page: float | None) -> tuple[list[Any], dict[str, int]]:
+    pages = max(-(-len(items) // _CARDS), 1)
+    number = min(max(int(page or 1), 1), pages)
+    paging = {"count": len(items), "number": number, "pages": pages}
+    return items[(number - 1) * _CARDS : number * _CARDS], paging
 
 
 def lead_page(queue: Queue, lock: Lock, classifier: str | None) -> gr.Blocks:
@@ -109,11 +129,12 @@ def lead_page(queue: Queue, lock: Lock, classifier: str | None) -> gr.Blocks:
             exclude.click(lambda who: lead.set_excluded(who, True), name, shown)
             restore.click(lambda who: lead.set_excluded(who, False), name, shown)
 
-        for outcome, heading in lead.headings.items():
+        tabs = [(key, title, partial(lead.gallery, key)) for key, title in lead.headings.items()]
+        for key, heading, show in [*tabs, ("explanations", "Explanations", lead.explanations)]:
             with gr.Tab(heading) as tab:
-                gallery = gr.HTML(elem_id=f"gallery-{outcome}")
+                gallery = gr.HTML(elem_id=f"gallery-{key}")
                 number = gr.Number(1, label="Page", precision=0, minimum=1, scale=0)
-                gr.on([tab.select, number.change], partial(lead.gallery, outcome), number, gallery)
+                gr.on([tab.select, number.change], show, number, gallery)
 
         explorer_tab(queue.ledger, lock, classifier)
     blocks: gr.Blocks = page

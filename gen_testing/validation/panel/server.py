@@ -32,6 +32,7 @@ def serve(
     validators: int | None,
     sample: int | None,
     origin: str,
+    order: str,
     classifier: str | None,
     announce: Callable[[Opened], None],
 ) -> None:
@@ -43,6 +44,7 @@ def serve(
         )
     known = None if logins is None else Logins(as_path(logins))
     with open_ledger(runs) as ledger, _listen(host, port) as listener:
+        queue = Queue(ledger, origin, order)
         prepare_study(ledger, validators, sample)
         ledger.share_votes()
         os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
@@ -52,7 +54,7 @@ def serve(
         from gen_testing.validation.panel.app import build_app
 
         key, port = secrets.token_urlsafe(16), listener.getsockname()[1]
-        pages = build_app(Queue(ledger, origin), known, classifier)
+        pages = build_app(queue, known, classifier)
         app = Guard(pages, key, port, has_logins=bool(known))
         url = f"http://{_url_host(host)}:{port}"
         announce(

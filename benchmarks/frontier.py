@@ -1,0 +1,71 @@
+"""DeepJanus's claim: a well-trained model has a wider frontier, with fewer valid inputs on it.
+
+    python -m benchmarks.frontier
+
+Each repeat trains a poor LeNet, and searches it and the bundled one on 100 new seeds. "Kept" is
+model-labelled, by the judges of `benchmarks.bystanders`.
+"""
+
+import argparse
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+import gen_testing
+from benchmarks import bystanders, judges
+from benchmarks.training import checkpoints, splits, spread
+from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.reports.frontiers import SHAPE, frontiers
+from gen_testing.reports.tally import tally
+from gen_testing.runs.store import open_stores
+from gen_testing.training.classifier import predictions
+from gen_testing.training.networks import to_onnx
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    bystanders.add_arguments(parser)
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    keep_freed_memory()
+    (train, test), found = splits(options), defaultdict(list)
+    files = [str(bystanders.bystander(name, options)) for name in bystanders.JUDGES]
+    panel = [judges.load_judge(file, test.names, test.images)[1] for file in files]
+    for repeat in range(options.repeats):
+        (network,) = checkpoints(train, 0.15, repeat)
+        found["accuracy", "poor"].append((predictions(network, test.images) == test.labels).mean())
+        flags = {"config": options.config, "probes": "frontier", "quiet": True}
+        with tempfile.TemporaryDirectory() as scratch:
+            (poor := Path(scratch, "poor.onnx")).write_bytes(to_onnx(network, 1, 28))
+            seeds = range(10 * repeat, 10 * repeat + 10)
+            runs = [
+                gen_testing.generate(Path(scratch, name), classifier=model, seeds=seeds, **flags)
+                for name, model in (("good", None), ("poor", poor))
+            ]
+            with open_stores(runs) as stores:
+                tallies = list(map(tally, stores))
+                for store, run, shape in zip(
+                    stores, tallies, frontiers(tallies, stores, {}), strict=True
+                ):
+                    images, labels, passed = zip(
+                        *store.rows("SELECT image, class, failed IS NULL FROM flips"), strict=True
+                    )
+                    kept = judges.kept(panel, np.stack([*map(store.pixels, images)]), labels)
+                    counts = {
+                        "kept share": kept.mean(),
+                        "candidates": sum(passed),
+                        "of those kept": (kept * passed).sum(),
+                    }
+                    for key in ("pairs", *SHAPE, "estimated_valid_share", *counts):
+                        found[key, run.folder.name].append((shape | counts)[key])
+    for (key, model), values in sorted(found.items()):
+        print(f"{key} | {model} | {spread(values)}")
+    for key in ("inner_radius", "outer_radius", "kept share"):
+        gaps = np.subtract(found[key, "good"], found[key, "poor"])
+        print(f"{key}, good minus poor: {spread(gaps)}; above 0 in {(gaps > 0).sum()} repeats")
+
+
+if __name__ == "__main__":
+    main()

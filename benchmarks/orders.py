@@ -1,0 +1,79 @@
+"""Faults found in the first 100 answers, under each order of `annotate`.
+
+    python -m benchmarks.orders
+
+The votes are simulated: two validators take turns in the real queue, and name the class to which
+the judges of `benchmarks.bystanders` give 0.9, or else none.
+"""
+
+import argparse
+import shutil
+import tempfile
+from collections import defaultdict
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+
+import gen_testing
+from benchmarks import bystanders, judges
+from benchmarks.training import checkpoints, splits, spread
+from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.images import decode_png
+from gen_testing.models.classifier import Classifier
+from gen_testing.training.networks import to_onnx
+from gen_testing.validation.ledger import open_ledger
+from gen_testing.validation.queue import Queue
+from gen_testing.validation.votes import NONE
+
+ANSWERS = 100
+RUNS = {
+    "first-flip, not screened": {"probes": "first-flip", "screen": "none", "seeds": "0-299"},
+    "the same with guided": {"probes": ["first-flip", "guided"], "screen": "none", "seeds": "0-19"},
+}
+
+
+def faults_found(run: Path, order: str, panel: list[Classifier]) -> int:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        open_ledger([shutil.copytree(run, Path(scratch, "run"))]) as ledger,
+    ):
+        queue = Queue(ledger, "simulated", order)
+        for who in islice(cycle("ab"), ANSWERS):
+            if item := queue.turn(who).item:
+                pixels = decode_png(ledger.png(item))[None]
+                p = np.mean([judge.probabilities(pixels)[0] for judge in panel], axis=0)
+                queue.answer(who, item.blind_id, int(p.argmax()) if p.max() >= 0.9 else NONE, 1)
+        entries = ledger.runs[0].entries
+        return sum(
+            ledger.outcome(e.image, "simulated", e.label, e.predicted) == "valid" for e in entries
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    bystanders.add_arguments(parser)
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    keep_freed_memory()
+    (train, test), found = splits(options), defaultdict(list)
+    files = [str(bystanders.bystander(name, options)) for name in bystanders.JUDGES]
+    panel = [judges.load_judge(file, test.names, test.images)[1] for file in files]
+    for seed in range(options.repeats):
+        with tempfile.TemporaryDirectory() as scratch:
+            for number, network in enumerate(checkpoints(train, 2, seed, 20)):
+                (last := Path(scratch, f"step-{number}.onnx")).write_bytes(to_onnx(network, 1, 28))
+            for kind, flags in RUNS.items():
+                models = {"config": options.config, "classifier": last}
+                run = gen_testing.generate(Path(scratch, kind), quiet=True, **models | flags)
+                for order in ("random", "score"):
+                    found[kind, order].append(faults_found(run, order, panel))
+                for method in ("ncip", "deepgini"):
+                    gen_testing.rank(run, checkpoints=scratch, method=method, quiet=True)
+                    found[kind, f"rank, {method}"].append(faults_found(run, "rank", panel))
+    for (kind, order), counts in found.items():
+        print(f"{kind} | {order} | {spread(counts, 1)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,259 @@
+"""LEMON's twelve rules for changing a trained model. None touches the output layer."""
+
+import copy
+from collections.abc import Callable, Sequence
+from itertools import combinations, count
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto, helper, numpy_helper
+
+from gen_testing.analysis.crosschecking.graph import Graph
+
+_NEW_ACTIVATIONS = ("Relu", "LeakyRelu", "Tanh", "Sigmoid")
+_ACTIVATIONS = (
+    *_NEW_ACTIVATIONS,
+    "Elu",
+    "Selu",
+    "Gelu",
+    "Softplus",
+    "HardSwish",
+    "HardSigmoid",
+    "Clip",
+)
+_NEURON_SHARE, _NOISE = 0.3, 0.1
+_WIDEST = 1024  # of a tensor that gets a new layer with weights
+
+_T = TypeVar("_T")
+_New = tuple[str, list[NDArray[Any]], dict[str, Any]]  # an operator, its weights and attributes
+
+
+class _InapplicableError(Exception):
+    pass
+
+
+def mutate(graph: Graph, rule: str, dice: np.random.RandomState) -> Graph | None:
+    """None if the rule finds nothing to change."""
+    edit = _Edit(graph.copy(), dice)
+    try:
+        RULES[rule](edit)
+    except _InapplicableError:
+        return None
+    edit.graph.set_nodes(edit.nodes)
+    changed = Graph(edit.graph.model, graph.input_shape)
+    return Graph(changed.part([changed.output]), graph.input_shape)
+
+
+class _Edit:
+    def __init__(self, graph: Graph, dice: np.random.RandomState) -> None:
+        self.graph, self._dice, self._shapes = graph, dice, graph.shapes
+        self.nodes = list(graph.model.graph.node)
+        last = max(
+            (n for n, node in enumerate(self.nodes) if self._neuron_axis(node) is not None),
+            default=-1,
+        )
+        known = {name for name, shape in self._shapes.items() if shape and all(shape)}
+        self._layers = [node for node in self.nodes[:last] if node.output[0] in known]
+        self._simple = [
+            n
+            for n in self._layers
+            if graph.data(n) == n.input[:1] and n.input[0] in known and len(n.output) == 1
+        ]
+        self._keeping = [
+            n for n in self._simple if self._shapes[n.input[0]] == self._shapes[n.output[0]]
+        ]
+        self._taken = {*graph.constants, *(name for node in self.nodes for name in node.output)}
+
+    def remove(self) -> None:
+        self._bypass(self._pick(self._keeping))
+
+    def switch(self) -> None:
+        def shapes(node: NodeProto) -> tuple[Any, Any]:
+            return self._shapes[node.input[0]], self._shapes[node.output[0]]
+
+        def body(node: NodeProto) -> tuple[Any, ...]:
+            return node.op_type, node.input[1:], list(node.attribute)
+
+        pairs = combinations(self._simple, 2)
+        a, b = self._pick(
+            [(a, b) for a, b in pairs if shapes(a) == shapes(b) and body(a) != body(b)]
+        )
+        for node, other in ((a, copy.deepcopy(b)), (b, copy.deepcopy(a))):
+            other.input[0], other.output[0] = node.input[0], node.output[0]
+            node.CopyFrom(other)
+
+    def duplicate(self) -> None:
+        node = self._pick(self._keeping)
+        self._insert(node, [copy.deepcopy(node)])
+
+    def add(self) -> None:
+        node, shape = self._place()
+        width = shape[1]
+        choices: list[Callable[[], _New]] = [self._activation, lambda: self._normalisation(width)]
+        if len(shape) == 2:
+            choices.append(lambda: self._dense(width, width))
+        else:
+            window = {"kernel_shape": [3, 3], "pads": [1] * 4}
+            choices += [
+                lambda: ("Conv", self._weights(width, width, 3, 3), window),
+                lambda: (self._pick(["MaxPool", "AveragePool"]), [], window),
+            ]
+        self._insert(node, [self._node(*self._pick(choices)())])
+
+    def add_several(self) -> None:
+        node, shape = self._place()
+        width, sides = shape[1], [0, 0, 1, 1] * 2
+        if len(shape) == 2:
+            hidden = self._dice.randint(max(width // 2, 1), 2 * width + 1)
+            chain = [self._dense(width, hidden), self._activation(), self._dense(hidden, width)]
+        else:
+            is_old = self.graph.opset < 11
+            chain = [
+                ("Pad", [], {"pads": sides})
+                if is_old
+                else ("Pad", [np.array(sides, np.int64)], {}),
+                ("Conv", self._weights(width, width, 3, 3), {"kernel_shape": [3, 3]}),
+            ]
+        self._insert(node, [self._node(*new) for new in chain])
+
+    def remove_activation(self) -> None:
+        self._bypass(self._pick([node for node in self._keeping if node.op_type in _ACTIVATIONS]))
+
+    def replace_activation(self) -> None:
+        node = self._pick([node for node in self._keeping if node.op_type in _ACTIVATIONS])
+        node.op_type = self._pick([kind for kind in _NEW_ACTIVATIONS if kind != node.op_type])
+        del node.input[1:], node.attribute[:]
+
+    def fuzz(self) -> None:
+        def change(weight: NDArray[Any], _: NDArray[Any], chosen: NDArray[Any]) -> None:
+            weight[chosen] += _NOISE * weight.std() * self._dice.randn(*weight[chosen].shape)
+
+        self._neurons(change)
+
+    def shuffle(self) -> None:
+        def change(weight: NDArray[Any], _: NDArray[Any], chosen: NDArray[Any]) -> None:
+            for row in chosen:
+                weight[row] = self._dice.permutation(weight[row].ravel()).reshape(weight[row].shape)
+
+        self._neurons(change)
+
+    def scale(self, factor: float) -> None:
+        def change(weight: NDArray[Any], bias: NDArray[Any], chosen: NDArray[Any]) -> None:
+            weight[chosen] *= factor
+            bias[chosen] *= factor
+
+        self._neurons(change)
+
+    def swap(self) -> None:
+        def change(weight: NDArray[Any], bias: NDArray[Any], chosen: NDArray[Any]) -> None:
+            rows = chosen[: len(chosen) // 2 * 2]
+            weight[rows], bias[rows] = weight[rows[::-1]], bias[rows[::-1]]
+
+        self._neurons(change, least=2)
+
+    def _neurons(self, change: Callable[..., None], least: int = 1) -> None:
+        """`change` gets a layer's weights and biases, neuron by neuron, and those to change."""
+        axes = [(node, self._neuron_axis(node)) for node in self._layers]
+        node, axis = self._pick([(node, axis) for node, axis in axes if axis is not None])
+        weight = self.graph.array(node.input[1])
+        width = weight.shape[axis]
+        owner, slot = self._bias_of(node, width) or (None, 0)
+        bias = self.graph.array(owner.input[slot]) if owner else np.zeros(width)
+        chosen = self._dice.permutation(width)[: max(round(_NEURON_SHARE * width), least)]
+        change(np.moveaxis(weight, axis, 0), bias.reshape(-1), chosen)
+        node.input[1] = self._constant(weight)
+        if owner:
+            owner.input[slot] = self._constant(bias)
+
+    def _neuron_axis(self, node: NodeProto) -> int | None:
+        if (
+            node.op_type not in ("Conv", "Gemm", "MatMul")
+            or node.input[1] not in self.graph.constants
+        ):
+            return None
+        is_turned = any(item.name == "transB" and item.i for item in node.attribute)
+        return 0 if node.op_type == "Conv" or is_turned else -1
+
+    def _bias_of(self, node: NodeProto, width: int) -> tuple[NodeProto, int] | None:
+        adds = [n for n in self.nodes if n.op_type == "Add" and node.output[0] in n.input]
+        for owner, slot in [(node, 2)] * (len(node.input) > 2) + [
+            (n, s) for n in adds for s in (0, 1)
+        ]:
+            if (
+                owner.input[slot] in self.graph.constants
+                and self.graph.array(owner.input[slot]).size == width
+            ):
+                return owner, slot
+        return None
+
+    def _place(self) -> tuple[NodeProto, tuple[int, ...]]:
+        shapes = [(node, self._shapes[node.output[0]]) for node in self._layers]
+        return self._pick([(n, s) for n, s in shapes if len(s) in (2, 4) and s[1] <= _WIDEST])
+
+    def _activation(self) -> _New:
+        return self._pick(_NEW_ACTIVATIONS), [], {}
+
+    def _normalisation(self, width: int) -> _New:
+        values = self._dice.uniform(0.5, 1.5, (4, width)) - np.array([[0], [1], [1], [0]])
+        return "BatchNormalization", list(values), {}
+
+    def _dense(self, inputs: int, outputs: int) -> _New:
+        return "Gemm", self._weights(outputs, inputs), {"transB": 1}
+
+    def _weights(self, *shape: int) -> list[NDArray[Any]]:
+        return [self._dice.randn(*shape) / np.sqrt(np.prod(shape[1:])), np.zeros(shape[0])]
+
+    def _node(
+        self, kind: str, weights: list[NDArray[Any]], attributes: dict[str, Any]
+    ) -> NodeProto:
+        typed = (w.astype(np.float32) if w.dtype.kind == "f" else w for w in weights)
+        return helper.make_node(kind, ["", *map(self._constant, typed)], [""], **attributes)
+
+    def _insert(self, after: NodeProto, chain: list[NodeProto]) -> None:
+        name = after.output[0]
+        for node in chain:
+            node.input[0], node.output[0] = name, self._name(node.op_type)
+            name = node.name = node.output[0]
+        self._rewire(after.output[0], name)
+        place = self.nodes.index(after) + 1
+        self.nodes[place:place] = chain
+
+    def _bypass(self, node: NodeProto) -> None:
+        self.nodes.remove(node)
+        self._rewire(node.output[0], node.input[0])
+
+    def _rewire(self, old: str, new: str) -> None:
+        for node in self.nodes:
+            node.input[:] = [new if name == old else name for name in node.input]
+
+    def _constant(self, values: NDArray[Any]) -> str:
+        name = self._name("weight")
+        self.graph.model.graph.initializer.append(numpy_helper.from_array(values, name))
+        return name
+
+    def _name(self, kind: str) -> str:
+        name = next(name for n in count() if (name := f"new_{kind}_{n}") not in self._taken)
+        self._taken.add(name)
+        return name
+
+    def _pick(self, choices: Sequence[_T]) -> _T:
+        if not choices:
+            raise _InapplicableError
+        return choices[self._dice.randint(len(choices))]
+
+
+RULES: dict[str, Callable[[_Edit], None]] = {
+    "LR": _Edit.remove,
+    "LS": _Edit.switch,
+    "LC": _Edit.duplicate,
+    "LA": _Edit.add,
+    "MLA": _Edit.add_several,
+    "AFRm": _Edit.remove_activation,
+    "AFRp": _Edit.replace_activation,
+    "GF": _Edit.fuzz,
+    "WS": _Edit.shuffle,
+    "NAI": lambda edit: edit.scale(-1),
+    "NEB": lambda edit: edit.scale(0),
+    "NS": _Edit.swap,
+}

@@ -1,0 +1,81 @@
+"""When two runtimes disagree, and at which layer (LEMON: Wang et al., ESEC/FSE 2020)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Labels = NDArray[np.int64]
+
+MAD_LIMIT, CLASS_LIMIT = 0.4, 8
+LEAST_DIFFERENCE = 1e-3  # in a probability
+_TOP = 5
+
+
+def d_mad(first: Floats, second: Floats, labels: Labels) -> Floats:
+    truth = np.arange(first.shape[1]) == labels[:, None]
+    a, b = (np.abs(p - truth).mean(axis=1) for p in (first, second))
+    return np.asarray(np.divide(np.abs(a - b), a + b, out=np.zeros_like(a), where=a + b > 0))
+
+
+def d_class(first: Floats, second: Floats, labels: Labels) -> Labels:
+    def points(p: Floats) -> Labels:
+        rank = 1 + (p > p[np.arange(len(p)), labels][:, None]).sum(axis=1)
+        return np.where(rank <= _TOP, 2 ** (_TOP - rank).clip(0), 0)
+
+    return np.asarray(np.abs(points(first) - points(second)))
+
+
+def beyond_rounding(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
+    """For each row of two tensors, by the largest difference against the largest value."""
+    if first.shape != second.shape:
+        return np.ones(len(first), dtype=bool)
+    share = 2e-2 if np.float16 in (first.dtype, second.dtype) else 1e-4
+    a, b = (values.reshape(len(first), -1).astype(np.float64) for values in (first, second))
+    is_finite = np.isfinite(a)
+    with np.errstate(invalid="ignore"):
+        gap, size = (np.where(is_finite, np.abs(v), 0).max(axis=1) for v in (a - b, a))
+    return np.asarray((is_finite != np.isfinite(b)).any(axis=1) | (gap > share * size + 1e-7))
+
+
+class Outputs(NamedTuple):
+    raw: NDArray[Any]
+    probabilities: Floats
+
+    @property
+    def is_number(self) -> NDArray[np.bool_]:
+        return np.asarray(np.isfinite(self.probabilities).all(axis=1))
+
+
+class Gaps(NamedTuple):
+    """For each image. Where either side has NaN, all are 0."""
+
+    difference: Floats
+    mad: Floats
+    ranks: Labels
+    is_inconsistent: NDArray[np.bool_]
+
+
+def compare(first: Outputs, second: Outputs, labels: Labels, *, is_copy: bool = False) -> Gaps:
+    """Runtimes may differ only by rounding. A copy may be coarser, up to LEMON's limits."""
+    both = (first.is_number & second.is_number)[:, None]
+    a, b = (np.where(both, outputs.probabilities, 0) for outputs in (first, second))
+    difference, mad, ranks = np.abs(a - b).max(axis=1), d_mad(a, b, labels), d_class(a, b, labels)
+    if is_copy:
+        # D_MAD is a ratio, and large also between two answers that are both nearly perfect.
+        is_gross = (ranks >= CLASS_LIMIT) | ((mad > MAD_LIMIT) & (difference > 0.05))
+    else:
+        is_gross = beyond_rounding(first.raw, second.raw)
+    return Gaps(difference, mad, ranks, is_gross & (difference > LEAST_DIFFERENCE))
+
+
+def change_rates(
+    deltas: Mapping[str, float], before: Mapping[str, Sequence[str]]
+) -> dict[str, float]:
+    """R of each layer, from its mean difference δ and its direct predecessors."""
+    earlier = {name: max((deltas[p] for p in before[name]), default=0) for name in deltas}
+    return {
+        name: (delta - earlier[name]) / (earlier[name] + 1e-7) for name, delta in deltas.items()
+    }

@@ -1,0 +1,72 @@
+"""A folder for each finding, with a script that shows it again."""
+
+import inspect
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.analysis.crosschecking.lineup import Entrant
+from gen_testing.runs.analyses import Finding
+
+SCRIPT = "reproduce.py"
+_TEXT = '''\
+"""Runs one input through two runtimes. It exits with 0 only if they agree."""
+
+from __future__ import annotations
+
+import faulthandler
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+
+
+{functions}
+
+def output(name, runtime, model, file):
+    faulthandler.dump_traceback_later({timeout!r}, exit=True)
+    print("Running", name, flush=True)
+    return np.asarray(runtime(model)(np.load(HERE / file))[0], dtype=np.float64)
+
+
+faulthandler.enable()
+{calls}
+difference = np.abs(suspect.ravel() - trusted.ravel()).max()
+print("Largest difference:", difference, "in values up to", np.abs(trusted).max())
+sys.exit(0 if difference <= 1e-4 * np.abs(trusted).max() else 1)
+'''
+
+
+def write_reproducer(
+    folder: Path,
+    finding: Finding,
+    sides: dict[str, tuple[Entrant, NDArray[Any]]],
+    timeout: float,
+) -> Path:
+    """`sides` has the entrant and its batch, for "trusted" and then "suspect"."""
+    folder.mkdir(parents=True, exist_ok=True)
+    calls = []
+    for side, (entrant, batch) in sides.items():
+        np.save(folder / f"{side}-input.npy", batch)
+        model = entrant.model
+        if isinstance(model, bytes):
+            (folder / f"{side}.onnx").write_bytes(model)
+            given = f'(HERE / "{side}.onnx").read_bytes()'
+        elif isinstance(model[0], str):
+            given = repr(model)
+        else:
+            (folder / f"{side}.pickle").write_bytes(pickle.dumps(model))
+            given = f'pickle.loads((HERE / "{side}.pickle").read_bytes())'
+        arguments = f'{entrant.name!r}, {entrant.runtime.__name__}, {given}, "{side}-input.npy"'
+        calls.append(f"{side} = output({arguments})")
+    functions = dict.fromkeys(inspect.getsource(entrant.runtime) for entrant, _ in sides.values())
+    text = _TEXT.format(functions="\n\n".join(functions), calls="\n".join(calls), timeout=timeout)
+    (folder / SCRIPT).write_text(text, encoding="utf-8")
+    (folder / "finding.json").write_text(finding.model_dump_json(indent=1), encoding="utf-8")
+    return folder / SCRIPT

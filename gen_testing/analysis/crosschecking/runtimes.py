@@ -1,0 +1,79 @@
+"""The runtimes. Each takes an ONNX model, and gives a function from a batch to its outputs.
+
+A finding's script holds a copy of these functions, so each imports what it needs by itself.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Run = Callable[[Any], list[Any]]
+Runtime = Callable[[Any], Run]
+
+
+def pytorch(model: bytes) -> Run:
+    from gen_testing.analysis.crosschecking.torch_graph import TorchGraph, on_arrays
+
+    return on_arrays(TorchGraph(model))
+
+
+def torch_compile(model: bytes) -> Run:
+    import torch
+
+    from gen_testing.analysis.crosschecking.torch_graph import TorchGraph, on_arrays
+
+    torch.compiler.reset()
+    return on_arrays(torch.compile(TorchGraph(model), dynamic=False))
+
+
+def onnxruntime_optimised(model: bytes) -> Run:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    return lambda batch: list(session.run(None, {session.get_inputs()[0].name: batch}))
+
+
+def onnxruntime_plain(model: bytes) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda batch: list(session.run(None, {session.get_inputs()[0].name: batch}))
+
+
+def openvino(model: bytes) -> Run:
+    import sys
+
+    # Importing OpenVINO's converter sends usage statistics, and it is not needed here.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    # Left to itself it computes in bfloat16 or float16, where the processor has them.
+    compiled = core.compile_model(
+        core.read_model(model), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
+    )
+    return lambda batch: list(compiled(batch).to_tuple())
+
+
+def as_loaded(model: tuple[Any, str, bool]) -> Run:
+    """Takes no ONNX model, but a classifier's name, its output, and whether to compile it."""
+    import torch
+
+    from gen_testing.models.loading import load_adapter
+    from gen_testing.models.scores import named_arrays
+
+    name, output, compiles = model
+    adapter = load_adapter(name, torch.device("cpu"))
+    if compiles and adapter.module is not None:
+        adapter.module.compile(dynamic=False)
+    return lambda batch: [named_arrays(adapter.run(batch))[output]]
+
+
+RUNTIMES: dict[str, Runtime] = {
+    "pytorch": pytorch,
+    "torch-compile": torch_compile,
+    "onnxruntime": onnxruntime_optimised,
+    "onnxruntime-plain": onnxruntime_plain,
+    "openvino": openvino,
+}

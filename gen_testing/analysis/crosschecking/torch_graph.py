@@ -1,0 +1,164 @@
+"""An ONNX graph as a torch module, for the operators of convolutional networks."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor
+from torch.nn import functional
+
+from gen_testing.analysis.crosschecking.runtimes import Run
+
+Attributes = dict[str, Any]
+
+
+class UnsupportedError(Exception):
+    """The graph needs more than is written here. That is no fault of PyTorch's."""
+
+
+def _padded(a: Attributes, x: Tensor, kernel: list[int], value: float = 0) -> Tensor:
+    pads = a.get("pads", [0] * 4)
+    if (mode := a.get("auto_pad", b"")).startswith(b"SAME"):
+        steps = zip(
+            x.shape[2:], kernel, a.get("strides", [1, 1]), a.get("dilations", [1, 1]), strict=True
+        )
+        totals = [max((math.ceil(n / s) - 1) * s + (k - 1) * d + 1 - n, 0) for n, k, s, d in steps]
+        pads = [(total + (mode == b"SAME_LOWER")) // 2 for total in totals]
+        pads += [total - before for total, before in zip(totals, pads, strict=True)]
+    return functional.pad(x, [pads[1], pads[3], pads[0], pads[2]], value=value) if any(pads) else x
+
+
+def _conv(a: Attributes, x: Tensor, w: Tensor, b: Tensor | None = None) -> Tensor:
+    x = _padded(a, x, list(w.shape[2:]))
+    return functional.conv2d(
+        x, w, b, a.get("strides", 1), 0, a.get("dilations", 1), a.get("group", 1)
+    )
+
+
+def _max_pool(a: Attributes, x: Tensor) -> Tensor:
+    x, is_ceil = _padded(a, x, a["kernel_shape"], -math.inf), bool(a.get("ceil_mode"))
+    steps = a.get("strides", 1), 0, a.get("dilations", 1)
+    pooled: Tensor = functional.max_pool2d(x, a["kernel_shape"], *steps, ceil_mode=is_ceil)
+    return pooled
+
+
+def _average_pool(a: Attributes, x: Tensor) -> Tensor:
+    def pool(values: Tensor) -> Tensor:
+        padded, is_ceil = _padded(a, values, a["kernel_shape"]), bool(a.get("ceil_mode"))
+        return functional.avg_pool2d(padded, a["kernel_shape"], a.get("strides", 1), 0, is_ceil)
+
+    return pool(x) if a.get("count_include_pad") else pool(x) / pool(torch.ones_like(x[:1, :1]))
+
+
+def _gemm(a: Attributes, x: Tensor, w: Tensor, b: Tensor | None = None) -> Tensor:
+    y: Tensor = a.get("alpha", 1) * (
+        (x.T if a.get("transA") else x) @ (w.T if a.get("transB") else w)
+    )
+    return y if b is None else y + a.get("beta", 1) * b
+
+
+def _pad(a: Attributes, x: Tensor, pads: Any = None, value: Any = None) -> Tensor:
+    pads, value = pads or a["pads"], a.get("value", 0) if value is None else value
+    sides = [pads[axis + after] for axis in reversed(range(x.ndim)) for after in (0, x.ndim)]
+    return functional.pad(x, sides, value=value[0] if isinstance(value, list) else value)
+
+
+def _mean(a: Attributes, x: Tensor, axes: Any = None) -> Tensor:
+    return x.mean(axes or a.get("axes"), keepdim=bool(a.get("keepdims", 1)))
+
+
+def _softmax(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def run(a: Attributes, x: Tensor) -> Tensor:
+        if a["opset"] >= 13:
+            return function(x, a.get("axis", -1))
+        return function(x.flatten(a.get("axis", 1)), -1).reshape(x.shape)
+
+    return run
+
+
+def _plain(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda _, *inputs: function(*inputs)
+
+
+_OPERATORS: dict[str, Callable[..., Tensor]] = {
+    "Add": _plain(torch.add),
+    "AveragePool": _average_pool,
+    "BatchNormalization": lambda a, x, scale, bias, mean, variance: functional.batch_norm(
+        x, mean, variance, scale, bias, eps=a.get("epsilon", 1e-5)
+    ),
+    "Clip": lambda a, x, low=None, high=None: x.clamp(
+        a.get("min", -math.inf) if low is None else low,
+        a.get("max", math.inf) if high is None else high,
+    ),
+    "Concat": lambda a, *parts: torch.cat(parts, a["axis"]),
+    "Conv": _conv,
+    "Div": _plain(torch.div),
+    "Dropout": lambda a, x, *_: x,
+    "Elu": lambda a, x: functional.elu(x, a.get("alpha", 1)),
+    "Erf": _plain(torch.erf),
+    "Flatten": lambda a, x: x.reshape(math.prod(x.shape[: a.get("axis", 1)]), -1),
+    "Gemm": _gemm,
+    "GlobalAveragePool": lambda a, x: x.mean((2, 3), keepdim=True),
+    "HardSigmoid": lambda a, x: (a.get("alpha", 0.2) * x + a.get("beta", 0.5)).clamp(0, 1),
+    "HardSwish": _plain(functional.hardswish),
+    "Identity": lambda a, x: x,
+    "LeakyRelu": lambda a, x: functional.leaky_relu(x, a.get("alpha", 0.01)),
+    "LogSoftmax": _softmax(torch.log_softmax),
+    "MatMul": _plain(torch.matmul),
+    "MaxPool": _max_pool,
+    "Mul": _plain(torch.mul),
+    "Pad": _pad,
+    "ReduceMean": _mean,
+    "Relu": _plain(torch.relu),
+    "Reshape": lambda a, x, shape: x.reshape([n or x.shape[i] for i, n in enumerate(shape)]),
+    "Sigmoid": _plain(torch.sigmoid),
+    "Softmax": _softmax(torch.softmax),
+    "Sub": _plain(torch.sub),
+    "Tanh": _plain(torch.tanh),
+    "Transpose": lambda a, x: x.permute(a.get("perm") or [*range(x.ndim)][::-1]),
+}
+_TAKE_NUMBERS = ("Clip", "Pad", "ReduceMean", "Reshape")  # after their first input
+
+
+class TorchGraph(torch.nn.Module):
+    """For a graph whose constants are all initializers, as `Graph` leaves them."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__()
+        model = onnx.load_model_from_string(content)
+        graph, opset = model.graph, next(o.version for o in model.opset_import if not o.domain)
+        arrays = {t.name: numpy_helper.to_array(t) for t in graph.initializer}
+        self._input = next(value.name for value in graph.input if value.name not in arrays)
+        self._outputs = [value.name for value in graph.output]
+        self._tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        self._steps = []
+        for node in graph.node:
+            a = {item.name: helper.get_attribute_value(item) for item in node.attribute}
+            names = list(node.input[: 1 if node.op_type in _TAKE_NUMBERS else None])
+            rest = node.input[len(names) :]
+            is_usual = (
+                len(a.get("kernel_shape", "xy")) == 2 and a.get("mode", b"constant") == b"constant"
+            )
+            is_known = node.op_type in _OPERATORS and not node.domain and len(rest) <= 2
+            if not is_known or not is_usual or set(rest) - {"", *arrays}:
+                raise UnsupportedError(f"its {node.op_type} has no counterpart here")
+            numbers = [arrays[name].tolist() if name else None for name in rest]
+            self._steps.append((node.op_type, a | {"opset": opset}, names, numbers, node.output[0]))
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        values = {**self._tensors, self._input: x}
+        for kind, attributes, names, numbers, output in self._steps:
+            inputs = [values[name] if name else None for name in names]
+            values[output] = _OPERATORS[kind](attributes, *inputs, *numbers)
+        return [values[name] for name in self._outputs]
+
+
+def on_arrays(module: Callable[[Tensor], list[Tensor]]) -> Run:
+    @torch.no_grad()
+    def run(batch: Any) -> list[Any]:
+        return [output.numpy() for output in module(torch.tensor(batch))]
+
+    return run

@@ -1,0 +1,163 @@
+"""`explain`: which pixels a label rests on."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gen_testing.analysis import subject as subjects
+from gen_testing.analysis.explaining.deepcover import MEASURES
+from gen_testing.analysis.explaining.image import Labeller, Settings, described, explain_image
+from gen_testing.config.files import DEFAULT_PRESET
+from gen_testing.contact_sheet import contact_sheet
+from gen_testing.data.pictures import is_picture
+from gen_testing.errors import InputError, suggestion, writing_to
+from gen_testing.images import decode_data_uri
+from gen_testing.models.labels import class_name
+from gen_testing.models.recipe import Pixels
+from gen_testing.paths import PathLike, as_path, is_file, prepare_file
+from gen_testing.progress import note, progress
+from gen_testing.runs import analyses
+from gen_testing.runs.analyses import Explanation, Side
+from gen_testing.runs.derived import is_our_id
+from gen_testing.runs.request import ConfigLike, LiveModel
+from gen_testing.runs.store import Store, open_store
+from gen_testing.validation.ledger import Ledger
+from stylegan2_ada.files import write_atomically
+
+if TYPE_CHECKING:
+    from gen_testing.models.classifier import Classifier
+
+MAX_MUTANTS, MAX_ROWS = 100_000, 100
+_PICTURES = ("image", "heat", "minimal")
+
+
+def explain(
+    target: PathLike,
+    classifier: PathLike | LiveModel | None = None,
+    *,
+    config: ConfigLike | None = None,
+    ids: str | Sequence[str] | None = None,
+    limit: int = 24,
+    mutants: int = 2000,
+    measure: str | None = None,
+    background: int | None = None,
+    out: PathLike | None = None,
+    device: str | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Find the pixels that a label rests on, and return what `explain --json` prints.
+
+    Args:
+        target: A run, whose report then shows the explanations, or an image file.
+        classifier: As for `generate`. By default the run's or the config's.
+        ids: The candidates. By default `limit` of them, faults first, from each class in turn.
+        measure: "ochiai", "tarantula", "zoltar" or "wong-ii". By default the one that gives the
+            smallest set.
+        background: The grey level of masked pixels. By default that of the image's border.
+        out: A PNG for the pictures.
+    """
+    settings, path = Settings(mutants, measure, background), as_path(target)
+    _check(settings, limit)
+    model, sheet = subjects.named_model(classifier), None if out is None else as_path(out)
+    if sheet:
+        if sheet.suffix.lower() != ".png" or sheet.resolve() == path.resolve():
+            raise InputError(f"Cannot write the pictures to {sheet}. Name a new file X.png.")
+        prepare_file(sheet)
+    if is_picture(path.name) and not path.is_dir():
+        if not is_file(path):
+            raise InputError(f"{path} does not exist. Name an image file or a run.")
+        config = config or (None if model else DEFAULT_PRESET)
+        adapter = subjects.load(model or subjects.configured_model(config), device)
+        subject = subjects.of_files(path, config, adapter)
+        judge = subject.classifier(adapter)
+        side = _side(judge, subject.pixels[0], settings)
+        found = [
+            Explanation(id=path.name, settings=settings._asdict(), candidate=side, source=None)
+        ]
+    else:
+        with open_store(path) as store:
+            subjects.refuse_config(config, path)
+            subject = subjects.of_run(store, _chosen(store, ids, limit))
+            prepare_file(analyses.place(path, Explanation))
+            judge = subject.classifier(subjects.load(model or subjects.own_model(store), device))
+            subjects.check_own(store, judge)
+            with progress("candidates", len(subject.ids), show=not quiet) as show:
+                found = []
+                for row in subject.rows:
+                    found.append(_of_candidate(store, row, judge, settings))
+                    show(len(found), "explaining")
+    sides = [side for one in found for side in (one.source, one.candidate) if side]
+    for text, count in Counter(text for side in sides for text in side.warnings).items():
+        note(f"Warning{f' for {count} of {len(sides)} images' * (len(sides) > 1)}: {text}")
+    if sheet:
+        _write_sheet(sheet, found[:MAX_ROWS], judge.names)
+    hidden: dict[str, Any] = {side: set(_PICTURES) for side in ("candidate", "source")}
+    return {
+        "version": analyses.VERSION,
+        "class_names": list(judge.names),
+        "explanations": [one.model_dump(mode="json", exclude=hidden) for one in found],
+    }
+
+
+def _check(settings: Settings, limit: int) -> None:
+    if settings.measure not in (None, *MEASURES):
+        raise InputError(f"There is no such measure. {suggestion(str(settings.measure), MEASURES)}")
+    if not 10 <= settings.mutants <= MAX_MUTANTS:
+        raise InputError(f"mutants is {settings.mutants}. Choose 10 to {MAX_MUTANTS:,}.")
+    if not 0 <= (settings.background or 0) <= 255:
+        raise InputError(f"background is {settings.background}. Give a grey level of 0 to 255.")
+    if limit < 1:
+        raise InputError(f"limit is {limit}. Give 1 or more.")
+
+
+def labeller(judge: "Classifier") -> Labeller:
+    return lambda pixels: judge.predictions(judge.probabilities(pixels))
+
+
+def _side(judge: "Classifier", pixels: Pixels, settings: Settings) -> Side:
+    return described(explain_image(labeller(judge), pixels, settings), pixels)
+
+
+def _chosen(store: Store, ids: str | Sequence[str] | None, limit: int) -> list[Any]:
+    rows = {row["id"]: row for row in store.candidates() if is_our_id(row["id"])}
+    if ids:
+        names = [name.strip() for name in (ids.split(",") if isinstance(ids, str) else ids)]
+        if unknown := [name for name in names if name not in rows]:
+            raise InputError(
+                f"{store.folder} has no candidate {unknown[0]!r}. See its candidates.csv."
+            )
+        return [rows[name] for name in dict.fromkeys(names)]
+    ledger, turns, places = Ledger([store]), Counter[object](), {}
+    least = store.settings().referee.min_score
+    for name, row in rows.items():
+        outcome = ledger.outcome(row["image"], "person", row["class"], row["predicted"])
+        standing = {"valid": 0, None: 1 + ((row["score"] or 0) < least)}.get(outcome, 3)
+        turns[standing, row["class"]] += 1
+        places[name] = standing, turns[standing, row["class"]], row["class"]
+    return [rows[name] for name in sorted(rows, key=places.__getitem__)[:limit]]
+
+
+def _of_candidate(store: Store, row: Any, judge: "Classifier", settings: Settings) -> Explanation:
+    path = analyses.place(store.folder, Explanation, row["id"])
+    found = analyses.read(path, Explanation)
+    if found is None or found.settings != settings._asdict():
+        source = row["source_image"] and _side(judge, store.pixels(row["source_image"]), settings)
+        candidate = _side(judge, store.pixels(row["image"]), settings)
+        found = Explanation(
+            id=row["id"], settings=settings._asdict(), candidate=candidate, source=source
+        )
+        analyses.write(path, found)
+    return found
+
+
+def _write_sheet(path: Path, found: list[Explanation], names: Sequence[str]) -> None:
+    sides = [side for one in found for side in (one.source, one.candidate) if side]
+    grid = np.array([[decode_data_uri(getattr(side, key)) for key in _PICTURES] for side in sides])
+    content, labels = io.BytesIO(), [f"as {class_name(side.label, names)}" for side in sides]
+    contact_sheet(grid, labels, ["image", "heat", "minimal"]).save(content, "PNG")
+    with writing_to(path):
+        write_atomically(path, content.getvalue())

@@ -1,0 +1,119 @@
+"""Explaining the label of one image."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.analysis.explaining import deepcover
+from gen_testing.analysis.explaining.deepcover import Cells, Flags, Floats
+from gen_testing.images import data_uri, encode_png
+from gen_testing.models.recipe import Pixels
+from gen_testing.runs.analyses import Side
+
+MAX_CELLS_ACROSS = 64  # larger images are masked in squares
+_BATCH_VALUES = 2**24
+_SHOWN = 256
+_HEAT = np.array([(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164)])
+_HIDDEN = (40, 70, 130)
+
+Labeller = Callable[[Pixels], NDArray[np.int64]]
+
+
+class Settings(NamedTuple):
+    mutants: int = 2000
+    measure: str | None = None  # None: whichever gives the smallest set
+    background: int | None = None  # None: the median of the image's border
+
+
+class Masking:
+    """An image as cells that can give way to the background."""
+
+    def __init__(self, labeller: Labeller, pixels: Pixels, background: int | None = None) -> None:
+        self._labeller, self._pixels, size = labeller, pixels, len(pixels)
+        border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+        colour = np.median(border, axis=0) if background is None else background
+        self._background = np.broadcast_to(colour, pixels.shape).astype(np.uint8)
+        steps = np.arange(size) // math.ceil(size / MAX_CELLS_ACROSS)
+        self.cell_of = steps[:, None] * (steps[-1] + 1) + steps  # H×W
+        self.cells, self.label = int(self.cell_of.max()) + 1, int(labeller(pixels[None])[0])
+        self.active = np.unique(self.cell_of[(pixels != self._background).any(axis=2)])
+
+    def keeps(self, visible: Flags) -> Flags:
+        step, labels = max(_BATCH_VALUES // self._pixels.size, 1), []
+        for at in range(0, len(visible), step):
+            shown = visible[at : at + step][:, self.cell_of, None]
+            labels.append(self._labeller(np.where(shown, self._pixels, self._background)))
+        return np.asarray(np.concatenate(labels) == self.label)
+
+    def order(self, scores: Floats) -> Cells:
+        """Without the cells that are background already, since masking them does nothing."""
+        return np.asarray(self.active[np.argsort(-scores[self.active], kind="stable")])
+
+    def area(self, cells: Cells) -> int:
+        return int(np.isin(self.cell_of, cells).sum())
+
+
+class Explained(NamedTuple):
+    masking: Masking
+    measure: str
+    scores: Floats  # of each cell
+    greedy: Cells
+    minimal: Cells
+    warnings: list[str]
+
+
+def explain_image(labeller: Labeller, pixels: Pixels, settings: Settings) -> Explained:
+    masking = Masking(labeller, pixels, settings.background)
+    keeps, cells = masking.keeps, masking.cells
+    masked, passes = deepcover.mutants(keeps, cells, settings.mutants, np.random.RandomState(0))
+    counts, tried = deepcover.spectrum(masked, passes), []
+    for measure in [settings.measure] if settings.measure else deepcover.MEASURES:
+        order = masking.order(scores := deepcover.suspicion(measure, counts))
+        tried.append((measure, scores, order[: deepcover.sufficient(keeps, order, cells)]))
+    measure, scores, greedy = min(tried, key=lambda found: len(found[2]))
+    warnings = []
+    if not len(greedy):
+        warnings.append(
+            "The bare background already gets this label, so no pixel is needed for it. Try "
+            "another --background."
+        )
+    elif passes.all() or not passes.any():
+        warnings.append("All mutants got the same answer, so the heat map tells nothing.")
+    minimal = np.flatnonzero(deepcover.pruned(keeps, greedy, cells))
+    return Explained(masking, measure, scores, greedy, minimal, warnings)
+
+
+def described(found: Explained, pixels: Pixels) -> Side:
+    masking, total = found.masking, found.masking.cell_of.size
+    order = masking.order(found.scores)
+    deleted = deepcover.deletion(masking.keeps, order, masking.cells)
+    image, heat, minimal = (data_uri(encode_png(picture)) for picture in pictures(found, pixels))
+    return Side(
+        label=masking.label,
+        measure=found.measure,
+        pixels=masking.area(found.minimal),
+        size=masking.area(found.minimal) / total,
+        deletion=None if deleted is None else masking.area(order[:deleted]) / total,
+        pruned=1 - len(found.minimal) / len(found.greedy) if len(found.greedy) else 0,
+        warnings=found.warnings,
+        image=image,
+        heat=heat,
+        minimal=minimal,
+    )
+
+
+def pictures(found: Explained, pixels: Pixels) -> list[Pixels]:
+    """In RGB: the image, the heat map over it, and the minimal set on blue."""
+    masking, image = found.masking, np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+    own, levels = found.scores[masking.active], np.zeros(masking.cells)
+    if len(own) and own.max() > (usual := np.median(own)):
+        levels[masking.active] = ((own - usual) / (own.max() - usual)).clip(0)
+    places = np.linspace(0, 1, len(_HEAT))
+    colours = np.stack([np.interp(levels, places, channel) for channel in _HEAT.T], axis=1)
+    heat = 0.8 * colours[masking.cell_of] + 0.2 * image
+    minimal = np.where(np.isin(masking.cell_of, found.minimal)[..., None], image, _HIDDEN)
+    step = math.ceil(len(pixels) / _SHOWN)
+    return [picture[::step, ::step].astype(np.uint8) for picture in (image, heat, minimal)]

@@ -1,0 +1,211 @@
+"""A folder of one training's checkpoints."""
+
+import copy
+import math
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gen_testing.analysis import subject as subjects
+from gen_testing.analysis.ranking import selection
+from gen_testing.errors import InputError, one_line
+from gen_testing.models.recipe import Pixels
+from gen_testing.models.specs import archive_kind
+
+if TYPE_CHECKING:
+    from gen_testing.models.adapter import Adapter
+    from gen_testing.models.classifier import Classifier
+
+SELECTIONS = ("equiangular", "even", "random", "all")
+MAX_CHECKPOINTS = 10_000
+_ENDINGS = (
+    ".onnx",
+    ".pt",
+    ".pt2",
+    ".pth",
+    ".ts",
+    ".h5",
+    ".hdf5",
+    ".keras",
+    ".safetensors",
+    ".ckpt",
+)
+_COUNTER = re.compile(r"(?:epoch|step|iter(?:ation)?)[^a-z0-9]?(\d+)")
+_NESTS = ("state_dict", "model_state_dict", "model", "net")
+_LEAST_COSINE, _TELLING_WEIGHTS = 0.3, 100  # separate trainings' last layers have about 0
+
+
+def in_order(folder: Path) -> tuple[list[Path], list[str]]:
+    """The checkpoints from first to last, and the names of those that have no place."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name the one that holds the checkpoints.")
+    if (folder / "checkpoints").is_dir():
+        folder = folder / "checkpoints"
+    files = [
+        f for f in sorted(folder.iterdir()) if f.suffix.lower() in _ENDINGS and f.name[0] != "."
+    ]
+    if not files or len(files) > MAX_CHECKPOINTS:
+        raise InputError(
+            f"{folder} holds {len(files):,} checkpoints. Name a folder with 1 to "
+            f"{MAX_CHECKPOINTS:,} files that end in {', '.join(_ENDINGS)}."
+        )
+    places = {file: place for file in files if (place := _place(file.stem.lower()))}
+    if not places and len(files) == 1:
+        return files, []
+    ordered = sorted(places, key=places.__getitem__)
+    for a, b in pairwise(ordered or files):
+        if places.get(a) == places.get(b):
+            raise InputError(
+                f"The names {a.name} and {b.name} do not tell which came first. Keep one training "
+                "in the folder, with the epoch in each name, as in epoch-9.pt."
+            )
+    return ordered, [file.name for file in files if file not in places]
+
+
+def _place(stem: str) -> tuple[float, ...]:
+    if numbers := _COUNTER.findall(stem):
+        return tuple(map(int, numbers))
+    if re.search("final|last|latest", stem):
+        return (math.inf,)
+    if "best" in stem:
+        return ()
+    return tuple(map(int, re.findall(r"\d+", re.sub(r"(?<!\d)\d\.\d+", "", stem))))  # not a loss
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, model: subjects.Model | None, device: str | None) -> None:
+        """`model` is the architecture, for files that hold only weights."""
+        self.files, unplaced = in_order(folder)
+        self._model, self._device = model, device
+        self.notes = [f"Left out, for want of a number: {', '.join(unplaced[:5])}."] * bool(
+            unplaced
+        )
+        if model is not None and not _is_state_dict(self.files[-1]):
+            raise InputError(
+                f"{self.files[-1].name} is a whole model, and the last checkpoint is the one that "
+                "is ranked for. Leave out --classifier."
+            )
+
+    @cached_property
+    def final(self) -> "Adapter":
+        return self._load(self.files[-1])
+
+    def classifier(self, file: Path, final: "Classifier", sample: Pixels) -> "Classifier":
+        from gen_testing.models.classifier import Classifier
+
+        if file == self.files[-1]:
+            return final
+        return Classifier(self._load(file), final.options, final.names, sample)
+
+    def choose(self, final: "Classifier", kind: str, count: int) -> tuple[list[Path], str]:
+        """The files, and how they were chosen in the end."""
+        pool = self.files[-selection.pool_size(len(self.files)) :]
+        spreads = self._spreads(pool, len(final.mapping))
+        if kind == "equiangular" and count < len(pool):
+            if spreads:
+                return [pool[n] for n in sorted(selection.far_apart(spreads, count))], kind
+            kind = "even"
+            self.notes.append(
+                "The checkpoints are evenly spaced: angles take three classes or more, and a last "
+                "layer with a vector for each."
+            )
+        rows = selection.control(kind, len(pool), count)
+        return [pool[n] for n in sorted(rows)], "all" if len(rows) == len(pool) else kind
+
+    def _spreads(self, pool: list[Path], labels: int) -> list[float]:
+        """σ of each, if they have one. On the way, it checks that they belong together."""
+        shapes = [weight.shape for weight in self.final.weights()]
+        spreads, before = [], None
+        for number, file in enumerate(pool):
+            weights = self._load(file).weights()
+            if [weight.shape for weight in weights] != shapes:
+                raise _strangers(file, self.files[-1], "their layers differ")
+            head = next((w.reshape(len(w), -1) for w in weights[::-1] if len(w) == labels), None)
+            if head is None:
+                continue
+            unit = head.astype(np.float64).ravel() / max(float(np.linalg.norm(head)), 1e-30)
+            if (
+                before is not None
+                and unit.size >= _TELLING_WEIGHTS
+                and unit @ before < _LEAST_COSINE
+            ):
+                raise _strangers(pool[number - 1], file, "their last layers are unrelated")
+            spreads.append(selection.angle_spread(head.astype(np.float64)))
+            before = unit
+        return spreads if labels > 2 else []
+
+    def _load(self, file: Path) -> "Adapter":
+        if not _is_state_dict(file):
+            return subjects.load(str(file.absolute()), self._device)
+        module = copy.deepcopy(self._architecture)
+        weights, own = _state_dict(file), module.state_dict()
+        name = next(iter(own), "")
+        # Wrappers such as DataParallel put their own name before each key.
+        prefix = min(
+            (k.removesuffix(name) for k in weights if k.endswith(name)), key=len, default=""
+        )
+        try:
+            module.load_state_dict(
+                {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+            )
+        except RuntimeError as error:
+            raise InputError(
+                f"{file} does not fit the architecture of --classifier ({one_line(error)}). Name "
+                "the model that it was saved from."
+            ) from error
+        adapter = subjects.load(module)
+        adapter.name, adapter.preprocessing = str(file), self._given.preprocessing
+        return adapter
+
+    @cached_property
+    def _given(self) -> "Adapter":
+        if self._model is None:
+            raise InputError(
+                f"{self.files[-1].parent} holds weights without their model. Name its architecture "
+                "with --classifier file.py:attribute."
+            )
+        return subjects.load(self._model, self._device)
+
+    @property
+    def _architecture(self) -> Any:
+        if (module := self._given.module) is None:
+            raise InputError(
+                f"{self._given.name} is no torch module, so it cannot take the checkpoints' "
+                "weights. Name one with --classifier file.py:attribute."
+            )
+        return module
+
+
+def _strangers(first: Path, second: Path, why: str) -> InputError:
+    return InputError(
+        f"{first.name} and {second.name} are not from one training: {why}. Keep only one "
+        f"training's checkpoints in {first.parent}."
+    )
+
+
+def _is_state_dict(file: Path) -> bool:
+    if file.suffix.lower() in (".pt", ".pth", ".ckpt"):
+        return archive_kind(file) in ("pickle", None)
+    return file.suffix.lower() == ".safetensors"
+
+
+def _state_dict(file: Path) -> dict[str, Any]:
+    import torch
+    from safetensors.torch import load_file
+
+    try:
+        is_plain = file.suffix.lower() == ".safetensors"
+        found = load_file(file) if is_plain else torch.load(file, "cpu", weights_only=True)
+        while nest := next((k for k in _NESTS if isinstance(found.get(k), Mapping)), None):
+            found = found[nest]
+        return {str(key): value for key, value in found.items() if isinstance(value, torch.Tensor)}
+    except Exception as error:  # the loaders share no base class
+        raise InputError(
+            f"{file} is damaged, or holds Python objects, which are not loaded. Save "
+            "model.state_dict(), or take the file out of the folder."
+        ) from error

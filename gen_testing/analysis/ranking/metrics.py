@@ -1,0 +1,33 @@
+"""How early a ranking brings its errors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+BUDGET = 500
+
+
+def rauc(errors: Sequence[bool], budget: int | None = None) -> float | None:
+    """The area under the count of errors so far, over that of the best order."""
+    found = np.cumsum(errors)[:budget]
+    best = np.minimum(np.arange(1, len(found) + 1), sum(errors))
+    return float(found.sum() / best.sum()) if any(errors) else None
+
+
+def apfd(errors: Sequence[bool]) -> float | None:
+    ranks, count = np.flatnonzero(errors) + 1, len(errors)
+    return float(1 - ranks.mean() / count + 1 / (2 * count)) if len(ranks) else None
+
+
+def summary(ranked: Sequence[tuple[bool, tuple[int, int]]]) -> dict[str, float | int | None]:
+    """From whether each image is an error, and its true and predicted class."""
+    errors = [is_error for is_error, _ in ranked]
+    return {
+        "images": len(ranked),
+        "errors": sum(errors),
+        "rauc_500": rauc(errors, BUDGET),
+        "rauc_all": rauc(errors),
+        "apfd": apfd(errors),
+        "fault_diversity": len({pair for is_error, pair in ranked[:BUDGET] if is_error}),
+        "fault_kinds": len({pair for is_error, pair in ranked if is_error}),
+    }

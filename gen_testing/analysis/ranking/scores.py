@@ -1,0 +1,37 @@
+"""How likely an error is, from rows of probabilities. Higher comes first."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def margin(p: Floats) -> Floats:
+    second, top = np.partition(p, -2, axis=1)[:, -2:].T
+    return np.asarray(top - second)
+
+
+def total_variation(p: Floats, q: Floats) -> Floats:
+    return np.asarray(np.abs(p - q).sum(axis=1) / 2)
+
+
+def ncip(instability: Floats, final: Floats) -> Floats:
+    """`instability` is the mean total variation between the checkpoints and the final one."""
+    return _standardised(instability) + _standardised(1 - margin(final))
+
+
+def order(scores: Floats) -> NDArray[np.int64]:
+    return np.argsort(-scores, kind="stable")
+
+
+def _standardised(values: Floats) -> Floats:
+    return (values - values.mean()) / values.std() if np.ptp(values) else np.zeros_like(values)
+
+
+OF_ONE_MODEL: dict[str, Callable[[Floats], Floats]] = {
+    "deepgini": lambda p: 1 - np.square(p).sum(axis=1),
+    "margin": lambda p: 1 - margin(p),
+    "entropy": lambda p: -(p * np.log(p.clip(1e-300))).sum(axis=1),
+}

@@ -1,0 +1,40 @@
+"""Which of a training's checkpoints to compare."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gen_testing.analysis.ranking.scores import Floats
+
+_POOL_SHARE = 0.9
+
+
+def pool_size(count: int) -> int:
+    """So many of the last are eligible."""
+    return math.ceil(round(_POOL_SHARE * count, 9))
+
+
+def angle_spread(vectors: Floats) -> float:
+    """σ: the deviation of the cosines between the classes' weights. 0 means equiangular."""
+    unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
+    return float((unit @ unit.T)[np.triu_indices(len(unit), 1)].std())
+
+
+def far_apart(spreads: Sequence[float], count: int) -> list[int]:
+    """The last, and then each time the one farthest in σ from all so far; of equals, the later."""
+    chosen, nearest = [len(spreads) - 1], np.full(len(spreads), np.inf)
+    while len(chosen) < min(count, len(spreads)):
+        nearest = np.minimum(nearest, np.abs(np.asarray(spreads) - spreads[chosen[-1]]))
+        nearest[chosen[-1]] = -1
+        chosen.append(len(spreads) - 1 - int(nearest[::-1].argmax()))
+    return chosen
+
+
+def control(kind: str, pool: int, count: int, seed: int = 0) -> list[int]:
+    """Chosen without a look at the weights: "all", "even" or "random". The last is among them."""
+    if kind == "all" or count >= pool:
+        return list(range(pool))
+    if kind == "even":
+        return [round(place) for place in np.linspace(0, pool - 1, count)]
+    return [*np.random.RandomState(seed).permutation(pool - 1)[: count - 1].tolist(), pool - 1]

@@ -1,0 +1,60 @@
+"""`gen-testing crosscheck`"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from gen_testing.analysis import crosschecking
+from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
+from gen_testing.cli import options
+from gen_testing.reports import analysis_wording, wording
+
+_LISTED = 10
+
+
+@click.command()
+@click.argument("target", metavar="RUN|SUITE")
+@options.classifier
+@click.option("--config", metavar="NAME|FILE", help="For a suite: the classifier's preprocessing.")
+@click.option("--against", multiple=True, metavar="SPEC", help="Your export or quantised copy.")
+@options.listed("--runtime", "runtimes", metavar="NAME", help=f"Of {', '.join(RUNTIMES)}.")
+@click.option("--mutants", default=0, metavar="N", help="Also search so many changed models.")
+@click.option("--seed", default=0, show_default=True, metavar="N", help="Of that search.")
+@click.option(
+    "--timeout", default=300.0, show_default=True, metavar="SECONDS", help="Longer is a hang."
+)
+@click.option(
+    "--out", metavar="DIR", help="For the findings.  [default: in the run, or crosscheck]"
+)
+@options.as_json
+def crosscheck(as_json: bool, **arguments: Any) -> None:
+    """Tell whether faults are the model's or a runtime's. Exits with 1 if runtimes disagree.
+
+    \b
+    Examples:
+      gen-testing crosscheck runs/mnist --mutants 100
+      gen-testing crosscheck suite --classifier model.pt2 --against model-int8.onnx
+    """
+    result = crosschecking.crosscheck(**arguments)
+    if as_json:
+        options.print_json(result)
+    else:
+        click.echo("\n".join(_summary(result)))
+    click.get_current_context().exit(0 if result["ok"] else 1)
+
+
+def _summary(result: dict[str, Any]) -> Iterator[str]:
+    width = max(len(row["name"]) for row in result["runtimes"])
+    for row in result["runtimes"]:
+        yield f"{row['name']:<{width}}  {analysis_wording.runtime_outcome(row)}"
+    yield analysis_wording.whose_faults(result)
+    for fault in result["partial_faults"][:_LISTED]:
+        yield f"  {fault['id']} only in {', '.join(fault['runtimes'])}"
+    if result["mutants"]:
+        yield analysis_wording.mutants(result["mutants"])
+    for finding in result["findings"]:
+        yield f"Finding: {analysis_wording.finding(finding)}"
+        yield f"  python {wording.quoted(finding['script'])}"
+    if result["ok"]:
+        yield "No finding: the runtimes agree."

@@ -1,0 +1,59 @@
+"""`gen-testing explain`"""
+
+from typing import Any
+
+import click
+
+from gen_testing.analysis import explaining
+from gen_testing.analysis.explaining.deepcover import MEASURES
+from gen_testing.cli import options
+from gen_testing.models.labels import class_name
+from gen_testing.paths import as_path
+from gen_testing.reports import wording
+from gen_testing.runs.store import has_run
+
+
+@click.command()
+@click.argument("target", metavar="RUN|IMAGE")
+@options.classifier
+@options.config
+@options.listed("--id", "ids", metavar="ID", help="Only these candidates.")
+@click.option("--limit", default=24, show_default=True, metavar="N", help="Or so many of them.")
+@click.option("--mutants", default=2000, show_default=True, metavar="N", help="Masked copies.")
+@click.option(
+    "--measure",
+    type=click.Choice(MEASURES, case_sensitive=False),
+    help="[default: the one that gives the smallest set]",
+)
+@click.option(
+    "--background", type=int, metavar="0-255", help="Of masked pixels.  [default: the border's]"
+)
+@click.option("--out", metavar="X.png", help="Write the pictures.")
+@options.device
+@options.as_json
+def explain(as_json: bool, **arguments: Any) -> None:
+    """Find the pixels that a label rests on: a candidate's and its source's, or any image's.
+
+    \b
+    Examples:
+      gen-testing explain runs/mnist
+      gen-testing explain photo.jpg --config photos.toml --out why.png
+    """
+    result = explaining.explain(**arguments)
+    if as_json:
+        options.print_json(result)
+        return
+
+    def told(side: dict[str, Any]) -> str:
+        label = class_name(side["label"], result["class_names"])
+        return f"read as {label} from {wording.counted(side['pixels'], 'pixel')}"
+
+    for one in result["explanations"]:
+        source = f"; its source is {told(one['source'])}" if one["source"] else ""
+        click.echo(f"{one['id']} is {told(one['candidate'])}{source}.")
+    if arguments["out"]:
+        click.echo(f"Wrote {arguments['out']}.")
+    elif has_run(as_path(arguments["target"])):
+        click.echo(f"For the pictures: gen-testing report {wording.quoted(arguments['target'])}")
+    else:
+        click.echo("For the pictures, pass --out X.png.")

@@ -1,0 +1,60 @@
+"""`gen-testing rank`"""
+
+from typing import Any
+
+import click
+
+from gen_testing.analysis import ranking
+from gen_testing.analysis.ranking.checkpoints import SELECTIONS
+from gen_testing.cli import options
+from gen_testing.models.labels import class_name
+from gen_testing.reports import analysis_wording, wording
+
+_LISTED = 10
+
+
+@click.command()
+@click.argument("images", metavar="RUN|IMAGES")
+@options.classifier
+@click.option("--checkpoints", metavar="DIR", help="Those of the classifier's training.")
+@options.config
+@click.option(
+    "--method",
+    type=click.Choice(ranking.METHODS, case_sensitive=False),
+    help="[default: ncip with checkpoints, else deepgini]",
+)
+@click.option(
+    "--select",
+    type=click.Choice(SELECTIONS, case_sensitive=False),
+    default=SELECTIONS[0],
+    show_default=True,
+    help="How the checkpoints are chosen.",
+)
+@click.option("--count", default=30, show_default=True, metavar="N", help="How many are chosen.")
+@click.option("--unlabelled", is_flag=True, help="The folders are no classes.")
+@click.option("--out", metavar="FILE", help="Write the whole ranking as CSV.")
+@options.device
+@options.as_json
+def rank(as_json: bool, **arguments: Any) -> None:
+    """Order images, or a run's candidates, so that likely errors come first.
+
+    \b
+    Examples:
+      gen-testing rank photos --checkpoints training/photos --out ranking.csv
+      gen-testing rank runs/mnist
+    """
+    result = ranking.rank(**arguments)
+    if as_json:
+        options.print_json(result)
+        return
+    rows = result["ranking"]
+    click.echo(f"{wording.counted(len(rows), 'image')}, {analysis_wording.ranked_by(result)}:")
+    for place, row in enumerate(rows[:_LISTED], 1):
+        read = class_name(row["predicted"], result["class_names"])
+        click.echo(f"{place:4}  {row['score']:7.3f}  {row['id']}, read as {read}")
+    if result["metrics"]:
+        click.echo(analysis_wording.ranking_quality(result["metrics"]))
+    if arguments["out"]:
+        click.echo(f"Wrote {arguments['out']}.")
+    elif len(rows) > _LISTED:
+        click.echo("For all of them, pass --out FILE.csv.")

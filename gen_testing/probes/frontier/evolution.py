@@ -1,0 +1,146 @@
+"""The search of one class within one block."""
+
+import math
+from collections.abc import Generator, Sequence
+from itertools import cycle, islice
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from gen_testing.models.recipe import Recipe, Renderer, Steer
+from gen_testing.probes.frontier.archive import Archive, Floats
+from gen_testing.probes.frontier.options import FrontierOptions
+from gen_testing.probes.frontier.selection import farthest_first, survivors, tournaments
+from gen_testing.probes.trial import Render, Trial
+
+_THRESHOLD_A_PIXEL = 4 / 28  # the paper's t, as a root mean square
+_LEAST_STEP = 1 / 60  # of the largest, as in the paper
+_ATTEMPTS = 3  # at a mutation that shows
+
+_T = TypeVar("_T")
+_Batches = Generator[list[Recipe], list[Render], _T]
+
+
+class Start(NamedTuple):
+    trial: Trial
+    source: Render
+
+
+class Pair(NamedTuple):
+    """If it lies on the frontier, its members are as they are named."""
+
+    start: Start
+    inner: Render
+    outer: Render
+    points: Floats
+    leads: tuple[float, float]
+
+    @classmethod
+    def of(cls, start: Start, *members: Render) -> "Pair":
+        inner, outer = sorted(members, key=lambda member: not member.is_correct)
+        points = np.stack([inner.pixels.ravel(), outer.pixels.ravel()]) / 255
+        return cls(start, inner, outer, points, (_lead(inner), _lead(outer)))
+
+
+def _lead(render: Render) -> float:
+    label, p = render.recipe.seed.label, render.probabilities.tolist()
+    own = p.pop(label)
+    return float(own - (max(p) if render.is_correct else render.confidence))
+
+
+class Evolution:
+    def __init__(self, starts: list[Start], options: FrontierOptions, renderer: Renderer) -> None:
+        self._starts = sorted(starts, key=lambda start: start.trial.seed)
+        self._options, self._renderer = options, renderer
+        self._dice = np.random.RandomState(self._starts[0].trial.seed)
+        self._left = sum(options.budget - start.trial.renders for start in starts)
+        usual = _THRESHOLD_A_PIXEL * math.sqrt(starts[0].source.pixels.size)
+        self.archive = Archive[Pair](usual if options.threshold is None else options.threshold)
+        self._ever_archived: set[int] = set()  # integers of starts
+
+    def search(self) -> _Batches[None]:
+        size = min(self._options.population, self._left // 2)
+        if size < 1:
+            return
+        points = np.stack([start.source.pixels.ravel() for start in self._starts]) / 255
+        first = islice(cycle(farthest_first(points, size, self._dice)), size)
+        pairs = yield from self._fresh([self._starts[row] for row in first])
+        new = pairs
+        while True:
+            costs = self._costs(pairs)
+            for pair in new:
+                if pair.inner.is_correct and pair.outer.is_flip:
+                    self.archive.offer(pair, pair.points)
+                    self._ever_archived.add(pair.start.trial.seed.number)
+            best, crowding = survivors(costs, size)
+            parents = [pairs[row] for row in best]
+            renewed = self._newcomers(size)
+            if self._left < size + 2 * len(renewed):
+                return
+            new = yield from self._fresh(renewed)
+            chosen = [parents[row] for row in tournaments(costs[best], crowding, self._dice)]
+            new += yield from self._mutated(chosen)
+            pairs = parents[: size - len(renewed)] + new
+
+    def _costs(self, pairs: list[Pair]) -> Floats:
+        points, leads = np.array([p.points for p in pairs]), np.array([p.leads for p in pairs])
+        return self.archive.objectives(points, leads, self._options.closeness) * [-1, 1]
+
+    def _newcomers(self, size: int) -> list[Start]:
+        """Those that replace the worst parents: the paper's 1 to 9 of 100, in scale."""
+        if not self.archive.pairs:
+            return []
+        count = self._dice.randint(1, max(round(0.09 * size), 1) + 1)
+        unused = [s for s in self._starts if s.trial.seed.number not in self._ever_archived]
+        pool = unused or self._starts
+        return [pool[row] for row in self._dice.randint(len(pool), size=count)]
+
+    def _fresh(self, starts: list[Start]) -> _Batches[list[Pair]]:
+        """Each start, moved both ways along one direction."""
+        asked = []
+        for start in starts:
+            layer, share, noise = self._draw()
+            asked += [(start, self._moved(start.source, layer, s, noise)) for s in (share, -share)]
+        renders = yield from self._rendered(asked)
+        return list(map(Pair.of, starts, renders[::2], renders[1::2]))
+
+    def _mutated(self, parents: list[Pair]) -> _Batches[list[Pair]]:
+        """One member of each moves, until it differs from what it was and from its partner."""
+        waiting = [
+            (pair, (pair.inner, pair.outer)[:: self._dice.choice([1, -1])]) for pair in parents
+        ]
+        children = []
+        for attempt in range(1, _ATTEMPTS + 1):
+            waiting, asked = waiting[: self._left], []
+            for pair, (member, _) in waiting:
+                layer, share, noise = self._draw()
+                asked.append((pair.start, self._moved(member, layer, share * attempt, noise)))
+            renders = yield from self._rendered(asked)
+            tried, waiting = waiting, []
+            for (pair, members), render in zip(tried, renders, strict=True):
+                if any(np.array_equal(render.pixels, member.pixels) for member in members):
+                    waiting.append((pair, members))
+                else:
+                    children.append(Pair.of(pair.start, render, members[1]))
+        return children
+
+    def _draw(self) -> tuple[int, float, Floats]:
+        dice, renderer = self._dice, self._renderer
+        share = self._options.step * dice.uniform(_LEAST_STEP, 1)
+        return dice.randint(renderer.layers), share, dice.randn(renderer.z_dim)
+
+    def _moved(self, member: Render, layer: int, share: float, noise: Floats) -> Recipe:
+        """z ← √(1 − u²)·z + u·noise in one layer. Unlike adding noise, it leaves z normal."""
+        recipe, renderer = member.recipe, self._renderer
+        moves = np.zeros((renderer.layers, renderer.z_dim), np.float32)
+        if recipe.steer:
+            moves += recipe.steer.moves.reshape(moves.shape)
+        origin, share = renderer.latent(recipe.seed.number), min(max(share, -1), 1)
+        moves[layer] = math.sqrt(1 - share**2) * (origin + moves[layer]) + share * noise - origin
+        return recipe._replace(steer=Steer.by(moves))
+
+    def _rendered(self, asked: Sequence[tuple[Start, Recipe]]) -> _Batches[list[Render]]:
+        self._left -= len(asked)
+        for start, _ in asked:
+            start.trial.renders += 1
+        return (yield [recipe for _, recipe in asked]) if asked else []

@@ -1,0 +1,40 @@
+"""NSGA-II's choices. All costs are to be minimised."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pymoo.config import Config
+from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
+from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
+from scipy.spatial.distance import cdist
+
+from gen_testing.probes.frontier.archive import Floats
+
+Config.warnings["not_compiled"] = False  # it would print to stdout
+
+
+def survivors(costs: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
+    """The best rows, best first: by front, then by crowding distance. Also those distances."""
+    fronts, crowding = np.zeros(len(costs)), np.zeros(len(costs))
+    for number, rows in enumerate(NonDominatedSorting().do(costs)):
+        fronts[rows] = number
+        crowding[rows] = calc_crowding_distance(costs[rows]) if len(rows) > 2 else np.inf
+    best = np.lexsort((-crowding, fronts))[:count]
+    return best, crowding[best]
+
+
+def tournaments(costs: Floats, crowding: Floats, dice: np.random.RandomState) -> list[int]:
+    """As many winners as there are rows. One that dominates wins, or else the less crowded."""
+    a, b = dice.randint(len(costs), size=(2, len(costs)))
+    no_worse, no_better = (costs[a] <= costs[b]).all(axis=1), (costs[a] >= costs[b]).all(axis=1)
+    wins = np.where(no_worse != no_better, no_worse, crowding[a] >= crowding[b])
+    return [int(row) for row in np.where(wins, a, b)]
+
+
+def farthest_first(points: Floats, count: int, dice: np.random.RandomState) -> list[int]:
+    """One row at random, and then each time the one that is farthest from all so far."""
+    chosen, nearest = [int(dice.randint(len(points)))], np.full(len(points), np.inf)
+    while len(chosen) < min(count, len(points)):
+        nearest = np.minimum(nearest, cdist(points, points[chosen[-1:]])[:, 0])
+        nearest[chosen[-1]] = -1
+        chosen.append(int(nearest.argmax()))
+    return chosen

@@ -1,0 +1,84 @@
+"""Where a classifier's competence ends: the shape of a frontier arm's pairs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from gen_testing.reports.tally import Tally, ratio
+from gen_testing.runs.store import Store
+
+MAX_PAIRS = 1000  # of a class that are measured: those of the lowest seeds
+SHAPE = ("inner_radius", "outer_radius", "inner_diameter", "outer_diameter", "pair_distance")
+_PAIRS = """
+    SELECT id, class, predicted, inner_image, image, score
+    FROM flips LEFT JOIN scores USING (image, class) WHERE arm = ? ORDER BY seed, class, id
+"""
+
+Floats = NDArray[np.float64]
+
+
+def frontiers(
+    runs: Sequence[Tally], stores: Sequence[Store], outcomes: Mapping[str, str | None]
+) -> Iterator[dict[str, Any]]:
+    """Runs on the same kind of image are measured from the same references."""
+    for run, store in zip(runs, stores, strict=True):
+        for number, arm in enumerate(run.arms):
+            if arm["probe"] == "frontier":
+                alike = [s for r, s in zip(runs, stores, strict=True) if r.domain == run.domain]
+                named = {"run": str(run.folder), "arm": arm["name"]}
+                yield named | _figures(run, store, number, _references(alike), outcomes)
+
+
+def shape(inner: Floats, outer: Floats, reference: Floats) -> dict[str, float]:
+    """Of one class's pairs, as rows."""
+    sides = inner, outer
+    radii = (np.linalg.norm(side - reference, axis=1) for side in sides)
+    diameters = (cdist(side, side).max(axis=1) for side in sides)
+    each = *radii, *diameters, np.linalg.norm(inner - outer, axis=1)
+    return {key: float(values.mean()) for key, values in zip(SHAPE, each, strict=True)}
+
+
+def _figures(
+    run: Tally,
+    store: Store,
+    arm: int,
+    references: dict[int, Floats],
+    outcomes: Mapping[str, str | None],
+) -> dict[str, Any]:
+    pairs, of_class = store.rows(_PAIRS, arm), defaultdict(list)
+    for pair in pairs:
+        of_class[pair["class"]].append(pair)
+    by_class = []
+    for label in sorted(of_class.keys() & references.keys()):
+        inner, outer = (
+            np.array([store.pixels(pair[side]).ravel() for pair in of_class[label][:MAX_PAIRS]])
+            for side in ("inner_image", "image")
+        )
+        counted = {"class": label, "pairs": len(of_class[label])}
+        by_class.append(counted | shape(inner / 255, outer / 255, references[label]))
+    verdicts = [outcome for pair in pairs if (outcome := outcomes.get(pair["id"]))]
+    accepted = [
+        p["score"] >= run.settings.referee.min_score for p in pairs if p["score"] is not None
+    ]
+    return {
+        "classifier": run.models["classifier"]["name"],
+        "pairs": len(pairs),
+        **{key: ratio(sum(row[key] for row in by_class), len(by_class)) for key in SHAPE},
+        "validated": len(verdicts),
+        "valid_share": ratio(verdicts.count("valid"), len(verdicts)),
+        "estimated_valid_share": ratio(sum(accepted), len(accepted)),
+        "by_class": by_class,
+    }
+
+
+def _references(stores: Sequence[Store]) -> dict[int, Floats]:
+    """The mean of each class's plain images."""
+    plain = defaultdict(list)
+    for store in stores:
+        for label, image in store.rows("SELECT class, image FROM examples"):
+            plain[label].append(store.pixels(image).ravel() / 255)
+    return {label: np.mean(images, axis=0) for label, images in plain.items()}

@@ -1,0 +1,35 @@
+"""Serving the images in another order than by lot."""
+
+from gen_testing.errors import InputError
+from gen_testing.runs import analyses
+from gen_testing.runs.analyses import Ranking
+from gen_testing.runs.store import Store
+from gen_testing.validation.ledger import Ledger
+
+
+def priorities(ledger: Ledger, order: str) -> dict[str, float]:
+    """For each image that has one. The highest is served first."""
+    found: dict[str, float] = {}
+    for run in ledger.runs if order != "random" else ():
+        for image, value in (
+            (_ranks if order == "rank" else _scores)(run.store) if run.images else ()
+        ):
+            found[image] = max(value, found.get(image, value))
+    return found
+
+
+def _ranks(store: Store) -> list[tuple[str, float]]:
+    ranking = analyses.read(analyses.place(store.folder, Ranking), Ranking)
+    if ranking is None:
+        raise InputError(f"{store.folder} is not ranked. Run `gen-testing rank` on it first.")
+    count = len(ranking.ranking)
+    return [(row.image, -place / count) for place, row in enumerate(ranking.ranking)]
+
+
+def _scores(store: Store) -> list[tuple[str, float]]:
+    if "referee" not in store.meta("models"):
+        raise InputError(
+            f"{store.folder} has no referee's scores. Add them with `gen-testing generate --out "
+            "RUN --referee FILE`, or choose another --order."
+        )
+    return [(image, score) for image, score in store.rows("SELECT image, score FROM scores")]
