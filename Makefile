@@ -17,7 +17,7 @@ demo: $(INSTALLED)
 	$(BIN)/gen-testing report runs/mnist
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -137,8 +137,9 @@ def main() -> int:
                 )
                 met[f"variety in {name}"] = np.mean(ratios) >= 1
             missed += [f"{name} ({form})" for name, is_met in met.items() if not is_met]
-    if options.sheet:
-        save_sheet(found, config["data"]["class_names"], options.sheet)
+        if options.sheet:  # with enough seeds to fill each row
+            found = search(Path(scratch, form), panel, seeds="0-59")
+            save_sheet(found, config["data"]["class_names"], options.sheet)
     return verdict(missed)
 
 
