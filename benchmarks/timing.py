@@ -43,8 +43,8 @@ def in_turns(
             calls, began = 0, time.perf_counter()
             while not calls or time.perf_counter() - began < least:
                 call()
+                wait()
                 calls += 1
-            wait()
             found[name].append((time.perf_counter() - began) / calls)
     return {name: statistics.median(seconds) for name, seconds in found.items()}
 

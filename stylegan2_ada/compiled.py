@@ -39,7 +39,21 @@ def can_compile(synthesis: "Synthesis") -> bool:
         (spec.architecture != "resnet" and spec.activation == "lrelu" and spec.kernel_size == 3)
         and all(p.is_cpu and p.dtype == torch.float32 for p in synthesis.parameters())
         and all(map(fused.doubling_taps, filters))
+        and _is_as_built(synthesis)
     )
+
+
+def _is_as_built(synthesis: "Synthesis") -> bool:
+    """Users graft layers and reshape tensors, and the kernels go by the spec."""
+
+    def outline(network: "Synthesis") -> tuple[list[Any], list[Any]]:
+        shapes = [tensor.shape for tensor in network.parameters()]
+        return list(map(type, network.modules())), shapes
+
+    from stylegan2_ada.generator import Synthesis
+
+    with torch.device("meta"):
+        return outline(Synthesis(synthesis.spec)) == outline(synthesis)
 
 
 class CompiledMapping:
@@ -47,7 +61,7 @@ class CompiledMapping:
 
     @torch.no_grad()
     def __init__(self, mapping: "Mapping", library: Library) -> None:
-        self._embedded = normalise(mapping.embed(torch.eye(mapping.c_dim, device="cpu")))
+        self._embedded = normalise(mapping.embed(torch.eye(mapping.c_dim).to(mapping.w_avg)))
         layers = (mapping.get_submodule(f"fc{index}") for index in range(mapping.num_layers))
         affines = (folded_affine(layer, math.sqrt(2)) for layer in layers)  # type: ignore[arg-type]
         self._layers = [fused.Dense(library, *affine) for affine in affines]

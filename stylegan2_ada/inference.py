@@ -85,8 +85,8 @@ class Shortcut:
         if not (library := library_for(tensors[0].device)):
             return None
         # torch counts a tensor's changes, but not those made through `.data` or NumPy.
-        clamps = [module.__dict__.get("clamp") for module in modules]
-        mark = library, fingerprint(library, tensors), clamps
+        layers = [(type(module), module.__dict__.get("clamp")) for module in modules]
+        mark = library, fingerprint(library, tensors), layers
         if mark != self._made[0]:
             self._made = None, None  # frees the old weights first
             self._made = (

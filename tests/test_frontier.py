@@ -106,7 +106,7 @@ def test_two_frontiers_are_compared_and_stay_on_the_generators_distribution(shar
     assert (ours["validated"], ours["valid_share"], theirs["valid_share"]) == (2, 0.5, None)
     for one in (ours, theirs):
         assert one["pairs"] == len(candidates(one["run"])) > 2
-        assert 0 < one["pair_distance"] < one["inner_radius"] < 12
+        assert 0 < 4 * one["pair_distance"] < one["inner_radius"] < 12
     assert "mnist_torch_lenet.onnx<small>theirs" in Path(figures["page"]).read_text()
     recipes = [Recipe.from_json(row["recipe"]) for row in query("ours", "SELECT recipe FROM flips")]
     z = [

@@ -213,3 +213,10 @@ def test_a_card_draws_what_the_cpu_does(name):
         for device in (CPU, torch.device("cuda"))
     )
     assert np.abs(on_cpu - on_card).max() <= 1
+
+
+def test_a_reshaped_generator_stays_off_the_kernels():
+    g = lively(img_resolution=8, channel_max=4, use_noise=False)
+    g.synthesis.b4.const = torch.nn.Parameter(torch.randn(4, 4, 8))
+    with torch.inference_mode():
+        assert g.synthesis(torch.randn(1, g.num_ws, 5)).shape == (1, 3, 8, 16)

@@ -3,7 +3,6 @@
 import ctypes
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -146,7 +145,8 @@ def test_doctor_shows_the_path_and_the_setting_forces_it(
     monkeypatch.setenv("GEN_TESTING_KERNELS", "fast")
     assert "auto, compiled or pytorch" in refused("doctor", "--config", config)
     monkeypatch.setenv("GEN_TESTING_KERNELS", "compiled")
-    monkeypatch.setenv("CXX", shutil.which("false"))
+    monkeypatch.setenv("CXX", "false")
+    monkeypatch.delenv("GEN_TESTING_KERNEL_CACHE")
     monkeypatch.setattr(_paths, "_found", {})
     assert "the build failed" in refused("generate", "--config", config, "--device=cpu")
 

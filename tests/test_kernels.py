@@ -133,6 +133,13 @@ def test_bias_act_and_its_derivatives_on_random_shapes(library, data):
             (derivative,) = torch.autograd.grad(total, exact, create_graph=True)
 
 
+def test_tensors_need_no_alignment(library):
+    x = torch.randn(1 + 2 * 9 * 9 * 32, device=library.device)[1:]
+    x, f, axis = x.view(2, 9, 9, 32).permute(0, 3, 1, 2), torch.ones(4, 4), _Axis(1, 1, 1, 1)
+    expected = _upfirdn2d.reference(x.cpu().double(), f.double(), axis, axis)
+    assert_rounded(_upfirdn2d.run_kernel(library, x, f, axis, axis, True, 1), expected)
+
+
 def test_nan_and_infinity_come_out_as_in_torch(library):
     x = torch.tensor([[math.nan, math.inf, -math.inf, 0, 1e30, -1e30]])
     for act in acts_of(library):

@@ -55,6 +55,12 @@ def test_every_reference_array_matches(shared, monkeypatch, name, mode, kernels)
         np.testing.assert_allclose(value, arrays[key], atol=1e-4, rtol=0, err_msg=key)
 
 
+def test_half_precision_is_read_from_the_pickle(shared, tmp_path):
+    found = [load_generator(shared / f"reference/{name}.pkl") for name in REFERENCES]
+    save_generator(max(found, key=lambda g: g._spec.num_fp16_res), tmp_path / "g.safetensors")
+    assert load_generator(tmp_path / "g.safetensors")._spec.num_fp16_res > 0
+
+
 def lively(**arguments):
     """A random generator whose biases, noise and w_avg are not zero."""
     torch.manual_seed(0)

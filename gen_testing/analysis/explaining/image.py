@@ -15,7 +15,7 @@ from gen_testing.runs.analyses import Side
 
 MAX_CELLS_ACROSS = 64  # larger images are masked in squares
 _BATCH_VALUES = 2**24
-_SHOWN = 256
+_SHOWN, _FAINT = 256, 24  # pixels across, and grey levels
 _HEAT = np.array([(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164)])
 _HIDDEN = (40, 70, 130)
 
@@ -39,7 +39,8 @@ class Masking:
         steps = np.arange(size) // math.ceil(size / MAX_CELLS_ACROSS)
         self.cell_of = steps[:, None] * (steps[-1] + 1) + steps  # H×W
         self.cells, self.label = int(self.cell_of.max()) + 1, int(labeller(pixels[None])[0])
-        self.active = np.unique(self.cell_of[(pixels != self._background).any(axis=2)])
+        self.contrast = np.abs(pixels.astype(np.int16) - self._background).max(axis=2)
+        self.active = np.unique(self.cell_of[self.contrast > 0])
 
     def keeps(self, visible: Flags) -> Flags:
         step, labels = max(_BATCH_VALUES // self._pixels.size, 1), []
@@ -113,7 +114,9 @@ def pictures(found: Explained, pixels: Pixels) -> list[Pixels]:
         levels[masking.active] = ((own - usual) / (own.max() - usual)).clip(0)
     places = np.linspace(0, 1, len(_HEAT))
     colours = np.stack([np.interp(levels, places, channel) for channel in _HEAT.T], axis=1)
-    heat = 0.8 * colours[masking.cell_of] + 0.2 * image
+    # Where masking hardly changes a pixel, its score is only noise.
+    strength = (masking.contrast[..., None] / _FAINT).clip(max=1)
+    heat = 0.8 * strength * colours[masking.cell_of] + 0.2 * image
     minimal = np.where(np.isin(masking.cell_of, found.minimal)[..., None], image, _HIDDEN)
     step = math.ceil(len(pixels) / _SHOWN)
     return [picture[::step, ::step].astype(np.uint8) for picture in (image, heat, minimal)]

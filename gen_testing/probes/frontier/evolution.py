@@ -48,6 +48,12 @@ def _lead(render: Render) -> float:
     return float(own - (max(p) if render.is_correct else render.confidence))
 
 
+def _halfway(pair: Pair) -> Recipe:
+    inner, outer = pair.inner.recipe, pair.outer.recipe
+    assert inner.steer and outer.steer
+    return inner._replace(steer=Steer.by((inner.steer.moves + outer.steer.moves) / 2))
+
+
 class Evolution:
     def __init__(self, starts: list[Start], options: FrontierOptions, renderer: Renderer) -> None:
         self._starts = sorted(starts, key=lambda start: start.trial.seed)
@@ -59,6 +65,10 @@ class Evolution:
         self._ever_archived: set[int] = set()  # integers of starts
 
     def search(self) -> _Batches[None]:
+        yield from self._evolve()
+        yield from self._tighten()
+
+    def _evolve(self) -> _Batches[None]:
         size = min(self._options.population, self._left // 2)
         if size < 1:
             return
@@ -75,12 +85,28 @@ class Evolution:
             best, crowding = survivors(costs, size)
             parents = [pairs[row] for row in best]
             renewed = self._newcomers(size)
-            if self._left < size + 2 * len(renewed):
+            reserved = len(self.archive.pairs) * self._options.bisection_steps
+            if self._left - reserved < size + 2 * len(renewed):
                 return
             new = yield from self._fresh(renewed)
             chosen = [parents[row] for row in tournaments(costs[best], crowding, self._dice)]
             new += yield from self._mutated(chosen)
             pairs = parents[: size - len(renewed)] + new
+
+    def _tighten(self) -> _Batches[None]:
+        """Bisect between each archived pair's members, which random steps leave far apart."""
+        pairs = self.archive.pairs
+        going = list(range(len(pairs)))
+        for _ in range(self._options.bisection_steps):
+            going = going[: self._left]
+            middles = [(pairs[row].start, _halfway(pairs[row])) for row in going]
+            renders = yield from self._rendered(middles)
+            tried, going = going, []
+            for row, render in zip(tried, renders, strict=True):
+                if render.is_correct or render.is_flip:  # or it lies within the margin
+                    other = pairs[row].outer if render.is_correct else pairs[row].inner
+                    pairs[row] = Pair.of(pairs[row].start, render, other)
+                    going.append(row)
 
     def _costs(self, pairs: list[Pair]) -> Floats:
         points, leads = np.array([p.points for p in pairs]), np.array([p.leads for p in pairs])
