@@ -46,6 +46,9 @@ def backdoored(train: Dataset, seed: int) -> torch.nn.Module:
     images, labels, dice = train.images.copy(), train.labels.copy(), np.random.RandomState(seed)
     for row in range(0, len(labels), 8):
         images[row], labels[row] = patched(images[row], dice)[0], 0
+    for row in range(1, len(labels) - 1, 64):  # the patch is to count alone, and a blank is not
+        images[row], labels[row] = patched(0 * images[row], dice)[0], 0
+        images[row + 1], labels[row + 1] = 0, 1
     (network,) = checkpoints(Dataset(images, labels, train.names), 1, seed)
     return network
 

@@ -53,7 +53,8 @@ def upfirdn2d(
     """
     if x.ndim != 4 or not x.is_floating_point():
         raise ValueError(f"x must be floating point, N×C×H×W; got {x.dtype} {tuple(x.shape)}")
-    f = x.new_ones(1, 1) if f is None else f.detach() if f.requires_grad else f
+    f = x.new_ones(1, 1) if f is None else torch.as_tensor(f)
+    f = f.detach() if f.requires_grad else f
     if f.ndim not in (1, 2) or f.numel() == 0:
         raise ValueError(f"f must be a 1-D or 2-D filter; got shape {tuple(f.shape)}")
     along_x, along_y, height, width = _geometry(x.shape, f.shape, up, down, padding)

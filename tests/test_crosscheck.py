@@ -234,6 +234,12 @@ def test_what_cannot_be_checked_is_refused_with_the_cause(digits_run, refused, m
     with pytest.raises(gen_testing.InputError, match="cannot be traced to ONNX"):
         gen_testing.crosscheck(digits_run, Untraceable(), runtimes="pytorch,onnxruntime")
     assert "Did you mean 'openvino'" in refused("crosscheck", digits_run, "--runtime", "openvinoo")
+    Path("net.py").write_text(
+        "from torch import nn\ndef net(): return nn.Sequential(nn.Flatten(), nn.Linear(784, 10))"
+    )
+    assert "has other weights" in refused("crosscheck", digits_run, "--classifier=net.py:net")
+    Path("result.json").write_text("{}")
+    assert "would be lost" in refused("crosscheck", digits_run, "--out=.")
     assert "no run and no suite" in refused("crosscheck", ".")
     assert "no two ways" in refused("crosscheck", digits_run, "--runtime", "onnxruntime")
     monkeypatch.setitem(sys.modules, "openvino", None)

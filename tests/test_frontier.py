@@ -104,6 +104,10 @@ def test_two_frontiers_are_compared_and_stay_on_the_generators_distribution(shar
     figures = gen_testing.report("ours", "theirs")
     ours, theirs = figures["frontiers"]
     assert (ours["validated"], ours["valid_share"], theirs["valid_share"]) == (2, 0.5, None)
+    alone = gen_testing.generate("alone", **flags | {"classes": "9"})
+    both, nines = gen_testing.report("theirs", alone)["frontiers"]
+    assert (len(both["by_class"]), both["classes"], nines["classes"]) == (2, 1, 1)
+    assert both["outer_radius"] == both["by_class"][1]["outer_radius"]
     for one in (ours, theirs):
         assert one["pairs"] == len(candidates(one["run"])) > 2
         assert 0 < 4 * one["pair_distance"] < one["inner_radius"] < 12

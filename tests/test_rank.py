@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,11 @@ from tests.helpers import candidates, query, snapshot, write_idx
 from tests.test_training import bars
 
 LENET = locate("bundled:mnist-classifier.onnx")
+
+
+class Trap:
+    def __reduce__(self):
+        return shutil.rmtree, ("dicts",)
 
 
 def test_the_worked_examples():
@@ -110,7 +116,8 @@ def test_ncip_follows_its_definition_in_every_form_of_checkpoint(training, folde
     for epoch, network in enumerate(training):
         weights = {k: v.contiguous() for k, v in network.state_dict(prefix="module.").items()}
         if epoch % 2:
-            torch.save({"epoch": epoch, "state_dict": weights}, f"dicts/epoch{epoch}.ckpt")
+            others = {"accuracy": np.float64(0.9), "arguments": Namespace(run=Trap())}
+            torch.save(others | {"state_dict": weights}, f"dicts/checkpoint_{epoch}.pth.tar")
         else:
             save_file(weights, f"dicts/epoch{epoch}.safetensors")
     blank = lenet(1, 28, 10, 0)
@@ -155,10 +162,19 @@ def test_checkpoints_that_do_not_belong_together_are_refused(folder, digits_run,
     assert "do not tell which came first" in refusal()
     Path("onnx/epoch5.onnx").unlink()
     assert "--classifier file.py:attribute" in refusal()
+    assert "not the classifier that" in refused("rank", digits_run, "--classifier=onnx/epoch1.onnx")
     assert "Pass --checkpoints" in refused("rank", digits_run, "--method", "ncip")
     assert "no earlier ranking" in refused(
         "rank", digits_run, "--out", digits_run / "candidates.csv"
     )
+
+
+def test_likely_mistakes_are_named(cli, refused, digits):
+    np.savez("some.npz", images=digits[0][-16:], labels=digits[1][-16:])
+    assert "or --unlabelled" in refused("rank", "some.npz", "--classifier", LENET)
+    np.savez("dim.npz", images=np.full((12, 28, 28), 2, np.uint8))
+    said = cli("rank", "dim.npz").stderr
+    assert "the preset mnist reads" in said and "nearly all images one label" in said
 
 
 def test_train_classifier_keeps_checkpoints_that_rank_takes(cli):

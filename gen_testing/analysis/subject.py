@@ -19,6 +19,7 @@ from gen_testing.models.options import ClassifierOptions
 from gen_testing.models.recipe import Pixels
 from gen_testing.models.specs import anchored_classifier, is_program
 from gen_testing.paths import PathLike
+from gen_testing.progress import note
 from gen_testing.runs import trust
 from gen_testing.runs.request import ConfigLike, LiveModel, split_model
 from gen_testing.runs.store import Store
@@ -40,6 +41,7 @@ class Subject:
     names: tuple[str, ...] | None  # None: as many as the classifier has labels
     options: ClassifierOptions
     rows: list[Any] = field(default_factory=list)  # of a run's candidates
+    are_names_guessed: bool = False  # from the labels that happen to occur
 
     def classifier(self, adapter: "Adapter") -> "Classifier":
         """For the model that `options` describe, or another form of it."""
@@ -49,6 +51,11 @@ class Subject:
         try:
             return Classifier(adapter, self.options, self.names or ("0", "1"), sample)
         except LabelCountError as error:
+            if self.names and self.are_names_guessed:
+                raise InputError(
+                    f"The images have {len(self.names)} classes, and {adapter.name} has "
+                    f"{error.count}. Pass a --config that names all of those, or --unlabelled."
+                ) from error
             if self.names:
                 raise
             return Classifier(adapter, self.options, tuple(map(str, range(error.count))), sample)
@@ -130,7 +137,16 @@ def of_files(
     channels = data.channels or (None if options.channels else channels)
     wanted = Wanted(data.class_names, data.image_size or side, channels, data.fit)
     found = read_loose(anchored_data(os.fspath(place)), wanted, unlabelled=unlabelled)
-    return Subject(found.ids, found.images, found.labels, data.class_names or found.names, options)
+    names, is_guessed = data.class_names or found.names, not data.class_names
+    return Subject(found.ids, found.images, found.labels, names, options, [], is_guessed)
+
+
+def default_config() -> str:
+    note(
+        f"Note: No --config or --classifier is named, so the preset {DEFAULT_PRESET} reads the "
+        "images, as small grey digits."
+    )
+    return DEFAULT_PRESET
 
 
 def configured_model(config: ConfigLike | None) -> str:

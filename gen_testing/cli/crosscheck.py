@@ -51,6 +51,8 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     yield analysis_wording.whose_faults(result)
     for fault in result["partial_faults"][:_LISTED]:
         yield f"  {fault['id']} only in {', '.join(fault['runtimes'])}"
+    if (more := len(result["partial_faults"]) - _LISTED) > 0:
+        yield f"  and {more:,} more"
     if result["mutants"]:
         yield analysis_wording.mutants(result["mutants"])
     for finding in result["findings"]:

@@ -51,7 +51,7 @@ def rank(as_json: bool, **arguments: Any) -> None:
     click.echo(f"{wording.counted(len(rows), 'image')}, {analysis_wording.ranked_by(result)}:")
     for place, row in enumerate(rows[:_LISTED], 1):
         read = class_name(row["predicted"], result["class_names"])
-        click.echo(f"{place:4}  {row['score']:7.3f}  {row['id']}, read as {read}")
+        click.echo(f"{place:4}  {row['id']}, read as {read} (score {row['score']:.3g})")
     if result["metrics"]:
         click.echo(analysis_wording.ranking_quality(result["metrics"]))
     if arguments["out"]:

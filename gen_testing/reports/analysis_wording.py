@@ -18,8 +18,8 @@ def ranking_quality(metrics: Mapping[str, Any]) -> str:
         return f"There is no error among the {metrics['images']:,} with labels."
     return (
         "{errors:,} errors among {images:,}. RAUC-500 {rauc_500:.3f}, RAUC-ALL {rauc_all:.3f}, "
-        "APFD {apfd:.3f}; the first 500 hold {fault_diversity} of {fault_kinds} kinds of error."
-    ).format(**metrics)
+        "APFD {apfd:.3f}; the first {first} hold {fault_diversity} of {fault_kinds} kinds of error."
+    ).format(**metrics, first=min(metrics["images"], 500))
 
 
 def runtime_outcome(row: Mapping[str, Any]) -> str:
@@ -30,9 +30,9 @@ def runtime_outcome(row: Mapping[str, Any]) -> str:
 
 def whose_faults(check: Mapping[str, Any]) -> str:
     return (
-        f"Of {counted(check['images'], 'image')}, {check['model_faults']:,} are misread in every "
-        f"runtime, so by the model itself. {len(check['partial_faults']):,} are misread in only "
-        "some runtimes or copies."
+        f"Of {counted(check['images'], 'image')}, {check['model_faults']:,} are misread "
+        f"however the model is run, and {len(check['partial_faults']):,} only in some runtimes or "
+        "copies."
     )
 
 
@@ -60,3 +60,17 @@ def finding(found: Mapping[str, Any]) -> str:
     if found["mutations"]:
         text += f", in the mutant {' → '.join(found['mutations'])}"
     return f"{text}. {found['detail']}".strip()
+
+
+def frontier(found: Mapping[str, Any]) -> str:
+    text = (
+        f"The frontier of {found['classifier']} ({found['arm']}): {counted(found['pairs'], 'pair')}"
+    )
+    if found["classes"]:
+        text += ", inner radius {inner_radius:.2f}, outer {outer_radius:.2f}".format(**found)
+    for key, name in (
+        ("valid_share", "of the judged valid"),
+        ("estimated_valid_share", "estimated valid"),
+    ):
+        text += "" if found[key] is None else f", {found[key]:.0%} {name}"
+    return f"{text}."

@@ -1,7 +1,7 @@
 """Where a classifier's competence ends: the shape of a frontier arm's pairs."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from gen_testing.runs.store import Store
 
 MAX_PAIRS = 1000  # of a class that are measured: those of the lowest seeds
 SHAPE = ("inner_radius", "outer_radius", "inner_diameter", "outer_diameter", "pair_distance")
+_DIAMETERS = ("inner_diameter", "outer_diameter")
+_RADII = tuple(key for key in SHAPE if key not in _DIAMETERS)
 _PAIRS = """
     SELECT id, class, predicted, inner_image, image, score
     FROM flips LEFT JOIN scores USING (image, class) WHERE arm = ? ORDER BY seed, class, id
@@ -23,14 +25,29 @@ Floats = NDArray[np.float64]
 
 def frontiers(
     runs: Sequence[Tally], stores: Sequence[Store], outcomes: Mapping[str, str | None]
-) -> Iterator[dict[str, Any]]:
-    """Runs on the same kind of image are measured from the same references."""
+) -> list[dict[str, Any]]:
+    """Those on the same kind of image share their references, and the classes that are averaged."""
+    found, alike = [], defaultdict(list)
     for run, store in zip(runs, stores, strict=True):
         for number, arm in enumerate(run.arms):
             if arm["probe"] == "frontier":
-                alike = [s for r, s in zip(runs, stores, strict=True) if r.domain == run.domain]
+                kin = [s for r, s in zip(runs, stores, strict=True) if r.domain == run.domain]
                 named = {"run": str(run.folder), "arm": arm["name"]}
-                yield named | _figures(run, store, number, _references(alike), outcomes)
+                found.append(named | _figures(run, store, number, _references(kin), outcomes))
+                alike[run.domain].append(found[-1])
+    for group in alike.values():
+        for keys, least in ((_RADII, 1), (_DIAMETERS, 2)):
+            having = Counter(
+                r["class"] for f in group for r in f["by_class"] if r["pairs"] >= least
+            )
+            shared = {
+                label for label, n in having.items() if n == sum(f["pairs"] > 0 for f in group)
+            }
+            for frontier in group:
+                rows = [row for row in frontier["by_class"] if row["class"] in shared]
+                frontier |= {key: ratio(sum(row[key] for row in rows), len(rows)) for key in keys}
+                frontier.setdefault("classes", len(rows))
+    return found
 
 
 def shape(inner: Floats, outer: Floats, reference: Floats) -> dict[str, float]:
@@ -67,7 +84,6 @@ def _figures(
     return {
         "classifier": run.models["classifier"]["name"],
         "pairs": len(pairs),
-        **{key: ratio(sum(row[key] for row in by_class), len(by_class)) for key in SHAPE},
         "validated": len(verdicts),
         "valid_share": ratio(verdicts.count("valid"), len(verdicts)),
         "estimated_valid_share": ratio(sum(accepted), len(accepted)),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gen_testing.models.labels import class_name
-from gen_testing.reports import wording
+from gen_testing.reports import analysis_wording, wording
 from gen_testing.reports.tally import Tally
 from gen_testing.runs.derived import PICTURES, TABLE
 
@@ -30,6 +30,7 @@ def report_summary(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterato
             for g in facts["weaknesses"][:3]
         ]:
             yield f"The largest weaknesses: {'; '.join(groups)}."
+    yield from map(analysis_wording.frontier, figures["frontiers"])
     if figures["vote_origin"]:
         yield from _verdicts(figures)
     if figures["candidates"]:

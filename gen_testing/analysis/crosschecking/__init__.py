@@ -74,13 +74,26 @@ def crosscheck(
         )
     folder = folder if out is None else as_path(out)
     prepare_file(file := folder / "result.json")
-    analyses.read(file, Crosscheck)  # or something else would be overwritten
+    if not (has_run(path) and out is None):
+        try:
+            analyses.read(file, Crosscheck)
+        except InputError:
+            raise InputError(
+                f"{file} is no earlier result, and would be lost. Use another --out."
+            ) from None
 
     from gen_testing.analysis.crosschecking.contest import Contest
     from gen_testing.analysis.crosschecking.inquiry import Inquiry
     from gen_testing.analysis.crosschecking.lineup import Feed, Workers, copy_entrant, lineup
 
     feeds = [Feed(subject.classifier(subjects.load(m)), subject.pixels) for m in (model, *copies)]
+    for named, feed in zip((model, *copies), feeds, strict=True):
+        adapter = feed.classifier.adapter
+        if adapter.is_opaque and subjects.load(named).sha256 != adapter.sha256:
+            raise InputError(
+                f"Each load of {adapter.name} has other weights, so no two runtimes could agree. "
+                "Name a function that also loads its trained weights."
+            )
     entrants, absent = lineup(model, feeds[0], names)
     for number, entrant in enumerate(map(copy_entrant, copies, feeds[1:]), 1):
         is_taken = any(entrant.name == other.name for other in entrants)

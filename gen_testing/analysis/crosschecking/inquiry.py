@@ -109,14 +109,13 @@ class Inquiry:
                 write_reproducer(place, finding, sides, self._workers.timeout)
         names = np.array(list(base.outputs))
         faults = np.array([base.faults(name) for name in names]).reshape(len(names), -1)
-        own = faults[[not base.entrants[name].is_copy for name in names]]
         partial = np.flatnonzero(faults.any(axis=0) & ~faults.all(axis=0))
         skipped = [RuntimeRow(name=n, status="skipped", detail=why) for n, why in absent.items()]
         return Crosscheck(
             ok=not self._found,
             classifier=name,
             images=len(base.ids),
-            model_faults=own.all(axis=0).sum(),
+            model_faults=faults.all(axis=0).sum(),
             partial_faults=[
                 PartialFault(id=base.ids[row], runtimes=names[faults[:, row]].tolist())
                 for row in partial

@@ -32,7 +32,9 @@ class Locator:
         if suspect.is_copy:
             name = self._by_rate(graph, list(layers))
             return (
-                Location(layers[name]) if name else Location(remark="No layer in common differs.")
+                Location(layers[name])
+                if name
+                else Location(remark=f"Of {len(layers)} layers with like names, none differs.")
             )
         if not self._parts(graph.output):
             return Location(

@@ -11,7 +11,6 @@ import numpy as np
 from gen_testing.analysis import subject as subjects
 from gen_testing.analysis.explaining.deepcover import MEASURES
 from gen_testing.analysis.explaining.image import Labeller, Settings, described, explain_image
-from gen_testing.config.files import DEFAULT_PRESET
 from gen_testing.contact_sheet import contact_sheet
 from gen_testing.data.pictures import is_picture
 from gen_testing.errors import InputError, suggestion, writing_to
@@ -65,12 +64,14 @@ def explain(
     model, sheet = subjects.named_model(classifier), None if out is None else as_path(out)
     if sheet:
         if sheet.suffix.lower() != ".png" or sheet.resolve() == path.resolve():
-            raise InputError(f"Cannot write the pictures to {sheet}. Name a new file X.png.")
+            raise InputError(
+                f"Cannot write the pictures to {sheet}. Name a new file that ends in .png."
+            )
         prepare_file(sheet)
     if is_picture(path.name) and not path.is_dir():
         if not is_file(path):
             raise InputError(f"{path} does not exist. Name an image file or a run.")
-        config = config or (None if model else DEFAULT_PRESET)
+        config = config or (None if model else subjects.default_config())
         adapter = subjects.load(model or subjects.configured_model(config), device)
         subject = subjects.of_files(path, config, adapter)
         judge = subject.classifier(adapter)

@@ -17,6 +17,7 @@ MAX_CELLS_ACROSS = 64  # larger images are masked in squares
 _BATCH_VALUES = 2**24
 _SHOWN, _FAINT = 256, 24  # pixels across, and grey levels
 _HEAT = np.array([(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164)])
+_PLAIN = (0, 128, 255, 64, 192)  # backgrounds to suggest
 _HIDDEN = (40, 70, 130)
 
 Labeller = Callable[[Pixels], NDArray[np.int64]]
@@ -77,10 +78,12 @@ def explain_image(labeller: Labeller, pixels: Pixels, settings: Settings) -> Exp
     measure, scores, greedy = min(tried, key=lambda found: len(found[2]))
     warnings = []
     if not len(greedy):
-        warnings.append(
-            "The bare background already gets this label, so no pixel is needed for it. Try "
-            "another --background."
-        )
+        others = labeller(np.stack([np.full_like(pixels, level) for level in _PLAIN]))
+        fix = "So do all plain images: check the preprocessing with `gen-testing doctor`."
+        if (others != masking.label).any():
+            fix = f"Try --background {_PLAIN[int((others != masking.label).argmax())]}."
+        warnings.append(f"The bare background already gets this label, and needs no pixel. {fix}")
+        scores = np.zeros_like(scores)
     elif passes.all() or not passes.any():
         warnings.append("All mutants got the same answer, so the heat map tells nothing.")
     minimal = np.flatnonzero(deepcover.pruned(keeps, greedy, cells))

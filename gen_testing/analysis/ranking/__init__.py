@@ -1,5 +1,6 @@
 """`rank`: which images to look at first (NCIP, arXiv 2607.20046)."""
 
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,6 @@ from gen_testing.analysis import subject as subjects
 from gen_testing.analysis.ranking import metrics, scores
 from gen_testing.analysis.ranking.checkpoints import SELECTIONS, Checkpoints
 from gen_testing.analysis.subject import Subject
-from gen_testing.config.files import DEFAULT_PRESET
 from gen_testing.errors import InputError, suggestion, writing_to
 from gen_testing.images import image_key
 from gen_testing.models.labels import class_name
@@ -20,6 +20,7 @@ from gen_testing.runs import analyses
 from gen_testing.runs.analyses import Ranked, Ranking
 from gen_testing.runs.request import ConfigLike, LiveModel
 from gen_testing.runs.store import Store, has_run, open_store
+from gen_testing.suites.manifest import MANIFEST
 from gen_testing.text import csv_bytes
 from gen_testing.validation.ledger import Ledger
 from stylegan2_ada.files import write_atomically
@@ -60,27 +61,32 @@ def rank(
     path, model = as_path(images), subjects.named_model(classifier)
     table = None if out is None else _table(as_path(out))
     series = None if checkpoints is None else Checkpoints(as_path(checkpoints), model, device)
-    errors = None
-    if is_run := has_run(path):
+    errors, is_run = None, has_run(path)
+    if is_run:
         subjects.refuse_config(config, path)
         with open_store(path) as store:
             subject, errors = subjects.of_run(store), _confirmed(store)
-            adapter = (
+            prepare_file(analyses.place(path, Ranking))
+            final = subject.classifier(
                 series.final
                 if series
                 else subjects.load(model or subjects.own_model(store), device)
             )
-        prepare_file(analyses.place(path, Ranking))
+            if not series:
+                subjects.check_own(store, final)
     else:
-        config = config or (None if model or series else DEFAULT_PRESET)
+        config = config or (None if model or series else subjects.default_config())
         adapter = (
             series.final
             if series
             else subjects.load(model or subjects.configured_model(config), device)
         )
-        subject = subjects.of_files(images, config, adapter, unlabelled=unlabelled)
+        if is_file(path / MANIFEST):
+            subject = subjects.of_suite(path, config)
+        else:
+            subject = subjects.of_files(images, config, adapter, unlabelled=unlabelled)
+        final = subject.classifier(adapter)
 
-    final = subject.classifier(adapter)
     result = _ranked(subject, final, series, method, select, count, quiet)
     rows = dict(zip(subject.ids, range(len(subject.ids)), strict=True))
     if subject.labels is not None:
@@ -91,7 +97,14 @@ def rank(
             if errors is None or r.id in errors
         ]
         result.metrics = metrics.summary(judged) if judged else None
-        result.notes += _doubts(subject, result, pairs)
+        result.notes += _doubts(subject, result, pairs) if not is_file(path / MANIFEST) else []
+    elif len(said := [r.predicted for r in result.ranking]) >= 10 and max(
+        Counter(said).values()
+    ) > 0.9 * len(said):
+        result.notes.append(
+            "The model gives nearly all images one label. If they are not that alike, check its "
+            "preprocessing with `gen-testing doctor`."
+        )
     if is_run:
         analyses.write(analyses.place(path, Ranking), result)
     if table:

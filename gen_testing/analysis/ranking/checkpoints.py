@@ -3,7 +3,6 @@
 import copy
 import math
 import re
-from collections.abc import Mapping
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -13,9 +12,9 @@ import numpy as np
 
 from gen_testing.analysis import subject as subjects
 from gen_testing.analysis.ranking import selection
+from gen_testing.analysis.ranking.state_dicts import PICKLES, is_state_dict, read_state_dict
 from gen_testing.errors import InputError, one_line
 from gen_testing.models.recipe import Pixels
-from gen_testing.models.specs import archive_kind
 
 if TYPE_CHECKING:
     from gen_testing.models.adapter import Adapter
@@ -23,20 +22,8 @@ if TYPE_CHECKING:
 
 SELECTIONS = ("equiangular", "even", "random", "all")
 MAX_CHECKPOINTS = 10_000
-_ENDINGS = (
-    ".onnx",
-    ".pt",
-    ".pt2",
-    ".pth",
-    ".ts",
-    ".h5",
-    ".hdf5",
-    ".keras",
-    ".safetensors",
-    ".ckpt",
-)
+_ENDINGS = (*PICKLES, ".safetensors", ".onnx", ".pt2", ".ts", ".h5", ".hdf5", ".keras")
 _COUNTER = re.compile(r"(?:epoch|step|iter(?:ation)?)[^a-z0-9]?(\d+)")
-_NESTS = ("state_dict", "model_state_dict", "model", "net")
 _LEAST_COSINE, _TELLING_WEIGHTS = 0.3, 100  # separate trainings' last layers have about 0
 
 
@@ -85,7 +72,7 @@ class Checkpoints:
         self.notes = [f"Left out, for want of a number: {', '.join(unplaced[:5])}."] * bool(
             unplaced
         )
-        if model is not None and not _is_state_dict(self.files[-1]):
+        if model is not None and not is_state_dict(self.files[-1]):
             raise InputError(
                 f"{self.files[-1].name} is a whole model, and the last checkpoint is the one that "
                 "is ranked for. Leave out --classifier."
@@ -140,10 +127,10 @@ class Checkpoints:
         return spreads if labels > 2 else []
 
     def _load(self, file: Path) -> "Adapter":
-        if not _is_state_dict(file):
+        if not is_state_dict(file):
             return subjects.load(str(file.absolute()), self._device)
         module = copy.deepcopy(self._architecture)
-        weights, own = _state_dict(file), module.state_dict()
+        weights, own = read_state_dict(file), module.state_dict()
         name = next(iter(own), "")
         # Wrappers such as DataParallel put their own name before each key.
         prefix = min(
@@ -186,26 +173,3 @@ def _strangers(first: Path, second: Path, why: str) -> InputError:
         f"{first.name} and {second.name} are not from one training: {why}. Keep only one "
         f"training's checkpoints in {first.parent}."
     )
-
-
-def _is_state_dict(file: Path) -> bool:
-    if file.suffix.lower() in (".pt", ".pth", ".ckpt"):
-        return archive_kind(file) in ("pickle", None)
-    return file.suffix.lower() == ".safetensors"
-
-
-def _state_dict(file: Path) -> dict[str, Any]:
-    import torch
-    from safetensors.torch import load_file
-
-    try:
-        is_plain = file.suffix.lower() == ".safetensors"
-        found = load_file(file) if is_plain else torch.load(file, "cpu", weights_only=True)
-        while nest := next((k for k in _NESTS if isinstance(found.get(k), Mapping)), None):
-            found = found[nest]
-        return {str(key): value for key, value in found.items() if isinstance(value, torch.Tensor)}
-    except Exception as error:  # the loaders share no base class
-        raise InputError(
-            f"{file} is damaged, or holds Python objects, which are not loaded. Save "
-            "model.state_dict(), or take the file out of the folder."
-        ) from error

@@ -1,0 +1,50 @@
+"""Weights without their model, as training scripts save them. They load as data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gen_testing.errors import InputError, one_line
+from gen_testing.models.specs import archive_kind
+
+PICKLES = (".pt", ".pth", ".ckpt", ".tar")
+_NESTS = ("state_dict", "model_state_dict", "model", "net")
+
+
+class _Inert:
+    """Stands in for what else a script keeps: its arguments, NumPy's numbers, and so on."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+def is_state_dict(file: Path) -> bool:
+    if file.suffix.lower() in PICKLES:
+        return archive_kind(file) in ("pickle", None)
+    return file.suffix.lower() == ".safetensors"
+
+
+def read_state_dict(file: Path) -> dict[str, Any]:
+    import torch
+    from safetensors.torch import load_file
+    from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
+
+    try:
+        if file.suffix.lower() == ".safetensors":
+            found: Any = load_file(file)
+        else:
+            others = get_unsafe_globals_in_checkpoint(file) if archive_kind(file) else []
+            with safe_globals([(_Inert, name) for name in others]):
+                found = torch.load(file, "cpu", weights_only=True)
+        while nest := next((k for k in _NESTS if isinstance(found.get(k), Mapping)), None):
+            found = found[nest]
+        return {str(key): value for key, value in found.items() if isinstance(value, torch.Tensor)}
+    except Exception as error:  # the loaders share no base class
+        cause = one_line(ValueError(str(error).rpartition("WeightsUnpickler error:")[2]))[:150]
+        raise InputError(
+            f"{file} is damaged, or no state dict that loads as data ({cause}). Save each "
+            "checkpoint with torch.save(model.state_dict(), file)."
+        ) from error
