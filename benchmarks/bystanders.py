@@ -15,8 +15,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.cache import cache_folder
-from gen_testing.cli.allocator import keep_freed_memory
 from gen_testing.config.recipes import ClassifierRecipe
 from gen_testing.data.source import open_data
 from gen_testing.data.standard import anchored_data

@@ -25,7 +25,7 @@ def main() -> None:
     options = parser.parse_args()
     figures = gen_testing.report(options.run, alexnet=options.alexnet, quiet=True)
     with open_store(options.run) as store:
-        rows, names = store.candidates(), store.settings().names
+        rows, names = list(store.candidates()), store.settings().names
         pixels = np.stack([store.pixels(row["image"]) for row in rows])
     panel = [judges.load_judge(name, names, pixels)[1] for name in options.judge]
     kept = judges.kept(panel, pixels, [row["class"] for row in rows])

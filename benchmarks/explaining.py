@@ -20,9 +20,9 @@ from captum.attr import LayerAttribution, LayerGradCam, Occlusion
 from benchmarks import judges
 from benchmarks.timing import verdict
 from benchmarks.training import checkpoints, splits, spread
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.analysis.explaining import deepcover, labeller
 from gen_testing.analysis.explaining.image import Masking, Settings, described, explain_image
-from gen_testing.cli.allocator import keep_freed_memory
 from gen_testing.data.dataset import Dataset
 from gen_testing.training.classifier import predictions
 

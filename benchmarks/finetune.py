@@ -20,7 +20,7 @@ from torch.nn import functional
 import gen_testing
 from benchmarks import bystanders, judges
 from benchmarks.searches import UNSCREENED, search, with_gradients
-from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.config.files import read_config
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.source import open_data

@@ -15,7 +15,7 @@ from pathlib import Path
 import gen_testing
 from benchmarks.baseline import search_one_at_a_time
 from benchmarks.timing import announce, peak_bytes
-from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.models.recipe import Recipe, Seed
 from gen_testing.runs.store import open_store
 

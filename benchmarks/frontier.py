@@ -16,7 +16,7 @@ import numpy as np
 import gen_testing
 from benchmarks import bystanders, judges
 from benchmarks.training import checkpoints, splits, spread
-from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.reports.frontiers import SHAPE, frontiers
 from gen_testing.reports.tally import tally
 from gen_testing.runs.store import open_stores

@@ -20,7 +20,7 @@ import torch
 from benchmarks import bystanders, judges
 from benchmarks.searches import UNSCREENED, Yield, search, with_gradients
 from benchmarks.timing import verdict
-from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.config.files import read_config
 from gen_testing.contact_sheet import contact_sheet
 from gen_testing.data.dataset import Dataset

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from benchmarks.timing import announce, in_turns, on_path, verdict
 from cuda_ops import bias_act, upfirdn2d
-from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.config.files import read_config
 from stylegan2_ada import Generator
 from stylegan2_ada.compiled import CompiledSynthesis

@@ -18,7 +18,7 @@ import numpy as np
 import gen_testing
 from benchmarks import bystanders, judges
 from benchmarks.training import checkpoints, splits, spread
-from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.images import decode_png
 from gen_testing.models.classifier import Classifier
 from gen_testing.training.networks import to_onnx

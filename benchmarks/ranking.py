@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from benchmarks.training import checkpoints, splits, spread
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.analysis.ranking import metrics, scores, selection
-from gen_testing.cli.allocator import keep_freed_memory
 from gen_testing.data.dataset import Dataset
 
 KEPT = 40  # checkpoints, as `train classifier` keeps

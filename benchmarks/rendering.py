@@ -19,7 +19,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.timing import announce, in_turns, on_path, peak_bytes, verdict
-from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.models.files import locate
 from stylegan2_ada import Generator, load_generator, save_generator
 

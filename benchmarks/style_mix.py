@@ -17,7 +17,7 @@ from pathlib import Path
 import gen_testing
 from benchmarks.baseline import search_one_at_a_time
 from benchmarks.timing import announce, verdict
-from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.models.recipe import Recipe
 from gen_testing.probes.options import ScreenedOptions
 from gen_testing.probes.trial import Render, Steps, Trial

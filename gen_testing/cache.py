@@ -9,6 +9,7 @@ from urllib.request import urlopen
 
 from gen_testing.errors import InputError, one_line, writing_to
 from gen_testing.progress import note, progress
+from stylegan2_ada.files import partial_of, sweep_partials
 
 MAX_DOWNLOAD_BYTES = 4 * 2**30
 _SILENCE_SECONDS = 20
@@ -30,9 +31,10 @@ def download(urls: Sequence[str], path: Path, md5: str | None = None) -> Path:
         return path
     cause = "GEN_TESTING_OFFLINE is set"
     for url in () if is_offline() else urls:
-        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+        partial = partial_of(path)
         with writing_to(path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
+            sweep_partials(path.parent)
             partial.touch()
         try:
             _fetch(url, partial, md5)

@@ -50,6 +50,12 @@ def one_line(error: BaseException) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """As Python, torch and ONNX Runtime each say it."""
+    signs = ("out of memory", "can't allocate memory", "failed to allocate", "bad_alloc")
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+
+
 def newer_format(path: Path | str, version: object, newest: int) -> InputError:
     return InputError(
         f"{path} has format version {version}, and this release reads up to {newest}. "

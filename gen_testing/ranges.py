@@ -47,6 +47,14 @@ class Ranges:
     def __or__(self, other: "Ranges") -> "Ranges":
         return Ranges.of(self.parts + other.parts)
 
+    def __and__(self, other: "Ranges") -> "Ranges":
+        shared, reached = [], 0
+        for part in sorted(self.parts + other.parts, key=lambda part: part.start):
+            if part.start < reached:
+                shared.append(range(part.start, min(part.stop, reached)))
+            reached = max(reached, part.stop)
+        return Ranges(tuple(shared))
+
     def __iter__(self) -> Iterator[int]:
         return (number for part in self.parts for number in part)
 

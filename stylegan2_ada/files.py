@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +23,7 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
     Without `durable` that holds for a killed process but not for a power cut, which is
     enough for files that can be rebuilt.
     """
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = partial_of(path)
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -31,6 +33,29 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def partial_of(path: Path) -> Path:
+    """Where this process writes `path`, until it is whole."""
+    return path.with_name(f".{path.name}.{os.getpid()}.partial")
+
+
+def sweep_partials(*folders: Path) -> None:
+    """Remove what writers left there when they were killed."""
+    for path in (path for folder in folders for path in folder.glob(".*.partial")):
+        match = re.search(r"\.([0-9]{1,9})\.partial$", path.name)
+        if match and not _is_running(int(match[1])):
+            with suppress(OSError):
+                path.unlink()
+
+
+def _is_running(process: int) -> bool:
+    try:
+        if os.name == "posix":  # on Windows this would end it, and an open file stays anyway
+            os.kill(process, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return os.name == "posix"
 
 
 def write_tensors(path: Path, kind: str, tensors: Mapping[str, "Tensor"], **facts: Any) -> None:

@@ -78,7 +78,7 @@ def load(model: Model, device: str | None = "cpu") -> "Adapter":
 
 
 def of_run(store: Store, rows: list[Any] | None = None) -> Subject:
-    rows, settings = store.candidates() if rows is None else rows, store.settings()
+    rows, settings = list(store.candidates()) if rows is None else rows, store.settings()
     if not rows:
         raise InputError(
             f"{store.folder} has no candidates yet. Search more seeds with `gen-testing generate`."

@@ -1,12 +1,13 @@
 """The `gen-testing` command. Commands import torch only once their arguments are read."""
 
 import io
+import os
 import sys
 from typing import Any
 
 import click
 
-from gen_testing.cli.allocator import keep_freed_memory
+from gen_testing.allocator import keep_freed_memory
 from gen_testing.cli.annotate import annotate
 from gen_testing.cli.crosscheck import crosscheck
 from gen_testing.cli.doctor import doctor
@@ -22,7 +23,8 @@ from gen_testing.cli.sample import sample
 from gen_testing.cli.study import study
 from gen_testing.cli.train import train
 from gen_testing.cli.votes import votes
-from gen_testing.errors import InputError
+from gen_testing.errors import InputError, is_out_of_memory, one_line
+from gen_testing.models import watchdog
 from stylegan2_ada import CheckpointError
 
 __all__ = ["main"]
@@ -39,6 +41,7 @@ class _Commands(click.Group):
         return super().main(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
+        before, watchdog.last_resort = watchdog.last_resort, _abandon
         try:
             return super().invoke(ctx)
         except (InputError, CheckpointError) as error:
@@ -46,6 +49,21 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Run the same command again to go on.", err=True)
             ctx.exit(130)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise _BadInput(
+                f"There is not enough memory ({one_line(error)}). What was committed is intact. "
+                "Free some, or use a larger machine or device, and run the command again."
+            ) from error
+        finally:
+            watchdog.last_resort = before
+
+
+def _abandon(message: str) -> None:
+    """The main thread is stuck where it cannot be interrupted."""
+    _BadInput(message).show()
+    os._exit(_BadInput.exit_code)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,20 +1,31 @@
 """`gen-testing doctor`"""
 
-from dataclasses import asdict
-from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import Any
 
 import click
 
 from gen_testing.cli import options
 from gen_testing.errors import InputError
+from gen_testing.onboarding import checkup
+from gen_testing.paths import as_path
 from gen_testing.reports import wording
+from gen_testing.reports.reporting import report
+from gen_testing.runs import salvaging
+from gen_testing.runs.derived import PAGE
 from gen_testing.runs.request import Request
 
-_PACKAGES = ("gen-testing", "torch", "onnxruntime", "keras", "timm", "transformers")
+_LOSSES = {
+    "blocks": "Some blocks are lost. `generate` searches them again, and their votes then count.",
+    "votes": "Some votes are lost. `annotate` asks for them again.",
+    "excluded": "The list of excluded validators is incomplete. Check it in the panel.",
+    "sample": "Part of the random sample is lost. Draw it again with --sample.",
+}
 
 
 @click.command()
+@click.argument("run", required=False)
+@click.option("--salvage", metavar="DIR", help="Copy what is readable of a damaged RUN to here.")
 @options.config
 @options.generator
 @options.classifier
@@ -22,67 +33,77 @@ _PACKAGES = ("gen-testing", "torch", "onnxruntime", "keras", "timm", "transforme
 @options.data
 @options.device
 @options.as_json
-def doctor(
-    config: str | None,
-    generator: str | None,
-    classifier: str | None,
-    referee: str | None,
-    data: str | None,
-    device: str | None,
-    as_json: bool,
-) -> None:
-    """Check the device, the kernels and the models, as `generate` does before a search.
+def doctor(run: str | None, salvage: str | None, as_json: bool, **setup: Any) -> None:
+    """Check the device, the kernels and the models; or check a RUN and rebuild its files.
 
-    It exits with 2 where `generate` would stop.
+    It exits with 2 where `generate` would stop, or if the run is damaged.
 
     \b
-    Example:
+    Examples:
       gen-testing doctor --classifier model.onnx --data test-images
+      gen-testing doctor runs/mnist
     """
-    request = Request.read(config, generator, classifier, referee).with_data(data)
+    if run is None:
+        if salvage is not None:
+            raise click.UsageError("Name the run that --salvage is to read.")
+        _of_setup(as_json, **setup)
+    elif given := [name for name, value in setup.items() if value is not None]:
+        raise click.UsageError(f"A run is checked without its models. Leave out --{given[0]}.")
+    else:
+        _of_run(as_path(run), None if salvage is None else as_path(salvage), as_json)
 
-    from gen_testing.models.device import choose_device, kernels_on
-    from gen_testing.runs.plan import make_plan
 
-    plan = make_plan(request, None, None, device)
-    assert plan.preflight is not None
-    found: dict[str, Any] = {
-        "ok": not plan.preflight.problems,
-        "device": str(choose_device(device)),
-        "kernels": kernels_on(choose_device(device)),
-        "versions": {name: _version(name) for name in _PACKAGES},
-        "models": plan.models,
-        "class_names": plan.settings.names,
-        "classifier": plan.settings.classifier.model_dump(mode="json"),
-        "probes": plan.settings.search.probes,
-        "preflight": asdict(plan.preflight),
-    }
+def _of_setup(as_json: bool, data: str | None, device: str | None, **models: Any) -> None:
+    settings, found = checkup.check_setup(Request.read(**models).with_data(data), device)
     if as_json:
         options.print_json(found)
     else:
-        size, names = plan.settings.data.image_size, plan.settings.names
+        size, names = settings.data.image_size, {k: m["name"] for k, m in found["models"].items()}
         software = (f"{k} {v or 'not installed'}" for k, v in found["versions"].items())
         lines = {
             "Software": ", ".join(software),
             "Device": found["device"],
             "Kernels": found["kernels"],
-            "Generator": f"{plan.models['generator']['name']}: {len(names)} classes, {size}×{size}",
-            "Classifier": f"{plan.models['classifier']['name']}: "
-            + wording.fed(plan.settings.classifier),
-            "Referee": plan.models.get("referee", {}).get("name", "none"),
-            "Probes": wording.probes(plan.settings),
+            "Generator": f"{names['generator']}: {len(settings.names)} classes, {size}×{size}",
+            "Classifier": f"{names['classifier']}: {wording.fed(settings.classifier)}",
+            "Referee": names.get("referee", "none"),
+            "Probes": wording.probes(settings),
             "Preflight": f"it {wording.accuracies(found['preflight'])}",
         }
-        for heading, text in [*lines.items(), *(("Warning", w) for w in plan.preflight.warnings)]:
-            click.echo(f"{heading:<11}{text}")
+        _show(lines, found["preflight"]["warnings"])
         if found["ok"]:
             click.echo("Nothing stands in the way of `gen-testing generate`.")
     if not found["ok"]:
-        raise InputError(f"The preflight failed. {' '.join(plan.preflight.problems)}")
+        raise InputError(f"The preflight failed. {' '.join(found['preflight']['problems'])}")
 
 
-def _version(package: str) -> str | None:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return None
+def _of_run(folder: Path, salvage: Path | None, as_json: bool) -> None:
+    lost = salvaging.salvage(folder, salvage) if salvage else []
+    folder = salvage or folder
+    found = checkup.check_run(folder)
+    found["warnings"] += [_LOSSES[table] for table in lost]
+    if found["files_rebuilt"] is not None:
+        try:
+            found["page"] = report(folder, offline=True)["page"]
+        except InputError as error:
+            found["warnings"].append(f"{PAGE} was not rebuilt. {error}")
+    if as_json:
+        options.print_json(found)
+        return
+    lines = {
+        "Record": f"{folder} is sound, in format {found['version']}",
+        "Seeds": "{seeds_searched:,} of {seeds_planned:,} are searched".format(**found),
+        "Candidates": f"{found['candidates']:,}",
+        "Votes": f"{found['votes']:,}, with checks and those undone",
+    }
+    if "page" in found:
+        lines["Rebuilt"] = f"{PAGE}, and {wording.counted(found['files_rebuilt'], 'other file')}"
+    _show(lines, found["warnings"])
+    has_enough = found["target"] and found["candidates"] >= found["target"]
+    if found["seeds_searched"] < found["seeds_planned"] and not has_enough:
+        click.echo(f"Next: gen-testing generate --out {wording.quoted(folder)}")
+
+
+def _show(lines: dict[str, str], warnings: list[str]) -> None:
+    for heading, text in [*lines.items(), *(("Warning", warning) for warning in warnings)]:
+        click.echo(f"{heading:<11}{text}")

@@ -59,6 +59,7 @@ from gen_testing.runs.store import open_store
 @click.option("--out", metavar="RUN", help="The run folder.  [default: runs/<config>]")
 @options.override_preflight
 @options.device
+@options.engine
 @options.as_json
 def generate(as_json: bool, **arguments: Any) -> None:
     """Search for images that the classifier gets wrong.
@@ -71,6 +72,7 @@ def generate(as_json: bool, **arguments: Any) -> None:
       gen-testing generate --classifier model.onnx --target 20 --out runs/mine
       gen-testing generate --probe guided --classes 3 --target-class 8 --out runs/3-as-8
       gen-testing generate --probe first-flip --psi 0.8,0.6 --out runs/sweep
+      gen-testing generate --probe first-flip --seeds 0-99999 --workers 2 --out runs/million
     """
     folder = runner.generate(**arguments)
     with open_store(folder) as store:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from gen_testing.models.watchdog import DEFAULT_TIMEOUT
 from gen_testing.validation.votes import ORIGINS
 
 
@@ -80,6 +81,22 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON 
 override_preflight = click.option(
     "--override-preflight", is_flag=True, help="Search although the preflight fails."
 )
+
+
+def engine(command: Callable[..., None]) -> Callable[..., None]:
+    workers = click.option(
+        "--workers", type=int, metavar="N", help="Search in N processes, spread over the GPUs."
+    )
+    ray = click.option(
+        "--ray", metavar="ADDRESS|local", help="Search on a Ray cluster, or start one here."
+    )
+    timeout = click.option(
+        "--timeout",
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help=f"For the classifier, on one batch; 0 for none.  [default: {DEFAULT_TIMEOUT:g}]",
+    )
+    return workers(ray(timeout(command)))
 
 
 def origin(help: str, default: str | None = None) -> Callable[[Any], Any]:

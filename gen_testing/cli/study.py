@@ -15,6 +15,7 @@ from gen_testing.studies.grid import run_study
 @options.listed("--seeds", metavar="0-99", help="In place of the config's.")
 @options.override_preflight
 @options.device
+@options.engine
 @options.alexnet
 @options.offline
 @options.as_json

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gen_testing.errors import InputError, one_line
+from gen_testing.errors import InputError, is_out_of_memory, one_line
 from gen_testing.models.adapter import Adapter
 from gen_testing.models.labels import UNMAPPED, class_of_each, pooled
 from gen_testing.models.options import ClassifierOptions
@@ -26,6 +26,7 @@ from gen_testing.models.scores import (
     named_outputs,
     to_probabilities,
 )
+from gen_testing.models.watchdog import asking
 
 _BATCH_FLOATS = 2**20
 _TRIED = 5  # images in a trial batch: no layout mistakes that for a number of channels
@@ -38,6 +39,7 @@ class Classifier:
         self, adapter: Adapter, options: ClassifierOptions, names: Sequence[str], sample: Pixels
     ) -> None:
         self.adapter, self.names, self._image = adapter, names, sample.shape[1:]
+        self._has_answered = False
         told: dict[str, Any] = dict(adapter.preprocessing)
         if adapter.dtype.kind in "iu":
             low = min(np.iinfo(adapter.dtype).min, 0) if adapter.dtype.itemsize == 1 else 0
@@ -49,7 +51,7 @@ class Classifier:
         self._batch = self.fixed_batch or self.at_once
         self._find_layout(np.resize(sample, (_TRIED, *self._image)))
 
-        scores = self._scores(sample[:32])
+        scores, self._has_answered = self._scores(sample[:32]), True
         count = max(scores.shape[1], 2)
         mapping = class_of_each(options.labels, count, names, adapter.label_names, adapter.name)
         kind = options.outputs
@@ -170,13 +172,22 @@ class Classifier:
     @contextmanager
     def _blamed(self, shape: Sequence[int]) -> Iterator[None]:
         try:
-            yield
-        except Exception as error:  # the user's model may raise anything
+            with asking(self.adapter.name):
+                yield
+        except (Exception, SystemExit) as error:  # the user's model may raise anything
+            what = "ran out of memory" if is_out_of_memory(error) else "failed"
+            if is_out_of_memory(error):
+                fix = "Free some, or use a larger machine or device, and run the command again."
+            elif self._has_answered:
+                fix = "It had answered before. Mend the cause, and run the command again."
+            else:
+                fix = (
+                    "It must take such a batch as one tensor or array. For another size or number "
+                    "of channels, set resize or channels under [classifier] in a config."
+                )
             raise InputError(
-                f"The classifier {self.adapter.name} failed on images of shape "
-                f"{list(shape)} ({one_line(error)}). It must take such a batch as one tensor "
-                "or array. For another size or number of channels, set resize or channels under "
-                "[classifier] in a config."
+                f"The classifier {self.adapter.name} {what} on images of shape {list(shape)} "
+                f"({one_line(error)}). {fix}"
             ) from error
 
     def _scores(self, pixels: Pixels) -> Scores:

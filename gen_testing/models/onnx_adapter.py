@@ -33,7 +33,7 @@ class OnnxAdapter(Adapter):
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         try:
-            content = _content(path)
+            content = whole_content(path)
             self._is_sliced = bool(thread_pool()) and len(content) <= _SMALL_BYTES
             self._session = _session(content, 1 if self._is_sliced else torch.get_num_threads())
         except Exception as error:  # onnx, protobuf and ONNX Runtime share no base class
@@ -71,7 +71,7 @@ class OnnxAdapter(Adapter):
         return dict(zip(self._outputs, self._answers(batch), strict=True))
 
     def onnx(self) -> bytes:
-        return _content(Path(self.name))
+        return whole_content(Path(self.name))
 
     def weights(self) -> list[NDArray[Any]]:
         graph, found = onnx.load_model_from_string(self.onnx()).graph, []
@@ -87,7 +87,7 @@ class OnnxAdapter(Adapter):
         return self._session.run(None, {self._input: batch})
 
 
-def _content(path: Path) -> bytes:
+def whole_content(path: Path) -> bytes:
     """The model with any side file's weights inside, so that one hash covers both."""
     with path.open("rb") as file:
         if path.stat().st_size > MAX_ONNX_BYTES:

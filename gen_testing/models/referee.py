@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from gen_testing.errors import InputError
+from gen_testing.models.adapter import Adapter
 from gen_testing.models.classifier import Classifier
 from gen_testing.models.device import in_slices
 from gen_testing.models.files import locate, sha256_of
@@ -98,7 +99,11 @@ def _views(images: torch.Tensor) -> list[torch.Tensor]:
 
 
 def load_referee(
-    options: RefereeOptions, names: Sequence[str] | None, sample: Pixels, device: torch.device
+    options: RefereeOptions,
+    names: Sequence[str] | None,
+    sample: Pixels,
+    device: torch.device,
+    load_member: Callable[[str, torch.device], Adapter] = load_adapter,
 ) -> Referee:
     """For images like `sample`, of the classes `names`; by default, of its own."""
     ensemble, described = None, []
@@ -113,7 +118,7 @@ def load_referee(
     members = []
     for stated in options.members:
         try:
-            member = Classifier(load_adapter(stated.file or "", device), stated, names, sample)
+            member = Classifier(load_member(stated.file or "", device), stated, names, sample)
         except InputError as error:
             text = str(error).replace("under [classifier]", "in the member's table")
             text = text.replace(" If not, name its generator with --config.", "")

@@ -47,7 +47,7 @@ def figures_of(findings: Findings) -> dict[str, Any]:
         | assistance.count(n if validity else None)
         for n, place in enumerate(places)
     ]
-    totals = {key: sum(arm[key] for arm in arms) for key in (*COUNTS, "seconds")}
+    totals = {key: sum(arm[key] for arm in arms) for key in (*COUNTS, "seconds", "repeated_seeds")}
     return {
         "version": REPORT_VERSION,
         **totals,

@@ -10,6 +10,7 @@ from gen_testing.reports.diversity import Meter
 from gen_testing.reports.figures import Findings, figures_of
 from gen_testing.reports.groups import members_of
 from gen_testing.reports.judging import judge
+from gen_testing.reports.repeats import hide_repeats
 from gen_testing.reports.tables import write_tables
 from gen_testing.reports.tally import Tally, tally
 from gen_testing.runs.derived import PAGE, restore_derived
@@ -57,9 +58,9 @@ def write_report(
         page = _page(stores, out)
         if tables is not None:
             prepare_file(as_path(tables) / "funnel.csv")
-        tallies = list(map(tally, stores))
-        for run, store in zip(tallies, stores, strict=True):
-            restore_derived(store, len(run.candidates))
+        for store in stores:
+            restore_derived(store)
+        tallies = list(map(tally, stores, hide_repeats(stores)))
         judgement = judge(tallies, stores, origin)
         outcomes = judgement.outcomes if judgement else {}
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,13 +42,14 @@ class Candidate(NamedTuple):
     arm: int
     predicted: int
     confidence: float
-    recipe: Recipe
+    recipe: Recipe  # without its move in z, which is large
     image: str
     source_image: str | None
     inner_image: str | None
     ssim: float | None
     l2: float | None
     score: float | None
+    moved: float | None = None
 
     @property
     def label(self) -> int:
@@ -66,6 +68,7 @@ class Tally:
     arms: list[dict[str, Any]]  # indexed as `Candidate.arm`; shaped as the report's JSON
     candidates: list[Candidate]
     flip_pairs: Counter[tuple[int, int]]  # (class, predicted), screened out or not
+    found: int  # candidates, with those that repeat an earlier run's
 
     @property
     def has_referee(self) -> bool:
@@ -75,8 +78,12 @@ class Tally:
         return candidate.score is not None and candidate.score >= self.settings.referee.min_score
 
     @property
+    def is_repeating(self) -> bool:
+        return any(arm["repeated_seeds"] for arm in self.arms)
+
+    @property
     def seeds_searched(self) -> int:
-        return int(max(arm["seeds"] for arm in self.arms))
+        return int(max(arm["seeds"] + arm["repeated_seeds"] for arm in self.arms))
 
     @property
     def seeds_planned(self) -> int:
@@ -85,14 +92,15 @@ class Tally:
     @property
     def target_reached(self) -> bool:
         target = self.settings.search.target
-        return target is not None and len(self.candidates) >= target
+        return target is not None and self.found >= target
 
     @property
     def is_complete(self) -> bool:
         return self.target_reached or self.seeds_searched == self.seeds_planned
 
 
-def tally(store: Store) -> Tally:
+def tally(store: Store, repeated: Mapping[int, int] | None = None) -> Tally:
+    """`repeated` holds the seeds of each arm that `hide_repeats` has hidden."""
     with store.transaction():
         settings = store.settings()
         candidates = list(map(_candidate, store.candidates()))
@@ -105,9 +113,10 @@ def tally(store: Store) -> Tally:
             store.preflight(),
             store.domain(),
             [block for (block,) in store.rows("SELECT block FROM blocks")],
-            _arms(store, settings),
+            _arms(store, settings, repeated or {}),
             candidates,
             Counter({(label, predicted): count for label, predicted, count in pairs}),
+            store.count_candidates(),
         )
 
 
@@ -125,11 +134,15 @@ def ratio(amount: float, count: float) -> float | None:
 
 
 def _candidate(row: sqlite3.Row) -> Candidate:
-    stored = Candidate._make(row[name] for name in Candidate._fields)
-    return stored._replace(recipe=Recipe.from_json(row["recipe"]))
+    stored, recipe = (
+        Candidate(*(row[n] for n in Candidate._fields[:-1])),
+        Recipe.from_json(row["recipe"]),
+    )
+    moved = recipe.steer.distance if recipe.steer else None
+    return stored._replace(recipe=recipe._replace(steer=None), moved=moved)
 
 
-def _arms(store: Store, settings: Settings) -> list[dict[str, Any]]:
+def _arms(store: Store, settings: Settings, repeated: Mapping[int, int]) -> list[dict[str, Any]]:
     arms: list[dict[str, Any]] = [
         dict(row) | dict.fromkeys(COUNTS, 0) | {"seconds": 0.0}
         for row in store.rows("SELECT * FROM arms ORDER BY arm")
@@ -139,6 +152,7 @@ def _arms(store: Store, settings: Settings) -> list[dict[str, Any]]:
             arms[row["arm"]].update(row)
     for arm in arms:
         number, options = arm.pop("arm"), settings.options(arm["probe"])
+        arm["repeated_seeds"] = repeated.get(number, 0)
         arm["seeds_per_candidate"] = ratio(arm["seeds"], arm["candidates"])
         by_ssim = isinstance(options, ScreenOptions) and options.screen is True
         arm["screen"] = "referee" if options.needs_referee else "ssim" if by_ssim else None

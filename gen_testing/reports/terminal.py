@@ -69,7 +69,7 @@ def _funnel(run: Tally) -> Iterator[str]:
     found = wording.counted(len(run.candidates), "candidate")
     cutoff = f", cutoff {run.settings.search.cutoff}" if run.settings.search.cutoff else ""
     yield f"{run.folder}: {found} from {wording.counted(run.seeds_searched, 'seed')}{cutoff}"
-    yield from filter(None, (wording.override(run), wording.status(run), wording.guided_note(run)))
+    yield from wording.remarks(run)
     rows = [["arm", *_FUNNEL, "seeds/candidate", "est. valid" * run.has_referee]]
     accepted = Counter(c.arm for c in run.candidates if run.is_estimated_valid(c))
     for number, arm in enumerate(run.arms):

@@ -73,6 +73,8 @@ def cost(arm: Mapping[str, Any]) -> str:
     """Seeds per candidate."""
     if arm.get("not_applicable"):
         return "not applicable"
+    if arm.get("repeated_seeds") and not arm["seeds"]:
+        return "all repeated"
     if not arm["candidates"]:
         return f"none in {counted(arm['seeds'], 'seed')}"
     return amount(arm["seeds_per_candidate"])
@@ -110,7 +112,7 @@ def distance(value: float | None) -> str:
 def status(run: Tally) -> str | None:
     """Where a run stands, if that is anything but "all its seeds are searched"."""
     target, searched = run.settings.search.target, counted(run.seeds_searched, "seed")
-    if run.seeds_searched and not any(arm["accepted"] for arm in run.arms):
+    if not run.is_repeating and run.seeds_searched and not any(arm["accepted"] for arm in run.arms):
         return (
             "No seed was accepted, so this says nothing of the classifier's robustness. Check "
             "its preprocessing and its outputs with `gen-testing doctor`."
@@ -122,6 +124,18 @@ def status(run: Tally) -> str | None:
     if target:
         return f"The target of {target:,} was not reached within the limit of {searched}."
     return None
+
+
+def remarks(run: Tally) -> list[str]:
+    return list(filter(None, (override(run), status(run), overlap(run), guided_note(run))))
+
+
+def overlap(run: Tally) -> str | None:
+    if not run.is_repeating:
+        return None
+    seeds = counted(sum(arm["repeated_seeds"] for arm in run.arms), "seed")
+    found = counted(run.found - len(run.candidates), "candidate")
+    return f"Left out, since an earlier run has the same: {seeds} over all arms, and {found}."
 
 
 def override(run: Tally) -> str | None:

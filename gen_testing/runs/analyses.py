@@ -119,7 +119,11 @@ class Crosscheck(Stored):
 
 
 _Result = TypeVar("_Result", bound=Stored)
-_PLACES = {Ranking: "rank", Crosscheck: "crosscheck", Explanation: "explain"}
+_PLACES: dict[type[Stored], str] = {
+    Ranking: "rank",
+    Crosscheck: "crosscheck",
+    Explanation: "explain",
+}
 
 
 def place(run: Path, kind: type[Stored], key: str = "result") -> Path:
@@ -145,6 +149,18 @@ def read(path: Path, kind: type[_Result]) -> _Result | None:
             f"{path} is damaged. Delete it; `gen-testing {_PLACES[kind]}` writes it again."
         ) from error
     raise newer_format(path, version, VERSION)
+
+
+def unreadable(run: Path) -> list[str]:
+    """Why each result that cannot be read cannot."""
+    found = []
+    for kind in _PLACES:
+        for path in sorted(place(run, kind).parent.glob("*.json")):
+            try:
+                read(path, kind)
+            except InputError as error:
+                found.append(str(error))
+    return found
 
 
 def explained(run: Path) -> set[str]:

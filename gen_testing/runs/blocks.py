@@ -14,7 +14,7 @@ from gen_testing.config.schema import Settings
 from gen_testing.models.recipe import Seed
 from gen_testing.probes import PROBES
 from gen_testing.probes.evaluator import Evaluator
-from gen_testing.probes.trial import Arm, Trial
+from gen_testing.probes.trial import Trial
 from gen_testing.ranges import Ranges
 
 
@@ -24,7 +24,7 @@ class Block(NamedTuple):
 
 
 class ArmResult(NamedTuple):
-    arm: Arm
+    arm: int
     seconds: float
     trials: list[Trial]
 
@@ -40,14 +40,14 @@ def blocks_of(seeds: Ranges, size: int) -> Iterator[Block]:
 def search_block(block: Block, settings: Settings, evaluator: Evaluator) -> BlockResult:
     seeds = [Seed(label, number) for label in settings.labels for number in block.integers]
     result = []
-    for arm in arms_of(settings):
+    for number, arm in enumerate(arms_of(settings)):
         probe = PROBES[arm.probe]
         if not probe.objection(arm.psi):
             began = time.perf_counter()
             trials = [Trial(s, arm, settings.search.ladder, evaluator.min_score) for s in seeds]
             probe.run(evaluator, trials, settings.options(arm.probe))
             _score(trials, evaluator)
-            result.append(ArmResult(arm, time.perf_counter() - began, trials))
+            result.append(ArmResult(number, time.perf_counter() - began, trials))
     return result
 
 

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from gen_testing.models.labels import class_name
 from gen_testing.models.recipe import Recipe
 from gen_testing.runs.store import Store
 from gen_testing.text import csv_bytes
-from stylegan2_ada.files import write_atomically
+from stylegan2_ada.files import sweep_partials, write_atomically
 
 TABLE, PICTURES, PAGE = "candidates.csv", "candidates", "report.html"
 
@@ -31,33 +31,37 @@ def is_our_id(name: str) -> bool:
     return bool(_OUR_PICTURE.fullmatch(f"{name}.png"))
 
 
-def write_derived(store: Store) -> None:
-    """Bring the files in line with the record. Needs the run's lock."""
+def write_derived(store: Store) -> int:
+    """Bring the files in line with the record, and count the changes. Needs the run's lock."""
     names, pictures = store.settings().names, store.folder / PICTURES
-    rows = []
-    # In no transaction, which would keep votes waiting. The lock keeps the candidates still.
-    with writing_to(store.folder):
-        pictures.mkdir(exist_ok=True)
-        stale = {path.name for path in pictures.iterdir() if _OUR_PICTURE.fullmatch(path.name)}
+    changed = 0
+
+    def rows() -> Iterator[Iterable[object]]:
+        nonlocal changed
         for candidate in store.candidates():
             name = f"{candidate['id']}.png"
             if not is_our_id(candidate["id"]):
                 raise sqlite3.DatabaseError(f"{candidate['id']!r} is no candidate's id")
-            _refresh(pictures / name, store.png(candidate["image"]))
+            changed += _refresh(pictures / name, store.png(candidate["image"]))
             stale.discard(name)
-            row = _describe(candidate, names) | {"file": f"{PICTURES}/{name}"}
-            rows.append(list(map(row.get, _COLUMNS)))
-        _refresh(store.folder / TABLE, csv_bytes(_COLUMNS, rows))
+            yield map((_describe(candidate, names) | {"file": f"{PICTURES}/{name}"}).get, _COLUMNS)
+
+    # In no transaction, which would keep votes waiting. The lock keeps the candidates still.
+    with writing_to(store.folder):
+        pictures.mkdir(exist_ok=True)
+        sweep_partials(store.folder, pictures)
+        stale = {path.name for path in pictures.iterdir() if _OUR_PICTURE.fullmatch(path.name)}
+        table = csv_bytes(_COLUMNS, rows())
+        changed += _refresh(store.folder / TABLE, table)
         for name in stale:
             (pictures / name).unlink()
-        for leftover in (*pictures.glob(".x*.partial"), *store.folder.glob(f".{TABLE}.*.partial")):
-            leftover.unlink()
+    return changed + len(stale)
 
 
-def restore_derived(store: Store, candidates: int) -> None:
+def restore_derived(store: Store) -> None:
     """After a kill or a copy of the record alone. It does nothing where it may not write."""
     with suppress(InputError, OSError):
-        table = store.folder / TABLE
+        table, candidates = store.folder / TABLE, store.count_candidates()
         if not table.is_file() or table.read_bytes().count(b"\nx") != candidates:
             with exclusive(store.folder, "generate"):
                 write_derived(store)
@@ -93,6 +97,8 @@ def _describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]
     return row
 
 
-def _refresh(path: Path, content: bytes) -> None:
-    if not (path.is_file() and path.read_bytes() == content):
-        write_atomically(path, content, durable=False)
+def _refresh(path: Path, content: bytes) -> bool:
+    if path.is_file() and path.read_bytes() == content:
+        return False
+    write_atomically(path, content, durable=False)
+    return True

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from gen_testing.config.fitting import arms_of, fitted, fitted_probes
 from gen_testing.config.layers import differences
 from gen_testing.config.schema import Settings, key_of
@@ -13,6 +15,7 @@ from gen_testing.models.device import choose_device
 from gen_testing.models.files import is_local, locate, sha256_of
 from gen_testing.models.loading import load_adapter
 from gen_testing.models.preprocessing import side_taken
+from gen_testing.models.recipe import Pixels
 from gen_testing.models.renderer import StyleGanRenderer, load_conditional, shape_of
 from gen_testing.models.specs import is_program, names_file, short_name
 from gen_testing.paths import is_file
@@ -34,6 +37,8 @@ class Plan:
     settings: Settings
     evaluator: Evaluator
     layers: int  # of the generator
+    device: torch.device
+    sample: Pixels  # typical images, on which a classifier works out how it is fed
     models: dict[str, dict[str, Any]]  # the name and the hash of each
     examples: list[Example] | None = None  # these two are None for a run that exists
     preflight: Preflight | None = None
@@ -83,8 +88,9 @@ def make_plan(
     settings = _within(classifier.classes, settings, stated=asked.search.classes is not None)
     settings = settings.model_copy(update={"classifier": options})
     evaluator = Evaluator(renderer, classifier, settings.acceptance, settings.search.margin)
+    plan = Plan(settings, evaluator, shape.layers, chosen_device, typical.images[:32], models)
     if not searching:
-        return Plan(settings, evaluator, shape.layers, models)
+        return plan
 
     referee, warnings = fitting_referee(settings, classifier, typical, chosen_device)
     if referee:
@@ -93,6 +99,7 @@ def make_plan(
     settings = with_referee(settings, referee, classifier, typical, may_guide=may_guide)
     settings = settings if stored else fitted_probes(settings, shape, asked.search.centre)
     evaluator = replace(evaluator, referee=referee, min_score=settings.referee.min_score)
+    plan = replace(plan, settings=settings, evaluator=evaluator)
     if folder and stored:
         if "referee" in stored_models and not referee:
             raise _refusal(folder, ["its referee would give way to one that does not fit"])
@@ -102,7 +109,7 @@ def make_plan(
         if models.get("referee") != stored_models.get("referee"):
             for text in warnings:
                 note(f"Warning: {text}")
-        return Plan(settings, evaluator, shape.layers, models)
+        return plan
 
     _check_arms(settings)
     real = real_images(settings, typical.images.shape[1:])
@@ -110,7 +117,7 @@ def make_plan(
     check_generator(preflight, typical, real, settings.labels)
     preflight.warnings += warnings
     examples = choose_examples(classifier, typical, real)
-    return Plan(settings, evaluator, shape.layers, models, examples, preflight)
+    return replace(plan, examples=examples, preflight=preflight)
 
 
 def _within(known: list[int], settings: Settings, *, stated: bool) -> Settings:

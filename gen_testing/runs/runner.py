@@ -1,30 +1,36 @@
 """`generate`: search block after block, and commit each one."""
 
-import time
+import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gen_testing.config.files import DEFAULT_PRESET, find_config
-from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.locking import exclusive
 from gen_testing.models.specs import is_program
+from gen_testing.models.watchdog import DEFAULT_TIMEOUT
 from gen_testing.paths import PathLike, as_path
-from gen_testing.probes.evaluator import Evaluator
-from gen_testing.progress import note, progress
+from gen_testing.progress import note
 from gen_testing.runs import trust
-from gen_testing.runs.blocks import blocks_of, search_block
-from gen_testing.runs.derived import PAGE, PICTURES, TABLE, write_derived
-from gen_testing.runs.recording import adopt_referee, create_run, extend_run, record_block
+from gen_testing.runs.derived import write_derived
+from gen_testing.runs.engines import Engine, open_engine
+from gen_testing.runs.engines.pool import Results
+from gen_testing.runs.integrity import check_pages
+from gen_testing.runs.recording import (
+    adopt_referee,
+    check_vacant,
+    create_run,
+    extend_run,
+)
 from gen_testing.runs.request import ConfigLike, LiveModel, Request, split_model
-from gen_testing.runs.store import DATABASE, Store, has_run, open_store
+from gen_testing.runs.searching import search_run
+from gen_testing.runs.store import open_store
 
 if TYPE_CHECKING:
     from gen_testing.runs.plan import Plan
-
-_FILES_SECONDS = 10
 
 
 def generate(
@@ -47,6 +53,9 @@ def generate(
     target_class: str | int | None = None,
     override_preflight: bool = False,
     device: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
     quiet: bool = False,
 ) -> Path:
     """Search for images that the classifier gets wrong, and return the run folder.
@@ -64,6 +73,9 @@ def generate(
         screen: "ssim", "referee" or "none", for first-flip, style-mix and frontier.
         target_class: The wrong answer that the guided probe is to bring about.
         override_preflight: Search although the preflight fails. The report will say so.
+        workers: Search in so many processes, or with `ray` in so many actors.
+        ray: A Ray cluster's address, "auto" for the one that runs here, or "local" to start one.
+        timeout: The seconds that the classifier may take over one batch, or 0 for no limit.
         quiet: Show no progress.
 
     Raises:
@@ -88,12 +100,20 @@ def generate(
     ).with_data(data)
     folder = _default_folder(config) if out is None else as_path(out)
 
-    import torch
+    with open_engine(workers, ray, device, timeout) as engine:
+        import torch
 
-    with torch.inference_mode(False):  # the caller's may be on, and the guided probe has gradients
-        plan = prepare(request, folder, live, device, override_preflight=override_preflight)
-        carry_out(plan, request, folder, quiet=quiet)
+        with torch.inference_mode(False):  # the caller's may be on, and guided has gradients
+            prepared = prepare(
+                request, folder, live, device, engine, override_preflight=override_preflight
+            )
+            carry_out(prepared, request, folder, quiet=quiet)
     return folder
+
+
+class Prepared(NamedTuple):
+    plan: "Plan"
+    results: Results
 
 
 def prepare(
@@ -101,9 +121,10 @@ def prepare(
     folder: Path,
     live: LiveModel | None,
     device: str | None,
+    engine: Engine,
     *,
     override_preflight: bool,
-) -> "Plan":
+) -> Prepared:
     from gen_testing.runs.plan import make_plan  # imports torch
 
     plan = make_plan(request, folder, live, device)
@@ -115,78 +136,37 @@ def prepare(
             )
         for text in found.problems + found.warnings:
             note(f"Warning: {text}")
-    return plan
+    return Prepared(plan, engine(plan))
 
 
-def carry_out(plan: "Plan", request: Request, folder: Path, *, quiet: bool) -> None:
+def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool) -> None:
+    plan = prepared.plan
     with exclusive(folder, "generate"):
         if plan.examples and plan.preflight:
-            _check_vacant(folder)
+            check_vacant(folder)
             meta = {"models": plan.models, "preflight": asdict(plan.preflight)}
             create_run(folder, plan.settings, plan.examples, **meta)
         for model in (plan.settings.classifier, *plan.settings.referee.members):
             if model.file and is_program(model.file):
                 trust.remember(folder, model.file)
         with open_store(folder) as store:
+            check_pages(store)  # writing would spread any damage
             past_target = request.sets("seeds") and not request.sets("target")
             settings = extend_run(store, plan.settings, past_target=past_target)
             try:
                 if referee := plan.evaluator.referee:
                     adopt_referee(store, referee, plan.models)
-                _search(store, settings, plan.evaluator, quiet)
-            finally:
-                write_derived(store)
+                search_run(store, settings, prepared.results, quiet=quiet)
+            except BaseException:
+                with suppress(
+                    InputError, sqlite3.DatabaseError
+                ):  # the first cause is the one to tell
+                    write_derived(store)
+                raise
+            write_derived(store)
 
 
 def _default_folder(config: ConfigLike | None) -> Path:
     if isinstance(config, Mapping):
         return Path("runs", "custom")
     return Path("runs", find_config(config or DEFAULT_PRESET).stem)
-
-
-def _check_vacant(folder: Path) -> None:
-    if has_run(folder):
-        raise InputError(f"Another `generate` has just started a run in {folder}. Try again.")
-    for name in (DATABASE, TABLE, PICTURES, PAGE):
-        if (folder / name).exists():
-            raise InputError(
-                f"{folder} is not a run, and its {name} would be overwritten. Use another --out."
-            )
-
-
-def _search(store: Store, settings: Settings, evaluator: Evaluator, quiet: bool) -> None:
-    search, classes = settings.search, len(settings.labels)
-    total = len(search.seeds) * classes
-    stored = dict(store.db.execute("SELECT block, seeds FROM blocks").fetchall())
-    (had,) = store.rows("SELECT count(*) FROM trials WHERE arm = (SELECT min(arm) FROM timings)")[0]
-    if not quiet:
-        goal = f"until {search.target:,} candidates are found, within " if search.target else ""
-        count = f"{total:,} seed{'s' * (total != 1)}"
-        note(f"Searching {goal}{count}: classes {search.classes} × seeds {search.seeds}.")
-        if len(search.seeds) == 1 and search.seeds.last > 1:
-            last = search.seeds.last
-            note(
-                f"That is one integer in each class. For {last} of them, use --seeds 0-{last - 1}."
-            )
-        if had:
-            note(f"{store.folder} already holds {had:,} of them.")
-
-    done = found = 0
-    files_due = 0.0
-    with progress("seeds", total, had, show=not quiet) as show:
-        for block in blocks_of(search.seeds, search.block_size or 1):
-            if search.target and found >= search.target:
-                break
-            is_new = stored.get(block.number) != str(block.integers)
-            if is_new:
-                record_block(store, block, search_block(block, settings, evaluator))
-            query = "SELECT count(*) FROM flips WHERE block = ? AND failed IS NULL"
-            found += store.rows(query, block.number)[0][0]
-            done += len(block.integers) * classes
-            if is_new:
-                show(done, f"candidates: {found:,}")
-            if is_new and time.monotonic() >= files_due:
-                # Now and then, so that the images can be looked at while the search goes on.
-                began = time.monotonic()
-                write_derived(store)
-                files_due = began + max(30 * (time.monotonic() - began), _FILES_SECONDS)

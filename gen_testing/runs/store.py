@@ -15,6 +15,8 @@ from gen_testing.errors import InputError, newer_format
 from gen_testing.images import decode_png
 from gen_testing.models.recipe import Pixels
 from gen_testing.paths import PathLike, as_path, is_file
+from gen_testing.ranges import Ranges
+from gen_testing.runs.integrity import first_damage
 
 DATABASE = "run.db"
 FORMAT_VERSION = 2
@@ -22,12 +24,15 @@ _APPLICATION_ID = 0x47454E54
 _BUSY_SECONDS = 60
 _UNWRITABLE = ("SQLITE_READONLY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PERM")
 
+_ORDER = "SELECT id FROM flips WHERE failed IS NULL ORDER BY arm, class, seed, id"
 _CANDIDATES = """
     SELECT flips.*, arms.name AS arm_name, arms.probe, arms.schedule, trials.psi_accept, score
-    FROM flips JOIN arms USING (arm) JOIN trials USING (block, arm, class, seed)
+    FROM json_each(?) AS page CROSS JOIN flips ON flips.id = page.value
+        JOIN arms USING (arm) JOIN trials USING (block, arm, class, seed)
         LEFT JOIN scores USING (image, class)
-    WHERE failed IS NULL ORDER BY arm, class, seed, id
+    ORDER BY page.key
 """
+_PAGE = 500
 
 
 class Domain(NamedTuple):
@@ -70,9 +75,19 @@ class Store:
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
         return self.db.execute(query, values).fetchall()
 
-    def candidates(self) -> list[sqlite3.Row]:
-        """In the order of candidates.csv."""
-        return self.rows(_CANDIDATES)
+    def candidates(self) -> Iterator[sqlite3.Row]:
+        """In the order of candidates.csv. In pages, which spares memory and lets others write."""
+        ids = [name for (name,) in self.db.execute(_ORDER)]
+        for start in range(0, len(ids), _PAGE):
+            yield from self.rows(_CANDIDATES, json.dumps(ids[start : start + _PAGE]))
+
+    def count_candidates(self) -> int:
+        return int(self.rows("SELECT count(*) FROM main.flips WHERE failed IS NULL")[0][0])
+
+    def searched(self) -> Ranges:
+        """The integers of the blocks that are committed."""
+        blocks = self.rows("SELECT seeds FROM blocks")
+        return Ranges.of(part for (text,) in blocks for part in Ranges.parse(text).parts)
 
     def png(self, image: str) -> bytes:
         row = self.db.execute("SELECT png FROM images WHERE image = ?", (image,)).fetchone()
@@ -100,7 +115,29 @@ def has_run(folder: Path) -> bool:
 
 @contextmanager
 def open_store(folder: Path) -> Iterator[Store]:
-    """Within the block, SQLite's errors come out as advice."""
+    with open_stores([folder]) as (store,):
+        yield store
+
+
+@contextmanager
+def open_stores(runs: Iterable[PathLike]) -> Iterator[list[Store]]:
+    """A run that is named twice is opened once. Errors that a record causes come out as advice."""
+    folders: dict[str, Path] = {}
+    for folder in map(as_path, runs):
+        folders.setdefault(os.path.realpath(folder), folder)
+    if not folders:
+        raise InputError("No run is named. Name the --out folder of `gen-testing generate`.")
+    with ExitStack() as stack:
+        stores = [_prepared(f, stack.enter_context(connect(f))) for f in folders.values()]
+        try:
+            yield stores
+        except (InputError, OSError, MemoryError):
+            raise
+        except Exception as error:  # a damaged value can cause any
+            raise _blame(stores, error) or error from None
+
+
+def connect(folder: Path) -> closing[sqlite3.Connection]:
     path = folder / DATABASE
     if is_file(folder):
         raise InputError(f"{folder} is a file, not a run. Name the folder that holds {DATABASE}.")
@@ -109,34 +146,33 @@ def open_store(folder: Path) -> Iterator[Store]:
             f"{folder} is not a run: it has no {DATABASE}. Name the --out folder of "
             "`gen-testing generate`."
         )
+    uri = f"{path.absolute().as_uri()}?mode=rw"  # falls back to reading if it must
     try:
-        uri = f"{path.absolute().as_uri()}?mode=rw"  # falls back to reading if it must
         db = sqlite3.connect(
             uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
-        with closing(db):
-            db.row_factory = sqlite3.Row
-            db.execute("PRAGMA foreign_keys = ON")
-            db.execute("PRAGMA trusted_schema = OFF")
-            db.execute("PRAGMA temp_store = MEMORY")
-            if _checked_version(db, path) == 1:  # read as it is: it may be read-only, or shared
-                db.executescript(_added_tables().replace("CREATE TABLE", "CREATE TEMP TABLE"))
-            db.execute("PRAGMA synchronous = EXTRA")  # a commit outlasts a power cut
-            yield Store(folder, db)
     except sqlite3.DatabaseError as error:
-        raise InputError(_advice(path, error)) from error
+        raise InputError(f"Cannot read {path}: {error}. Check its permissions.") from error
+    db.row_factory = sqlite3.Row
+    db.execute("PRAGMA trusted_schema = OFF")
+    db.execute("PRAGMA temp_store = MEMORY")
+    return closing(db)
 
 
-@contextmanager
-def open_stores(runs: Iterable[PathLike]) -> Iterator[list[Store]]:
-    """A run that is named twice is opened once."""
-    folders: dict[str, Path] = {}
-    for folder in map(as_path, runs):
-        folders.setdefault(os.path.realpath(folder), folder)
-    if not folders:
-        raise InputError("No run is named. Name the --out folder of `gen-testing generate`.")
-    with ExitStack() as stack:
-        yield [stack.enter_context(open_store(folder)) for folder in folders.values()]
+def _prepared(folder: Path, db: sqlite3.Connection) -> Store:
+    try:
+        db.execute("PRAGMA foreign_keys = ON")
+        if checked_version(db, folder) == 1:  # read as it is: it may be read-only, or shared
+            db.executescript(_added_tables().replace("CREATE TABLE", "CREATE TEMP TABLE"))
+        db.execute("PRAGMA synchronous = EXTRA")  # a commit outlasts a power cut
+    except (sqlite3.DatabaseError, UnicodeError) as error:
+        raise _obstacle([folder], error) or damaged(folder, error) from error
+    return Store(folder, db)
+
+
+def create_tables(db: sqlite3.Connection) -> None:
+    db.executescript(Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"))
+    upgrade(db)
 
 
 def upgrade(db: sqlite3.Connection) -> None:
@@ -156,7 +192,8 @@ def _added_tables() -> str:
     return Path(__file__).with_name("version_2.sql").read_text(encoding="utf-8")
 
 
-def _checked_version(db: sqlite3.Connection, path: Path) -> int:
+def checked_version(db: sqlite3.Connection, folder: Path) -> int:
+    path = folder / DATABASE
     if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise InputError(f"{path} was not written by gen-testing. Name another folder.")
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
@@ -165,13 +202,34 @@ def _checked_version(db: sqlite3.Connection, path: Path) -> int:
     return version
 
 
-def _advice(path: Path, error: sqlite3.DatabaseError) -> str:
+def damaged(folder: Path, cause: object) -> InputError:
+    return InputError(
+        f"{folder / DATABASE} is damaged ({' '.join(str(cause).split())[:200]}). Restore it from a "
+        f"copy, or keep what can be read with `gen-testing doctor {folder} --salvage NEW_FOLDER`."
+    )
+
+
+def _blame(stores: list[Store], error: Exception) -> InputError | None:
+    if advice := _obstacle([store.folder for store in stores], error):
+        return advice
+    for store in stores:
+        if cause := first_damage(store):
+            return damaged(store.folder, cause)
+    return damaged(stores[0].folder, error) if isinstance(error, sqlite3.DatabaseError) else None
+
+
+def _obstacle(folders: list[Path], error: Exception) -> InputError | None:
+    """What is in the way of a record that is sound."""
     code = getattr(error, "sqlite_errorname", "")
+    locked = [f for f in folders if not all(os.access(p, os.W_OK) for p in (f, f / DATABASE))]
+    paths = " or ".join(str(folder / DATABASE) for folder in locked or folders)
     if code.startswith(_UNWRITABLE):
-        return (
-            f"Cannot write to {path}: {error}. What was committed is intact. Check the "
+        return InputError(
+            f"Cannot write to {paths}: {error}. What was committed is intact. Check the "
             "permissions and the free space, then run the command again."
         )
     if code.startswith("SQLITE_BUSY"):
-        return f"{path} stays locked by another program. Close that, and run the command again."
-    return f"{path} is damaged ({error}). Restore it from a copy, or generate into a new folder."
+        return InputError(
+            f"{paths} stays locked by another program. Close that, and run the command again."
+        )
+    return None

@@ -14,6 +14,7 @@ from gen_testing.reports.reporting import write_report
 from gen_testing.reports.tally import Tally
 from gen_testing.reports.weights import find_metric
 from gen_testing.runs.derived import PAGE
+from gen_testing.runs.engines import open_engine
 from gen_testing.runs.request import Request
 from gen_testing.runs.runner import carry_out, prepare
 from stylegan2_ada.files import write_atomically
@@ -26,6 +27,9 @@ def run_study(
     seeds: str | None,
     override_preflight: bool,
     device: str | None,
+    workers: int | None,
+    ray: str | None,
+    timeout: float,
     alexnet: PathLike | None,
     offline: bool,
 ) -> tuple[list[Tally], dict[str, Any]]:
@@ -34,17 +38,19 @@ def run_study(
     requests = {folder / name: request for name, request in _requests(config, seeds).items()}
     if alexnet is not None:
         find_metric(as_path(alexnet), offline=True)
-    plans = {}
-    for run, request in requests.items():
-        try:
-            plans[run] = prepare(request, run, None, device, override_preflight=override_preflight)
-        except InputError as error:
-            raise InputError(f"{run.name}: {error}") from error
-    prepare_file(folder / PAGE)
-    for number, (run, request) in enumerate(requests.items(), 1):
-        note(f"Data set {number} of {len(requests)}: {run.name}")
-        carry_out(plans.pop(run), request, run, quiet=False)
-
+    with open_engine(workers, ray, device, timeout) as engine:
+        prepared = {}
+        for run, request in requests.items():
+            try:
+                prepared[run] = prepare(
+                    request, run, None, device, engine, override_preflight=override_preflight
+                )
+            except InputError as error:
+                raise InputError(f"{run.name}: {error}") from error
+        prepare_file(folder / PAGE)
+        for number, (run, request) in enumerate(requests.items(), 1):
+            note(f"Data set {number} of {len(requests)}: {run.name}")
+            carry_out(prepared.pop(run), request, run, quiet=False)
     tallies, figures = write_report(
         list(requests),
         folder / PAGE,

@@ -4,6 +4,7 @@ import io
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from gen_testing.errors import InputError, suggestion, writing_to
 from gen_testing.images import decode_png
+from gen_testing.locking import LOCK_FILE, exclusive
 from gen_testing.models.options import ClassifierOptions
 from gen_testing.paths import PathLike, as_path, is_file
 from gen_testing.progress import note
@@ -18,7 +20,7 @@ from gen_testing.runs.store import Store
 from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.verdicts import majority
-from stylegan2_ada.files import write_atomically
+from stylegan2_ada.files import sweep_partials, write_atomically
 
 INCLUDES = ("valid", "estimated", "all")
 # What a later model of the same line will need as well, and its file cannot tell.
@@ -73,8 +75,13 @@ def export(
         for case, _ in found.values():
             case.id = ids.get(case.image, case.id)
             case.file = f"{suite.folder_of(case.label)}/{case.id}.png"
-        with writing_to(folder):
-            _write(folder, suite, first, list(found.values()), kept, before)
+        own_ids = {entry.id for run in ledger.runs for entry in run.entries} | set(ids.values())
+        with exclusive(folder, "export"), writing_to(folder):
+            if _existing(folder, suite).images != before:
+                raise InputError(f"Another `export` has just changed {folder}. Try again.")
+            _write(folder, suite, first, list(found.values()), kept, before, own_ids)
+            with suppress(OSError):  # a suite goes into version control
+                (folder / LOCK_FILE).unlink()
 
     return {
         "suite": str(folder),
@@ -165,6 +172,7 @@ def _write(
     found: list[tuple[Case, Store]],
     kept: list[Case],
     before: list[Case],
+    own_ids: set[str],
 ) -> None:
     """Whenever this stops, the manifest lists only files that are there."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -183,5 +191,10 @@ def _write(
 
     suite.images = sorted([*kept, *(case for case, _ in found)], key=lambda case: case.file)
     suite.write(folder)
-    for file in {case.file for case in before} - {case.file for case in suite.images}:
-        (folder / file).unlink(missing_ok=True)
+    # By the ids too, since an export that was killed here no longer lists what it meant to remove.
+    folders = [folder / suite.folder_of(label) for label in range(len(suite.class_names))]
+    present = (path for place in folders for path in place.glob("*.png") if path.stem in own_ids)
+    listed = {folder / case.file for case in suite.images}
+    for path in {*present, *(folder / case.file for case in before)} - listed:
+        path.unlink(missing_ok=True)
+    sweep_partials(folder, *folders)

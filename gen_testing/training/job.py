@@ -19,6 +19,7 @@ from gen_testing.models.files import locate, sha256_of
 from gen_testing.progress import note, progress
 from stylegan2_ada import team
 from stylegan2_ada.checkpoint import described_data
+from stylegan2_ada.files import sweep_partials
 from stylegan2_ada.loop import Learner, State, fit, read_state
 from stylegan2_ada.transfer import Start, read_start
 
@@ -87,6 +88,7 @@ class Job:
     def writing(self, out: Path) -> Iterator[None]:
         """Of several processes, only the first writes."""
         with nullcontext() if team.rank() else exclusive(out, "train"), writing_to(out):
+            sweep_partials(out, out / "samples", out / "checkpoints")
             yield
 
     def run(
@@ -96,6 +98,8 @@ class Job:
         if self.state:
             learner.load_state(self.state)
             note(f"Resuming after {learner.steps_done * batch:,} images.")
+            if learner.steps_done:
+                yield learner.steps_done  # what was due after that step may not have been written
         training = fit(
             learner,
             self.dataset.images,

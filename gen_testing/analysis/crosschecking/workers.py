@@ -1,13 +1,8 @@
 """Each runtime in a process of its own, so that its crash or hang is only a result."""
 
-import os
 import pickle
-import signal
 import subprocess
-import sys
-import tempfile
 from contextlib import suppress
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +11,7 @@ from numpy.typing import NDArray
 
 from gen_testing.analysis.crosschecking.runtimes import Run, Runtime
 from gen_testing.errors import one_line
+from gen_testing.processes import EXIT_SECONDS, Child, cause_of_exit
 
 _START_SECONDS = 120  # for Python itself, which is not the runtime's time
 
@@ -29,12 +25,12 @@ class Answer(NamedTuple):
 class Worker:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._child: Child | None = None
 
     def run(self, runtime: Runtime, model: Any, batches: list[NDArray[Any]]) -> Answer:
         """Each output, joined over the batches. Loading and every batch have the timeout."""
-        process, line = self._running = self._running or self._start()
-        parts = []
+        self._child = self._child or self._start()
+        line, parts = self._child.line, []
         try:
             line.send_bytes(pickle.dumps((runtime, model)))  # `send` would share tensors instead
             for batch in (None, *batches):
@@ -48,49 +44,31 @@ class Worker:
                     return answer
                 parts.append(answer.outputs)
         except (EOFError, OSError):
-            code = process.wait()
-            self.close()
-            cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-            return Answer("crash", detail=f"its process ended: {cause}")
+            code, self._child = self._child.close(EXIT_SECONDS), None
+            return Answer("crash", detail=f"its process ended: {cause_of_exit(code)}")
         joined = zip(*parts[1:], strict=True)
         return Answer("ok", tuple(np.concatenate(list(map(np.atleast_1d, own))) for own in joined))
 
     def close(self) -> None:
-        if self._running:
-            (process, line), self._running = self._running, None
-            line.close()
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # with any compiler that it has started
-            process.wait()
+        if self._child:
+            self._child.close()
+            self._child = None
 
     @staticmethod
-    def _start() -> tuple[subprocess.Popen[bytes], Connection]:
-        ours, theirs = Pipe()
-        code = f"from {__name__} import serve; serve({theirs.fileno()})"
-        paths = os.pathsep.join(path or "." for path in sys.path)
-        with theirs, tempfile.TemporaryFile() as log:
-            process = subprocess.Popen(
-                [sys.executable, "-c", code],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": paths, "OMP_WAIT_POLICY": "passive"},
-                start_new_session=True,
-            )
-        ours.poll(_START_SECONDS)
-        with suppress(EOFError):
-            ours.recv()
-        return process, ours
+    def _start() -> Child:
+        child = Child(serve, {"OMP_WAIT_POLICY": "passive"}, subprocess.DEVNULL)
+        if child.line.poll(_START_SECONDS):
+            with suppress(EOFError):
+                child.line.recv()
+        return child
 
 
-def serve(descriptor: int) -> None:
-    line, run = Connection(descriptor), None
+def serve(line: Connection) -> None:
     line.send("ready")
-    with suppress(EOFError):
-        while content := line.recv_bytes():
-            answer, run = _answer(content, run)
-            line.send(answer)
+    run = None
+    while content := line.recv_bytes():
+        answer, run = _answer(content, run)
+        line.send(answer)
 
 
 def _answer(content: bytes, run: Run | None) -> tuple[Answer, Run | None]:

@@ -1,0 +1,70 @@
+"""A function of ours in a fresh Python, at the other end of a line. It ends when we do."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+
+EXIT_SECONDS = 5  # between the end of its line and that of a process which fails by itself
+
+
+class Child:
+    """`multiprocessing` would run the caller's script again, and a fork would hang in OpenMP."""
+
+    def __init__(
+        self, serve: Callable[[Connection], None], environment: Mapping[str, str], output: int
+    ) -> None:
+        """What it prints goes to the file descriptor `output`."""
+        self.line, theirs = Pipe()
+        code = (
+            f"from {__name__} import attend; from {serve.__module__} import {serve.__name__}; "
+            f"attend({serve.__name__}, {theirs.fileno()})"
+        )
+        paths = {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)}
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", code],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                env={**os.environ, **paths, **environment},
+                start_new_session=True,  # Ctrl-C is for us
+            )
+
+    def kill(self) -> None:
+        """With whatever it has started. Any thread may call this."""
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self, grace: float = 0) -> int:
+        """Return its exit code, which is negative for a signal."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(grace)
+        self.kill()
+        with self._process, self.line:
+            return self._process.wait()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+
+def cause_of_exit(code: int) -> str:
+    return (code < 0 and signal.strsignal(-code)) or f"exit code {code}"
+
+
+def attend(serve: Callable[[Connection], None], descriptor: int) -> None:
+    def end_with_parent() -> None:
+        os.read(0, 1)  # nothing is ever written
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        serve(Connection(descriptor))
