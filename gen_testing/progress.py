@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-_LINE_SECONDS = 10
+_LINE_SECONDS, _START_SECONDS = 10, 30
 
 Update = Callable[[int, str], None]
 
@@ -40,11 +40,14 @@ def progress(unit: str, total: int, done: int = 0, *, show: bool = True) -> Iter
 
 def _lines(unit: str, total: int, start: int) -> Update:
     began = time.monotonic()
-    due = began + _LINE_SECONDS / 4
+    due, is_first = began + _LINE_SECONDS / 4, True
 
     def update(done: int, remark: str) -> None:
-        nonlocal due
+        nonlocal began, start, due, is_first
         now = time.monotonic()
+        if is_first and done < total and now - began < _START_SECONDS:
+            began, start = now, done  # the time to start up would spoil the estimate
+        is_first = False
         if done > start and (now >= due or done == total):
             due = now + _LINE_SECONDS
             left = timedelta(seconds=round((now - began) / (done - start) * (total - done)))

@@ -78,7 +78,14 @@ def _reading(path: Path, what: str) -> Iterator[None]:
         raise CheckpointError(
             f"{path} cannot be read: {error.strerror}. Name {_WANTED}."
         ) from error
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise CheckpointError(
             f"{path} is not a StyleGAN2 {what} that this release can read ({_cause(error)}). "
             f"Use {_WANTED}."
@@ -88,8 +95,8 @@ def _reading(path: Path, what: str) -> Iterator[None]:
 def _cause(error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    return f"it has no {error}" if isinstance(error, KeyError) else str(error)[:200]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"[:200]
+    return (f"it has no {error}" if isinstance(error, KeyError) else str(error))[:200]
 
 
 def _format(path: Path) -> Literal["pickle", "safetensors"]:

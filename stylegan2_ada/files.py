@@ -92,12 +92,12 @@ def _facts(path: Path, kind: str, metadata: Mapping[str, str]) -> dict[str, Any]
         ) from error
     if version > FORMAT_VERSION:
         raise CheckpointError(
-            f"{path} has format version {version}, and this release reads up to "
+            f"{path} has format version {str(version)[:20]}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade gen-testing."
         )
     if found != kind:
         raise CheckpointError(
-            f"{path} is a {found}, not a {kind}. Training writes the two side by side; "
+            f"{path} is a {str(found)[:40]}, not a {kind}. Training writes the two side by side; "
             "check the file name."
         )
     return facts

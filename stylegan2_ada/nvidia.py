@@ -14,6 +14,7 @@ from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.safe_pickle import Layer, read_pickle
 
 _MAX_LAYERS = 2000  # a 1024-pixel generator has about 80
+_MAX_PARTS, _MAX_NAME = 300, 200  # a layer's tensors, and a dotted name's characters
 
 Blueprint = tuple[dict[str, Any], dict[str, Tensor]]
 
@@ -37,7 +38,7 @@ def read_generator(path: Path) -> Blueprint:
         "kernel_size": conv["weight"].shape[-1],
         "use_noise": conv.get("use_noise", True),
     }
-    return arguments, _tensors(network)
+    return arguments, _tensors(network, path)
 
 
 def read_discriminator(path: Path) -> Blueprint:
@@ -57,7 +58,7 @@ def read_discriminator(path: Path) -> Blueprint:
         "mbstd_group": deviation["group_size"] if deviation else None,
         "mbstd_channels": deviation["num_channels"] if deviation else 0,
     }
-    return arguments, _tensors(network)
+    return arguments, _tensors(network, path)
 
 
 def _network(path: Path, key: str) -> Layer:
@@ -91,7 +92,14 @@ def _shared_arguments(network: Layer) -> dict[str, Any]:
 
 
 def _children(layer: Layer) -> list[tuple[str, Layer]]:
-    return [(name, child) for name, child in layer.state["_modules"].items() if child is not None]
+    modules = layer.state["_modules"]
+    if len(modules) > _MAX_PARTS or not all(map(_is_name, modules)):
+        raise ValueError("a layer has too many or odd layers within it")
+    return [(name, child) for name, child in modules.items() if child is not None]
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and len(name) <= _MAX_NAME
 
 
 def _walk(network: Layer) -> Iterator[tuple[str, Layer]]:
@@ -100,16 +108,22 @@ def _walk(network: Layer) -> Iterator[tuple[str, Layer]]:
     for count, (path, layer) in enumerate(waiting):
         if len(waiting) > _MAX_LAYERS:
             raise ValueError(f"more than {_MAX_LAYERS} layers")
+        names = [*layer.state.get("_parameters", ()), *layer.state.get("_buffers", ())]
+        if len(names) > _MAX_PARTS or len(path) > _MAX_NAME or not all(map(_is_name, names)):
+            raise ValueError("its layers nest too deeply, or have too many or odd parts")
         yield path, layer
         prefix = f"{path}." if count else ""
         waiting += [(prefix + name, child) for name, child in _children(layer)]
 
 
-def _tensors(network: Layer) -> dict[str, Tensor]:
-    return {
+def _tensors(network: Layer, file: Path) -> dict[str, Tensor]:
+    tensors = {
         f"{path}.{name}": tensor
         for path, layer in _walk(network)
         for group in ("_parameters", "_buffers")
         for name, tensor in layer.state[group].items()
         if tensor is not None
     }
+    if sum(tensor.numel() for tensor in tensors.values()) > file.stat().st_size:
+        raise ValueError("its tensors are larger than the file")  # they share their data
+    return tensors

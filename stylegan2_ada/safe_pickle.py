@@ -6,9 +6,7 @@ imported on the file's behalf, and any other global is refused.
 """
 
 import io
-import pickle
 import re
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +16,7 @@ import torch
 from torch import Tensor
 
 from stylegan2_ada.errors import CheckpointError
+from stylegan2_ada.unpickling import Budget, RefusedError, load_plain
 
 
 @dataclass(slots=True)
@@ -41,10 +40,10 @@ class Layer:
 
 
 class _Dict(dict[Any, Any]):
-    """EasyDict and OrderedDict."""
+    """EasyDict and OrderedDict. Their items follow, and are no arguments."""
 
-    def __setstate__(self, state: object) -> None:
-        pass
+    def __init__(self) -> None:
+        super().__init__()
 
 
 class _Inert:
@@ -53,12 +52,11 @@ class _Inert:
     def __init__(self, *arguments: object) -> None:
         self.arguments = arguments
 
-    def __setstate__(self, state: object) -> None:
-        pass
-
 
 def _layer(meta: dict[str, Any]) -> Layer:
-    return Layer(str(meta["class_name"]), dict(meta["state"]))
+    if not isinstance(meta["class_name"], str) or not isinstance(meta["state"], dict):
+        raise ValueError("a layer has no name or no state")
+    return Layer(meta["class_name"], meta["state"])
 
 
 def _scalar(dtype: _Inert, content: bytes) -> object:
@@ -68,20 +66,9 @@ def _scalar(dtype: _Inert, content: bytes) -> object:
     return None
 
 
-def _storage(content: bytes) -> Tensor:
-    """torch's own version of this function unpickles `content` without restriction."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            storage = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
-            raise _RefusedError("something other than numbers inside a tensor") from error
-        if not isinstance(storage, torch.storage.TypedStorage):
-            raise _RefusedError("something other than numbers inside a tensor")
-        return torch.empty(0, dtype=storage.dtype).set_(storage.untyped())
-
-
 def _tensor(storage: Tensor, offset: int, size: Any, stride: Any, *_: object) -> Tensor:
+    if len(size) > 8:
+        raise ValueError("a tensor has too many dimensions")
     view = Tensor.as_strided(storage, size, stride, offset)
     if view.numel() > storage.numel():
         raise ValueError("a tensor is larger than its data")
@@ -93,7 +80,7 @@ def _parameter(tensor: Tensor, *_: object) -> Tensor:
 
 
 _STAND_INS: dict[str, Any] = {
-    "builtins.set": set,
+    "builtins.set": _Inert,
     "collections.OrderedDict": _Dict,
     "dnnlib.util.EasyDict": _Dict,
     "numpy.dtype": _Inert,
@@ -104,31 +91,46 @@ _STAND_INS: dict[str, Any] = {
     "numpy._core.multiarray.scalar": _scalar,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_tensor_v2": _tensor,
-    "torch.storage._load_from_bytes": _storage,
     "torch_utils.persistence._reconstruct_persistent_obj": _layer,
+}
+_STORAGES = {
+    "torch.FloatStorage": torch.float32,
+    "torch.HalfStorage": torch.float16,
+    "torch.BFloat16Storage": torch.bfloat16,
+    "torch.DoubleStorage": torch.float64,
+    "torch.LongStorage": torch.int64,
+    "torch.IntStorage": torch.int32,
+    "torch.ShortStorage": torch.int16,
+    "torch.CharStorage": torch.int8,
+    "torch.ByteStorage": torch.uint8,
+    "torch.BoolStorage": torch.bool,
 }
 
 
-class _RefusedError(Exception):
-    pass
+def _storage(content: bytes, budget: Budget) -> Tensor:
+    """torch's own version of this function unpickles `content` without restriction.
 
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        stand_in = _STAND_INS.get(f"{module}.{name}")
-        if stand_in is None:
-            raise _RefusedError(f"{module}.{name}"[:200])
-        # A fresh copy each time, since a pickle can set attributes on whatever it is handed.
-        if isinstance(stand_in, type):
-            return type(name, (stand_in,), {})
-        return lambda *arguments: stand_in(*arguments)
+    That holds five pickles, the fourth with the type, and then a count and the numbers.
+    """
+    budget.spend(content_bytes=len(content))
+    file = io.BytesIO(content)
+    try:
+        dtype = [load_plain(file, _STORAGES, budget) for _ in range(5)][3][1]
+    except RefusedError as error:
+        raise RefusedError("something other than numbers inside a tensor") from error
+    count, numbers = int.from_bytes(file.read(8), "little"), bytearray(file.read())
+    if count * dtype.itemsize != len(numbers):
+        raise ValueError("a tensor is truncated")
+    return torch.frombuffer(numbers, dtype=dtype) if count else torch.empty(0, dtype=dtype)
 
 
 def read_pickle(path: Path) -> object:
     try:
+        budget = Budget(path.stat().st_size)
+        storage = {"torch.storage._load_from_bytes": lambda content: _storage(content, budget)}
         with path.open("rb") as file:
-            return _Unpickler(file).load()
-    except _RefusedError as refused:
+            return load_plain(file, _STAND_INS | storage, budget)
+    except RefusedError as refused:
         if str(refused) == "dnnlib.tflib.network.Network":
             raise CheckpointError(
                 f"{path} is a TensorFlow-era StyleGAN pickle. Convert it with legacy.py from "

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from gen_testing.data.dataset import Listing, Listings, Split, allocate, fill, pieces
-from gen_testing.data.trees import DAMAGE, check_unpacked
+from gen_testing.data.unpacking import DAMAGE, as_damage, check_unpacked, open_zip, open_zipped
 from gen_testing.errors import InputError, one_line
 
 _IMAGES = ("images", "image", "imgs", "x", "data", "arr_0")
@@ -28,7 +28,7 @@ _FORMS: dict[Split, tuple[str, ...]] = {
 def _arrays(path: Path) -> Iterator[dict[str, Callable[[], NDArray[Any]]]]:
     """A reader for each array, by its name in lower case."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with open_zip(path) as archive:
             yield {
                 member.filename.lower().removesuffix(".npy"): partial(_read, path, archive, member)
                 for member in archive.infolist()
@@ -72,7 +72,7 @@ def as_listing(path: Path | str, images: NDArray[Any], labels: NDArray[Any]) -> 
 
 
 def _read(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
-    with archive.open(member) as file:
+    with open_zipped(archive, member) as file, as_damage():
         is_old = npy.read_magic(file) == (1, 0)
         header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
         shape, is_fortran, dtype = header(file)

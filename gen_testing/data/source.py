@@ -18,7 +18,8 @@ from gen_testing.data.dataset import Dataset, Listings, Split, class_counts
 from gen_testing.data.decoding import decode, natural_shape
 from gen_testing.data.npz import list_npz
 from gen_testing.data.pictures import is_picture
-from gen_testing.data.trees import DAMAGE, Entry, file_entry, is_archive, open_tree
+from gen_testing.data.trees import Entry, file_entry, is_archive, open_tree
+from gen_testing.data.unpacking import DAMAGE
 from gen_testing.errors import InputError, one_line
 from gen_testing.paths import PathLike, is_file
 from gen_testing.progress import note

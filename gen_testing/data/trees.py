@@ -1,28 +1,30 @@
 """A folder, a zip or a tar archive as one list of files. Nothing is unpacked under its name."""
 
 import io
-import lzma
 import os
 import re
 import shutil
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from gen_testing.data.dataset import scratch_file
+from gen_testing.data.unpacking import (
+    DAMAGE,
+    as_damage,
+    check_unpacked,
+    open_tar,
+    open_zip,
+    open_zipped,
+)
 from gen_testing.errors import InputError, one_line
 
 MAX_FILES = 20_000_000
-MAX_RATIO = 200  # of unpacked to packed size, beyond the allowance
-_ALLOWANCE = 2**28
 _STRAYS = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin"}
-
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
 class Entry(NamedTuple):
@@ -50,17 +52,10 @@ def _open_plain(path: str) -> IO[bytes]:
 
 def is_archive(path: Path) -> bool:
     try:
-        return zipfile.is_zipfile(path) or tarfile.is_tarfile(path)
+        with as_damage(), nullcontext() if zipfile.is_zipfile(path) else open_tar(path):
+            return True
     except DAMAGE:
         return False
-
-
-def check_unpacked(name: object, packed: int, unpacked: int) -> None:
-    if unpacked > _ALLOWANCE + MAX_RATIO * packed:
-        raise InputError(
-            f"{name} has {packed:,} bytes but would unpack to {unpacked:,}, over the limit of "
-            f"{MAX_RATIO} times its size. If that is right, unpack it yourself and name the result."
-        )
 
 
 @contextmanager
@@ -115,31 +110,25 @@ def _inside(archive: Path, name: str) -> str:
 
 
 def _zip(path: Path, stack: ExitStack) -> Iterator[Entry]:
-    archive = stack.enter_context(zipfile.ZipFile(path))
-    check_unpacked(path, path.stat().st_size, sum(item.file_size for item in archive.infolist()))
+    archive = stack.enter_context(open_zip(path))
     for item in archive.infolist():
         name = _inside(path, item.filename)
         if item.flag_bits & 1:
             raise InputError(f"{path} is encrypted. Unpack it, and name the folder.")
         if not item.filename.endswith(("/", "\\")):
-            yield Entry(name, partial(_open_zipped, archive, item))
-
-
-def _open_zipped(archive: zipfile.ZipFile, item: zipfile.ZipInfo) -> IO[bytes]:
-    try:
-        return archive.open(item)
-    except NotImplementedError as error:
-        raise OSError("its compression is not known here; unpack the archive") from error
+            yield Entry(name, partial(open_zipped, archive, item))
 
 
 def _tar(path: Path, stack: ExitStack) -> Iterator[Entry]:
     """A packed tar can be read only from front to back, so its files go into one scratch file."""
     spool, packed, unpacked = stack.enter_context(scratch_file()), path.stat().st_size, 0
     places: dict[str, tuple[int, int]] = {}
-    with tarfile.open(path) as archive:
+    with open_tar(path) as archive:
         for item in archive:
             name = _inside(path, item.name)
-            unpacked += item.size + tarfile.BLOCKSIZE
+            if item.size < 0:
+                raise OSError("a header is damaged")
+            unpacked += item.size + tarfile.BLOCKSIZE  # a sparse file is more than it stores
             check_unpacked(path, packed, unpacked)
             if item.issym() or item.islnk():
                 target = str(Path(name).parent / item.linkname) if item.issym() else item.linkname
