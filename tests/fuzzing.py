@@ -350,7 +350,6 @@ def outcome_of(attempt):
 
 def _try_all(reader, numbers):
     attempt = reader()
-    outcome_of(partial(attempt, random.Random(-1)))  # for what it imports
     growth = cap()
     with Path("outcomes").open("a", buffering=1) as outcomes:
         for number in numbers:

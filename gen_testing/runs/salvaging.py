@@ -11,7 +11,14 @@ from gen_testing.errors import InputError, writing_to
 from gen_testing.locking import exclusive
 from gen_testing.runs import integrity
 from gen_testing.runs.recording import check_vacant, insert
-from gen_testing.runs.store import DATABASE, Store, checked_version, connect, create_tables
+from gen_testing.runs.store import (
+    DATABASE,
+    Store,
+    checked_version,
+    connect,
+    create_tables,
+    obstacle,
+)
 from stylegan2_ada.files import partial_of, sweep_partials
 
 _MISSES = 2000  # keys in a row that cannot be read, after which a table is taken to have ended
@@ -26,7 +33,7 @@ def salvage(folder: Path, out: Path) -> list[str]:
             checked_version(db, folder)
             settings, models = old.settings(), old.meta("models")
         except (sqlite3.DatabaseError, UnicodeError) as error:
-            raise InputError(
+            raise obstacle([folder], error) or InputError(
                 f"Nothing can be salvaged from {folder / DATABASE} ({error}). Restore it from a "
                 "copy, or generate again: the same settings give the same ids, so exported votes "
                 "can be imported."

@@ -166,7 +166,7 @@ def _prepared(folder: Path, db: sqlite3.Connection) -> Store:
             db.executescript(_added_tables().replace("CREATE TABLE", "CREATE TEMP TABLE"))
         db.execute("PRAGMA synchronous = EXTRA")  # a commit outlasts a power cut
     except (sqlite3.DatabaseError, UnicodeError) as error:
-        raise _obstacle([folder], error) or damaged(folder, error) from error
+        raise obstacle([folder], error) or damaged(folder, error) from error
     return Store(folder, db)
 
 
@@ -210,7 +210,7 @@ def damaged(folder: Path, cause: object) -> InputError:
 
 
 def _blame(stores: list[Store], error: Exception) -> InputError | None:
-    if advice := _obstacle([store.folder for store in stores], error):
+    if advice := obstacle([store.folder for store in stores], error):
         return advice
     for store in stores:
         if cause := first_damage(store):
@@ -218,7 +218,7 @@ def _blame(stores: list[Store], error: Exception) -> InputError | None:
     return damaged(stores[0].folder, error) if isinstance(error, sqlite3.DatabaseError) else None
 
 
-def _obstacle(folders: list[Path], error: Exception) -> InputError | None:
+def obstacle(folders: list[Path], error: Exception) -> InputError | None:
     """What is in the way of a record that is sound."""
     code = getattr(error, "sqlite_errorname", "")
     locked = [f for f in folders if not all(os.access(p, os.W_OK) for p in (f, f / DATABASE))]
