@@ -127,7 +127,8 @@ def damage(content, dice):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_any_damage_ends_in_a_message_and_any_salvage_is_sound(judged, run, seed, monkeypatch):
-    monkeypatch.setattr("gen_testing.reports.page._charts", lambda *_: {})  # they take the longest
+    for chart in ("yield_chart", "diversity_chart"):  # they take the longest
+        monkeypatch.setattr(f"gen_testing.reports.page.{chart}", lambda *_: None)
     (run / "run.db").write_bytes(damage((judged / "run.db").read_bytes(), random.Random(seed)))
     for command in (
         "report run",

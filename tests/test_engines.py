@@ -49,6 +49,8 @@ def test_workers_give_a_study_the_same_files_for_every_probe(cli, refereed):
     cli("study", "s.toml", "--seeds", "0-13", "--out", "workers", "--workers", 2)
     assert {row["probe"] for row in candidates("here/refereed")} == set(PROBES)
     here, workers = (kills.contents(f"{name}/refereed") for name in ("here", "workers"))
+    for table in ("run.db:images", "run.db:scores"):  # those of a partial block stay
+        assert set(here.pop(table)) <= set(workers.pop(table))
     assert here == workers
 
 
@@ -158,9 +160,8 @@ class Model(Base):
 
 @pytest.fixture
 def ray_home(monkeypatch):
-    with tempfile.TemporaryDirectory(
-        ignore_cleanup_errors=True
-    ) as folder:  # short, for its sockets
+    # A short path, for its sockets.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         monkeypatch.setenv("RAY_TMPDIR", folder)
         monkeypatch.setenv("RAY_AUTH_TOKEN", os.urandom(16).hex())
         monkeypatch.setenv("RAY_AUTH_MODE", "token")

@@ -46,11 +46,11 @@ def test_a_copy_adds_nothing(refereed):
     assert both["repeated_seeds"] == one["seeds"]
 
 
-def test_seeds_that_found_something_else_count_again(refereed):
-    for name, seeds in {"a": "0-3", "b": "2-3"}.items():
-        gen_testing.generate(name, config=refereed, probes="guided", seeds=seeds)
-    ids = {row["id"] for run in "ab" for row in candidates(run)}
-    assert totals("a", "b")["candidates"] == len(ids) > len(candidates("a"))
+def test_seeds_that_found_something_else_count_again(digits_run):
+    """Guided seeds learn from the others of their block."""
+    runs = digits_run, gen_testing.generate("b", probes="guided", seeds="1-2", quiet=True)
+    ids = {row["id"] for run in runs for row in candidates(run)}
+    assert totals(*runs)["candidates"] == len(ids) > len(candidates(digits_run))
 
 
 def test_runs_that_compare_settings_keep_their_seeds(config):

@@ -4,13 +4,14 @@ import copy
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from cuda_ops._threads import serial_products
 from gen_testing.errors import InputError, is_out_of_memory, one_line
 from gen_testing.models.adapter import Adapter
 from gen_testing.models.labels import UNMAPPED, class_of_each, pooled
@@ -29,6 +30,7 @@ from gen_testing.models.scores import (
 from gen_testing.models.watchdog import asking
 
 _BATCH_FLOATS = 2**20
+_SERIAL_WEIGHTS = 2**22  # in matrices: up to here threads change the rounding, and gain little
 _TRIED = 5  # images in a trial batch: no layout mistakes that for a number of channels
 
 
@@ -40,6 +42,9 @@ class Classifier:
     ) -> None:
         self.adapter, self.names, self._image = adapter, names, sample.shape[1:]
         self._has_answered = False
+        matrices = [p for p in adapter.module.parameters() if p.ndim == 2] if adapter.module else []
+        is_small = 0 < sum(p.numel() for p in matrices) <= _SERIAL_WEIGHTS
+        self.repeatably = serial_products if is_small else nullcontext  # also for its gradients
         told: dict[str, Any] = dict(adapter.preprocessing)
         if adapter.dtype.kind in "iu":
             low = min(np.iinfo(adapter.dtype).min, 0) if adapter.dtype.itemsize == 1 else 0
@@ -172,7 +177,7 @@ class Classifier:
     @contextmanager
     def _blamed(self, shape: Sequence[int]) -> Iterator[None]:
         try:
-            with asking(self.adapter.name):
+            with asking(self.adapter.name), self.repeatably():
                 yield
         except (Exception, SystemExit) as error:  # the user's model may raise anything
             what = "ran out of memory" if is_out_of_memory(error) else "failed"

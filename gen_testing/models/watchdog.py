@@ -30,6 +30,7 @@ def watched(timeout: float, each_tick: Callable[[], object] = lambda: None) -> I
     """Raise InputError if this thread is `asking` for longer than `timeout`, unless that is 0."""
     watch = _Watch(timeout, each_tick)
     if timeout:
+        each_tick()  # the first call may keep the thread from ever ticking
         threading.Thread(target=watch.keep, daemon=True).start()
     try:
         yield

@@ -93,17 +93,17 @@ def is_block(
     """Every seed is there once in every arm, and every flip is the one that its id names."""
     integers, classes = Ranges.parse(seeds), len(settings.names)
     arms = {row[0]: row[1] for row in arm_rows(settings) if not row[-1]}
-    if {n // (settings.search.block_size or 1) for n in (integers.parts[0][0], integers.last)} != {
-        number
-    }:
+    size = settings.search.block_size or 1
+    if not integers.parts[0][0] // size == integers.last // size == number:
         return False
     trials = Counter((row["arm"], row["class"], row["seed"]) for row in tables["trials"])
     if trials != Counter((a, c, n) for a in arms for c in settings.labels for n in integers):
         return False
+    if not all(row["outcome"] in ("accepted", "salvaged", "rejected") for row in tables["trials"]):
+        return False
     amounts = [row[-1] for name in ("timings", "trials", "nudges") for row in tables.get(name, ())]
-    if sorted(row["arm"] for row in tables["timings"]) != list(arms) or not all(
-        map(_is_amount, amounts)
-    ):
+    timed = sorted(row["arm"] for row in tables["timings"])
+    if timed != list(arms) or not all(map(_is_amount, amounts)):
         return False
     return all(
         (flip["arm"], flip["class"], flip["seed"]) in trials

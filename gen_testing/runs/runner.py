@@ -158,9 +158,7 @@ def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool
                     adopt_referee(store, referee, plan.models)
                 search_run(store, settings, prepared.results, quiet=quiet)
             except BaseException:
-                with suppress(
-                    InputError, sqlite3.DatabaseError
-                ):  # the first cause is the one to tell
+                with suppress(InputError, sqlite3.DatabaseError):  # the first cause is told
                     write_derived(store)
                 raise
             write_derived(store)

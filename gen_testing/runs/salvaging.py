@@ -125,8 +125,14 @@ class _Salvage:
             }
 
         tables = _tried(read, number)
-        for table, rows in (tables or {}).items():
-            insert(self._new, table, rows)
+        self._new.execute("SAVEPOINT block")
+        try:
+            for table, rows in (tables or {}).items():
+                insert(self._new, table, rows)
+        except sqlite3.IntegrityError:  # such as a row that is there twice
+            self._new.execute("ROLLBACK TO block")
+            tables = None
+        self._new.execute("RELEASE block")
         return bool(tables)
 
     def _scores(self, flips: list[sqlite3.Row]) -> list[sqlite3.Row]:

@@ -66,7 +66,7 @@ class Job:
             )
 
         data, start = config.data, None
-        facts = {key: state.facts.get(key) for key in _START_FACTS} if state else {}
+        facts = {k: v for k, v in state.facts.items() if k in _START_FACTS} if state else {}
         if start_from:
             start = read_start(locate(start_from))
             data = _fitted_to(start, locate(start_from), data)

@@ -78,7 +78,8 @@ class Surveyor:
             return readings
 
         if options.gradients:
-            of_lead = _gradient(lead, images)
+            with evaluator.classifier.repeatably():
+                of_lead = _gradient(lead, images)
         else:
             of_lead, hints = torch.zeros_like(images), [questions[row].hint for row in going]
             of_lead[going] = self._estimate(images[going], lead[going], labels[going], hints)
