@@ -31,6 +31,9 @@ benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.first_flip
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.panel
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.large_run
 
 gpu-check: $(INSTALLED)
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA card.")'

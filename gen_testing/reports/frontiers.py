@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from gen_testing.reports.tally import Tally, ratio
 from gen_testing.runs.store import Store
@@ -52,6 +51,8 @@ def frontiers(
 
 def shape(inner: Floats, outer: Floats, reference: Floats) -> dict[str, float]:
     """Of one class's pairs, as rows."""
+    from scipy.spatial.distance import cdist  # slow to import
+
     sides = inner, outer
     radii = (np.linalg.norm(side - reference, axis=1) for side in sides)
     diameters = (cdist(side, side).max(axis=1) for side in sides)

@@ -1,9 +1,11 @@
 """`annotate`: check the request, take the port, and serve."""
 
+import gc
 import os
 import secrets
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from gen_testing.errors import InputError
@@ -43,7 +45,11 @@ def serve(
             "`name,password` a line, or leave out --host."
         )
     known = None if logins is None else Logins(as_path(logins))
-    with open_ledger(runs) as ledger, _listen(host, port) as listener:
+    with ExitStack() as stack:
+        stack.callback(gc.enable)
+        gc.disable()  # starting makes a million lasting objects, and hardly any garbage
+        ledger = stack.enter_context(open_ledger(runs))
+        listener = stack.enter_context(_listen(host, port))
         queue = Queue(ledger, origin, order)
         prepare_study(ledger, validators, sample)
         ledger.share_votes()
@@ -57,6 +63,8 @@ def serve(
         pages = build_app(queue, known, classifier)
         app = Guard(pages, key, port, has_logins=bool(known))
         url = f"http://{_url_host(host)}:{port}"
+        gc.freeze()
+        gc.enable()
         announce(
             Opened(
                 f"{url}/",
