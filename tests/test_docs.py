@@ -11,8 +11,8 @@ from gen_testing.cli import main
 from gen_testing.config.files import read_config
 from gen_testing.config.layers import _defaults
 from gen_testing.runs.derived import _COLUMNS
+from tests import kills
 from tests.conftest import ROOT
-from tests.helpers import candidates
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -41,26 +41,33 @@ def test_the_python_examples_run(capsys):
     assert "candidates from 100 seeds" in capsys.readouterr().out
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_the_guide_leads_from_a_model_and_a_folder_to_a_gate(cli):
-    """With a shorter training, and two pretended validators who always name the seed's class."""
-    (script,) = blocks("own-model.md", "python")
-    exec(script, {})
-    failed = []
-    for line in "".join(blocks("own-model.md", "sh")).splitlines():
-        line = line.replace("--kimg 100", "--kimg 6").replace("--target 30", "--target 3")
-        line = line.replace("--epochs 60", "--epochs 4")
+def follow(cli, script):
+    """Two pretended validators, who always name the seed's class, stand in for the panel."""
+    for line in script.splitlines():
         words = shlex.split(line, comments=True)
         if words[:2] == ["gen-testing", "annotate"]:
-            rows = [
-                f"{r['id']},{who},{r['class_name']}" for r in candidates(words[2]) for who in "ab"
-            ]
-            Path("votes.csv").write_text("\n".join(["id,validator,answer", *rows]))
+            kills.answers(words[2], "votes.csv", lambda row: row["class_name"])
             cli("votes", "import", words[2], "votes.csv")
         elif words[:1] == ["gen-testing"]:
-            is_first_replay = words[1] == "replay" and "--baseline" not in words
-            failed += [cli(*words[1:], code=int(is_first_replay))] * is_first_replay
-    assert "0 fixed" in failed[0].stdout
+            yield cli(*words[1:], code=int("# exits 1" in line)).stdout
+
+
+def test_the_tutorial_ends_with_faults_that_replay(cli):
+    script = "".join(blocks("tutorial.md", "sh")).replace("0-4", "0").replace("5-9", "1")
+    *_, replayed, extended = follow(cli, script)
+    assert "0 fixed" in replayed
+    assert "guided" in extended
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_guide_leads_from_a_model_and_a_folder_to_a_gate(cli):
+    """With a shorter training."""
+    (script,) = blocks("own-model.md", "python")
+    exec(script, {})
+    lines = "".join(blocks("own-model.md", "sh")).replace("--kimg 100", "--kimg 6")
+    lines = lines.replace("--target 30", "--target 3").replace("--epochs 60", "--epochs 4")
+    *_, first_replay, _ = follow(cli, lines)
+    assert "0 fixed" in first_replay
     assert Path("faults.xml").exists()
 
     example = {}
