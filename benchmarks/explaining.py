@@ -22,7 +22,7 @@ from benchmarks.timing import verdict
 from benchmarks.training import checkpoints, splits, spread
 from gen_testing.allocator import keep_freed_memory
 from gen_testing.analysis.explaining import deepcover, labeller
-from gen_testing.analysis.explaining.image import Masking, Settings, described, explain_image
+from gen_testing.analysis.explaining.image import Masking, MaskOptions, described, explain_image
 from gen_testing.data.dataset import Dataset
 from gen_testing.training.classifier import predictions
 
@@ -91,8 +91,10 @@ def measure(network: torch.nn.Module, test: Dataset, seed: int) -> dict[tuple[st
         for name, scores in rankings(network, masking, image):
             top = set(masking.order(scores)[: len(truth)])
             found[name, "IoU"].append(len(top & truth) / len(top | truth))
-        found["explain, pruned", "size"].append(len(explain_image(read, plain, Settings()).minimal))
-        minimal = set(explain_image(read, image, Settings()).minimal)
+        found["explain, pruned", "size"].append(
+            len(explain_image(read, plain, MaskOptions()).minimal)
+        )
+        minimal = set(explain_image(read, image, MaskOptions()).minimal)
         found["explain, pruned", "IoU"].append(len(minimal & truth) / len(minimal | truth))
     return {key: float(np.mean(values)) for key, values in found.items()}
 
@@ -107,7 +109,7 @@ def main() -> int:
     read = labeller(judges.load_judge("bundled:mnist-classifier.onnx", test.names, test.images)[1])
     for image in test.images[:40]:
         began = time.perf_counter()
-        described(explain_image(read, image, Settings()), image)
+        described(explain_image(read, image, MaskOptions()), image)
         seconds.append(time.perf_counter() - began)
     print(f"One image: median {statistics.median(seconds):.2f} s, at most {max(seconds):.2f} s")
     repeats = [measure(backdoored(train, seed), test, seed) for seed in range(options.repeats)]

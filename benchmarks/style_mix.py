@@ -19,7 +19,7 @@ from benchmarks.baseline import search_one_at_a_time
 from benchmarks.timing import announce, verdict
 from gen_testing.allocator import keep_freed_memory
 from gen_testing.models.recipe import Recipe
-from gen_testing.probes.options import ScreenedOptions
+from gen_testing.probes.options import BisectionOptions
 from gen_testing.probes.trial import Render, Steps, Trial
 from gen_testing.runs.store import open_store
 
@@ -35,7 +35,7 @@ class AuthorsTrial(Trial):
         near: tuple[float, Render],
         far: tuple[float, Render],
         inner: Render,
-        options: ScreenedOptions,
+        options: BisectionOptions,
     ) -> Steps[tuple[Render, Render]]:
         before = self.renders
         flip, inner = yield from super().bisect(recipe_at, near, far, inner, options)

@@ -21,7 +21,7 @@ def exclusive(folder: Path, command: str) -> Iterator[None]:
             lock.acquire()
         except Timeout:
             raise InputError(
-                f"Another `{command}` is writing to {folder}. Wait for it, or use another --out."
+                f"Another `{command}` is writing to {folder}. Wait for it, or name another folder."
             ) from None
     try:
         yield

@@ -21,6 +21,10 @@ def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113 (Path's raises for an overlong name)
 
 
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (as above)
+
+
 def prepare_file(path: Path) -> None:
     """Create the file's folder and try writing there, before the work that would fill it."""
     with writing_to(path):

@@ -21,6 +21,7 @@ class Child:
     ) -> None:
         """What it prints goes to the file descriptor `output`."""
         self.line, theirs = Pipe()
+        self._is_closed = False
         code = (
             f"from {__name__} import attend; from {serve.__module__} import {serve.__name__}; "
             f"attend({serve.__name__}, {theirs.fileno()})"
@@ -39,7 +40,7 @@ class Child:
 
     def kill(self) -> None:
         """With whatever it has started. Any thread may call this."""
-        if self._process.returncode is None:
+        if not self._is_closed:  # its group outlives it, and later the number may be another's
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
@@ -48,6 +49,7 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(grace)
         self.kill()
+        self._is_closed = True
         with self._process, self.line:
             return self._process.wait()
 

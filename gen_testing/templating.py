@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from gen_testing.models.labels import class_name
+from gen_testing.phrases import counted
 
 
 def render(template: Path, **values: object) -> str:
@@ -22,5 +23,5 @@ def _environment(folder: Path) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["n"] = "{:,}".format
-    environment.globals["class_name"] = class_name
+    environment.globals.update(class_name=class_name, counted=counted)
     return environment

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from stylegan2_ada import nvidia
 from stylegan2_ada.discriminator import Discriminator
 from stylegan2_ada.errors import CheckpointError
-from stylegan2_ada.files import read_tensors, write_tensors
+from stylegan2_ada.files import is_safetensors, read_tensors, write_tensors
 from stylegan2_ada.generator import Generator
 
 MAX_FILE_BYTES = 4 * 2**30  # NVIDIA's largest StyleGAN2 snapshots have under 0.4 GB
@@ -104,7 +104,7 @@ def _format(path: Path) -> Literal["pickle", "safetensors"]:
         start = file.read(64)
     if path.stat().st_size > MAX_FILE_BYTES:
         raise CheckpointError(f"{path} is over the limit of 4 GiB. Name {_WANTED}.")
-    if start[4:9] == b"\0\0\0\0{":  # the header's length as 8 bytes, then its JSON
+    if is_safetensors(start):
         return "safetensors"
     if start[:1] == b"\x80":
         return "pickle"

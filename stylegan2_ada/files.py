@@ -58,6 +58,10 @@ def _is_running(process: int) -> bool:
     return os.name == "posix"
 
 
+def is_safetensors(start: bytes) -> bool:
+    return start[4:9] == b"\0\0\0\0{"  # the header's length as 8 bytes, then its JSON
+
+
 def write_tensors(path: Path, kind: str, tensors: Mapping[str, "Tensor"], **facts: Any) -> None:
     from safetensors.torch import save
 

@@ -88,8 +88,11 @@ class Learner(nn.Module):
         self.load_state_dict(under("model/"))
         for name, optimiser in self.optimisers.items():
             moments: dict[int, dict[str, Tensor]] = {}
+            weights = [weight for group in optimiser.param_groups for weight in group["params"]]
             for key, tensor in under(f"{name}/").items():
                 index, moment = key.split("/")
+                if tensor.ndim:  # fused Adam takes a moment to lie in memory as its weight does
+                    tensor = torch.empty_like(weights[int(index)]).copy_(tensor)
                 moments.setdefault(int(index), {})[moment] = tensor
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         self.steps_done = state.facts["steps_done"]

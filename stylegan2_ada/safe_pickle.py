@@ -21,9 +21,8 @@ from stylegan2_ada.unpickling import Budget, RefusedError, load_plain
 
 @dataclass(slots=True)
 class Layer:
-    """What a pickled module knew about itself: its class's name and its `__dict__`."""
+    """What a pickled module knew about itself: its `__dict__`."""
 
-    class_name: str
     state: dict[str, Any]
 
     def __getitem__(self, name: str) -> Any:
@@ -54,9 +53,9 @@ class _Inert:
 
 
 def _layer(meta: dict[str, Any]) -> Layer:
-    if not isinstance(meta["class_name"], str) or not isinstance(meta["state"], dict):
-        raise ValueError("a layer has no name or no state")
-    return Layer(meta["class_name"], meta["state"])
+    if not isinstance(meta["state"], dict):
+        raise ValueError("a layer has no state")
+    return Layer(meta["state"])
 
 
 def _scalar(dtype: _Inert, content: bytes) -> object:

@@ -79,8 +79,9 @@ class _Unpickler(_Base):  # type: ignore[misc]
         self._tuples[id(made)] = weight + 1, depth, made
 
     def check_integer(self) -> None:
-        if abs(self.stack[-1]).bit_length() > 128:
+        if (bits := abs(self.stack[-1]).bit_length()) > 128:
             raise ValueError("it holds an endless number")
+        self._budget.spend(100 * (bits > 60))  # as keys, many such can share one hash
 
     def recall(self) -> None:
         """Each use of a tuple may hash it again."""

@@ -33,14 +33,13 @@ import numpy as np
 import gen_testing
 from gen_testing.config.files import read_config
 from gen_testing.config.layers import combined
-from gen_testing.data.source import read_dataset
 from gen_testing.images import encode_png
 from gen_testing.ranges import Ranges
 from gen_testing.runs.request import Request
 from stylegan2_ada import CheckpointError, Generator, load_generator, save_generator
 from stylegan2_ada.loop import seeded
 from tests import forks, nvidia_pickles
-from tests.helpers import idx_bytes
+from tests.helpers import idx_bytes, read_dataset
 
 ROOT = Path(__file__).parents[1]
 SECONDS, GROWTH, ADDRESS_SPACE = 5, 400 * 2**20, 2**30

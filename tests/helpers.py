@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from gen_testing.data.source import open_data
 from gen_testing.models.classifier import Classifier
 from gen_testing.models.loading import load_adapter
 from gen_testing.models.options import ClassifierOptions
@@ -74,3 +75,9 @@ def start(*arguments, **options):
         text=True,
         **{"stderr": subprocess.PIPE} | options,
     )
+
+
+def read_dataset(path, split="train"):
+    """One split at its own size, with the data's own classes."""
+    with open_data(path) as source:
+        return source.read(split, *source.shape())

@@ -8,10 +8,9 @@ import pytest
 import torch
 
 import gen_testing
-from gen_testing.data.source import read_dataset
 from gen_testing.models.files import locate
 from tests.conftest import needs_card
-from tests.helpers import accuracy, candidates, saved_images
+from tests.helpers import accuracy, candidates, read_dataset, saved_images
 
 CLASSIFIER = locate("bundled:mnist-classifier.onnx")
 

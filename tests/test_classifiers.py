@@ -18,11 +18,10 @@ from torch import nn
 
 import gen_testing
 from gen_testing import InputError
-from gen_testing.data.source import read_dataset
 from gen_testing.models.labels import pooled
 from gen_testing.training.networks import lenet, to_onnx
 from tests import planted
-from tests.helpers import accuracy, candidates, classifier_of
+from tests.helpers import accuracy, candidates, classifier_of, read_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 PIXELS = np.random.RandomState(0).randint(0, 256, (7, 8, 8, 3), dtype=np.uint8)

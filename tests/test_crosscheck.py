@@ -73,8 +73,8 @@ def test_five_real_runtimes_agree_and_the_run_is_untouched(cli, compiler, digits
     before = snapshot(digits_run)
     found = json.loads(cli("crosscheck", digits_run, "--json").stdout)
     assert [row["status"] for row in found["runtimes"]] == ["ok"] * 5
-    assert (found["findings"], found["partial_faults"]) == ([], [])
-    assert found["model_faults"] == found["images"] > 20
+    assert (found["findings"], found["sometimes_misread"]) == ([], [])
+    assert found["always_misread"] == found["images"] > 20
     assert 0 < max(pair["difference"] for pair in found["pairs"]) < 1e-4
     assert before.items() < snapshot(digits_run).items()
 
@@ -107,8 +107,10 @@ def test_a_planted_fault_is_found_located_and_reproduced(plant, fault, kind, lay
     ]
     assert reproduces(finding)
     if fault == "averaging":
-        assert {tuple(fault["runtimes"]) for fault in result["partial_faults"]} == {tuple(HONEST)}
-        assert result["model_faults"] + len(result["partial_faults"]) == result["images"]
+        assert {tuple(fault["runtimes"]) for fault in result["sometimes_misread"]} == {
+            tuple(HONEST)
+        }
+        assert result["always_misread"] + len(result["sometimes_misread"]) == result["images"]
 
 
 def test_findings_reach_the_report_and_give_way_to_a_later_check(plant, digits_run, cli):

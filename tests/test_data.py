@@ -21,7 +21,8 @@ from PIL import Image
 from gen_testing import InputError
 from gen_testing.data import dataset
 from gen_testing.data.classes import in_order, numbered
-from gen_testing.data.source import open_data, read_dataset
+from gen_testing.data.source import open_data
+from tests.helpers import read_dataset
 
 IMAGES = np.random.RandomState(0).randint(0, 256, (6, 32, 32, 3), dtype=np.uint8)
 LABELS = np.array([0, 0, 1, 1, 2, 2])
@@ -295,3 +296,13 @@ BAD = {
 def test_bad_data_is_refused_with_its_cause(refused, cause, make):
     assert cause in refused("train", "generator", "--data", make(), "--out", "out")
     assert not Path("out").exists()
+
+
+def test_a_link_in_a_tar_may_come_before_its_target():
+    Image.new("L", (4, 4), 7).save("image.png")
+    link = tarfile.TarInfo("a/0.png")
+    link.type, link.linkname = tarfile.SYMTYPE, "../b/0.png"
+    with tarfile.open("linked.tar", "w") as archive:
+        archive.addfile(link)
+        archive.add("image.png", "b/0.png")
+    assert read_dataset("linked.tar").images.mean(axis=(1, 2, 3)).tolist() == [7, 7]

@@ -138,6 +138,9 @@ def test_alexnet_is_downloaded_once_and_checked(run, tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *_: f"{address}/nothing")
+        monkeypatch.setattr(weights, "ALEXNET_URL", f"{address}/{name}")
+        assert gen_testing.report(run)["diversity_metric"] is None
+        monkeypatch.delenv("GEN_TESTING_OFFLINE")
         monkeypatch.setattr(weights, "ALEXNET_URL", f"{address}/alexnet-00000000.pth")
         damaged = gen_testing.report(run)["diversity_metric"]
         monkeypatch.setattr(weights, "ALEXNET_URL", f"{address}/{name}")

@@ -59,11 +59,11 @@ def test_it_tells_of_changed_models_and_unreadable_analyses(cli, config):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_stored_runs_are_sound_and_salvage_whole(cli, version):
+def test_stored_runs_are_sound_and_recover_whole(cli, version):
     Path("run").mkdir()
     shutil.copy(ROOT / f"tests/stored/v{version}/run.db", "run")
     assert f"is sound, in format {version}" in cli("doctor", "run").stdout
-    assert "lost" not in cli("doctor", "run", "--salvage", "new").stdout
+    assert "lost" not in cli("doctor", "run", "--recover", "new").stdout
     assert candidates("new") == candidates("run")
     for table in ("votes", "sample", "trials", "meta"):
         assert query("new", f"SELECT * FROM {table}") == query("run", f"SELECT * FROM {table}")
@@ -94,22 +94,39 @@ def test_of_several_runs_the_damaged_one_is_named(refused, run):
     assert "run/run.db is damaged" in refused("report", run, "sound")
 
 
-def test_a_salvaged_run_is_searched_back_to_what_it_was_with_its_votes(cli, refused, judged, run):
+def test_a_recovered_run_is_searched_back_to_what_it_was_with_its_votes(cli, refused, judged, run):
     content = bytearray((run / "run.db").read_bytes())
     png = query(run, "SELECT png FROM images JOIN flips USING (image) WHERE seed = 30")[0]["png"]
     page = content.index(png) // PAGE_BYTES * PAGE_BYTES
     content[page : page + PAGE_BYTES] = bytes(PAGE_BYTES)
     (run / "run.db").write_bytes(content)
     for command in (("doctor", run), ("generate", "--out", run)):
-        assert "--salvage" in refused(*command)
-    said = cli("doctor", run, "--salvage", "new").stdout
+        assert "--recover" in refused(*command)
+    said = cli("doctor", run, "--recover", "new").stdout
     assert "Some blocks are lost" in said
     assert "Next: gen-testing generate --out new" in said
     assert 40 <= len(candidates("new")) < 80
     assert (run / "run.db").read_bytes() == content
     cli("generate", "--out", "new")
     assert kills.contents("new").items() >= kills.contents(judged).items()
-    assert "holds a run already" in refused("doctor", run, "--salvage", "new")
+    assert "holds a run already" in refused("doctor", run, "--recover", "new")
+
+
+def test_a_recovery_keeps_nothing_of_a_lost_vote_and_tells_of_lost_facts(cli, run):
+    query(run, "INSERT INTO served SELECT max(vote), 'score' FROM votes")
+    query(run, "UPDATE votes SET answer = 7 WHERE vote IN (SELECT vote FROM served)")
+    query(run, "UPDATE meta SET value = '{' WHERE key = 'versions'")
+    said = cli("doctor", run, "--recover", "new").stdout
+    assert "Some votes are lost" in said
+    assert "the software versions" in said
+    assert query("new", "SELECT * FROM served") == []
+    assert Path("new/report.html").exists()
+
+
+def test_an_error_in_a_report_on_overlapping_runs_is_not_put_down_to_damage(run, monkeypatch):
+    monkeypatch.setattr("gen_testing.reports.reporting.judge", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        gen_testing.report(run, shutil.copytree(run, "copy"))
 
 
 def damage(content, dice):
@@ -126,7 +143,7 @@ def damage(content, dice):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_any_damage_ends_in_a_message_and_any_salvage_is_sound(judged, run, seed, monkeypatch):
+def test_any_damage_ends_in_a_message_and_any_recovery_is_sound(judged, run, seed, monkeypatch):
     for chart in ("yield_chart", "diversity_chart"):  # they take the longest
         monkeypatch.setattr(f"gen_testing.reports.page.{chart}", lambda *_: None)
     (run / "run.db").write_bytes(damage((judged / "run.db").read_bytes(), random.Random(seed)))
@@ -134,11 +151,11 @@ def test_any_damage_ends_in_a_message_and_any_salvage_is_sound(judged, run, seed
         "report run",
         "export run --out suite",
         "votes export run votes.csv",
-        "doctor run --salvage new",
+        "doctor run --recover new",
     ):
         result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
         assert result.exit_code in (0, 2)
     if result.exit_code:
-        assert "Nothing can be salvaged" in result.stderr or "not written by" in result.stderr
+        assert "Nothing can be recovered" in result.stderr or "not written by" in result.stderr
     else:
         assert {row["id"] for row in candidates("new")} <= {row["id"] for row in candidates(judged)}

@@ -14,10 +14,9 @@ import gen_testing
 from gen_testing import InputError
 from gen_testing.cache import download
 from gen_testing.config.files import read_config
-from gen_testing.data.source import read_dataset
 from gen_testing.data.standard import anchored_data
 from tests import nvidia_pickles, planted
-from tests.helpers import write_idx
+from tests.helpers import read_dataset, write_idx
 
 
 class Handler(SimpleHTTPRequestHandler):

@@ -22,8 +22,9 @@ import gen_testing
 from gen_testing.probes import PROBES
 from gen_testing.ranges import Ranges
 from gen_testing.runs.blocks import blocks_of
-from gen_testing.runs.engines import kit, pool, share_of, visible_cards
+from gen_testing.runs.engines import kit, pool
 from gen_testing.runs.engines.connecting import kept_to_loopback
+from gen_testing.runs.engines.local import share_of, visible_cards
 from gen_testing.runs.plan import make_plan
 from gen_testing.runs.request import Request
 from gen_testing.runs.rows import BlockRows
@@ -239,6 +240,7 @@ def test_a_local_cluster_listens_on_loopback_and_stops_at_the_target(cli, config
     [
         (("--workers", 0), "Choose 1-"),
         (("--workers", 10**6), "Choose 1-"),
+        (("--ray", "LOCAL", "--workers", 4000), "Choose 1-"),
         (("--timeout", -1), "or 0 for none"),
         (("--timeout", "nan"), "or 0 for none"),
         (("--ray", "head"), "is no address"),

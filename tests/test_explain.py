@@ -10,7 +10,7 @@ from PIL import Image
 
 import gen_testing
 from gen_testing.analysis.explaining import deepcover, labeller
-from gen_testing.analysis.explaining.image import Settings, described, explain_image
+from gen_testing.analysis.explaining.image import MaskOptions, described, explain_image
 from gen_testing.images import decode_data_uri
 from gen_testing.models.files import locate
 from gen_testing.runs import analyses
@@ -75,7 +75,7 @@ def test_a_planted_trigger_is_found_exactly(measure, size, channels):
     def read(images):
         return (images[:, *patch] == 255).all(axis=(1, 2, 3)).astype(int)
 
-    side = described(explain_image(read, image, Settings(600, measure, 0)), image)
+    side = described(explain_image(read, image, MaskOptions(600, measure, 0)), image)
     assert np.array_equal((decode_data_uri(side.minimal) == 255).all(axis=2), image[..., 0] == 255)
     assert side.size == image[patch][..., 0].size / size**2
     assert 0 < side.deletion <= side.size

@@ -6,13 +6,14 @@ import resource
 import shutil
 import sqlite3
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 import gen_testing
 from gen_testing.locking import exclusive
+from gen_testing.models import watchdog
 from gen_testing.runs import store
 from tests import forks, kills, planted
 from tests.helpers import candidates, query, snapshot
@@ -116,7 +117,7 @@ def test_a_record_that_stays_locked_is_named(refused, run, monkeypatch):
     monkeypatch.setattr(store, "_BUSY_SECONDS", 0.05)
     with closing(sqlite3.connect(run / "run.db")) as other:
         other.execute("BEGIN EXCLUSIVE")
-        for command in (COMMANDS["import"], ("doctor", run), ("doctor", run, "--salvage", "new")):
+        for command in (COMMANDS["import"], ("doctor", run), ("doctor", run, "--recover", "new")):
             assert "stays locked" in refused(*command)
 
 
@@ -174,6 +175,14 @@ def test_a_classifier_that_misbehaves_midway_loses_nothing(cli, config, fault, m
     for out in ("run", "whole"):
         cli("generate", *flags, "--out", out)
     assert candidates("run") == candidates("whole")
+
+
+def test_a_classifier_that_swallows_one_interruption_is_still_watched():
+    with pytest.raises(gen_testing.InputError, match="second gave no"), watchdog.watched(0.1):
+        with watchdog.asking("first"), suppress(KeyboardInterrupt):
+            time.sleep(20)
+        with watchdog.asking("second"):
+            time.sleep(20)
 
 
 def test_a_slow_classifier_is_no_hang(config):

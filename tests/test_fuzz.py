@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from gen_testing.data.source import read_dataset
 from stylegan2_ada import load_generator
 from tests import fuzzing, nvidia_pickles
+from tests.helpers import read_dataset
 from tests.test_checkpoints import Calls
 
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from gen_testing import InputError
-from gen_testing.data.source import read_dataset
-from tests.helpers import idx_bytes, write_idx
+from tests.helpers import idx_bytes, read_dataset, write_idx
 
 IMAGES = np.random.RandomState(0).randint(0, 256, (6, 5, 5), dtype=np.uint8)
 LABELS = np.array([0, 1, 2, 0, 1, 2], dtype=np.uint8)

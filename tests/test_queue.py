@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import gen_testing
 from gen_testing.validation import queue as queue_module
 from gen_testing.validation.ledger import open_ledger
-from gen_testing.validation.planning import prepare_study
+from gen_testing.validation.planning import prepare_judging
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.votes import UNSURE
 from tests.helpers import query
@@ -147,7 +147,7 @@ def test_the_queue_follows_a_search_and_the_leads_choices(queue, config):
     work(queue, "ada")
     distinct_run("run", config, seeds="12-15")
     assert len(images(work(queue, "ada"))) >= 6
-    prepare_study(queue.ledger, validators=3, sample=5)
+    prepare_judging(queue.ledger, validators=3, sample=5)
     with open_ledger(["run"]) as reopened:
         later = Queue(reopened, "simulated")
         assert [len(images(work(later, name))) for name in "bcd"] == [5, 5, 0]

@@ -17,7 +17,7 @@ from gen_testing.analysis.ranking.checkpoints import in_order
 from gen_testing.models.files import locate
 from gen_testing.training.networks import lenet, to_onnx
 from gen_testing.validation.ledger import open_ledger
-from gen_testing.validation.planning import prepare_study
+from gen_testing.validation.planning import prepare_judging
 from gen_testing.validation.queue import Queue
 from tests.helpers import candidates, query, snapshot, write_idx
 from tests.test_training import bars
@@ -233,7 +233,7 @@ def test_a_ranked_run_is_reported_and_served_in_order(digits_run, folder, refuse
 
 def test_a_sample_served_by_priority_gives_no_estimate_until_it_is_whole(digits_run):
     with open_ledger([digits_run]) as ledger:
-        prepare_study(ledger, None, 10)
+        prepare_judging(ledger, None, 10)
     by_lot = shutil.copytree(digits_run, "by-lot")
     answer(by_lot, "random", 6)
     assert gen_testing.report(by_lot)["basis"] == "sample"

@@ -56,15 +56,15 @@ def test_the_same_command_resumes_to_the_same_files(cli, config, stop):
     assert query("run", "SELECT * FROM timings")[: len(kept)] == kept
 
 
-@pytest.mark.parametrize(("probe", "seeds"), [("first-flip", "0-19"), ("guided", "0-1")])
-def test_the_thread_count_does_not_change_the_result(probe, seeds):
+def test_the_thread_count_does_not_change_the_result():
     tables = []
     for threads in ("1", "2"):
-        command = [sys.executable, "-m", "gen_testing", "generate", "--probe", probe]
+        command = [sys.executable, "-m", "gen_testing", "generate", "--probe", "first-flip,guided"]
         environment = os.environ | {"OMP_NUM_THREADS": threads}
-        subprocess.run([*command, "--seeds", seeds, "--out", threads], env=environment, check=True)
-        tables.append(candidates(threads))
-    assert tables[0] == tables[1] != []
+        subprocess.run([*command, "--seeds", "0-1", "--out", threads], env=environment, check=True)
+        tables.append((candidates(threads), query(threads, "SELECT * FROM flips")))
+    assert tables[0] == tables[1]
+    assert tables[0][0]
 
 
 def test_more_seeds_extend_a_run_and_fewer_lose_nothing(config):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.metrics import structural_similarity
 
-from gen_testing.probes.options import ScreenedOptions
+from gen_testing.probes.options import BisectionOptions
 from gen_testing.probes.screening import relative_l2, screen, ssim
 
 
@@ -41,4 +41,4 @@ def test_a_black_source_has_a_finite_distance():
     ],
 )
 def test_the_reason_for_failing_is_kept(level, options, failed):
-    assert screen(grey(100), grey(level), ScreenedOptions(**options)).failed == failed
+    assert screen(grey(100), grey(level), BisectionOptions(**options)).failed == failed

@@ -10,10 +10,9 @@ from torchvision.datasets import ImageFolder
 
 import gen_testing
 from gen_testing import InputError
-from gen_testing.data.source import read_dataset
 from gen_testing.suites.manifest import Manifest
 from tests import planted
-from tests.helpers import candidates, saved_images, snapshot
+from tests.helpers import candidates, read_dataset, saved_images, snapshot
 
 NAMES = ["T-shirt/top", "..", "<b>=été"]
 

@@ -15,7 +15,10 @@ import torch
 from PIL import Image
 
 import gen_testing
+from gen_testing.config.recipes import RefereeRecipe
+from gen_testing.models.referee_networks import RefereeSpec
 from gen_testing.training.classifier import shifted
+from gen_testing.training.referee import RefereeTrainer
 from stylegan2_ada import Generator, load_discriminator, load_generator
 from stylegan2_ada.checkpoint import described_data
 from stylegan2_ada.discriminator import append_class_deviation
@@ -301,3 +304,16 @@ def test_two_processes_train_one_generator_and_one_classifier(cli, tiny):
         read_state(Path(n, "classifier-state.safetensors")).tensors for n in ("out", "alone")
     )
     torch.testing.assert_close(two, one, atol=2e-4, rtol=0)
+
+
+def test_a_resumed_referee_equals_an_uninterrupted_one(tmp_path):
+    """Its weights lie in memory with their channels last, unlike a stored state's."""
+    spec = RefereeSpec(class_names=("a", "b"), image_size=8, channels=1, width=2)
+    whole, resumed = (RefereeTrainer(RefereeRecipe(), spec, 4, torch.device("cpu")) for _ in "ab")
+    batch = torch.arange(16 * 64).reshape(16, 1, 8, 8).byte(), torch.arange(16) % 2
+    whole.step(0, *batch)
+    whole.save_state(tmp_path / "state", {})
+    resumed.load_state(read_state(tmp_path / "state"))
+    for trainer in (whole, resumed):
+        trainer.step(1, *batch)
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)

@@ -356,6 +356,7 @@ def test_a_second_pack_holds_the_disputes_and_checks(cli, judged):
 
 def test_identical_images_in_two_runs_are_judged_once(cli, judged, original):
     twin = shutil.copytree(original, "twin")
+    query(twin, "UPDATE meta SET value = json_set(value, '$.search.margin', 0.011) WHERE rowid = 1")
     both = figures(judged, twin)
     assert (both["valid"], both["valid_images"], both["agreement_images"]) == (38, 19, 24)
     assert len(exported(judged, twin)) == 49

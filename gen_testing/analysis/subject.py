@@ -17,7 +17,7 @@ from gen_testing.errors import InputError
 from gen_testing.models.labels import LabelCountError
 from gen_testing.models.options import ClassifierOptions
 from gen_testing.models.recipe import Pixels
-from gen_testing.models.specs import anchored_classifier, is_program
+from gen_testing.models.specs import anchored_classifier
 from gen_testing.paths import PathLike
 from gen_testing.progress import note
 from gen_testing.runs import trust
@@ -93,11 +93,11 @@ def of_run(store: Store, rows: list[Any] | None = None) -> Subject:
 def own_model(store: Store) -> str:
     """The run's classifier, if a run may have it loaded."""
     file = store.settings().classifier.file
-    if file is None or (is_program(file) and not trust.was_named(store.folder, file)):
+    if file is None:
         raise InputError(
-            f"The classifier of {store.folder} is {f'the program {file}' if file else 'live'}, "
-            "which a run cannot have loaded. If you trust it, name it with --classifier."
+            f"{store.folder} was searched with a live model. Name it with --classifier."
         )
+    trust.check(store.folder, file, "classifier", "--classifier")
     return file
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gen_testing.cli import options
-from gen_testing.reports.wording import counted, quoted
+from gen_testing.phrases import counted, quoted
 from gen_testing.validation.votes import ORDERS
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ import click
 from gen_testing.analysis import crosschecking
 from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
 from gen_testing.cli import options
-from gen_testing.reports import analysis_wording, wording
+from gen_testing.phrases import quoted
+from gen_testing.reports import analysis_wording
 
 _LISTED = 10
 
@@ -49,14 +50,14 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     for row in result["runtimes"]:
         yield f"{row['name']:<{width}}  {analysis_wording.runtime_outcome(row)}"
     yield analysis_wording.whose_faults(result)
-    for fault in result["partial_faults"][:_LISTED]:
+    for fault in result["sometimes_misread"][:_LISTED]:
         yield f"  {fault['id']} only in {', '.join(fault['runtimes'])}"
-    if (more := len(result["partial_faults"]) - _LISTED) > 0:
+    if (more := len(result["sometimes_misread"]) - _LISTED) > 0:
         yield f"  and {more:,} more"
     if result["mutants"]:
         yield analysis_wording.mutants(result["mutants"])
     for finding in result["findings"]:
         yield f"Finding: {analysis_wording.finding(finding)}"
-        yield f"  python {wording.quoted(finding['script'])}"
+        yield f"  python {quoted(finding['script'])}"
     if result["ok"]:
         yield "No finding: the runtimes agree."

@@ -9,23 +9,17 @@ from gen_testing.cli import options
 from gen_testing.errors import InputError
 from gen_testing.onboarding import checkup
 from gen_testing.paths import as_path
+from gen_testing.phrases import counted, quoted
 from gen_testing.reports import wording
 from gen_testing.reports.reporting import report
-from gen_testing.runs import salvaging
+from gen_testing.runs import checking, recovering
 from gen_testing.runs.derived import PAGE
 from gen_testing.runs.request import Request
-
-_LOSSES = {
-    "blocks": "Some blocks are lost. `generate` searches them again, and their votes then count.",
-    "votes": "Some votes are lost. `annotate` asks for them again.",
-    "excluded": "The list of excluded validators is incomplete. Check it in the panel.",
-    "sample": "Part of the random sample is lost. Draw it again with --sample.",
-}
 
 
 @click.command()
 @click.argument("run", required=False)
-@click.option("--salvage", metavar="DIR", help="Copy what is readable of a damaged RUN to here.")
+@click.option("--recover", metavar="DIR", help="Copy what is readable of a damaged RUN to here.")
 @options.config
 @options.generator
 @options.classifier
@@ -33,7 +27,7 @@ _LOSSES = {
 @options.data
 @options.device
 @options.as_json
-def doctor(run: str | None, salvage: str | None, as_json: bool, **setup: Any) -> None:
+def doctor(run: str | None, recover: str | None, as_json: bool, **setup: Any) -> None:
     """Check the device, the kernels and the models; or check a RUN and rebuild its files.
 
     It exits with 2 where `generate` would stop, or if the run is damaged.
@@ -44,13 +38,13 @@ def doctor(run: str | None, salvage: str | None, as_json: bool, **setup: Any) ->
       gen-testing doctor runs/mnist
     """
     if run is None:
-        if salvage is not None:
-            raise click.UsageError("Name the run that --salvage is to read.")
+        if recover is not None:
+            raise click.UsageError("Name the run that --recover is to read.")
         _of_setup(as_json, **setup)
     elif given := [name for name, value in setup.items() if value is not None]:
         raise click.UsageError(f"A run is checked without its models. Leave out --{given[0]}.")
     else:
-        _of_run(as_path(run), None if salvage is None else as_path(salvage), as_json)
+        _of_run(as_path(run), None if recover is None else as_path(recover), as_json)
 
 
 def _of_setup(as_json: bool, data: str | None, device: str | None, **models: Any) -> None:
@@ -77,11 +71,11 @@ def _of_setup(as_json: bool, data: str | None, device: str | None, **models: Any
         raise InputError(f"The preflight failed. {' '.join(found['preflight']['problems'])}")
 
 
-def _of_run(folder: Path, salvage: Path | None, as_json: bool) -> None:
-    lost = salvaging.salvage(folder, salvage) if salvage else []
-    folder = salvage or folder
-    found = checkup.check_run(folder)
-    found["warnings"] += [_LOSSES[table] for table in lost]
+def _of_run(folder: Path, recover: Path | None, as_json: bool) -> None:
+    lost = recovering.recover(folder, recover) if recover else []
+    folder = recover or folder
+    found = checking.check_run(folder)
+    found["warnings"] += lost
     if found["files_rebuilt"] is not None:
         try:
             found["page"] = report(folder, offline=True)["page"]
@@ -97,11 +91,11 @@ def _of_run(folder: Path, salvage: Path | None, as_json: bool) -> None:
         "Votes": f"{found['votes']:,}, with checks and those undone",
     }
     if "page" in found:
-        lines["Rebuilt"] = f"{PAGE}, and {wording.counted(found['files_rebuilt'], 'other file')}"
+        lines["Rebuilt"] = f"{PAGE}, and {counted(found['files_rebuilt'], 'other file')}"
     _show(lines, found["warnings"])
     has_enough = found["target"] and found["candidates"] >= found["target"]
     if found["seeds_searched"] < found["seeds_planned"] and not has_enough:
-        click.echo(f"Next: gen-testing generate --out {wording.quoted(folder)}")
+        click.echo(f"Next: gen-testing generate --out {quoted(folder)}")
 
 
 def _show(lines: dict[str, str], warnings: list[str]) -> None:

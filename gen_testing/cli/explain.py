@@ -9,7 +9,7 @@ from gen_testing.analysis.explaining.deepcover import MEASURES
 from gen_testing.cli import options
 from gen_testing.models.labels import class_name
 from gen_testing.paths import as_path
-from gen_testing.reports import wording
+from gen_testing.phrases import counted, quoted
 from gen_testing.runs.store import has_run
 
 
@@ -46,7 +46,7 @@ def explain(as_json: bool, **arguments: Any) -> None:
 
     def told(side: dict[str, Any]) -> str:
         label = class_name(side["label"], result["class_names"])
-        return f"read as {label} from {wording.counted(side['pixels'], 'pixel')}"
+        return f"read as {label} from {counted(side['pixels'], 'pixel')}"
 
     for one in result["explanations"]:
         source = f"; its source is {told(one['source'])}" if one["source"] else ""
@@ -54,6 +54,6 @@ def explain(as_json: bool, **arguments: Any) -> None:
     if arguments["out"]:
         click.echo(f"Wrote {arguments['out']}.")
     elif has_run(as_path(arguments["target"])):
-        click.echo(f"For the pictures: gen-testing report {wording.quoted(arguments['target'])}")
+        click.echo(f"For the pictures: gen-testing report {quoted(arguments['target'])}")
     else:
         click.echo("For the pictures, pass --out X.png.")

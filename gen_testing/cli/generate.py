@@ -6,7 +6,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.probes import PROBES
-from gen_testing.reports.figures import Findings, figures_of
+from gen_testing.reports.figures import Facts, figures_of
 from gen_testing.reports.judging import judge
 from gen_testing.reports.tally import tally
 from gen_testing.reports.terminal import search_summary
@@ -38,7 +38,8 @@ from gen_testing.runs.store import open_store
 @click.option(
     "--centre",
     metavar="global|class",
-    help="What truncation pulls toward.  [default: class for style-mix and guided, else global]",
+    help="What truncation pulls toward.  [default: class for style-mix, guided and "
+    "frontier, else global]",
 )
 @options.classes
 @options.listed("--seeds", metavar="0-99", help="Integers to try in each class.  [default: 0-29]")
@@ -78,6 +79,6 @@ def generate(as_json: bool, **arguments: Any) -> None:
     with open_store(folder) as store:
         run = tally(store)
         if as_json:
-            options.print_json(figures_of(Findings([run], [store], judge([run], [store], None))))
+            options.print_json(figures_of(Facts([run], [store], judge([run], [store], None))))
         else:
             click.echo("\n".join(search_summary(run)))

@@ -11,7 +11,7 @@ from gen_testing.errors import InputError, writing_to
 from gen_testing.models.specs import anchored_classifier
 from gen_testing.onboarding.config_text import config_text
 from gen_testing.paths import as_path, prepare_file
-from gen_testing.reports.wording import quoted
+from gen_testing.phrases import quoted
 
 
 @click.command()

@@ -8,7 +8,8 @@ from gen_testing.analysis import ranking
 from gen_testing.analysis.ranking.checkpoints import SELECTIONS
 from gen_testing.cli import options
 from gen_testing.models.labels import class_name
-from gen_testing.reports import analysis_wording, wording
+from gen_testing.phrases import counted
+from gen_testing.reports import analysis_wording
 
 _LISTED = 10
 
@@ -48,7 +49,7 @@ def rank(as_json: bool, **arguments: Any) -> None:
         options.print_json(result)
         return
     rows = result["ranking"]
-    click.echo(f"{wording.counted(len(rows), 'image')}, {analysis_wording.ranked_by(result)}:")
+    click.echo(f"{counted(len(rows), 'image')}, {analysis_wording.ranked_by(result)}:")
     for place, row in enumerate(rows[:_LISTED], 1):
         read = class_name(row["predicted"], result["class_names"])
         click.echo(f"{place:4}  {row['id']}, read as {read} (score {row['score']:.3g})")

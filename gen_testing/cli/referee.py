@@ -4,7 +4,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.paths import as_path
-from gen_testing.reports.wording import counted
+from gen_testing.phrases import counted
 from gen_testing.scoring.scores import score_file
 
 

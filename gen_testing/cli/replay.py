@@ -7,6 +7,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.models.options import ClassifierOptions
+from gen_testing.phrases import counted
 from gen_testing.reports import wording
 from gen_testing.suites import replaying
 from gen_testing.suites.results import misreading
@@ -46,7 +47,7 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     baseline = result["baseline"]
     kinds = ["fixed", "still_failing", *["newly_broken"] * bool(baseline)]
     counts = ", ".join(f"{result[kind]:,} {kind.replace('_', ' ')}" for kind in kinds)
-    images = wording.counted(result["images"], "image")
+    images = counted(result["images"], "image")
     yield f"{result['classifier']['name']} on {images}: {counts}."
     if baseline:
         yield "Since the baseline: {newly_fixed:,} newly fixed, {new_images:,} new.".format(

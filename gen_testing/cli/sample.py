@@ -6,7 +6,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.paths import as_path
-from gen_testing.reports.wording import counted
+from gen_testing.phrases import counted
 from gen_testing.sampling.orders import order_candidates, order_samples
 from gen_testing.sampling.output import check_destination, check_room, write_samples
 
@@ -22,12 +22,12 @@ from gen_testing.sampling.output import check_destination, check_room, write_sam
 @options.cutoff
 @click.option("--centre", metavar="global|class", help="[default: global]")
 @click.option("--run", metavar="RUN", help="Render this run's candidates from their recipes.")
-@click.option("--id", "ids", metavar="ID", multiple=True, help="With --run: only this candidate.")
+@options.listed("--id", "ids", metavar="ID", help="With --run: only these candidates.")
 @click.option("--out", metavar="X.png|X.npz", default="samples.png", show_default=True)
 @options.device
 @options.as_json
 def sample(
-    run: str | None, ids: tuple[str, ...], out: str, device: str | None, as_json: bool, **rest: Any
+    run: str | None, ids: str | None, out: str, device: str | None, as_json: bool, **rest: Any
 ) -> None:
     """Render images, as a sheet or as arrays.
 

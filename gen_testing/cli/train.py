@@ -14,7 +14,7 @@ from gen_testing.config.layers import checked
 from gen_testing.data.standard import NAMES, anchored_data
 from gen_testing.models.files import anchored
 from gen_testing.paths import as_path
-from gen_testing.reports.wording import quoted
+from gen_testing.phrases import quoted
 
 if TYPE_CHECKING:
     from gen_testing.training.job import Job

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
-from gen_testing.reports.wording import counted, quoted
-from gen_testing.validation import exporting, importing
+from gen_testing.phrases import counted, quoted
+from gen_testing.validation import exporting, importing, packing
 
 
 def _split(_context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -95,7 +95,7 @@ def pack(runs: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
     Example:
       gen-testing votes pack runs/mnist --out pack
     """
-    packed = exporting.pack(runs, out, **rest)
+    packed = packing.pack(runs, out, **rest)
     if as_json:
         options.print_json({"folder": out, **packed})
         return

@@ -54,7 +54,7 @@ class Dataset:
         return digest.hexdigest()
 
 
-def class_counts(names: Sequence[str], counts: Sequence[int]) -> str:
+def describe_counts(names: Sequence[str], counts: Sequence[int]) -> str:
     each = ", ".join(map("{}: {:,}".format, names[:1000], counts))
     return f"{sum(counts):,} images in {len(names):,} classes. {each}"
 

@@ -16,7 +16,7 @@ from gen_testing.data.source import open_data
 from gen_testing.data.standard import DOWNLOAD
 from gen_testing.data.trees import Entry, file_entry, is_archive, open_tree
 from gen_testing.errors import InputError
-from gen_testing.paths import is_file
+from gen_testing.paths import is_file, is_folder
 
 
 class Loose(NamedTuple):
@@ -43,7 +43,9 @@ def read_loose(place: str, wanted: Wanted, *, unlabelled: bool = False) -> Loose
     if is_file(path) and path.suffix.lower() == ".npz":
         if (images := unlabelled_images(path, regardless=unlabelled)) is not None:
             return _read(images, wanted)
-    elif not place.startswith(DOWNLOAD) and (is_archive(path) if is_file(path) else _is_dir(path)):
+    elif not place.startswith(DOWNLOAD) and (
+        is_archive(path) if is_file(path) else is_folder(path)
+    ):
         with open_tree(path) as entries:
             pictures = [entry for entry in entries if is_picture(entry.name)]
             folders = {entry.name.rpartition("/")[0] for entry in pictures}
@@ -58,16 +60,9 @@ def read_loose(place: str, wanted: Wanted, *, unlabelled: bool = False) -> Loose
             found = _read(listing.images, wanted, None if unlabelled else labels)
             return found._replace(names=None if unlabelled else source.names)
     except InputError as error:
-        if unlabelled or not _is_dir(path):
+        if unlabelled or not is_folder(path):
             raise
         raise InputError(f"{error} If the images have no labels, pass --unlabelled.") from error
-
-
-def _is_dir(path: Path) -> bool:
-    try:
-        return path.is_dir()
-    except OSError:
-        return False
 
 
 def _read(

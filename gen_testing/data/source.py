@@ -14,7 +14,7 @@ import numpy as np
 
 from gen_testing.data import cifar, idx, layouts, standard
 from gen_testing.data.classes import in_order, numbered
-from gen_testing.data.dataset import Dataset, Listings, Split, class_counts
+from gen_testing.data.dataset import Dataset, Listings, Split, describe_counts
 from gen_testing.data.decoding import decode, natural_shape
 from gen_testing.data.npz import list_npz
 from gen_testing.data.pictures import is_picture
@@ -50,7 +50,7 @@ class Source:
         labels = self.listings[self.main_split].labels
         number, counts = numbered(set(labels), self.names, self.place), Counter[int]()
         counts.update(number[label] for label in labels)
-        return class_counts(self.names, [counts[index] for index in range(len(self.names))])
+        return describe_counts(self.names, [counts[index] for index in range(len(self.names))])
 
     def shape(self, size: int | None = None, channels: int | None = None) -> tuple[int, int]:
         """`size` and `channels`, or in their place what suits the images."""
@@ -97,14 +97,6 @@ def open_data(path: PathLike, names: Sequence[str] | None = None) -> Iterator[So
         first = next(iter(listings.values()))
         own = first.names or in_order({label for s in listings.values() for label in s.labels})
         yield Source(place, listings, tuple(names or own))
-
-
-def read_dataset(path: PathLike, split: Split = "train") -> Dataset:
-    """One split at its own size, with the data's own classes."""
-    with open_data(path) as source:
-        if split not in source.listings:
-            raise InputError(f"{path} has no {split} images. Add them, or name other data.")
-        return source.read(split, *source.shape())
 
 
 @contextmanager

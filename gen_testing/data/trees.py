@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import shutil
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from gen_testing.cache import cache_folder
 from gen_testing.data.dataset import scratch_file
 from gen_testing.data.unpacking import (
     DAMAGE,
@@ -21,10 +21,12 @@ from gen_testing.data.unpacking import (
     open_zip,
     open_zipped,
 )
-from gen_testing.errors import InputError, one_line
+from gen_testing.errors import InputError, one_line, writing_to
 
 MAX_FILES = 20_000_000
 _STRAYS = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin"}
+
+_MAX_LINKS = 8  # in a row, within a tar
 
 
 class Entry(NamedTuple):
@@ -123,6 +125,13 @@ def _tar(path: Path, stack: ExitStack) -> Iterator[Entry]:
     """A packed tar can be read only from front to back, so its files go into one scratch file."""
     spool, packed, unpacked = stack.enter_context(scratch_file()), path.stat().st_size, 0
     places: dict[str, tuple[int, int]] = {}
+    links: dict[str, str] = {}
+
+    def open_file(name: str) -> IO[bytes]:
+        for _ in range(_MAX_LINKS):
+            name = links.get(name, name)
+        return _open_window(spool, *places.get(name, (0, 0)))
+
     with open_tar(path) as archive:
         for item in archive:
             name = _inside(path, item.name)
@@ -132,14 +141,15 @@ def _tar(path: Path, stack: ExitStack) -> Iterator[Entry]:
             check_unpacked(path, packed, unpacked)
             if item.issym() or item.islnk():
                 target = str(Path(name).parent / item.linkname) if item.issym() else item.linkname
-                place = places.get(_inside(path, os.path.normpath(target)), (0, 0))
+                links[name] = _inside(path, os.path.normpath(target))
             elif item.isfile() and (content := archive.extractfile(item)):
-                place = spool.tell(), item.size
-                shutil.copyfileobj(content, spool)
+                places[name] = spool.tell(), item.size
+                while piece := content.read(2**20):
+                    with writing_to(cache_folder()):
+                        spool.write(piece)
             else:
                 continue
-            places[name] = place
-            yield Entry(name, partial(_open_window, spool, *place))
+            yield Entry(name, partial(open_file, name))
 
 
 class _Window(io.RawIOBase):

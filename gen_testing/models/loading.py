@@ -14,7 +14,8 @@ from gen_testing.models.keras_adapter import load_keras
 from gen_testing.models.live_adapter import LiveAdapter
 from gen_testing.models.onnx_adapter import OnnxAdapter
 from gen_testing.models.python_objects import WEIGHTS_ALONE, import_model
-from gen_testing.paths import is_file
+from gen_testing.paths import is_file, is_folder
+from stylegan2_ada.files import is_safetensors
 
 _KINDS = (
     "Name an ONNX, torch.export, TorchScript or Keras file, timm:NAME, hf:OWNER/NAME, or "
@@ -52,7 +53,7 @@ def _load_file(path: Path, device: torch.device) -> Adapter:
             "tf2onnx."
         )
     if not is_file(path):
-        found = "is not a file" if is_file(path.parent) or _is_folder(path) else "does not exist"
+        found = "is not a file" if is_file(path.parent) or is_folder(path) else "does not exist"
         raise InputError(f"The classifier {path} {found}. {_KINDS}")
     if path.suffix == ".py":
         raise InputError(f"Say what to take from {path}, as in {path.name}:model.")
@@ -61,12 +62,12 @@ def _load_file(path: Path, device: torch.device) -> Adapter:
         start = file.read(32)
     kind = specs.archive_kind(path) if start.startswith(b"PK") else None
     if kind == "export":
-        return torch_files.load_exported(path, device)
+        return torch_files.load_exported(path)
     if kind == "torchscript":
         return torch_files.load_torchscript(path, device)
     if kind == "keras" or start.startswith(b"\x89HDF"):
         return load_keras(path, ".keras" if kind else ".h5")
-    if kind == "pickle" or start.startswith(b"\x80") or start[4:9] == b"\0\0\0\0{":
+    if kind == "pickle" or start.startswith(b"\x80") or is_safetensors(start):
         raise InputError(
             f"The classifier {path} is a state dict or another saved Python object, which is not "
             f"loaded as a model. {WEIGHTS_ALONE}"
@@ -76,10 +77,3 @@ def _load_file(path: Path, device: torch.device) -> Adapter:
     if start[4:8] == b"TFL3":
         raise InputError(f"The classifier {path} is a TFLite file. Convert it with tf2onnx.")
     return OnnxAdapter(path)
-
-
-def _is_folder(path: Path) -> bool:
-    try:
-        return path.is_dir()
-    except OSError:
-        return False

@@ -105,3 +105,6 @@ class RefereeOptions(Section):
     @property
     def is_named(self) -> bool:
         return bool(self.file or self.members)
+
+    def accepts(self, score: float | None) -> bool:
+        return score is not None and score >= self.min_score

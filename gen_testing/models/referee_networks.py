@@ -4,7 +4,6 @@ Each takes 0-1 NCHW images. Its last two outputs are the logits of "shows one re
 of "is as clean as the data"; those before are the classes'.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from gen_testing.errors import InputError
 from gen_testing.paths import is_file
 from gen_testing.sections import Section
 from stylegan2_ada.errors import CheckpointError
-from stylegan2_ada.files import read_tensors, write_tensors
+from stylegan2_ada.files import is_safetensors, read_tensors, write_tensors
 
 MAX_SIDE = 48  # larger images are reduced to this
 _KIND = "referee"
@@ -48,12 +47,12 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(build(spec) for build in (_strided, _pooled, _patched))
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, images: Tensor, members: Sequence[int] = (0, 1, 2)) -> Logits:
+    def forward(self, images: Tensor) -> Logits:
         side = self.spec.side
         if images.shape[-1] != side:
             images = functional.interpolate(images, side, mode="bilinear", antialias=True)
         centred = (2 * images - 1).contiguous(memory_format=torch.channels_last)
-        outputs = torch.stack([self.members[index](centred) for index in members]).float()
+        outputs = torch.stack([member(centred) for member in self.members]).float()
         return Logits(outputs[..., :-2], outputs[..., -2], outputs[..., -1])
 
     def folded(self) -> "Ensemble":
@@ -125,7 +124,7 @@ def load_ensemble(path: Path) -> Ensemble:
         raise InputError(f"The referee {path} is not a file. {advice}")
     try:
         with path.open("rb") as file:
-            if file.read(9)[4:] != b"\0\0\0\0{":
+            if not is_safetensors(file.read(9)):
                 raise InputError(
                     f"{path} is no referee's file. {advice} A classifier of your own can join "
                     "one as referee.members, in a config."

@@ -82,11 +82,6 @@ class StyleGanRenderer:
         images = self._frozen.synthesise(ws)[:, :, self._crop, self._crop]
         return moves, (images * 127.5 + 128).clamp(0, 255)
 
-    @torch.inference_mode()
-    def styles(self, recipes: Sequence[Recipe]) -> Tensor:
-        """The ws of each recipe: [N, layers, w_dim]."""
-        return self._styles(recipes)[0]
-
     def _pixels(self, images: Tensor) -> Pixels:
         images = images[:, :, self._crop, self._crop]
         if not images.sum().isfinite():

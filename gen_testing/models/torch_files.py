@@ -23,7 +23,7 @@ def load_torchscript(path: Path, device: torch.device) -> Adapter:
         return _of_file(torch.jit.load(path, map_location=device), path)
 
 
-def load_exported(path: Path, device: torch.device) -> Adapter:
+def load_exported(path: Path) -> Adapter:
     """It runs on the device that it was exported for."""
     _refuse_pickles(path)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):

@@ -62,7 +62,7 @@ class _Watch:
             ticks = ticks + 1 if call is before else 0
             if call and ticks * tick >= self._timeout:
                 self._give_up(call, tick)
-                return
+                ticks = 0
             if call and ticks * tick == _NOTE_SECONDS:
                 note(f"Waiting for the classifier {call[0]}, for up to {self._timeout:g} s.")
 
@@ -76,3 +76,5 @@ class _Watch:
             self.over.wait(_GRACE_TICKS * tick)
         if _calls.get(self._thread) is call:  # it is stuck outside Python
             last_resort(self.complaint)
+        elif not self.over.is_set():  # the model has swallowed the interruption, and gone on
+            self.complaint = ""

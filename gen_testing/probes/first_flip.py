@@ -1,18 +1,18 @@
 """Lower ψ until the classifier's answer changes."""
 
-from gen_testing.probes.options import ScreenedOptions
+from gen_testing.probes.options import BisectionOptions
 from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.trial import Steps, Trial
 
 
-class FirstFlip(SeedProbe[ScreenedOptions]):
+class FirstFlip(SeedProbe[BisectionOptions]):
     name = "first-flip"
-    defaults = ScreenedOptions()
+    defaults = BisectionOptions()
 
     def objection(self, psi: float | None) -> str | None:
         return "its source is the image at ψ = 1, so nothing can flip there" if psi == 1 else None
 
-    def search(self, trial: Trial, options: ScreenedOptions) -> Steps[None]:
+    def search(self, trial: Trial, options: BisectionOptions) -> Steps[None]:
         fixed_psi = trial.arm.psi
         source = yield from trial.accept(None if fixed_psi is None else 1.0)
         if source is None:

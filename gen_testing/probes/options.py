@@ -52,7 +52,7 @@ class ScreenOptions(ProbeOptions):
         return self.screen == "referee"
 
 
-class ScreenedOptions(ScreenOptions):
+class BisectionOptions(ScreenOptions):
     """For those that also bisect toward it."""
 
     tolerance: float = Field(default=0.001, gt=0, le=1)

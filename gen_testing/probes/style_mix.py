@@ -11,7 +11,7 @@ from pydantic import Field
 
 from gen_testing.errors import InputError
 from gen_testing.models.recipe import Mix, Recipe, Seed
-from gen_testing.probes.options import ScreenedOptions
+from gen_testing.probes.options import BisectionOptions
 from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.trial import Render, Steps, Trial
 from gen_testing.sections import Centre, Listed
@@ -19,7 +19,7 @@ from gen_testing.sections import Centre, Listed
 LayerSet = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Listed, Field(min_length=1)]
 
 
-class StyleMixOptions(ScreenedOptions):
+class StyleMixOptions(BisectionOptions):
     centre: Centre = "class"
     min_ssim: float = Field(default=0.95, ge=-1, le=1)
     max_l2: float | None = Field(default=0.2, gt=0)

@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.models.recipe import Mix, Pixels, Recipe, Seed
-from gen_testing.probes.options import ScreenedOptions, ScreenOptions
+from gen_testing.models.recipe import Pixels, Recipe, Seed
+from gen_testing.probes.options import BisectionOptions, ScreenOptions
 from gen_testing.probes.screening import Screening, screen
 
 Schedule = Literal["fixed", "adaptive"]
@@ -84,8 +84,8 @@ class Trial:
     def can_render(self) -> bool:
         return self.renders < self.budget
 
-    def recipe(self, psi: float, mix: Mix | None = None) -> Recipe:
-        return Recipe(self.seed, psi, self.arm.centre, self.arm.cutoff, mix)
+    def recipe(self, psi: float) -> Recipe:
+        return Recipe(self.seed, psi, self.arm.centre, self.arm.cutoff)
 
     def note_source(self, render: Render, *, salvaged: bool = False) -> None:
         if render.is_accepted:
@@ -110,7 +110,7 @@ class Trial:
         near: tuple[float, Render],
         far: tuple[float, Render],
         inner: Render,
-        options: ScreenedOptions,
+        options: BisectionOptions,
     ) -> Steps[tuple[Render, Render]]:
         """Move `far`, a flip, toward `near`, which is none, while it stays a flip.
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gen_testing.reports.wording import counted
+from gen_testing.phrases import counted
 
 
 def ranked_by(ranking: Mapping[str, Any]) -> str:
@@ -25,14 +25,14 @@ def ranking_quality(metrics: Mapping[str, Any]) -> str:
 def runtime_outcome(row: Mapping[str, Any]) -> str:
     if row["status"] != "ok":
         return f"{row['status']}: {row['detail']}"
-    return f"misreads {row['faults']:,}" + (f", {row['nan']:,} with NaN" if row["nan"] else "")
+    return f"misreads {row['misread']:,}" + (f", {row['nan']:,} with NaN" if row["nan"] else "")
 
 
 def whose_faults(check: Mapping[str, Any]) -> str:
     return (
-        f"Of {counted(check['images'], 'image')}, {check['model_faults']:,} are misread "
-        f"however the model is run, and {len(check['partial_faults']):,} only in some runtimes or "
-        "copies."
+        f"Of {counted(check['images'], 'image')}, {check['always_misread']:,} are misread "
+        f"however the model is run, and {len(check['sometimes_misread']):,} only in some "
+        "runtimes or copies."
     )
 
 

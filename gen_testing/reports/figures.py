@@ -20,7 +20,7 @@ REPORT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Findings:
+class Facts:
     """All that is known of some runs."""
 
     runs: Sequence[Tally]
@@ -34,7 +34,7 @@ class Findings:
         return self.diversity.of(group) | {f"valid_{k}": v for k, v in of_valid.items()}
 
 
-def figures_of(findings: Findings) -> dict[str, Any]:
+def figures_of(findings: Facts) -> dict[str, Any]:
     runs, validity = findings.runs, findings.judgement and Validity(findings.judgement)
     places = [(index, number) for index, run in enumerate(runs) for number in range(len(run.arms))]
     assistance = Assistance(findings.judgement.arms if findings.judgement else [])
@@ -70,7 +70,7 @@ def figures_of(findings: Findings) -> dict[str, Any]:
     }
 
 
-def _arm(findings: Findings, index: int, number: int) -> dict[str, Any]:
+def _arm(findings: Facts, index: int, number: int) -> dict[str, Any]:
     run = findings.runs[index]
     arm, recipes = run.arms[number], [c.recipe for c in run.candidates if c.arm == number]
     ladder = [

@@ -15,7 +15,7 @@ SHAPE = ("inner_radius", "outer_radius", "inner_diameter", "outer_diameter", "pa
 _DIAMETERS = ("inner_diameter", "outer_diameter")
 _RADII = tuple(key for key in SHAPE if key not in _DIAMETERS)
 _PAIRS = """
-    SELECT id, class, predicted, inner_image, image, score
+    SELECT id, class, inner_image, image, score
     FROM flips LEFT JOIN scores USING (image, class) WHERE arm = ? ORDER BY seed, class, id
 """
 
@@ -79,9 +79,7 @@ def _figures(
         counted = {"class": label, "pairs": len(of_class[label])}
         by_class.append(counted | shape(inner / 255, outer / 255, references[label]))
     verdicts = [outcome for pair in pairs if (outcome := outcomes.get(pair["id"]))]
-    accepted = [
-        p["score"] >= run.settings.referee.min_score for p in pairs if p["score"] is not None
-    ]
+    accepted = [run.settings.referee.accepts(p["score"]) for p in pairs if p["score"] is not None]
     return {
         "classifier": run.models["classifier"]["name"],
         "pairs": len(pairs),

@@ -12,6 +12,7 @@ from torch.nn import functional
 from gen_testing.errors import InputError, one_line
 from gen_testing.models.recipe import Pixels
 from gen_testing.reports.weights import LPIPS, Metric
+from stylegan2_ada.files import is_safetensors
 
 _SMALLEST = 64  # AlexNet's last layers need this many pixels
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -50,9 +51,8 @@ def as_input(pixels: Pixels) -> Tensor:
 
 def _read(path: Path) -> dict[str, Tensor]:
     with path.open("rb") as file:
-        is_safetensors = file.read(9)[4:] == b"\0\0\0\0{"
-    if is_safetensors:
-        return load_file(path)
+        if is_safetensors(file.read(9)):
+            return load_file(path)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

@@ -7,7 +7,7 @@ from typing import Any
 from gen_testing.errors import InputError, writing_to
 from gen_testing.paths import PathLike, as_path, prepare_file
 from gen_testing.reports.diversity import Meter
-from gen_testing.reports.figures import Findings, figures_of
+from gen_testing.reports.figures import Facts, figures_of
 from gen_testing.reports.groups import members_of
 from gen_testing.reports.judging import judge
 from gen_testing.reports.repeats import hide_repeats
@@ -77,7 +77,7 @@ def write_report(
             meter.measure(list(members_of(tallies, only)), stores[0].folder / cache)
             for only, cache in ((None, "diversity.json"), (valid, "diversity-valid.json"))
         ]
-        figures = figures_of(Findings(tallies, stores, judgement, *measured)) | {"page": str(page)}
+        figures = figures_of(Facts(tallies, stores, judgement, *measured)) | {"page": str(page)}
 
         from gen_testing.reports.page import render_page  # matplotlib is slow to import
 

@@ -75,7 +75,7 @@ class Tally:
         return "referee" in self.models
 
     def is_estimated_valid(self, candidate: Candidate) -> bool:
-        return candidate.score is not None and candidate.score >= self.settings.referee.min_score
+        return self.settings.referee.accepts(candidate.score)
 
     @property
     def is_repeating(self) -> bool:

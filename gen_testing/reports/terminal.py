@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gen_testing.models.labels import class_name
+from gen_testing.phrases import counted, quoted
 from gen_testing.reports import analysis_wording, wording
 from gen_testing.reports.tally import Tally
 from gen_testing.runs.derived import PICTURES, TABLE
@@ -18,7 +19,7 @@ def search_summary(run: Tally) -> Iterator[str]:
         yield f"The images are in {run.folder / PICTURES}, and {TABLE} lists them."
     elif any(arm["accepted"] for arm in run.arms):
         yield f"To search more seeds: {wording.more_seeds(run)}"
-    yield f"Next: gen-testing report {wording.quoted(run.folder)}"
+    yield f"Next: gen-testing report {quoted(run.folder)}"
 
 
 def report_summary(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator[str]:
@@ -54,21 +55,21 @@ def _next_step(runs: Sequence[Tally], figures: Mapping[str, Any]) -> str:
             return "mend the classifier's input or output, and generate into a new folder."
         return f"search on with {wording.more_seeds(runs[0])}"
     if figures["vote_origin"] == "person" and not figures["answers_wanted"]:
-        folders = " ".join(wording.quoted(run.folder) for run in runs)
+        folders = " ".join(quoted(run.folder) for run in runs)
         can_export = figures["valid"] and len({run.domain for run in runs}) == 1
         keep = f" To keep the faults: gen-testing export {folders} --out suite" * bool(can_export)
         return f"open {figures['page']}; judging is complete.{keep}"
     together = defaultdict(list)  # only runs with the same classes and size share a queue
     for run in (run for run in runs if run.candidates):
-        together[run.domain].append(wording.quoted(run.folder))
+        together[run.domain].append(quoted(run.folder))
     commands = (f"gen-testing annotate {' '.join(folders)}" for folders in together.values())
     return f"open it, then have two people judge the candidates: {'; '.join(commands)}"
 
 
 def _funnel(run: Tally) -> Iterator[str]:
-    found = wording.counted(len(run.candidates), "candidate")
+    found = counted(len(run.candidates), "candidate")
     cutoff = f", cutoff {run.settings.search.cutoff}" if run.settings.search.cutoff else ""
-    yield f"{run.folder}: {found} from {wording.counted(run.seeds_searched, 'seed')}{cutoff}"
+    yield f"{run.folder}: {found} from {counted(run.seeds_searched, 'seed')}{cutoff}"
     yield from wording.remarks(run)
     rows = [["arm", *_FUNNEL, "seeds/candidate", "est. valid" * run.has_referee]]
     accepted = Counter(c.arm for c in run.candidates if run.is_estimated_valid(c))
@@ -80,7 +81,7 @@ def _funnel(run: Tally) -> Iterator[str]:
 
 
 def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
-    found = wording.counted(figures["valid"] or 0, wording.valid_noun(figures))
+    found = counted(figures["valid"] or 0, wording.valid_noun(figures))
     yield f"{found} among {figures['validated']:,} validated{wording.repeats(figures)}"
     counts = ("validated", "valid", "disputed")
     rows = [["arm", *counts, "seeds/valid", "95% interval", "with disputed"]]

@@ -6,6 +6,7 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
 
+from gen_testing.cache import is_offline
 from gen_testing.errors import InputError
 from gen_testing.paths import is_file
 from gen_testing.progress import note
@@ -31,7 +32,7 @@ def find_metric(alexnet: Path | None, *, offline: bool) -> Metric | None:
             raise InputError(f"The AlexNet file {alexnet} does not exist. {HOW_TO_ADD}")
         return Metric(LPIPS, alexnet, HOW_TO_ADD)
     for name, find in ((LPIPS, _alexnet), (FALLBACK, _resnet)):
-        if weights := find(offline):
+        if weights := find(offline or is_offline()):
             return Metric(name, weights, "Delete the file to have it downloaded again.")
     return None
 

@@ -1,12 +1,11 @@
 """Phrases that the terminal and the page share."""
 
-import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from gen_testing.config.schema import Settings
 from gen_testing.models.options import ClassifierOptions
+from gen_testing.phrases import counted, quoted
 from gen_testing.ranges import MAX_INTEGER, Ranges
 from gen_testing.reports.tally import Tally
 from gen_testing.reports.weights import FALLBACK, LPIPS
@@ -55,10 +54,6 @@ def repeats(figures: Mapping[str, Any]) -> str:
 def valid_noun(figures: Mapping[str, Any]) -> str:
     """Only what people confirm is a fault."""
     return "fault" if figures["vote_origin"] == "person" else "valid input"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def schedule_label(arm: Mapping[str, Any]) -> str:
@@ -212,7 +207,3 @@ def more_seeds(run: Tally) -> str:
     seeds = run.settings.search.seeds
     last = min(seeds.last + len(seeds), MAX_INTEGER)
     return f"{command} --seeds {Ranges.parse(range(min(seeds.last + 1, last), last + 1))}"
-
-
-def quoted(path: Path | str) -> str:
-    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))

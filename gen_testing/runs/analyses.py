@@ -80,7 +80,7 @@ class RuntimeRow(BaseModel):
     name: str
     status: Literal["ok", "skipped", "crash", "hang"]
     detail: str = ""
-    faults: int | None = None
+    misread: int | None = None
     nan: int | None = None
 
 
@@ -93,7 +93,7 @@ class PairRow(BaseModel):
     inconsistent: int
 
 
-class PartialFault(BaseModel):
+class SometimesMisread(BaseModel):
     id: str
     runtimes: list[str]
 
@@ -110,8 +110,8 @@ class Crosscheck(Stored):
     ok: bool
     classifier: str
     images: int
-    model_faults: int
-    partial_faults: list[PartialFault]
+    always_misread: int
+    sometimes_misread: list[SometimesMisread]
     runtimes: list[RuntimeRow]
     pairs: list[PairRow]
     findings: list[Finding]

@@ -46,7 +46,7 @@ def _damage(store: "Store") -> Iterator[str]:
         store.meta(key)
     if [tuple(row) for row in store.rows("SELECT * FROM arms ORDER BY arm")] != arm_rows(settings):
         yield "its arms are not those of its settings"
-    # An image may be voted on and be gone, until the block that a salvage left out is searched.
+    # An image may be voted on and be gone, until the block that a recovery left out is searched.
     for table, *_ in store.rows("PRAGMA foreign_key_check"):
         if table != "votes":
             yield f"a row of {table} refers to one that is missing"
@@ -77,7 +77,7 @@ def block_tables(db: sqlite3.Connection, number: int) -> tuple[str, dict[str, li
     (seeds,) = db.execute("SELECT seeds FROM blocks WHERE block = ?", (number,)).fetchone()
     present = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
     return seeds, {
-        table: db.execute(f"SELECT * FROM {table} WHERE block = ?", (number,)).fetchall()
+        table: db.execute(f"SELECT * FROM main.{table} WHERE block = ?", (number,)).fetchall()
         for table in BLOCK_TABLES
         if table != "nudges" or table in present  # format 1 has none
     }

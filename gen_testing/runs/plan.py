@@ -7,25 +7,23 @@ from typing import Any
 import torch
 
 from gen_testing.config.fitting import arms_of, fitted, fitted_probes
-from gen_testing.config.layers import differences
-from gen_testing.config.schema import Settings, key_of
+from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.models.classifier import Classifier
 from gen_testing.models.device import choose_device
-from gen_testing.models.files import is_local, locate, sha256_of
+from gen_testing.models.files import sha256_of
 from gen_testing.models.loading import load_adapter
 from gen_testing.models.preprocessing import side_taken
 from gen_testing.models.recipe import Pixels
 from gen_testing.models.renderer import StyleGanRenderer, load_conditional, shape_of
-from gen_testing.models.specs import is_program, names_file, short_name
-from gen_testing.paths import is_file
+from gen_testing.models.specs import short_name
 from gen_testing.preflight.checks import Preflight, check_classifier
 from gen_testing.preflight.collapse import check_generator
 from gen_testing.probes import PROBES
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.progress import note
 from gen_testing.ranges import Ranges
-from gen_testing.runs import trust
+from gen_testing.runs import resuming, trust
 from gen_testing.runs.examples import Example, choose_examples, real_images, typical_images
 from gen_testing.runs.refereeing import fitting_referee, with_referee
 from gen_testing.runs.request import LiveModel, Request, file_of, generator_file
@@ -59,17 +57,17 @@ def make_plan(
             stored, stored_models = store.settings(), store.meta("models")
     settings, chosen_device = request.settings(stored), choose_device(device)
     if folder and stored:
-        _check_present(stored, settings, folder, live=live is not None)
+        resuming.check_present(stored, settings, folder, live=live is not None)
         if live is None and not request.sets("file", "classifier"):
-            _check_trusted(file_of(settings, "classifier"), folder, "classifier", "--classifier")
+            trust.check(folder, file_of(settings, "classifier"), "classifier", "--classifier")
         if searching and not request.sets("members", "referee"):
             for member in settings.referee.members:
-                _check_trusted(member.file or "", folder, "referee", "--config")
+                trust.check(folder, member.file or "", "referee", "--config")
 
     file = generator_file(settings)
     generator = load_conditional(file)
     models = {"generator": {"name": file.name, "sha256": sha256_of(file)}}
-    _check_model("generator", models, stored_models, folder)
+    resuming.check_model("generator", models, stored_models, folder)
     adapter = load_adapter(file_of(settings, "classifier") if live is None else live, chosen_device)
     shape = shape_of(generator)
     asked = settings if stored else request.fresh_settings(file, shape, side_taken(adapter))
@@ -79,10 +77,10 @@ def make_plan(
     typical = typical_images(renderer, settings.names)
     if not adapter.is_opaque:  # before settings that belong to another model fail on this one
         models["classifier"] = {"name": short_name(adapter.name), "sha256": adapter.sha256}
-        _check_model("classifier", models, stored_models, folder)
+        resuming.check_model("classifier", models, stored_models, folder)
     classifier = Classifier(adapter, settings.classifier, settings.names, typical.images)
     models["classifier"] = {"name": short_name(adapter.name), "sha256": classifier.sha256()}
-    _check_model("classifier", models, stored_models, folder)
+    resuming.check_model("classifier", models, stored_models, folder)
 
     options = classifier.options if live is None else classifier.options.changed(file=None)
     settings = _within(classifier.classes, settings, stated=asked.search.classes is not None)
@@ -102,10 +100,10 @@ def make_plan(
     plan = replace(plan, settings=settings, evaluator=evaluator)
     if folder and stored:
         if "referee" in stored_models and not referee:
-            raise _refusal(folder, ["its referee would give way to one that does not fit"])
+            raise resuming.refusal(folder, ["its referee would give way to one that does not fit"])
         if stored.needs_referee:
-            _check_model("referee", models, stored_models, folder)
-        _check_same(stored, settings, folder)
+            resuming.check_model("referee", models, stored_models, folder)
+        resuming.check_same(stored, settings, folder)
         if models.get("referee") != stored_models.get("referee"):
             for text in warnings:
                 note(f"Warning: {text}")
@@ -132,74 +130,8 @@ def _within(known: list[int], settings: Settings, *, stated: bool) -> Settings:
     return settings.model_copy(update={"search": search}) if unknown else settings
 
 
-def _check_present(stored: Settings, wanted: Settings, folder: Path, *, live: bool) -> None:
-    """A run's models must still be where it says, unless they are named again."""
-    if wanted.classifier.file is None and not live:
-        raise InputError(
-            f"{folder} was searched with a live model. Pass the same one to gen_testing.generate, "
-            "or name it with --classifier file.py:attribute."
-        )
-    for model in ("generator",) if live else ("generator", "classifier"):
-        file = file_of(wanted, model)
-        is_path = is_local(file) and (model == "generator" or names_file(file))
-        if is_path and file == getattr(stored, model).file and not is_file(locate(file)):
-            raise InputError(
-                f"The {model} of {folder}, {file}, does not exist any more. Name its new place "
-                f"with `gen-testing generate --{model} FILE`, or with --config."
-            )
-
-
-def _check_trusted(classifier: str, folder: Path, role: str, flag: str) -> None:
-    if is_program(classifier) and not trust.was_named(folder, classifier):
-        raise InputError(
-            f"The {role} of {folder}, {classifier}, is a program, and a run cannot have one "
-            f"loaded. If you trust it, name it yourself with {flag}."
-        )
-
-
 def _check_arms(settings: Settings) -> None:
     objections = {arm.name: PROBES[arm.probe].objection(arm.psi) for arm in arms_of(settings)}
     if all(objections.values()):
         name, objection = objections.popitem()
         raise InputError(f"{name} is not applicable: {objection}. Choose a lower ψ.")
-
-
-def _check_model(
-    model: str, models: dict[str, Any], stored: dict[str, Any], folder: Path | None
-) -> None:
-    if stored and stored[model]["sha256"] != models[model]["sha256"]:
-        before, now = (
-            f"{m[model]['name']} (SHA-256 {m[model]['sha256'][:8]})" for m in (stored, models)
-        )
-        raise InputError(
-            f"{folder} holds a run with another model: the {model} is {before} there, not {now}. "
-            f"Use another --out, or name the run's own with --{model}."
-        )
-
-
-def _check_same(stored: Settings, wanted: Settings, folder: Path) -> None:
-    if found := differences(_deciding(stored), _deciding(wanted)):
-        raise _refusal(folder, found)
-
-
-def _deciding(settings: Settings) -> dict[str, Any]:
-    """The settings that decide a block's result or how it is shown."""
-    layer, search = settings.as_layer(), settings.search
-    del layer["generator"], layer["classifier"]["file"], layer["data"]["path"]
-    del layer["search"]["seeds"], layer["search"]["target"]
-    del layer["data"]["channels"], layer["data"]["fit"]
-    layer["classifier"]["layout"] = layer["classifier"]["layout"] or "nchw"
-    layer["referee"] = {"min_score": settings.referee.min_score} if settings.needs_referee else {}
-    if "fixed" not in search.schedules:
-        del layer["search"]["psi"]
-    if "adaptive" not in search.schedules:
-        del layer["search"]["ladder"]
-    layer["probe"] = {key: layer["probe"][key] for key in map(key_of, search.probes)}
-    return layer
-
-
-def _refusal(folder: Path, found: list[str]) -> InputError:
-    return InputError(
-        f"{folder} holds a run with other settings: {'; '.join(found)}. "
-        "Use another --out, or leave those settings out to resume it."
-    )

@@ -29,13 +29,11 @@ _PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
 
 def check_vacant(folder: Path) -> None:
     if has_run(folder):
-        raise InputError(
-            f"{folder} holds a run already, if only just. Try again, or name another folder."
-        )
+        raise InputError(f"{folder} holds a run already. Name another folder.")
     for name in (DATABASE, TABLE, PICTURES, PAGE):
         if (folder / name).exists():
             raise InputError(
-                f"{folder} is not a run, and its {name} would be overwritten. Use another --out."
+                f"{folder} is not a run, and its {name} would be overwritten. Name another folder."
             )
 
 

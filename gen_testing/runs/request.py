@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 from gen_testing.config.files import DEFAULT_PRESET, read_config
 from gen_testing.config.fitting import lent_data
 from gen_testing.config.layers import Layer, checked, combined
-from gen_testing.config.schema import Settings
+from gen_testing.config.schema import Settings, key_of
 from gen_testing.data.standard import anchored_data
 from gen_testing.errors import InputError
 from gen_testing.models.files import anchored, locate
 from gen_testing.models.recipe import GeneratorShape
 from gen_testing.models.specs import anchored_classifier
 from gen_testing.paths import PathLike
+from gen_testing.probes import PROBES
+from gen_testing.probes.options import ScreenOptions
 from gen_testing.progress import note
 
 if TYPE_CHECKING:
@@ -51,9 +53,8 @@ class Request:
         if referee is not None:
             flags["referee"] = {"file": anchored(referee)}
         if screen is not None:
-            flags["probe"] = {
-                key: {"screen": screen} for key in ("first_flip", "style_mix", "frontier")
-            }
+            screened = (n for n, p in PROBES.items() if isinstance(p.defaults, ScreenOptions))
+            flags["probe"] = {key_of(name): {"screen": screen} for name in screened}
         if target_class is not None:
             flags.setdefault("probe", {})["guided"] = {"target_class": target_class}
         given = [checked(flags | {"search": search})]

@@ -81,6 +81,16 @@ class Store:
         for start in range(0, len(ids), _PAGE):
             yield from self.rows(_CANDIDATES, json.dumps(ids[start : start + _PAGE]))
 
+    def named(self, ids: str | Iterable[str]) -> list[sqlite3.Row]:
+        """The candidates with these ids. A text may hold several, with commas."""
+        names = [name.strip() for name in (ids.split(",") if isinstance(ids, str) else ids)]
+        rows = {r["id"]: r for r in self.rows(_CANDIDATES, json.dumps(names)) if not r["failed"]}
+        if unknown := [name for name in names if name not in rows]:
+            raise InputError(
+                f"{self.folder} has no candidate {unknown[0]!r}. Take an id from candidates.csv."
+            )
+        return [rows[name] for name in names]
+
     def count_candidates(self) -> int:
         return int(self.rows("SELECT count(*) FROM main.flips WHERE failed IS NULL")[0][0])
 
@@ -205,7 +215,7 @@ def checked_version(db: sqlite3.Connection, folder: Path) -> int:
 def damaged(folder: Path, cause: object) -> InputError:
     return InputError(
         f"{folder / DATABASE} is damaged ({' '.join(str(cause).split())[:200]}). Restore it from a "
-        f"copy, or keep what can be read with `gen-testing doctor {folder} --salvage NEW_FOLDER`."
+        f"copy, or keep what can be read with `gen-testing doctor {folder} --recover NEW_FOLDER`."
     )
 
 

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from gen_testing.cache import cache_folder
+from gen_testing.errors import InputError
+from gen_testing.models.specs import is_program
 
 
 def remember(folder: Path, classifier: str) -> None:
@@ -15,8 +17,12 @@ def remember(folder: Path, classifier: str) -> None:
         _mark(folder, classifier).touch()
 
 
-def was_named(folder: Path, classifier: str) -> bool:
-    return _mark(folder, classifier).exists()
+def check(folder: Path, classifier: str, role: str, flag: str) -> None:
+    if is_program(classifier) and not _mark(folder, classifier).exists():
+        raise InputError(
+            f"The {role} of {folder}, {classifier}, is a program, and a run cannot have one "
+            f"loaded. If you trust it, name it yourself with {flag}."
+        )
 
 
 def _mark(folder: Path, classifier: str) -> Path:

@@ -84,16 +84,14 @@ def order_samples(
 
 
 def order_candidates(
-    run: PathLike, ids: Iterable[str] | None, generator: PathLike | None = None
+    run: PathLike, ids: str | Iterable[str] | None, generator: PathLike | None = None
 ) -> Order:
     with open_store(as_path(run)) as store:
         settings, stored = store.settings(), store.meta("models")["generator"]
-        found = {row["id"]: row for row in store.candidates()}
-    wanted = list(found if ids is None else ids)
+        rows = list(store.candidates()) if ids is None else store.named(ids)
+    wanted = [row["id"] for row in rows]
     if not wanted:
         raise InputError(f"There is no candidate to render in {run}. Search more seeds first.")
-    if unknown := [name for name in wanted if name not in found]:
-        raise InputError(f"{run} has no candidate {unknown[0]!r}. Take an id from candidates.csv.")
 
     from gen_testing.models.renderer import load_conditional
 
@@ -107,7 +105,6 @@ def order_candidates(
     size = settings.data.image_size or network.img_resolution
     columns = {"images": "recipe", "sources": "source_recipe", "inner": "inner_recipe"}
     _check_amount(len(columns) * len(wanted), network, size)
-    rows = [found[name] for name in wanted]
     recipes = {
         name: [Recipe.from_json(row[column] or row["recipe"]) for row in rows]
         for name, column in columns.items()

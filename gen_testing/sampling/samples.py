@@ -53,5 +53,4 @@ def rerender(
         As `sample`, with `ids`, `predicted`, `sources` and `inner` (the last images that were
         still classified correctly). Those two are black where `has_source` is False.
     """
-    wanted = [ids] if isinstance(ids, str) else ids
-    return order_candidates(run, wanted, generator).render(device, quiet=quiet)
+    return order_candidates(run, ids, generator).render(device, quiet=quiet)

@@ -71,6 +71,7 @@ def _columns(
 
     from gen_testing.models.device import choose_device
     from gen_testing.models.referee import combined, load_referee
+    from gen_testing.preflight.checks import TIMES_CHANCE
 
     # The default preset's class names do not belong to another referee.
     is_own = request.sets("file", "referee") and not request.names_config
@@ -82,7 +83,7 @@ def _columns(
     agreed = (probabilities.argmax(axis=1) == labels).mean()
     for text in referee.poor_members(images[:_CHECKED], labels[:_CHECKED], agreed / 2):
         note(f"Warning: {text}")
-    if len(labels) >= 10 and agreed < 1.5 / len(referee.names):
+    if len(labels) >= 10 and agreed < TIMES_CHANCE / len(referee.names):
         note(
             f"Warning: the referee {referee.name} reads only {agreed:.0%} of the images as their "
             "class. Check that it is the one for their kind, and that they are not inverted."

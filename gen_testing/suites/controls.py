@@ -30,7 +30,7 @@ def fitted(
 
 
 def check_controls(
-    judge: Classifier, folder: Path, suite: Manifest
+    tested: Classifier, folder: Path, suite: Manifest
 ) -> tuple[float | None, list[str]]:
     """The accuracy, and warnings. A model that is simply bad must fail in the usual way."""
     if not is_file(folder / CONTROLS):
@@ -40,5 +40,5 @@ def check_controls(
         raise InputError(f"{folder / CONTROLS} does not belong to the suite. Restore or delete it.")
     controls = Dataset(np.asarray(images), np.array(labels, dtype=np.int64), suite.class_names)
     anything = Acceptance(min_confidence=0, min_lead=0)
-    found = check_classifier(judge, controls, None, anything, "plain")
+    found = check_classifier(tested, controls, None, anything, "plain")
     return found.typical_accuracy, found.problems + found.warnings

@@ -112,10 +112,10 @@ def _cases(
 ) -> Iterator[tuple[Case, Store]]:
     """Only people's votes count, and the referee only where they have given no verdict."""
     for run in ledger.runs:
-        models, least = run.store.meta("models"), run.store.settings().referee.min_score
+        models, referee = run.store.meta("models"), run.store.settings().referee
         for row in run.store.candidates():
             outcome = ledger.outcome(row["image"], "person", row["class"], row["predicted"])
-            is_estimated = outcome is None and row["score"] is not None and row["score"] >= least
+            is_estimated = outcome is None and referee.accepts(row["score"])
             if outcome not in wanted and not (is_estimated and include == "estimated"):
                 continue
             seen = majority(ledger.answers(row["image"], "person"), ledger.validators)

@@ -78,16 +78,16 @@ def replay(
     from gen_testing.suites.controls import check_controls, fitted
 
     sample = np.stack([case_pixels(folder, case, manifest) for case in manifest.images[:32]])
-    judge = fitted(load_adapter(model, choose_device(device)), stated, manifest, sample)
-    accuracy, warnings = check_controls(judge, folder, manifest)
+    tested = fitted(load_adapter(model, choose_device(device)), stated, manifest, sample)
+    accuracy, warnings = check_controls(tested, folder, manifest)
     warnings += _gaps(folder, manifest, earlier)
     result = {
         "suite": str(folder),
-        "classifier": {"name": short_name(judge.adapter.name), "sha256": judge.sha256()},
-        "preprocessing": judge.options.model_dump(mode="json", exclude={"file"}),
+        "classifier": {"name": short_name(tested.adapter.name), "sha256": tested.sha256()},
+        "preprocessing": tested.options.model_dump(mode="json", exclude={"file"}),
         "control_accuracy": accuracy,
         "warnings": warnings,
-    } | result_of(manifest, _answers(judge, folder, manifest, quiet), earlier, max_failures)
+    } | result_of(manifest, _answers(tested, folder, manifest, quiet), earlier, max_failures)
     for path, write in outputs.items():
         is_baseline = (
             isinstance(baseline, str | os.PathLike)
@@ -123,7 +123,7 @@ def _gaps(folder: Path, suite: Manifest, earlier: dict[str, bool] | None) -> Ite
 
 
 def _answers(
-    judge: "Classifier", folder: Path, suite: Manifest, quiet: bool
+    tested: "Classifier", folder: Path, suite: Manifest, quiet: bool
 ) -> list[tuple[int, float]]:
     """The prediction for each image, and its probability."""
     answers: list[tuple[int, float]] = []
@@ -133,9 +133,9 @@ def _answers(
             pixels = [
                 case_pixels(folder, case, suite) for case in suite.images[start : start + _STEP]
             ]
-            found = judge.probabilities(np.stack(pixels))
+            found = tested.probabilities(np.stack(pixels))
             answers += zip(
-                judge.predictions(found).tolist(), found.max(axis=1).tolist(), strict=True
+                tested.predictions(found).tolist(), found.max(axis=1).tolist(), strict=True
             )
             show(len(answers), "replaying")
     return answers

@@ -10,7 +10,7 @@ import torch
 
 from gen_testing.config.layers import Layer, combined, differences
 from gen_testing.config.schema import Config, Data
-from gen_testing.data.dataset import Dataset, class_counts, release
+from gen_testing.data.dataset import Dataset, describe_counts, release
 from gen_testing.data.source import open_data
 from gen_testing.data.standard import NAMES
 from gen_testing.errors import InputError, writing_to
@@ -150,7 +150,7 @@ def _read(data: Data, *, with_test: bool) -> tuple[Dataset, Dataset | None]:
         dataset = source.read(source.main_split, size, channels, data.fit)
         has_test = with_test and len(source.listings) > 1
         test = source.read("test", size, channels, data.fit) if has_test else None
-    note(class_counts(dataset.names, dataset.class_counts))
+    note(describe_counts(dataset.names, dataset.class_counts))
     note(f"They are used as {size}×{size}, {'grey' if channels == 1 else 'RGB'}.")
     if len(dataset.names) < 2:
         raise InputError(f"{data.path} has only the class {dataset.names[0]!r}. Add a second.")

@@ -10,7 +10,7 @@ from gen_testing.validation.ledger import Ledger, Run
 MAX_VALIDATORS = 100
 
 
-def prepare_study(ledger: Ledger, validators: int | None, sample: int | None) -> None:
+def prepare_judging(ledger: Ledger, validators: int | None, sample: int | None) -> None:
     """Store the choices that are given. The others stay as the runs have them."""
     if not any(run.images for run in ledger.runs):
         raise InputError(

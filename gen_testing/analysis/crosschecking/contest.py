@@ -49,7 +49,7 @@ class Contest:
         """LEMON's ACC: D_MAD, summed over the images and the pairs of runtimes."""
         return float(sum(gaps.mad.sum() for gaps in self.gaps.values()))
 
-    def faults(self, name: str) -> np.ndarray:
+    def misread(self, name: str) -> np.ndarray:
         outputs = self.outputs[name]
         return np.asarray(
             ~outputs.is_number | (outputs.probabilities.argmax(axis=1) != self.labels)
@@ -59,7 +59,7 @@ class Contest:
         for name, answer in self.answers.items():
             row = RuntimeRow(name=name, status=answer.status, detail=answer.detail)
             if name in self.outputs:
-                row.faults = int(self.faults(name).sum())
+                row.misread = int(self.misread(name).sum())
                 row.nan = int((~self.outputs[name].is_number).sum())
             yield row
 

@@ -13,7 +13,7 @@ from gen_testing.analysis.crosschecking.reproducer import SCRIPT, write_reproduc
 from gen_testing.analysis.crosschecking.search import Search
 from gen_testing.errors import InputError, writing_to
 from gen_testing.progress import progress
-from gen_testing.runs.analyses import Crosscheck, Finding, Mutants, PartialFault, RuntimeRow
+from gen_testing.runs.analyses import Crosscheck, Finding, Mutants, RuntimeRow, SometimesMisread
 
 MAX_MUTANT_IMAGES = 256
 
@@ -108,16 +108,16 @@ class Inquiry:
                 finding.script = str(place / SCRIPT)
                 write_reproducer(place, finding, sides, self._workers.timeout)
         names = np.array(list(base.outputs))
-        faults = np.array([base.faults(name) for name in names]).reshape(len(names), -1)
-        partial = np.flatnonzero(faults.any(axis=0) & ~faults.all(axis=0))
+        misread = np.array([base.misread(name) for name in names]).reshape(len(names), -1)
+        partial = np.flatnonzero(misread.any(axis=0) & ~misread.all(axis=0))
         skipped = [RuntimeRow(name=n, status="skipped", detail=why) for n, why in absent.items()]
         return Crosscheck(
             ok=not self._found,
             classifier=name,
             images=len(base.ids),
-            model_faults=faults.all(axis=0).sum(),
-            partial_faults=[
-                PartialFault(id=base.ids[row], runtimes=names[faults[:, row]].tolist())
+            always_misread=misread.all(axis=0).sum(),
+            sometimes_misread=[
+                SometimesMisread(id=base.ids[row], runtimes=names[misread[:, row]].tolist())
                 for row in partial
             ],
             runtimes=[*base.runtime_rows(), *skipped],

@@ -48,7 +48,7 @@ def write_reproducer(
     finding: Finding,
     sides: dict[str, tuple[Entrant, NDArray[Any]]],
     timeout: float,
-) -> Path:
+) -> None:
     """`sides` has the entrant and its batch, for "trusted" and then "suspect"."""
     folder.mkdir(parents=True, exist_ok=True)
     calls = []
@@ -69,4 +69,3 @@ def write_reproducer(
     text = _TEXT.format(functions="\n\n".join(functions), calls="\n".join(calls), timeout=timeout)
     (folder / SCRIPT).write_text(text, encoding="utf-8")
     (folder / "finding.json").write_text(finding.model_dump_json(indent=1), encoding="utf-8")
-    return folder / SCRIPT

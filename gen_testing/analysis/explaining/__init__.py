@@ -10,7 +10,7 @@ import numpy as np
 
 from gen_testing.analysis import subject as subjects
 from gen_testing.analysis.explaining.deepcover import MEASURES
-from gen_testing.analysis.explaining.image import Labeller, Settings, described, explain_image
+from gen_testing.analysis.explaining.image import Labeller, MaskOptions, described, explain_image
 from gen_testing.contact_sheet import contact_sheet
 from gen_testing.data.pictures import is_picture
 from gen_testing.errors import InputError, suggestion, writing_to
@@ -59,7 +59,7 @@ def explain(
         background: The grey level of masked pixels. By default that of the image's border.
         out: A PNG for the pictures.
     """
-    settings, path = Settings(mutants, measure, background), as_path(target)
+    settings, path = MaskOptions(mutants, measure, background), as_path(target)
     _check(settings, limit)
     model, sheet = subjects.named_model(classifier), None if out is None else as_path(out)
     if sheet:
@@ -74,8 +74,8 @@ def explain(
         config = config or (None if model else subjects.default_config())
         adapter = subjects.load(model or subjects.configured_model(config), device)
         subject = subjects.of_files(path, config, adapter)
-        judge = subject.classifier(adapter)
-        side = _side(judge, subject.pixels[0], settings)
+        tested = subject.classifier(adapter)
+        side = _side(tested, subject.pixels[0], settings)
         found = [
             Explanation(id=path.name, settings=settings._asdict(), candidate=side, source=None)
         ]
@@ -84,27 +84,27 @@ def explain(
             subjects.refuse_config(config, path)
             subject = subjects.of_run(store, _chosen(store, ids, limit))
             prepare_file(analyses.place(path, Explanation))
-            judge = subject.classifier(subjects.load(model or subjects.own_model(store), device))
-            subjects.check_own(store, judge)
+            tested = subject.classifier(subjects.load(model or subjects.own_model(store), device))
+            subjects.check_own(store, tested)
             with progress("candidates", len(subject.ids), show=not quiet) as show:
                 found = []
                 for row in subject.rows:
-                    found.append(_of_candidate(store, row, judge, settings))
+                    found.append(_of_candidate(store, row, tested, settings))
                     show(len(found), "explaining")
     sides = [side for one in found for side in (one.source, one.candidate) if side]
     for text, count in Counter(text for side in sides for text in side.warnings).items():
         note(f"Warning{f' for {count} of {len(sides)} images' * (len(sides) > 1)}: {text}")
     if sheet:
-        _write_sheet(sheet, found[:MAX_ROWS], judge.names)
+        _write_sheet(sheet, found[:MAX_ROWS], tested.names)
     hidden: dict[str, Any] = {side: set(_PICTURES) for side in ("candidate", "source")}
     return {
         "version": analyses.VERSION,
-        "class_names": list(judge.names),
+        "class_names": list(tested.names),
         "explanations": [one.model_dump(mode="json", exclude=hidden) for one in found],
     }
 
 
-def _check(settings: Settings, limit: int) -> None:
+def _check(settings: MaskOptions, limit: int) -> None:
     if settings.measure not in (None, *MEASURES):
         raise InputError(f"There is no such measure. {suggestion(str(settings.measure), MEASURES)}")
     if not 10 <= settings.mutants <= MAX_MUTANTS:
@@ -115,39 +115,36 @@ def _check(settings: Settings, limit: int) -> None:
         raise InputError(f"limit is {limit}. Give 1 or more.")
 
 
-def labeller(judge: "Classifier") -> Labeller:
-    return lambda pixels: judge.predictions(judge.probabilities(pixels))
+def labeller(tested: "Classifier") -> Labeller:
+    return lambda pixels: tested.predictions(tested.probabilities(pixels))
 
 
-def _side(judge: "Classifier", pixels: Pixels, settings: Settings) -> Side:
-    return described(explain_image(labeller(judge), pixels, settings), pixels)
+def _side(tested: "Classifier", pixels: Pixels, settings: MaskOptions) -> Side:
+    return described(explain_image(labeller(tested), pixels, settings), pixels)
 
 
 def _chosen(store: Store, ids: str | Sequence[str] | None, limit: int) -> list[Any]:
-    rows = {row["id"]: row for row in store.candidates() if is_our_id(row["id"])}
     if ids:
-        names = [name.strip() for name in (ids.split(",") if isinstance(ids, str) else ids)]
-        if unknown := [name for name in names if name not in rows]:
-            raise InputError(
-                f"{store.folder} has no candidate {unknown[0]!r}. See its candidates.csv."
-            )
-        return [rows[name] for name in dict.fromkeys(names)]
+        return list({row["id"]: row for row in store.named(ids) if is_our_id(row["id"])}.values())
+    rows = {row["id"]: row for row in store.candidates() if is_our_id(row["id"])}
     ledger, turns, places = Ledger([store]), Counter[object](), {}
-    least = store.settings().referee.min_score
+    referee = store.settings().referee
     for name, row in rows.items():
         outcome = ledger.outcome(row["image"], "person", row["class"], row["predicted"])
-        standing = {"valid": 0, None: 1 + ((row["score"] or 0) < least)}.get(outcome, 3)
+        standing = {"valid": 0, None: 2 - referee.accepts(row["score"])}.get(outcome, 3)
         turns[standing, row["class"]] += 1
         places[name] = standing, turns[standing, row["class"]], row["class"]
     return [rows[name] for name in sorted(rows, key=places.__getitem__)[:limit]]
 
 
-def _of_candidate(store: Store, row: Any, judge: "Classifier", settings: Settings) -> Explanation:
+def _of_candidate(
+    store: Store, row: Any, tested: "Classifier", settings: MaskOptions
+) -> Explanation:
     path = analyses.place(store.folder, Explanation, row["id"])
     found = analyses.read(path, Explanation)
     if found is None or found.settings != settings._asdict():
-        source = row["source_image"] and _side(judge, store.pixels(row["source_image"]), settings)
-        candidate = _side(judge, store.pixels(row["image"]), settings)
+        source = row["source_image"] and _side(tested, store.pixels(row["source_image"]), settings)
+        candidate = _side(tested, store.pixels(row["image"]), settings)
         found = Explanation(
             id=row["id"], settings=settings._asdict(), candidate=candidate, source=source
         )

@@ -23,7 +23,7 @@ _HIDDEN = (40, 70, 130)
 Labeller = Callable[[Pixels], NDArray[np.int64]]
 
 
-class Settings(NamedTuple):
+class MaskOptions(NamedTuple):
     mutants: int = 2000
     measure: str | None = None  # None: whichever gives the smallest set
     background: int | None = None  # None: the median of the image's border
@@ -67,7 +67,7 @@ class Explained(NamedTuple):
     warnings: list[str]
 
 
-def explain_image(labeller: Labeller, pixels: Pixels, settings: Settings) -> Explained:
+def explain_image(labeller: Labeller, pixels: Pixels, settings: MaskOptions) -> Explained:
     masking = Masking(labeller, pixels, settings.background)
     keeps, cells = masking.keeps, masking.cells
     masked, passes = deepcover.mutants(keeps, cells, settings.mutants, np.random.RandomState(0))

@@ -60,7 +60,13 @@ def open_cluster(
 
             return results
 
-        yield engine
+        try:
+            yield engine
+        except ConnectionError as error:
+            raise InputError(
+                f"The connection to the Ray cluster broke ({one_line(error)}). What was "
+                "committed is intact. Run the command again."
+            ) from error
 
 
 class _Relay:
@@ -112,17 +118,11 @@ class _RayWorker:
             except errors.OutOfMemoryError:
                 raise LostError("its node ran out of memory") from None
             except errors.RayError as error:
-                if isinstance(error, errors.RayTaskError) or getattr(
-                    error, "actor_init_failed", False
-                ):
+                never_began = getattr(error, "actor_init_failed", False)
+                if never_began or isinstance(error, errors.RayTaskError):
                     cause = str(error).strip().rpartition("\n")[2]
                     raise InputError(f"A node cannot run a worker ({cause}). {_INSTALL}") from None
                 raise NodeLostError("its node or its actor died") from None
-            except ConnectionError as error:
-                raise InputError(
-                    f"The connection to the Ray cluster broke ({one_line(error)}). What was "
-                    "committed is intact. Run the command again."
-                ) from None
             if isinstance(answer, Exception):
                 raise answer
             return answer
@@ -134,6 +134,8 @@ def _fingerprint() -> str:
     """Of our source. Nodes that differ in it would find other images."""
     root, digest = Path(__file__).parents[3], hashlib.sha256()
     for package in ("cuda_ops", "gen_testing", "stylegan2_ada"):
-        for file in sorted((root / package).rglob("*.py")):
+        for file in sorted(
+            {*(root / package).rglob("*.py"), *(root / package).glob("csrc/**/*.*")}
+        ):
             digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()

@@ -186,5 +186,6 @@ class Pool:
 def _given_up(when: str, loss: LostError) -> InputError:
     return InputError(
         f"{TRIES} workers were lost {when} ({loss}). What was committed is intact. Mend the "
-        "classifier or, if memory is short, use fewer --workers; then run the command again."
+        "classifier, raise --timeout if it is slow, or use fewer --workers if memory is short; "
+        "then run the command again."
     )

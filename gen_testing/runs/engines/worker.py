@@ -69,7 +69,8 @@ def serve(line: Connection) -> None:
     # A model that keeps Python's lock stops the watchdog too. Then this timer runs out.
     wind_up = partial(signal.setitimer, signal.ITIMER_REAL, timeout + EXIT_SECONDS)
     try:
-        search, kernels = unpack(kit, device)
+        with watchdog.watched(timeout):  # without the timer: loading may keep the lock for long
+            search, kernels = unpack(kit, device)
         del kit
         line.send(kernels)
         with watchdog.watched(timeout, wind_up):

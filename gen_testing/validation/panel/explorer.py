@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import gradio as gr
 
+from gen_testing.contact_sheet import shown_side
 from gen_testing.errors import InputError
 from gen_testing.images import data_uri, encode_png
 from gen_testing.models.recipe import Mix, Recipe, Seed, Steer
@@ -63,7 +64,7 @@ class _Explorer:
             error=None,
             names=self._ledger.names,
             renders=[(r, data_uri(encode_png(r.pixels))) for r in (before, after)],
-            side=size * max(196 // size, 1),
+            side=shown_side(size, 196),
             bars=sorted((-after.probabilities).argsort()[:_BARS].tolist()),
             ssim=ssim(before.pixels, after.pixels),
             l2=relative_l2(before.pixels, after.pixels),

@@ -8,6 +8,7 @@ from typing import Any
 
 import gradio as gr
 
+from gen_testing.contact_sheet import shown_side
 from gen_testing.errors import InputError
 from gen_testing.images import data_uri
 from gen_testing.models.labels import class_name
@@ -36,7 +37,7 @@ class _Lead:
     def __init__(self, queue: Queue, lock: Lock) -> None:
         self._ledger, self._origin, self._lock = queue.ledger, queue.origin, lock
         size = queue.ledger.runs[0].store.domain().shape[0]
-        self._side = size * max(112 // size, 1)
+        self._side = shown_side(size, 112)
         faults = {"valid": "Faults"} if queue.origin == "person" else {}
         self.headings = _GALLERIES | faults
 

@@ -13,7 +13,7 @@ from gen_testing.paths import PathLike, as_path
 from gen_testing.validation.ledger import open_ledger
 from gen_testing.validation.panel.guard import LEAD, Guard, is_loopback
 from gen_testing.validation.panel.logins import Logins
-from gen_testing.validation.planning import prepare_study
+from gen_testing.validation.planning import prepare_judging
 from gen_testing.validation.queue import Queue
 
 
@@ -51,7 +51,7 @@ def serve(
         ledger = stack.enter_context(open_ledger(runs))
         listener = stack.enter_context(_listen(host, port))
         queue = Queue(ledger, origin, order)
-        prepare_study(ledger, validators, sample)
+        prepare_judging(ledger, validators, sample)
         ledger.share_votes()
         os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
 

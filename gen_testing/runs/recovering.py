@@ -22,10 +22,17 @@ from gen_testing.runs.store import (
 from stylegan2_ada.files import partial_of, sweep_partials
 
 _MISSES = 2000  # keys in a row that cannot be read, after which a table is taken to have ended
+_LOSSES = {
+    "blocks": "Some blocks are lost. `generate` searches them again, and their votes then count.",
+    "votes": "Some votes are lost. `annotate` asks for them again.",
+    "excluded": "The list of excluded validators is incomplete. Check it in the panel.",
+    "sample": "Part of the random sample is lost. Draw it again with --sample.",
+    "meta": "The preflight, the software versions or the number of validators may be lost.",
+}
 
 
-def salvage(folder: Path, out: Path) -> list[str]:
-    """The damaged run is only read. Returns the tables that are known to have lost rows."""
+def recover(folder: Path, out: Path) -> list[str]:
+    """The damaged run is only read. Returns what is known to be lost, in sentences."""
     with connect(folder) as db:
         db.execute("PRAGMA writable_schema = ON")  # which lets SQLite read a truncated file
         old = Store(folder, db)
@@ -34,7 +41,7 @@ def salvage(folder: Path, out: Path) -> list[str]:
             settings, models = old.settings(), old.meta("models")
         except (sqlite3.DatabaseError, UnicodeError) as error:
             raise obstacle([folder], error) or InputError(
-                f"Nothing can be salvaged from {folder / DATABASE} ({error}). Restore it from a "
+                f"Nothing can be recovered from {folder / DATABASE} ({error}). Restore it from a "
                 "copy, or generate again: the same settings give the same ids, so exported votes "
                 "can be imported."
             ) from error
@@ -46,17 +53,17 @@ def salvage(folder: Path, out: Path) -> list[str]:
                 with closing(sqlite3.connect(partial, isolation_level=None)) as new:
                     create_tables(new)
                     new.execute("BEGIN")
-                    lost = _Salvage(old, new, settings, models).run()
+                    lost = _Recovery(old, new, settings, models).run()
                     new.execute("COMMIT")
                 partial.replace(out / DATABASE)
             except sqlite3.OperationalError as error:
                 raise OSError(str(error)) from error
             finally:
                 partial.unlink(missing_ok=True)
-    return lost
+    return [_LOSSES[table] for table in lost]
 
 
-class _Salvage:
+class _Recovery:
     def __init__(
         self, old: Store, new: sqlite3.Connection, settings: Settings, models: dict[str, Any]
     ) -> None:
@@ -68,6 +75,7 @@ class _Salvage:
         settings = self._settings
         insert(self._new, "arms", integrity.arm_rows(settings))
         self._copy("meta", lambda row: isinstance(self._old.meta(row["key"]), dict))
+        self._new.execute("INSERT OR IGNORE INTO meta VALUES ('versions', '{}')")
         self._copy("images", lambda row: integrity.is_image(*row))
         self._images = {key for (key,) in self._new.execute("SELECT image FROM images")}
         self._copy(
@@ -76,16 +84,17 @@ class _Salvage:
         )
         if not self._new.execute("SELECT 1 FROM examples").fetchone():
             raise InputError(
-                f"Nothing can be salvaged from {self._old.folder}: its plain images are lost. "
+                f"Nothing can be recovered from {self._old.folder}: its plain images are lost. "
                 "Restore it from a copy, or generate again."
             )
         self._copy("votes", lambda row: integrity.is_vote(row, settings))
         self._copy("served", lambda row: row["served"] in ("rank", "score"))
+        self._new.execute("DELETE FROM served WHERE vote NOT IN (SELECT vote FROM votes)")
         self._copy("excluded", lambda row: isinstance(row["validator"], str))
         self._copy("sample", lambda row: integrity.is_share(row["probability"]))
         numbers = [row["block"] for row in self._readable("blocks")]
         self._incomplete += ["blocks" for number in numbers if not self._copy_block(number)]
-        return [t for t in ("blocks", "votes", "excluded", "sample") if t in self._incomplete]
+        return [table for table in _LOSSES if table in self._incomplete]
 
     def _copy(self, table: str, is_sound: Callable[[sqlite3.Row], bool]) -> None:
         for row in self._readable(table):
