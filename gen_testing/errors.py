@@ -1,5 +1,7 @@
 """The one error that bad input raises."""
 
+import sys
+import traceback
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -48,6 +50,15 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
 
 def one_line(error: BaseException) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
+
+
+def located(error: BaseException) -> str:
+    """With its type and, if it came through a user's own code, the last line of that."""
+    libraries = (*{sys.prefix, sys.base_prefix, str(Path(__file__).parent)}, "<")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    place = f", at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
+    return f"{type(error).__name__}: {one_line(error)}{place}"
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import gen_testing
 from gen_testing.cli import main
 from gen_testing.config.files import read_config
 from gen_testing.config.layers import _defaults
@@ -57,6 +58,9 @@ def test_the_tutorial_ends_with_faults_that_replay(cli):
     *_, replayed, extended = follow(cli, script)
     assert "0 fixed" in replayed
     assert "guided" in extended
+    assert gen_testing.report("runs/first")["valid"] == len(
+        list(Path().glob("first-suite/*/*.png"))
+    )
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -103,7 +104,7 @@ def test_a_recovered_run_is_searched_back_to_what_it_was_with_its_votes(cli, ref
     for command in (("doctor", run), ("generate", "--out", run)):
         assert "--recover" in refused(*command)
     said = cli("doctor", run, "--recover", "new").stdout
-    assert "Some blocks are lost" in said
+    assert "Searched seeds are lost" in said
     assert "Next: gen-testing generate --out new" in said
     assert 40 <= len(candidates("new")) < 80
     assert (run / "run.db").read_bytes() == content
@@ -117,10 +118,22 @@ def test_a_recovery_keeps_nothing_of_a_lost_vote_and_tells_of_lost_facts(cli, ru
     query(run, "UPDATE votes SET answer = 7 WHERE vote IN (SELECT vote FROM served)")
     query(run, "UPDATE meta SET value = '{' WHERE key = 'versions'")
     said = cli("doctor", run, "--recover", "new").stdout
-    assert "Some votes are lost" in said
+    assert "Votes are lost" in said
     assert "the software versions" in said
     assert query("new", "SELECT * FROM served") == []
     assert Path("new/report.html").exists()
+
+
+def test_votes_are_recovered_without_any_block_and_count_again_later(cli, run):
+    query(run, "DELETE FROM timings")
+    assert "0 of 120 are searched" in cli("doctor", run, "--recover", "new").stdout
+    cli("generate", "--out", "new")
+    assert gen_testing.report("new")["valid"] == 80
+
+
+def test_an_emptied_record_is_called_so(refused, run):
+    (run / "run.db").write_bytes(b"")
+    assert "is empty. Restore it" in refused("doctor", run)
 
 
 def test_an_error_in_a_report_on_overlapping_runs_is_not_put_down_to_damage(run, monkeypatch):
@@ -156,6 +169,6 @@ def test_any_damage_ends_in_a_message_and_any_recovery_is_sound(judged, run, see
         result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
         assert result.exit_code in (0, 2)
     if result.exit_code:
-        assert "Nothing can be recovered" in result.stderr or "not written by" in result.stderr
+        assert re.search("Nothing can be recovered|not written by|is empty", result.stderr)
     else:
         assert {row["id"] for row in candidates("new")} <= {row["id"] for row in candidates(judged)}

@@ -45,13 +45,12 @@ def wait_for(condition, process):
 
 def test_workers_give_a_study_the_same_files_for_every_probe(cli, refereed):
     Path("s.toml").write_text(f"study.datasets = ['{refereed}']\nsearch.probes = {list(PROBES)}")
+    cli("study", "s.toml", "--seeds", "0-1", "--out", "here")
+    shutil.copytree("here", "workers")
     cli("study", "s.toml", "--seeds", "0-13", "--out", "here")
-    cli("study", "s.toml", "--seeds", "0-1", "--out", "workers")
     cli("study", "s.toml", "--seeds", "0-13", "--out", "workers", "--workers", 2)
     assert {row["probe"] for row in candidates("here/refereed")} == set(PROBES)
     here, workers = (kills.contents(f"{name}/refereed") for name in ("here", "workers"))
-    for table in ("run.db:images", "run.db:scores"):  # those of a partial block stay
-        assert set(here.pop(table)) <= set(workers.pop(table))
     assert here == workers
 
 
@@ -114,9 +113,7 @@ def test_a_lost_worker_is_replaced_until_one_block_has_cost_too_many(cli, config
     flags = "--config", config, "--classifier", "unlucky.py:model", "--probe", "first-flip"
     said = cli("generate", *flags, "--workers", 1, "--timeout", 0.5, "--out", "run", code=2).stderr
     assert "A worker was lost (it was killed, as the system does when memory runs out)" in said
-    assert (
-        "2 workers were lost on the integers 4-7 (the classifier gave no answer within 0.5" in said
-    )
+    assert "2 workers were lost on --seeds 4-7 (the classifier gave no answer within 0.5" in said
     assert len(candidates("run")) == 8
     for out in ("run", "whole"):
         cli("generate", *flags, "--out", out)

@@ -149,7 +149,7 @@ class Model(planted.Classifier):
         return super().forward(images)
 """
 FAULTS = {
-    "raises": ("raise KeyError('lost')", "It had answered before"),
+    "raises": ("raise KeyError('lost')", "(KeyError: 'lost', at model.py:12). It had answered"),
     "exits": ("sys.exit(0)", "failed on images"),
     "memory": ("torch.empty(2**60, dtype=torch.uint8)", "ran out of memory"),
     "sleeps": ("time.sleep(1000)", "gave no answer within 1 s"),

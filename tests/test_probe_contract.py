@@ -9,6 +9,8 @@ import torch
 
 import gen_testing
 from gen_testing.probes import PROBES
+from gen_testing.probes.probe import SeedProbe
+from gen_testing.runs.integrity import first_damage
 from gen_testing.runs.store import open_store
 from tests import planted
 from tests.helpers import candidates, query, saved_images
@@ -69,6 +71,13 @@ def test_contract(refereed, probe, schedule):
     assert sum(arm["renders"] for arm in arms) == sum(classifier.batches)
     assert np.mean(classifier.batches) > 4
 
-    # Stopping inside a block and going on later changes nothing.
-    gen_testing.generate("parts", classifier=Watched(), seeds="0-5", **flags)
-    assert candidates(gen_testing.generate("parts", classifier=Watched(), **flags)) == rows
+    # Going on from inside a block keeps every find. If the seeds are independent, it changes none.
+    first = candidates(gen_testing.generate("parts", classifier=Watched(), seeds="0-5", **flags))
+    both = candidates(gen_testing.generate("parts", classifier=Watched(), **flags))
+    assert [row for row in both if int(row["seed"]) <= 5] == first
+    alike = 0 if isinstance(PROBES[probe], SeedProbe) else 8  # where the next block starts
+    assert [r for r in both if int(r["seed"]) >= alike] == [
+        r for r in rows if int(r["seed"]) >= alike
+    ]
+    with open_store(Path("parts")) as store:
+        assert first_damage(store) is None

@@ -31,6 +31,8 @@ def test_overlapping_runs_count_as_the_one_run_that_holds_them_all(cli, config):
     said = cli("report", "a", "b", "c").stdout
     assert "an earlier run has the same: 24 seeds over all arms" in said
     assert "all repeated" in said
+    assert "from 9 further seeds" in said
+    assert "from 60 seeds, counted once per arm" in said
     assert "Unfinished" not in said
     assert "an earlier run has the same" in Path("a/comparison.html").read_text("utf-8")
     assert snapshot("b") == before

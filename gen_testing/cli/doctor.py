@@ -73,6 +73,7 @@ def _of_setup(as_json: bool, data: str | None, device: str | None, **models: Any
 
 def _of_run(folder: Path, recover: Path | None, as_json: bool) -> None:
     lost = recovering.recover(folder, recover) if recover else []
+    source = f", with what could be read of {folder}" if recover else ""
     folder = recover or folder
     found = checking.check_run(folder)
     found["warnings"] += lost
@@ -85,10 +86,10 @@ def _of_run(folder: Path, recover: Path | None, as_json: bool) -> None:
         options.print_json(found)
         return
     lines = {
-        "Record": f"{folder} is sound, in format {found['version']}",
+        "Record": f"{folder} is sound, in format {found['version']}{source}",
         "Seeds": "{seeds_searched:,} of {seeds_planned:,} are searched".format(**found),
         "Candidates": f"{found['candidates']:,}",
-        "Votes": f"{found['votes']:,}, with checks and those undone",
+        "Votes": f"{found['votes']:,}, counting attention checks and undone answers",
     }
     if "page" in found:
         lines["Rebuilt"] = f"{PAGE}, and {counted(found['files_rebuilt'], 'other file')}"

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from cuda_ops._threads import serial_products
-from gen_testing.errors import InputError, is_out_of_memory, one_line
+from gen_testing.errors import InputError, is_out_of_memory, located
 from gen_testing.models.adapter import Adapter
 from gen_testing.models.labels import UNMAPPED, class_of_each, pooled
 from gen_testing.models.options import ClassifierOptions
@@ -192,7 +192,7 @@ class Classifier:
                 )
             raise InputError(
                 f"The classifier {self.adapter.name} {what} on images of shape {list(shape)} "
-                f"({one_line(error)}). {fix}"
+                f"({located(error)}). {fix}"
             ) from error
 
     def _scores(self, pixels: Pixels) -> Scores:

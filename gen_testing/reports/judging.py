@@ -48,6 +48,8 @@ def judge(runs: Sequence[Tally], stores: Sequence[Store], origin: str | None) ->
         raise InputError(f"{origin!r} is no origin of votes. Choose from: {', '.join(ORIGINS)}.")
     if not any(store.rows("SELECT 1 FROM votes LIMIT 1") for store in stores):
         return None
+    if not any(run.blocks for run in runs):  # as after a recovery
+        return None
     together: dict[Domain, list[Store]] = defaultdict(list)
     for store in stores:
         together[store.domain()].append(store)

@@ -31,6 +31,12 @@ def report_summary(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterato
             for g in facts["weaknesses"][:3]
         ]:
             yield f"The largest weaknesses: {'; '.join(groups)}."
+    if len(runs) > 1:
+        found, seeds = (
+            counted(figures["candidates"], "candidate"),
+            counted(figures["seeds"], "seed"),
+        )
+        yield f"Together: {found} from {seeds}, counted once per arm."
     yield from map(analysis_wording.frontier, figures["frontiers"])
     if figures["vote_origin"]:
         yield from _verdicts(figures)
@@ -69,7 +75,10 @@ def _next_step(runs: Sequence[Tally], figures: Mapping[str, Any]) -> str:
 def _funnel(run: Tally) -> Iterator[str]:
     found = counted(len(run.candidates), "candidate")
     cutoff = f", cutoff {run.settings.search.cutoff}" if run.settings.search.cutoff else ""
-    yield f"{run.folder}: {found} from {counted(run.seeds_searched, 'seed')}{cutoff}"
+    seeds = counted(
+        max(arm["seeds"] for arm in run.arms), "further seed" if run.is_repeating else "seed"
+    )
+    yield f"{run.folder}: {found} from {seeds}{cutoff}"
     yield from wording.remarks(run)
     rows = [["arm", *_FUNNEL, "seeds/candidate", "est. valid" * run.has_referee]]
     accepted = Counter(c.arm for c in run.candidates if run.is_estimated_valid(c))

@@ -2,6 +2,9 @@
 
 A block's result depends only on the settings and the block. Batches never cross blocks, so
 an interrupted or extended run equals one that was searched in one go.
+
+The exception is a block that gains integers, under a probe whose seeds learn from each other. A
+second search would replace its finds, which people may have judged, so it takes only the new ones.
 """
 
 import time
@@ -14,6 +17,7 @@ from gen_testing.config.schema import Settings
 from gen_testing.models.recipe import Seed
 from gen_testing.probes import PROBES
 from gen_testing.probes.evaluator import Evaluator
+from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.trial import Trial
 from gen_testing.ranges import Ranges
 
@@ -21,12 +25,14 @@ from gen_testing.ranges import Ranges
 class Block(NamedTuple):
     number: int
     integers: Ranges
+    stored: Ranges | None = None  # those of them that the run has already
 
 
 class ArmResult(NamedTuple):
     arm: int
     seconds: float
     trials: list[Trial]
+    adds: bool  # to what the run has of this block and arm, in place of replacing it
 
 
 BlockResult = list[ArmResult]
@@ -38,16 +44,17 @@ def blocks_of(seeds: Ranges, size: int) -> Iterator[Block]:
 
 
 def search_block(block: Block, settings: Settings, evaluator: Evaluator) -> BlockResult:
-    seeds = [Seed(label, number) for label in settings.labels for number in block.integers]
     result = []
     for number, arm in enumerate(arms_of(settings)):
         probe = PROBES[arm.probe]
         if not probe.objection(arm.psi):
             began = time.perf_counter()
+            kept = set(() if isinstance(probe, SeedProbe) else block.stored or ())
+            seeds = [Seed(c, n) for c in settings.labels for n in block.integers if n not in kept]
             trials = [Trial(s, arm, settings.search.ladder, evaluator.min_score) for s in seeds]
             probe.run(evaluator, trials, settings.options(arm.probe))
             _score(trials, evaluator)
-            result.append(ArmResult(number, time.perf_counter() - began, trials))
+            result.append(ArmResult(number, time.perf_counter() - began, trials, bool(kept)))
     return result
 
 

@@ -15,7 +15,7 @@ from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError, writing_to
 from gen_testing.runs.derived import PAGE, PICTURES, TABLE
 from gen_testing.runs.examples import Example
-from gen_testing.runs.integrity import arm_rows
+from gen_testing.runs.integrity import BLOCK_TABLES, arm_rows
 from gen_testing.runs.rows import BlockRows, keep_image
 from gen_testing.runs.store import DATABASE, Store, create_tables, has_run, upgrade
 from stylegan2_ada.files import write_atomically
@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 
 _SCORED_AT_ONCE = 256
 _PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
+_REPLACED = "DELETE FROM {} WHERE block = ? AND arm NOT IN (SELECT value FROM json_each(?))"
+_AGAIN = {  # for a block that gains integers
+    "blocks": "seeds = excluded.seeds",
+    "timings": "seconds = seconds + excluded.seconds",
+    "nudges": "nudges = nudges + excluded.nudges",
+}
 
 
 def check_vacant(folder: Path) -> None:
@@ -89,12 +95,13 @@ def adopt_referee(store: Store, referee: "Referee", models: Mapping[str, Any]) -
 
 
 def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
-    """One transaction, which replaces a block if part of it was searched before."""
+    """In one transaction."""
     if not searched:
         return
     with store.transaction(write=True):
-        for block, tables, images, _ in searched:
-            store.db.execute("DELETE FROM blocks WHERE block = ?", (block.number,))
+        for block, tables, images, _, added_to in searched:
+            for table in BLOCK_TABLES if block.stored else ():
+                store.db.execute(_REPLACED.format(table), (block.number, json.dumps(added_to)))
             insert(store.db, "blocks", [(block.number, str(block.integers))])
             insert(store.db, "images", list(images.items()))
             for table, rows in tables.items():
@@ -104,7 +111,10 @@ def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
 def insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
     if rows:
         verb = {"images": "INSERT OR IGNORE", "scores": "REPLACE"}.get(table, "INSERT")
-        db.executemany(f"{verb} INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+        again = f"ON CONFLICT DO UPDATE SET {_AGAIN[table]}" if table in _AGAIN else ""
+        db.executemany(
+            f"{verb} INTO {table} VALUES ({', '.join('?' * len(rows[0]))}) {again}", rows
+        )
 
 
 def _put_meta(db: sqlite3.Connection, **values: object) -> None:

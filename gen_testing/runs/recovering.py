@@ -23,8 +23,8 @@ from stylegan2_ada.files import partial_of, sweep_partials
 
 _MISSES = 2000  # keys in a row that cannot be read, after which a table is taken to have ended
 _LOSSES = {
-    "blocks": "Some blocks are lost. `generate` searches them again, and their votes then count.",
-    "votes": "Some votes are lost. `annotate` asks for them again.",
+    "blocks": "Searched seeds are lost. `generate` searches them again.",
+    "votes": "Votes are lost, apart from those counted above. `annotate` asks for them again.",
     "excluded": "The list of excluded validators is incomplete. Check it in the panel.",
     "sample": "Part of the random sample is lost. Draw it again with --sample.",
     "meta": "The preflight, the software versions or the number of validators may be lost.",

@@ -16,13 +16,14 @@ class BlockRows(NamedTuple):
     tables: dict[str, list[tuple[Any, ...]]]
     images: dict[str, bytes]  # PNGs, by their keys
     candidates: int
+    added_to: tuple[int, ...] = ()  # the arms whose stored rows of this block stay
 
 
 def rows_of(block: Block, result: BlockResult, models: Mapping[str, Any]) -> BlockRows:
     tables: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
     images: dict[str, bytes] = {}
     flips: dict[str, tuple[Any, ...]] = {}  # a seed that draws a donor twice finds one flip twice
-    for number, seconds, trials in result:
+    for number, seconds, trials, _ in result:
         place = block.number, number
         tables["timings"].append((*place, seconds))
         tables["trials"] += [_trial_row(place, trial) for trial in trials]
@@ -35,7 +36,10 @@ def rows_of(block: Block, result: BlockResult, models: Mapping[str, Any]) -> Blo
                 label = render.recipe.seed.label
                 tables["scores"].append((image_key(render.pixels), label, render.score))
     tables["flips"] = list(flips.values())
-    return BlockRows(block, dict(tables), images, sum(row[-1] is None for row in flips.values()))
+    candidates = sum(row[-1] is None for row in flips.values())
+    return BlockRows(
+        block, dict(tables), images, candidates, tuple(a.arm for a in result if a.adds)
+    )
 
 
 def _trial_row(place: tuple[int, int], trial: Trial) -> tuple[Any, ...]:

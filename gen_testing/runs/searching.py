@@ -1,12 +1,13 @@
 """The one writer: it takes searched blocks from an engine, in order, and commits them."""
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing
 
 from gen_testing.config.schema import Settings
 from gen_testing.progress import note, progress
+from gen_testing.ranges import Ranges
 from gen_testing.runs.blocks import Block, blocks_of
 from gen_testing.runs.derived import write_derived
 from gen_testing.runs.engines.pool import Results
@@ -16,23 +17,27 @@ from gen_testing.runs.store import Store
 
 _FILES_SECONDS = 10
 _BLOCKS_A_COMMIT = 32  # at most, or votes would wait
-_FOUND = "SELECT block, count(*) FROM flips WHERE failed IS NULL GROUP BY block"
+_FOUND = "SELECT block, arm, count(*) FROM flips WHERE failed IS NULL GROUP BY block, arm"
 _SEARCHED = "SELECT count(*) FROM trials WHERE arm = (SELECT min(arm) FROM timings)"
 
 
 def search_run(store: Store, settings: Settings, results: Results, *, quiet: bool) -> None:
     search, classes = settings.search, len(settings.labels)
     stored = dict(store.db.execute("SELECT block, seeds FROM blocks").fetchall())
-    found_in = dict(store.db.execute(_FOUND).fetchall())
+    found_in: dict[int, Counter[int]] = {}  # by block and arm
+    for number, arm, count in store.rows(_FOUND):
+        found_in.setdefault(number, Counter())[arm] = count
     total, (had,) = len(search.seeds) * classes, store.rows(_SEARCHED)[0]
     if not quiet:
         _announce(store, settings, total, had)
 
     def blocks() -> Iterator[Block]:
-        return blocks_of(search.seeds, search.block_size or 1)
+        for block in blocks_of(search.seeds, search.block_size or 1):
+            text = stored.get(block.number)
+            yield block._replace(stored=Ranges.parse(text)) if text else block
 
     def is_new(block: Block) -> bool:
-        return stored.get(block.number) != str(block.integers)
+        return block.stored != block.integers
 
     arrived, due = deque[BlockRows](), list[BlockRows]()
     done = found = 0
@@ -45,13 +50,14 @@ def search_run(store: Store, settings: Settings, results: Results, *, quiet: boo
             if search.target and found >= search.target:
                 break
             done += len(block.integers) * classes
+            earlier = found_in.get(block.number, Counter())
             if not is_new(block):
-                found += found_in.get(block.number, 0)
+                found += earlier.total()
                 continue
             if not arrived:
                 arrived.extend(next(batches))
             due.append(arrived.popleft())
-            found += due[-1].candidates
+            found += due[-1].candidates + sum(earlier[arm] for arm in due[-1].added_to)
             # Blocks that arrive together share a commit, so a writer that lags speeds up.
             if not arrived or len(due) == _BLOCKS_A_COMMIT:
                 record_blocks(store, due)

@@ -204,6 +204,8 @@ def _added_tables() -> str:
 
 def checked_version(db: sqlite3.Connection, folder: Path) -> int:
     path = folder / DATABASE
+    if not db.execute("PRAGMA page_count").fetchone()[0]:
+        raise InputError(f"{path} is empty. Restore it from a copy, or generate into a new folder.")
     if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise InputError(f"{path} was not written by gen-testing. Name another folder.")
     version: int = db.execute("PRAGMA user_version").fetchone()[0]

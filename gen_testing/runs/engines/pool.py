@@ -170,7 +170,7 @@ class Pool:
                         heapq.heappush(self._waiting, item)
                         self._lock.notify_all()
                         raise
-                result = _given_up(f"on the integers {block.integers}", loss)
+                result = _given_up(f"on --seeds {block.integers}", loss)
             with self._lock:
                 self._done[place] = result
                 self._lock.notify_all()
