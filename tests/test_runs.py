@@ -210,7 +210,9 @@ def test_a_newer_foreign_or_damaged_record_is_left_alone(refused, config, comman
     record = gen_testing.generate("run", config=config, probes="random") / "run.db"
     content = record.read_bytes()
     query("run", "PRAGMA user_version = 99")
-    cases = {"Upgrade": record.read_bytes(), "not written by": b"", "damaged": content[:5000]}
+    cases = {"Upgrade": record.read_bytes(), "is empty": b"", "damaged": content[:5000]}
+    query("run", "PRAGMA application_id = 1")
+    cases["not written by"] = record.read_bytes()
     for cause, content in cases.items():
         record.write_bytes(content)
         assert cause in refused(*command, "run")
