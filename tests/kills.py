@@ -31,7 +31,9 @@ from tests.test_training import TINY, bars
 
 _TIMELESS = {
     "timings": "block, arm",
-    "votes": "vote, image, lap, validator, origin, answer, round",
+    # A vote's number differs after a kill between the commits of two runs. Its turn must not.
+    "votes": "image, lap, validator, origin, answer, round, "
+    "row_number() OVER (PARTITION BY image ORDER BY at, vote)",
 }
 _KILLS_A_TRIAL = 3  # at most: restarts are killed too
 

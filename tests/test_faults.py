@@ -134,6 +134,16 @@ def test_an_export_that_was_killed_before_its_last_step_leaves_no_rejected_image
     assert snapshot("suite") == wanted
 
 
+def test_an_import_that_was_killed_between_two_runs_is_completed(config):
+    Path("cut").mkdir()
+    kills.votes_import(Path("cut"), config)
+    shutil.copytree("cut", "whole")
+    gen_testing.import_votes("whole/a", "whole/b", file="cut/votes.csv")
+    shutil.copy("whole/b/run.db", "cut/b")
+    gen_testing.import_votes("cut/a", "cut/b", file="cut/votes.csv")
+    assert kills.contents("cut") == kills.contents("whole")
+
+
 MISBEHAVING = """
 import ctypes, sys, time, torch
 from pathlib import Path
