@@ -4,6 +4,7 @@ import ctypes
 import os
 import resource
 import shutil
+import signal
 import sqlite3
 import time
 from contextlib import closing, contextmanager, suppress
@@ -187,7 +188,9 @@ def test_a_classifier_that_misbehaves_midway_loses_nothing(cli, config, fault, m
     assert candidates("run") == candidates("whole")
 
 
-def test_a_classifier_that_swallows_one_interruption_is_still_watched():
+def test_a_classifier_that_swallows_one_interruption_is_still_watched(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with pytest.raises(gen_testing.InputError, match="second gave no"), watchdog.watched(0.1):
         with watchdog.asking("first"), suppress(KeyboardInterrupt):
             time.sleep(20)
