@@ -180,8 +180,9 @@ class Classifier:
             with asking(self.adapter.name), self.repeatably():
                 yield
         except (Exception, SystemExit) as error:  # the user's model may raise anything
-            what = "ran out of memory" if is_out_of_memory(error) else "failed"
+            what = "failed"
             if is_out_of_memory(error):
+                what = "ran out of memory"
                 fix = "Free some, or use a larger machine or device, and run the command again."
             elif self._has_answered:
                 fix = "It had answered before. Mend the cause, and run the command again."

@@ -34,13 +34,13 @@ class Facts:
         return self.diversity.of(group) | {f"valid_{k}": v for k, v in of_valid.items()}
 
 
-def figures_of(findings: Facts) -> dict[str, Any]:
-    runs, validity = findings.runs, findings.judgement and Validity(findings.judgement)
+def figures_of(facts: Facts) -> dict[str, Any]:
+    runs, validity = facts.runs, facts.judgement and Validity(facts.judgement)
     places = [(index, number) for index, run in enumerate(runs) for number in range(len(run.arms))]
-    assistance = Assistance(findings.judgement.arms if findings.judgement else [])
-    outcomes = findings.judgement.outcomes if findings.judgement else {}
+    assistance = Assistance(facts.judgement.arms if facts.judgement else [])
+    outcomes = facts.judgement.outcomes if facts.judgement else {}
     arms = [
-        _arm(findings, *place)
+        _arm(facts, *place)
         | UNJUDGED
         | NO_AGREEMENT
         | (validity.of_arm(n) if validity else {})
@@ -55,42 +55,42 @@ def figures_of(findings: Facts) -> dict[str, Any]:
         **(validity.totals() if validity else UNJUDGED | NO_AGREEMENT | NO_VOTES),
         **scored_figures([(runs[index], number) for index, number in places]),
         **assistance.count(),
-        **findings.distances(EVERYTHING),
-        "diversity_caveat": findings.diversity.caveat or findings.valid_diversity.caveat,
+        **facts.distances(EVERYTHING),
+        "diversity_caveat": facts.diversity.caveat or facts.valid_diversity.caveat,
         "arms": arms,
-        "frontiers": list(frontiers(runs, findings.stores, outcomes)),
+        "frontiers": list(frontiers(runs, facts.stores, outcomes)),
         "runs": [
             _run(run)
             | {
                 "weaknesses": weaknesses(run, store, outcomes),
                 "referee_check": assistance.check(run),
             }
-            for run, store in zip(runs, findings.stores, strict=True)
+            for run, store in zip(runs, facts.stores, strict=True)
         ],
     }
 
 
-def _arm(findings: Facts, index: int, number: int) -> dict[str, Any]:
-    run = findings.runs[index]
+def _arm(facts: Facts, index: int, number: int) -> dict[str, Any]:
+    run = facts.runs[index]
     arm, recipes = run.arms[number], [c.recipe for c in run.candidates if c.arm == number]
     ladder = [
         {
             "psi": psi,
             "candidates": sum(recipe.psi >= psi for recipe in recipes),
-            "diversity": findings.diversity.of(group_name(index, number, psi))["diversity"],
+            "diversity": facts.diversity.of(group_name(index, number, psi))["diversity"],
         }
         for psi in rungs(run, number)
     ]
-    trials = trials_of(run, findings.stores[index], number)
+    trials = trials_of(run, facts.stores[index], number)
     return {
         "run": str(run.folder),
-        "label": arm["name"] if len(findings.runs) == 1 else f"{run.folder}: {arm['name']}",
+        "label": arm["name"] if len(facts.runs) == 1 else f"{run.folder}: {arm['name']}",
         **arm,
         "seeds_per_candidate_interval": seeds_per_find_interval(
             trials, [r.seed.number for r in recipes]
         ),
         **scored_figures([(run, number)]),
-        **findings.distances(group_name(index, number)),
+        **facts.distances(group_name(index, number)),
         "ladder": ladder,
     }
 

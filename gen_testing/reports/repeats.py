@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from gen_testing.config.fitting import arms_of
 from gen_testing.ranges import Ranges
@@ -40,12 +41,13 @@ def hide_repeats(stores: Sequence[Store]) -> list[dict[int, int]]:
     A seed repeats if the same search, with the same models and settings, found the same in it.
     """
     holders: dict[str, list[tuple[Store, int]]] = defaultdict(list)
-    hidden = []
+    hidden, searched = [], cache(Store.searched)  # once for each run, not for each pair of arms
     for store in stores:
         store.db.execute(_TABLE)
         for arm, search in enumerate(_searches(store)):
-            for earlier in holders[search]:
-                rows = ((arm, *seed) for seed in _shared(*earlier, store, arm))
+            for other, its_arm in holders[search]:
+                both = searched(other) & searched(store)
+                rows = ((arm, *seed) for seed in _shared(both, other, its_arm, store, arm))
                 store.db.executemany("INSERT OR IGNORE INTO repeated VALUES (?, ?, ?)", rows)
             holders[search].append((store, arm))
         hidden.append(
@@ -73,9 +75,8 @@ def _searches(store: Store) -> Iterator[str]:
 
 
 def _shared(
-    first: Store, first_arm: int, second: Store, second_arm: int
+    integers: Ranges, first: Store, first_arm: int, second: Store, second_arm: int
 ) -> Iterator[tuple[int, int]]:
-    integers: Ranges = first.searched() & second.searched()
     if (
         not integers.parts
         or first.rows("SELECT not_applicable FROM arms WHERE arm = ?", first_arm)[0][0]

@@ -22,9 +22,9 @@ _IMAGES = ("image", "source_image", "inner_image")
 _PAGE = 500
 
 
-def check_pages(store: "Store") -> None:
-    """SQLite's own look at its structure, which takes a second for a million seeds."""
-    if (found := store.rows("PRAGMA quick_check(1)")[0][0]) != "ok":
+def check_pages(store: "Store", pragma: str = "quick_check") -> None:
+    """SQLite's own look at its structure, the quick one taking a second for a million seeds."""
+    if (found := store.rows(f"PRAGMA {pragma}(1)")[0][0]) != "ok":
         raise sqlite3.DatabaseError(found.rpartition("\n")[2])
 
 
@@ -39,8 +39,7 @@ def first_damage(store: "Store") -> str | None:
 
 
 def _damage(store: "Store") -> Iterator[str]:
-    if (found := store.rows("PRAGMA integrity_check(1)")[0][0]) != "ok":
-        yield found.rpartition("\n")[2]
+    check_pages(store, "integrity_check")
     settings, models = store.settings(), store.meta("models")
     for (key,) in store.rows("SELECT key FROM meta"):
         store.meta(key)

@@ -26,10 +26,13 @@ if TYPE_CHECKING:
 _SCORED_AT_ONCE = 256
 _PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
 _REPLACED = "DELETE FROM {} WHERE block = ? AND arm NOT IN (SELECT value FROM json_each(?))"
-_AGAIN = {  # for a block that gains integers
-    "blocks": "seeds = excluded.seeds",
-    "timings": "seconds = seconds + excluded.seconds",
-    "nudges": "nudges = nudges + excluded.nudges",
+_ON_CONFLICT = {
+    "images": "NOTHING",
+    "scores": "UPDATE SET score = excluded.score",
+    # For a block that gains integers:
+    "blocks": "UPDATE SET seeds = excluded.seeds",
+    "timings": "UPDATE SET seconds = seconds + excluded.seconds",
+    "nudges": "UPDATE SET nudges = nudges + excluded.nudges",
 }
 
 
@@ -110,11 +113,9 @@ def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
 
 def insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
     if rows:
-        verb = {"images": "INSERT OR IGNORE", "scores": "REPLACE"}.get(table, "INSERT")
-        again = f"ON CONFLICT DO UPDATE SET {_AGAIN[table]}" if table in _AGAIN else ""
-        db.executemany(
-            f"{verb} INTO {table} VALUES ({', '.join('?' * len(rows[0]))}) {again}", rows
-        )
+        places = ", ".join("?" * len(rows[0]))
+        again = f"ON CONFLICT DO {_ON_CONFLICT[table]}" if table in _ON_CONFLICT else ""
+        db.executemany(f"INSERT INTO {table} VALUES ({places}) {again}", rows)
 
 
 def _put_meta(db: sqlite3.Connection, **values: object) -> None:

@@ -19,7 +19,7 @@ from gen_testing.runs.store import (
     create_tables,
     obstacle,
 )
-from stylegan2_ada.files import partial_of, sweep_partials
+from stylegan2_ada.files import replacing, sweep_partials
 
 _MISSES = 2000  # keys in a row that cannot be read, after which a table is taken to have ended
 _LOSSES = {
@@ -48,18 +48,17 @@ def recover(folder: Path, out: Path) -> list[str]:
         with exclusive(out, "generate"), writing_to(out):
             check_vacant(out)
             sweep_partials(out)
-            partial = partial_of(out / DATABASE)
             try:
-                with closing(sqlite3.connect(partial, isolation_level=None)) as new:
+                with (
+                    replacing(out / DATABASE) as partial,
+                    closing(sqlite3.connect(partial, isolation_level=None)) as new,
+                ):
                     create_tables(new)
                     new.execute("BEGIN")
                     lost = _Recovery(old, new, settings, models).run()
                     new.execute("COMMIT")
-                partial.replace(out / DATABASE)
             except sqlite3.OperationalError as error:
                 raise OSError(str(error)) from error
-            finally:
-                partial.unlink(missing_ok=True)
     return [_LOSSES[table] for table in lost]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from gen_testing.config.schema import Settings
+from gen_testing.phrases import counted
 from gen_testing.progress import note, progress
 from gen_testing.ranges import Ranges
 from gen_testing.runs.blocks import Block, blocks_of
@@ -78,7 +79,7 @@ def _refresh_files(store: Store, due: float) -> float:
 def _announce(store: Store, settings: Settings, total: int, had: int) -> None:
     search = settings.search
     goal = f"until {search.target:,} candidates are found, within " if search.target else ""
-    count = f"{total:,} seed{'s' * (total != 1)}"
+    count = counted(total, "seed")
     note(f"Searching {goal}{count}: classes {search.classes} × seeds {search.seeds}.")
     if len(search.seeds) == 1 and (last := search.seeds.last) > 1:
         note(f"That is one integer in each class. For {last} of them, use --seeds 0-{last - 1}.")

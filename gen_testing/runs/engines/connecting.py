@@ -10,7 +10,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any
-from unittest import mock
 
 from gen_testing.errors import InputError, needs_extra, one_line
 
@@ -62,6 +61,8 @@ def kept_to_loopback() -> Iterator[None]:
     Even with the dashboard and usage statistics off, Ray starts an API server that asks the
     metadata services of three clouds where it is. Actors do not need it, so it is left out.
     """
+    from unittest import mock  # which would slow the start of every command
+
     with (
         _environment(_LOOPBACK),
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # if read earlier
