@@ -3,7 +3,8 @@
 import csv
 import io
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -23,6 +24,68 @@ def folded(cell: str) -> str:
     return " ".join(cell.casefold().split())
 
 
+@dataclass(frozen=True)
+class Table:
+    """A table whose header row has been found."""
+
+    path: Path
+    text: str
+    separator: str
+    header_line: int  # counted from 1
+    header: list[str]  # as written
+
+    @property
+    def columns(self) -> list[str]:
+        """The header, in the form in which column names are compared."""
+        return [folded(cell).lstrip("# ") for cell in self.header]
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's number, as a spreadsheet shows it, and one cell for each column.
+
+        Empty rows are left out.
+        """
+        number, width = self.header_line, len(self.header)
+        lines = islice(io.StringIO(self.text), number, None)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        try:
+            for number, cells in enumerate(reader, self.header_line + 1):
+                cells = list(map(str.strip, cells))
+                if any(cells[width:]):
+                    raise InputError(
+                        f"{self.path}, row {number}: it has more cells than the header. Give every "
+                        f"column a name, and put quotes around text that holds {self.separator!r}."
+                    )
+                if any(cells):
+                    yield number, cells[:width] + [""] * (width - len(cells))
+        except csv.Error as error:
+            raise InputError(
+                f"{self.path}, row {number + 1}: {error}. Check its quotes, or save it again as "
+                "CSV."
+            ) from error
+
+    def records(self, places: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
+        """As `rows`, with the cells at `places` by name, and without repeats of the header."""
+        columns = self.columns
+        for number, cells in self.rows():
+            record = {name: from_text(cells[at]) for name, at in places.items()}
+            is_header = all(
+                folded(record[n]).lstrip("# ") == columns[at] for n, at in places.items()
+            )
+            if any(record.values()) and not is_header:
+                yield number, record
+
+
+def find_table(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> Table | None:
+    """The table under the first line whose columns `is_header` accepts, with any separator."""
+    for number, line in enumerate(islice(io.StringIO(text), _TITLE_LINES), 1):
+        for separator in _SEPARATORS:
+            (cells,) = csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)
+            table = Table(path, text, separator, number, list(map(str.strip, cells)))
+            if is_header(table.columns):
+                return table
+    return None
+
+
 def read_rows(
     path: Path,
     required: Sequence[str],
@@ -34,53 +97,30 @@ def read_rows(
     The header decides the separator. Titles above it, empty rows, repeats of the header and
     other columns are passed over. A column that is absent may go by the first of its `synonyms`.
     """
-    text = read_text(path, MAX_MIB)
-    separator, first, header, written = _find_header(path, text, required, synonyms or {})
+    lacking = list(required)
+
+    def renamed(columns: list[str]) -> list[str]:
+        header = list(columns)
+        for name, others in (synonyms or {}).items():
+            if used := [other for other in (name, *others) if other in columns]:
+                header[columns.index(used[0])] = name
+        return header
+
+    def is_header(columns: list[str]) -> bool:
+        nonlocal lacking
+        lacking = min(lacking, [name for name in required if name not in renamed(columns)], key=len)
+        return not lacking
+
+    table = find_table(path, read_text(path, MAX_MIB), is_header)
+    if table is None and len(lacking) == 1 < len(required):
+        flag = ", or pass --validator NAME" if lacking == ["validator"] else ""
+        raise InputError(f"{path} has no column called {lacking[0]!r}. Add it{flag}.")
+    if table is None:
+        raise InputError(
+            f"{path} has no header row with the columns {', '.join(required)}. Add one at its top."
+        )
+    header = renamed(table.columns)
     for name in (*required, *optional):
         if header.count(name) > 1:
             raise InputError(f"{path} has two columns called {name!r}. Keep one.")
-    places = {name: header.index(name) for name in (*required, *optional) if name in header}
-
-    lines, number = islice(io.StringIO(text), first, None), first
-    try:
-        for number, cells in enumerate(
-            csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), first + 1
-        ):
-            if any(map(str.strip, cells[len(header) :])):
-                raise InputError(
-                    f"{path}, row {number}: it has more cells than the header. Give every column "
-                    f"a name, and put quotes around text that holds {separator!r}."
-                )
-            row = {
-                name: from_text("".join(cells[at : at + 1]).strip()) for name, at in places.items()
-            }
-            if any(row.values()) and any(folded(row[n]) != written[places[n]] for n in required):
-                yield number, row
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, row {number + 1}: {error}. Check its quotes, or save it again as CSV."
-        ) from error
-
-
-def _find_header(
-    path: Path, text: str, required: Sequence[str], synonyms: Mapping[str, Sequence[str]]
-) -> tuple[str, int, list[str], list[str]]:
-    """The separator, the header's line, and its columns under our names and as written."""
-    lacking = list(required)
-    for number, line in enumerate(islice(io.StringIO(text), _TITLE_LINES), 1):
-        for separator in _SEPARATORS:
-            (cells,) = csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)
-            written = [folded(cell).lstrip("# ") for cell in cells]
-            header = list(written)
-            for name, others in synonyms.items():
-                if used := [other for other in (name, *others) if other in written]:
-                    header[written.index(used[0])] = name
-            if set(required) <= set(header):
-                return separator, number, header, written
-            lacking = min(lacking, [name for name in required if name not in header], key=len)
-    if len(lacking) == 1 < len(required):
-        flag = ", or pass --validator NAME" if lacking == ["validator"] else ""
-        raise InputError(f"{path} has no column called {lacking[0]!r}. Add it{flag}.")
-    raise InputError(
-        f"{path} has no header row with the columns {', '.join(required)}. Add one at its top."
-    )
+    return table.records({n: header.index(n) for n in (*required, *optional) if n in header})
