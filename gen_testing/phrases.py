@@ -1,7 +1,12 @@
 """Small parts of messages."""
 
+import re
 import shlex
 from pathlib import Path
+
+# Control characters other than tab and newline, line separators, and the characters that reorder
+# the text after them.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def counted(count: int, noun: str) -> str:
@@ -10,3 +15,8 @@ def counted(count: int, noun: str) -> str:
 
 def quoted(path: Path | str) -> str:
     return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+
+
+def printable(text: str) -> str:
+    """Write control characters as escapes such as `\\x1b`, so that a terminal does not obey them."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -9,13 +9,15 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from gen_testing.phrases import printable
+
 _LINE_SECONDS, _START_SECONDS = 10, 30
 
 Update = Callable[[int, str], None]
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -35,7 +37,7 @@ def progress(unit: str, total: int, done: int = 0, *, show: bool = True) -> Iter
         )
         with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as bar:
             task = bar.add_task("", total=total, completed=done)
-            yield lambda now, remark: bar.update(task, completed=now, description=remark)
+            yield lambda now, remark: bar.update(task, completed=now, description=printable(remark))
 
 
 def _lines(unit: str, total: int, start: int) -> Update:
