@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.config.layers import differences
-from gen_testing.config.schema import Settings, key_of
+from gen_testing.config.result_settings import result_settings
+from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.models.files import is_local, locate
 from gen_testing.models.specs import names_file
@@ -43,24 +44,8 @@ def check_model(
 
 
 def check_same(stored: Settings, wanted: Settings, folder: Path) -> None:
-    if found := differences(_deciding(stored), _deciding(wanted)):
+    if found := differences(result_settings(stored), result_settings(wanted)):
         raise refusal(folder, found)
-
-
-def _deciding(settings: Settings) -> dict[str, Any]:
-    """The settings that decide a block's result or how it is shown."""
-    layer, search = settings.as_layer(), settings.search
-    del layer["generator"], layer["classifier"]["file"], layer["data"]["path"]
-    del layer["search"]["seeds"], layer["search"]["target"]
-    del layer["data"]["channels"], layer["data"]["fit"]
-    layer["classifier"]["layout"] = layer["classifier"]["layout"] or "nchw"
-    layer["referee"] = {"min_score": settings.referee.min_score} if settings.needs_referee else {}
-    if "fixed" not in search.schedules:
-        del layer["search"]["psi"]
-    if "adaptive" not in search.schedules:
-        del layer["search"]["ladder"]
-    layer["probe"] = {key: layer["probe"][key] for key in map(key_of, search.probes)}
-    return layer
 
 
 def refusal(folder: Path, found: list[str]) -> InputError:

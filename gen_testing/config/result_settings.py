@@ -1,0 +1,33 @@
+"""The settings that decide what a search finds."""
+
+from typing import Any
+
+from gen_testing.config.schema import Settings, key_of
+
+_DATA_KEYS = ("class_names", "image_size")  # the others only say how real images are read
+# These choose which seeds and arms are searched, and do not change what one seed finds in one arm.
+_SELECTING_KEYS = ("probes", "schedules", "psi", "cutoff", "centre", "classes", "block_size")
+
+
+def result_settings(settings: Settings) -> dict[str, Any]:
+    """The settings that must stay the same when a run is resumed or extended."""
+    layer, search = settings.as_layer(), settings.search
+    del layer["generator"], layer["classifier"]["file"]
+    del layer["search"]["seeds"], layer["search"]["target"]
+    layer["data"] = {key: layer["data"][key] for key in _DATA_KEYS}
+    layer["classifier"]["layout"] = layer["classifier"]["layout"] or "nchw"
+    layer["referee"] = {"min_score": settings.referee.min_score} if settings.needs_referee else {}
+    if "fixed" not in search.schedules:
+        del layer["search"]["psi"]
+    if "adaptive" not in search.schedules:
+        del layer["search"]["ladder"]
+    layer["probe"] = {key: layer["probe"][key] for key in map(key_of, search.probes)}
+    return layer
+
+
+def arm_result_settings(settings: Settings, probe: str, schedule: str) -> dict[str, Any]:
+    """The settings that, with the models and the arm itself, decide what one arm finds."""
+    only = settings.search.model_copy(update={"probes": (probe,), "schedules": (schedule,)})
+    layer = result_settings(settings.model_copy(update={"search": only}))
+    layer["search"] = {k: v for k, v in layer["search"].items() if k not in _SELECTING_KEYS}
+    return layer
