@@ -18,5 +18,5 @@ def quoted(path: Path | str) -> str:
 
 
 def printable(text: str) -> str:
-    """Write control characters as escapes such as `\\x1b`, so that a terminal does not obey them."""
+    """Write control characters as escapes such as `\\x1b`, so a terminal does not obey them."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
