@@ -67,6 +67,8 @@ def as_export(model, example, free=True):
 
 
 def as_script(model, example, free=True):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this torch has no TorchScript")
     torch.jit.trace(model.eval(), example, strict=False).save("m.pt")
     return "m.pt"
 
@@ -263,6 +265,25 @@ def test_no_pickle_runs(network):
         with pytest.raises(InputError, match="not loaded"):
             classifier_of(file, 4, PIXELS)
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("part", ["serialized_state_dict.json", "serialized_constants.json"])
+def test_no_pickle_runs_from_an_export_in_the_old_format(part):
+    torch.save(Marks(), "saved.pt")
+    with zipfile.ZipFile("old.pt2", "w") as archive:
+        archive.writestr("serialized_exported_program.json", "{}")
+        archive.write("saved.pt", part)
+    with pytest.raises(InputError, match="holds Python objects"):
+        classifier_of("old.pt2", 4, PIXELS)
+
+
+def test_a_torch_without_torchscript_is_named_as_the_cause(monkeypatch):
+    with zipfile.ZipFile("m.pt", "w") as archive:
+        archive.writestr("m/constants.pkl", b"")
+    monkeypatch.delattr(torch.jit, "load", raising=False)
+    with pytest.raises(InputError, match=r"has no torch\.jit\.load.*torch\.export\.save") as caught:
+        classifier_of("m.pt", 4, PIXELS)
+    assert "damaged" not in str(caught.value)
 
 
 def test_a_program_that_a_run_names_is_loaded_only_for_its_maker(cli, refused, config):

@@ -216,6 +216,8 @@ class Untraceable(nn.Module):
 def test_torch_and_keras_models_are_compared_with_their_own_export(shared, digits_run, form):
     model = with_gradients(LENET)
     if form == "torchscript":
+        if not hasattr(torch.jit, "script"):
+            pytest.skip("this torch has no TorchScript")
         torch.jit.script(model).save(model := "model.ts")
     elif form == "export":
         torch.export.save(

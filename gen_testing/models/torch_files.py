@@ -1,8 +1,8 @@
 """Classifiers in `torch.export` and TorchScript files."""
 
 import io
+import json
 import pickle
-import re
 import warnings
 import zipfile
 from pathlib import Path
@@ -16,9 +16,18 @@ from gen_testing.models.files import sha256_of
 from gen_testing.models.live_adapter import LiveAdapter
 
 _DTYPES = {torch.uint8: np.uint8, torch.float16: np.float16, torch.float64: np.float64}
+# The parts of an export that torch.save wrote. Old releases gave two of them the ending .json.
+_SAVED_BY_TORCH = (".pt", "serialized_state_dict.json", "serialized_constants.json")
 
 
 def load_torchscript(path: Path, device: torch.device) -> Adapter:
+    if not hasattr(torch.jit, "load"):
+        raise InputError(
+            f"The classifier {path} is a TorchScript file, and torch {torch.__version__} has no "
+            "torch.jit.load to read it with. Install an older torch (pip install 'torch<2.15' "
+            "torchvision), or save the original model with torch.export.save or as ONNX, or name "
+            "it as file.py:attribute."
+        )
     with warnings.catch_warnings(action="ignore"):
         return _of_file(torch.jit.load(path, map_location=device), path)
 
@@ -61,8 +70,9 @@ def _refuse_pickles(path: Path) -> None:
         for name in archive.namelist():
             is_code = "aotinductor" in name or "_obj_" in name or name.endswith((".so", ".pkl"))
             if name.endswith("_config.json"):
-                is_code |= bool(re.search(rb'"use_pickle":\s*true', archive.read(name)))
-            elif name.endswith(".pt") and (content := archive.read(name)):
+                tensors = json.loads(archive.read(name)).get("config", {})
+                is_code |= any(tensor.get("use_pickle") for tensor in tensors.values())
+            elif name.endswith(_SAVED_BY_TORCH) and (content := archive.read(name)):
                 try:
                     torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
                 except pickle.UnpicklingError:
