@@ -23,6 +23,9 @@ SETTING = "GEN_TESTING_KERNELS"
 SELF_CHECKS: list[Callable[[Library], None]] = []
 
 _PLAIN = {Tensor, nn.Parameter, type(None)}
+# torch has no public way to ask these. Should a release drop them, the PyTorch path is taken.
+_in_function_transform = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
+_in_dispatch_mode = getattr(torch._C, "_len_torch_dispatch_stack", lambda: True)
 _lock = threading.RLock()
 _found: dict[torch.device, Library | str] = {}  # or why there is none
 
@@ -62,11 +65,11 @@ def is_eager(*tensors: Tensor | None) -> bool:
     """False while torch compiles, exports or transforms. Those want the operators in PyTorch."""
     return not (
         torch.compiler.is_compiling()
-        or torch._C._is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
-        or forward_ad._current_level >= 0
+        or torch.jit.is_tracing()  # type: ignore[attr-defined]
+        or _in_function_transform()
+        or _in_dispatch_mode()
         or not _PLAIN.issuperset(map(type, tensors))
+        or any(t is not None and forward_ad.unpack_dual(t).tangent is not None for t in tensors)
     )
 
 
@@ -94,7 +97,9 @@ def register(
 
     def call(*arguments: Any) -> Any:
         # Without gradients the dispatcher has nothing to add but its time.
-        is_traced = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments[:3])
+        is_traced = torch.is_grad_enabled() and any(
+            isinstance(argument, Tensor) and argument.requires_grad for argument in arguments[:3]
+        )
         return run(*arguments) if not is_traced and is_eager(arguments[0]) else operator(*arguments)
 
     return call

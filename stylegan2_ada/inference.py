@@ -67,7 +67,8 @@ class Shortcut:
         """None where only the plain path will do."""
         if not ws.is_cpu or not is_eager(ws) or torch.is_autocast_enabled("cpu"):
             return None
-        modules = _modules(synthesis)
+        modules = list(synthesis.modules())
+        # torch has no public way to ask whether a module has hooks.
         if any(module._forward_hooks or module._forward_pre_hooks for module in modules[1:]):
             return None
         if compiled := self._compiled(synthesis, modules):
@@ -78,8 +79,7 @@ class Shortcut:
     def _compiled(
         self, synthesis: "Synthesis", modules: list[nn.Module]
     ) -> CompiledSynthesis | None:
-        groups = (group for module in modules for group in (module._parameters, module._buffers))
-        tensors = [tensor for group in groups for tensor in group.values() if tensor is not None]
+        tensors = [*synthesis.parameters(), *synthesis.buffers()]
         if not all(tensor.is_cpu and tensor.dtype is torch.float32 for tensor in tensors):
             return None
         if not (library := library_for(tensors[0].device)):
@@ -94,11 +94,3 @@ class Shortcut:
                 CompiledSynthesis(synthesis, library) if can_compile(synthesis) else None,
             )
         return self._made[1]
-
-
-def _modules(root: nn.Module) -> list[nn.Module]:
-    """`root.modules()`, in a fifth of the time."""
-    found = [root]
-    for module in found:
-        found += filter(None, module._modules.values())
-    return found
