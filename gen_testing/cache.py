@@ -17,8 +17,9 @@ _MIB = 2**20
 
 
 def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("GEN_TESTING_CACHE") or Path(base, "gen-testing"))
+    from cuda_ops import _build  # late, since it imports torch
+
+    return _build.cache_folder()
 
 
 def is_offline() -> bool:
