@@ -53,7 +53,7 @@ def contents(folder):
         if name.name == "run.db":
             run = Path(folder, name).parent
             assert query(run, "PRAGMA integrity_check") == [{"integrity_check": "ok"}]
-            for table in query(run, "SELECT name FROM sqlite_schema WHERE type = 'table'"):
+            for table in query(run, "SELECT name FROM sqlite_master WHERE type = 'table'"):
                 rows = query(
                     run, "SELECT {} FROM {name}".format(_TIMELESS.get(table["name"], "*"), **table)
                 )

@@ -74,7 +74,7 @@ def arm_rows(settings: Settings) -> list[tuple[Any, ...]]:
 
 def block_tables(db: sqlite3.Connection, number: int) -> tuple[str, dict[str, list[sqlite3.Row]]]:
     (seeds,) = db.execute("SELECT seeds FROM blocks WHERE block = ?", (number,)).fetchone()
-    present = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
+    present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
     return seeds, {
         table: db.execute(f"SELECT * FROM main.{table} WHERE block = ?", (number,)).fetchall()
         for table in BLOCK_TABLES

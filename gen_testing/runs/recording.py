@@ -4,7 +4,6 @@ import json
 import platform
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,27 +11,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gen_testing.config.schema import Settings
-from gen_testing.errors import InputError, writing_to
+from gen_testing.errors import InputError
 from gen_testing.runs.derived import PAGE, PICTURES, TABLE
 from gen_testing.runs.examples import Example
 from gen_testing.runs.integrity import BLOCK_TABLES, arm_rows
 from gen_testing.runs.rows import BlockRows, keep_image
-from gen_testing.runs.store import DATABASE, Store, create_tables, has_run, upgrade
-from stylegan2_ada.files import write_atomically
+from gen_testing.runs.store import DATABASE, Store, creating_database, has_run, upgrade
 
 if TYPE_CHECKING:
     from gen_testing.models.referee import Referee
 
 _SCORED_AT_ONCE = 256
 _PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
-_REPLACED = "DELETE FROM {} WHERE block = ? AND arm NOT IN (SELECT value FROM json_each(?))"
+_REPLACED = "DELETE FROM {} WHERE block = ? AND arm NOT IN ({})"
 _ON_CONFLICT = {
-    "images": "NOTHING",
-    "scores": "UPDATE SET score = excluded.score",
+    "images": "(image) DO NOTHING",
+    "scores": "(image, class) DO UPDATE SET score = excluded.score",
     # For a block that gains integers:
-    "blocks": "UPDATE SET seeds = excluded.seeds",
-    "timings": "UPDATE SET seconds = seconds + excluded.seconds",
-    "nudges": "UPDATE SET nudges = nudges + excluded.nudges",
+    "blocks": "(block) DO UPDATE SET seeds = excluded.seeds",
+    "timings": "(block, arm) DO UPDATE SET seconds = seconds + excluded.seconds",
+    "nudges": "(block, arm) DO UPDATE SET nudges = nudges + excluded.nudges",
 }
 
 
@@ -52,15 +50,12 @@ def create_run(
     """The database appears whole or not at all."""
     versions = {name: version(name) for name in _PACKAGES}
     versions |= {"python": platform.python_version(), "machine": platform.machine()}
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        create_tables(db)
+    with creating_database(folder) as db:
         _put_meta(db, settings=settings.as_layer(), versions=versions, **meta)
         insert(db, "arms", arm_rows(settings))
         images: dict[str, bytes] = {}
         insert(db, "examples", [(*e[:3], keep_image(images, e.pixels)) for e in examples])
         insert(db, "images", list(images.items()))
-        with writing_to(folder):
-            write_atomically(folder / DATABASE, db.serialize())
 
 
 def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings:
@@ -104,7 +99,8 @@ def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
     with store.transaction(write=True):
         for block, tables, images, _, added_to in searched:
             for table in BLOCK_TABLES if block.stored else ():
-                store.db.execute(_REPLACED.format(table), (block.number, json.dumps(added_to)))
+                kept = ", ".join(f"{arm:d}" for arm in added_to)
+                store.db.execute(_REPLACED.format(table, kept), (block.number,))
             insert(store.db, "blocks", [(block.number, str(block.integers))])
             insert(store.db, "images", list(images.items()))
             for table, rows in tables.items():
@@ -114,7 +110,7 @@ def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
 def insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
     if rows:
         places = ", ".join("?" * len(rows[0]))
-        again = f"ON CONFLICT DO {_ON_CONFLICT[table]}" if table in _ON_CONFLICT else ""
+        again = f"ON CONFLICT {_ON_CONFLICT[table]}" if table in _ON_CONFLICT else ""
         db.executemany(f"INSERT INTO {table} VALUES ({places}) {again}", rows)
 
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,10 @@ from gen_testing.runs.store import (
     Store,
     checked_version,
     connect,
-    create_tables,
+    creating_database,
     obstacle,
 )
-from stylegan2_ada.files import replacing, sweep_partials
+from stylegan2_ada.files import sweep_partials
 
 _MISSES = 2000  # keys in a row that cannot be read, after which a table is taken to have ended
 _LOSSES = {
@@ -48,17 +48,8 @@ def recover(folder: Path, out: Path) -> list[str]:
         with exclusive(out, "generate"), writing_to(out):
             check_vacant(out)
             sweep_partials(out)
-            try:
-                with (
-                    replacing(out / DATABASE) as partial,
-                    closing(sqlite3.connect(partial, isolation_level=None)) as new,
-                ):
-                    create_tables(new)
-                    new.execute("BEGIN")
-                    lost = _Recovery(old, new, settings, models).run()
-                    new.execute("COMMIT")
-            except sqlite3.OperationalError as error:
-                raise OSError(str(error)) from error
+            with creating_database(out) as new:
+                lost = _Recovery(old, new, settings, models).run()
     return [_LOSSES[table] for table in lost]
 
 

@@ -27,7 +27,7 @@ from gen_testing.runs.recording import (
 )
 from gen_testing.runs.request import ConfigLike, LiveModel, Request, split_model
 from gen_testing.runs.searching import search_run
-from gen_testing.runs.store import open_store
+from gen_testing.runs.store import check_sqlite, open_store
 
 if TYPE_CHECKING:
     from gen_testing.runs.plan import Plan
@@ -125,6 +125,7 @@ def prepare(
     *,
     override_preflight: bool,
 ) -> Prepared:
+    check_sqlite()
     from gen_testing.runs.plan import make_plan  # imports torch
 
     plan = make_plan(request, folder, live, device)

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from gen_testing.config.schema import Settings
-from gen_testing.errors import InputError, newer_format
+from gen_testing.errors import InputError, newer_format, writing_to
 from gen_testing.images import decode_png
 from gen_testing.models.recipe import Pixels
 from gen_testing.paths import PathLike, as_path, is_file
 from gen_testing.ranges import Ranges
 from gen_testing.runs.integrity import first_damage
+from stylegan2_ada.files import replacing
 
 DATABASE = "run.db"
 FORMAT_VERSION = 2
@@ -27,12 +28,11 @@ _UNWRITABLE = ("SQLITE_READONLY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPE
 _ORDER = "SELECT id FROM flips WHERE failed IS NULL ORDER BY arm, class, seed, id"
 _CANDIDATES = """
     SELECT flips.*, arms.name AS arm_name, arms.probe, arms.schedule, trials.psi_accept, score
-    FROM json_each(?) AS page CROSS JOIN flips ON flips.id = page.value
-        JOIN arms USING (arm) JOIN trials USING (block, arm, class, seed)
+    FROM flips CROSS JOIN arms USING (arm) CROSS JOIN trials USING (block, arm, class, seed)
         LEFT JOIN scores USING (image, class)
-    ORDER BY page.key
+    WHERE id IN ({})
 """
-_PAGE = 500
+_PAGE = 500  # SQLite before 3.32 takes at most 999 values in one statement
 
 
 class Domain(NamedTuple):
@@ -77,14 +77,20 @@ class Store:
 
     def candidates(self) -> Iterator[sqlite3.Row]:
         """In the order of candidates.csv. In pages, which spares memory and lets others write."""
-        ids = [name for (name,) in self.db.execute(_ORDER)]
+        yield from self._flips([name for (name,) in self.db.execute(_ORDER)])
+
+    def _flips(self, ids: list[str]) -> Iterator[sqlite3.Row]:
         for start in range(0, len(ids), _PAGE):
-            yield from self.rows(_CANDIDATES, json.dumps(ids[start : start + _PAGE]))
+            page = ids[start : start + _PAGE]
+            query = _CANDIDATES.format(", ".join("?" * len(page)))
+            found = {row["id"]: row for row in self.rows(query, *page)}
+            yield from (found[name] for name in page if name in found)
 
     def named(self, ids: str | Iterable[str]) -> list[sqlite3.Row]:
         """The candidates with these ids. A text may hold several, with commas."""
         names = [name.strip() for name in (ids.split(",") if isinstance(ids, str) else ids)]
-        rows = {r["id"]: r for r in self.rows(_CANDIDATES, json.dumps(names)) if not r["failed"]}
+        possible = list(filter(str.isascii, names))  # SQLite cannot take undecodable text
+        rows = {row["id"]: row for row in self._flips(possible) if not row["failed"]}
         if unknown := [name for name in names if name not in rows]:
             raise InputError(
                 f"{self.folder} has no candidate {unknown[0]!r}. Take an id from candidates.csv."
@@ -147,6 +153,14 @@ def open_stores(runs: Iterable[PathLike]) -> Iterator[list[Store]]:
             raise _blame(stores, error) or error from None
 
 
+def check_sqlite() -> None:
+    if sqlite3.sqlite_version_info < (3, 26):
+        raise InputError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and runs need 3.26 or newer. Use "
+            "another Python, such as conda's or uv's."
+        )
+
+
 def connect(folder: Path) -> closing[sqlite3.Connection]:
     path = folder / DATABASE
     if is_file(folder):
@@ -156,10 +170,11 @@ def connect(folder: Path) -> closing[sqlite3.Connection]:
             f"{folder} is not a run: it has no {DATABASE}. Name the --out folder of "
             "`gen-testing generate`."
         )
-    uri = f"{path.absolute().as_uri()}?mode=rw"  # falls back to reading if it must
+    check_sqlite()
     try:
+        # By its path, since SQLite takes no URI of a network share. It reads if it cannot write.
         db = sqlite3.connect(
-            uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            path.absolute(), timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
     except sqlite3.DatabaseError as error:
         raise InputError(f"Cannot read {path}: {error}. Check its permissions.") from error
@@ -180,9 +195,24 @@ def _prepared(folder: Path, db: sqlite3.Connection) -> Store:
     return Store(folder, db)
 
 
-def create_tables(db: sqlite3.Connection) -> None:
-    db.executescript(Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"))
-    upgrade(db)
+@contextmanager
+def creating_database(folder: Path) -> Iterator[sqlite3.Connection]:
+    """Yield empty tables to fill. The file appears whole, or not at all."""
+    with writing_to(folder):
+        try:
+            with (
+                replacing(folder / DATABASE) as partial,
+                closing(sqlite3.connect(partial.absolute(), isolation_level=None)) as db,
+            ):
+                db.execute("PRAGMA journal_mode = MEMORY")  # a killed process leaves no journal
+                schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
+                db.executescript(f"BEGIN;\n{schema} COMMIT;")
+                upgrade(db)
+                db.execute("BEGIN")
+                yield db
+                db.execute("COMMIT")
+        except sqlite3.OperationalError as error:
+            raise OSError(str(error)) from error
 
 
 def upgrade(db: sqlite3.Connection) -> None:
@@ -193,7 +223,7 @@ def upgrade(db: sqlite3.Connection) -> None:
             f"BEGIN IMMEDIATE;\n{tables} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
         )
     for (name,) in db.execute(
-        "SELECT name FROM sqlite_temp_schema WHERE type = 'table'"
+        "SELECT name FROM sqlite_temp_master WHERE type = 'table'"
     ).fetchall():
         db.execute(f"DROP TABLE temp.{name}")
 
