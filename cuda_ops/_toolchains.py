@@ -43,8 +43,7 @@ def instruction_set() -> str:
 
 
 def for_cpu(instructions: str) -> Toolchain:
-    if platform.system() == "Windows":
-        raise KernelError("they are not written for Windows; WSL has them")
+    _refuse_windows()
     named = shlex.split(os.environ.get("CXX", ""))
     for name, *rest in [named] if named else [["c++"], ["g++"], ["clang++"]]:
         if compiler := shutil.which(name):
@@ -60,6 +59,7 @@ def for_cpu(instructions: str) -> Toolchain:
 
 def for_cuda(architectures: Sequence[str]) -> Toolchain:
     """`architectures` are such as "86"."""
+    _refuse_windows()
     nvcc = find_nvcc()
     codes = (f"-gencode=arch=compute_{name},code=sm_{name}" for name in architectures)
     return Toolchain(
@@ -69,6 +69,11 @@ def for_cuda(architectures: Sequence[str]) -> Toolchain:
         tuple(sorted(SOURCES.glob("cuda/*.cu"))),
         ("-shared", f"-L{nvcc.parents[1] / 'lib'}"),  # where pip puts the runtime
     )
+
+
+def _refuse_windows() -> None:
+    if platform.system() == "Windows":
+        raise KernelError("they are not written for Windows; WSL has them")
 
 
 def find_nvcc() -> Path:

@@ -1,6 +1,7 @@
 """A function of ours in a fresh Python, at the other end of a line. It ends when we do."""
 
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -10,7 +11,15 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
+from gen_testing.errors import InputError
+
 EXIT_SECONDS = 5  # between the end of its line and that of a process which fails by itself
+
+
+def require_posix(what: str, alternative: str = "") -> None:
+    """`Child` passes a file descriptor and signals a process group, and Windows has neither."""
+    if platform.system() == "Windows":
+        raise InputError(f"{what} needs Linux or macOS. On Windows, run it in WSL{alternative}.")
 
 
 class Child:

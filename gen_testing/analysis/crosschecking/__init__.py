@@ -12,6 +12,7 @@ from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
 from gen_testing.errors import InputError, suggestion
 from gen_testing.models.specs import short_name
 from gen_testing.paths import PathLike, as_path, is_file, prepare_file
+from gen_testing.processes import require_posix
 from gen_testing.progress import note
 from gen_testing.runs import analyses
 from gen_testing.runs.analyses import Crosscheck
@@ -48,6 +49,7 @@ def crosscheck(
         timeout: The seconds after which a runtime that loads, or works on one batch, hangs.
         out: The folder for the result and the findings. By default it is within the run.
     """
+    require_posix("crosscheck")
     path, model, names = as_path(target), subjects.named_model(classifier), _names(runtimes)
     for key, value, least, most in (
         ("mutants", mutants, 0, MAX_MUTANTS),

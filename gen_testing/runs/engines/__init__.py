@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from gen_testing.errors import InputError
 from gen_testing.models.watchdog import watched
+from gen_testing.processes import require_posix
 from gen_testing.runs.engines.cluster import open_cluster
 from gen_testing.runs.engines.connecting import LOCAL
 from gen_testing.runs.engines.local import in_workers
@@ -34,8 +35,8 @@ def open_engine(
         raise InputError(f"workers is {workers!r}. Choose 1-{most}, or leave it out.")
     if not isinstance(timeout, int | float) or not (timeout == 0 or 0.1 <= timeout <= 1e6):
         raise InputError(f"timeout is {timeout!r}. Give 0.1 to 1,000,000 seconds, or 0 for none.")
-    if os.name != "posix" and (workers or ray):
-        raise InputError("Workers need Linux or macOS. Leave out --workers and --ray, or use WSL.")
+    if workers or ray:
+        require_posix("A search in workers", ", or leave out --workers and --ray")
     with watched(timeout):
         if ray is None:
             yield _here if workers is None else lambda plan: in_workers(plan, workers, timeout)
