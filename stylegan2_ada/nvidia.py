@@ -54,7 +54,8 @@ def read_discriminator(path: Path) -> Blueprint:
         "channels": channels,
         "architecture": head["architecture"],
         "activation": head["conv"]["activation"],
-        "projection_width": len(head["out"]["weight"]),
+        # An unconditional discriminator has one output, which is no projection.
+        "projection_width": len(head["out"]["weight"]) if network["c_dim"] else None,
         "mbstd_group": deviation["group_size"] if deviation else None,
         "mbstd_channels": deviation["num_channels"] if deviation else 0,
     }

@@ -30,13 +30,20 @@ def read_start(path: Path) -> Start:
         shapes["discriminator"] = critic._spec.model_dump(mode="json")
     if "discriminator" not in shapes and (state := read_state(path.with_name(STATE_FILE))):
         own = {name.removeprefix("model/"): value for name, value in state.tensors.items()}
-        centre = own.get("average.mapping.w_avg")
-        if centre is not None and torch.equal(centre, generator.mapping.w_avg):  # of this training
+        if has_weights(generator, own, prefix="average."):  # the state is of this training
             tensors = {n: v for n, v in own.items() if n.startswith(("discriminator", "class_"))}
             shapes = (state.facts.get("shapes") or {}) | shapes
     for prefix, network in networks.items():
         tensors |= network.state_dict(prefix=f"{prefix}.")
     return Start(shapes, tensors)
+
+
+def has_weights(network: nn.Module, tensors: dict[str, Tensor], prefix: str = "") -> bool:
+    """Whether `tensors` holds exactly the network's parameters. Buffers are not compared."""
+    return all(
+        prefix + name in tensors and torch.equal(value.cpu(), tensors[prefix + name].cpu())
+        for name, value in network.named_parameters()
+    )
 
 
 def take_over(trainer: nn.Module, start: Start) -> list[str]:

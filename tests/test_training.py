@@ -20,7 +20,7 @@ from gen_testing.models.referee_networks import RefereeSpec
 from gen_testing.training.classifier import shifted
 from gen_testing.training.referee import RefereeTrainer
 from stylegan2_ada import Generator, load_discriminator, load_generator
-from stylegan2_ada.checkpoint import described_data
+from stylegan2_ada.checkpoint import described_data, save_with_facts
 from stylegan2_ada.discriminator import append_class_deviation
 from stylegan2_ada.loop import batch_rows, fit, read_state
 from stylegan2_ada.recipe import TrainingRecipe
@@ -265,6 +265,33 @@ def test_fine_tuning_takes_both_networks_from_an_nvidia_pickle(cli, shared, tmp_
         atol=0.01,
         rtol=0,
     )
+
+
+def test_an_unconditional_discriminator_gains_a_projection_for_the_classes(cli, shared, tmp_path):
+    file = shared / "reference/ada_rgb64_unconditional_resnet.pkl"
+    data = write_idx(tmp_path / "bars", *bars(8))
+    flags = "--data", data, "--kimg", 0.004, "--batch", 4, "--out", "out", "--device", "cpu"
+    cli("train", "generator", *flags, "--from", file)
+    tuned = read_state(Path("out/generator-state.safetensors")).tensors
+    outputs, width = tuned["model/discriminator.b4.out.weight"].shape
+    assert outputs == width == len(load_discriminator(file).b4.fc.weight) > 1
+    assert tuned["model/class_head.weight"].shape == (2, width)
+
+
+def test_the_truncation_centre_is_the_saved_generators_own_mean(cli, tiny):
+    cli("train", "generator", *tiny, "--kimg", 0.16)
+    generator = load_generator(file := Path("out/generator.safetensors"))
+    torch.manual_seed(0)
+    w = generator.mapping(torch.randn(6000, generator.z_dim), torch.eye(2).repeat(3000, 1))[:, 0]
+    spread = (w - w.mean(dim=0)).norm(dim=1).mean()
+    assert (generator.mapping.w_avg - w.mean(dim=0)).norm() < 0.04 * spread
+
+    # Runs know a generator by its hash, so a finished one stays, whatever its centre.
+    generator.mapping.w_avg.zero_()
+    save_with_facts(generator, file, data=described_data(file))
+    before = file.read_bytes()
+    cli("train", "generator", "--out", "out")
+    assert file.read_bytes() == before
 
 
 def torchrun(*arguments):

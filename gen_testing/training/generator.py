@@ -1,7 +1,8 @@
 """`train generator`: a StyleGAN2-ADA on labelled images."""
 
 import io
-from contextlib import closing
+import json
+from contextlib import closing, suppress
 from pathlib import Path
 
 from PIL import Image
@@ -15,13 +16,15 @@ from gen_testing.progress import note
 from gen_testing.training.job import Job
 from gen_testing.training.quality import Quality
 from stylegan2_ada import team
-from stylegan2_ada.checkpoint import save_with_facts
+from stylegan2_ada.checkpoint import described_data, load_generator, save_with_facts
+from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.files import write_atomically
 from stylegan2_ada.generator import Generator
 from stylegan2_ada.loop import State
 from stylegan2_ada.recipe import TrainingRecipe
 from stylegan2_ada.trainer import Trainer
-from stylegan2_ada.transfer import take_over
+from stylegan2_ada.transfer import has_weights, take_over
+from stylegan2_ada.truncation import with_measured_w_avg
 
 _SNAPSHOTS = 20
 _GRID_ROWS, _GRID_COLUMNS = 32, 12
@@ -41,8 +44,7 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
 
     def snapshot(quality: Quality) -> dict[str, object]:
         shown = trainer.steps_done * recipe.batch
-        described = {"class_names": dataset.names, "image_size": size}
-        save_with_facts(trainer.average, checkpoint, data=described)
+        _save(trainer.average, checkpoint, {"class_names": dataset.names, "image_size": size})
         grid, picture = samples / f"{shown:09d}.png", io.BytesIO()
         _grid(trainer.average, job).save(picture, "PNG")
         samples.mkdir(exist_ok=True)
@@ -66,6 +68,15 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
                 if quality and done % every == 0 and done < recipe.steps:
                     snapshot(quality)
         return snapshot(quality) if quality else {}
+
+
+def _save(generator: Generator, checkpoint: Path, data: dict[str, object]) -> None:
+    """A file that holds this generator already is left alone, since runs know it by its hash."""
+    with suppress(CheckpointError):
+        is_saved = has_weights(generator, load_generator(checkpoint).state_dict())
+        if is_saved and json.dumps(described_data(checkpoint)) == json.dumps(data):
+            return
+    save_with_facts(with_measured_w_avg(generator), checkpoint, data=data)
 
 
 def _keep_finished(state: State, steps: int, checkpoint: Path) -> None:
