@@ -70,7 +70,8 @@ class Job:
         if start_from:
             start = read_start(locate(start_from))
             data = _fitted_to(start, locate(start_from), data)
-            facts |= {"shapes": start.shapes, "start_sha256": sha256_of(locate(start_from))}
+            facts.setdefault("shapes", start.shapes)  # a training goes on as it began
+            facts["start_sha256"] = sha256_of(locate(start_from))
         dataset, test = _read(data, with_test=network != "generator")
         _, size, _, channels = dataset.images.shape
         facts["data_sha256"] = dataset.sha256()
