@@ -21,6 +21,7 @@ from gen_testing.models.specs import anchored_classifier
 from gen_testing.paths import PathLike
 from gen_testing.progress import note
 from gen_testing.runs import trust
+from gen_testing.runs.relocation import relocated_settings
 from gen_testing.runs.request import ConfigLike, LiveModel, split_model
 from gen_testing.runs.store import Store
 from gen_testing.suites.manifest import read_manifest
@@ -92,7 +93,7 @@ def of_run(store: Store, rows: list[Any] | None = None) -> Subject:
 
 def own_model(store: Store) -> str:
     """The run's classifier, if a run may have it loaded."""
-    file = store.settings().classifier.file
+    file = relocated_settings(store).classifier.file
     if file is None:
         raise InputError(
             f"{store.folder} was searched with a live model. Name it with --classifier."

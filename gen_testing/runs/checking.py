@@ -14,6 +14,7 @@ from gen_testing.paths import is_file
 from gen_testing.runs import analyses
 from gen_testing.runs.derived import write_derived
 from gen_testing.runs.integrity import first_damage
+from gen_testing.runs.relocation import relocated_settings
 from gen_testing.runs.store import Store, damaged, open_store
 
 
@@ -44,7 +45,7 @@ def check_run(folder: Path) -> dict[str, Any]:
 
 
 def _model_warnings(store: Store) -> list[str]:
-    settings, found = store.settings(), []
+    settings, found = relocated_settings(store), []
     for role, facts in store.meta("models").items():
         name = getattr(settings, role).file
         if not name or not is_local(name) or not names_file(name):

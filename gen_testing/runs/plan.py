@@ -26,6 +26,7 @@ from gen_testing.ranges import Ranges
 from gen_testing.runs import resuming, trust
 from gen_testing.runs.examples import Example, choose_examples, real_images, typical_images
 from gen_testing.runs.refereeing import fitting_referee, with_referee
+from gen_testing.runs.relocation import relocated_settings
 from gen_testing.runs.request import LiveModel, Request, file_of, generator_file
 from gen_testing.runs.store import has_run, open_store
 
@@ -54,7 +55,7 @@ def make_plan(
     stored, stored_models = None, {}
     if folder and has_run(folder):
         with open_store(folder) as store:
-            stored, stored_models = store.settings(), store.meta("models")
+            stored, stored_models = relocated_settings(store), store.meta("models")
     settings, chosen_device = request.settings(stored), choose_device(device)
     if folder and stored:
         resuming.check_present(stored, settings, folder, live=live is not None)

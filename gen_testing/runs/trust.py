@@ -20,8 +20,8 @@ def remember(folder: Path, classifier: str) -> None:
 def check(folder: Path, classifier: str, role: str, flag: str) -> None:
     if is_program(classifier) and not _mark(folder, classifier).exists():
         raise InputError(
-            f"The {role} of {folder}, {classifier}, is a program, and a run cannot have one "
-            f"loaded. If you trust it, name it yourself with {flag}."
+            f"The {role} of {folder}, {classifier}, is a program, which is not loaded "
+            f"automatically for a run from another place. If you trust it, name it with {flag}."
         )
 
 

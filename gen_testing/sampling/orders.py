@@ -14,6 +14,7 @@ from gen_testing.models.files import anchored, locate, sha256_of
 from gen_testing.models.recipe import Recipe, Seed
 from gen_testing.paths import PathLike, as_path
 from gen_testing.progress import progress
+from gen_testing.runs.relocation import relocated_settings
 from gen_testing.runs.request import ConfigLike, Request, file_of, generator_file
 from gen_testing.runs.store import open_store
 
@@ -87,7 +88,7 @@ def order_candidates(
     run: PathLike, ids: str | Iterable[str] | None, generator: PathLike | None = None
 ) -> Order:
     with open_store(as_path(run)) as store:
-        settings, stored = store.settings(), store.meta("models")["generator"]
+        settings, stored = relocated_settings(store), store.meta("models")["generator"]
         rows = list(store.candidates()) if ids is None else store.named(ids)
     wanted = [row["id"] for row in rows]
     if not wanted:
