@@ -91,6 +91,22 @@ def test_a_disk_that_takes_nothing_is_named(cli, run, obstacle, name):
         cli(*COMMANDS[name])
 
 
+def test_a_read_only_run_is_ranked_and_explained_into_another_place(run):
+    before = snapshot(run)
+    with read_only(run):
+        for command in (
+            ("rank", "run", "--out", "order.csv"),
+            ("explain", "run", "--limit", "1", "--mutants", "50", "--out", "why.png"),
+        ):
+            code, said = ending(_without_privileges, *command)
+            assert code == 0, said
+            assert "its report will not show this result" in said
+            assert Path(command[-1]).stat().st_size > 100
+        code, said = ending(_without_privileges, "rank", "run")
+    assert (code, "--out" in said) == (2, True)
+    assert snapshot(run) == before
+
+
 def test_a_read_only_run_is_still_reported_exported_and_checked(run):
     with read_only(run):
         for command in (

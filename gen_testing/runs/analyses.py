@@ -7,7 +7,8 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import BaseModel, Field
 
 from gen_testing.errors import InputError, newer_format, writing_to
-from gen_testing.paths import is_file
+from gen_testing.paths import is_file, prepare_file
+from gen_testing.progress import note
 from gen_testing.text import read_text
 from stylegan2_ada.files import write_atomically
 
@@ -128,6 +129,18 @@ _PLACES: dict[type[Stored], str] = {
 
 def place(run: Path, kind: type[Stored], key: str = "result") -> Path:
     return run / FOLDER / _PLACES[kind] / f"{key}.json"
+
+
+def can_store(run: Path, kind: type[Stored], *, has_out: bool) -> bool:
+    """Whether the run can keep the result. If not, that is an error unless --out takes it."""
+    try:
+        prepare_file(place(run, kind))
+    except InputError:
+        if not has_out:
+            raise
+        note(f"Note: {run} cannot be written to, so its report will not show this result.")
+        return False
+    return True
 
 
 def write(path: Path, result: Stored) -> None:

@@ -71,6 +71,8 @@ def explain(
     if is_picture(path.name) and not path.is_dir():
         if not is_file(path):
             raise InputError(f"{path} does not exist. Name an image file or a run.")
+        if ids:
+            note("Warning: --id has no effect on an image file. It names a run's candidates.")
         config = config or (None if model else subjects.default_config())
         adapter = subjects.load(model or subjects.configured_model(config), device)
         subject = subjects.of_files(path, config, adapter)
@@ -83,13 +85,13 @@ def explain(
         with open_store(path) as store:
             subjects.refuse_config(config, path)
             subject = subjects.of_run(store, _chosen(store, ids, limit))
-            prepare_file(analyses.place(path, Explanation))
+            is_stored = analyses.can_store(path, Explanation, has_out=out is not None)
             tested = subject.classifier(subjects.load(model or subjects.own_model(store), device))
             subjects.check_own(store, tested)
             with progress("candidates", len(subject.ids), show=not quiet) as show:
                 found = []
                 for row in subject.rows:
-                    found.append(_of_candidate(store, row, tested, settings))
+                    found.append(_of_candidate(store, row, tested, settings, is_stored))
                     show(len(found), "explaining")
     sides = [side for one in found for side in (one.source, one.candidate) if side]
     for text, count in Counter(text for side in sides for text in side.warnings).items():
@@ -138,7 +140,7 @@ def _chosen(store: Store, ids: str | Sequence[str] | None, limit: int) -> list[A
 
 
 def _of_candidate(
-    store: Store, row: Any, tested: "Classifier", settings: MaskOptions
+    store: Store, row: Any, tested: "Classifier", settings: MaskOptions, is_stored: bool
 ) -> Explanation:
     path = analyses.place(store.folder, Explanation, row["id"])
     found = analyses.read(path, Explanation)
@@ -148,7 +150,8 @@ def _of_candidate(
         found = Explanation(
             id=row["id"], settings=settings._asdict(), candidate=candidate, source=source
         )
-        analyses.write(path, found)
+        if is_stored:
+            analyses.write(path, found)
     return found
 
 

@@ -61,12 +61,14 @@ def rank(
     path, model = as_path(images), subjects.named_model(classifier)
     table = None if out is None else _table(as_path(out))
     series = None if checkpoints is None else Checkpoints(as_path(checkpoints), model, device)
-    errors, is_run = None, has_run(path)
-    if is_run:
+    errors, is_stored = None, False
+    if has_run(path):
         subjects.refuse_config(config, path)
+        if unlabelled:
+            note("Warning: --unlabelled has no effect on a run, whose candidates have classes.")
         with open_store(path) as store:
             subject, errors = subjects.of_run(store), _confirmed(store)
-            prepare_file(analyses.place(path, Ranking))
+            is_stored = analyses.can_store(path, Ranking, has_out=out is not None)
             final = subject.classifier(
                 series.final
                 if series
@@ -105,7 +107,7 @@ def rank(
             "The model gives nearly all images one label. If they are not that alike, check its "
             "preprocessing with `gen-testing doctor`."
         )
-    if is_run:
+    if is_stored:
         analyses.write(analyses.place(path, Ranking), result)
     if table:
         _write_table(table, result, final)
