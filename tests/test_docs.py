@@ -95,9 +95,11 @@ def test_the_config_example_is_valid(tmp_path):
 
 
 def test_every_key_flag_and_column_is_described():
-    assert [key for key in _defaults() if f"{key.split('.')[-1]}`" not in text("config.md")] == []
+    keys = set(re.findall(r"[`.](\w+)`", text("config.md")))
+    assert [key for key in _defaults() if key.split(".")[-1] not in keys] == []
     assert [column for column in _COLUMNS if f"`{column}`" not in text("formats.md")] == []
     commands = list(main.commands.values())
     commands += [inner for group in commands for inner in getattr(group, "commands", {}).values()]
     flags = {flag for command in commands for option in command.params for flag in option.opts}
-    assert [f for f in flags if f.startswith("--") and f not in text("commands.md")] == []
+    described = set(re.findall(r"--[\w-]+", text("commands.md")))
+    assert {flag for flag in flags if flag.startswith("--")} - described == set()

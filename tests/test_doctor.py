@@ -42,7 +42,7 @@ def test_it_rebuilds_what_derives_from_the_record(cli, run):
     found = json.loads(cli("doctor", run, "--json").stdout)
     assert (found["files_rebuilt"], found["candidates"], found["warnings"]) == (3, 80, [])
     after = snapshot(run)
-    assert b"80" in after.pop(Path("report.html"))
+    assert b"<b>80</b>candidates" in after.pop(Path("report.html"))
     assert after == before
 
 
