@@ -253,3 +253,12 @@ def test_a_run_names_its_models_and_versions(config):
     assert meta["versions"]["torch"] in torch.__version__
     assert {len(model["sha256"]) for model in meta["models"].values()} == {64}
     assert meta["settings"]["classifier"]["outputs"] == "logits"
+
+
+def test_resuming_with_other_kernels_is_pointed_out(cli, config, compiler, monkeypatch):
+    flags = "generate", "--config", config, "--probe", "random", "--out", "run"
+    monkeypatch.setenv("GEN_TESTING_KERNELS", "compiled")
+    cli(*flags, "--seeds", 0)
+    assert "began on" not in cli(*flags, "--seeds", 1).stderr
+    monkeypatch.setenv("GEN_TESTING_KERNELS", "pytorch")
+    assert "and goes on with PyTorch" in cli(*flags, "--seeds", 2).stderr

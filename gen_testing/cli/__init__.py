@@ -17,6 +17,7 @@ from gen_testing.cli.generate import generate
 from gen_testing.cli.init import init
 from gen_testing.cli.rank import rank
 from gen_testing.cli.referee import referee
+from gen_testing.cli.repeated import check_repeats
 from gen_testing.cli.replay import replay
 from gen_testing.cli.report import report
 from gen_testing.cli.sample import sample
@@ -39,6 +40,10 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # not every console's encoding has ψ
         return super().main(*arguments, **options)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        check_repeats(self, ctx, args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         before, watchdog.last_resort = watchdog.last_resort, _abandon

@@ -44,7 +44,9 @@ data = click.option(
 size = click.option(
     "--size", type=int, metavar="N", help="Bring the images to N×N.  [default: by the images]"
 )
-classes = listed("--classes", metavar="0-9", help="Class indices.  [default: all]")
+classes = listed(
+    "--classes", metavar="0-9|NAME,...", help="Class indices or names.  [default: all]"
+)
 cutoff = click.option(
     "--cutoff", type=int, metavar="N", help="Truncate only the layers below N.  [default: all]"
 )

@@ -2,12 +2,14 @@
 
 import math
 
+from gen_testing.config.classes import class_indices
 from gen_testing.config.layers import Layer, merged
 from gen_testing.config.schema import Settings, key_of
 from gen_testing.errors import InputError
 from gen_testing.models.recipe import GeneratorShape
 from gen_testing.probes import PROBES
 from gen_testing.probes.trial import Arm
+from gen_testing.ranges import Ranges
 
 _BLOCK_SEEDS = 100  # enough to fill a batch, few enough to lose little to an interruption
 
@@ -40,9 +42,10 @@ def fitted(settings: Settings, generator: GeneratorShape) -> Settings:
             f"data.image_size is {size}, but the generator draws {generator.size}×"
             f"{generator.size} images. Set it to {generator.size} or less."
         )
-    if search.classes and search.classes.last >= generator.classes:
+    classes = class_indices(search.classes or Ranges.parse(range(generator.classes)), names)
+    if classes.last >= generator.classes:
         raise InputError(
-            f"classes names {search.classes.last}, but the generator has {generator.classes} "
+            f"classes names {classes.last}, but the generator has {generator.classes} "
             f"classes. Choose within 0-{generator.classes - 1}."
         )
     if search.cutoff and search.cutoff > generator.layers:
@@ -51,7 +54,6 @@ def fitted(settings: Settings, generator: GeneratorShape) -> Settings:
             f"Choose 1-{generator.layers}."
         )
 
-    classes = search.classes or range(generator.classes)
     derived: Layer = {
         "data": {"class_names": names, "image_size": size},
         "search": {

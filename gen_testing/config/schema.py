@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, create_model
 
+from gen_testing.config.classes import ClassChoice, class_indices
 from gen_testing.config.recipes import ClassifierRecipe, RefereeRecipe
 from gen_testing.errors import suggestion
 from gen_testing.models.options import ClassifierOptions, RefereeOptions
@@ -91,7 +92,7 @@ class Search(Section):
     )
     cutoff: int | None = Field(default=None, ge=1)
     centre: Centre | None = None  # overrides every probe's own
-    classes: Integers | None = None
+    classes: ClassChoice | None = None
     seeds: Integers = Ranges.parse("0-29")
     target: int | None = Field(default=None, ge=1)
     margin: float = Field(default=0.01, gt=0, lt=1)
@@ -123,7 +124,8 @@ class Settings(Section):
     @property
     def labels(self) -> list[int]:
         """The chosen classes."""
-        return list(self.search.classes or range(len(self.names)))
+        chosen = self.search.classes
+        return list(class_indices(chosen, self.names) if chosen else range(len(self.names)))
 
     @property
     def needs_referee(self) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
+from gen_testing.progress import note
 from gen_testing.runs.derived import PAGE, PICTURES, TABLE
 from gen_testing.runs.examples import Example
 from gen_testing.runs.integrity import BLOCK_TABLES, arm_rows
@@ -74,6 +75,23 @@ def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings
     if settings != stored:
         _put_meta(store.db, settings=settings.as_layer())
     return settings
+
+
+def record_kernels(store: Store, device: str, kernels: str) -> None:
+    """Note how the generator runs, and warn if the run began in another way."""
+    # Without the reason for the PyTorch path, or the threads, neither of which changes a pixel.
+    path = "PyTorch" if kernels.startswith("PyTorch") else kernels.replace(", one thread", "")
+    now = {"device": device, "kernels": path}
+    if not store.rows("SELECT 1 FROM blocks LIMIT 1"):
+        _put_meta(store.db, kernels=now)
+    elif store.rows("SELECT 1 FROM meta WHERE key = 'kernels'"):
+        before = store.meta("kernels")
+        if before != now:
+            note(
+                f"Warning: {store.folder} began on {before.get('device')} with the kernels "
+                f"{before.get('kernels')}, and goes on with {path} on {device}. Its finds are as "
+                "good, but pixels can round differently, so a repeat of the run may differ."
+            )
 
 
 def adopt_referee(store: Store, referee: "Referee", models: Mapping[str, Any]) -> None:

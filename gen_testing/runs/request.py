@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 ConfigLike = PathLike | Mapping[str, Any]
 LiveModel = Callable[["Tensor"], Any]
+SCREENED_PROBES = [n for n, p in PROBES.items() if isinstance(p.defaults, ScreenOptions)]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Request:
 
     given: list[Layer]
     names_config: bool
+    screen: str | None = None
 
     @classmethod
     def read(
@@ -53,8 +55,7 @@ class Request:
         if referee is not None:
             flags["referee"] = {"file": anchored(referee)}
         if screen is not None:
-            screened = (n for n, p in PROBES.items() if isinstance(p.defaults, ScreenOptions))
-            flags["probe"] = {key_of(name): {"screen": screen} for name in screened}
+            flags["probe"] = {key_of(name): {"screen": screen} for name in SCREENED_PROBES}
         if target_class is not None:
             flags.setdefault("probe", {})["guided"] = {"target_class": target_class}
         given = [checked(flags | {"search": search})]
@@ -62,11 +63,11 @@ class Request:
             given.insert(0, read_config(config))
             if "study" in given[0]:
                 raise InputError("That config is a study. Run it with `gen-testing study`.")
-        return cls(given, names_config=config is not None)
+        return cls(given, names_config=config is not None, screen=screen)
 
     def with_data(self, path: PathLike | None) -> "Request":
         more = [] if path is None else [{"data": {"path": anchored_data(os.fspath(path))}}]
-        return Request(self.given + more, self.names_config)
+        return replace(self, given=self.given + more)
 
     def sets(self, key: str, section: str = "search") -> bool:
         return any(key in layer.get(section, {}) for layer in self.given)

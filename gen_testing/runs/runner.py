@@ -24,8 +24,9 @@ from gen_testing.runs.recording import (
     check_vacant,
     create_run,
     extend_run,
+    record_kernels,
 )
-from gen_testing.runs.request import ConfigLike, LiveModel, Request, split_model
+from gen_testing.runs.request import SCREENED_PROBES, ConfigLike, LiveModel, Request, split_model
 from gen_testing.runs.searching import search_run
 from gen_testing.runs.store import check_sqlite, open_store
 
@@ -46,7 +47,7 @@ def generate(
     psi: str | float | Sequence[float] | None = None,
     cutoff: int | None = None,
     centre: str | None = None,
-    classes: str | int | Iterable[int] | None = None,
+    classes: str | int | Iterable[int | str] | None = None,
     seeds: str | int | Iterable[int] | None = None,
     target: int | None = None,
     screen: str | None = None,
@@ -70,6 +71,7 @@ def generate(
             of images to scores. Unless the config says otherwise, it gets 0-1 NCHW floats.
         referee: A file of `gen-testing train referee`. It scores every candidate.
         data: Real labelled images, for the preflight and the panel.
+        classes: Indices or names. A number is always an index.
         screen: "ssim", "referee" or "none", for first-flip, style-mix and frontier.
         target_class: The wrong answer that the guided probe is to bring about.
         override_preflight: Search although the preflight fails. The report will say so.
@@ -129,6 +131,12 @@ def prepare(
     from gen_testing.runs.plan import make_plan  # imports torch
 
     plan = make_plan(request, folder, live, device)
+    probes = plan.settings.search.probes
+    if request.screen and not set(probes) & set(SCREENED_PROBES):
+        note(
+            f"Warning: --screen has no effect on {' and '.join(probes)}. It applies to "
+            f"{', '.join(SCREENED_PROBES)}."
+        )
     if found := plan.preflight:
         if found.problems and not override_preflight:
             raise InputError(
@@ -141,6 +149,8 @@ def prepare(
 
 
 def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool) -> None:
+    from gen_testing.models.device import kernels_on
+
     plan = prepared.plan
     with exclusive(folder, "generate"):
         if plan.examples and plan.preflight:
@@ -152,6 +162,7 @@ def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool
                 trust.remember(folder, model.file)
         with open_store(folder) as store:
             check_pages(store)  # writing would spread any damage
+            record_kernels(store, plan.device.type, kernels_on(plan.device))
             past_target = request.sets("seeds") and not request.sets("target")
             settings = extend_run(store, plan.settings, past_target=past_target)
             try:

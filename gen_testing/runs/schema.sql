@@ -3,7 +3,7 @@ PRAGMA application_id = 0x47454E54;  -- "GENT"
 PRAGMA user_version = 1;
 
 CREATE TABLE meta (
-    key   TEXT PRIMARY KEY,  -- settings, models, versions, preflight or validation
+    key   TEXT PRIMARY KEY,  -- settings, models, versions, kernels, preflight or validation
     value TEXT NOT NULL      -- JSON
 );
 

@@ -83,5 +83,9 @@ def _announce(store: Store, settings: Settings, total: int, had: int) -> None:
     note(f"Searching {goal}{count}: classes {search.classes} × seeds {search.seeds}.")
     if len(search.seeds) == 1 and (last := search.seeds.last) > 1:
         note(f"That is one integer in each class. For {last} of them, use --seeds 0-{last - 1}.")
+    chosen, names = settings.labels, settings.names
+    if len(chosen) < len(names) and any(str(n) in names and names[n] != str(n) for n in chosen):
+        shown = ", ".join(repr(names[n]) for n in chosen[:10]) + ", ..." * (len(chosen) > 10)
+        note(f"A number in --classes is an index from 0, so these are the classes named {shown}.")
     if had:
         note(f"{store.folder} already holds {had:,} of them.")

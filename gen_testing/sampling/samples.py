@@ -17,7 +17,7 @@ def sample(
     *,
     config: ConfigLike | None = None,
     generator: PathLike | None = None,
-    classes: str | int | Iterable[int] | None = None,
+    classes: str | int | Iterable[int | str] | None = None,
     seeds: str | int | Iterable[int] = DEFAULT_SEEDS,
     psi: str | float | Sequence[float] = DEFAULT_PSI,
     cutoff: int | None = None,
