@@ -24,6 +24,7 @@ from tests.conftest import REAL_HUB_CACHE
 from tests.helpers import candidates, saved_images
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torchvision")
+RESNET = ("timm/resnet18.a1_in1k", "model.safetensors")
 
 
 @pytest.fixture
@@ -51,9 +52,11 @@ def random_alexnet():
     return {key: 0.05 * torch.randn(shape, generator=stream) for key, shape in kept.items()}
 
 
-def test_every_figure_agrees_with_the_lpips_package_pair_by_pair(shared):
+def test_every_figure_agrees_with_the_lpips_package_pair_by_pair(shared, monkeypatch):
     file = shared / "lpips/alexnet_features.safetensors"
-    model = lpips.LPIPS(net="alex", pnet_rand=True, verbose=False)
+    with monkeypatch.context() as patch:  # the reference reads the installed package's own file
+        patch.setattr(torch, "load", functools.partial(torch.load, weights_only=False))
+        model = lpips.LPIPS(net="alex", pnet_rand=True, verbose=False)
     for key, value in load_file(file).items():
         _, index, kind = key.split(".")
         (layer,) = (s._modules[index] for s in model.net.children() if index in s._modules)
@@ -117,6 +120,38 @@ def test_a_broken_torchvision_does_not_stop_the_report(cli, run, monkeypatch):
     assert "Diversity is not measured" in result.stdout
 
 
+def test_alexnet_in_the_format_before_torch_1_6_gives_the_same_figures(run):
+    save_file(random_alexnet(), "alexnet.safetensors")
+    torch.save(random_alexnet(), "old.pth", _use_new_zipfile_serialization=False)
+    new, old = (gen_testing.report(run, alexnet=f) for f in ("alexnet.safetensors", "old.pth"))
+    assert old["diversity"] == new["diversity"] > 0
+
+
+@pytest.mark.parametrize("broken", ["lpips.LPIPS", "lpips.normalize_tensor"])
+def test_a_failure_inside_lpips_does_not_stop_the_report(cli, run, monkeypatch, broken):
+    save_file(random_alexnet(), "alexnet.safetensors")
+    monkeypatch.setattr(broken, None)
+    result = cli("report", run, "--alexnet", "alexnet.safetensors")
+    assert result.stderr.count("cannot be measured with lpips-alex") == 1
+    assert "Diversity is not measured" in (run / "report.html").read_text()
+
+
+def test_damaged_downloads_lead_to_the_fallback_and_then_to_no_figure(cli, run, monkeypatch):
+    alexnet = Path(torch.hub.get_dir(), "checkpoints", weights.ALEXNET_URL.rpartition("/")[2])
+    alexnet.parent.mkdir(parents=True)
+    alexnet.write_bytes(b"<html>")
+    Path("resnet").write_bytes(b"<html>")
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: "resnet")
+    result = cli("report", run)
+    assert result.stderr.count("Delete it to have it downloaded again") == 2
+    assert "Diversity is not measured" in (run / "report.html").read_text()
+
+    save_file(torchvision.models.resnet18().state_dict(), "resnet")
+    figures = gen_testing.report(run)
+    assert figures["diversity_metric"] == "resnet18-features"
+    assert figures["diversity"] > 0
+
+
 def test_figures_travel_with_the_run_until_its_candidates_change(run):
     torch.save(random_alexnet(), "alexnet.pth")
     measured = gen_testing.report(run, alexnet="alexnet.pth")["diversity"]
@@ -161,9 +196,11 @@ def test_servers_that_never_answer_do_not_hold_up_the_report(run, monkeypatch):
 
 def test_the_fallback_measures_under_its_own_name(run, no_alexnet, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", REAL_HUB_CACHE)
-    figures = gen_testing.report(run)
-    if figures["diversity_metric"] is None:
+    try:
+        huggingface_hub.hf_hub_download(*RESNET)
+    except huggingface_hub.errors.LocalEntryNotFoundError:
         pytest.skip("Hugging Face is out of reach")
+    figures = gen_testing.report(run)
     assert figures["diversity_metric"] == "resnet18-features"
     assert figures["diversity_overall"] > figures["diversity"] > 0
     assert "cannot be compared with LPIPS" in (run / "report.html").read_text()

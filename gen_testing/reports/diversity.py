@@ -4,15 +4,14 @@ import hashlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from gen_testing.errors import one_line
+from gen_testing.errors import InputError, one_line
 from gen_testing.models.files import sha256_of
 from gen_testing.models.recipe import Pixels
 from gen_testing.progress import note
@@ -53,47 +52,72 @@ class Diversity(BaseModel):
 
 @dataclass
 class Meter:
-    """Looks for weights at most once and only if it must."""
+    """Measures with LPIPS or, failing that, with ResNet-18. Looks for each at most once.
+
+    No failure of a metric stops the report. Only an `alexnet` argument that does not name
+    AlexNet's weights is an error.
+    """
 
     load: Callable[[str], Pixels]
     alexnet: Path | None
     offline: bool
     quiet: bool
-
-    @cached_property
-    def _metric(self) -> Metric | None:
-        metric = find_metric(self.alexnet, offline=self.offline)
-        try:
-            if metric:
-                import_module("torchvision")
-        except (ImportError, RuntimeError) as error:  # as beside a torch of another release
-            note(f"torchvision does not load ({one_line(error)}). Install the one for your torch.")
-            return None
-        return metric
+    _metrics: dict[str, Metric | None] = field(default_factory=dict)  # None: cannot be used
 
     def measure(self, members: list[Member], cache: Path) -> Diversity:
         if not members:
             return Diversity()
         digest = hashlib.sha256(json.dumps(members).encode()).hexdigest()
         known = _cached(cache, digest)
-        if (known.metric == LPIPS and self.alexnet is None) or self._metric is None:
+        if known.metric == LPIPS and self.alexnet is None:
             return known
-        weights_sha256 = sha256_of(self._metric.weights)
+        # Someone who names AlexNet's file wants LPIPS, and no download.
+        for name in (LPIPS,) if self.alexnet else (LPIPS, FALLBACK):
+            try:
+                found = self._measure_with(name, members, known)
+            except InputError:
+                raise
+            except Exception as error:  # torch, torchvision and lpips fail with many types
+                note(f"Diversity cannot be measured with {name}: {one_line(error)}")
+                found = self._metrics[name] = None
+            if found is not None:
+                if found is not known:
+                    with suppress(OSError):  # a run in a read-only folder can still be reported
+                        write_atomically(cache, found.model_dump_json().encode(), durable=False)
+                return found
+        return known
+
+    def _measure_with(self, name: str, members: list[Member], known: Diversity) -> Diversity | None:
+        if name not in self._metrics:
+            self._metrics[name] = find_metric(self.alexnet, offline=self.offline, name=name)
+        if (metric := self._metrics[name]) is None:
+            return None
+        weights_sha256 = sha256_of(metric.weights)
         if weights_sha256 == known.weights_sha256:
             return known
+        try:
+            import_module("torchvision")
+        except (ImportError, RuntimeError) as error:  # as beside a torch of another release
+            raise RuntimeError(
+                f"torchvision does not load ({one_line(error)}). Install the one for your torch."
+            ) from error
 
         from gen_testing.reports.distances import measure
-        from gen_testing.reports.perceptual import load_embedding
+        from gen_testing.reports.perceptual import WeightsError, load_embedding
 
-        found = Diversity(
-            members_sha256=digest,
-            metric=self._metric.name,
+        try:
+            embed = load_embedding(metric)
+        except WeightsError as error:
+            problem = f"{metric.weights} does not hold the weights for {name} ({error})."
+            if self.alexnet:
+                raise InputError(f"{problem} {HOW_TO_ADD}") from error
+            raise RuntimeError(f"{problem} Delete it to have it downloaded again.") from error
+        return Diversity(
+            members_sha256=known.members_sha256,
+            metric=name,
             weights_sha256=weights_sha256,
-            groups=measure(members, self.load, load_embedding(self._metric), quiet=self.quiet),
+            groups=measure(members, self.load, embed, quiet=self.quiet),
         )
-        with suppress(OSError):  # a run in a read-only folder can still be reported
-            write_atomically(cache, found.model_dump_json().encode(), durable=False)
-        return found
 
 
 def _cached(path: Path, digest: str) -> Diversity:

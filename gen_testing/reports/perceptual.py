@@ -6,10 +6,11 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from gen_testing.errors import InputError, one_line
+from gen_testing.errors import one_line
+from gen_testing.models.legacy_torch import is_legacy_file, read_legacy_file
 from gen_testing.models.recipe import Pixels
 from gen_testing.reports.weights import LPIPS, Metric
 from stylegan2_ada.files import is_safetensors
@@ -20,17 +21,15 @@ _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.22
 Embed = Callable[[Pixels], Tensor]
 
 
+class WeightsError(Exception):
+    """A file does not hold the weights of the metric's network."""
+
+
 def load_embedding(metric: Metric) -> Embed:
     """A function from N×H×W×C pixels to N rows of float64."""
     # Building a network draws initial weights, which must not disturb the caller's stream.
     with torch.random.fork_rng(devices=[]):
-        try:
-            layers = (_lpips if metric.name == LPIPS else _resnet)(_read(metric.weights))
-        except Exception as error:  # torch and safetensors fail with many types
-            raise InputError(
-                f"{metric.weights} does not hold the weights for {metric.name} "
-                f"({one_line(error)}). {metric.remedy}"
-            ) from error
+        layers = (_lpips if metric.name == LPIPS else _resnet)(metric.weights)
 
     @torch.inference_mode()
     def embed(pixels: Pixels) -> Tensor:
@@ -53,6 +52,8 @@ def _read(path: Path) -> dict[str, Tensor]:
     with path.open("rb") as file:
         if is_safetensors(file.read(9)):
             return load_file(path)
+    if is_legacy_file(path):
+        return dict(read_legacy_file(path))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -61,18 +62,28 @@ def _read(path: Path) -> dict[str, Tensor]:
             raise ValueError("it is no state dict of plain tensors") from error
 
 
-def _lpips(weights: dict[str, Tensor]) -> Callable[[Tensor], list[Tensor]]:
+def _load_weights(network: nn.Module, path: Path, key_in_file: Callable[[str], str] = str) -> None:
+    try:
+        stored = _read(path)
+        weights = {key: stored[key_in_file(key)] for key in network.state_dict()}
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise ValueError("some weights are not numbers")
+        network.load_state_dict(weights)
+    except Exception as error:  # torch and safetensors fail with many types
+        raise WeightsError(one_line(error)) from error
+
+
+def _lpips(alexnet: Path) -> Callable[[Tensor], list[Tensor]]:
     import lpips
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # lpips calls torchvision with deprecated arguments
-        model = lpips.LPIPS(net="alex", pnet_rand=True, verbose=False)
+        # lpips would read its linear heads with torch.load, which can refuse their old format.
+        model = lpips.LPIPS(net="alex", pretrained=False, pnet_rand=True, verbose=False)
+    heads = _read(Path(lpips.__file__).parent / "weights" / "v0.1" / "alex.pth")
+    scales = [heads[f"lin{index}.model.1.weight"].sqrt() for index in range(len(model.lins))]
     # lpips calls torchvision's features.3.weight slice2.3.weight.
-    trunk = {key: weights[f"features.{key.partition('.')[2]}"] for key in model.net.state_dict()}
-    if not all(tensor.isfinite().all() for tensor in trunk.values()):
-        raise ValueError("some weights are not numbers")
-    model.net.load_state_dict(trunk)
-    scales = [head.model[-1].weight.detach().sqrt() for head in model.lins]
+    _load_weights(model.net, alexnet, lambda key: f"features.{key.partition('.')[2]}")
 
     def layers(images: Tensor) -> list[Tensor]:
         features = model.net(model.scaling_layer(images))
@@ -81,11 +92,11 @@ def _lpips(weights: dict[str, Tensor]) -> Callable[[Tensor], list[Tensor]]:
     return layers
 
 
-def _resnet(weights: dict[str, Tensor]) -> Callable[[Tensor], list[Tensor]]:
+def _resnet(weights: Path) -> Callable[[Tensor], list[Tensor]]:
     from torchvision.models import resnet18
 
     net = resnet18().eval()
-    net.load_state_dict(weights)  # timm's ResNet-18 has torchvision's layout
+    _load_weights(net, weights)  # timm's ResNet-18 has torchvision's layout
     mean, deviation = (
         torch.tensor(v)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_DEVIATION)
     )

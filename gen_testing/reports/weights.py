@@ -22,19 +22,16 @@ _SILENCE_SECONDS = 10  # a server that says nothing for this long counts as out 
 class Metric(NamedTuple):
     name: str
     weights: Path
-    remedy: str  # if the weights turn out to be unreadable
 
 
-def find_metric(alexnet: Path | None, *, offline: bool) -> Metric | None:
-    """The best metric whose weights are on disk or can be fetched."""
-    if alexnet is not None:
+def find_metric(alexnet: Path | None, *, offline: bool, name: str = LPIPS) -> Metric | None:
+    """The metric `name`, if its weights are on disk or can be fetched."""
+    if name == LPIPS and alexnet is not None:
         if not is_file(alexnet):
             raise InputError(f"The AlexNet file {alexnet} does not exist. {HOW_TO_ADD}")
-        return Metric(LPIPS, alexnet, HOW_TO_ADD)
-    for name, find in ((LPIPS, _alexnet), (FALLBACK, _resnet)):
-        if weights := find(offline or is_offline()):
-            return Metric(name, weights, "Delete the file to have it downloaded again.")
-    return None
+        return Metric(LPIPS, alexnet)
+    weights = (_alexnet if name == LPIPS else _resnet)(offline or is_offline())
+    return Metric(name, weights) if weights else None
 
 
 def _alexnet(offline: bool) -> Path | None:

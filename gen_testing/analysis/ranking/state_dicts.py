@@ -9,6 +9,7 @@ from gen_testing.models.specs import archive_kind
 
 PICKLES = (".pt", ".pth", ".ckpt", ".tar")
 _NESTS = ("state_dict", "model_state_dict", "model", "net")
+_MAX_NESTING = 8  # a dict can contain itself
 
 
 class _Inert:
@@ -32,15 +33,21 @@ def read_state_dict(file: Path) -> dict[str, Any]:
     from safetensors.torch import load_file
     from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
+    from gen_testing.models.legacy_torch import is_legacy_file, read_legacy_file
+
     try:
         if file.suffix.lower() == ".safetensors":
             found: Any = load_file(file)
+        elif is_legacy_file(file):
+            found = read_legacy_file(file)
         else:
             others = get_unsafe_globals_in_checkpoint(file) if archive_kind(file) else []
             with safe_globals([(_Inert, name) for name in others]):
                 found = torch.load(file, "cpu", weights_only=True)
-        while nest := next((k for k in _NESTS if isinstance(found.get(k), Mapping)), None):
-            found = found[nest]
+        if not isinstance(found, Mapping):
+            raise ValueError("it holds no dict")
+        for _ in range(_MAX_NESTING):
+            found = next((found[k] for k in _NESTS if isinstance(found.get(k), Mapping)), found)
         return {str(key): value for key, value in found.items() if isinstance(value, torch.Tensor)}
     except Exception as error:  # the loaders share no base class
         cause = one_line(ValueError(str(error).rpartition("WeightsUnpickler error:")[2]))[:150]
