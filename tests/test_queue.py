@@ -1,7 +1,7 @@
 """The queue, on real runs, with simulated validators."""
 
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 from hypothesis import given, settings
@@ -88,6 +88,34 @@ def test_undo_goes_back_step_by_step_through_checks_too(queue):
     assert queue.turn("ada").previous is None
 
 
+def undo(queue, name, times):
+    for _ in range(times):
+        assert queue.undo(name, queue.turn(name).previous.blind_id)
+
+
+def test_undone_images_are_kept_from_a_waiting_validator_and_all_come_back(queue):
+    work(queue, "bo")
+    shown = work(queue, "ada")
+    undo(queue, "ada", 3)
+    assert work(queue, "cy") == []
+    assert work(queue, "ada") == shown[-3:]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_undone_images_come_back_even_if_others_have_settled_them(queue, monkeypatch, restarts):
+    work(queue, "bo")
+    shown = work(queue, "ada")
+    undo(queue, "ada", 12)  # a check among them
+    monkeypatch.setattr(queue_module, "_LEASE_SECONDS", 0)
+    assert sorted(images(work(queue, "cy"))) == sorted(images(shown[-12:]))
+    with open_ledger(["run"]) as ledger:
+        later = Queue(ledger, "simulated") if restarts else queue
+        assert later.turn("ada").left >= 12
+        assert work(later, "ADA") == shown[-12:]
+    with open_ledger(["run"]) as ledger:
+        assert Queue(ledger, "simulated").turn("ada").item is None
+
+
 def test_a_restart_resumes_in_place_and_takes_the_answer_that_was_under_way(queue):
     for _ in range(12):
         before = queue.turn("ada")
@@ -162,17 +190,20 @@ def test_whatever_the_order_the_votes_on_disk_are_those_acknowledged(
     original, tmp_path_factory, moves
 ):
     run = shutil.copytree(original, tmp_path_factory.mktemp("moves") / "run")
-    acknowledged = {}
+    acknowledged, undone = {}, defaultdict(list)
     with open_ledger([run]) as ledger:
         queue = Queue(ledger, "simulated")
         for name, move in moves:
             turn = queue.turn(name)
+            assert undone[name][-1:] in ([], [turn.item])
             if move == "undo" and turn.previous and queue.undo(name, turn.previous.blind_id):
                 del acknowledged[name, turn.previous]
+                undone[name].append(turn.previous)
             elif isinstance(move, int) and turn.item:
                 assert (name, turn.item) not in acknowledged
                 assert queue.answer(name, turn.item.blind_id, move, None)
                 acknowledged[name, turn.item] = move
+                del undone[name][-1:]
     with open_ledger([run]) as ledger:
         assert {(vote.who, vote.item): vote.answer for vote in ledger.all_votes()} == acknowledged
     assert (

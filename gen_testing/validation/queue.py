@@ -33,10 +33,13 @@ class Queue:
     The groups see to it that a study which stops early has verdicts, not single answers. The
     order follows from hashes, so it needs no storing and survives a restart. Under another
     `order` than "random", everyone takes the images by priority instead.
+
+    Images whose answers a validator has undone come before all others, even if other validators
+    have settled them meanwhile.
     """
 
     def __init__(self, ledger: Ledger, origin: str = "person", order: str = "random") -> None:
-        self.ledger, self.origin = ledger, origin
+        self.ledger, self.origin, self.order = ledger, origin, order
         self._priorities, self._served = priorities(ledger, order), None
         if order != "random":
             self._served = order
@@ -49,7 +52,9 @@ class Queue:
         self._checked: dict[str, dict[Item, float]] = defaultdict(dict)
         self._voters: dict[Item, set[str]] = {}
         self._on_screen: dict[str, tuple[Item, float]] = {}
+        self._undone: dict[str, list[Item]] = defaultdict(list)  # by validator, latest last
         self._follow()
+        self._read_undone()
 
     def turn(self, validator: str) -> Turn:
         self._follow()
@@ -61,6 +66,7 @@ class Queue:
         judged = self._judged[who]
         answered = len(judged) + len(self._checked[who])
         remaining = len(self._wanted) - len(self._wanted.keys() & judged.keys())
+        remaining += sum(i.lap is None and i.image not in self._wanted for i in self._undone[who])
         # The total does not move when a check is answered, or that would give checks away.
         total = round((len(judged) + remaining) * CHECK_EVERY / (CHECK_EVERY - 1))
         return Turn(item, self._previous(who), answered, max(total - answered, 1) if item else 0)
@@ -93,8 +99,23 @@ class Queue:
             if item is None or item.blind_id != blind_id:
                 return False
             self.ledger.record([Vote(*item, validator, self.origin, None)])
+        if not self.ledger.vote_of(item, who, self.origin):  # it stays if no run has the image
+            self._undone[who].append(item)
         self._on_screen[who] = (item, time.monotonic())
         return True
+
+    def _read_undone(self) -> None:
+        """Find the answers that were undone before a restart and not given again."""
+        query = "SELECT image, lap, validator, at FROM votes WHERE origin = ? AND answer IS NULL"
+        times: dict[tuple[str, Item], float] = {}
+        for run in self.ledger.runs:
+            for image, lap, validator, at in run.store.rows(query, self.origin):
+                vote = Vote(image, lap, validator, self.origin, None)
+                who, item = vote.who, vote.item
+                if run.holds(item) and not self.ledger.vote_of(item, who, self.origin):
+                    times[who, item] = max(at, times.get((who, item), at))
+        for who, item in sorted(times, key=times.__getitem__):
+            self._undone[who].append(item)
 
     def _previous(self, who: str) -> Item | None:
         judged, times = self._judged[who], dict(self._checked[who])
@@ -104,6 +125,8 @@ class Queue:
         return max(times, key=times.__getitem__, default=None)
 
     def _next(self, who: str) -> Item | None:
+        if self._undone[who]:
+            return self._undone[who][-1]
         now = time.monotonic()
         if who in self._on_screen:
             item, since = self._on_screen[who]
@@ -114,8 +137,10 @@ class Queue:
 
         leased = Counter(
             item.image
-            for other, (item, since) in self._on_screen.items()
-            if now - since < _LEASE_SECONDS and other not in self._voters.get(item, ())
+            for other, (on_screen, since) in self._on_screen.items()
+            if now - since < _LEASE_SECONDS
+            for item in {on_screen, *self._undone[other]}
+            if other not in self._voters.get(item, ())
         )
         judged = self._judged[who]
         for group in [set(self._wanted)] if self._served else self._groups:
@@ -170,6 +195,8 @@ class Queue:
             else:
                 del self._checked[who][item]
         for who, at in times.items():
+            if item in self._undone[who]:
+                self._undone[who].remove(item)
             if item.lap is None:
                 self._judged[who][item.image] = at
             else:
