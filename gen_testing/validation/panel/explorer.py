@@ -2,16 +2,17 @@
 
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gradio as gr
 
 from gen_testing.contact_sheet import shown_side
 from gen_testing.errors import InputError
 from gen_testing.images import data_uri, encode_png
-from gen_testing.models.recipe import Mix, Recipe, Seed, Steer
+from gen_testing.models.recipe import Mix, Pixels, Recipe, Seed
 from gen_testing.models.specs import is_program
 from gen_testing.probes.screening import relative_l2, ssim
+from gen_testing.probes.trial import Render
 from gen_testing.ranges import MAX_INTEGER, Ranges
 from gen_testing.runs.request import Request
 from gen_testing.runs.store import Store
@@ -23,6 +24,13 @@ if TYPE_CHECKING:
 
 _TEMPLATE = Path(__file__).with_name("assets") / "explorer.html"
 _BARS = 10
+
+
+class _Recorded(NamedTuple):
+    """A candidate as its run stores it."""
+
+    recipe: Recipe
+    source: tuple[Recipe, Pixels] | None  # the random control has none
 
 
 class _Explorer:
@@ -46,60 +54,72 @@ class _Explorer:
         request = Request.read(None, None, self._classifier)
         return make_plan(request, store.folder, None, None, searching=False)
 
-    def show(self, steer: Steer | None, share: float | None, run: int, *controls: Any) -> str:
+    def _read_candidate(self, run: int, candidate: str) -> _Recorded | None:
+        query = "SELECT recipe, source_recipe, source_image FROM flips WHERE id = ?"
+        store = self._ledger.runs[run].store
+        with self._lock:
+            for recipe, source_recipe, image in store.rows(query, candidate):
+                source = (Recipe.from_json(source_recipe), store.pixels(image)) if image else None
+                return _Recorded(Recipe.from_json(recipe), source)
+        return None
+
+    def show(self, candidate: str, share: float | None, run: int, *controls: Any) -> str:
+        """Compare the image at the controls' values with its source.
+
+        While the run and the seed are those of the loaded candidate, that is the stored source.
+        """
         try:
             with self._rendering:
                 if run not in self._plans:
                     self._plans[run] = self._load(self._ledger.runs[run].store)
-                recipe = _recipe(self._plans[run], *controls)
-                source = recipe._replace(mix=None) if recipe.mix else recipe._replace(psi=1.0)
-                if steer and share and _fits(steer, self._plans[run]):
-                    source, recipe = recipe, recipe._replace(steer=steer._replace(share=share))
-                before, after = self._plans[run].evaluator.evaluate([source, recipe])
+                plan = self._plans[run]
+                recipe, recorded = _recipe(plan, *controls), self._read_candidate(run, candidate)
+                if recorded and recorded.recipe.seed == recipe.seed:
+                    before, after = _render_candidate(plan, recipe, share, recorded)
+                else:
+                    recorded = None
+                    source = recipe._replace(mix=None) if recipe.mix else recipe._replace(psi=1.0)
+                    before, after = plan.evaluator.evaluate([source, recipe])
         except InputError as error:
             return render(_TEMPLATE, error=str(error))
-        size = len(after.pixels)
         return render(
             _TEMPLATE,
             error=None,
             names=self._ledger.names,
-            renders=[(r, data_uri(encode_png(r.pixels))) for r in (before, after)],
-            side=shown_side(size, 196),
+            renders=[(r, data_uri(encode_png(r.pixels))) for r in (before, after) if r],
+            is_recorded=recorded is not None,
+            side=shown_side(len(after.pixels), 196),
             bars=sorted((-after.probabilities).argsort()[:_BARS].tolist()),
-            ssim=ssim(before.pixels, after.pixels),
-            l2=relative_l2(before.pixels, after.pixels),
+            ssim=before and ssim(before.pixels, after.pixels),
+            l2=before and relative_l2(before.pixels, after.pixels),
         )
 
     def controls_for(self, candidate: str) -> list[Any]:
         """The values of all controls at which a candidate appears."""
-        query = "SELECT recipe FROM flips WHERE id = ?"
-        with self._lock:
-            found = [run.store.rows(query, candidate.strip().lower()) for run in self._ledger.runs]
-        for index, rows in enumerate(found):
-            if rows:
-                seed, psi, centre, _, mix, steer = Recipe.from_json(rows[0][0])
+        candidate = candidate.strip().lower()
+        for run in range(len(self._ledger.runs)):
+            if recorded := self._read_candidate(run, candidate):
+                seed, psi, centre, _, mix, steer = recorded.recipe
                 move = gr.update(value=steer.share if steer else 0, visible=steer is not None)
-                if mix is None:
-                    return [
-                        steer,
-                        move,
-                        index,
-                        *seed,
-                        psi,
-                        centre,
-                        gr.skip(),
-                        gr.skip(),
-                        gr.skip(),
-                        0,
-                    ]
-                layers = ",".join(map(str, mix.layers))
-                return [steer, move, index, *seed, psi, centre, *mix.donor, layers, mix.weight]
+                mixing: list[Any] = [gr.skip(), gr.skip(), gr.skip(), 0]
+                if mix:
+                    mixing = [*mix.donor, ",".join(map(str, mix.layers)), mix.weight]
+                return [candidate, move, run, *seed, psi, centre, *mixing]
         raise gr.Error("No candidate has that id. Copy one from a gallery.", print_exception=False)
 
 
-def _fits(steer: Steer, plan: "Plan") -> bool:
-    """Runs that are judged together can have different generators."""
-    return steer.moves.size == plan.layers * plan.evaluator.renderer.z_dim
+def _render_candidate(
+    plan: "Plan", recipe: Recipe, share: float | None, recorded: _Recorded
+) -> tuple[Render | None, Render]:
+    """The stored source, and `recipe` with the candidate's cutoff and a share of its move."""
+    evaluator, steer = plan.evaluator, recorded.recipe.steer
+    steer = steer._replace(share=share) if steer and share else None
+    (after,) = evaluator.evaluate([recipe._replace(cutoff=recorded.recipe.cutoff, steer=steer)])
+    if recorded.source is None:
+        return None, after
+    source, pixels = recorded.source
+    probabilities = evaluator.classifier.probabilities(pixels[None])
+    return evaluator.judge([source], pixels[None], probabilities)[0], after
 
 
 def _recipe(
@@ -157,12 +177,21 @@ def explorer_tab(ledger: Ledger, lock: Lock, classifier: str | None) -> None:
                     gr.Textbox("3", label="Layers", min_width=100),
                 ]
             controls.append(gr.Slider(0, 1, 0, step=0.001, label="λ"))
-            move = gr.Slider(0, 1, 0, step=0.005, label="Share of the guided move", visible=False)
+            move = gr.Slider(
+                0,
+                1,
+                0,
+                step=0.005,
+                label="Share of the guided move",
+                info="Applies to the loaded candidate's seed only",
+                visible=False,
+            )
+            loaded_id = gr.Textbox("", visible=False)
         with gr.Column():
             picture = gr.HTML("<p>Loading the models…</p>", elem_id="explorer")
 
     changes = [tab.select, *(control.change for control in (move, *controls))]
-    controls = [gr.State(), move, *controls]
+    controls = [loaded_id, move, *controls]
     gr.on(
         changes,
         explorer.show,
