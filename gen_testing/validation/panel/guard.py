@@ -1,6 +1,9 @@
 """The door of the panel: it lets through only what the two pages need.
 
 Gradio would also serve uploads, files, a proxy and its API listing. None of them gets past.
+
+A reverse proxy that serves the panel under a sub-path removes that path from each request and
+names it in `X-Forwarded-Prefix`. It becomes the ASGI `root_path`, on which Gradio bases URLs.
 """
 
 import hmac
@@ -17,8 +20,9 @@ MAX_REQUEST_BYTES = 64 * 1024
 LEAD = "/lead"
 
 _PAGE = re.compile(r"/|/config|/theme\.css|/(assets|static)(/[\w@+-][\w@+.-]*)+")
-_VALIDATOR_CALL = re.compile(r"/panel/(start|next|answer|undo)")
+_VALIDATOR_CALL = re.compile(r"/panel/(study|start|next|answer|undo)")
 _LEAD_CALL = re.compile(r"/gradio_api/(run/predict|queue/join|queue/data)")
+_PREFIX = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
 
 
@@ -47,15 +51,24 @@ class Guard:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
         elif scope["type"] == "http":
-            await (self._instead(Request(scope)) or self._app)(scope, receive, send_with_headers)
+            request = Request(scope)
+            prefix = request.headers.get("x-forwarded-prefix", "").removesuffix("/")
+            app = self._instead(request, prefix) or self._app
+            await app(_add_prefix(scope, prefix), receive, send_with_headers)
 
-    def _instead(self, request: Request) -> Response | None:
+    def _instead(self, request: Request, prefix: str) -> Response | None:
         """The reply to a request that must not reach the app."""
         path, headers = request.scope["path"], request.headers
         # Without logins, another site must not reach us through a name that it points here.
         if not self._has_logins and not is_loopback(_host_name(headers.get("host", ""))):
             return PlainTextResponse(
                 "Open the panel by its loopback address, or give it --logins.", 403
+            )
+        if not _PREFIX.fullmatch(prefix):
+            return PlainTextResponse(
+                "X-Forwarded-Prefix must be one path, such as /study, of the letters A-Z and a-z, "
+                "digits and . _ ~ -. Correct it in the proxy's configuration.",
+                400,
             )
         if request.method not in ("GET", "HEAD"):
             if not headers.get("content-type", "").startswith("application/json"):
@@ -65,20 +78,30 @@ class Guard:
                 return JSONResponse({"error": "The request is over the limit of 64 KiB."}, 413)
 
         if path == LEAD or path.startswith(f"{LEAD}/"):
-            return self._instead_for_lead(request, path.removeprefix(LEAD))
+            return self._instead_for_lead(request, prefix, path.removeprefix(LEAD))
         return None if _PAGE.fullmatch(path) or _VALIDATOR_CALL.fullmatch(path) else _not_found()
 
-    def _instead_for_lead(self, request: Request, path: str) -> Response | None:
+    def _instead_for_lead(self, request: Request, prefix: str, path: str) -> Response | None:
         reply: Response
+        lead = prefix + LEAD
         if self._is_key(request.query_params.get("key", "")):
-            reply = RedirectResponse(f"{LEAD}/", 303)  # takes the key out of the address bar
-            reply.set_cookie(self._cookie, self._key, path=LEAD, httponly=True, samesite="lax")
+            reply = RedirectResponse(f"{lead}/", 303)  # takes the key out of the address bar
+            is_https = request.headers.get("x-forwarded-proto", "").startswith("https")
+            reply.set_cookie(
+                self._cookie, self._key, path=lead, secure=is_https, httponly=True, samesite="lax"
+            )
         elif not self._is_key(request.cookies.get(self._cookie, "")):
-            reply = PlainTextResponse("This view is for the study lead, whose link has a key.", 403)
+            reply = PlainTextResponse(
+                "This view is for the study lead, whose link has a key. The key changes at each "
+                "start, so open the link that `gen-testing annotate` printed last.",
+                403,
+            )
+        elif not path:
+            reply = RedirectResponse(f"{lead}/", 303)  # the page's links are relative
         elif path == "/lock":
-            reply = RedirectResponse("/", 303)
-            reply.delete_cookie(self._cookie, path=LEAD)
-        elif _PAGE.fullmatch(path or "/") or _LEAD_CALL.fullmatch(path):
+            reply = RedirectResponse(f"{prefix}/", 303)
+            reply.delete_cookie(self._cookie, path=lead)
+        elif _PAGE.fullmatch(path) or _LEAD_CALL.fullmatch(path):
             return None
         else:
             reply = _not_found()
@@ -86,6 +109,16 @@ class Guard:
 
     def _is_key(self, given: str) -> bool:
         return hmac.compare_digest(given.encode(errors="replace"), self._key.encode())
+
+
+def _add_prefix(scope: Scope, prefix: str) -> Scope:
+    """In ASGI, `path` includes `root_path`."""
+    return {
+        **scope,
+        "root_path": prefix,
+        "path": prefix + scope["path"],
+        "raw_path": prefix.encode() + scope["raw_path"],
+    }
 
 
 def _host_name(header: str) -> str:
