@@ -19,12 +19,17 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import gen_testing
+from gen_testing.images import data_uri, encode_png
+from gen_testing.runs.store import open_store
 from gen_testing.validation.ledger import open_ledger
 from gen_testing.validation.panel.logins import MAX_FAILURES, LoginError, Logins
+from gen_testing.validation.panel.study import compute_study_id
+from gen_testing.validation.queue import Queue
 from stylegan2_ada import Generator, save_generator
 from tests import planted
 from tests.conftest import ROOT
 from tests.helpers import candidates, query, saved_images
+from tests.proxy import reverse_proxy
 
 HOSTILE = "<img src=x onerror=document.title='ran'> ${7*7} {{7*7}}"
 expect.set_options(timeout=60_000)
@@ -58,6 +63,12 @@ class Panel:
         self.process.kill()
         self.process.communicate()
 
+    def restart(self, *arguments):
+        """Serve something else on the same port."""
+        self.kill()
+        self.arguments = arguments
+        self.start()
+
     def ask(self, path, body=None, **headers):
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(
@@ -86,11 +97,18 @@ def serve():
 
 
 @pytest.fixture(scope="module")
-def browser(chromium):
+def launched(chromium):
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=chromium, ignore_default_args=["--disable-back-forward-cache"]
         )
+
+
+@pytest.fixture
+def browser(launched):
+    yield launched
+    for context in launched.contexts:  # an open page would keep asking its server
+        context.close()
 
 
 @pytest.fixture
@@ -138,6 +156,22 @@ class Validator:
         self.page.wait_for_timeout(260)  # as a person would; sooner is a double press
         self.page.keyboard.press(key)
 
+    def raw_key(self, key, code, *, shift=False):
+        """As a keyboard with another layout than the US one sends it."""
+        self.page.wait_for_timeout(260)
+        session = self.page.context.new_cdp_session(self.page)
+        event = {"key": key, "code": code, "modifiers": 8 * shift}
+        text = key if len(key) == 1 else ""
+        session.send("Input.dispatchKeyEvent", event | {"type": "keyDown", "text": text})
+        session.send("Input.dispatchKeyEvent", event | {"type": "keyUp"})
+
+    def hold(self, key):
+        """Each repeat comes too late to be taken for a double press."""
+        for _ in range(2):
+            self.page.wait_for_timeout(510)
+            self.page.keyboard.down(key)
+        self.page.keyboard.up(key)
+
     def press(self, key, change=1):
         before = self.answered
         self.key(key)
@@ -150,6 +184,26 @@ class Validator:
 def votes(run):
     with open_ledger([run]) as ledger:
         return list(ledger.all_votes())
+
+
+def answers(run):
+    return [vote.answer for vote in sorted(votes(run), key=lambda vote: vote.at)]
+
+
+def run_with_classes(folder, names, seeds=0):
+    """Every image is read as the first class."""
+    torch.manual_seed(0)
+    generator = Generator(4, len(names), 4, 8, 3, channel_max=4, mapping_layers=1)
+    save_generator(generator, f"{folder}.safetensors")
+    return gen_testing.generate(
+        folder,
+        config={"data": {"class_names": names}},
+        generator=f"{folder}.safetensors",
+        classifier=lambda images: torch.eye(len(names))[[0] * len(images)],
+        override_preflight=True,
+        probes="random",
+        seeds=seeds,
+    )
 
 
 def test_two_validators_at_once_a_third_for_the_dispute_and_nothing_on_the_wire(
@@ -277,20 +331,50 @@ def test_undo_refresh_double_clicks_stale_tabs_and_a_killed_server(browser, serv
 
 def test_the_lead_sees_explanations_and_walks_from_a_find_to_its_source(browser, serve, refereed):
     run = gen_testing.generate("guided", config=refereed, probes="guided", classes=2)
+    settings = {"base": str(refereed), "search": {"ladder": [1, 0.9537, 0.6]}}
+    settings["probe"] = {"style_mix": {"screen": False}, "frontier": {"budget": 60}}
+    probes = "first-flip,style-mix,frontier,random"
+    others = gen_testing.generate(
+        "others", config=settings, probes=probes, cutoff=6, classes=2, seeds="0-7"
+    )
     lead = browser.new_page()
     gen_testing.explain(run, limit=2, mutants=50)
-    lead.goto(serve(run).lead_url)
+    lead.goto(serve(run, others).lead_url)
     lead.get_by_role("tab", name="Explanations").click()
     expect(lead.locator("#gallery-explanations img")).to_have_count(12)
     lead.get_by_role("tab", name="Explorer").click()
     explorer = lead.locator("#explorer")
     expect(explorer).to_contain_text("now: read as dark")
-    lead.get_by_label("Start from a candidate").fill(candidates(run)[0]["id"])
-    lead.get_by_label("Start from a candidate").press("Enter")
+
+    def load(folder, row):
+        """The explorer must show the stored source, if there is one, and the stored image."""
+        lead.get_by_label("Start from a candidate").fill(row["id"])
+        lead.get_by_label("Start from a candidate").press("Enter")
+        with open_store(folder) as store:
+            stored = [store.pixels(row[key]) for key in ("source_image", "image") if row[key]]
+        expect(explorer.locator("img")).to_have_count(len(stored))
+        for image, pixels in zip(explorer.locator("img").all(), stored, strict=True):
+            expect(image).to_have_attribute("src", data_uri(encode_png(pixels)))
+
+    # For each probe, the find whose source has the lowest ψ.
+    finds = query(
+        others,
+        "SELECT flips.*, probe, min(psi_accept) AS psi FROM flips JOIN arms USING (arm) "
+        "JOIN trials USING (block, arm, class, seed) GROUP BY probe ORDER BY probe",
+    )
+    assert [row["probe"] for row in finds] == sorted(probes.split(","))
+    assert finds[0]["psi"] == 0.9537  # salvaged
+    for row in finds:
+        load(others, row)
+
+    load(run, query(run, "SELECT * FROM flips WHERE id = ?", candidates(run)[0]["id"])[0])
     expect(explorer).to_contain_text("source: read as bright")
     expect(explorer).to_contain_text("now: read as dark")
     lead.get_by_label("number input for Share of the guided move").fill("0.01")
     expect(explorer).to_contain_text("now: read as bright")
+    expect(explorer).to_contain_text("as the run recorded it")
+    lead.get_by_label("Seed", exact=True).fill("99")
+    expect(explorer).not_to_contain_text("as the run recorded it")
 
 
 def test_exact_pixels_on_a_phone_and_the_explorer(browser, serve, run):
@@ -335,17 +419,7 @@ def test_exact_pixels_on_a_phone_and_the_explorer(browser, serve, run):
 def test_with_many_classes_a_few_letters_choose_one(browser, serve):
     names = [f"{colour} {thing}" for colour in ("red", "green", "blue") for thing in range(40)]
     names[0] = HOSTILE
-    torch.manual_seed(0)
-    save_generator(Generator(4, 120, 4, 8, 3, channel_max=4, mapping_layers=1), "g.safetensors")
-    run = gen_testing.generate(
-        "run",
-        config={"data": {"class_names": names}},
-        generator="g.safetensors",
-        classifier=lambda images: torch.eye(120)[[0] * len(images)],
-        override_preflight=True,
-        probes="random",
-        seeds=0,
-    )
+    run = run_with_classes("run", names)
     ada = Validator(browser, serve(run), "ada")
     expect(ada.page.locator("#classes button").first).to_have_text(HOSTILE)
     ada.page.keyboard.type("blue 3")
@@ -354,8 +428,130 @@ def test_with_many_classes_a_few_letters_choose_one(browser, serve):
     ada.page.keyboard.press("ArrowDown")
     ada.press("Enter")
     ada.press("-")
-    given = [vote.answer for vote in sorted(votes(run), key=lambda vote: vote.at)]
-    assert given == [names.index("blue 3"), names.index("green 10"), -1]
+    ada.raw_key("-", "Digit6")  # AZERTY
+    expect(ada.page.locator("#search")).to_have_value("6")
+    ada.press("Enter")
+    ada.hold("-")
+    ada.shows(5)
+    expect(ada.page.locator("#search")).to_have_value("")
+    chosen = [names.index(name) for name in ("blue 3", "green 10", "red 6")]
+    assert answers(run) == [*chosen[:2], -1, chosen[2], -1]
+
+
+def test_a_held_key_votes_once_and_every_layout_gives_the_class_on_the_key(browser, serve):
+    names = [str(number) for number in range(1, 11)]  # "10" gets the key 0
+    run = run_with_classes("run", names, seeds="0-1")
+    ada = Validator(browser, serve(run), "ada")
+    presses = [
+        ("-", "Digit6", False, "6"),  # AZERTY
+        ("6", "Digit6", True, "6"),
+        ("-", "Digit6", True, "6"),  # with Caps Lock
+        ("à", "Digit0", False, "10"),
+        ("?", "KeyM", True, "unsure"),
+        ("-", "Slash", False, "none"),  # QWERTZ
+        ("+", "Digit1", False, "1"),  # Czech
+        ("0", "Backquote", False, "10"),  # Hungarian
+        ("т", "KeyN", False, "none"),  # Russian
+        ("?", "Digit7", True, "unsure"),
+        ("ArrowLeft", "Numpad4", False, "4"),  # without Num Lock
+        ("7", "Numpad7", False, "7"),
+    ]
+    for count, (key, code, shift, _) in enumerate(presses, 1):
+        ada.raw_key(key, code, shift=shift)
+        ada.shows(count)
+    ada.raw_key("^", "Digit6", shift=True)  # no answer on a US keyboard
+    ada.raw_key("ö", "Digit0")  # nor on a Hungarian one
+    given = [(*names, "unsure", "none")[answer] for answer in answers(run)]
+    assert given == [press[-1] for press in presses]
+
+    for button, key in (("#none", "Enter"), ("#unsure", "Space"), ("#undo", "Enter")):
+        ada.page.locator(button).focus()
+        ada.hold(key)
+    ada.shows(len(presses) + 1)
+    ada.press("3")
+    stored = query(run, "SELECT answer FROM votes ORDER BY vote")[len(presses) :]
+    assert [row["answer"] for row in stored] == [-1, -2, None, 2]
+
+
+def test_pages_left_open_reload_for_another_study_and_cannot_change_it(browser, serve, run):
+    other = shutil.copytree(run, "other")  # the same images, so the same blind ids
+    rename = "UPDATE meta SET value = replace(value, 'dark', 'night') WHERE key = 'settings'"
+    query(other, rename)
+    panel = serve(run)
+    ada, idle = Validator(browser, panel, "ada"), Validator(browser, panel, "bo")
+    lead = browser.new_context().new_page()
+    lead.goto(panel.lead_url)
+    expect(lead.locator("#progress")).to_contain_text("Nobody has answered")
+    old = json.loads(panel.ask("panel/study")[1])
+    for page in (ada.page, lead):  # these two act before they have noticed
+        page.route("**/panel/study", lambda route: route.abort())
+    panel.restart(other)
+
+    # A program that names no study is served as before.
+    turn = json.loads(panel.ask("panel/next", {"name": "cy"})[1])
+    request = {"name": "cy", "id": turn["id"], "answer": 1}
+    for route in ("start", "next", "answer"):
+        assert panel.ask(f"panel/{route}", request | old)[0] == 409
+    assert panel.ask("panel/answer", request)[0] == 200
+    assert panel.ask("panel/undo", request | old)[0] == 409
+
+    ada.key("0")
+    for validator in (ada, idle):
+        expect(validator.page.locator("#message")).to_contain_text("The study has changed")
+        expect(validator.page.locator("#classes button").first).to_contain_text("night")
+        expect(validator.progress).to_contain_text("Practice 1")
+    assert (votes(run), [vote.who for vote in votes(other)]) == ([], ["cy"])
+
+    lead.context.request.get(panel.lead_url)  # the new link in another tab unlocks the old one
+    lead.get_by_label("Validator").fill("cy")
+    lead.keyboard.press("Enter")
+    lead.get_by_role("button", name="Exclude").click()
+    expect(lead.get_by_text("belongs to another study")).to_be_visible()
+    assert query(other, "SELECT * FROM excluded") == []
+    lead.unroute("**/panel/study")
+    expect(lead.get_by_text("other · This view shows")).to_be_visible()
+
+
+def test_the_study_id_changes_with_what_an_open_page_relies_on(run, config):
+    def study_id(*runs, origin="person", has_logins=False):
+        with open_ledger(runs) as ledger:
+            return compute_study_id(Queue(ledger, origin), has_logins=has_logins)
+
+    copy, first = shutil.copytree(run, "copy"), study_id(run)
+    planted.distinct_run(run, config, seeds="6")
+    assert study_id(Path(run).absolute()) == first
+    assert study_id(run, copy) == study_id(copy, run)
+    others = [study_id(copy), study_id(run, copy)]
+    others += [study_id(run, origin="simulated"), study_id(run, has_logins=True)]
+    query(run, "UPDATE meta SET value = replace(value, 'dark', 'night') WHERE key = 'settings'")
+    assert len({first, *others, study_id(run)}) == 6
+
+
+def test_both_pages_work_under_a_sub_path_of_a_proxy(browser, serve, run):
+    panel = serve(run)
+    key = panel.lead_url.removeprefix(panel.url)
+    for prefix in ("study", "//study", "/a/../b", "/a;b", "/a, /b"):
+        assert panel.ask("", **{"X-Forwarded-Prefix": prefix})[0] == 400
+    headers = {"X-Forwarded-Prefix": "/study/", "X-Forwarded-Proto": "https"}
+    reply = browser.new_context().request.get(panel.lead_url, headers=headers, max_redirects=0)
+    assert reply.headers["location"] == "/study/lead/"
+    assert {"Path=/study/lead", "Secure"} < set(reply.headers["set-cookie"].split("; "))
+
+    # The sub-path begins like the panel's own routes, and must not be taken for one.
+    with reverse_proxy(panel.port, "/panel/lead") as (panel.url, outside):
+        ada = Validator(browser, panel, "ada")
+        ada.press("0")
+        assert panel.ask("lead/config")[0] == 403
+        lead, replies = browser.new_page(), ada.replies
+        lead.on("response", lambda reply: replies.append(reply))
+        lead.goto(panel.url + key)
+        expect(lead.locator("#progress tbody th")).to_have_text("ada")  # through Gradio's queue
+        assert lead.url == f"{panel.url}lead/"
+        lead.get_by_role("link", name="Lock it").click()
+        expect(lead.get_by_label("Your name")).to_be_visible()
+        assert (lead.url, lead.context.cookies()) == (panel.url, [])
+        assert [r.url for r in replies if r.status >= 400 or not r.url.startswith(panel.url)] == []
+    assert set(outside) <= {"/favicon.ico"}  # which the browser asks for by itself
 
 
 def test_the_server_hands_out_nothing_else(serve, run):
@@ -395,7 +591,14 @@ def test_logins(browser, serve, run):
         for route in ("start", "next", "answer", "undo"):
             status, content = panel.ask(f"panel/{route}", body | {"id": "q0", "answer": 0})
             assert (status, b"image" in content) == (401, False)
-    Validator(browser, panel, "ada", "correct horse").press("0")
+    ada = Validator(browser, panel, "ada", "correct horse")
+    ada.press("0")
+    # As after a restart with another password for her.
+    changed = json.dumps({"name": "ada", "password": "old", "id": "q0", "answer": 0})
+    ada.page.route(re.compile("/panel/(answer|start)"), lambda r: r.continue_(post_data=changed))
+    ada.key("1")
+    expect(ada.page.get_by_label("Password")).to_be_visible()
+    expect(ada.page.locator("#message")).to_contain_text("password is wrong")
     assert [vote.validator for vote in votes(run)] == ["Ada"]
 
 

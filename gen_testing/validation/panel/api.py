@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from gen_testing.images import data_uri
 from gen_testing.validation.panel.logins import Logins
+from gen_testing.validation.panel.study import OtherStudyError
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.votes import clean_name
 
@@ -20,6 +21,7 @@ _PRACTICE = 5
 class Caller(BaseModel):
     name: str
     password: str = ""
+    study: str | None = None  # the id from /panel/study; a request without one is not checked
 
 
 class Undo(Caller):
@@ -31,7 +33,7 @@ class Answer(Undo):
     seconds: Annotated[float, Field(ge=0, le=1e9)] | None = None
 
 
-def validator_api(queue: Queue, lock: Lock, logins: Logins | None) -> APIRouter:
+def validator_api(queue: Queue, lock: Lock, logins: Logins | None, study: str) -> APIRouter:
     router, ledger = APIRouter(prefix="/panel"), queue.ledger
     store = ledger.runs[0].store
     practice = store.examples("practice")
@@ -46,6 +48,8 @@ def validator_api(queue: Queue, lock: Lock, logins: Logins | None) -> APIRouter:
     }
 
     def identify(caller: Caller, request: Request) -> str:
+        if caller.study not in (None, study):
+            raise OtherStudyError
         name, address = clean_name(caller.name), request.client.host if request.client else ""
         return logins.check(name, caller.password, address) if logins else name
 
@@ -59,6 +63,10 @@ def validator_api(queue: Queue, lock: Lock, logins: Logins | None) -> APIRouter:
             "left": left,
             "stale": stale,
         }
+
+    @router.get("/study")
+    async def get_study() -> dict[str, str]:
+        return {"study": study}
 
     @router.post("/start")
     def start(caller: Caller, request: Request) -> dict[str, Any]:

@@ -15,25 +15,26 @@ from gen_testing.validation.panel.api import validator_api
 from gen_testing.validation.panel.guard import LEAD
 from gen_testing.validation.panel.lead import lead_page
 from gen_testing.validation.panel.logins import LoginError, Logins
+from gen_testing.validation.panel.study import OtherStudyError, compute_study_id
 from gen_testing.validation.queue import Queue
 
 _ASSETS = Path(__file__).with_name("assets")
-# No icon to fetch; and a page that the browser brings back from memory asks the server again.
-_HEAD = (
-    '<link rel="icon" href="data:,">'
-    '<script>addEventListener("pageshow", (e) => e.persisted && location.reload())</script>'
-)
 
 
 def build_app(queue: Queue, logins: Logins | None, classifier: str | None = None) -> FastAPI:
-    lock = Lock()
+    lock, has_logins = Lock(), logins is not None
+    study = compute_study_id(queue, has_logins=has_logins)
     app = FastAPI(openapi_url=None)
-    app.include_router(validator_api(queue, lock, logins))
+    app.include_router(validator_api(queue, lock, logins, study))
 
     @app.exception_handler(InputError)
     def refuse(_: Request, error: InputError) -> JSONResponse:
         status = error.status if isinstance(error, LoginError) else 400
         return JSONResponse({"error": str(error)}, status)
+
+    @app.exception_handler(OtherStudyError)
+    def conflict(_: Request, error: OtherStudyError) -> JSONResponse:
+        return JSONResponse({"error": str(error)}, 409)
 
     @app.exception_handler(RequestValidationError)
     def malformed(_request: Request, _error: RequestValidationError) -> JSONResponse:
@@ -43,16 +44,16 @@ def build_app(queue: Queue, logins: Logins | None, classifier: str | None = None
     def unsaved(_: Request, error: sqlite3.DatabaseError) -> JSONResponse:
         return JSONResponse({"error": f"The run cannot be written ({error})."}, 503)
 
-    _mount(app, lead_page(queue, lock, classifier), LEAD, "lead.css")
-    _mount(app, _validator_page(has_logins=logins is not None), "/", "validator.css")
+    _mount(app, lead_page(queue, lock, classifier, study), LEAD, "lead.css", study)
+    _mount(app, _validator_page(study, has_logins=has_logins), "/", "validator.css", study)
     return app
 
 
-def _validator_page(*, has_logins: bool) -> gr.Blocks:
+def _validator_page(study: str, *, has_logins: bool) -> gr.Blocks:
     """One component that talks to the API itself, since each key must be answered at once."""
     with gr.Blocks(title="Which class is this?", analytics_enabled=False) as page:
         gr.HTML(
-            html_template=render(_ASSETS / "validator.html", has_logins=has_logins),
+            html_template=render(_ASSETS / "validator.html", study=study, has_logins=has_logins),
             js_on_load=(_ASSETS / "validator.js").read_text(encoding="utf-8"),
             apply_default_css=False,
         )
@@ -60,7 +61,7 @@ def _validator_page(*, has_logins: bool) -> gr.Blocks:
     return blocks
 
 
-def _mount(app: FastAPI, page: gr.Blocks, path: str, style: str) -> None:
+def _mount(app: FastAPI, page: gr.Blocks, path: str, style: str, study: str) -> None:
     # The usual theme would fetch its fonts from elsewhere.
     theme = gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"])
     theme.set(body_text_color_subdued="*neutral_600")
@@ -70,7 +71,7 @@ def _mount(app: FastAPI, page: gr.Blocks, path: str, style: str) -> None:
         path,
         theme=theme,
         css_paths=[_ASSETS / "common.css", _ASSETS / style],
-        head=_HEAD,
+        head=render(_ASSETS / "head.html", study=study, root="./" if path == "/" else "../"),
         footer_links=[],
         run_history=False,
         ssr_mode=False,

@@ -17,6 +17,7 @@ from gen_testing.templating import render
 from gen_testing.validation.ledger import Entry, Run
 from gen_testing.validation.overview import by_outcome, validator_records
 from gen_testing.validation.panel.explorer import explorer_tab
+from gen_testing.validation.panel.study import OtherStudyError
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.votes import answer_name
 
@@ -34,7 +35,8 @@ _GALLERIES = {
 class _Lead:
     """Every event returns HTML with its images inside, so the server hands out no file."""
 
-    def __init__(self, queue: Queue, lock: Lock) -> None:
+    def __init__(self, queue: Queue, lock: Lock, study: str) -> None:
+        self._study = study
         self._ledger, self._origin, self._lock = queue.ledger, queue.origin, lock
         size = queue.ledger.runs[0].store.domain().shape[0]
         self._side = shown_side(size, 112)
@@ -60,7 +62,9 @@ class _Lead:
             )
         return page, gr.update(choices=[record["name"] for record in records])
 
-    def set_excluded(self, name: str | None, excluded: bool) -> tuple[str, Any]:
+    def set_excluded(self, excluded: bool, name: str | None, study: str) -> tuple[str, Any]:
+        if study != self._study:
+            raise gr.Error(str(OtherStudyError()), print_exception=False)
         with self._lock, self._ledger.writing():
             who = " ".join((name or "").split()).casefold()
             if any(vote.who == who for vote in self._ledger.all_votes()):
@@ -113,8 +117,8 @@ def _page_of(items: list[Any], page: float | None) -> tuple[list[Any], dict[str,
     return items[(number - 1) * _CARDS : number * _CARDS], paging
 
 
-def lead_page(queue: Queue, lock: Lock, classifier: str | None) -> gr.Blocks:
-    lead = _Lead(queue, lock)
+def lead_page(queue: Queue, lock: Lock, classifier: str | None, study: str) -> gr.Blocks:
+    lead = _Lead(queue, lock, study)
     with gr.Blocks(title="Study lead", analytics_enabled=False) as page:
         gr.HTML(
             render(_TEMPLATES / "heading.html", runs=[r.store.folder for r in queue.ledger.runs])
@@ -127,8 +131,10 @@ def lead_page(queue: Queue, lock: Lock, classifier: str | None) -> gr.Blocks:
                 refresh = gr.Button("Refresh", variant="primary")
             shown = [progress, name]
             gr.on([page.load, progress_tab.select, refresh.click], lead.progress, None, shown)
-            exclude.click(lambda who: lead.set_excluded(who, True), name, shown)
-            restore.click(lambda who: lead.set_excluded(who, False), name, shown)
+            # Not a gr.State: the browser must send the id that its page was loaded with.
+            chosen = [name, gr.Textbox(study, visible=False)]
+            exclude.click(partial(lead.set_excluded, True), chosen, shown)
+            restore.click(partial(lead.set_excluded, False), chosen, shown)
 
         tabs = [(key, title, partial(lead.gallery, key)) for key, title in lead.headings.items()]
         for key, heading, show in [*tabs, ("explanations", "Explanations", lead.explanations)]:

@@ -9,6 +9,7 @@ const SEEN_MS = 150; // nobody judges an image sooner, so an earlier key is a sl
 const RETRY_MS = 1000, POLL_MS = 3000, ENLARGED = 280;
 
 const $ = (id) => element.querySelector("#" + id);
+const STUDY_ID = $("panel").dataset.study; // the server refuses requests that name another one
 let login, study; // who is answering; the classes, examples and practice images
 let turn = null; // the server's reply that is on the screen
 let practice = []; // still to show
@@ -25,15 +26,23 @@ function say(text, trouble = false) {
   $("message").className = trouble ? "trouble" : "";
 }
 
+// Never resolves, so nothing more is sent or shown while the page is being replaced.
+function reload() {
+  location.reload();
+  return new Promise(() => {});
+}
+
 // Repeats the request until the server takes it. An answer names its image, so that is safe.
 async function call(route, values) {
-  const body = JSON.stringify({ ...login, ...values });
+  const body = JSON.stringify({ ...login, ...values, study: STUDY_ID });
   for (;;) {
     let cause = "The server is not answering.";
     try {
       const headers = { "Content-Type": "application/json" };
       const signal = AbortSignal.timeout(15000);
       const response = await fetch("panel/" + route, { method: "POST", headers, body, signal });
+      // Another study is being served, or the login that worked until now was changed.
+      if (response.status === 409 || (response.status === 401 && route !== "start")) return await reload();
       const reply = await response.json();
       if (response.status < 500) return reply;
       cause = reply.error ?? cause;
@@ -164,15 +173,22 @@ function mark(place) {
   $("classes").children[marked]?.scrollIntoView({ block: "nearest" });
 }
 
+// A key for each class, or null if there are too few. A class named by one digit or letter gets that key.
+function assignKeys(names) {
+  const spare = [...KEYS].filter((key) => !names.includes(key));
+  const isOwnKey = (name) => /^[a-z0-9]$/.test(name) && names.indexOf(name) === names.lastIndexOf(name);
+  const assigned = names.map((name) => (isOwnKey(name) ? name : spare.shift()));
+  return assigned.includes(undefined) ? null : assigned;
+}
+
 function buildButtons() {
   const names = study.classes.map((name) => name.toLowerCase());
-  const ownKeys = names.every((name) => /^[a-z0-9]$/.test(name)) && new Set(names).size === names.length;
-  const searching = !ownKeys && names.length > KEYS.length;
+  const classKeys = assignKeys(names), searching = !classKeys;
   keys = new Map([["-", NONE], ["?", UNSURE]]);
   $("search").hidden = !searching;
   $("classes").className = searching ? "searching" : names.every((name) => name.length < 4) ? "short" : "";
   if (!searching) {
-    const buttons = study.classes.map((name, label) => answerButton(label, name, ownKeys ? names[label] : KEYS[label]));
+    const buttons = study.classes.map((name, label) => answerButton(label, name, classKeys[label]));
     $("classes").replaceChildren(...buttons);
   }
   const free = (letter, otherwise) => (searching || keys.has(letter) ? otherwise : letter);
@@ -216,11 +232,46 @@ async function signIn(candidate) {
   }
 }
 
+// The digit on a key of the number pad or the digit row, whichever character it sends. Without Shift, the
+// row sends "&é…-" on AZERTY and "+ěš…" on a Czech keyboard. Without Num Lock, the pad's 4 sends ArrowLeft.
+function printedDigit(event) {
+  const [, block, digit] = /^(Digit|Numpad)(\d)$/.exec(event.code) ?? [];
+  if (!digit || /^\d$/.test(event.key) || event.getModifierState("AltGraph")) return null;
+  if (event.key.toLowerCase() === "ö") return null; // Hungarian, whose 0 is at the other end of the row
+  // With Caps Lock on, AZERTY's 6 sends "-" when Shift is down.
+  return block === "Numpad" || !event.shiftKey || event.key === "-" ? digit : null;
+}
+
+// The key that the validator meant, in lower case.
+function intendedKey(event, searching) {
+  const key = event.key.toLowerCase(), digit = printedDigit(event);
+  if (searching) {
+    const typed = $("search").value.trimStart().toLowerCase();
+    const names = study.classes.map((name) => name.toLowerCase());
+    const digitFits = digit && names.some((name) => name.includes(typed + digit));
+    return digitFits && !names.some((name) => name.startsWith(typed + key)) ? digit : key;
+  }
+  // "-" stays "none of these" only where that button shows it and the digit is no class's key.
+  if (digit) return key === "-" && keys.get("n") !== NONE && !keys.has(digit) ? key : digit;
+  // Keyboards for other scripts, such as Cyrillic or Greek, have the Latin letters printed as on QWERTY.
+  const isOtherScript = /^[\p{L}\p{M}]$/u.test(key) && !/\p{Script=Latin}/u.test(key);
+  return isOtherScript && /^Key[A-Z]$/.test(event.code) ? event.code[3].toLowerCase() : key;
+}
+
+// A held key acts once. The browser itself would click the focused button or submit the form at each repeat.
+function onRepeat(event) {
+  const activates = event.key === "Enter" || (event.key === " " && event.target.tagName === "BUTTON");
+  const hasAnswered = event.target === $("search") && $("search").value === "" && keys.has(event.key);
+  if (activates || hasAnswered) event.preventDefault();
+}
+
 function onKey(event) {
-  if (!study || $("work").hidden || event.repeat || event.metaKey) return;
+  if (event.repeat) return onRepeat(event);
+  if (!study || $("work").hidden || event.metaKey || event.isComposing) return;
   if ((event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph")) return;
-  const key = event.key.toLowerCase();
+  if (event.key === " " && event.target.tagName === "BUTTON") return; // the browser clicks it
   const searching = !$("search").hidden && !$("question").hidden;
+  const key = intendedKey(event, searching);
   const typing = searching && $("search").value !== "";
   if (searching && key === "enter" && event.target === $("search")) {
     if (marked >= 0) answer(matches[marked], "key");
@@ -230,6 +281,10 @@ function onKey(event) {
     undo("key");
   } else if (!typing && keys.has(key)) {
     answer(keys.get(key), "key");
+  } else if (searching && key !== event.key.toLowerCase()) {
+    $("search").value += key;
+    $("search").focus({ preventScroll: true });
+    listClasses();
   } else {
     if (searching && key.length === 1) $("search").focus({ preventScroll: true });
     return;
@@ -253,8 +308,14 @@ addEventListener("resize", resize);
 setInterval(() => turn && !turn.id && exchange("next"), POLL_MS);
 
 const remembered = sessionStorage.getItem("login");
+const hasStudyChanged = ![null, STUDY_ID].includes(sessionStorage.getItem("study"));
+sessionStorage.setItem("study", STUDY_ID);
+if (hasStudyChanged) sessionStorage.removeItem("practised");
 if (remembered) {
-  signIn(JSON.parse(remembered));
+  signIn(JSON.parse(remembered)).then(() => {
+    if (!hasStudyChanged || !study) return;
+    say("The study has changed, so this page was reloaded. An answer given on the old page since then was not saved.", true);
+  });
 } else {
   $("sign-in").hidden = false;
   $("name").focus();

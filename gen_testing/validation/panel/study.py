@@ -1,0 +1,29 @@
+"""Which study a server is running, so that a page left open from another one can be told apart."""
+
+import hashlib
+
+from gen_testing.errors import InputError
+from gen_testing.validation.queue import Queue
+
+
+class OtherStudyError(InputError):
+    def __init__(self) -> None:
+        super().__init__("This page belongs to another study, so nothing was changed. Reload it.")
+
+
+def compute_study_id(queue: Queue, *, has_logins: bool) -> str:
+    """A hash of everything that an open page relies on.
+
+    It stays the same after a restart with the same arguments, so an answer that was being sent
+    is still accepted. More candidates, validators or logins do not change it.
+    """
+    runs = sorted(
+        (
+            str(store.folder.resolve()),
+            [store.meta("models")[model]["sha256"] for model in ("generator", "classifier")],
+            store.domain(),
+        )
+        for store in (run.store for run in queue.ledger.runs)
+    )
+    described = ascii((runs, queue.origin, queue.order, has_logins))
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
