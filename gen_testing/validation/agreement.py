@@ -9,18 +9,19 @@ Ratings = Mapping[str, Hashable]  # the answers on one image, by validator
 
 
 def agreement(images: Iterable[Ratings]) -> dict[str, Any]:
-    """Over the images with two answers or more. A figure is None where it is undefined."""
+    """Over the images with two answers or more. A figure is None where it is undefined.
+
+    Cohen's κ is defined for two fixed validators. With more, all pairs of answers are pooled
+    whoever gave them, which makes it equal to Fleiss' κ. A mean of each pair's own κ would fall
+    towards zero as the pairs share fewer images.
+    """
     rated = [ratings for ratings in images if len(ratings) > 1]
     pairs = _pairs(rated)
-    defined = [pair for pair in pairs if pair["kappa"] is not None]
-    overlap = sum(pair["images"] for pair in defined)
     raw, fleiss, alpha = _pooled(rated)
     return {
         "agreement_images": len(rated),
         "raw_agreement": raw,
-        "cohen_kappa": sum(p["kappa"] * p["images"] for p in defined) / overlap
-        if overlap
-        else None,
+        "cohen_kappa": pairs[0]["kappa"] if len(pairs) == 1 else fleiss,
         "fleiss_kappa": fleiss,
         "krippendorff_alpha": alpha,
         "validator_pairs": pairs,
