@@ -31,7 +31,7 @@ def export_votes(*runs: PathLike, file: PathLike) -> int:
             "mean `votes import`?"
         )
     with open_ledger(runs) as ledger:
-        rows = sorted(_rows(ledger), key=lambda row: (row[0], row[4], row[6]))
+        rows = list(_rows(ledger))
     prepare_file(path)
     with writing_to(path):
         write_atomically(path, csv_bytes(_COLUMNS, rows))
@@ -43,7 +43,8 @@ def _rows(ledger: Ledger) -> Iterator[tuple[Any, ...]]:
     for entry in sorted(entry for run in ledger.runs for entry in run.entries):
         ids.setdefault(entry.image, entry.id)
     for image, name in ids.items():
-        for vote in (vote for origin in ORIGINS for vote in ledger.votes(Item(image), origin)):
+        votes = [vote for origin in ORIGINS for vote in ledger.votes(Item(image), origin)]
+        for vote in sorted(votes, key=ledger.answer_order):  # an import keeps the rows' order
             yield (
                 name,
                 vote.validator,

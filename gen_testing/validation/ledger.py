@@ -10,13 +10,14 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import reduce
 from typing import NamedTuple
 
 from gen_testing.errors import InputError
 from gen_testing.paths import PathLike
 from gen_testing.runs.store import Store, open_stores, upgrade
 from gen_testing.validation.verdicts import answers_wanted, outcome
-from gen_testing.validation.votes import Item, Vote
+from gen_testing.validation.votes import Item, Vote, normalize_name
 
 DEFAULT_VALIDATORS = 2
 
@@ -64,6 +65,12 @@ class Run:
         if vote.served:
             self.store.db.execute("INSERT INTO served VALUES (?, ?)", (number, vote.served))
 
+    def votes_after(self, number: int) -> Iterator[tuple[int, Vote]]:
+        """The stored votes with a higher number, undone and replaced ones included."""
+        query = f"SELECT vote, {_COLUMNS} FROM {_VOTES} WHERE vote > ? ORDER BY vote"
+        for own_number, image, lap, validator, *rest in self.store.rows(query, number):
+            yield own_number, Vote(image, lap, normalize_name(validator), *rest)
+
     def holds(self, item: Item) -> bool:
         return item.image in (self.images if item.lap is None else self.checks)
 
@@ -80,6 +87,8 @@ class Ledger:
         self.asked: set[str] = set()  # the images that are to be judged
         self.changed: set[Item] = set()  # since whoever follows the ledger last cleared it
         self._latest: dict[Item, dict[tuple[str, str], Vote]] = defaultdict(dict)
+        # Every vote by its time, where a validator has undone or replaced an answer.
+        self._histories: dict[tuple[Item, str, str], dict[float, Vote]] = {}
         self.refresh()
 
     def votes(self, item: Item, origin: str) -> list[Vote]:
@@ -110,8 +119,12 @@ class Ledger:
 
     def first_round(self, image: str, origin: str) -> list[Vote]:
         """The answers before adjudication. A later one moves up for an excluded validator's."""
-        votes = sorted(self.counted(image, origin), key=lambda vote: (vote.round, vote.at))
+        votes = sorted(self.counted(image, origin), key=self.answer_order)
         return [v for place, v in enumerate(votes) if v.round == 1 or place < self.validators]
+
+    def answer_order(self, vote: Vote) -> tuple[int, float]:
+        """A sort key: the round, then when the validator first answered on this image."""
+        return vote.round, min(self._histories.get((vote.item, vote.who, vote.origin), [vote.at]))
 
     @property
     def is_sample(self) -> bool:
@@ -138,10 +151,11 @@ class Ledger:
             self._read_votes(run)
 
     def record(self, votes: Iterable[Vote]) -> None:
-        """Call within `writing`."""
+        """Call within `writing`. An answer after an undo keeps the round of the undone one."""
         for vote in votes:
-            # Later than what it replaces, even if a clock has been put back.
             before = self._latest.get(vote.item, {}).get((vote.who, vote.origin))
+            vote = _keep_round(before, vote) if before else vote
+            # Later than what it replaces, even if a clock has been put back.
             at = max(time.time(), math.nextafter(before.at, math.inf) if before else 0)
             for run in self.runs:
                 if run.holds(vote.item):
@@ -149,18 +163,21 @@ class Ledger:
 
     def share_votes(self) -> None:
         """Give each run the votes that its images got through another, so it stands alone."""
-        if any(vote.served for vote in self.all_votes()):
+        if any(vote.served for vote in self._stored_votes()):
             self.upgrade()
         with self.writing():
             for run in self.runs if len(self.runs) > 1 else ():
-                own = {
-                    Vote._make(row) for row in run.store.rows(f"SELECT {_COLUMNS} FROM {_VOTES}")
-                }
-                for item, votes in self._latest.items():
-                    if run.holds(item):
-                        for vote in set(votes.values()) - own:
-                            run.insert(vote)
+                own = {vote for _, vote in run.votes_after(0)}
+                for vote in self._stored_votes():
+                    if run.holds(vote.item) and vote not in own:
+                        run.insert(vote)
             self.mark_excluded(self.excluded, True)
+
+    def _stored_votes(self) -> Iterator[Vote]:
+        """Every vote as it is stored, undone and replaced ones included."""
+        for item, votes in self._latest.items():
+            for key, vote in votes.items():
+                yield from self._histories.get((item, *key), {vote.at: vote}).values()
 
     def upgrade(self) -> None:
         """Runs of format 1 cannot record an order."""
@@ -176,13 +193,15 @@ class Ledger:
 
     def mark_excluded(self, names: Iterable[str], excluded: bool) -> None:
         """Call within `writing`."""
-        add, remove = (
-            "INSERT OR IGNORE INTO excluded VALUES (?)",
-            "DELETE FROM excluded WHERE validator = ?",
-        )
-        rows = [(name.casefold(),) for name in names]
+        keys = {name.casefold() for name in names}
         for run in self.runs:
-            run.store.db.executemany(add if excluded else remove, rows)
+            if excluded:
+                rows = [(key,) for key in keys]
+                run.store.db.executemany("INSERT OR IGNORE INTO excluded VALUES (?)", rows)
+            else:
+                stored = run.store.rows("SELECT validator FROM excluded")
+                rows = [(name,) for (name,) in stored if normalize_name(name).casefold() in keys]
+                run.store.db.executemany("DELETE FROM excluded WHERE validator = ?", rows)
             run.version = None  # our own commits do not move SQLite's data_version
 
     def refresh(self, *, force: bool = False) -> None:
@@ -205,7 +224,8 @@ class Ledger:
     def _read_rules(self, run: Run) -> bool:
         """True if the sample has changed."""
         store, before = run.store, run.sample
-        run.excluded = {name for (name,) in store.rows("SELECT validator FROM excluded")}
+        stored = store.rows("SELECT validator FROM excluded")
+        run.excluded = {normalize_name(name).casefold() for (name,) in stored}
         if store.rows("SELECT 1 FROM meta WHERE key = 'validation'"):
             run.validators = int(store.meta("validation")["validators"])
         run.sample = dict(store.db.execute("SELECT id, probability FROM sample").fetchall())
@@ -221,13 +241,25 @@ class Ledger:
                 self.changed.update(Item(entry.image) for entry in entries)
 
     def _read_votes(self, run: Run) -> None:
-        query = f"SELECT vote, {_COLUMNS} FROM {_VOTES} WHERE vote > ? ORDER BY vote"
-        for number, *fields in run.store.rows(query, run.last_vote):
-            vote, run.last_vote = Vote._make(fields), number
-            votes, key = self._latest[vote.item], (vote.who, vote.origin)
-            if key not in votes or votes[key].at < vote.at:
-                votes[key] = vote
-                self.changed.add(vote.item)
+        revised = set()
+        for number, vote in run.votes_after(run.last_vote):
+            run.last_vote = number
+            known = self._latest[vote.item].setdefault((vote.who, vote.origin), vote)
+            if known.at != vote.at:
+                key = (vote.item, vote.who, vote.origin)
+                self._histories.setdefault(key, {known.at: known}).setdefault(vote.at, vote)
+                revised.add(key)
+            self.changed.add(vote.item)
+        # The rule is applied on reading too, since stored runs may hold votes that break it.
+        for item, who, origin in revised:
+            history = self._histories[item, who, origin]
+            votes = [history[at] for at in sorted(history)]
+            self._latest[item][who, origin] = reduce(_keep_round, votes)
+
+
+def _keep_round(before: Vote, vote: Vote) -> Vote:
+    """An undo, and the answer after it, are in the round of the answer that was undone."""
+    return vote._replace(round=before.round) if None in (before.answer, vote.answer) else vote
 
 
 @contextmanager

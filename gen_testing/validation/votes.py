@@ -46,9 +46,17 @@ class Vote(NamedTuple):
         return self.validator.casefold()
 
 
+def normalize_name(name: str) -> str:
+    """Drop invisible characters, such as a zero-width space, and use single plain spaces."""
+    if not name.isascii():
+        visible = "".join(c for c in name if unicodedata.category(c) != "Cf")
+        name = unicodedata.normalize("NFKC", visible)
+    return " ".join(name.split())
+
+
 def clean_name(name: str) -> str:
-    """Names are the same whatever their spacing; compare them case-folded."""
-    name = " ".join(unicodedata.normalize("NFKC", name[: 10 * MAX_NAME]).split())
+    """Normalize and check a name that a user gave. Compare the results case-folded."""
+    name = normalize_name(name[: 10 * MAX_NAME])
     if not 0 < len(name) <= MAX_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
         raise InputError(f"A validator needs a name of 1 to {MAX_NAME} printable characters.")
     return name
