@@ -1,5 +1,6 @@
 """`votes pack`: blind images and a sheet, for judging without the panel."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from gen_testing.validation.planning import prepare_judging
 from gen_testing.validation.queue import CHECK_EVERY
 from gen_testing.validation.votes import Item
 
-_SHOWN_PIXELS = 140
+_SHOWN_PIXELS, _EXAMPLE_PIXELS = 140, 84
 
 
 def pack(
@@ -55,11 +56,15 @@ def _write_pack(ledger: Ledger, items: dict[str, Item], folder: Path) -> None:
 
     store = ledger.runs[0].store
     size = store.domain().shape[0]
+    examples: dict[int, list[str]] = defaultdict(list)
+    for label, png in store.examples("example"):
+        examples[label].append(data_uri(png))
     page = render(
         Path(__file__).with_name("pack.html"),
         files=files,
         names=ledger.names,
-        examples=[(label, data_uri(png)) for label, png in store.examples("example")],
+        examples=examples,
+        example_side=min(shown_side(size, _EXAMPLE_PIXELS), _SHOWN_PIXELS),
         side=shown_side(size, _SHOWN_PIXELS),
     )
     (folder / "index.html").write_text(page, encoding="utf-8")
