@@ -39,11 +39,15 @@ class Table:
         """The header, in the form in which column names are compared."""
         return [folded(cell).lstrip("# ") for cell in self.header]
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
+    def rows(
+        self, on_error: Callable[[int, str], None] | None = None
+    ) -> Iterator[tuple[int, list[str]]]:
         """Each row's number, as a spreadsheet shows it, and one cell for each column.
 
-        Empty rows are left out.
+        Empty rows are left out. A malformed row raises InputError, unless `on_error` is given:
+        that is called with its number and the cause.
         """
+        on_error = on_error or self._refuse_row
         number, width = self.header_line, len(self.header)
         lines = islice(io.StringIO(self.text), number, None)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
@@ -51,17 +55,18 @@ class Table:
             for number, cells in enumerate(reader, self.header_line + 1):
                 cells = list(map(str.strip, cells))
                 if any(cells[width:]):
-                    raise InputError(
-                        f"{self.path}, row {number}: it has more cells than the header. Give every "
-                        f"column a name, and put quotes around text that holds {self.separator!r}."
+                    on_error(
+                        number,
+                        "it has more cells than the header. Give every column a name, and put "
+                        f"quotes around text that holds {self.separator!r}.",
                     )
-                if any(cells):
+                elif any(cells):
                     yield number, cells[:width] + [""] * (width - len(cells))
         except csv.Error as error:
-            raise InputError(
-                f"{self.path}, row {number + 1}: {error}. Check its quotes, or save it again as "
-                "CSV."
-            ) from error
+            on_error(number + 1, f"{error}. Check its quotes, or save it again as CSV.")
+
+    def _refuse_row(self, number: int, cause: str) -> None:
+        raise InputError(f"{self.path}, row {number}: {cause}")
 
     def records(self, places: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
         """As `rows`, with the cells at `places` by name, and without repeats of the header."""
@@ -113,8 +118,7 @@ def read_rows(
 
     table = find_table(path, read_text(path, MAX_MIB), is_header)
     if table is None and len(lacking) == 1 < len(required):
-        flag = ", or pass --validator NAME" if lacking == ["validator"] else ""
-        raise InputError(f"{path} has no column called {lacking[0]!r}. Add it{flag}.")
+        raise InputError(f"{path} has no column called {lacking[0]!r}. Add it.")
     if table is None:
         raise InputError(
             f"{path} has no header row with the columns {', '.join(required)}. Add one at its top."

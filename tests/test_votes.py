@@ -12,7 +12,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import gen_testing
-from gen_testing.validation.importing import _answer_reader
+from gen_testing.validation.vote_cells import AnswerReader
 from tests.helpers import candidates, query, saved_images, snapshot
 from tests.planted import distinct_run
 from tests.test_diversity import random_alexnet
@@ -261,7 +261,7 @@ def test_a_file_without_votes_is_refused(refused, run, content, cause):
 
 
 def test_a_class_name_comes_before_an_index_or_a_word():
-    read = _answer_reader(("1", "007", "None", "a", "A"))
+    read = AnswerReader(("1", "007", "None", "a", "A")).read
     assert [read(cell) for cell in ("1", "1.0", "7", "0", "none", "none of these", "A")] == [
         0,
         0,
@@ -272,7 +272,7 @@ def test_a_class_name_comes_before_an_index_or_a_word():
         4,
     ]
     with pytest.raises(gen_testing.InputError, match="could be"):
-        _answer_reader(("cat", "Cat"))("CAT")
+        AnswerReader(("cat", "Cat")).read("CAT")
 
 
 def test_a_repeat_changes_nothing_and_a_change_needs_replace(cli, refused, judged):
@@ -324,6 +324,8 @@ def test_a_pack_is_blind_and_comes_back_through_import(cli, refused, run):
     assert not [
         row[key] for row in rows for key in ("id", "image", "probe") if row[key] in everything
     ]
+
+    assert 'href="answers.csv"' in everything
 
     label_of = {
         image.tobytes(): row["class_name"]

@@ -12,7 +12,7 @@ from gen_testing.validation import exporting, importing, packing
 def _split(_context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> Any:
     if len(given) < 2:
         raise click.UsageError("Name one or more runs, and then the CSV file.")
-    if any(name.lower().endswith(".csv") for name in given[:-1]):
+    if any(name.lower().endswith((".csv", ".tsv")) for name in given[:-1]):
         raise click.UsageError("Name the runs first, and one CSV file last.")
     return given[:-1], given[-1]
 
@@ -36,13 +36,24 @@ def votes() -> None:
 @_RUNS_AND_FILE
 @options.origin("Who answered, unless a column says.  [default: person]")
 @click.option("--validator", metavar="NAME", help="For rows that name none.")
-@click.option("--replace", is_flag=True, help="Allow earlier answers to change.")
+@click.option("--replace", is_flag=True, help="Allow earlier answers and their rounds to change.")
+@click.option(
+    "--round",
+    type=click.IntRange(1, 2),
+    metavar="1|2",
+    help="For rows that state none; 2 is for settling disputes.  [default: guessed]",
+)
+@click.option("--encoding", metavar="NAME", help="Such as cp1250.  [default: detected]")
+@click.option("--id-column", metavar="NAME", help="The column with the image's id or address.")
+@click.option("--validator-column", metavar="NAME", help="The column that says who answered.")
+@click.option("--answer-column", metavar="NAME", help="The column with the answer.")
 @options.as_json
 def import_(places: _Places, as_json: bool, **rest: Any) -> None:
     """Store the answers in a CSV file: all of them, or none.
 
     The columns are id, validator and answer. An answer is a class name, else a class index,
-    none or unsure. Importing a file again changes nothing.
+    none or unsure. Exports of Label Studio (CSV or JSON), MTurk, Toloka, Appen and Zooniverse
+    are read as they are. Importing a file again changes nothing.
 
     \b
     Example:
@@ -53,7 +64,7 @@ def import_(places: _Places, as_json: bool, **rest: Any) -> None:
     if as_json:
         options.print_json(counts)
         return
-    names = counts.pop("validators")
+    names = sorted(counts.pop("validators"), key=str.isascii)  # first, those that can be misread
     click.echo(
         f"{counted(len(names), 'validator')}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
     )

@@ -1,34 +1,94 @@
 """`votes import`: all of a file's answers, or none."""
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
-from gen_testing.errors import InputError, suggestion
+from gen_testing.errors import InputError
 from gen_testing.paths import PathLike, as_path
-from gen_testing.sheets import folded, read_rows
+from gen_testing.phrases import counted
+from gen_testing.progress import note
+from gen_testing.sheets import folded
+from gen_testing.text import CODE_PAGES
 from gen_testing.validation.ledger import Ledger, open_ledger
-from gen_testing.validation.verdicts import majority
-from gen_testing.validation.votes import NONE, ORIGINS, UNSURE, Item, Vote, answer_name, clean_name
+from gen_testing.validation.rounds import guess_rounds
+from gen_testing.validation.vote_cells import (
+    AnswerReader,
+    ImageFinder,
+    parse_excluded,
+    parse_origin,
+    parse_round,
+)
+from gen_testing.validation.vote_files import VoteFile
+from gen_testing.validation.votes import ORDERS, Item, Vote, answer_name, clean_name, normalize_name
 
 MAX_ANSWERS_PER_IMAGE = 200
-_WORDS = {"none": NONE, "none of these": NONE, "unsure": UNSURE, "not sure": UNSURE}
-_WORDS |= {"n": NONE, "u": UNSURE, "?": UNSURE}  # the panel's keys
-_SWITCH = dict.fromkeys(("yes", "true", "1", "x"), True) | dict.fromkeys(
-    ("no", "false", "0"), False
-)
-_WHOLE = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")  # a spreadsheet may turn 3 into 3.0 or 3,00
+MAX_LISTED_CAUSES, MAX_LISTED_ROWS = 50, 20  # in one refusal; for one cause
 
 
 @dataclass
 class _Row:
     number: int
     vote: Vote
+    name_as_written: str
     states_round: bool
-    excluded: bool | None  # None where the row does not say
+    states_order: bool
+
+
+@dataclass
+class _Sheet:
+    """What a file says."""
+
+    rows: dict[tuple[Item, str, str], _Row] = field(default_factory=dict)
+    excluded: dict[str, bool] = field(default_factory=dict)  # by case-folded name
+    first_row_with: dict[str, int] = field(default_factory=dict)  # by answer, as written
+    unanswered: int = 0
+
+
+@dataclass
+class _Changes:
+    """What importing a file would do."""
+
+    new: list[_Row] = field(default_factory=list)
+    replaced: list[Vote] = field(default_factory=list)
+    withdrawn: list[Vote] = field(default_factory=list)  # stored under a garbled name
+    not_replaced: int = 0  # the same answer in another round or order, without `replace`
+
+
+class _BadRows:
+    """Collects a file's bad rows, so that one refusal lists them all."""
+
+    def __init__(self, source: VoteFile) -> None:
+        self._source = source
+        self._by_cause: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, number: int, cause: str) -> None:
+        if cause not in self._by_cause and len(self._by_cause) == MAX_LISTED_CAUSES:
+            self.refuse_if_any(f"\nThe list stops at {MAX_LISTED_CAUSES} causes; there are more.")
+        self._by_cause[cause].append(number)
+
+    @contextmanager
+    def catching(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.add(number, str(error))
+
+    def refuse_if_any(self, ending: str = "") -> None:
+        path, noun, lines = self._source.path, self._source.row_noun, []
+        for cause, numbers in sorted(self._by_cause.items(), key=lambda pair: pair[1][0]):
+            listed = ", ".join(map(str, numbers[:MAX_LISTED_ROWS]))
+            if len(numbers) > MAX_LISTED_ROWS:
+                listed += f" and {len(numbers) - MAX_LISTED_ROWS:,} more"
+            lines.append(f"{noun}{'s' * (len(numbers) > 1)} {listed}: {cause}")
+        if len(lines) == 1:
+            raise InputError(f"{path}, {lines[0]} Nothing was imported.")
+        if lines:
+            listed = "".join(f"\n  {line}" for line in lines)
+            raise InputError(f"{path} has bad {noun}s. Nothing was imported.{listed}{ending}")
 
 
 def import_votes(
@@ -37,201 +97,238 @@ def import_votes(
     origin: str | None = None,
     validator: str | None = None,
     replace: bool = False,
+    round: int | None = None,
+    encoding: str | None = None,
+    id_column: str | None = None,
+    validator_column: str | None = None,
+    answer_column: str | None = None,
 ) -> dict[str, Any]:
     """Store the answers in a CSV file with the columns id, validator and answer.
+
+    The exports of Label Studio and of crowd platforms are read too. Whatever has to be guessed
+    (the encoding, the columns, the rounds) is announced on stderr.
 
     Args:
         runs: The run folders that the ids belong to.
         origin: "person", "model" or "simulated", for rows that do not say. By default "person".
         validator: The name for rows that have none.
-        replace: Allow a validator's earlier answer on an image to change.
+        replace: Allow a validator's earlier answer on an image, or its round, to change.
+        round: 1, or 2 for answers that settle disputes, for rows that do not say.
+        encoding: The file's encoding, such as "cp1250". By default it is detected.
+        id_column: The column with the image's id, alone or inside a file name or an address.
+        validator_column: The column that says who answered.
+        answer_column: The column with the answer.
 
     Returns:
         How many rows were `added`, `replaced`, `unchanged` and `unanswered`, and the
         names of the `validators`.
     """
-    path = as_path(file)
+    defaults = {
+        "origin": parse_origin(origin) if origin else "",
+        "validator": clean_name(validator) if validator else "",
+        "round": "" if round is None else str(parse_round(str(round))),
+    }
+    named = {"id": id_column, "validator": validator_column, "answer": answer_column}
     with open_ledger(runs) as ledger:
-        rows, unanswered = _read(path, ledger, origin and _origin(origin), validator)
+        images, answers = ImageFinder(ledger), AnswerReader(ledger.names)
+        source = VoteFile(
+            as_path(file), encoding, named, images, answers, has_default_validator=bool(validator)
+        )
+        bad = _BadRows(source)
+        sheet = _read_sheet(source, images, answers, defaults, bad)
+        _check_numeric_names(sheet, answers, bad)
+        rows = list(sheet.rows.values())
+        if any(row.vote.served for row in rows):
+            ledger.upgrade()
         with ledger.writing():
-            new, changed = _compare(path, ledger, rows, replace)
-            _mark_adjudicators(ledger, new)
-            ledger.record(row.vote for row in (*new, *changed))
+            changes = _compare(ledger, sheet, bad, replace, encoding)
+            bad.refuse_if_any()
+            if not rows:
+                rejected = ", apart from rejected work" if source.rejected else ""
+                raise InputError(
+                    f"{source.path} holds no answer{rejected}. Fill in its answer column."
+                )
+            ledger.record([*_assign_rounds(ledger, changes.new), *changes.replaced])
+            ledger.record(vote._replace(answer=None) for vote in changes.withdrawn)
             for excluded in (False, True):
-                names = {row.vote.validator for row in rows if row.excluded is excluded}
+                names = [name for name, value in sheet.excluded.items() if value is excluded]
                 ledger.mark_excluded(names, excluded)
         ledger.share_votes()
+    _announce(source, changes)
     return {
-        "added": len(new),
-        "replaced": len(changed),
-        "unchanged": len(rows) - len(new) - len(changed),
-        "unanswered": unanswered,
+        "added": len(changes.new),
+        "replaced": len(changes.replaced),
+        "unchanged": len(rows) - len(changes.new) - len(changes.replaced),
+        "unanswered": sheet.unanswered,
         "validators": list({row.vote.who: row.vote.validator for row in rows}.values()),
     }
 
 
-def _read(
-    path: Path, ledger: Ledger, origin: str | None, validator: str | None
-) -> tuple[list[_Row], int]:
-    items = {entry.id: Item(entry.image) for run in ledger.runs for entry in run.entries}
-    blind = [*items.values(), *(Item(image, 0) for image in ledger.checks)]
-    items |= {item.blind_id: item for item in blind}
-    read_answer = _answer_reader(ledger.names)
-    required = ("id", "answer") if validator else ("id", "validator", "answer")
-
-    rows: dict[tuple[Item, str, str], _Row] = {}
-    unanswered = 0
-    for number, cells in read_rows(path, required, ("validator", "origin", "round", "excluded")):
-        if not cells["answer"]:
-            unanswered += 1
-            continue
-        try:
-            stated = _origin(cells["origin"]) if cells.get("origin") else None
-            if origin and stated and stated != origin:
-                raise InputError(f"its origin is {stated}, not {origin}. Leave out --origin.")
+def _read_sheet(
+    source: VoteFile,
+    images: ImageFinder,
+    answers: AnswerReader,
+    defaults: dict[str, str],
+    bad: _BadRows,
+) -> _Sheet:
+    sheet, read_answer = _Sheet(), cache(answers.read)
+    for number, given in source.records(bad.add):
+        cells = defaultdict(str, defaults | {role: cell for role, cell in given.items() if cell})
+        with bad.catching(number):
+            if cells["excluded"]:
+                excluded, name = parse_excluded(cells["excluded"]), _read_validator(cells)
+                if sheet.excluded.setdefault(name.casefold(), excluded) != excluded:
+                    raise InputError(f"excluded is both yes and no for {name}. Keep one.")
+            if not (answer := answers.unwrap(cells["answer"])):
+                sheet.unanswered += 1
+                continue
+            origin = parse_origin(cells["origin"] or "person")
+            if defaults["origin"] not in ("", origin):
+                raise InputError(
+                    f"its origin is {origin}, not {defaults['origin']}. Leave out --origin."
+                )
+            order = folded(cells["order"])  # other programs use this name for a row's position
             vote = Vote(
-                *_item(cells["id"], items),
-                _validator(cells.get("validator") or validator),
-                stated or origin or "person",
-                read_answer(cells["answer"]),
-                _round(cells.get("round") or "1"),
+                *images.read(cells["id"]),
+                _read_validator(cells),
+                origin,
+                read_answer(answer),
+                parse_round(cells["round"] or "1"),
+                served=order if order in ORDERS and order != "random" else None,
             )
-        except InputError as error:
-            raise _refusal(path, number, str(error)) from None
-        excluded = _SWITCH.get(folded(cells.get("excluded", "")))
-        row = _Row(number, vote, bool(cells.get("round")), excluded)
-        first = rows.setdefault((vote.item, vote.who, vote.origin), row)
-        if first.vote.answer != vote.answer:
-            cause = f"{vote.validator} gave the same image another answer in row {first.number}."
-            raise _refusal(path, number, f"{cause} Keep one.")
-    if not rows:
-        raise InputError(f"{path} holds no answer. Fill in its answer column.")
-    return list(rows.values()), unanswered
+            sheet.first_row_with.setdefault(answer, number)
+            row = _Row(number, vote, cells["validator"], bool(cells["round"]), order in ORDERS)
+            first = sheet.rows.setdefault((vote.item, vote.who, vote.origin), row)
+            if first.vote.answer != vote.answer:
+                raise InputError(
+                    f"{vote.validator} gave the same image another answer in {source.row_noun} "
+                    f"{first.number}. Keep one."
+                )
+    return sheet
 
 
-def _refusal(path: Path, number: int, cause: str) -> InputError:
-    return InputError(f"{path}, row {number}: {cause} Nothing was imported.")
-
-
-def _item(cell: str, items: dict[str, Item]) -> Item:
-    """An id, or the name or address of its image."""
-    name = re.split(r"[/\\]", folded(cell).partition("?")[0])[-1].removesuffix(".png")
-    if not name:
-        raise InputError("it has an answer but no id. Fill that in, or delete the row.")
-    if name not in items:
-        raise InputError(
-            f"the id {cell[:80]!r} is no candidate of these runs. Name every run that the "
-            "images came from."
-        )
-    return items[name]
-
-
-def _validator(name: str | None) -> str:
-    if not name:
+def _read_validator(cells: dict[str, str]) -> str:
+    if not cells["validator"]:
         raise InputError(
             "it names no validator. Put the name in every row, or pass it as --validator NAME."
         )
-    return clean_name(name)
+    return clean_name(cells["validator"])
 
 
-def _origin(cell: str) -> str:
-    if folded(cell) not in ORIGINS:
-        raise InputError(f"{cell[:80]!r} is no origin. {suggestion(cell, ORIGINS)}")
-    return folded(cell)
-
-
-def _round(cell: str) -> int:
-    if _whole(cell) not in (1, 2):
-        raise InputError(f"{cell[:80]!r} is no round. Write 1, or 2 for settling a dispute.")
-    return _whole(cell) or 1
-
-
-def _whole(text: str) -> int | None:
-    match = _WHOLE.fullmatch(text)
-    return int(match[1]) if match else None
-
-
-def _answer_reader(names: tuple[str, ...]) -> Callable[[str], int]:
-    """A class name first, as written and then loosely; else an index, none or unsure."""
-    exact = {name: label for label, name in enumerate(names)}
-    loose: dict[str | int | None, list[int]] = defaultdict(list)
-    for label, name in enumerate(names):
-        for spelling in {folded(name), _whole(name)} - {None}:
-            loose[spelling].append(label)
-
-    def read(cell: str) -> int:
-        if cell in exact:
-            return exact[cell]
-        text = folded(cell)
-        index = _whole(text)
-        matches = loose.get(text) or loose.get(index) or []
-        if len(matches) > 1:
-            meant = " or ".join(repr(names[label]) for label in matches)
-            raise InputError(f"the answer {cell!r} could be {meant}. Write it exactly.")
-        if matches or text in _WORDS:
-            return matches[0] if matches else _WORDS[text]
-        if index is not None and index < len(names):
-            return index
-        hint = suggestion(text, [*names[:1000], "none", "unsure"])[:200]
-        if index is not None:
-            hint = f"The indices are 0-{len(names) - 1}."
-        raise InputError(f"the answer {cell[:80]!r} is no class, index, none or unsure. {hint}")
-
-    return read
+def _check_numeric_names(sheet: _Sheet, answers: AnswerReader, bad: _BadRows) -> None:
+    """With classes named 1 to 10, a file of the indices 0 to 9 would be off by one."""
+    written = sheet.first_row_with
+    if (name := next(filter(answers.is_name_and_other_index, written), None)) is None:
+        return
+    indices = list(filter(answers.is_index, written))
+    for index in indices:
+        bad.add(
+            written[index],
+            f"the answer {index!r} can only be an index, but {name!r} in this file is the name of "
+            "one class and the index of another. Write every answer as a class name.",
+        )
+    if not indices:
+        note(f"Answers such as {name!r} are read as class names, not as indices.")
 
 
 def _compare(
-    path: Path, ledger: Ledger, rows: list[_Row], replace: bool
-) -> tuple[list[_Row], list[_Row]]:
-    """The rows that are new, and those that change an answer."""
-    new, changed = [], []
-    added: dict[Item, int] = defaultdict(int)
-    for row in rows:
+    ledger: Ledger, sheet: _Sheet, bad: _BadRows, replace: bool, encoding: str | None
+) -> _Changes:
+    changes, added = _Changes(), Counter[Item]()
+    garbled_forms = cache(lambda name: _garbled_forms(name, encoding))
+    for row in sheet.rows.values():
         vote = row.vote
         earlier = ledger.vote_of(vote.item, vote.who, vote.origin)
-        if earlier is None or earlier.answer is None:
-            new.append(row)
-            added[vote.item] += vote.lap is None
-            if added[vote.item] > MAX_ANSWERS_PER_IMAGE:
-                cause = f"one image has over {MAX_ANSWERS_PER_IMAGE} answers. Check the columns."
-                raise _refusal(path, row.number, cause)
-        elif earlier.answer != vote.answer:
-            if not replace:
-                was = answer_name(earlier.answer, ledger.names)
-                cause = f"{vote.validator} already answered {was!r} on this image."
-                raise _refusal(path, row.number, f"{cause} Pass --replace to change that.")
-            row.vote = vote if row.states_round else vote._replace(round=earlier.round)
-            changed.append(row)
-    return new, changed
+        with bad.catching(row.number):
+            # Without this, importing again with the right encoding would count one person twice.
+            for who in garbled_forms(row.name_as_written):
+                twin = ledger.vote_of(vote.item, who, vote.origin)
+                if twin and (vote.item, who, vote.origin) not in sheet.rows:
+                    if not (replace or encoding):
+                        raise InputError(
+                            f"{vote.validator} is stored as {twin.validator}, the same name in "
+                            "another encoding. Name the right --encoding, or pass --replace to "
+                            "use this file's spelling."
+                        )
+                    changes.withdrawn.append(twin)
+                    earlier = earlier or twin
+                    if who in ledger.excluded:
+                        sheet.excluded.setdefault(vote.who, True)
+            if earlier is None:
+                changes.new.append(row)
+                added[vote.item] += vote.lap is None
+                if added[vote.item] > MAX_ANSWERS_PER_IMAGE:
+                    raise InputError(
+                        f"one image has over {MAX_ANSWERS_PER_IMAGE} answers. Check the columns."
+                    )
+                continue
+            if earlier.answer != vote.answer and not replace:
+                was = answer_name(earlier.answer or 0, ledger.names)
+                raise InputError(
+                    f"{vote.validator} already answered {was!r} on this image. Pass --replace to "
+                    "change that."
+                )
+            vote = vote._replace(
+                round=vote.round if row.states_round else earlier.round,
+                served=vote.served if row.states_order else earlier.served,
+            )
+            is_moved = (vote.round, vote.served) != (earlier.round, earlier.served)
+            if (vote.who, vote.answer) != (earlier.who, earlier.answer) or (is_moved and replace):
+                changes.replaced.append(vote)
+            elif is_moved:
+                changes.not_replaced += 1
+    return changes
 
 
-def _mark_adjudicators(ledger: Ledger, new: list[_Row]) -> None:
-    """Where the file has no rounds: whoever saw nothing but disputes was settling them.
-
-    Agreement is measured before adjudication, so their answers must be told from the rest.
-    """
-    answers: dict[tuple[str, str], dict[str, int]] = {}
-    own: dict[tuple[str, str], list[_Row]] = defaultdict(list)
-    for row in (row for row in new if row.vote.lap is None):
-        image, origin = row.vote.image, row.vote.origin
-        if (image, origin) not in answers:
-            answers[image, origin] = dict(_answers(ledger.counted(image, origin)))
-        answers[image, origin].update(_answers([row.vote]))
-        if not row.states_round:
-            own[row.vote.who, origin].append(row)
-
-    def settles(row: _Row) -> bool:
-        given = answers[row.vote.image, row.vote.origin]
-        others = [answer for who, answer in given.items() if who != row.vote.who]
-        return len(others) >= ledger.validators and majority(others, ledger.validators) is None
-
-    # The last to be called in saw the fewest images.
-    for rows in sorted(own.values(), key=lambda rows: (len(rows), -rows[0].number)):
-        if all(map(settles, rows)):
-            for row in rows:
-                row.vote = row.vote._replace(round=2)
-                del answers[row.vote.image, row.vote.origin][row.vote.who]
+def _garbled_forms(name: str, encoding: str | None) -> set[str]:
+    """How a name comes out, case-folded, if a file is read in the wrong code page."""
+    forms = set()
+    for right in {*CODE_PAGES, encoding or "utf-8", "utf-8"} if not name.isascii() else ():
+        for wrong in CODE_PAGES:
+            with suppress(UnicodeError):
+                forms.add(normalize_name(name.encode(right).decode(wrong)).casefold())
+    return forms - {normalize_name(name).casefold()}
 
 
-def _answers(votes: list[Vote]) -> Iterator[tuple[str, int]]:
-    return ((vote.who, vote.answer) for vote in votes if vote.answer is not None)
+def _assign_rounds(ledger: Ledger, new: list[_Row]) -> list[Vote]:
+    """The new votes, with a guessed round where the file states none."""
+    on_candidates = [row for row in new if row.vote.lap is None]
+    settling, extra_images = guess_rounds(
+        ledger,
+        unstated=[row.vote for row in on_candidates if not row.states_round],
+        stated=[row.vote for row in on_candidates if row.states_round],
+    )
+    if settling:
+        names = sorted({vote.validator for vote in settling})
+        note(
+            f"No round is given, and {', '.join(names[:5])}{', ...' * (len(names) > 5)} saw only "
+            f"disputed images, so {counted(len(settling), 'answer')} will count as round 2: for "
+            "verdicts, but not for agreement. If that is wrong, import again with --round 1 "
+            "--replace."
+        )
+    elif extra_images:
+        note(
+            f"No round is given, so every answer will count for agreement, also on the "
+            f"{counted(extra_images, 'image')} with over {ledger.validators} answers. If some were "
+            "asked for to settle disputes, give them a 2 in a round column and import again with "
+            "--replace."
+        )
+    return [row.vote._replace(round=2) if row.vote in settling else row.vote for row in new]
+
+
+def _announce(source: VoteFile, changes: _Changes) -> None:
+    if source.rejected:
+        note(
+            f"Left out {counted(source.rejected, 'row')} of work that the platform marks rejected."
+        )
+    if changes.withdrawn:
+        names = sorted({vote.validator for vote in changes.withdrawn})
+        note(
+            f"Moved {counted(len(changes.withdrawn), 'answer')} to this file's spelling from "
+            f"{', '.join(names[:5])}{', ...' * (len(names) > 5)}."
+        )
+    if changes.not_replaced:
+        note(
+            f"Kept the stored round and order of {counted(changes.not_replaced, 'answer')}, which "
+            "differ from the file's. Pass --replace to change them."
+        )

@@ -1,0 +1,62 @@
+"""Guessing which imported answers settled a dispute, where a file has no rounds.
+
+Agreement is measured on the first round, so such answers must be told from the rest.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gen_testing.validation.ledger import Ledger
+from gen_testing.validation.verdicts import majority
+from gen_testing.validation.votes import Vote
+
+
+class RoundGuess(NamedTuple):
+    second_round: set[Vote]
+    extra_images: int  # how many of the images have more answers than the run asks for
+
+
+def guess_rounds(ledger: Ledger, unstated: Sequence[Vote], stated: Sequence[Vote]) -> RoundGuess:
+    """Find the votes among `unstated` whose validator saw nothing but disputes.
+
+    Among many workers with few answers each, some see only disputes by chance. So the guess
+    stands only if the disputes got more answers than the file's other images did.
+
+    Args:
+        unstated: New votes on candidates without a round, in the order of the file.
+        stated: New votes on candidates with a round.
+    """
+    answers: dict[tuple[str, str], dict[str, int | None]] = {}
+    for vote in (*unstated, *stated):
+        key = (vote.image, vote.origin)
+        if key not in answers:
+            answers[key] = {stored.who: stored.answer for stored in ledger.counted(*key)}
+        answers[key][vote.who] = vote.answer
+    images = {(vote.image, vote.origin) for vote in unstated}
+    extra_images = sum(len(answers[key]) > ledger.validators for key in images)
+
+    def settles_dispute(vote: Vote) -> bool:
+        given = answers[vote.image, vote.origin]
+        others = [a for who, a in given.items() if who != vote.who and a is not None]
+        return len(others) >= ledger.validators and majority(others, ledger.validators) is None
+
+    by_validator: dict[tuple[str, str], list[Vote]] = defaultdict(list)
+    for vote in unstated:
+        by_validator[vote.who, vote.origin].append(vote)
+    second_round: set[Vote] = set()
+    # The last to be called in saw the fewest images, and stands last in the file.
+    last_first = list(by_validator.values())[::-1]
+    for own in sorted(last_first, key=len):
+        if all(map(settles_dispute, own)):
+            second_round.update(own)
+            for vote in own:
+                del answers[vote.image, vote.origin][vote.who]
+
+    disputes = {(vote.image, vote.origin) for vote in second_round}
+    if others := images - disputes:
+        usual = max(len(answers[key]) for key in others)
+        is_plausible = all(len(answers[key]) >= usual for key in disputes)
+    else:  # with nothing to compare, the disputes must have been stored before
+        is_plausible = all(len(ledger.counted(*key)) >= ledger.validators for key in disputes)
+    return RoundGuess(second_round if is_plausible else set(), extra_images)

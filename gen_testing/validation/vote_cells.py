@@ -1,0 +1,166 @@
+"""Reading the cells of a votes file. Each InputError here is the cause of one bad row."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gen_testing.errors import InputError, suggestion
+from gen_testing.sheets import folded
+from gen_testing.validation.ledger import Ledger
+from gen_testing.validation.votes import NONE, ORIGINS, UNSURE, Item
+
+_WORDS = dict.fromkeys(("none", "none of these", "none of the above", "n"), NONE)
+_WORDS |= dict.fromkeys(("unsure", "not sure", "u", "?"), UNSURE)  # n, u, ? are the panel's keys
+_YES, _NO = ("yes", "true", "x"), ("no", "false")
+_WHOLE = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")  # a spreadsheet may turn 3 into 3.0 or 3,00
+_ID = re.compile(r"[xq][0-9a-f]{15}(?![0-9a-f])")  # a candidate's id, or a blind id
+_ANSWER_KEYS = ("choices", "value", "label", "labels")  # of Label Studio, Zooniverse and MTurk
+
+
+class ImageFinder:
+    """Finds the image whose id stands anywhere in a cell, such as a file name or an address."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._items = {e.id: Item(e.image) for run in ledger.runs for e in run.entries}
+        blind = [*self._items.values(), *(Item(image, 0) for image in ledger.checks)]
+        self._items |= {item.blind_id: item for item in blind}
+
+    def find(self, cell: str) -> set[Item]:
+        return {self._items[name] for name in _ID.findall(folded(cell)) if name in self._items}
+
+    def read(self, cell: str) -> Item:
+        if not cell:
+            raise InputError("it has an answer but no id. Fill that in, or delete the row.")
+        found = self.find(cell)
+        shown = cell if len(cell) <= 80 else f"...{cell[-77:]}"
+        if len(found) > 1:
+            raise InputError(f"{shown!r} names several images. Give each a row of its own.")
+        if not found:
+            raise InputError(
+                f"the id {shown!r} is no candidate of these runs. Name every run that the images "
+                "came from."
+            )
+        return found.pop()
+
+
+class AnswerReader:
+    """Reads a class name first, as written and then loosely; else none, unsure or an index."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
+        self._exact = {name: label for label, name in enumerate(names)}
+        self._loose: dict[str | int | None, list[int]] = defaultdict(list)
+        self._spaced: dict[str, list[int]] = defaultdict(list)
+        for label, name in enumerate(names):
+            for spelling in {folded(name), _parse_whole(name)} - {None}:
+                self._loose[spelling].append(label)
+            self._spaced[_without_punctuation(name)].append(label)
+
+    def read(self, cell: str) -> int:
+        text = folded(cell)
+        matches = self._classes_named(cell)
+        if not matches and text not in _WORDS and _parse_whole(text) is None:
+            text = _without_punctuation(cell)  # Appen turns "Ankle boot" into ankle_boot
+            matches = self._spaced.get(text, []) if text else []
+        if len(matches) > 1:
+            meant = " or ".join(repr(self._names[label]) for label in matches)
+            raise InputError(f"the answer {cell!r} could be {meant}. Write it exactly.")
+        if matches or text in _WORDS:
+            return matches[0] if matches else _WORDS[text]
+        index = _parse_whole(folded(cell))
+        if index is not None and index < len(self._names):
+            return index
+        if index is not None:
+            hint = f"The indices are 0-{len(self._names) - 1}."
+        else:
+            hint = suggestion(text, [*self._names[:1000], "none", "unsure"])[:200]
+        raise InputError(f"the answer {cell[:80]!r} is no class, index, none or unsure. {hint}")
+
+    def unwrap(self, cell: str) -> str:
+        """The answer inside a cell that holds JSON, as platforms write; any other cell as it is."""
+        if cell in self._exact or not cell.startswith(("[", "{")):
+            return cell
+        try:
+            found = list(_answers_in(json.loads(cell)))
+        except (ValueError, RecursionError):
+            return cell
+        if len(found) > 1:
+            listed = ", ".join(repr(answer[:40]) for answer in found[:5])
+            raise InputError(f"it has several answers: {listed}. Keep one.")
+        return found[0] if found else ""
+
+    def reads_most_of(self, cells: Sequence[str]) -> bool:
+        """Whether a column with these cells could be the answer column."""
+        commonest = Counter(cells).most_common(20)
+        readable = sum(count for cell, count in commonest if self._is_readable(cell))
+        return 2 * readable > sum(count for _, count in commonest)
+
+    def is_index(self, cell: str) -> bool:
+        """Whether a readable cell is a class index, and no class name."""
+        return _parse_whole(folded(cell)) is not None and not self._classes_named(cell)
+
+    def is_name_and_other_index(self, cell: str) -> bool:
+        """Whether a readable cell is one class's name and another's index, as "1" may be."""
+        number = _parse_whole(folded(cell))
+        return number is not None and number < len(self._names) and number != self.read(cell)
+
+    def _classes_named(self, cell: str) -> list[int]:
+        if cell in self._exact:
+            return [self._exact[cell]]
+        text = folded(cell)
+        return self._loose.get(text) or self._loose.get(_parse_whole(text)) or []
+
+    def _is_readable(self, cell: str) -> bool:
+        try:
+            self.read(self.unwrap(cell))
+        except InputError:
+            return False
+        return True
+
+
+def parse_origin(cell: str) -> str:
+    if folded(cell) not in ORIGINS:
+        raise InputError(f"{cell[:80]!r} is no origin. {suggestion(cell, ORIGINS)}")
+    return folded(cell)
+
+
+def parse_round(cell: str) -> int:
+    number = _parse_whole(folded(cell))
+    if number is None or number not in (1, 2):
+        raise InputError(f"{cell[:80]!r} is no round. Write 1, or 2 for settling a dispute.")
+    return number
+
+
+def parse_excluded(cell: str) -> bool:
+    word = folded(cell)
+    if word in _YES or _parse_whole(word) == 1:
+        return True
+    if word in _NO or _parse_whole(word) == 0:
+        return False
+    raise InputError(f"excluded is {cell[:80]!r}. Write yes or no, or leave it empty.")
+
+
+def _parse_whole(text: str) -> int | None:
+    match = _WHOLE.fullmatch(text)
+    return int(match[1]) if match else None
+
+
+def _without_punctuation(text: str) -> str:
+    return " ".join(re.sub(r"[_/-]", " ", folded(text)).split())
+
+
+def _answers_in(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for element in value:
+            yield from _answers_in(element)
+    elif isinstance(value, dict):
+        if keys := [key for key in _ANSWER_KEYS if key in value]:
+            yield from _answers_in(value[keys[0]])
+        elif all(isinstance(is_ticked, bool) for is_ticked in value.values()):
+            yield from (name for name, is_ticked in value.items() if is_ticked)
+        else:
+            yield from _answers_in(list(value.values()))
+    elif value not in (None, ""):
+        yield str(value).strip()

@@ -1,0 +1,230 @@
+"""Finding the image, the validator and the answer among the columns of a votes file.
+
+It reads this project's own sheets, and the exports of Label Studio and of crowd platforms.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from gen_testing.errors import InputError
+from gen_testing.progress import note
+from gen_testing.sheets import MAX_MIB, Table, find_table, folded
+from gen_testing.text import from_text, read_text
+from gen_testing.validation.label_studio import table_from_json
+from gen_testing.validation.vote_cells import AnswerReader, ImageFinder
+
+_SAMPLE_ROWS = 1000  # the rows whose contents help to choose a column
+_OPTIONAL = ("origin", "round", "excluded", "order")
+
+# What other programs call each column, in lower case.
+_USUAL_NAMES = {
+    "id": re.compile(r"(image|img|file|photo|subject).?(url|name|id|data|path)?|url|input[.:].+"),
+    "validator": re.compile(
+        r"(_|assignment:)?(annotator|worker|rater|labell?er|participant|contributor|user)"
+        r"[ _-]?(id|name)?|completed_by|prolific_p?id"
+    ),
+    "answer": re.compile(r"choices?|annotations|response|answer\..+|output:.+"),
+}
+# Columns that hold the task or a platform's bookkeeping, and so never a validator's answer.
+_NEVER_ANSWERS = re.compile(
+    r"(_|input|golden|hint|assignment|workflow|subject|unnamed).*|(.*[ _:])?(ids?|gold)"
+    r"|(.*[ _:])?time.*|.*seconds|"
+)
+# Work that the requester turned down on MTurk, Toloka and Appen.
+_REJECTED = {"assignmentstatus": "rejected", "assignment:status": "rejected", "_tainted": "true"}
+
+
+class VoteFile:
+    """A votes file whose columns have been chosen. A guessed choice is announced."""
+
+    def __init__(
+        self,
+        path: Path,
+        encoding: str | None,
+        named: Mapping[str, str | None],
+        images: ImageFinder,
+        answers: AnswerReader,
+        *,
+        has_default_validator: bool,
+    ) -> None:
+        """`named` has the column that the user gave for "id", "validator" and "answer", if any."""
+        text = read_text(path, MAX_MIB, encoding, flag="--encoding")
+        is_json = re.match(r'\s*(\[\s*[{\]]|\{\s*")', text)
+        self.path, self.row_noun = path, "annotation" if is_json else "row"
+        self.rejected = 0  # how many rows `records` has left out
+        self._named = {role: folded(name) for role, name in named.items() if name}
+        self._table = table_from_json(path, text) if is_json else self._find_table(text)
+        self._columns = self._table.columns
+        rows = self._table.rows(on_error=lambda *_: None)
+        self._sample = [cells for _, cells in islice(rows, _SAMPLE_ROWS)]
+
+        self._places = {name: at for name in _OPTIONAL if (at := self._place(name)) is not None}
+        self._places["id"] = self._choose_id(images)
+        if (at := self._choose_validator(has_default_validator)) is not None:
+            self._places["validator"] = at
+        self._one_hot = self._one_hot_columns()
+        if not self._one_hot:
+            self._places["answer"] = self._choose_answer(answers)
+        self._announce()
+
+    def records(self, on_error: Callable[[int, str], None]) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row's number and its cells by role, without repeats of the header."""
+        status = {at: _REJECTED[c] for at, c in enumerate(self._columns) if c in _REJECTED}
+        for number, cells in self._table.rows(on_error):
+            if all(folded(cells[at]).lstrip("# ") == self._columns[at] for at in self._chosen):
+                continue
+            if any(folded(cells[at]) == word for at, word in status.items()):
+                self.rejected += 1
+                continue
+            record = {role: from_text(cells[at]) for role, at in self._places.items()}
+            if self._one_hot:
+                ticked = [name for at, name in self._one_hot.items() if folded(cells[at]) == "true"]
+                record["answer"] = json.dumps(ticked, ensure_ascii=False)
+            if any(record.values()):
+                yield number, record
+
+    @property
+    def _chosen(self) -> list[int]:
+        return list(self._places.values())
+
+    def _find_table(self, text: str) -> Table:
+        """The header is the first line with all three columns; else with two; else with one."""
+
+        def count_roles(columns: list[str]) -> int:
+            return sum(
+                any(c in (role, self._named.get(role)) or usual.fullmatch(c) for c in columns)
+                for role, usual in _USUAL_NAMES.items()
+            )
+
+        def with_roles(least: int) -> Table | None:
+            return find_table(self.path, text, lambda c: len(c) > 1 and count_roles(c) >= least)
+
+        if table := with_roles(3) or with_roles(2) or with_roles(1):
+            return table
+        raise InputError(
+            f"{self.path} has no header row with the columns id, validator, answer. Add one at its "
+            "top, or name its columns with --id-column, --validator-column and --answer-column."
+        )
+
+    def _choose_id(self, images: ImageFinder) -> int:
+        """By content, as platforms have an `id` column of their own."""
+        if "id" in self._named:
+            return self._named_place("id")
+        own = self._place("id")
+        holding = [at for at in range(len(self._columns)) if any(map(images.find, self._cells(at)))]
+        if own is not None and own in holding:
+            return own
+        shown = [[images.find(cells[at]) for cells in self._sample] for at in holding]
+        if any(column != shown[0] for column in shown):
+            raise self._ambiguity("id", holding)
+        # If no column names an image of these runs, its rows will say so.
+        for at in (*holding, *self._filled(self._usual("id")), own):
+            if at is not None:
+                return at
+        raise self._absence("id")
+
+    def _choose_validator(self, has_default: bool) -> int | None:
+        if "validator" in self._named:
+            return self._named_place("validator")
+        own = self._place("validator")
+        if has_default or (own is not None and self._cells(own)):
+            return own
+        usual = self._filled(self._usual("validator"))
+        if {self._columns[at] for at in usual} == {"user_name", "user_id"}:
+            return self._place("user_name")  # Zooniverse has no id for visitors
+        if len(usual) > 1:
+            raise self._ambiguity("validator", usual)
+        if not usual and own is None:
+            raise self._absence("validator", ", or pass --validator NAME")
+        return usual[0] if usual else own
+
+    def _choose_answer(self, answers: AnswerReader) -> int:
+        if "answer" in self._named:
+            return self._named_place("answer")
+        own = self._place("answer")
+        if own is not None and self._cells(own):
+            return own
+        usual = self._filled(self._usual("answer"))
+        if len(usual) == 1:
+            return usual[0]
+        if not usual and own is not None:
+            return own
+        # Label Studio and Appen name the column after the question, so only its contents tell.
+        others = [at for at, c in enumerate(self._columns) if not _NEVER_ANSWERS.fullmatch(c)]
+        fitting = [
+            at
+            for at in usual or self._filled(others)
+            if at not in self._chosen and answers.reads_most_of(self._cells(at))
+        ]
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting or usual:
+            raise self._ambiguity("answer", fitting or usual)
+        raise self._absence("answer")
+
+    def _one_hot_columns(self) -> dict[int, str]:
+        """MTurk's radio buttons give a column each, called Answer.cat.on or Answer.class.cat."""
+        if "answer" in self._named or "answer" in self._columns:
+            return {}
+        found = {
+            at: self._table.header[at].removesuffix(".on").rpartition(".")[2]
+            for at in self._filled(self._usual("answer"))
+            if set(map(folded, self._cells(at))) <= {"true", "false"}
+        }
+        return found if len(found) > 1 else {}
+
+    def _announce(self) -> None:
+        chosen = {
+            role: self._listed([at])
+            for role, at in self._places.items()
+            if role not in self._named and self._columns[at] != role
+        }
+        if self._one_hot:
+            chosen["answer"] = self._listed(list(self._one_hot))
+        if chosen:
+            parts = ", ".join(f"the {role} from {names}" for role, names in chosen.items())
+            flags = ", ".join(f"--{role}-column" for role in chosen)
+            note(f"{self.path}: reading {parts}. To use other columns, pass {flags}.")
+
+    def _place(self, name: str) -> int | None:
+        if self._columns.count(name) > 1:
+            raise InputError(f"{self.path} has two columns called {name!r}. Keep one.")
+        return self._columns.index(name) if name in self._columns else None
+
+    def _named_place(self, role: str) -> int:
+        name = self._named[role].lstrip("# ")
+        if (at := self._place(name)) is None:
+            raise InputError(
+                f"{self.path} has no column called {name!r}. For --{role}-column, choose from: "
+                f"{self._listed(range(len(self._columns)))}."
+            )
+        return at
+
+    def _usual(self, role: str) -> list[int]:
+        return [at for at, name in enumerate(self._columns) if _USUAL_NAMES[role].fullmatch(name)]
+
+    def _cells(self, at: int) -> list[str]:
+        """The column's cells in the sample that are not empty."""
+        return [cells[at] for cells in self._sample if cells[at]]
+
+    def _filled(self, places: list[int]) -> list[int]:
+        return list(filter(self._cells, places))
+
+    def _listed(self, places: Sequence[int]) -> str:
+        names = ", ".join(repr(self._table.header[at][:60]) for at in places[:40])
+        return names + ", ..." * (len(places) > 40)
+
+    def _ambiguity(self, role: str, places: list[int]) -> InputError:
+        return InputError(
+            f"{self.path} has several columns that could hold the {role}: {self._listed(places)}. "
+            f"Name one with --{role}-column."
+        )
+
+    def _absence(self, role: str, other_fix: str = "") -> InputError:
+        return InputError(
+            f"{self.path} has no column called {role!r}. Name the column with --{role}-column"
+            f"{other_fix}. Its columns are {self._listed(range(len(self._columns)))}."
+        )
