@@ -6,11 +6,15 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torchvision.datasets import ImageFolder
 
 import gen_testing
 from gen_testing import InputError
-from gen_testing.suites.manifest import Manifest
+from gen_testing.suites.manifest import Case, Manifest
+from gen_testing.suites.merging import describe_removals, merge_cases
+from gen_testing.validation.votes import NONE
 from tests import planted
 from tests.helpers import candidates, read_dataset, saved_images, snapshot
 
@@ -232,3 +236,120 @@ def test_a_damaged_suite_or_baseline_is_refused(rows, damage, cause):
     damage()
     with pytest.raises(InputError, match=cause):
         gen_testing.replay("suite", MENDED, baseline="b.json")
+
+
+@pytest.mark.parametrize("include", ["valid", "all"])
+def test_a_run_without_verdicts_on_its_images_takes_nothing_from_a_suite(rows, searched, include):
+    gen_testing.export("run", out="suite", relabelled=True)
+    before = listed()
+    shutil.copytree(searched, "second")
+    vote("second", {rows[7]["id"]: "00", rows[0]["id"]: "01"})
+    vote("second", {rows[1]["id"]: "11"}, "model")
+    result = gen_testing.export("second", out="suite", include=include)
+    assert (result["by_origin"]["people"], result["removed"]) == (5, [])
+    assert {id: listed()[id] for id in before} == before
+    assert gen_testing.replay("suite", MENDED)["images"] == result["images"]
+
+
+def test_every_removal_is_announced(cli, rows):
+    gen_testing.export("run", out="suite", include="all")
+    before = listed()
+    vote("run", {rows[0]["id"]: ["none"] * 2, rows[1]["id"]: "22"})
+    result = cli("export", "run", "--out", "suite", "--relabelled", "--json")
+    removed = {entry["id"]: entry for entry in json.loads(result.stdout)["removed"]}
+    assert removed.keys() == before.keys() - listed().keys() | {rows[1]["id"]}
+    assert removed[rows[1]["id"]]["new_file"] == listed()[rows[1]["id"]]["file"]
+    assert f"Removing {before[rows[0]['id']]['file']}, which people had" in result.stderr
+    assert f"Moving {before[rows[1]['id']]['file']} to 2_" in result.stderr
+    assert "Removing 18 estimated or unchecked images" in result.stderr
+
+
+def test_rejected_images_leave_even_if_the_run_has_nothing_to_add(cli, rows):
+    gen_testing.export("run", out="suite")
+    vote("run", {rows[n]["id"]: "11" for n in (0, 1, 12)})
+    assert "holds 0 images.\nRemoved 3 images." in cli("export", "run", "--out", "suite").stdout
+    assert not list(Path("suite").glob("*/*.png"))
+
+
+def case_of(image, label, origin, id):
+    facts = dict.fromkeys(("arm", "generator_sha256", "classifier_sha256"), "")
+    facts |= {"id": id, "file": f"{label}_{'abc'[label]}/{id}.png", "predicted": 0, "recipe": {}}
+    return Case(image=image, label=label, origin=origin, **facts)
+
+
+LABELS = st.tuples(st.integers(0, 2), st.sampled_from(["people", "referee", "unchecked"]))
+IN_THE_RUNS = st.tuples(st.sampled_from([None, None, NONE, 0, 1, 2]), st.none() | LABELS)
+
+
+@given(st.lists(st.tuples(st.none() | LABELS, st.none() | IN_THE_RUNS), max_size=12), st.booleans())
+def test_an_export_never_drops_a_label_from_people_unless_people_rejected_it(images, ids_clash):
+    suite, found, seen = Manifest(class_names=["a", "b", "c"], image_shape=(8, 8, 1)), {}, {}
+    for number, (in_suite, in_runs) in enumerate(images):
+        image = f"image{number}"
+        if in_suite:
+            suite.images.append(case_of(image, *in_suite, id=f"x{number}"))
+        if in_runs:
+            seen[image], exported = in_runs
+            if exported and seen[image] != NONE:
+                label = (
+                    (exported[0], "unchecked") if seen[image] is None else (seen[image], "people")
+                )
+                found[image] = case_of(image, *label, id="x0" if ids_clash else f"y{number}")
+
+    merge = merge_cases(suite, found, seen)
+    after = {case.image: case for case in merge.kept + merge.added}
+    assert len({case.id for case in after.values()}) == len(merge.kept + merge.added)
+    assert found.keys() <= after.keys()
+    removed, said = {e["id"] for e in merge.removed}, "".join(describe_removals(merge.removed))
+    for old in suite.images:
+        new = after.get(old.image)
+        has_stayed = new is not None and (new.id, new.label) == (old.id, old.label)
+        assert has_stayed != (old.id in removed)
+        if seen.get(old.image) not in (None, old.label):
+            assert not has_stayed
+            assert old.origin != "people" or old.file in said
+        elif old.origin == "people":
+            assert has_stayed
+            assert new.origin == "people"
+
+
+@pytest.mark.parametrize(
+    ("root", "name", "passing", "failing"),
+    [
+        ("<testsuite>", "{}", "><system-out/><system-err/>", "><failure/><system-out/>"),
+        ("<testsuite>", "test_fault[{}]", "><properties/>", '><skipped type="pytest.xfail"/>'),
+        ("<testsuite>", "test_fault[cpu-0_a/{}.png]", ">", "><error>in teardown</error>"),
+        ('<testsuite xmlns="urn:junit">', "{}", "><flakyFailure/>", "><failure/>"),
+        ("<testsuite>", "{}", ' status="PASSED">', ' status="FAILED">'),
+    ],
+)
+def test_junit_baselines_as_other_programs_write_them(rows, root, name, passing, failing):
+    gen_testing.export("run", out="suite")
+    cases = [
+        f'<testcase name="{name.format(rows[n]["id"])}"{rest}</testcase>'
+        for n, rest in ((0, passing), (1, failing), (1, passing), (12, failing))
+    ]
+    Path("b.xml").write_text(f"{root}{''.join(cases)}</testsuite>")
+    result = gen_testing.replay("suite", planted.Classifier(), baseline="b.xml", junit="r.xml")
+    assert (result["ok"], result["newly_broken"], result["still_failing"]) == (False, 1, 2)
+    assert "T-shirt/top is read as" in ElementTree.parse("r.xml").find(".//failure").text
+
+
+def test_control_characters_in_names_come_out_as_escapes(cli, config):
+    names = ["a\x1b[2Jb", "c\u202ed\x9b", "e\nPassed\tf"]
+    settings = {"base": str(config), "data": {"class_names": names}}
+    run = gen_testing.generate("r\nun", config=settings, probes="first-flip", quiet=True)
+    vote(run, {row["id"]: [row["class"]] * 2 for row in candidates(run)})
+    model = config.with_name("classifier.onnx")
+    outputs = [
+        cli("report", run, "--tables", "tables").output,
+        cli("export", run, "--out", "suite").output,
+        cli("replay", "suite", "--classifier", model, "--junit", "r.xml", code=1).output,
+        Path("tables/costs.tex").read_text("utf-8"),
+    ]
+    for element in ElementTree.parse("r.xml").iter():
+        outputs += [*element.attrib.values(), element.text or ""]
+    for text in outputs:
+        assert not any(raw in text for raw in ("\x1b", "\u202e", "\x9b", "\t", "e\nP", "r\nun"))
+    assert r"a\x1b[2Jb" in outputs[2]
+    assert r"e\textbackslash{}nPassed" in outputs[3]

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.escaping import printable_line
 from gen_testing.phrases import counted, quoted
 from gen_testing.suites import exporting
 
@@ -40,7 +41,14 @@ def export(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
         options.print_json(result)
         return
     parts = [f"{count:,} {_ORIGINS[origin]}" for origin, count in result["by_origin"].items()]
-    further = {"relabelled": "relabelled", "from_other_runs": "kept from other runs"}
+    further = {"relabelled": "relabelled", "from_other_runs": "kept from earlier exports"}
     parts += [f"of all, {result[key]:,} {text}" for key, text in further.items() if result[key]]
-    click.echo(f"{result['suite']} holds {counted(result['images'], 'image')}: {'; '.join(parts)}.")
-    click.echo(f"Next: gen-testing replay {quoted(result['suite'])} --classifier SPEC")
+    holds = f"{printable_line(result['suite'])} holds {counted(result['images'], 'image')}"
+    click.echo(f"{holds}: {'; '.join(parts)}." if parts else f"{holds}.")
+    if removed := result["removed"]:
+        moved = sum(entry["new_file"] is not None for entry in removed)
+        gone = counted(len(removed) - moved, "image")
+        click.echo(f"Removed {gone}" + (f", and changed the class of {moved:,}." if moved else "."))
+    if result["images"]:
+        suite = printable_line(quoted(result["suite"]))
+        click.echo(f"Next: gen-testing replay {suite} --classifier SPEC")

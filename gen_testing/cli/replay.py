@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.escaping import printable_line
 from gen_testing.models.options import ClassifierOptions
 from gen_testing.phrases import counted
 from gen_testing.reports import wording
@@ -39,7 +40,7 @@ def replay(as_json: bool, **arguments: Any) -> None:
     if as_json:
         options.print_json(result)
     else:
-        click.echo("\n".join(_summary(result)))
+        click.echo("\n".join(map(printable_line, _summary(result))))
     click.get_current_context().exit(0 if result["ok"] else 1)
 
 

@@ -18,6 +18,7 @@ from gen_testing.paths import PathLike, as_path, is_file
 from gen_testing.progress import note
 from gen_testing.runs.store import Store
 from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
+from gen_testing.suites.merging import describe_removals, merge_cases
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.verdicts import majority
 from stylegan2_ada.files import sweep_partials, write_atomically
@@ -32,7 +33,9 @@ def export(
 ) -> dict[str, Any]:
     """Write a suite, and return its counts.
 
-    If `out` is a suite already, its images from these runs are replaced and the others stay.
+    If `out` is a suite already, a label from people stays in it unless people in these runs
+    reject it. Its other images are replaced if these runs hold them. The result's `removed`
+    lists every image that leaves the suite or changes its class.
 
     Args:
         runs: One or more run folders with the same classes and image size.
@@ -58,37 +61,39 @@ def export(
         before = old.images
         wanted = {"valid"} | ({"relabelled"} if relabelled or include == "all" else set())
         wanted |= {None, "disputed"} if include == "all" else set()  # type: ignore[arg-type]
-        found = {
-            case.image: (case, store)
-            for case, store in reversed(list(_cases(ledger, suite, wanted, include)))
+        found: dict[str, Case] = {}
+        for case in _cases(ledger, suite, wanted, include):
+            found.setdefault(case.image, case)
+        holders = {image: run.store for run in ledger.runs for image in run.images}
+        seen = {
+            image: majority(ledger.answers(image, "person"), ledger.validators) for image in holders
         }
-        if not found:
+        merge = merge_cases(old, found, seen)
+        if not found and not merge.removed:
             raise InputError(_why_empty(ledger, include))
 
-        ours = {image for run in ledger.runs for image in run.images}
-        kept = [case for case in before if case.image not in ours]
-        if kept and old.preprocessing != suite.preprocessing:
+        if merge.kept and old.preprocessing != suite.preprocessing:
             # Or a replay that works today would feed its model wrongly.
             suite.preprocessing = old.preprocessing
             note("These runs had another preprocessing than the suite, which keeps its own.")
-        ids = {case.image: case.id for case in before}  # an id outlasts the run that it came from
-        for case, _ in found.values():
-            case.id = ids.get(case.image, case.id)
-            case.file = f"{suite.folder_of(case.label)}/{case.id}.png"
-        own_ids = {entry.id for run in ledger.runs for entry in run.entries} | set(ids.values())
+        own_ids = {entry.id for run in ledger.runs for entry in run.entries}
+        own_ids |= {case.id for case in before}
         with exclusive(folder, "export"), writing_to(folder):
             if _existing(folder, suite).images != before:
                 raise InputError(f"Another `export` has just changed {folder}. Try again.")
-            _write(folder, suite, first, list(found.values()), kept, before, own_ids)
+            for line in describe_removals(merge.removed):  # first, in case it is interrupted
+                note(line)
+            _write(folder, suite, first, merge.kept + merge.added, holders, before, own_ids)
             with suppress(OSError):  # a suite goes into version control
                 (folder / LOCK_FILE).unlink()
 
     return {
         "suite": str(folder),
         "images": len(suite.images),
-        "from_other_runs": len(kept),
+        "from_other_runs": len(merge.kept),
         "relabelled": sum(case.relabelled for case in suite.images),
         "by_origin": dict(Counter(case.origin for case in suite.images)),
+        "removed": merge.removed,
     }
 
 
@@ -107,9 +112,7 @@ def _existing(folder: Path, suite: Manifest) -> Manifest:
     return old
 
 
-def _cases(
-    ledger: Ledger, suite: Manifest, wanted: set[Any], include: str
-) -> Iterator[tuple[Case, Store]]:
+def _cases(ledger: Ledger, suite: Manifest, wanted: set[Any], include: str) -> Iterator[Case]:
     """Only people's votes count, and the referee only where they have given no verdict."""
     for run in ledger.runs:
         models, referee = run.store.meta("models"), run.store.settings().referee
@@ -129,7 +132,7 @@ def _cases(
                 "recipe": json.loads(row["recipe"]),
                 **{f"{model}_sha256": facts["sha256"] for model, facts in models.items()},
             }
-            yield Case.model_validate(values), run.store
+            yield Case.model_validate(values)
 
 
 def _why_empty(ledger: Ledger, include: str) -> str:
@@ -169,8 +172,8 @@ def _write(
     folder: Path,
     suite: Manifest,
     first: Store,
-    found: list[tuple[Case, Store]],
-    kept: list[Case],
+    cases: list[Case],
+    holders: dict[str, Store],
     before: list[Case],
     own_ids: set[str],
 ) -> None:
@@ -181,15 +184,16 @@ def _write(
     for label in range(len(suite.class_names)):
         (folder / suite.folder_of(label)).mkdir(exist_ok=True)
         (folder / suite.folder_of(label) / ".gitkeep").touch()  # or git would drop an empty class
-    for case, store in found:
-        write_atomically(folder / case.file, store.png(case.image), durable=False)
+    for case in cases:
+        if store := holders.get(case.image):
+            write_atomically(folder / case.file, store.png(case.image), durable=False)
 
     labels, pngs = zip(*first.examples("example"), *first.examples("check"), strict=True)
     controls = io.BytesIO()
     np.savez_compressed(controls, images=np.stack(list(map(decode_png, pngs))), classes=labels)
     write_atomically(folder / CONTROLS, controls.getvalue())
 
-    suite.images = sorted([*kept, *(case for case, _ in found)], key=lambda case: case.file)
+    suite.images = sorted(cases, key=lambda case: case.file)
     suite.write(folder)
     # By the ids too, since an export that was killed here no longer lists what it meant to remove.
     folders = [folder / suite.folder_of(label) for label in range(len(suite.class_names))]

@@ -142,8 +142,9 @@ def _answers(
 
 
 def _earlier(baseline: PathLike | Mapping[str, Any], manifest: Manifest) -> dict[str, bool]:
-    earlier = read_baseline(baseline if isinstance(baseline, Mapping) else as_path(baseline))
-    if not any(case.id in earlier for case in manifest.images):
+    ids = {case.id for case in manifest.images}
+    earlier = read_baseline(baseline if isinstance(baseline, Mapping) else as_path(baseline), ids)
+    if ids.isdisjoint(earlier):
         raise InputError(
             "The baseline has none of this suite's images, so nothing could count as newly "
             "broken. Name an earlier result of this suite."

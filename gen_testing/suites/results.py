@@ -3,18 +3,22 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from gen_testing.errors import InputError, newer_format, one_line
+from gen_testing.escaping import printable_line
 from gen_testing.models.labels import class_name
 from gen_testing.suites.manifest import Case, Manifest
 from gen_testing.text import read_text
 
 RESULT_VERSION = 1
 MAX_BASELINE_MIB = 256
+_NOT_PASSED_TAGS = {"failure", "error", "skipped"}
+# Some writers of JUnit XML say it in a `status` or `result` attribute instead.
+_NOT_PASSED_STATUSES = ("fail", "error", "skip", "notrun", "disabled", "suppressed", "regression")
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -82,6 +86,7 @@ def junit_xml(result: Mapping[str, Any]) -> bytes:
             is_known = result["baseline"] is not None and row["status"] != "newly_broken"
             detail = ElementTree.SubElement(case, "skipped" if is_known else "failure")
             detail.set("message", _xml(misreading(row)))
+            detail.text = detail.get("message")  # GitLab shows only the text
     counts = {"tests": len(suite), "errors": 0}
     counts |= {
         "failures": len(suite.findall("*/failure")),
@@ -101,23 +106,54 @@ def misreading(row: Mapping[str, Any]) -> str:
 
 
 def _xml(text: str) -> str:
-    return _NOT_IN_XML.sub("\ufffd", text)
+    return _NOT_IN_XML.sub("\ufffd", printable_line(text))
 
 
-def read_baseline(baseline: Path | Mapping[str, Any]) -> dict[str, bool]:
-    """Whether each image passed, by id, from a replay's JSON or its JUnit XML."""
+def read_baseline(baseline: Path | Mapping[str, Any], ids: Collection[str] = ()) -> dict[str, bool]:
+    """Whether each image passed, by id, from a replay's JSON or from JUnit XML.
+
+    A test case belongs to the image of `ids` that its name holds, as in pytest's `test_fault[ID]`.
+    """
     name = baseline if isinstance(baseline, Path) else "The baseline"
     text = read_text(baseline, MAX_BASELINE_MIB).strip() if isinstance(baseline, Path) else None
     try:
-        if text and text.startswith("<") and "<testsuite" in text and "<!ENTITY" not in text:
-            cases = ElementTree.fromstring(text).iter("testcase")
-            return {case.attrib["name"]: len(case) == 0 for case in cases}
+        if text and text.startswith("<"):
+            return _read_junit(text, ids)
         result: Any = baseline if text is None else json.loads(text)
         if (version := result["version"]) <= RESULT_VERSION:
-            return {row["id"]: row["passed"] is True for row in result["results"]}
+            passed = {row["id"]: row["passed"] for row in result["results"]}
+            if odd := [key for key, value in passed.items() if not isinstance(value, bool)]:
+                raise ValueError(f"'passed' is neither true nor false for {odd[0]}")
+            return passed
     except (ValueError, TypeError, KeyError, RecursionError, ElementTree.ParseError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else one_line(error)
         raise InputError(
-            f"{name} is not the result of a replay ({one_line(error)}). Write one with "
+            f"{name} is not the result of a replay ({cause}). Write one with "
             "`gen-testing replay --out FILE.json`."
         ) from error
     raise newer_format(name, version, RESULT_VERSION)
+
+
+def _read_junit(text: str, ids: Collection[str]) -> dict[str, bool]:
+    """Output, properties and the like say nothing. An image passed if all of its cases did."""
+    if "<!ENTITY" in text:
+        raise ValueError("it defines XML entities")
+    root = ElementTree.fromstring(text)
+    if not any(_tag(element).startswith("testsuite") for element in root.iter()):
+        raise ValueError("it is XML without a <testsuite>")
+    passed: dict[str, bool] = {}
+    for case in root.iterfind(".//{*}testcase"):
+        name = case.get("name", "")
+        named = [name] if name in ids else [w for w in re.findall(r"\w+", name) if w in ids]
+        statuses = (case.get(key, "").lower() for key in ("status", "result"))
+        has_failed = any(_tag(child) in _NOT_PASSED_TAGS for child in case) or any(
+            status.startswith(_NOT_PASSED_STATUSES) for status in statuses
+        )
+        for key in named or [name]:
+            passed[key] = passed.get(key, True) and not has_failed
+    return passed
+
+
+def _tag(element: ElementTree.Element) -> str:
+    """Without its namespace."""
+    return element.tag.rpartition("}")[2]

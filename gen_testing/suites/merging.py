@@ -1,0 +1,91 @@
+"""What an export does to the images that a suite holds already."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gen_testing.escaping import printable_line
+from gen_testing.phrases import counted
+from gen_testing.suites.manifest import Case, Manifest
+from gen_testing.validation.votes import NONE
+
+_REASONS = {
+    "unrecognisable": "people recognised no class",
+    "other_class": "people saw another class",
+    "not_included": "this export's --include leaves out labels that are not from people",
+    "replaced": "these runs give another class, and neither label is from people",
+}
+
+
+@dataclass
+class Merge:
+    added: list[Case] = field(default_factory=list)  # from the runs, new to the suite or not
+    kept: list[Case] = field(default_factory=list)  # from the suite, unchanged
+    removed: list[dict[str, Any]] = field(default_factory=list)  # as in the export's result
+
+
+def merge_cases(
+    suite: Manifest, found: Mapping[str, Case], seen: Mapping[str, int | None]
+) -> Merge:
+    """A label from people stays, unless a majority of people gives the image another answer.
+
+    Args:
+        suite: The suite as it is.
+        found: What the runs have to export, by image.
+        seen: People's majority answer on every image of the runs, or None if there is none.
+    """
+    merge, added = Merge(), _assign_ids(suite, found)
+    for old in suite.images:
+        answer, new = seen.get(old.image), added.get(old.image)
+        if answer is not None and answer != old.label:
+            reason = "unrecognisable" if answer == NONE else "other_class"
+        elif new and (new.origin == "people" or old.origin != "people"):
+            if new.label == old.label:
+                continue
+            reason = "replaced"
+        elif old.origin == "people" or old.image not in seen or not found:
+            merge.kept.append(old)
+            added.pop(old.image, None)
+            continue
+        else:
+            reason = "not_included"
+        merge.removed.append(
+            old.model_dump(include={"id", "file", "label", "origin"})
+            | {"reason": reason, "new_file": new.file if new else None}
+        )
+    merge.added = list(added.values())
+    return merge
+
+
+def _assign_ids(suite: Manifest, found: Mapping[str, Case]) -> dict[str, Case]:
+    """An image keeps the id that it has in the suite, since baselines refer to it."""
+    ids = {case.image: case.id for case in suite.images}
+    taken, named = set(ids.values()), {}
+    for image, case in found.items():
+        # Other hardware can draw the same recipe, which has the same id, a grey level apart.
+        name = ids.get(image) or (f"{case.id}_{image[-8:]}" if case.id in taken else case.id)
+        taken.add(name)
+        file = f"{suite.folder_of(case.label)}/{name}.png"
+        named[image] = case.model_copy(update={"id": name, "file": file})
+    return named
+
+
+def describe_removals(removed: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """One line for each label from people, and a count for each reason of the others."""
+    for entry in removed:
+        if entry["origin"] == "people":
+            action = f"Moving {entry['file']} to {entry['new_file']}"
+            action = action if entry["new_file"] else f"Removing {entry['file']}"
+            yield printable_line(
+                f"{action}, which people had labelled: {_REASONS[entry['reason']]}."
+            )
+    others = Counter(
+        (bool(entry["new_file"]), entry["reason"])
+        for entry in removed
+        if entry["origin"] != "people"
+    )
+    for (is_moved, reason), count in sorted(others.items()):
+        action = "Changing the label of" if is_moved else "Removing"
+        images = counted(count, "estimated or unchecked image")
+        yield f"{action} {images}: {_REASONS[reason]}."
