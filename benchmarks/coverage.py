@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gen_testing.reports.efficiency import Bootstrap, Evidence, Judged, Trials
+from gen_testing.reports.efficiency import Bootstrap, Evidence, Trials
+from gen_testing.reports.expected import Judged
 
 CLASSES = 10
 
@@ -48,8 +49,9 @@ def simulate(study: Study, random: np.random.RandomState) -> list[Evidence]:
         if study.sample and study.sample < len(valid):
             weight = (random.permutation(len(valid)) < study.sample) * len(valid) / study.sample
         trials = Trials(label.ravel(), integer.ravel(), 9.0 + 7 * found.ravel())
+        seen = 1.0 * (weight > 0)
         judged = Judged(
-            label[found], integer[found], weight, valid * 1.0, 0 * weight, 2 + 0 * weight
+            label[found], integer[found], weight, valid * seen, 0 * seen, 2 * seen, seen
         )
         arms.append(Evidence(trials, judged, 1.0))
     return arms

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from benchmarks.coverage import STUDIES, coverage
-from gen_testing.reports.efficiency import Bootstrap, Evidence, Judged, Trials
+from gen_testing.reports.efficiency import Bootstrap, Evidence, Trials
+from gen_testing.reports.expected import Judged
 
 
 def arm(integers, valid_at, classes=1):
@@ -11,7 +14,7 @@ def arm(integers, valid_at, classes=1):
     integer, label = np.indices((integers, classes)).reshape(2, -1).astype(float)
     found = np.isin(integer, valid_at)
     ones = np.ones(found.sum())
-    judged = Judged(label[found], integer[found], ones, ones, 0 * ones, 2 * ones)
+    judged = Judged(label[found], integer[found], ones, ones, 0 * ones, 2 * ones, ones)
     return Evidence(Trials(label, integer, np.full(len(label), 10.0)), judged, seconds=5.0)
 
 
@@ -62,3 +65,53 @@ def test_intervals_cover_in_simulation(name):
 
 def test_a_valid_input_never_takes_under_two_answers():
     assert costs(arm(50, [3], classes=10))["answers_per_valid_interval"][0] == pytest.approx(2)
+
+
+def sampled_arm(rows):
+    """From (class, outcome, whether it was drawn) for each candidate, on 40 seeds a class."""
+    integer, label = np.indices((40, 3)).reshape(2, -1).astype(float)
+    labels, outcomes, drawn = (np.array(column) for column in zip(*rows, strict=True))
+    judged = 1.0 * (outcomes != "unjudged")
+    weight = judged * drawn
+    is_sample = weight.any() and not judged.all()
+    weight = weight * len(rows) / weight.sum() if is_sample else np.ones(len(rows))
+    verdicts = (1.0 * (outcomes == kind) for kind in ("valid", "disputed"))
+    found = Judged(1.0 * labels, 1.0 * np.arange(len(rows)), weight, *verdicts, 2 * judged, judged)
+    return Evidence(Trials(label, integer, np.full(len(label), 10.0)), found, seconds=5.0)
+
+
+def test_a_small_class_that_is_lucky_in_the_sample_stays_within_its_candidates():
+    rows = [(0, "valid", True)] * 2 + [(0, "unjudged", False)]
+    rows += [(1, "rejected", True)] * 2 + [(1, "unjudged", False)] * 35
+    evidence = sampled_arm(rows)
+    small, large, whole = (Bootstrap([evidence]).costs([evidence], c) for c in (0, 1, None))
+    assert whole["valid_estimate"] == pytest.approx(20)
+    assert 2.5 < small["valid_estimate"] <= 3
+    assert small["valid_estimate"] + large["valid_estimate"] == pytest.approx(20)
+
+
+OUTCOMES = st.sampled_from(["valid", "rejected", "disputed", "unjudged", "unjudged"])
+CANDIDATES = st.lists(
+    st.tuples(st.integers(0, 2), OUTCOMES, st.booleans()), min_size=1, max_size=40
+)
+
+
+@given(st.lists(CANDIDATES, min_size=1, max_size=2))
+def test_an_estimate_lies_within_what_is_possible(arms_rows):
+    arms = list(map(sampled_arm, arms_rows))
+    bootstrap, estimates = Bootstrap(arms), {}
+    for label in (None, 0, 1, 2):
+        outcomes = [o for rows in arms_rows for c, o, _ in rows if label in (None, c)]
+        confirmed, seeds = outcomes.count("valid"), len(arms) * (120 if label is None else 40)
+        found = bootstrap.costs(arms, label)
+        estimates[label] = valid = found["valid_estimate"]
+        assert confirmed - 1e-9 <= valid <= confirmed + outcomes.count("unjudged") + 1e-9
+        with_disputed = seeds / (found["seeds_per_valid_with_disputed"] or np.inf)
+        assert valid + outcomes.count("disputed") <= with_disputed + 1e-9
+        assert with_disputed <= len(outcomes) - outcomes.count("rejected") + 1e-9
+        low, high = found["seeds_per_valid_interval"]
+        assert 1 <= low <= (found["seeds_per_valid"] or np.inf) * (1 + 1e-9)
+        assert high is None or high >= found["seeds_per_valid"] * (1 - 1e-9)
+        assert high or not confirmed
+        assert not valid or found["answers_per_valid"] >= 2 - 1e-9
+    assert estimates.pop(None) == pytest.approx(sum(estimates.values()))

@@ -169,3 +169,29 @@ def test_an_export_of_estimates_yields_to_people(run, cli):
     assert origins == expected
     said = cli("replay", "suite", "--classifier", "tests.planted:Classifier", code=1).stdout
     assert "10 of the labels are the referee's estimates" in said
+
+
+def test_open_disputes_do_not_speak_against_the_referee(run, cli):
+    rows = candidates(run)
+    vote(run, {row["id"]: "01" if row["psi"] == "0.7" else "11" for row in rows})
+    assert "speak against" not in cli("report", run).stdout
+    vote(run, {row["id"]: "11" for row in rows[:7]} | {rows[7]["id"]: "00"})
+    assert "allow for 5 at most, counting the disputed" in cli("report", run).stdout
+
+
+@pytest.mark.parametrize(("drawn", "others"), [("00", "11"), ("11", "00")])
+def test_verdicts_outside_the_sample_limit_every_estimate(run, cli, drawn, others):
+    cli("votes", "pack", run, "--sample", 4, "--out", "pack")
+    sample = {row["id"] for row in query(run, "SELECT id FROM sample")}
+    rest = [row["id"] for row in candidates(run) if row["id"] not in sample]
+    vote(run, dict.fromkeys(sample, drawn) | dict.fromkeys(rest[1:-1], others))
+    figures = gen_testing.report(run, offline=True)
+    assert figures["basis"] == "sample"
+    for part in (figures, *figures["arms"], *figures["breakdown"]):
+        most = part["valid"] + part["candidates"] - part["validated"]
+        assisted = (
+            [part["assisted_valid"], *part["assisted_valid_interval"]] if "by" not in part else []
+        )
+        assert all(part["valid"] <= count <= most for count in (part["valid_estimate"], *assisted))
+    for key in ("valid_estimate", "assisted_valid"):
+        assert figures[key] == pytest.approx(sum(arm[key] for arm in figures["arms"]))

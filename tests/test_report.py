@@ -12,6 +12,7 @@ import gen_testing
 from gen_testing.reports import gallery
 from tests import planted
 from tests.helpers import candidates, query
+from tests.test_suites import vote
 
 HOSTILE = ["=1+1", "<script>document.title='ran'</script>", 'a,"b" [red]$\\frac$ {{7*7}} é']
 
@@ -129,3 +130,27 @@ def test_the_page_in_a_browser(chromium, run, width):
         assert 90 < right["width"] < right["x"] - left["x"]
         shown = base64.b64decode(candidate.get_attribute("src").partition(",")[2])
         assert shown == (run / row["file"]).read_bytes()
+
+
+def test_schedules_are_compared_within_a_probe_and_without_the_control(config):
+    flags = {"schedules": "fixed,adaptive", "psi": [0.7, 0.3], "seeds": "0-3", "quiet": True}
+    run = gen_testing.generate("run", config=config, probes="first-flip,style-mix,random", **flags)
+    vote(run, {row["id"]: [row["class"]] * 2 for row in candidates(run)})
+    figures = gen_testing.report(run, offline=True)
+    for by, groups in (("schedule", ("fixed", "adaptive")), ("psi", (0.7, 0.3))):
+        cells = [cell for cell in figures["breakdown"] if cell["by"] == by]
+        wanted = [(probe, group) for probe in ("first-flip", "style-mix") for group in groups]
+        for cell, (probe, group) in zip(cells, wanted, strict=True):
+            arms = [a for a in figures["arms"] if (a["probe"], a[by]) == (probe, group)]
+            assert (cell["probe"], str(group) in cell["group"]) == (probe, True)
+            for key in ("seeds", "valid"):
+                assert cell[key] == sum(arm[key] for arm in arms)
+    assert "By schedule, within each probe" in (run / "report.html").read_text("utf-8")
+
+
+def test_a_run_with_votes_and_no_blocks_is_reported(cli, config):
+    run = gen_testing.generate("run", config=config, probes="first-flip", seeds="0-1", quiet=True)
+    vote(run, {candidates(run)[0]["id"]: "00"})
+    for table in ("flips", "trials", "timings", "blocks"):
+        query(run, f"DELETE FROM {table}")
+    assert "0 faults among 0 judged" in cli("report", run, "--tables", "tables").stdout

@@ -8,17 +8,17 @@ plain counts that gives the exact interval of Clopper and Pearson.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gen_testing.reports.expected import Floats, Judged, expected_disputed, expected_valid
+
 COSTS = ("seeds", "renders", "seconds", "answers")
 _REPLICATES = 2000
 _CLUSTERS = 1000  # more integers than this are resampled in equal groups, which is as valid
-
-Floats = NDArray[np.float64]
 
 
 class Trials(NamedTuple):
@@ -29,17 +29,6 @@ class Trials(NamedTuple):
     renders: Floats
 
 
-class Judged(NamedTuple):
-    """Columns, with one row for each candidate."""
-
-    label: Floats
-    integer: Floats
-    weight: Floats  # how many candidates it stands for; 0 if it was not sampled or not judged
-    valid: Floats
-    disputed: Floats
-    answers: Floats
-
-
 @dataclass(frozen=True)
 class Evidence:
     """One arm."""
@@ -47,6 +36,15 @@ class Evidence:
     trials: Trials
     candidates: Judged
     seconds: float
+
+    @cached_property
+    def valid(self) -> Floats:
+        """How much each candidate counts as valid."""
+        return expected_valid(self.candidates)
+
+    @cached_property
+    def disputed(self) -> Floats:
+        return expected_disputed(self.candidates, self.valid)
 
 
 class _Sums(NamedTuple):
@@ -56,17 +54,18 @@ class _Sums(NamedTuple):
     renders: Floats
     seconds: Floats
     answers: Floats
-    valid: Floats
-    disputed: Floats
-    candidates: Floats  # of all classes, as is `judged`
+    valid: Floats  # weighted by the sample, as are `answers` and `judged`
     judged: Floats
+    candidates: Floats
+    confirmed: Floats
+    possible: Floats  # confirmed, or without a verdict
 
 
 class _Estimate(NamedTuple):
     costs: dict[str, Floats]
-    valid: Floats
+    valid: float
     disputed: float
-    low: Floats  # `valid`, with an imagined integer against it
+    low: Floats  # the valid inputs of each replicate, with an imagined integer against them
     high: Floats
 
 
@@ -74,7 +73,7 @@ class Bootstrap:
     """Figures for any arms and classes, all under the same resampling."""
 
     def __init__(self, arms: Sequence[Evidence]) -> None:
-        self._integers = np.unique(np.concatenate([arm.trials.integer for arm in arms]))
+        self._integers = np.unique(np.concatenate([[], *(arm.trials.integer for arm in arms)]))
         self._count = max(min(len(self._integers), _CLUSTERS), 1)
         self._pooled = -(-len(self._integers) // self._count) or 1  # integers in a cluster
         self._weights = _weights(self._count)
@@ -82,7 +81,7 @@ class Bootstrap:
     def costs(self, arms: Sequence[Evidence], label: int | None = None) -> dict[str, Any]:
         """Each cost per valid input, over `arms` and one class or all."""
         found = self._estimate(arms, label, None, stream=1)
-        valid, seeds = float(found.valid[0]), float(found.costs["seeds"][0])
+        valid, seeds = found.valid, float(found.costs["seeds"][0])
         best = valid + found.disputed
         figures: dict[str, Any] = {
             "valid_estimate": valid,
@@ -92,7 +91,7 @@ class Bootstrap:
             figures[f"{name}_per_valid"] = float(cost[0]) / valid if valid else None
             figures[f"{name}_per_valid_interval"] = None
             if cost[0] > 0:
-                low, high = _bounds(found.low / cost, found.high / cost)
+                low, high = _bounds(found.low / cost, found.high / cost, valid / cost[0])
                 figures[f"{name}_per_valid_interval"] = [1 / high, 1 / low if low > 0 else None]
         return figures
 
@@ -103,12 +102,12 @@ class Bootstrap:
             return None
         a, b = (self._estimate([arm], None, shared, n) for n, arm in enumerate((first, second), 1))
         per_a, per_b = 1000 / a.costs["seeds"], 1000 / b.costs["seeds"]
+        difference = float(a.valid * per_a[0] - b.valid * per_b[0])
+        low, high = a.low * per_a - b.high * per_b, a.high * per_a - b.low * per_b
         return {
             "seeds": round(a.costs["seeds"][0]),
-            "difference": float(a.valid[0] * per_a[0] - b.valid[0] * per_b[0]),
-            "interval": list(
-                _bounds(a.low * per_a - b.high * per_b, a.high * per_a - b.low * per_b)
-            ),
+            "difference": difference,
+            "interval": list(_bounds(low, high, difference)),
         }
 
     def _estimate(
@@ -122,8 +121,8 @@ class Bootstrap:
         )
         shares[0] = 0
         costs = {name: np.zeros(_REPLICATES + 1) for name in COSTS}
-        valid, low, high = np.zeros((3, _REPLICATES + 1))
-        disputed = 0.0
+        low, high = np.zeros((2, _REPLICATES + 1))
+        valid, disputed = 0.0, 0.0
         # It is as rich as the richest real one. But a z that is hard in many classes at once is
         # rare and may not have come up yet, so for a cost it holds at least the geometric mean
         # of that and of being valid throughout. A difference is cautious on two sides already.
@@ -131,46 +130,61 @@ class Bootstrap:
         richest = max(seen.max(), 1)
         possible = np.sum([t.seeds for t in tables], axis=0).max() / self._pooled
         unseen = np.sqrt(richest * possible) if only is None else 0
-        for table, one, share in zip(tables, reach, shares.T, strict=True):
+        for arm, table, one, share in zip(arms, tables, reach, shares.T, strict=True):
             sums = _Sums(*(np.array(table) @ self._weights.T))
             extra, weighted = share * max(richest, unseen), share * max(richest * one, unseen)
-            scale = _ratio(sums.candidates, sums.judged)  # 1 unless a sample was judged
             widened = _ratio(sums.candidates + extra, sums.judged + weighted)
-            valid += scale * sums.valid
-            disputed += float(scale[0] * sums.disputed[0])
-            low += widened * sums.valid
-            high += widened * (sums.valid + weighted)
-            each = sums.answers[0] / max(sums.judged[0], 1)  # answers that a candidate takes
+            chosen = _selected(arm.candidates, label, only)
+            valid += float(arm.valid[chosen].sum())
+            disputed += float(arm.disputed[chosen].sum())
+            # No replicate contradicts its own verdicts.
+            low += np.clip(widened * sums.valid, sums.confirmed, sums.possible)
+            high += np.clip(
+                widened * (sums.valid + weighted), sums.confirmed, sums.possible + extra
+            )
             used = max(np.count_nonzero(table.seeds), 1)
             for name in ("seeds", "renders", "seconds"):
                 total = getattr(sums, name)
                 costs[name] += total + shares.sum(axis=1) * total[0] / used
-            costs["answers"] += widened * (sums.answers + weighted * max(each, 2))
+            if sums.judged[0]:
+                each = sums.answers[0] / sums.judged[0]  # answers that a candidate takes
+                costs["answers"] += widened * (sums.answers + weighted * max(each, 2))
+            else:  # none of these candidates is in the sample, so the arm's mean stands in
+                found = arm.candidates
+                each = found.weight @ found.answers / max(found.weight.sum(), 1)
+                costs["answers"] += (sums.candidates + extra) * max(each, 2)
+        if all((table.candidates <= table.seeds).all() for table in tables):
+            high = np.minimum(high, costs["seeds"])  # a seed gives one valid input at most
         return _Estimate(costs, valid, disputed, low, high)
 
     def _table(self, arm: Evidence, label: int | None, only: Floats | None) -> _Sums:
         """As `_Sums`, but with one entry for each cluster of integers."""
 
-        def by_cluster(rows: Trials | Judged, values: Floats | float, label: int | None) -> Floats:
-            keep = np.ones(len(rows.label), bool) if label is None else rows.label == label
-            if only is not None:
-                keep &= np.isin(rows.integer, only)
+        def by_cluster(rows: Trials | Judged, values: Floats | float) -> Floats:
+            keep = _selected(rows, label, only)
             clusters = np.searchsorted(self._integers, rows.integer[keep]) % self._count
             amounts = np.broadcast_to(values, keep.shape)[keep]
             return np.bincount(clusters, amounts, self._count).astype(np.float64)
 
         trials, found = arm.trials, arm.candidates
-        renders = by_cluster(trials, trials.renders, label)
+        renders = by_cluster(trials, trials.renders)
         return _Sums(
-            by_cluster(trials, 1, label),
-            renders,
-            renders * arm.seconds / max(trials.renders.sum(), 1),
-            by_cluster(found, found.weight * found.answers, label),
-            by_cluster(found, found.weight * found.valid, label),
-            by_cluster(found, found.weight * found.disputed, label),
-            by_cluster(found, 1, None),
-            by_cluster(found, found.weight, None),
+            seeds=by_cluster(trials, 1),
+            renders=renders,
+            seconds=renders * arm.seconds / max(trials.renders.sum(), 1),
+            answers=by_cluster(found, found.weight * found.answers),
+            valid=by_cluster(found, found.weight * found.valid),
+            judged=by_cluster(found, found.weight),
+            candidates=by_cluster(found, 1),
+            confirmed=by_cluster(found, found.valid),
+            possible=by_cluster(found, found.valid + 1 - found.has_verdict),
         )
+
+
+def _selected(rows: Trials | Judged, label: int | None, only: Floats | None) -> NDArray[np.bool_]:
+    """The rows of one class or all, and of the integers in `only` or all."""
+    keep = np.ones(len(rows.label), bool) if label is None else rows.label == label
+    return keep if only is None else keep & np.isin(rows.integer, only)
 
 
 @lru_cache(maxsize=1)
@@ -185,13 +199,14 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     return result
 
 
-def _bounds(low: Floats, high: Floats) -> tuple[float, float]:
-    return float(np.quantile(low[1:], 0.025)), float(np.quantile(high[1:], 0.975))
+def _bounds(low: Floats, high: Floats, estimate: float) -> tuple[float, float]:
+    bottom, top = np.quantile(low[1:], 0.025), np.quantile(high[1:], 0.975)
+    return float(min(bottom, estimate)), float(max(top, estimate))
 
 
 def seeds_per_find_interval(trials: Trials, integers: Sequence[int]) -> list[float | None] | None:
     """The same interval for anything that seeds yield, given the integer of each find."""
     zeros, ones = np.zeros(len(integers)), np.ones(len(integers))
-    arm = Evidence(trials, Judged(zeros, zeros + integers, ones, ones, zeros, zeros), 0)
+    arm = Evidence(trials, Judged(zeros, zeros + integers, ones, ones, zeros, zeros, ones), 0)
     interval: list[float | None] | None = Bootstrap([arm]).costs([arm])["seeds_per_valid_interval"]
     return interval

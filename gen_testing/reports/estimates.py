@@ -47,8 +47,17 @@ class Assistance:
         bases = {self._arms[n].basis for n in indices}
         if "bound" in bases or "sample" not in bases or set(indices) - set(self._strata):
             return _UNASSISTED
-        found = assisted_count([self._strata[n] for n in indices])
-        return {"assisted_valid": found.estimate, "assisted_valid_interval": list(found[1:])}
+        ordered = sorted(indices, key=lambda n: self._arms[n].sort_key)
+        # Verdicts outside the sample do not enter the estimate, but they limit it.
+        limits = np.array([_possible_counts(self._arms[n]) for n in ordered])
+        each = [assisted_count([self._strata[n]]) for n in ordered]
+        estimate = float(np.clip([count.estimate for count in each], *limits.T).sum())
+        joint = each[0] if len(each) == 1 else assisted_count([self._strata[n] for n in ordered])
+        low, high = np.clip(joint[1:], *limits.sum(axis=0)).tolist()
+        return {
+            "assisted_valid": estimate,
+            "assisted_valid_interval": [min(low, estimate), max(high, estimate)],
+        }
 
     def check(self, run: Tally) -> dict[str, Any] | None:
         """How well the scores foretold the verdicts."""
@@ -75,6 +84,12 @@ class Assistance:
                 "brier": float(np.square(scores - valid)[judged].mean()),
                 "brier_recalibrated": float(np.square(predicted - valid)[judged].mean()),
             }
+
+
+def _possible_counts(arm: JudgedArm) -> tuple[int, int]:
+    """The fewest and the most valid inputs that the verdicts allow."""
+    confirmed = arm.outcomes.count("valid")
+    return confirmed, confirmed + arm.outcomes.count(None)
 
 
 def _sampled_verdicts(arm: JudgedArm) -> Floats:

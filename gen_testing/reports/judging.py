@@ -3,12 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from gen_testing.errors import InputError
-from gen_testing.reports.efficiency import Evidence, Judged
+from gen_testing.reports.efficiency import Evidence
+from gen_testing.reports.expected import Judged
 from gen_testing.reports.tally import Candidate, Tally, trials_of
 from gen_testing.runs.store import Domain, Store
 from gen_testing.validation.ledger import Ledger, Run
@@ -31,6 +34,11 @@ class JudgedArm:
     basis: Basis
     evidence: Evidence
 
+    @cached_property
+    def sort_key(self) -> tuple[Path, str]:
+        """Random draws go to arms in this order, so the order of the runs changes no interval."""
+        return self.run.folder.resolve(), self.arm["name"]
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -47,8 +55,6 @@ def judge(runs: Sequence[Tally], stores: Sequence[Store], origin: str | None) ->
     if origin is not None and origin not in ORIGINS:
         raise InputError(f"{origin!r} is no origin of votes. Choose from: {', '.join(ORIGINS)}.")
     if not any(store.rows("SELECT 1 FROM votes LIMIT 1") for store in stores):
-        return None
-    if not any(run.blocks for run in runs):  # as after a recovery
         return None
     together: dict[Domain, list[Store]] = defaultdict(list)
     for store in stores:
@@ -96,12 +102,12 @@ def _judge_arm(tally: Tally, number: int, ledger: Ledger, run: Run, origin: str)
     basis: Basis = "complete" if all(outcomes) else "sample" if weights.any() else "bound"
     weights = weights * len(weights) / weights.sum() if basis == "sample" else np.ones(len(weights))
     rows = [
-        (*c.recipe.seed, weight, o == "valid", o == "disputed", len(votes[c.image]))
+        (*c.recipe.seed, weight, o == "valid", o == "disputed", len(votes[c.image]), bool(o))
         for c, o, weight in zip(candidates, outcomes, weights, strict=True)
     ]
     evidence = Evidence(
         trials_of(tally, run.store, number),
-        Judged(*np.array(rows, dtype=np.float64).reshape(-1, 6).T),
+        Judged(*np.array(rows, dtype=np.float64).reshape(-1, 7).T),
         tally.arms[number]["seconds"],
     )
     return JudgedArm(

@@ -1,11 +1,13 @@
-"""Runs can overlap. What an earlier one holds already is hidden in a later one."""
+"""Runs can overlap. A seed that several hold counts in one of them, and is hidden in the others."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from pathlib import Path
 
 from gen_testing.config.fitting import arms_of
+from gen_testing.config.result_settings import arm_result_settings
 from gen_testing.ranges import Ranges
 from gen_testing.runs.store import Store
 
@@ -28,6 +30,10 @@ _NUDGES = """
     CREATE TEMP VIEW nudges AS SELECT block, arm, CAST(round(nudges * share) AS INTEGER) AS nudges
         FROM main.nudges JOIN left_over USING (block, arm)
 """
+_SIZES = """
+    SELECT count(*), (SELECT count(*) FROM sample), (SELECT count(*) FROM trials)
+    FROM sample JOIN flips USING (id) WHERE image IN (SELECT image FROM votes)
+"""
 _TABLE = """
     CREATE TEMP TABLE repeated (
         arm INTEGER, class INTEGER, seed INTEGER, PRIMARY KEY (arm, class, seed)
@@ -41,8 +47,9 @@ def hide_repeats(stores: Sequence[Store]) -> list[dict[int, int]]:
     A seed repeats if the same search, with the same models and settings, found the same in it.
     """
     holders: dict[str, list[tuple[Store, int]]] = defaultdict(list)
-    hidden, searched = [], cache(Store.searched)  # once for each run, not for each pair of arms
-    for store in stores:
+    searched = cache(Store.searched)  # once for each run, not for each pair of arms
+    hidden: dict[Store, dict[int, int]] = {}
+    for store in sorted(stores, key=_precedence):
         store.db.execute(_TABLE)
         for arm, search in enumerate(_searches(store)):
             for other, its_arm in holders[search]:
@@ -50,28 +57,35 @@ def hide_repeats(stores: Sequence[Store]) -> list[dict[int, int]]:
                 rows = ((arm, *seed) for seed in _shared(both, other, its_arm, store, arm))
                 store.db.executemany("INSERT OR IGNORE INTO repeated VALUES (?, ?, ?)", rows)
             holders[search].append((store, arm))
-        hidden.append(
-            dict(store.db.execute("SELECT arm, count(*) FROM repeated GROUP BY arm").fetchall())
+        hidden[store] = dict(
+            store.db.execute("SELECT arm, count(*) FROM repeated GROUP BY arm").fetchall()
         )
-        if hidden[-1]:
+        if hidden[store]:
             store.db.executescript(_HIDING)
             if store.rows("SELECT 1 FROM nudges LIMIT 1"):
                 store.db.execute(_NUDGES)
-    return hidden
+    return [hidden[store] for store in stores]
+
+
+def _precedence(store: Store) -> tuple[int, int, int, Path]:
+    """Which run keeps a repeated seed. The order in which the runs are named plays no part.
+
+    A run with a judged sample goes first, as only there do its verdicts stand for the unjudged.
+    """
+    answered, sampled, seeds = store.rows(_SIZES)[0]
+    return -answered, -sampled, -seeds, store.folder.resolve()
 
 
 def _searches(store: Store) -> Iterator[str]:
     """For each arm, all that decides what it finds."""
     settings, models = store.settings(), store.meta("models")
-    fed = settings.classifier.model_dump(exclude={"file"})
-    fed["layout"] = fed["layout"] or "nchw"
-    shared = [models[name]["sha256"] for name in ("generator", "classifier")]
-    shared += [fed, settings.names, settings.data.image_size, settings.acceptance.model_dump()]
     for arm in arms_of(settings):
-        options, search = settings.options(arm.probe), settings.search
-        judged = options.needs_referee and (models["referee"]["sha256"], settings.referee.min_score)
-        ladder = arm.psi is None and search.ladder
-        yield json.dumps([shared, arm, options.model_dump(), search.margin, ladder, judged])
+        roles = ["generator", "classifier"]
+        roles += ["referee"] if settings.options(arm.probe).needs_referee else []
+        deciding = arm_result_settings(settings, arm.probe, arm.schedule)
+        yield json.dumps(
+            [[models[role]["sha256"] for role in roles], arm, deciding], sort_keys=True
+        )
 
 
 def _shared(

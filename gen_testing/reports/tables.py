@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.errors import writing_to
+from gen_testing.escaping import printable_line
 from gen_testing.reports import wording
 from gen_testing.reports.efficiency import COSTS
 from gen_testing.text import csv_bytes
@@ -18,7 +19,7 @@ _AGREEMENT = ("raw_agreement", "cohen_kappa", "fleiss_kappa", "krippendorff_alph
 _LATEX = str.maketrans(
     {c: f"\\{c}" for c in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"ψ": r"$\psi$", "∞": r"$\infty$", "–": "--", "−": "$-$"}
 )
 
@@ -74,8 +75,11 @@ def _tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
     )
     yield (
         "costs",
-        [{"by": "arm", "group": name} | costs(part) for name, part in parts]
-        + [pick(cell, "by", "group") | costs(cell) for cell in figures["breakdown"]],
+        [
+            {"by": "arm", "group": name, "probe": part.get("probe")} | costs(part)
+            for name, part in parts
+        ]
+        + [pick(cell, "by", "group", "probe") | costs(cell) for cell in figures["breakdown"]],
     )
     if figures["comparisons"]:
         yield (
@@ -122,7 +126,8 @@ def _as_latex(rows: Sequence[Row], figures: Mapping[str, Any]) -> str:
 
     def line(cells: Iterator[str]) -> str:
         # In braces, or a cell that starts with [ or * would be read as part of the \\ before it.
-        return " & ".join(f"{{{cell.translate(_LATEX)}}}" for cell in cells) + r" \\"
+        escaped = (printable_line(cell).translate(_LATEX) for cell in cells)
+        return " & ".join(f"{{{cell}}}" for cell in escaped) + r" \\"
 
     columns = "".join("l" if isinstance(value, str) else "r" for value in rows[0].values())
     note = f"\\multicolumn{{{len(columns)}}}{{l}}{{{wording.whose_votes(figures)}}}"
@@ -131,7 +136,7 @@ def _as_latex(rows: Sequence[Row], figures: Mapping[str, Any]) -> str:
             r"% Needs \usepackage{booktabs}.",
             f"\\begin{{tabular}}{{{columns}}}",
             r"\toprule",
-            line(key.replace("_", " ") for key in rows[0]),
+            line("judged" if key == "validated" else key.replace("_", " ") for key in rows[0]),
             r"\midrule",
             *(line(map(shown, row.values())) for row in rows),
             r"\bottomrule",

@@ -12,7 +12,8 @@ import numpy as np
 from gen_testing.config.schema import Settings
 from gen_testing.models.recipe import Recipe
 from gen_testing.probes.options import ScreenOptions
-from gen_testing.reports.efficiency import Floats, Trials
+from gen_testing.reports.efficiency import Trials
+from gen_testing.reports.expected import Floats
 from gen_testing.runs.store import Domain, Store
 
 SSIM_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
@@ -68,7 +69,7 @@ class Tally:
     arms: list[dict[str, Any]]  # indexed as `Candidate.arm`; shaped as the report's JSON
     candidates: list[Candidate]
     flip_pairs: Counter[tuple[int, int]]  # (class, predicted), screened out or not
-    found: int  # candidates, with those that repeat an earlier run's
+    found: int  # candidates, with those that repeat another run's
 
     @property
     def has_referee(self) -> bool:

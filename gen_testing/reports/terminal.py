@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from unicodedata import combining, east_asian_width
 
+from gen_testing.escaping import printable_line
 from gen_testing.models.labels import class_name
 from gen_testing.phrases import counted, quoted
 from gen_testing.reports import analysis_wording, wording
@@ -14,6 +16,14 @@ _FUNNEL = ("seeds", "accepted", "salvaged", "flips", "candidates")
 
 
 def search_summary(run: Tally) -> Iterator[str]:
+    return map(printable_line, _search_lines(run))
+
+
+def report_summary(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator[str]:
+    return map(printable_line, _report_lines(runs, figures))
+
+
+def _search_lines(run: Tally) -> Iterator[str]:
     yield from _funnel(run)
     if run.candidates:
         yield f"The images are in {run.folder / PICTURES}, and {TABLE} lists them."
@@ -22,7 +32,7 @@ def search_summary(run: Tally) -> Iterator[str]:
     yield f"Next: gen-testing report {quoted(run.folder)}"
 
 
-def report_summary(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator[str]:
+def _report_lines(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator[str]:
     for run, facts in zip(runs, figures["runs"], strict=True):
         yield from _funnel(run)
         names = run.settings.names
@@ -91,9 +101,9 @@ def _funnel(run: Tally) -> Iterator[str]:
 
 def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
     found = counted(figures["valid"] or 0, wording.valid_noun(figures))
-    yield f"{found} among {figures['validated']:,} validated{wording.repeats(figures)}"
+    yield f"{found} among {figures['validated']:,} judged{wording.repeats(figures)}"
     counts = ("validated", "valid", "disputed")
-    rows = [["arm", *counts, "seeds/valid", "95% interval", "with disputed"]]
+    rows = [["arm", "judged", "valid", "disputed", "seeds/valid", "95% interval", "with disputed"]]
     for arm in (arm for arm in figures["arms"] if arm["seeds"]):
         interval = wording.interval(arm["seeds_per_valid_interval"])
         best = wording.amount(arm["seeds_per_valid_with_disputed"]) if arm["disputed"] else ""
@@ -123,8 +133,15 @@ def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _table(rows: list[list[str]]) -> Iterator[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    rows = [list(map(printable_line, row)) for row in rows]
+    first, *widths = (max(map(_width, column)) for column in zip(*rows, strict=True))
     yield ""
     for name, *cells in rows:
-        yield " ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        padded = name + " " * (first - _width(name))
+        yield " ".join([padded, *map(str.rjust, cells, widths)]).rstrip()
     yield ""
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns."""
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

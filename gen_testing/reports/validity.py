@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 from gen_testing.reports.efficiency import COSTS, Bootstrap
 from gen_testing.reports.judging import JudgedArm, Judgement
@@ -25,11 +25,21 @@ NO_VOTES: dict[str, Any] = {
     "uncounted_votes": {},
 } | {key: [] for key in ("validators", "breakdown", "comparisons")}
 
-_GROUPINGS: dict[str, Callable[[dict[str, Any]], str | None]] = {
-    "probe": lambda arm: arm["probe"],
+_CONTROL = "random"
+# Probes differ far more than schedules do, so these groups are formed within each probe.
+_WITHIN_PROBES: dict[str, Callable[[dict[str, Any]], str | None]] = {
     "schedule": lambda arm: arm["schedule"],
-    "psi": lambda arm: arm["psi"] and schedule_label(arm),
+    "psi": lambda arm: None if arm["psi"] is None else schedule_label(arm),
 }
+
+
+class _Cell(NamedTuple):
+    """One row of the breakdown."""
+
+    by: str
+    group: str
+    probe: str | None = None
+    label: int | None = None
 
 
 class Validity:
@@ -74,28 +84,29 @@ class Validity:
         ]
         counts = Counter(outcome for outcome, _ in members)
         answers = sum(given for _, given in members)
-        if members and counts[None] == len(members):
+        if not arms or (members and counts[None] == len(members)):
             return UNJUDGED | {"answers": answers}
         bases = {arm.basis for arm in arms}
+        ordered = sorted(arms, key=lambda arm: arm.sort_key)
         return {
             "validated": len(members) - counts[None],
             "answers": answers,
             "recognisable": counts["valid"] + counts["classifier_right"] + counts["relabelled"],
             **{outcome: counts[outcome] for outcome in OUTCOMES},
             "basis": next(basis for basis in ("bound", "sample", "complete") if basis in bases),
-            **self._bootstrap.costs([arm.evidence for arm in arms], label),
+            **self._bootstrap.costs([arm.evidence for arm in ordered], label),
         }
 
     def _breakdown(self) -> Iterator[dict[str, Any]]:
-        cells: dict[tuple[str, str, int | None], list[JudgedArm]] = defaultdict(list)
-        for by, group_of in _GROUPINGS.items():
-            for arm in self._searched:
-                if group := group_of(arm.arm):
-                    cells[by, group, None].append(arm)
+        cells: dict[_Cell, list[JudgedArm]] = defaultdict(list)
+        for arm in self._searched:
+            cells[_Cell("probe", arm.arm["probe"], arm.arm["probe"])].append(arm)
+        for by in _WITHIN_PROBES:
+            cells |= _cells_within_probes(self._searched, by)
         for arm in self._searched:
             for index in arm.run.settings.labels:
-                cells["class", arm.run.settings.names[index], index].append(arm)
-        for (by, group, label), arms in cells.items():
+                cells[_Cell("class", arm.run.settings.names[index], label=index)].append(arm)
+        for (by, group, probe, label), arms in cells.items():
             labels = [arm.evidence.trials.label for arm in arms]
             counts = {
                 "seeds": sum(
@@ -103,7 +114,7 @@ class Validity:
                 ),
                 "candidates": sum(label in (None, c.label) for arm in arms for c in arm.candidates),
             }
-            yield {"by": by, "group": group} | counts | self._figures(arms, label)
+            yield {"by": by, "group": group, "probe": probe} | counts | self._figures(arms, label)
 
     def _comparisons(self) -> Iterator[dict[str, Any]]:
         """Of every two arms that drew the same images, and have nothing unjudged but by lot."""
@@ -113,10 +124,32 @@ class Validity:
             if a.arm["seeds"] and a.basis != "bound"
         ]
         for (first, a), (second, b) in combinations(ready, 2):
-            if _origin_of_seeds(a) == _origin_of_seeds(b) and (
-                found := self._bootstrap.difference(a.evidence, b.evidence)
-            ):
+            if _origin_of_seeds(a) != _origin_of_seeds(b):
+                continue
+            is_swapped = b.sort_key < a.sort_key
+            pair = (b.evidence, a.evidence) if is_swapped else (a.evidence, b.evidence)
+            if found := self._bootstrap.difference(*pair):
+                if is_swapped:
+                    low, high = found["interval"]
+                    found |= {"difference": 0 - found["difference"], "interval": [-high, -low]}
                 yield {"first": first, "second": second} | found
+
+
+def _cells_within_probes(arms: Sequence[JudgedArm], by: str) -> dict[_Cell, list[JudgedArm]]:
+    """Of the probes that have several groups to compare, or of all if none has.
+
+    The control is left out if there is another probe.
+    """
+    probes: dict[str, dict[str, list[JudgedArm]]] = defaultdict(lambda: defaultdict(list))
+    for arm in [arm for arm in arms if arm.arm["probe"] != _CONTROL] or arms:
+        if group := _WITHIN_PROBES[by](arm.arm):
+            probes[arm.arm["probe"]][group].append(arm)
+    compared = {probe: groups for probe, groups in probes.items() if len(groups) > 1}
+    return {
+        _Cell(by, group, probe): members
+        for probe, groups in (compared or probes).items()
+        for group, members in groups.items()
+    }
 
 
 def _origin_of_seeds(arm: JudgedArm) -> tuple[str, list[int]]:
@@ -125,7 +158,8 @@ def _origin_of_seeds(arm: JudgedArm) -> tuple[str, list[int]]:
 
 def _agreement(arms: Sequence[JudgedArm]) -> dict[str, Any]:
     """Before adjudication, and with identical images counted once."""
-    images = {image: votes for arm in arms for image, votes in arm.first_round.items()}
+    ordered = sorted(arms, key=lambda arm: arm.sort_key)
+    images = {image: votes for arm in ordered for image, votes in arm.first_round.items()}
     names: dict[str, str] = {}
     return agreement(
         {names.setdefault(v.who, v.validator): v.answer for v in votes} for votes in images.values()

@@ -19,7 +19,7 @@ OUTCOME_NAMES = {
     "disputed": "disputed",
 }
 BASIS_NOTES = {
-    "complete": "Every candidate is validated.",
+    "complete": "Every candidate is judged.",
     "sample": "Only a random sample is judged, and costs marked ≈ are estimated from it.",
     "bound": "Some candidates are not judged and count as not valid, so costs marked ≤ can fall.",
 }
@@ -80,8 +80,9 @@ def cost_of_valid(part: Mapping[str, Any]) -> str:
     if part["valid"] is None:
         return "not judged"
     if part["seeds_per_valid"] is None:
-        among = "seeds" if part["basis"] == "complete" else "validated"
-        return f"none in {part[among]:,} {among}"
+        if part["basis"] == "complete":
+            return f"none in {counted(part['seeds'], 'seed')}"
+        return f"none in {part['validated']:,} judged"
     return {"complete": "", "sample": "≈ ", "bound": "≤ "}[part["basis"]] + amount(
         part["seeds_per_valid"]
     )
@@ -130,7 +131,7 @@ def overlap(run: Tally) -> str | None:
         return None
     seeds = counted(sum(arm["repeated_seeds"] for arm in run.arms), "seed")
     found = counted(run.found - len(run.candidates), "candidate")
-    return f"Left out, since an earlier run has the same: {seeds} over all arms, and {found}."
+    return f"Left out, since another run has the same: {seeds} over all arms, and {found}."
 
 
 def override(run: Tally) -> str | None:
@@ -161,14 +162,27 @@ def guided_note(run: Tally) -> str | None:
 
 def refutation(figures: Mapping[str, Any]) -> str | None:
     """Where the verdicts leave no room for as many valid inputs as the referee estimates."""
-    interval, estimated = figures["assisted_valid_interval"], figures["estimated_valid"]
-    most = figures["valid"] if figures["basis"] == "complete" else interval and interval[1]
+    most, estimated = _most_valid(figures), figures["estimated_valid"]
     if most is None or estimated is None or most >= 0.9 * estimated:
         return None
+    disputes = ", counting the disputed" if figures["disputed"] else ""
     return (
         f"The verdicts speak against the referee: it estimates {estimated:,} valid, and they allow "
-        f"for {most:,.0f} at most. Trust its scores, and the weaknesses that rest on them, less."
+        f"for {most:,.0f} at most{disputes}. Trust its scores, and the weaknesses that rest on "
+        "them, less."
     )
+
+
+def _most_valid(figures: Mapping[str, Any]) -> float | None:
+    """The most valid inputs that the verdicts allow for, if every dispute ends as valid."""
+    if figures["basis"] == "complete":
+        return float(figures["valid"] + figures["disputed"])
+    if not (interval := figures["assisted_valid_interval"]):
+        return None
+    cost = figures["seeds_per_valid_with_disputed"]
+    disputed = figures["seeds"] / cost - figures["valid_estimate"] if cost else 0
+    unjudged = figures["candidates"] - figures["validated"]
+    return float(min(interval[1] + disputed, figures["valid"] + figures["disputed"] + unjudged))
 
 
 def accuracies(preflight: Mapping[str, Any]) -> str:
