@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.cli.data_options import read_options
 from gen_testing.config.files import find_config, read_config
 from gen_testing.config.layers import checked
 from gen_testing.data.standard import NAMES, anchored_data
@@ -34,6 +35,7 @@ def train() -> None:
 
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        read_options,
         options.as_json,
         options.device,
         click.option("--out", metavar="DIR", help="[default: training/<config or data>]"),
@@ -57,11 +59,13 @@ def _prepared(
     size: int | None,
     out: str | None,
     device: str | None,
+    read_keys: dict[str, Any],
     start_from: str | None = None,
     **recipe: Any,
 ) -> Iterator[tuple["Job", Path]]:
     path = None if data is None else anchored_data(data)
-    flags = checked({"data": {"path": path, "image_size": size}, "train": {network: recipe}})
+    data_keys = {"path": path, "image_size": size, **read_keys}
+    flags = checked({"data": data_keys, "train": {network: recipe}})
     given = [read_config(config), flags] if config else [flags]
     name = find_config(config).stem if config else Path(data or "data").name.split(".")[0]
     folder = Path("training", name) if out is None else as_path(out)

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from gen_testing.config.classes import ClassChoice, class_indices
 from gen_testing.config.recipes import ClassifierRecipe, RefereeRecipe
+from gen_testing.data.options import ReadOptions
 from gen_testing.errors import suggestion
 from gen_testing.models.options import ClassifierOptions, RefereeOptions
 from gen_testing.probes import PROBES
@@ -57,7 +58,7 @@ PsiList = Annotated[tuple[Psi, ...], _Some, Listed, AfterValidator(_once_each)]
 Schedule = Annotated[Literal["fixed", "adaptive"], AnyCase]
 
 
-class Data(Section):
+class Data(ReadOptions):
     class_names: Annotated[tuple[ClassName, ...], AfterValidator(_distinct)] | None = None
     image_size: int | None = Field(default=None, ge=2)  # cropped from the generator's centre
     path: str | None = None

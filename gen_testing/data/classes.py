@@ -1,6 +1,7 @@
 """From the labels that files carry to class numbers."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from gen_testing.errors import InputError, suggestion
@@ -12,29 +13,52 @@ _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 def in_order(labels: Collection[str]) -> tuple[str, ...]:
-    """Numbers by their value, and names as torchvision's ImageFolder sorts them."""
+    """Numbers by their value, and names as torchvision's ImageFolder sorts them.
+
+    macOS stores "é" as two characters. Such names are sorted as stored, and then composed.
+    """
     if len(labels) > MAX_CLASSES:
         raise InputError(f"The labels name over {MAX_CLASSES:,} classes. Check the label column.")
+    ordered = sorted(sorted(labels), key=int if _are_numbers(labels) else str)
+    names = tuple(dict.fromkeys(map(_compose, ordered)))
     spellings: dict[str, str] = {}
-    for label in sorted(labels):
-        if spellings.setdefault(folded(label), label) != label and len(label) > 1:  # a is not A
-            note(f"Warning: {spellings[folded(label)]!r} and {label!r} count as two classes.")
-    return tuple(sorted(sorted(labels), key=int if _are_numbers(labels) else str))
+    for name in names:
+        if spellings.setdefault(folded(name), name) != name and len(name) > 1:  # a is not A
+            note(f"Warning: {spellings[folded(name)]!r} and {name!r} count as two classes.")
+    return names
+
+
+def match_names(labels: Collection[str], names: Sequence[str]) -> dict[str, int] | None:
+    """Each label's index in `names`, whatever its case and punctuation; None if one has none."""
+
+    def without_number(text: str) -> str:
+        return _plain(re.sub(r"^\d+[-_ ]", "", text))
+
+    distinct = len(set(map(folded, labels)))
+    for key in (str, _compose, folded, _plain, without_number):
+        index, keys = {key(name): n for n, name in enumerate(names)}, set(map(key, labels))
+        # Without its punctuation "C++" must not become the class "C".
+        if len(index) == len(names) and keys <= index.keys() and len(keys) >= distinct:
+            return {label: index[key(label)] for label in labels}
+    return None
 
 
 def numbered(labels: Collection[str], names: Sequence[str], place: object) -> dict[str, int]:
     """Each label's class: by its name, however it is punctuated, or else by its number."""
-    for key in (str, folded, _plain, lambda text: _plain(re.sub(r"^\d+[-_ ]", "", text))):
-        index = {key(name): number for number, name in enumerate(names)}
-        if len(index) == len(names) and all(key(label) in index for label in labels):
-            return {label: index[key(label)] for label in labels}
+    if (found := match_names(labels, names)) is not None:
+        return found
     if _are_numbers(labels) and all(0 <= int(label) < len(names) for label in labels):
         return {label: int(label) for label in labels}
-    odd = min(labels, key=lambda label: (_plain(label) in map(_plain, names), label))
+    plain = set(map(_plain, names))
+    odd = min(labels, key=lambda label: (_plain(label) in plain, label in names, label))
     raise InputError(
         f"{place} has a class {odd!r}, which is not among the {len(names)} of data.class_names. "
         f"Use the config that belongs to the data, or rename it. {suggestion(odd, names[:30])}"
     )
+
+
+def _compose(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
 
 
 def _are_numbers(labels: Collection[str]) -> bool:

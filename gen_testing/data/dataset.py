@@ -30,7 +30,7 @@ class Listing(NamedTuple):
 
     images: "NDArray[np.uint8] | Sequence[Entry]"  # N×H×W×C, or files
     labels: Sequence[str]  # a class's name, or its number as text
-    names: tuple[str, ...] | None = None  # where the format names the numbers
+    names: tuple[str, ...] | None = None  # if the format has them; labels are then their indices
 
 
 Listings = dict[Split, Listing]

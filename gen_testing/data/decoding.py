@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gen_testing.data.dataset import Listing, allocate, release
-from gen_testing.data.pictures import UnreadableError, is_grey, opened, squared
+from gen_testing.data.options import DEFAULT_OPTIONS, option_name
+from gen_testing.data.pictures import ImageConverter, UnreadableError, is_grey, opened
 from gen_testing.errors import InputError
 from gen_testing.images import without_grey_axis
 from gen_testing.progress import note, progress
 
 MAX_OWN_SIZE = 256
 _MIXED_SIZES = (16, 64)  # the least and the most that images of several sizes are brought to
+_DARK = 32
 _LOOKED_AT = 200  # images whose pixels decide between grey and colour
 
 
@@ -29,10 +31,11 @@ def natural_shape(listing: Listing) -> tuple[int, int]:
             with suppress(UnreadableError), opened(entry) as image:
                 sizes.append(image.size)
                 coloured += [] if is_grey(image) else [entry]
-        has_colour = False
+        has_colour, converter = False, ImageConverter((), DEFAULT_OPTIONS)
         for entry in coloured[:: max(len(coloured) // _LOOKED_AT, 1)]:
             with suppress(UnreadableError), opened(entry) as image:  # grey is often saved as RGB
-                if has_colour := bool(np.ptp(squared(image, 32, 3, "crop"), axis=2).any()):
+                pixels = converter.convert(image, entry.name, 32, 3, "crop")
+                if has_colour := bool(np.ptp(pixels, axis=2).any()):
                     break
     side = int(statistics.median(map(min, sizes or [(1, 1)])))
     if set(sizes) != {(side, side)} or side > MAX_OWN_SIZE:
@@ -40,44 +43,85 @@ def natural_shape(listing: Listing) -> tuple[int, int]:
     return side, 3 if has_colour else 1
 
 
+def sample_sizes(listing: Listing) -> list[tuple[int, int]]:
+    """The two sides of some images from all over the listing, the shorter first."""
+    sizes = []
+    for row in range(0, len(listing.images), max(len(listing.images) // _LOOKED_AT, 1)):
+        if isinstance(item := listing.images[row], np.ndarray):
+            sizes.append(item.shape[:2])
+        else:
+            with suppress(UnreadableError), opened(item) as image:
+                sizes.append(image.size)
+    return [(min(size), max(size)) for size in sizes]
+
+
+def warn_if_dark(images: NDArray[np.uint8]) -> None:
+    if (brightest := int(images[:: max(len(images) // 64, 1)].max(initial=0))) < _DARK:
+        note(
+            f"Warning: the images are nearly black, with no pixel above {brightest} of 255. If "
+            "they hold a smaller range, such as 0-16, scale them to the full one. For arrays and "
+            f"grey images of over 8 bits, you can instead set {option_name('pixel_range')}."
+        )
+
+
 def decode(
-    listing: Listing, rows: Sequence[int], size: int, channels: int, fit: str
+    listing: Listing,
+    rows: Sequence[int],
+    size: int,
+    channels: int,
+    fit: str,
+    converter: ImageConverter,
+    *,
+    quiet: bool = False,
 ) -> tuple[NDArray[np.uint8], list[int]]:
     """The images of `rows`, and which of those rows could be read. The rest are listed."""
     source = listing.images
     if isinstance(source, np.ndarray) and source.shape[1:] == (size, size, channels):
         return source if len(rows) == len(source) else source[list(rows)], list(rows)
     images, read = allocate((len(rows), size, size, channels)), list[int]()
-    for row, pixels in _each(listing, rows, size, channels, fit):
+    for row, pixels in _each(listing, rows, size, channels, fit, converter):
+        if isinstance(pixels, str):
+            if not quiet:
+                note(pixels)
+            continue
         images[len(read)] = pixels
         read.append(row)
         if len(read) % 256 == 0:
             release(images)
             if isinstance(source, np.ndarray):
                 release(source)
-    if len(read) < len(rows):
+    converter.note_transparency()
+    if len(read) < len(rows) and not quiet:
         note(f"{len(rows) - len(read):,} of {len(rows):,} files cannot be read and are left out.")
     if len(read) < len(rows) / 2:
         raise InputError(
             f"Only {len(read):,} of {len(rows):,} images can be read; the others are listed above. "
-            "Check their paths, or convert them to PNG or JPEG."
+            "Check their paths, or convert them to PNG or JPEG. If a table lies apart from its "
+            "images, name the folder that holds both."
         )
     return images[: len(read)], read
 
 
 def _each(
-    listing: Listing, rows: Sequence[int], size: int, channels: int, fit: str
-) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+    listing: Listing,
+    rows: Sequence[int],
+    size: int,
+    channels: int,
+    fit: str,
+    converter: ImageConverter,
+) -> Iterator[tuple[int, NDArray[np.uint8] | str]]:
+    """Yield each row with its pixels, or with a message on why it has none."""
     with progress("images", len(rows), show=len(rows) >= 2000) as show:
         for done, row in enumerate(rows, 1):
             item = listing.images[row]
             if isinstance(item, np.ndarray):
-                yield row, squared(Image.fromarray(without_grey_axis(item)), size, channels, fit)
+                image = Image.fromarray(without_grey_axis(item))
+                yield row, converter.convert(image, f"row {row}", size, channels, fit)
             else:
                 try:
                     with opened(item) as image:
-                        pixels = squared(image, size, channels, fit)
+                        pixels = converter.convert(image, item.name, size, channels, fit)
                     yield row, pixels
                 except UnreadableError as error:
-                    note(f"Unreadable: {item.name} ({error})")
+                    yield row, f"Unreadable: {item.name} ({error})"
             show(done, "reading")

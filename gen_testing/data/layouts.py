@@ -1,164 +1,274 @@
-"""Which image file has which class: by its folder, by dataset.json, or by a table."""
+"""Decide whether tables or folders label the images of a folder or an archive."""
 
-import json
+import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
-from gen_testing.data.dataset import Listing, Listings, Split
+from gen_testing.data.columns import NoLabelsError
+from gen_testing.data.dataset import Listings
+from gen_testing.data.file_lookup import FileLookup
+from gen_testing.data.folders import FolderLabels, label_by_folder, note_folder_reading
+from gen_testing.data.options import ReadOptions
+from gen_testing.data.path_tables import TableLabels, read_path_table, without_repeats
 from gen_testing.data.pictures import is_picture
-from gen_testing.data.trees import Entry
-from gen_testing.errors import InputError, one_line
+from gen_testing.data.pixel_tables import find_pixel_table, list_pixel_table
+from gen_testing.data.split_lists import apply_split_lists
+from gen_testing.data.splits import (
+    TEST,
+    TRAIN,
+    LabelledFile,
+    group_by_split,
+    note_left_out,
+    split_named,
+    split_of_path,
+    words_of,
+)
+from gen_testing.data.table_files import read_table_text
+from gen_testing.data.trees import Entry, file_entry, is_missing, open_tree
+from gen_testing.errors import InputError
+from gen_testing.paths import is_file
 from gen_testing.progress import note
-from gen_testing.sheets import MAX_MIB, folded, read_rows
 
-_TRAIN = ("train", "training", "trainset")
-_TEST = ("test", "testing", "testset", "val", "valid", "validation", "dev")
-_MOST_SPLITS = 4
-_COLUMNS = {
-    "path": (
-        *("file", "filename", "file name", "file_name", "filepath", "file_path", "image"),
-        *("image_path", "image path", "img", "img_path", "image_name", "image_id", "id"),
-    ),
-    "label": ("class", "class name", "class_name", "classname", "category", "target", "labels"),
-    "split": ("set", "subset"),
-}
-
-Row = tuple[str, Entry, str]  # the name of a split, a file and its label
+TABLE_ENDINGS = (".csv", ".tsv", ".jsonl")
+_LIST_WORDS = {"annotations", "groundtruth", "gt", "labels", *TRAIN, *TEST}
+_OUTPUT_WORDS = {"submission", "prediction", "predictions", "preds"}  # these hold no true labels
 
 
-def list_folders(entries: list[Entry]) -> Listings:
-    """`class/...`, or `train/class/...` beside `test/class/...`, below any lone folders."""
-    files = [entry for entry in entries if is_picture(entry.name)]
-    depth = 0
-    while len(tops := _folders(files, depth)) == 1 and all(len(e.parts) > depth + 1 for e in files):
-        depth += 1
-    # A class may be called train, too. Then its images lie directly in it.
-    has_splits = (
-        any(_split_word(e.parts[depth]) in _TRAIN for e in files if len(e.parts) > depth + 2)
-        and len(tops) <= _MOST_SPLITS
-    )
-    depth += has_splits
-    inside = [entry for entry in files if len(entry.parts) > depth + 1]
-    _mention([e.name for e in files if len(e.parts) <= depth + 1], "in no class folder")
-    _mention(
-        [e.name for e in entries if len(e.parts) > depth + 1 and not is_picture(e.name)],
-        "not named as images",
-    )
-    return _by_split(
-        (_split_word(entry.parts[depth - 1]) if has_splits else "train", entry, entry.parts[depth])
-        for entry in inside
-    )
+def may_hold_labels(entry: Entry) -> bool:
+    """Whether the name is that of a table, or of a text file such as val_annotations.txt."""
+    if not entry.base.endswith((*TABLE_ENDINGS, ".txt")):
+        return False
+    words = set(words_of(entry.parts[-1]))
+    if entry.base.endswith(".txt") and (not words & _LIST_WORDS or any(map(str.isdecimal, words))):
+        return False  # train_0001.txt belongs to one image
+    return not words & _OUTPUT_WORDS
 
 
-def names_a_split(folder: str) -> bool:
-    return _split_word(folder.rpartition("/")[2]) in _TRAIN + _TEST
+def list_table(path: Path, options: ReadOptions) -> Listings:
+    """Read a table that the user named.
+
+    Paths count from the table's folder or the working one. Failing both, the table's folder is
+    searched.
+    """
+    text = read_table_text(path.parent, file_entry(path), options)
+    if pixels := find_pixel_table(path, text):
+        return list_pixel_table(pixels, options)
+    lookups: list[FileLookup] = []
+    own_split = split_named(path.stem)
+
+    @cache
+    def search() -> FileLookup:
+        with open_tree(path.parent) as entries:
+            lookups.append(FileLookup(entries))
+        return lookups[0]
+
+    def find(name: str, split: str | None, label: str) -> Entry | None:
+        if is_file(path.parent / name):
+            return file_entry(path.parent / name, os.path.normpath(name))
+        if is_file(Path(name)):
+            return file_entry(Path(name), name)
+        return search().find(name, "", split or own_split, label)
+
+    (table,) = without_repeats([read_path_table(path, text, find, options)])
+    for lookup in lookups:
+        _note_guessed_folder(lookup)
+    rows = [LabelledFile(row.split or "train", row.entry, row.label) for row in table.rows]
+    return group_by_split(rows, _class_order([table], rows))
 
 
-def _split_word(folder: str) -> str:
-    """seg_train and train_images are both train."""
-    words = re.split(r"[\W_]+", folded(folder))
-    return next((word for word in words if word in _TRAIN + _TEST), folder)
-
-
-def _folders(files: list[Entry], depth: int) -> set[str]:
-    return {entry.parts[depth] for entry in files if len(entry.parts) > depth + 1}
-
-
-def list_nvidia(root: Path, entries: list[Entry]) -> Listings:
-    """dataset.json holds {"labels": [[file, class], ...]}, with files relative to itself."""
-    index = next((entry for entry in entries if entry.base == "dataset.json"), None)
-    if index is None:
-        return {}
+def list_tree(root: Path, entries: list[Entry], options: ReadOptions) -> Listings:
+    """Label the images by the tables among `entries`, or else by their folders."""
+    pictures = [entry for entry in entries if is_picture(entry.name)]
+    files = list(filter(may_hold_labels, entries))
+    if not pictures:
+        return _list_pixel_tables(root, files, options)
+    folders = label_by_folder(pictures)
     try:
-        with index.open() as file:
-            pairs = json.loads(file.read(MAX_MIB * 2**20))["labels"]
-        if pairs is None:
-            raise InputError(
-                f"{root} has no labels in its dataset.json. Make it again from class folders."
-            )
-        labels = {str(name): str(int(label)) for name, label in pairs}
-    except InputError:
-        raise
-    except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
+        if found := _list_by_tables(root, entries, files, folders, options):
+            return found
+    except InputError as error:
+        if not folders.rows or options.label_column or options.path_column:
+            raise
+        note(f"Warning: the classes are taken from the folders, not from a table. {error}")
+    if not folders.rows:
         raise InputError(
-            f"{root}: dataset.json is not in NVIDIA's format ({one_line(error)}). It must hold "
-            '{"labels": [[file, class number], ...]}, or be removed.'
-        ) from error
-    by_name, folder = {entry.name: entry for entry in entries}, index.name[: -len(index.base)]
-    return _by_split(
-        ("train", by_name.get(folder + name) or missing(name), label)
-        for name, label in labels.items()
-    )
-
-
-def list_table(table: Path, find: Callable[[str], Entry], name: object = None) -> Listings:
-    """A CSV file with the columns path and label, and perhaps split."""
-    rows: dict[str, Row] = {}
-    for number, row in read_rows(table, ("path", "label"), ("split",), _COLUMNS):
-        if not row["path"] or not row["label"]:
-            lacking = "label" if row["path"] else "path"
-            raise InputError(f"{name or table}, row {number}: it has no {lacking}. Add one.")
-        entry, split = (
-            find(row["path"].replace("\\", "/")),
-            _split_word(row.get("split") or "train"),
+            f"The images of {root} are not in class folders. Put them in one folder per "
+            "class, or name a CSV file with the columns path and label."
         )
-        if split not in _TRAIN + _TEST:
-            raise InputError(
-                f"{name or table}, row {number}: the split is {split!r}. Write train or test."
-            )
-        earlier = rows.setdefault(entry.name, (split, entry, row["label"]))[2]
-        if folded(earlier) != folded(row["label"]):
-            raise InputError(
-                f"{name or table}, row {number}: {row['path']} is {row['label']!r} here, and "
-                f"{earlier!r} further up. Give each image one label."
-            )
-    spellings: dict[str, str] = {}  # Cat and cat are one class, spelled as it first was
-    return _by_split(
-        (split, entry, spellings.setdefault(folded(label), label.removesuffix(".0")))
-        for split, entry, label in rows.values()
-    )
+    note_folder_reading(folders, entries)
+    return group_by_split(apply_split_lists(root, entries, folders.rows, options))
 
 
-def finder(entries: list[Entry], folder: str = "") -> Callable[[str], Entry]:
-    """Finds a file by its path in `folder`, or else by a name or stem that is unique."""
-    exact, loose = {entry.name: entry for entry in entries}, defaultdict(list)
-    for entry in entries:
-        if is_picture(entry.name):
-            for key in {folded(entry.name), entry.base, entry.base.rpartition(".")[0]}:
-                loose[key].append(entry)
-
-    def find(name: str) -> Entry:
-        path = folder + name.removeprefix("./")
-        near = loose.get(folded(path)) or loose.get(name.lower(), [])
-        return exact.get(path) or (near[0] if len(near) == 1 else missing(name))
-
-    return find
-
-
-def missing(name: str) -> Entry:
-    def refuse() -> None:
-        raise FileNotFoundError(name)
-
-    return Entry(name, refuse)  # type: ignore[arg-type]
-
-
-def _by_split(rows: Iterable[Row]) -> Listings:
-    groups: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[folded(row[0])].append(row)
+def _list_pixel_tables(root: Path, files: list[Entry], options: ReadOptions) -> Listings:
     found: Listings = {}
-    splits: dict[Split, tuple[str, ...]] = {"train": _TRAIN, "test": _TEST}
-    for split, words in splits.items():
-        if word := next((word for word in words if word in groups), None):
-            _, files, labels = zip(*groups.pop(word), strict=True)
-            found[split] = Listing(files, labels)
-    _mention([row[1].name for rows in groups.values() for row in rows], "in a further split")
-    return found
+    unlabelled = []
+    for entry in files:
+        if table := find_pixel_table(root / entry.name, read_table_text(root, entry, options)):
+            try:
+                listings = list_pixel_table(table, options)
+            except NoLabelsError as error:
+                unlabelled.append(error)
+                continue
+            if found.keys() & listings.keys():
+                raise InputError(f"{root} holds several tables of pixels. Name one of them.")
+            found |= listings
+    if unlabelled and not found:
+        raise unlabelled[0]
+    return dict(sorted(found.items(), reverse=True))  # the training split first
 
 
-def _mention(names: list[str], reason: str) -> None:
-    if names:
-        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-        note(f"Left out, as {reason}: {', '.join(names[:3])}{more}.")
+def _list_by_tables(
+    root: Path,
+    entries: list[Entry],
+    files: list[Entry],
+    folders: FolderLabels,
+    options: ReadOptions,
+) -> Listings:
+    """Empty if no table is about these images. Raises if one is, but cannot be used."""
+    lookup = FileLookup(entries)
+    read = _read_tables(root, files, lookup, options)
+    if not read:
+        return {}
+    # Beside a table of the training split, one that names no split is about something else.
+    splits = {table.name: _splits_of(table, entry) for entry, table in read}
+    has_training = any(split in TRAIN for each in splits.values() for split in each or ())
+    tables = [table for _, table in read if splits[table.name] or not has_training]
+    split_of = {
+        id(row): split
+        for table in tables
+        for row, split in zip(table.rows, splits[table.name] or (), strict=False)
+    }
+    tables = without_repeats(tables)
+    rows = [
+        LabelledFile(split_of.get(id(row), "train"), row.entry, row.label)
+        for table in tables
+        for row in table.rows
+    ]
+    rows, names = _name_numbers_by_folders(rows, folders)
+    rows = _add_rows_of_folders(tables[0].name, rows, folders)
+    if set(rows) == set(folders.rows) and not names:
+        return {}  # the tables only repeat what the folders say
+
+    used = [table.name.name for table in tables]
+    more = f" and {len(used) - 3:,} more" if len(used) > 3 else ""
+    note(f"The labels are read from {', '.join(used[:3])}{more}.")
+    kept = {table.name for table in tables}
+    note_left_out([e.name for e, t in read if t.name not in kept], "tables that name no split")
+    _note_guessed_folder(lookup)
+    labelled = {row.entry.name for row in rows}
+    note_left_out(
+        [e.name for e in entries if is_picture(e.name) and e.name not in labelled], "in no table"
+    )
+    return group_by_split(rows, names or _class_order(tables, rows))
+
+
+def _read_tables(
+    root: Path, files: list[Entry], lookup: FileLookup, options: ReadOptions
+) -> list[tuple[Entry, TableLabels]]:
+    """The tables that have labels and name some of the images."""
+    read, errors = [], list[InputError]()
+    for entry in files:
+
+        def find(name: str, split: str | None, label: str, entry: Entry = entry) -> Entry | None:
+            return lookup.find(name, entry.folder, split or _split_of_table(entry), label)
+
+        is_list = entry.base.endswith(".txt")  # these often hold class names, or only file names
+        try:
+            table = read_path_table(
+                root / entry.name, read_table_text(root, entry, options), find, options
+            )
+        except NoLabelsError as error:
+            errors += [] if is_list else [error]
+            continue
+        if not all(is_missing(row.entry) for row in table.rows):
+            read.append((entry, table))
+        elif table.rows and not is_list:
+            errors.append(
+                InputError(
+                    f"{table.name} names none of the images, such as {table.rows[0].entry.name!r}. "
+                    "Check its paths."
+                )
+            )
+    if errors and not read:
+        raise errors[0]
+    return read
+
+
+def _split_of_table(entry: Entry) -> str | None:
+    return split_named(entry.parts[-1]) or split_of_path(entry.folder)
+
+
+def _splits_of(table: TableLabels, entry: Entry) -> Sequence[str] | None:
+    """Each row's split: by its cell, by the table's name, or by the folder of its image."""
+    if table.rows[0].split:
+        return [row.split or "train" for row in table.rows]
+    if split := _split_of_table(entry):
+        return [split] * len(table.rows)
+    present = {row.entry.folder for row in table.rows if not is_missing(row.entry)}
+    by_folder = {folder: split_of_path(folder) for folder in present}
+    if all(by_folder.values()):
+        return [by_folder.get(row.entry.folder) or "train" for row in table.rows]
+    return None
+
+
+def _name_numbers_by_folders(
+    rows: list[LabelledFile], folders: FolderLabels
+) -> tuple[list[LabelledFile], list[str] | None]:
+    """Where the tables number the classes that the folders name, use those names in that order."""
+    numbers = {row.label for row in rows}
+    if not all(re.fullmatch("[0-9]{1,9}", label) for label in numbers):
+        return rows, None
+    folder_of = {row.entry.name: row.label for row in folders.rows}
+    names: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        if row.entry.name in folder_of:
+            names[row.label].add(folder_of[row.entry.name])
+    name_of = {number: min(found) for number, found in names.items() if len(found) == 1}
+    if not len(numbers) == len(set(name_of.values())) == len(set(folder_of.values())):
+        return rows, None
+    ordered = [name_of[number] for number in sorted(numbers, key=int)]
+    rows = [row._replace(label=name_of[row.label]) for row in rows]
+    is_usual = ordered == sorted(ordered) or all(map(str.isdecimal, ordered))
+    return rows, None if is_usual else ordered
+
+
+def _add_rows_of_folders(
+    table: Path, rows: list[LabelledFile], folders: FolderLabels
+) -> list[LabelledFile]:
+    """Add the images that only their folders label, if those are the tables' classes."""
+    named = {row.entry.name for row in rows}
+    rest = [row for row in folders.rows if row.entry.name not in named]
+    labels, classes = {row.label for row in rows}, {row.label for row in folders.rows}
+    if labels <= classes:
+        table_splits = {row.split for row in rows}
+        is_subset = len(table_splits) > 1  # the tables choose the images of each split
+        return rows + [row for row in rest if not (is_subset and row.split in table_splits)]
+    touched = {row.label for row in folders.rows if row.entry.name in named}
+    lacks_training = not any(row.split in TRAIN for row in rows)
+    if sum(row.label in touched for row in rest) > len(rows) or (
+        lacks_training and any(row.split in TRAIN for row in rest)
+    ):
+        raise InputError(
+            f"{table} labels only {len(rows):,} of the images, and with other classes than the "
+            "folders, such as "
+            f"{min(labels - classes)!r}. To use that table, name it as the data."
+        )
+    return rows
+
+
+def _class_order(tables: list[TableLabels], rows: list[LabelledFile]) -> list[str] | None:
+    """The order of one-hot columns, without those that are never marked."""
+    used = {row.label for row in rows}
+    order = [name for name in dict.fromkeys(c for t in tables for c in t.classes) if name in used]
+    return order if len(order) == len(used) else None
+
+
+def _note_guessed_folder(lookup: FileLookup) -> None:
+    if folder := lookup.guessed_training_folder:
+        note(
+            f"Note: several folders have files of the names in the table, and those in {folder} "
+            "were taken. For others, write their folder into the table."
+        )

@@ -1,9 +1,8 @@
-"""Arrays in an .npz file, under the names that NumPy, Keras and MedMNIST users give them."""
+"""Arrays in .npz and .npy files, under the names that NumPy, Keras and MedMNIST users give them."""
 
 import math
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,82 +12,173 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from gen_testing.data.dataset import Listing, Listings, Split, allocate, fill, pieces
+from gen_testing.data.options import DEFAULT_OPTIONS, ReadOptions
+from gen_testing.data.pixel_range import guess_range, to_8_bits
+from gen_testing.data.trees import Entry, file_entry
 from gen_testing.data.unpacking import DAMAGE, as_damage, check_unpacked, open_zip, open_zipped
 from gen_testing.errors import InputError, one_line
 
 _IMAGES = ("images", "image", "imgs", "x", "data", "arr_0")
 _LABELS = ("labels", "label", "classes", "y", "target", "targets", "arr_1")
+_CLASS_NAMES = ("class_names", "classes", "label_names", "target_names")
 _FORMS: dict[Split, tuple[str, ...]] = {
-    "train": ("{}_train", "train_{}", "{}"),
-    "test": ("{}_test", "test_{}", "{}_val", "val_{}"),
+    "train": ("{}_train", "train_{}", "{}train", "train{}", "{}"),
+    "test": ("{}_test", "test_{}", "{}test", "test{}", "{}_val", "val_{}", "{}_valid", "valid_{}"),
 }
+
+Arrays = dict[str, Callable[[], NDArray[Any]]]  # a reader for each, by its name in lower case
 
 
 @contextmanager
-def _arrays(path: Path) -> Iterator[dict[str, Callable[[], NDArray[Any]]]]:
-    """A reader for each array, by its name in lower case."""
-    try:
+def _open_arrays(path: Path) -> Iterator[Arrays]:
+    with _reporting_damage(path):
+        if path.suffix.lower() == ".npy":
+            yield _by_name(path, [file_entry(path)])
+            return
         with open_zip(path) as archive:
+            members = archive.infolist()
+            entries = [Entry(m.filename, partial(open_zipped, archive, m)) for m in members]
             yield {
-                member.filename.lower().removesuffix(".npy"): partial(_read, path, archive, member)
-                for member in archive.infolist()
+                entry.name.lower().removesuffix(".npy"): partial(_read, path, entry)
+                for entry in entries
             }
+
+
+@contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (*DAMAGE, ValueError, RuntimeError) as error:
         raise InputError(f"{path} cannot be read ({one_line(error)}). Save it again.") from error
 
 
-def list_npz(path: Path) -> Listings:
-    found: Listings = {}
-    with _arrays(path) as members:
-        for split, forms in _FORMS.items():
-            keys = [
-                next((f.format(n) for f in forms for n in names if f.format(n) in members), "")
-                for names in (_IMAGES, _LABELS)
-            ]
-            if all(keys):
-                found[split] = as_listing(path, *(members[key]() for key in keys))
-    if not found:
+def _by_name(path: Path, entries: list[Entry]) -> Arrays:
+    return {entry.base.removesuffix(".npy"): partial(_read, path, entry) for entry in entries}
+
+
+def list_npz(path: Path, options: ReadOptions = DEFAULT_OPTIONS) -> Listings:
+    with _open_arrays(path) as arrays:
+        return _list_arrays(path, arrays, options)
+
+
+def list_npy_files(root: Path, entries: list[Entry], options: ReadOptions) -> Listings:
+    """Read x_train.npy, y_train.npy and the like as the arrays of one .npz."""
+    files = [entry for entry in entries if entry.base.endswith(".npy")]
+    if len({entry.folder for entry in files}) != 1:
+        return {}
+    with _reporting_damage(root):
+        return _list_arrays(root, _by_name(root, files), options)
+
+
+def _list_arrays(path: Path, arrays: Arrays, options: ReadOptions) -> Listings:
+    def keys_for(names: Sequence[str], forms: Sequence[str]) -> list[str]:
+        return [key for form in forms for name in names if (key := form.format(name)) in arrays]
+
+    names_key, names = _class_names(arrays)
+    images, labels = {}, {}
+    for split, forms in _FORMS.items():
+        # A test split's labels must not be paired with the images of a validation split.
+        for family in (forms[:4], forms[4:], forms[:5] if split == "train" else ()):
+            image_keys, label_keys = keys_for(_IMAGES, family), keys_for(_LABELS, family)
+            label_keys.sort(key=lambda key: key == names_key)
+            if image_keys and label_keys and split not in images:
+                images[split] = arrays[image_keys[0]]()
+                labels[split] = _labels(path, arrays[label_keys[0]](), images[split])
+    if not images:
         raise InputError(
-            f"{path} holds the arrays {', '.join(list(members)[:10]) or 'none'}. Save it with "
+            f"{path} holds the arrays {', '.join(list(arrays)[:10]) or 'none'}. Save it with "
             "numpy.savez(file, images=..., labels=...)."
         )
-    return found
+    indices = set(map(str, range(len(names))))
+    are_indices = all(indices.issuperset(each) for each in labels.values())
+    pixels = to_pixels(path, list(images.values()), options)
+    return {
+        split: Listing(each, labels[split], names if are_indices else None)
+        for split, each in zip(images, pixels, strict=True)
+    }
 
 
-def unlabelled_images(path: Path, *, regardless: bool) -> NDArray[np.uint8] | None:
+def _class_names(arrays: Arrays) -> tuple[str | None, tuple[str, ...]]:
+    """The key and content of an array that lists each class once, if there is one."""
+    for key in _CLASS_NAMES:
+        if key in arrays and arrays.keys() & {*_LABELS, "y_train", "train_labels"} - {key}:
+            with suppress(InputError):  # an array of Python objects is not loaded
+                array = arrays[key]()
+                if array.ndim == 1 and len(np.unique(array)) == len(array):
+                    is_text = array.dtype.kind in "US"
+                    return key, tuple(_as_text(array)) if is_text else ()
+    return None, ()
+
+
+def unlabelled_images(
+    path: Path, options: ReadOptions, *, regardless: bool
+) -> NDArray[np.uint8] | None:
     """None if the file has labels too, unless those are not wanted."""
-    with _arrays(path) as members:
-        keys = list(members) if len(members) == 1 else [n for n in _IMAGES if n in members]
-        if keys and (regardless or not members.keys() & set(_LABELS) - set(keys)):
-            return _pixels(path, members[keys[0]]())
+    with _open_arrays(path) as arrays:
+        keys = list(arrays) if len(arrays) == 1 else [n for n in _IMAGES if n in arrays]
+        if keys and (regardless or not arrays.keys() & set(_LABELS) - set(keys)):
+            array = arrays[keys[0]]()
+            # One H×W×3 image would pass for H images that are three pixels wide.
+            is_one = array.ndim == 3 and array.shape[2] in (1, 3)
+            is_one |= array.ndim == 2 and math.isqrt(array.shape[1]) ** 2 != array.shape[1]
+            return to_pixels(path, [array[None] if is_one else array], options)[0]
     return None
 
 
-def as_listing(path: Path | str, images: NDArray[Any], labels: NDArray[Any]) -> Listing:
+def as_listing(
+    path: Path | str,
+    images: NDArray[Any],
+    labels: NDArray[Any],
+    options: ReadOptions = DEFAULT_OPTIONS,
+) -> Listing:
     """`path` is what the messages call the arrays."""
-    return Listing(_pixels(path, images), _labels(path, labels, images))
+    return Listing(to_pixels(path, [images], options)[0], _labels(path, labels, images))
 
 
-def _read(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
-    with open_zipped(archive, member) as file, as_damage():
+def _read(path: Path, entry: Entry) -> NDArray[Any]:
+    with entry.open() as file, as_damage():
         is_old = npy.read_magic(file) == (1, 0)
         header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
         shape, is_fortran, dtype = header(file)
         if dtype.kind not in "biufUS" or not shape or min(shape) < 1:
             raise InputError(
-                f"{path}: {member.filename} is empty or holds Python objects, which are not "
+                f"{path}: {entry.name} is empty or holds Python objects, which are not "
                 "loaded. Save a plain array of numbers or text."
             )
-        check_unpacked(path, path.stat().st_size, math.prod(shape) * dtype.itemsize)
+        stored = (path / entry.name if path.is_dir() else path).stat().st_size
+        check_unpacked(path, stored, math.prod(shape) * dtype.itemsize)
         array = allocate(shape[::-1] if is_fortran else shape, dtype)
         if not fill(array, file):
-            raise EOFError(f"{member.filename} is truncated")
+            raise EOFError(f"{entry.name} is truncated")
     return array.T if is_fortran else array
 
 
-def _pixels(path: Path | str, array: NDArray[Any]) -> NDArray[np.uint8]:
+def to_pixels(
+    path: Path | str, arrays: Sequence[NDArray[Any]], options: ReadOptions
+) -> list[NDArray[np.uint8]]:
+    """Bring the splits of one data set to N×H×W×C and 8 bits, all on the same scale."""
+    arrays = [_channels_last(path, array) for array in arrays]
+    ends = np.array([(a[r].min(), a[r].max()) for a in arrays for r in pieces(a)], np.float64)
+    if not np.isfinite(ends).all():
+        raise InputError(f"{path} has pixels that are NaN or infinite. Replace them with numbers.")
+    is_integer = all(array.dtype.kind != "f" for array in arrays)
+    pixel_range = options.pixel_range or guess_range(
+        path, ends.min(), ends.max(), is_integer=is_integer
+    )
+    converted = []
+    for array in arrays:
+        pixels = array
+        if array.dtype != np.uint8 or tuple(pixel_range) != (0, 255):
+            pixels = allocate(array.shape)
+            for rows in pieces(array, pixels):
+                pixels[rows] = to_8_bits(array[rows], pixel_range)
+        converted.append(pixels)
+    return converted
+
+
+def _channels_last(path: Path | str, array: NDArray[Any]) -> NDArray[Any]:
     shape = array.shape
     if array.ndim == 2 and (side := math.isqrt(shape[1])) ** 2 == shape[1]:
         array = array.reshape(-1, side, side)
@@ -101,28 +191,16 @@ def _pixels(path: Path | str, array: NDArray[Any]) -> NDArray[np.uint8]:
             f"{path} has images of shape {list(shape)} and type {array.dtype}. Save numbers as "
             "N×H×W, N×H×W×C or N×C×H×W, with 1, 3 or 4 channels."
         )
-    ends = np.array([(array[rows].min(), array[rows].max()) for rows in pieces(array)], np.float64)
-    low, high = _range(path, ends.min(), ends.max(), array.dtype)
-    if array.dtype == np.uint8 and high == 255:
-        return array
-    pixels = allocate(array.shape)
-    for rows in pieces(array, pixels):
-        pixels[rows] = np.rint((array[rows].astype(np.float32) - low) * (255 / (high - low)))
-    return pixels
+    return array
 
 
 def _has_numbers(array: NDArray[Any]) -> bool:
     return array.size > 0 and array.dtype.kind in "biuf"
 
 
-def _range(path: Path | str, least: float, most: float, dtype: np.dtype[Any]) -> tuple[int, int]:
-    for low, high in [(0, 1), (-1, 1), (0, 255)] + [(0, 65535)] * (dtype.kind in "iu"):
-        if low <= least and most <= high:
-            return low, high
-    raise InputError(
-        f"{path} has pixels from {least:g} to {most:g}. Undo any normalisation, and save them "
-        "as 0 to 255, 0 to 1 or -1 to 1."
-    )
+def _as_text(array: NDArray[Any]) -> list[str]:
+    values = array.tolist()
+    return [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
 
 
 def _labels(path: Path | str, labels: NDArray[Any], images: NDArray[Any]) -> list[str]:
@@ -138,4 +216,4 @@ def _labels(path: Path | str, labels: NDArray[Any], images: NDArray[Any]) -> lis
             f"{path} has {len(images):,} images, and labels of shape {list(labels.shape)} and "
             f"type {labels.dtype}. Give each image one whole number or one name."
         )
-    return [str(label) for label in labels.astype(str if is_text else np.int64).tolist()]
+    return _as_text(labels) if is_text else list(map(str, labels.astype(np.int64).tolist()))

@@ -41,6 +41,24 @@ class Entry(NamedTuple):
     def base(self) -> str:
         return self.name.rpartition("/")[2].lower()
 
+    @property
+    def folder(self) -> str:
+        """With a closing slash, or empty at the root."""
+        return self.name[: self.name.rfind("/") + 1]
+
+
+def missing_entry(name: str) -> Entry:
+    """Stands for a file that a table names and that does not exist."""
+    return Entry(name, _open_missing)
+
+
+def is_missing(entry: Entry) -> bool:
+    return entry.open is _open_missing
+
+
+def _open_missing() -> IO[bytes]:
+    raise FileNotFoundError
+
 
 def file_entry(path: Path, name: str | None = None) -> Entry:
     return Entry(name or path.name, partial(_open_plain, str(path)))
@@ -61,14 +79,19 @@ def is_archive(path: Path) -> bool:
 
 
 @contextmanager
-def open_tree(path: Path) -> Iterator[list[Entry]]:
-    """The files in order of name, without hidden and system files."""
+def open_tree(path: Path, encoding: str | None = None) -> Iterator[list[Entry]]:
+    """The files in order of name, without hidden and system files.
+
+    `encoding` is that of the names in a zip, if they are not UTF-8.
+    """
     with ExitStack() as stack:
         try:
             if path.is_dir():
                 found = _folder(path)
+            elif zipfile.is_zipfile(path):
+                found = _zip(path, stack, encoding)
             else:
-                found = (_zip if zipfile.is_zipfile(path) else _tar)(path, stack)
+                found = _tar(path, stack)
             entries = []
             for count, entry in enumerate(found):
                 if count == MAX_FILES:
@@ -111,8 +134,8 @@ def _inside(archive: Path, name: str) -> str:
     return "/".join(part for part in parts if part not in ("", "."))
 
 
-def _zip(path: Path, stack: ExitStack) -> Iterator[Entry]:
-    archive = stack.enter_context(open_zip(path))
+def _zip(path: Path, stack: ExitStack, encoding: str | None) -> Iterator[Entry]:
+    archive = stack.enter_context(open_zip(path, encoding))
     for item in archive.infolist():
         name = _inside(path, item.filename)
         if item.flag_bits & 1:

@@ -12,7 +12,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from gen_testing.data.options import option_name
 from gen_testing.errors import InputError
+from gen_testing.progress import note
 
 MAX_RATIO = 200  # of unpacked to packed size, beyond the allowance
 _ALLOWANCE = 2**28
@@ -48,9 +50,18 @@ def as_damage() -> Iterator[None]:
         raise OSError(f"a header is damaged: {error}") from error
 
 
-def open_zip(path: Path) -> zipfile.ZipFile:
+def open_zip(path: Path, encoding: str | None = None) -> zipfile.ZipFile:
+    """macOS and Linux write UTF-8 names without marking them so. Others are in `encoding`."""
     with as_damage(), ExitStack() as stack:
-        archive = stack.enter_context(zipfile.ZipFile(path))
+        try:
+            archive = stack.enter_context(zipfile.ZipFile(path, metadata_encoding="utf-8"))
+        except UnicodeDecodeError:
+            archive = stack.enter_context(zipfile.ZipFile(path, metadata_encoding=encoding))
+            if encoding is None:
+                note(
+                    f"Note: the file names in {path} are not UTF-8, and were read as cp437. If "
+                    f"they look wrong, set {option_name('encoding')}, such as cp866 or cp932."
+                )
         check_unpacked(path, path.stat().st_size, sum(i.file_size for i in archive.infolist()))
         stack.pop_all()
     return archive

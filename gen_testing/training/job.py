@@ -144,7 +144,7 @@ def _fitted_to(start: Start, file: Path, data: Data) -> Data:
 
 
 def _read(data: Data, *, with_test: bool) -> tuple[Dataset, Dataset | None]:
-    with open_data(data.path or "", data.class_names) as source:
+    with open_data(data.path or "", data.class_names, data) as source:
         size, channels = source.shape(data.image_size, data.channels)
         if not 4 <= size <= MAX_SIZE:
             raise InputError(f"Images of {size}×{size} do not train. Pass --size 4 to {MAX_SIZE}.")

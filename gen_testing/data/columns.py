@@ -1,0 +1,161 @@
+"""Choose the columns of a label table, and read the labels and splits in them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from gen_testing.data.options import option_name
+from gen_testing.data.splits import split_named
+from gen_testing.data.table_files import LabelTable
+from gen_testing.errors import InputError
+from gen_testing.progress import note
+from gen_testing.sheets import folded
+
+Row = tuple[int, list[str]]  # its number and its cells
+
+# Names are compared without case, spaces and punctuation. The earlier ones are preferred.
+PATH_COLUMNS = (
+    *("path", "file", "filename", "filepath", "image", "imagepath", "img", "imgpath", "imagename"),
+    *("imageid", "id", "filepaths", "filenames", "paths", "images", "imagefile", "imagefilename"),
+    *("imgname", "imgid", "fname", "fileid", "idcode", "isicid", "imageindex", "photo", "picture"),
+    "name",
+)
+_PLAIN_LABEL_COLUMNS = ("label", "class", "classname", "category", "target", "labels")
+# None of these is preferred to another, so two that disagree are refused.
+_OTHER_LABEL_COLUMNS = (
+    *("labelname", "categoryname", "classlabel", "classes", "classid", "classindex", "classidx"),
+    *("labelid", "categoryid", "groundtruth", "truelabel", "gt", "diagnosis", "dx", "level"),
+    *("grade", "breed", "species", "emotion", "digit", "tag", "y"),
+)
+LABEL_COLUMNS = _PLAIN_LABEL_COLUMNS + _OTHER_LABEL_COLUMNS
+_SPLIT_COLUMNS = ("split", "set", "subset")
+_POSSIBLE_SPLIT_COLUMNS = ("usage", "partition", "phase", "dataset", "datasplit")
+_WHOLE_NUMBER = re.compile(r"-?[0-9]+(\.0+)?")
+
+
+class NoLabelsError(InputError):
+    """The table has no column that is known to hold labels."""
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[\W_]", "", folded(name))
+
+
+def find_columns(table: LabelTable, names: Sequence[str]) -> list[int]:
+    """The places of the columns that have one of `names`, in the order of `names`."""
+    keys = list(map(column_key, table.header))
+    found = [keys.index(name) for name in names if name in keys]
+    if found and list(map(folded, table.header)).count(folded(table.header[found[0]])) > 1:
+        raise InputError(
+            f"{table.name} has two columns called {table.header[found[0]]!r}. Keep one."
+        )
+    return found
+
+
+def named_column(table: LabelTable, name: str, key: str) -> int:
+    """The place of the column that the option `key` names, by its name or its number."""
+    for normalize in (folded, column_key):
+        if (wanted := normalize(name)) in (header := list(map(normalize, table.header))):
+            return header.index(wanted)
+    if re.fullmatch("[0-9]{1,9}", name) and 1 <= int(name) <= len(table.header):
+        return int(name) - 1
+    raise lacks_column(table, name, key)
+
+
+def lacks_column(table: LabelTable, name: str, key: str) -> NoLabelsError:
+    more = " and others" * (len(table.header) > 12)
+    shown = ", ".join(repr(column[:40]) for column in table.header[:12])
+    return NoLabelsError(
+        f"{table.name} has no column called {name!r}, only {shown}{more}. Name the right one as "
+        f"{option_name(key)}."
+    )
+
+
+def choose_label_column(table: LabelTable, rows: Sequence[Row]) -> int | None:
+    """The column with a usual name for labels. Says so if another one gives other classes."""
+    places = find_columns(table, LABEL_COLUMNS)
+    if "x" in map(column_key, table.header):  # then y is a coordinate
+        places = [at for at in places if column_key(table.header[at]) != "y"]
+    if not places:
+        return None
+    for other in places[1:]:
+        pairs = {(cells[places[0]], cells[other]) for _, cells in rows}
+        if len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs}):
+            continue
+        first, second = table.header[places[0]], table.header[other]
+        if column_key(first) not in _PLAIN_LABEL_COLUMNS:
+            raise InputError(
+                f"{table.name} has the columns {first!r} and {second!r}, and either may hold the "
+                f"labels. Name one as {option_name('label_column')}."
+            )
+        note(
+            f"Note: the labels of {table.name} were taken from its column {first!r}, not from "
+            f"{second!r}. To change that, set {option_name('label_column')}."
+        )
+        break
+    return places[0]
+
+
+def read_one_hot(table: LabelTable, rows: Sequence[Row]) -> tuple[list[str], list[str]] | None:
+    """Each row's class ("" for none) and the classes in order, if there is a column for each."""
+    marks = {text: _as_mark(text) for text in {cell for _, cells in rows for cell in cells}}
+    places = [
+        at
+        for at, name in enumerate(table.header)
+        if name and 2 * sum(marks[cells[at]] is not None for _, cells in rows) > len(rows)
+    ]
+    marked = [[table.header[at] for at in places if marks[cells[at]]] for _, cells in rows]
+    if len(places) < 2 or 2 * sum(map(bool, marked)) <= len(rows):
+        return None
+    for number, cells in rows:
+        for at in places:
+            if marks[cells[at]] is None:
+                raise InputError(
+                    f"{table.name}, row {number}: {table.header[at]!r} is {cells[at][:50]!r}. "
+                    "Write 1 under the image's class, and 0 under the others."
+                )
+    for (number, _), names in zip(rows, marked, strict=True):
+        if len(names) > 1:
+            raise InputError(
+                f"{table.name}, row {number}: both {names[0]!r} and {names[1]!r} are marked, but "
+                "an image can have only one class. Mark one, or name one column of 0 and 1 as "
+                f"{option_name('label_column')}."
+            )
+    # Roboflow has a column for the images that have no label.
+    labels = [names[0] if names and names[0] != "Unlabeled" else "" for names in marked]
+    return labels, [table.header[at] for at in places]
+
+
+def _as_mark(cell: str) -> bool | None:
+    """True for 1 and False for 0, however they are written. None for anything else."""
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return {"false": False, "true": True}.get(cell.lower())
+
+
+def read_splits(table: LabelTable, rows: Sequence[Row]) -> list[str | None]:
+    """The split that each row names, if the table has a column for that."""
+    for at in find_columns(table, _SPLIT_COLUMNS + _POSSIBLE_SPLIT_COLUMNS):
+        splits = {text: split_named(text) for text in {cells[at] for _, cells in rows}}
+        unknown = next((row for row in rows if row[1][at] and not splits[row[1][at]]), None)
+        if unknown is None:
+            return [splits[cells[at]] or "train" for _, cells in rows]
+        if column_key(table.header[at]) in _SPLIT_COLUMNS:
+            raise InputError(
+                f"{table.name}, row {unknown[0]}: the split is {unknown[1][at]!r}. Write train or "
+                "test."
+            )
+    return [None] * len(rows)
+
+
+def clean_labels(labels: Sequence[str]) -> list[str]:
+    """Remove invisible differences. Case counts, as it does in the names of folders."""
+    cleaned = {}
+    for label in set(labels):
+        visible = "".join(c for c in label if unicodedata.category(c) != "Cf")
+        cleaned[label] = " ".join(unicodedata.normalize("NFC", visible).split())
+    # pandas writes 3 as 3.0 once a column has had an empty cell.
+    if all(_WHOLE_NUMBER.fullmatch(label) for label in cleaned.values() if label):
+        cleaned = {label: clean.partition(".")[0] for label, clean in cleaned.items()}
+    return [cleaned[label] for label in labels]

@@ -1,0 +1,80 @@
+"""Find the image file that a cell of a table names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+
+from gen_testing.data.pictures import is_picture
+from gen_testing.data.splits import TRAIN, split_of_path, words_of
+from gen_testing.data.trees import Entry
+from gen_testing.errors import InputError
+from gen_testing.sheets import folded
+
+_MASK_WORDS = {"annotations", "mask", "masks", "segmentation", "segmentations", "trimaps"}
+
+
+class FileLookup:
+    """Tables give whole paths, paths from another machine, file names, or names with no ending."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self._by_name = {entry.name: entry for entry in entries}
+        self.guessed_training_folder: str | None = None
+
+    @cached_property
+    def _by_tail(self) -> dict[str, list[Entry]]:
+        """Each image under every tail of its path, with and without the ending."""
+        index = defaultdict(list)
+        for entry in self._by_name.values():
+            if is_picture(entry.name):
+                parts = folded(entry.name).split("/")
+                for start in range(len(parts)):
+                    tail = "/".join(parts[start:])
+                    index[tail].append(entry)
+                    index[tail.rpartition(".")[0]].append(entry)
+        return index
+
+    def find(self, name: str, folder: str, split: str | None, label: str) -> Entry | None:
+        """`folder` holds the table. It, `split` and `label` choose among files of one name."""
+        name = re.sub(r"^(\./)+", "", name)
+        if entry := self._by_name.get(folder + name):
+            return entry
+        found = self._by_tail.get(folded(name)) or self._from_another_root(name, folder)
+        if len(found) > 1:
+            found = self._by_tail.get(folded(f"{label}/{name}")) or found
+        if len(found) > 1 and any("images" in words_of(entry.folder) for entry in found):
+            found = _prefer(found, lambda entry: not _MASK_WORDS & set(words_of(entry.folder)))
+        found = _prefer(found, lambda entry: entry.name.startswith(folder))
+        if split:
+            found = _prefer(found, lambda entry: split_of_path(entry.folder) == split)
+        if split is None or split in TRAIN:
+            chosen = _prefer(found, lambda entry: split_of_path(entry.folder) in TRAIN)
+            if split is None and len(chosen) < len(found):
+                self.guessed_training_folder = chosen[0].folder
+            found = chosen
+        # Kaggle ships some sets twice, in folders that differ only in case.
+        if len({folded(entry.name) for entry in found}) > 1:
+            raise InputError(
+                f"{name!r} could be {found[0].name} or {found[-1].name}. Write its folder and its "
+                "ending into the table, or move the table into the folder that it is for."
+            )
+        return found[0] if found else None
+
+    def _from_another_root(self, name: str, folder: str) -> list[Entry]:
+        """Match "/content/data/cat/1.png" to "cat/1.png", but never to "dog/1.png"."""
+        parts = folded(name).split("/")
+        for start in range(1, min(len(parts), 64)):
+            tail = "/".join(parts[start:])
+            if entry := self._by_folded_name.get(folded(folder) + tail) or (
+                self._by_folded_name.get(tail)
+            ):
+                return [entry]
+        return []
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, Entry]:
+        return {folded(name): entry for name, entry in self._by_name.items() if is_picture(name)}
+
+
+def _prefer(entries: list[Entry], is_likely: Callable[[Entry], bool]) -> list[Entry]:
+    return entries if len(entries) < 2 else list(filter(is_likely, entries)) or entries

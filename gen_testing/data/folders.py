@@ -1,0 +1,138 @@
+"""Label image files by the folders that hold them."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from gen_testing.data.pictures import is_picture
+from gen_testing.data.splits import TEST, TRAIN, LabelledFile, note_left_out, split_named, words_of
+from gen_testing.data.trees import Entry
+from gen_testing.progress import note
+
+_MOST_SPLITS = 4
+# Beside a split's name these make "seg_train" a split, while "toy train" may be a class.
+_FILLER_WORDS = {
+    "data",
+    "dataset",
+    "final",
+    "image",
+    "images",
+    "img",
+    "imgs",
+    "input",
+    "seg",
+    "set",
+}
+_UNLIKELY_CLASSES = {"images", "imgs", "jpegimages", "annotations"}
+
+
+class FolderLabels(NamedTuple):
+    rows: list[LabelledFile]
+    depths: dict[str, int]  # for each split, the part of a path that is the class
+    guess: str = ""  # for the user, if these labels are used
+
+
+def label_by_folder(pictures: list[Entry]) -> FolderLabels:
+    """Read `class/...`, or `train/class/...` beside `test/class/...`, below any lone folders."""
+    depth = _skip_lone_folders(pictures, 0)
+    tops = _group(pictures, depth)
+    splits = {top: split_named(top) or top for top in tops}
+    if not _are_splits(tops, depth):
+        if len(tops) < 2 or all(map(_is_only_a_split_name, tops)):
+            return FolderLabels([], {})
+        rows = [LabelledFile("train", e, e.parts[depth]) for e in pictures if _is_below(e, depth)]
+        nested = [t for t in tops if splits[t] in TRAIN and len(_group(tops[t], depth + 1)) > 1]
+        guess = "".join(
+            f"Note: the folder {top!r} was taken for a class. If it is the training split, name "
+            "that folder as the data."
+            for top in nested[:1]
+        )
+        return FolderLabels(rows, {"train": depth}, guess)
+
+    rows, depths, classes = [], {}, set[str]()
+    for top in sorted(tops, key=lambda top: splits[top] not in TRAIN):
+        at = depths[splits[top]] = _skip_lone_folders(tops[top], depth + 1, classes)
+        found = _group(tops[top], at)
+        if splits[top] in TRAIN or not classes:
+            if not found:
+                continue
+            classes |= found.keys()
+        elif _have_no_class_in_common(set(found), classes):
+            continue
+        rows += [LabelledFile(splits[top], e, name) for name in found for e in found[name]]
+    has_training_split = any(split in TRAIN for split in splits.values())
+    if has_training_split and not any(row.split in TRAIN for row in rows):
+        return FolderLabels([], {})
+    return FolderLabels(sorted(rows, key=lambda row: row.entry.name), depths)
+
+
+def note_folder_reading(labels: FolderLabels, entries: list[Entry]) -> None:
+    """Say what was guessed and which files were left out."""
+    used, depth = {row.entry.name for row in labels.rows}, min(labels.depths.values(), default=0)
+    unused = [entry for entry in entries if entry.name not in used]
+    note_left_out([e.name for e in unused if is_picture(e.name)], "in no class folder")
+    note_left_out(
+        [e.name for e in unused if _is_below(e, depth) and not is_picture(e.name)],
+        "not named as images",
+    )
+    if labels.guess:
+        note(labels.guess)
+    for name in sorted({row.label for row in labels.rows}):
+        if name.lower() in _UNLIKELY_CLASSES:
+            note(
+                f"Warning: the folder {name!r} was taken for a class. If it is none, name the "
+                "folder that holds the class folders, or a table of paths and labels."
+            )
+
+
+def _is_below(entry: Entry, depth: int) -> bool:
+    """Whether the part of its path at `depth` is a folder."""
+    return entry.name.count("/") > depth
+
+
+def _group(files: list[Entry], depth: int) -> dict[str, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in files:
+        if _is_below(entry, depth):
+            groups[entry.parts[depth]].append(entry)
+    return groups
+
+
+def _skip_lone_folders(files: list[Entry], depth: int, classes: set[str] | None = None) -> int:
+    """Go down while one folder, which is none of `classes`, holds all files in subfolders."""
+    while (
+        len(tops := _group(files, depth)) == 1
+        and not tops.keys() & (classes or set())
+        and all(_is_below(entry, depth + 1) for entry in files)
+    ):
+        depth += 1
+    return depth
+
+
+def _are_splits(tops: dict[str, list[Entry]], depth: int) -> bool:
+    """Tell splits from classes, one of which may be called "train" and have subfolders."""
+    below = {
+        top: set(_group(files, _skip_lone_folders(files, depth + 1))) for top, files in tops.items()
+    }
+    if all(map(_is_only_a_split_name, tops)):
+        return any(len(folders) > 1 for folders in below.values()) or all(below.values())
+    tests = [top for top in tops if split_named(top) in TEST]
+    for top in tops:
+        if split_named(top) not in TRAIN or len(below[top]) < 2:
+            continue
+        if any(below[top] & below[test] for test in tests):
+            return True
+        is_all_nested = all(_is_below(entry, depth + 1) for entry in tops[top])
+        if tests and len(tops) <= _MOST_SPLITS and (is_all_nested or _is_only_a_split_name(top)):
+            return True
+        if len(tops) <= 2 and is_all_nested and _is_only_a_split_name(top):
+            return True
+    return False
+
+
+def _is_only_a_split_name(folder: str) -> bool:
+    words = set(words_of(folder)) - _FILLER_WORDS
+    return bool(words) and words <= {*TRAIN, *TEST}
+
+
+def _have_no_class_in_common(some: set[str], others: set[str]) -> bool:
+    return not {name.casefold() for name in some} & {name.casefold() for name in others}

@@ -1,0 +1,46 @@
+"""The keys of `[data]` that say how to read files whose content leaves a choice."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, StringConstraints
+
+from gen_testing.sections import AnyCase, Listed, Section
+
+
+def _check_range(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) != 2 or values[0] == values[1]:
+        raise ValueError("must be the values of black and of white, such as [0, 4095]")
+    return values
+
+
+def _check_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("is no text encoding; name one such as utf-8 or cp1251") from None
+    return name
+
+
+_Column = Annotated[
+    str,
+    StringConstraints(min_length=1, max_length=200),
+    BeforeValidator(lambda value: str(value) if isinstance(value, int) else value),
+]
+
+
+class ReadOptions(Section):
+    """None means that the files decide."""
+
+    path_column: _Column | None = None  # a name, or a number counted from 1
+    label_column: _Column | None = None
+    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
+    pixel_range: Annotated[tuple[float, ...], Listed, AfterValidator(_check_range)] | None = None
+    background: Annotated[Literal["white", "black"], AnyCase] | None = None
+
+
+DEFAULT_OPTIONS = ReadOptions()
+
+
+def option_name(key: str) -> str:
+    """Name a key in a message, with the flag that some commands have for it."""
+    return f"data.{key} in a config (--{key.replace('_', '-')} for init, train and referee score)"

@@ -1,0 +1,150 @@
+"""Tables that give a label for each image file."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gen_testing.data import columns
+from gen_testing.data.columns import NoLabelsError, Row
+from gen_testing.data.options import ReadOptions, option_name
+from gen_testing.data.pictures import is_picture
+from gen_testing.data.splits import note_left_out
+from gen_testing.data.table_files import LabelTable, table_with_header, table_without_header
+from gen_testing.data.trees import Entry, missing_entry
+from gen_testing.errors import InputError
+from gen_testing.progress import note
+
+Find = Callable[[str, str | None, str], Entry | None]  # from a path, a split and a label
+
+_TRIED_ROWS = 20  # to tell whether a column names files
+
+
+class TableRow(NamedTuple):
+    number: int
+    split: str | None  # if the table has a column for it
+    entry: Entry
+    label: str
+
+
+class TableLabels(NamedTuple):
+    name: Path
+    rows: list[TableRow]
+    classes: list[str]  # in the order of one-hot columns; otherwise empty
+
+
+def read_path_table(name: Path, text: str, find: Find, options: ReadOptions) -> TableLabels:
+    table = _find_table(name, text, find, options)
+    rows = list(table.rows())
+    if not rows:
+        raise NoLabelsError(f"{name} has no rows. Add one for each image.")
+    path_at = _path_column(table, rows, find, options)
+    labels, classes = _labels(table, rows, path_at, options)
+    found, unlabelled = [], []
+    for (number, cells), label, split in zip(
+        rows, labels, columns.read_splits(table, rows), strict=True
+    ):
+        path = cells[path_at].replace("\\", "/")
+        if path and not label and classes:
+            unlabelled.append(path)
+            continue
+        if not path or not label:
+            lacking = "label" if path else "path"
+            raise InputError(f"{name}, row {number}: it has no {lacking}. Add one.")
+        try:
+            entry = find(path, split, label) or missing_entry(path)
+        except InputError as error:
+            raise InputError(f"{name}, row {number}: {error}") from None
+        found.append(TableRow(number, split, entry, label))
+    note_left_out(unlabelled, f"{name.name} marks no class for them")
+    return TableLabels(name, found, classes)
+
+
+def without_repeats(tables: Sequence[TableLabels]) -> list[TableLabels]:
+    """Keep each image's first row, and refuse an image that has two labels."""
+    first: dict[str, tuple[Path, TableRow]] = {}
+    for table in tables:
+        for row in table.rows:
+            name, earlier = first.setdefault(row.entry.name, (table.name, row))
+            if earlier.label != row.label:
+                where = "further up" if name == table.name else f"in {name}"
+                raise InputError(
+                    f"{table.name}, row {row.number}: {row.entry.name} is {row.label!r} here, and "
+                    f"{earlier.label!r} {where}. Give each image one label."
+                )
+    return [t._replace(rows=[r for r in t.rows if first[r.entry.name][1] is r]) for t in tables]
+
+
+def _find_table(name: Path, text: str, find: Find, options: ReadOptions) -> LabelTable:
+    def has(cells: list[str], stated: str | None, usual: Sequence[str]) -> bool:
+        wanted = [columns.column_key(stated)] if stated else usual
+        return len(cells) > 1 and not set(map(columns.column_key, cells)).isdisjoint(wanted)
+
+    def has_paths(cells: list[str]) -> bool:
+        return has(cells, options.path_column, columns.PATH_COLUMNS)
+
+    def has_labels(cells: list[str]) -> bool:
+        return has(cells, options.label_column, columns.LABEL_COLUMNS)
+
+    def is_row(cells: list[str]) -> bool:
+        return any(map(is_picture, cells)) or _names_a_file(cells[0], find)
+
+    is_json = name.suffix.lower() == ".jsonl"
+    table = (
+        (None if is_json else table_without_header(name, text, is_row))
+        or table_with_header(name, text, lambda cells: has_paths(cells) and has_labels(cells))
+        or table_with_header(name, text, has_paths)
+        or table_with_header(name, text, lambda cells: sum(map(bool, cells)) > 1)
+    )
+    if table is None:
+        raise NoLabelsError(
+            f"{name} has no header row with the columns path, label. Add one at its top."
+        )
+    return table
+
+
+def _names_a_file(cell: str, find: Find) -> bool:
+    with suppress(InputError):
+        return bool(cell and find(cell.replace("\\", "/"), None, ""))
+    return True  # several files
+
+
+def _path_column(table: LabelTable, rows: list[Row], find: Find, options: ReadOptions) -> int:
+    if options.path_column:
+        return columns.named_column(table, options.path_column, "path_column")
+    if not table.has_header:
+        return next((at for at, cell in enumerate(rows[0][1]) if is_picture(cell)), 0)
+    places = columns.find_columns(table, columns.PATH_COLUMNS)
+    if not places:
+        raise columns.lacks_column(table, "path", "path_column")
+    # A row number called "id" gives way to a column of file names.
+    places.sort(key=lambda at: not is_picture(rows[0][1][at]))
+    tried = rows[:: max(len(rows) // _TRIED_ROWS, 1)]
+    naming = (at for at in places if any(_names_a_file(cells[at], find) for _, cells in tried))
+    return places[0] if len(places) == 1 else next(naming, places[0])
+
+
+def _labels(
+    table: LabelTable, rows: list[Row], path_at: int, options: ReadOptions
+) -> tuple[list[str], list[str]]:
+    """Each row's label, and the classes in order if the table has a column for each."""
+    at: int | None
+    if options.label_column:
+        at = columns.named_column(table, options.label_column, "label_column")
+    elif table.has_header:
+        at = columns.choose_label_column(table, rows)
+    else:
+        at = 1 if path_at == 0 else 0 if path_at == len(table.header) - 1 else path_at + 1
+        if len(table.header) > 2:
+            note(
+                f"Note: {table.name} has no header, so column {at + 1} was taken for the label. "
+                f"If it is another, give its number as {option_name('label_column')}."
+            )
+    if at is not None:
+        labels = columns.clean_labels([cells[at] for _, cells in rows])
+        if not any(labels):
+            raise NoLabelsError(f"{table.name} has no label in its column {table.header[at]!r}.")
+        return labels, []
+    if one_hot := columns.read_one_hot(table, rows):
+        return one_hot
+    raise columns.lacks_column(table, "label", "label_column")

@@ -1,0 +1,60 @@
+"""Recognise the training and test splits by name, and group labelled files by split."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gen_testing.data.dataset import Listing, Listings, Split
+from gen_testing.data.trees import Entry
+from gen_testing.progress import note
+from gen_testing.sheets import folded
+
+TRAIN = ("train", "training", "trainset", "trainval")
+# In order of preference: only one of them becomes the test split.
+TEST = ("test", "testing", "testset", "val", "valid", "validation", "dev")
+
+
+class LabelledFile(NamedTuple):
+    split: str  # a word of TRAIN or TEST, or the name of another folder beside those
+    entry: Entry
+    label: str
+
+
+def words_of(name: str) -> list[str]:
+    """Split at punctuation and capitals: "trainLabels.csv" gives train, labels and csv."""
+    return [w for w in re.split(r"[\W_]+", folded(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))) if w]
+
+
+def split_named(name: str) -> str | None:
+    """The split that a file, folder or cell names: "seg_train" gives "train"."""
+    found = [word for word in words_of(name) if word in TRAIN + TEST]
+    return found[0] if len({word in TRAIN for word in found}) == 1 else None
+
+
+def split_of_path(path: str) -> str | None:
+    """The split that the outermost part of `path` names, if any does."""
+    return next(filter(None, map(split_named, path.split("/"))), None)
+
+
+def group_by_split(rows: Iterable[LabelledFile], names: Sequence[str] | None = None) -> Listings:
+    """`names` gives the order of the classes, where the format has one."""
+    groups: dict[str, list[LabelledFile]] = defaultdict(list)
+    for row in rows:
+        groups[row.split].append(row)
+    index = {name: str(number) for number, name in enumerate(names or ())}
+    found: Listings = {}
+    splits: dict[Split, tuple[str, ...]] = {"train": TRAIN, "test": TEST}
+    for split, words in splits.items():
+        if word := next((word for word in words if word in groups), None):
+            _, files, labels = zip(*groups.pop(word), strict=True)
+            labels = tuple(index[label] for label in labels) if names else labels
+            found[split] = Listing(files, labels, tuple(names) if names else None)
+    note_left_out([r.entry.name for rows in groups.values() for r in rows], "in a further split")
+    return found
+
+
+def note_left_out(names: Sequence[str], reason: str) -> None:
+    if names:
+        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+        note(f"Left out, as {reason}: {', '.join(names[:3])}{more}.")

@@ -1,0 +1,127 @@
+"""Read a label table's header and rows from CSV, JSON Lines, or a list without a header."""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gen_testing.data.options import ReadOptions
+from gen_testing.data.trees import Entry
+from gen_testing.errors import InputError, one_line
+from gen_testing.sheets import MAX_MIB, Table, find_table, folded
+from gen_testing.text import from_text, read_text
+
+Rows = Iterator[tuple[int, list[str]]]  # each row's number and its cells
+
+_MAX_KEYS = 1000  # in JSON Lines
+# A file name that may hold spaces, and what follows it.
+_NAME_THEN_REST = re.compile(r"(.{1,1000}?\.[A-Za-z][A-Za-z0-9]{1,3}) +(\S.*)")
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    name: Path  # for messages
+    header: list[str]  # "1", "2" and so on where the file has none
+    rows: Callable[[], Rows]
+    most_rows: int
+    has_header: bool = True
+
+
+def read_table_text(root: Path, entry: Entry, options: ReadOptions) -> str:
+    """Decode a file of the folder or archive `root`."""
+    flag = "data.encoding or --encoding"
+    if root.is_dir():
+        return read_text(root / entry.name, MAX_MIB, options.encoding, flag=flag)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, re.sub(r"[^\w.-]", "_", entry.base)[-50:])
+        with entry.open() as content, copy.open("wb") as file:
+            shutil.copyfileobj(content, file)
+        try:
+            return read_text(copy, MAX_MIB, options.encoding, flag=flag)
+        except InputError as error:
+            raise InputError(str(error).replace(str(copy), str(root / entry.name))) from error
+
+
+def table_with_header(
+    name: Path, text: str, is_header: Callable[[list[str]], bool]
+) -> LabelTable | None:
+    if name.suffix.lower() == ".jsonl":
+        return _json_lines(name, text)
+    table = find_table(name, text, is_header)
+    return None if table is None else _from_csv(table)
+
+
+def table_without_header(
+    name: Path, text: str, is_row: Callable[[list[str]], bool]
+) -> LabelTable | None:
+    """A table whose first line is a row already. Spaces may separate its cells."""
+    first = text.lstrip().partition("\n")[0]
+    if table := find_table(name, first, lambda cells: len(cells) > 1 and is_row(cells)):
+        header = [str(number + 1) for number in range(len(table.header))]
+        found = _from_csv(replace(table, text=text, header_line=0, header=header))
+        return replace(found, has_header=False)
+    lines = enumerate(text.split("\n"), 1)
+    width = len(cells := _split_at_spaces(first))
+    if not 1 < width <= _MAX_KEYS or not is_row(cells):
+        return None
+    rows = [(n, _split_at_spaces(line)) for n, line in lines if line.strip() and line[0] != "#"]
+    if uneven := next((number for number, cells in rows if len(cells) != width), None):
+        raise InputError(
+            f"{name}, row {uneven}: it does not have {width} cells, as the first has. If names "
+            "hold spaces, separate the cells with commas or tabs."
+        )
+    header = [str(number + 1) for number in range(width)]
+    return LabelTable(name, header, lambda: iter(rows), len(rows), has_header=False)
+
+
+def _split_at_spaces(line: str) -> list[str]:
+    match = _NAME_THEN_REST.fullmatch(line.strip())
+    return [match[1], *match[2].split()] if match else line.split()
+
+
+def _from_csv(table: Table) -> LabelTable:
+    columns = table.columns
+
+    def rows() -> Rows:
+        for number, cells in table.rows():
+            repeats_header = table.header_line and all(
+                folded(cell).lstrip("# ") == column
+                for cell, column in zip(cells, columns, strict=True)
+            )
+            if not repeats_header:
+                yield number, list(map(from_text, cells)) if "'" in "".join(cells) else cells
+
+    return LabelTable(table.path, table.header, rows, table.text.count("\n") + 1)
+
+
+def _json_lines(name: Path, text: str) -> LabelTable:
+    records = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            records[number] = json.loads(line) if line.strip() else {}
+            if not isinstance(records[number], dict):
+                raise ValueError("it is no object")
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{name}, row {number}: {one_line(error)}. Write one JSON object on each line."
+            ) from error
+    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    if len(header) > _MAX_KEYS:
+        raise InputError(f"{name} has over {_MAX_KEYS:,} keys. Keep the file name and the label.")
+
+    def rows() -> Rows:
+        for number, record in records.items():
+            if record:
+                yield number, [_json_cell(record.get(key)) for key in header]
+
+    return LabelTable(name, header, rows, len(records))
+
+
+def _json_cell(value: object) -> str:
+    """Lists of several labels and nested objects count as no value."""
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    return "" if value is None or isinstance(value, list | dict) else str(value).strip()
