@@ -1,8 +1,11 @@
 """`gen-testing referee`"""
 
+from typing import Any
+
 import click
 
 from gen_testing.cli import options
+from gen_testing.cli.data_options import read_options
 from gen_testing.paths import as_path
 from gen_testing.phrases import counted
 from gen_testing.scoring.scores import score_file
@@ -19,12 +22,13 @@ def referee() -> None:
 
 
 @referee.command()
-@click.argument("images", metavar="IMAGES.npz")
+@click.argument("images", metavar="IMAGES")
 @options.config
 @options.referee
 @click.option("--out", metavar="FILE.csv", default="scores.csv", show_default=True)
 @options.device
 @options.as_json
+@read_options
 def score(
     images: str,
     config: str | None,
@@ -32,16 +36,18 @@ def score(
     out: str,
     device: str | None,
     as_json: bool,
+    read_keys: dict[str, Any],
 ) -> None:
     """Estimate for each image how likely a person is to name its class.
 
-    IMAGES.npz holds `images` and `classes`, as `gen-testing sample` writes them.
+    IMAGES is an .npz as `gen-testing sample` writes it, or any labelled images that --data takes
+    elsewhere: class folders, an archive, a CSV and so on.
 
     \b
     Example:
       gen-testing referee score samples.npz --config fashion-mnist --out scores.csv
     """
-    found = score_file(as_path(images), as_path(out), config, referee, device)
+    found = score_file(images, as_path(out), config, referee, device, read_keys)
     if as_json:
         options.print_json(found)
     else:
