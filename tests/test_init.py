@@ -63,7 +63,7 @@ def test_a_bad_model_is_warned_of_before_any_training(cli, photos, answer, warni
     Path("m.py").write_text(
         f"import torch\nfrom tests.planted import Classifier as C\nf = lambda x: {answer}"
     )
-    found = json.loads(cli(*photos, "--classifier", "m.py:f", "--json").stdout)
+    found = json.loads(cli("init", "--data", "photos", "--classifier", "m.py:f", "--json").stdout)
     assert found["keys"] == {}
     assert warning in found["warnings"][0]
 

@@ -1,11 +1,13 @@
 """`gen-testing init`"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from gen_testing.cli import options
-from gen_testing.config.layers import checked
+from gen_testing.cli.data_options import read_options
+from gen_testing.config.layers import checked, combined
 from gen_testing.data.standard import anchored_data
 from gen_testing.errors import InputError, writing_to
 from gen_testing.models.specs import anchored_classifier
@@ -21,6 +23,7 @@ from gen_testing.phrases import quoted
 @click.option("--out", metavar="FILE.toml", default="gen-testing.toml", show_default=True)
 @options.device
 @options.as_json
+@read_options
 def init(
     data: str | None,
     classifier: str | None,
@@ -28,6 +31,7 @@ def init(
     out: str,
     device: str | None,
     as_json: bool,
+    read_keys: dict[str, Any],
 ) -> None:
     """Write a config for your own images and classifier.
 
@@ -42,6 +46,7 @@ def init(
     file, data = as_path(out), anchored_data(data)
     classifier = None if classifier is None else anchored_classifier(classifier)
     checked({"data": {"image_size": size}})
+    stated = checked({"data": read_keys})
     prepare_file(file)
     if file.exists():
         raise InputError(f"{file} exists already. Delete it, or use another --out.")
@@ -50,10 +55,10 @@ def init(
     from gen_testing.onboarding.survey import survey
 
     chosen = choose_device(device)
-    found = survey(data, classifier, size, chosen)
+    found = survey(data, combined(stated).data, classifier, size, chosen)
     generator = Path("training", file.stem, "generator.safetensors").absolute()
     base = "gpu" if chosen.type == "cuda" else "cpu"
-    text = config_text(found, base, data, generator, classifier, file.parent)
+    text = config_text(found, base, data, stated["data"], generator, classifier, file.parent)
     with writing_to(file):
         file.write_text(text, encoding="utf-8", errors="replace")
     if as_json:

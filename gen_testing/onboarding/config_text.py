@@ -23,8 +23,15 @@ _CLASSIFIER_KEYS = {
 
 
 def config_text(
-    found: "Survey", base: str, data: str, generator: Path, classifier: str | None, folder: Path
+    found: "Survey",
+    base: str,
+    data: str,
+    read_keys: dict[str, Any],
+    generator: Path,
+    classifier: str | None,
+    folder: Path,
 ) -> str:
+    """`read_keys` are the keys of [data] that the user gave as flags."""
     names = textwrap.indent("".join(f"{_toml(name)},\n" for name in found.names), "    ")
     lines = [
         "# A gen-testing config. Paths count from this file's folder.",
@@ -32,9 +39,11 @@ def config_text(
         f'base = "{base}"  # the recipe for training: "cpu" or "gpu"',
         "\n[data]",
         f"path = {_toml(_relative(data, folder))}",
+        *(f"{key} = {_toml(value)}" for key, value in read_keys.items()),
         f"image_size = {found.size}  # of what the generator draws and validators see",
         f"channels = {found.channels}  # 1 for grey, 3 for RGB",
-        '# fit = "crop"  # or "stretch" or "pad", for images that are not square',
+        f'{"# " * (found.fit == "crop")}fit = "{found.fit}"'
+        '  # "crop", "stretch" or "pad", for images that are not square',
         f"class_names = [  # in the order of the generator's classes\n{names}]",
         "\n[generator]",
         f"file = {_toml(_relative(str(generator), folder))}  # `train generator` writes it",

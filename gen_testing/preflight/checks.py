@@ -8,10 +8,11 @@ import numpy as np
 from gen_testing.data.dataset import Dataset
 from gen_testing.models.classifier import Classifier
 from gen_testing.models.recipe import Pixels
+from gen_testing.preflight.photos import FITS, NOTABLE_GAIN, Measurement, Photos
 from gen_testing.preflight.remedies import Labels, Remedy, best_remedy
 from gen_testing.probes.options import Acceptance
 
-STOPPING_GAIN, NOTABLE_GAIN = 0.2, 0.07
+STOPPING_GAIN = 0.2
 TIMES_CHANCE = 1.5
 WEAK = 0.8
 _TRIED = 200  # images for each remedy; more where there are many classes
@@ -27,21 +28,43 @@ class Preflight:
     warnings: list[str] = field(default_factory=list)
 
 
+def check_with_photos(
+    classifier: Classifier, typical: Dataset, photos: Photos, fit: str, acceptance: Acceptance
+) -> Preflight:
+    """Check on generated images, and on real ones as the model takes them."""
+    as_stated = photos.measure(classifier, fit)
+    if not len(as_stated.is_right):
+        return check_classifier(classifier, typical, None, acceptance)
+    # A wrong data.fit must not be mistaken for wrong preprocessing or a weak model.
+    best = photos.best_fit(classifier, as_stated)
+    found = check_classifier(classifier, typical, best, acceptance)
+    found.real_accuracy = as_stated.accuracy
+    warnings = [photos.shrinking_warning(classifier, best)]
+    if best is not as_stated:
+        warnings.insert(
+            0,
+            f"The classifier reads {as_stated.accuracy:.0%} of real images as their class when "
+            f"they are {FITS[fit]}, and {best.accuracy:.0%} when {FITS[best.fit]}. Set data.fit = "
+            f'"{best.fit}" in a config, and train the generator with that too.',
+        )
+    found.warnings[:0] = filter(None, warnings)
+    return found
+
+
 def check_classifier(
     classifier: Classifier,
     typical: Dataset,
-    real: Dataset | None,
+    real: Measurement | None,
     acceptance: Acceptance,
     typical_kind: str = "typical generated",
 ) -> Preflight:
-    sets = [_of_classes(data, classifier.classes) for data in (typical, real) if data]
-    sets = [(pixels, labels) for pixels, labels in sets if len(labels)]
-    answers = [classifier.probabilities(pixels) for pixels, _ in sets]
-    right = [classifier.predictions(a) == s[1] for a, s in zip(answers, sets, strict=True)]
-    accuracies = [float(each.mean()) for each in right]
+    pixels, labels = _of_classes(typical, classifier.classes)
+    answers = classifier.probabilities(pixels)
+    is_right = classifier.predictions(answers) == labels
+    accuracies = [float(is_right.mean()), *([real.accuracy] if real else [])]
     found = Preflight(*accuracies)  # type: ignore[arg-type]
     found.warnings += filter(None, [classifier.adapter.caveat])
-    if unsteady := _unsteadiness(classifier, sets[0][0][:32]):
+    if unsteady := _unsteadiness(classifier, pixels[:32]):
         found.problems.append(unsteady)
         return found
 
@@ -50,8 +73,19 @@ def check_classifier(
         f"{each:.0%} of {kind} images" for each, kind in shares
     )
     reads += " as their class"
-    pixels, labels = map(np.concatenate, zip(*sets, strict=True))
-    remedy, gain = _remedy(classifier, pixels, labels, np.concatenate(right))
+    if real is None:
+        remedy, gain = _remedy(classifier, pixels, labels, is_right)
+    elif real.images.images.shape[1:] != pixels.shape[1:]:  # larger, so they are better evidence
+        remedy, gain = _remedy(
+            real.classifier, real.images.images, real.images.labels, real.is_right
+        )
+    else:
+        remedy, gain = _remedy(
+            classifier,
+            np.concatenate([pixels, real.images.images]),
+            np.concatenate([labels, real.images.labels]),
+            np.concatenate([is_right, real.is_right]),
+        )
     chance = 1 / max(len(classifier.classes), 2)
 
     if remedy and gain >= STOPPING_GAIN - 1e-9 and remedy.accuracy >= TIMES_CHANCE * chance:
@@ -66,13 +100,18 @@ def check_classifier(
             f"{reads}, and {remedy.accuracy:.0%} with {remedy.cause}. Check what it was trained "
             f"on. {remedy.advice()}"
         )
+    elif real and accuracies[0] < WEAK <= real.accuracy:
+        found.warnings.append(
+            f"{reads}. So the generator's images are harder than real ones: expect many "
+            "candidates that show no class. Look at them with `gen-testing sample`."
+        )
     elif min(accuracies) < WEAK:
         found.warnings.append(
             f"{reads}, which is weak. Expect many candidates that are plain errors, or that show "
             "no class."
         )
 
-    sure = acceptance.is_sure(answers[0]).mean()
+    sure = acceptance.is_sure(answers).mean()
     if sure < 0.5 and not found.problems:
         found.warnings.append(
             f"The classifier is sure enough of only {sure:.0%} of {typical_kind} images, so "

@@ -10,6 +10,8 @@ from gen_testing.config.schema import Settings
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.source import open_data
 from gen_testing.models.recipe import Pixels, Recipe, Renderer, Seed
+from gen_testing.preflight.checks import Preflight, check_classifier, check_with_photos
+from gen_testing.preflight.photos import Photos
 from gen_testing.ranges import MAX_INTEGER
 
 if TYPE_CHECKING:
@@ -39,17 +41,21 @@ def typical_images(renderer: Renderer, names: tuple[str, ...]) -> Dataset:
     return Dataset(renderer.render(recipes), labels, names)
 
 
-def real_images(settings: Settings, shape: tuple[int, ...]) -> Dataset | None:
-    """A few of each class, from the test split if there is one, in the generator's shape."""
-    data = settings.data
+def check_on_images(
+    classifier: "Classifier", typical: Dataset, settings: Settings
+) -> tuple[Preflight, Dataset | None]:
+    """Run the classifier's preflight. Also return a few real images in the generator's shape."""
+    data, (size, _, channels) = settings.data, typical.images.shape[1:]
     if data.path is None:
-        return None
+        return check_classifier(classifier, typical, None, settings.acceptance), None
     count = max(len(_roles(len(settings.names))), math.ceil(_REAL / len(settings.names)))
-    with open_data(data.path) as source:
+    with open_data(data.path, options=data) as source:
         # A generator that does not name its classes has them in the data's order.
         is_unnamed = settings.names == tuple(map(str, range(len(source.names))))
         named = source if is_unnamed else replace(source, names=settings.names)
-        return named.read(source.held_out_split, shape[0], shape[2], data.fit, count)
+        photos = Photos(named, size, channels, count)
+        real = photos.read(data.fit)
+        return check_with_photos(classifier, typical, photos, data.fit, settings.acceptance), real
 
 
 def choose_examples(
