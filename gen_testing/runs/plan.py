@@ -17,14 +17,14 @@ from gen_testing.models.preprocessing import side_taken
 from gen_testing.models.recipe import Pixels
 from gen_testing.models.renderer import StyleGanRenderer, load_conditional, shape_of
 from gen_testing.models.specs import short_name
-from gen_testing.preflight.checks import Preflight, check_classifier
+from gen_testing.preflight.checks import Preflight
 from gen_testing.preflight.collapse import check_generator
 from gen_testing.probes import PROBES
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.progress import note
 from gen_testing.ranges import Ranges
 from gen_testing.runs import resuming, trust
-from gen_testing.runs.examples import Example, choose_examples, real_images, typical_images
+from gen_testing.runs.examples import Example, check_on_images, choose_examples, typical_images
 from gen_testing.runs.refereeing import fitting_referee, with_referee
 from gen_testing.runs.relocation import relocated_settings
 from gen_testing.runs.request import LiveModel, Request, file_of, generator_file
@@ -111,8 +111,7 @@ def make_plan(
         return plan
 
     _check_arms(settings)
-    real = real_images(settings, typical.images.shape[1:])
-    preflight = check_classifier(classifier, typical, real, settings.acceptance)
+    preflight, real = check_on_images(classifier, typical, settings)
     check_generator(preflight, typical, real, settings.labels)
     preflight.warnings += warnings
     examples = choose_examples(classifier, typical, real)
