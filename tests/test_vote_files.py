@@ -256,6 +256,15 @@ def test_an_invisible_character_makes_no_second_validator(run, ids):
     assert not query(run, "SELECT * FROM excluded")
 
 
+def test_a_numbered_validator_stays_one_through_a_spreadsheet(run, ids):
+    rows = [(ids[0], name, "dark") for name in ("12", "12.0", "12,00", "12.5")]
+    assert gen_testing.import_votes(run, file=save(rows))["added"] == 2
+
+
+def test_a_platforms_export_without_rows_is_called_empty(refused, run):
+    assert "holds no answer" in refused("votes", "import", run, save([], label_studio("", "", "")))
+
+
 def test_import_shows_the_names_and_the_encoding_that_it_guessed(cli, run, ids):
     names = [*(f"worker {n}" for n in range(12)), "Иван", "Ольга"]
     rows = [(name, who, "dark") for name in ids for who in names[-2:]]

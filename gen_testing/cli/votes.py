@@ -39,7 +39,7 @@ def votes() -> None:
 @click.option("--replace", is_flag=True, help="Allow earlier answers and their rounds to change.")
 @click.option(
     "--round",
-    type=click.IntRange(1, 2),
+    type=int,
     metavar="1|2",
     help="For rows that state none; 2 is for settling disputes.  [default: guessed]",
 )

@@ -211,7 +211,7 @@ class VoteFile:
         return [cells[at] for cells in self._sample if cells[at]]
 
     def _filled(self, places: list[int]) -> list[int]:
-        return list(filter(self._cells, places))
+        return [at for at in places if self._cells(at) or not self._sample]
 
     def _listed(self, places: Sequence[int]) -> str:
         names = ", ".join(repr(self._table.header[at][:60]) for at in places[:40])

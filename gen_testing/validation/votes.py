@@ -1,6 +1,7 @@
 """One answer by one validator on one image."""
 
 import hashlib
+import re
 import unicodedata
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ NONE, UNSURE = -1, -2  # answers that are no class
 ORIGINS = ("person", "model", "simulated")
 ORDERS = ("random", "rank", "score")
 MAX_NAME = 100
+_WHOLE_WITH_DECIMALS = re.compile(r"^([0-9]+)[.,]0+$")
 
 
 class Item(NamedTuple):
@@ -47,11 +49,14 @@ class Vote(NamedTuple):
 
 
 def normalize_name(name: str) -> str:
-    """Drop invisible characters, such as a zero-width space, and use single plain spaces."""
+    """Drop invisible characters, such as a zero-width space, and use single plain spaces.
+
+    Platforms number their validators, and a spreadsheet may turn 12 into 12.0; that is undone.
+    """
     if not name.isascii():
         visible = "".join(c for c in name if unicodedata.category(c) != "Cf")
         name = unicodedata.normalize("NFKC", visible)
-    return " ".join(name.split())
+    return _WHOLE_WITH_DECIMALS.sub(r"\1", " ".join(name.split()))
 
 
 def clean_name(name: str) -> str:
