@@ -1,11 +1,14 @@
 """The one error that bad input raises."""
 
+import site
 import sys
 import traceback
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+
+_HEAD, _TAIL = 300, 300  # characters that are kept of a long message
 
 
 class InputError(ValueError):
@@ -49,15 +52,30 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
 
 
 def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())[:300] or type(error).__name__
+    """The message on one line. A long one keeps both ends, as either may name the cause."""
+    text = " ".join(str(error).split())
+    if len(text) > _HEAD + _TAIL:
+        text = f"{text[:_HEAD]} [...] {text[-_TAIL:]}"
+    return text or type(error).__name__
+
+
+def is_library_file(file: str) -> bool:
+    """Whether a source file belongs to Python, an installed package or gen_testing."""
+    folders = [sys.prefix, sys.base_prefix, site.getusersitepackages(), *site.getsitepackages()]
+    folders.append(str(Path(__file__).parent))
+    return file.startswith("<") or any(map(Path(file).is_relative_to, folders))
+
+
+def last_user_frame(error: BaseException) -> traceback.FrameSummary | None:
+    """The innermost line of the user's own code that the error passed through."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    return next((frame for frame in frames if not is_library_file(frame.filename)), None)
 
 
 def located(error: BaseException) -> str:
     """With its type and, if it came through a user's own code, the last line of that."""
-    libraries = (*{sys.prefix, sys.base_prefix, str(Path(__file__).parent)}, "<")
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
-    place = f", at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
+    frame = last_user_frame(error)
+    place = f", at {Path(frame.filename).name}:{frame.lineno}" if frame else ""
     return f"{type(error).__name__}: {one_line(error)}{place}"
 
 

@@ -169,6 +169,7 @@ def test_resizing_and_grey_are_pillows(size, interpolation):
         "interpolation": interpolation,
         "channels": "grey",
         "range": [0, 255],
+        "outputs": "logits",
     }
     classifier_of(lambda x: seen.append(x) or x[:, 0, 0, :3], 3, smooth, **options)
     wanted = (
@@ -302,7 +303,7 @@ def test_a_program_that_a_run_names_is_loaded_only_for_its_maker(cli, refused, c
     cli("generate", "--out", "run", "--seeds", 12)
     Path("ran").unlink()
     shutil.copytree("run", "received")
-    assert "name it yourself" in refused("generate", "--out", "received")
+    assert "If you trust it" in refused("generate", "--out", "received")
     cli("report", "received")
     assert not Path("ran").exists()
     cli("generate", "--out", "received", "--classifier", "m.py:Classifier")

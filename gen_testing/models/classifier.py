@@ -16,16 +16,29 @@ from gen_testing.errors import InputError, is_out_of_memory, located
 from gen_testing.models.adapter import Adapter
 from gen_testing.models.labels import UNMAPPED, class_of_each, pooled
 from gen_testing.models.options import ClassifierOptions
-from gen_testing.models.preprocessing import as_batch, fed_shape, layouts_for, prepared
+from gen_testing.models.output_kinds import (
+    are_probabilities,
+    describe_guess,
+    guess_kind,
+    may_be_other_than_logits,
+    to_log_scores,
+    to_probabilities,
+)
+from gen_testing.models.precision import exact_arithmetic
+from gen_testing.models.preprocessing import (
+    as_batch,
+    fed_shape,
+    layouts_for,
+    prepared,
+    with_spare_axes,
+)
 from gen_testing.models.recipe import Pixels
 from gen_testing.models.scores import (
     Scores,
-    are_probabilities,
     as_rows,
     choose_output,
     named_arrays,
     named_outputs,
-    to_probabilities,
 )
 from gen_testing.models.watchdog import asking
 
@@ -45,7 +58,7 @@ class Classifier:
         matrices = [p for p in adapter.module.parameters() if p.ndim == 2] if adapter.module else []
         is_small = 0 < sum(p.numel() for p in matrices) <= _SERIAL_WEIGHTS
         self.repeatably = serial_products if is_small else nullcontext  # also for its gradients
-        told: dict[str, Any] = dict(adapter.preprocessing)
+        told: dict[str, Any] = dict(adapter.default_preprocessing(options))
         if adapter.dtype.kind in "iu":
             low = min(np.iinfo(adapter.dtype).min, 0) if adapter.dtype.itemsize == 1 else 0
             told["range"] = low, low + 255
@@ -53,7 +66,7 @@ class Classifier:
         fed = fed_shape(self._image, self.options)
         self.fixed_batch = adapter.shape[0] if adapter.shape else None
         self.at_once = max(_BATCH_FLOATS // math.prod(fed), 1)  # images that memory surely holds
-        self._batch = self.fixed_batch or self.at_once
+        self._batch = self.batch_size(self.at_once)
         self._find_layout(np.resize(sample, (_TRIED, *self._image)))
 
         scores, self._has_answered = self._scores(sample[:32]), True
@@ -61,13 +74,21 @@ class Classifier:
         mapping = class_of_each(options.labels, count, names, adapter.label_names, adapter.name)
         kind = options.outputs
         if kind == "auto":
-            kind = "probabilities" if are_probabilities(scores) else "logits"
+            if may_be_other_than_logits(scores):
+                scores = np.concatenate([scores, self._scores(_ambiguous_images(sample[:32]))])
+            kind = guess_kind(scores)
+            adapter.assume("outputs", describe_guess(scores, kind))
         self._mapping, self.options = mapping, self.options.changed(outputs=kind, labels=mapping)
 
     @property
     def classes(self) -> list[int]:
         """Those that it can predict."""
         return sorted(set(self._mapping or range(len(self.names))) - {UNMAPPED})
+
+    def batch_size(self, wanted: int) -> int:
+        """The number of images nearest to `wanted` that the model takes in one call."""
+        least, most = self.adapter.batch_limits
+        return self.fixed_batch or max(min(wanted, most or wanted), least)
 
     def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
         """A column for each class and, if there are unmapped labels, one more for those."""
@@ -78,13 +99,15 @@ class Classifier:
         if self.options.outputs == "probabilities" and not are_probabilities(scores):
             raise InputError(
                 f"The classifier {self.adapter.name} returns scores that do not sum to 1. "
-                'Export its logits, and set classifier.outputs = "logits" in a config.'
+                'Set classifier.outputs in a config to what they are, such as "logits", '
+                '"sigmoids" or "proportions".'
             )
         return self.from_scores(scores)
 
     def fed(self, pixels: Pixels) -> NDArray[Any]:
         """What the model gets."""
-        return as_batch(pixels, self.options, self.adapter.dtype)
+        batch = as_batch(pixels, self.options, self.adapter.dtype)
+        return batch.reshape(with_spare_axes(batch.shape, self.adapter.shape))
 
     def from_scores(self, scores: Scores) -> NDArray[np.float64]:
         """From what it returns to `precise_probabilities`, unchecked."""
@@ -92,31 +115,34 @@ class Classifier:
         return pooled(found, self._mapping, len(self.names)) if self._mapping else found
 
     def log_probabilities(self, images: torch.Tensor) -> torch.Tensor:
-        """The logarithms of `probabilities`, with gradients in the N×C×H×W grey levels."""
+        """The logarithms of `probabilities`, with gradients in the N×C×H×W grey levels.
+
+        All but the model itself is computed on the CPU, so that it gets the same input as there.
+        """
         parts = []
-        for part in images.split(self._batch):
-            count = self.fixed_batch or len(part)
+        for part in images.cpu().split(self._batch):
+            count = self.batch_size(len(part))
             batch = prepared(part[torch.arange(count) % len(part)], self.options).contiguous()
+            batch = batch.reshape(with_spare_axes(batch.shape, self.adapter.shape))
             with self._blamed(batch.shape):
                 answer = self.adapter.trace(batch.to(getattr(torch, self.adapter.dtype.name)))
             parts.append(named_outputs(answer)[self.output].reshape(count, -1)[: len(part)])
-        scores, is_logit = torch.cat(parts).to(images), self.options.outputs != "probabilities"
-        self._check_finite(scores.detach().cpu().numpy())
-        if scores.shape[1] == 1:
-            scores = torch.cat([0 * scores if is_logit else 1 - scores, scores], dim=1)
-        logs = scores.clamp(min=-1e4) if is_logit else scores.clamp(min=1e-30).log()
+        scores = torch.cat(parts).to("cpu", images.dtype)
+        self._check_finite(scores.detach().numpy())
+        logs = to_log_scores(scores, self.options.outputs)
         if self._mapping:
             width = len(self.names) + (UNMAPPED in self._mapping)
             columns = logs.new_tensor(self._mapping).long().remainder(width).expand_as(logs)
             logs = logs.new_full((len(logs), width), -1e4).scatter_reduce(1, columns, logs, "amax")
-        return logs.log_softmax(dim=1)
+        return logs.log_softmax(dim=1).to(images.device)
 
     def has_gradients(self, sample: Pixels) -> bool:
         """Whether `log_probabilities` works, agrees with `probabilities` and has a slope."""
         images = torch.tensor(sample).permute(0, 3, 1, 2).float().requires_grad_()
         try:
-            logs = self.log_probabilities(images)
-            (slope,) = torch.autograd.grad(logs.sum(), images)
+            with torch.enable_grad(), exact_arithmetic():
+                logs = self.log_probabilities(images)
+                (slope,) = torch.autograd.grad(logs.sum(), images)
         except Exception:  # the user's model may raise anything
             return False
         agrees = np.allclose(logs.detach().exp(), self.probabilities(sample), atol=0.01)
@@ -158,7 +184,7 @@ class Classifier:
             for layout in layouts:
                 self.options, self.fixed_batch = stated.changed(layout=layout), fixed
                 try:
-                    trial = np.resize(pixels, (fixed or _TRIED, *self._image))
+                    trial = np.resize(pixels, (self.batch_size(_TRIED), *self._image))
                     self.output = choose_output(
                         self._run(trial), len(trial), stated.output, wanted, self.adapter.name
                     )
@@ -200,7 +226,7 @@ class Classifier:
         parts = []
         for start in range(0, len(pixels), self._batch):
             part = pixels[start : start + self._batch]
-            count = self.fixed_batch or len(part)  # a fixed batch is filled up with repeats
+            count = self.batch_size(len(part))  # too small a batch is filled up with repeats
             filled = part if len(part) == count else np.resize(part, (count, *self._image))
             arrays = self._run(filled)
             rows = as_rows(arrays.get(self.output, np.empty(0)), count)
@@ -221,3 +247,11 @@ class Classifier:
                 f"The classifier {self.adapter.name} returned NaN or infinity. Check its weights, "
                 "and the range of input that it takes."
             )
+
+
+def _ambiguous_images(sample: Pixels) -> Pixels:
+    """Blends of two images, and noise. On clear images, sigmoids may sum to 1 as a softmax does."""
+    rng = np.random.RandomState(0)
+    first, second = sample[rng.randint(len(sample), size=(2, 6))]
+    noise = rng.randint(0, 256, (2, *sample.shape[1:]), dtype=np.uint8)
+    return np.concatenate([first // 2 + second // 2, noise])

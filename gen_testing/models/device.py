@@ -1,7 +1,6 @@
 """Choosing the device that models run on, and getting repeatable results from it."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import torch
@@ -10,6 +9,7 @@ from cuda_ops._paths import describe
 from cuda_ops._threads import even_slices, shared_map
 from cuda_ops._toolchains import KernelError
 from gen_testing.errors import InputError
+from gen_testing.models.precision import exact_arithmetic
 
 _T = TypeVar("_T")
 
@@ -34,19 +34,11 @@ def kernels_on(device: torch.device) -> str:
         raise InputError(str(error)) from error
 
 
-def exact_arithmetic() -> AbstractContextManager[None]:
-    """Without TF32, so that a card gives what the CPU does, and gives it twice."""
-    flags: AbstractContextManager[None] = torch.backends.cudnn.flags(
-        enabled=True, deterministic=True, allow_tf32=False
-    )
-    return flags
-
-
 def in_slices(
     function: Callable[[slice], _T], count: int, most: int, device: torch.device
 ) -> list[_T]:
     """Run a small network of ours over a batch, with the same result for any number of threads."""
-    if device.type == "cpu":
-        return shared_map(function, even_slices(count, most))
     with exact_arithmetic():
+        if device.type == "cpu":
+            return shared_map(function, even_slices(count, most))
         return [function(slice(count))]

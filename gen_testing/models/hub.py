@@ -1,6 +1,7 @@
 """Classifiers from timm and Hugging Face, with the preprocessing that they publish."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,39 @@ import torch
 
 from gen_testing.errors import InputError, needs_extra, one_line, suggestion
 from gen_testing.models.adapter import Adapter
+from gen_testing.models.image_processors import measure_processor
 from gen_testing.models.live_adapter import LiveAdapter
+from gen_testing.models.options import ClassifierOptions
 from gen_testing.models.specs import HUB, TIMM
 
 _NO_CLASSIFIER = "Name a model that is trained for image classification."
+_LAST_LAYERS = {"classifier", "cls_classifier", "head", "fc"}
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+_INTERPOLATIONS = {"nearest": "nearest", "bicubic": "bicubic", "lanczos": "bicubic"}  # timm's
+
+
+class HubAdapter(LiveAdapter):
+    is_opaque = False
+
+    def __init__(self, model: torch.nn.Module, name: str, device: torch.device) -> None:
+        super().__init__(model.to(device), name)
+
+
+class TimmWrapperAdapter(HubAdapter):
+    """A timm model inside a Hugging Face one."""
+
+    def default_preprocessing(self, stated: ClassifierOptions) -> Mapping[str, Any]:
+        # A run stores these three keys. One that was begun with release 0.1.0 may lack the size
+        # and the normalisation, and must go on without them.
+        if stated.layout and stated.channels and stated.outputs != "auto":
+            unused = [key for key in self.preprocessing if getattr(stated, key) is None]
+            text = (
+                f"The settings state layout, channels and outputs, so the model's own "
+                f"{', '.join(unused)} are not used. To use them, leave out classifier.layout."
+            )
+            self.assume("stated", text if unused else None)
+            return {}
+        return self.preprocessing
 
 
 def load_timm(name: str, device: torch.device) -> Adapter:
@@ -33,18 +63,29 @@ def load_timm(name: str, device: torch.device) -> Adapter:
         raise InputError(f"{TIMM}{name} gives features, not classes. {_NO_CLASSIFIER}")
     told = timm.data.config.resolve_model_data_config(model)
     channels, *size = told["input_size"]
-    adapter = LiveAdapter(model.to(device), TIMM + name)
-    adapter.is_opaque = False
-    adapter.label_names = tuple(model.pretrained_cfg.get("label_names") or ())
+    adapter = HubAdapter(model, TIMM + name, device)
+    adapter.label_names = _timm_label_names(model)
     adapter.preprocessing = {
         "mean": told["mean"],
         "std": told["std"],
         "resize": size,
-        "interpolation": "bicubic" if told["interpolation"] == "bicubic" else "bilinear",
+        "interpolation": _INTERPOLATIONS.get(told["interpolation"], "bilinear"),
         "channels": channels,
         "layout": "nchw",
     }
     return adapter
+
+
+def _timm_label_names(model: Any) -> tuple[str, ...]:
+    """The names that the model's config lists, or else those of its ImageNet subset."""
+    from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
+
+    if names := model.pretrained_cfg.get("label_names"):
+        if isinstance(names, Mapping):  # by index
+            names = [names[key] for key in sorted(names, key=int)]
+        return tuple(map(str, names))
+    subset = infer_imagenet_subset(model)
+    return tuple(ImageNetInfo(subset).label_descriptions()) if subset else ()
 
 
 def load_repository(name: str, device: torch.device) -> Adapter:
@@ -67,34 +108,32 @@ def load_repository(name: str, device: torch.device) -> Adapter:
         )
     except Exception as error:
         raise _out_of_reach(name, error) from error
-    if any("classifier" in key for key in found["missing_keys"]):
+    if any(_LAST_LAYERS.intersection(key.split(".")) for key in found["missing_keys"]):
         raise InputError(f"{name} has no weights for its last layer. {_NO_CLASSIFIER}")
-    adapter = LiveAdapter(model.to(device), name if is_folder else HUB + name)
-    adapter.is_opaque = False
+    is_timm = config.get("model_type") == "timm_wrapper"
+    kind = TimmWrapperAdapter if is_timm else HubAdapter
+    adapter = kind(model, name if is_folder else HUB + name, device)
     adapter.label_names = tuple(label for _, label in sorted(model.config.id2label.items()))
-    adapter.preprocessing = {"layout": "nchw", "channels": config.get("num_channels", 3)}
-    if not is_folder or Path(name, "preprocessor_config.json").exists():
+    channels = getattr(model.config, "num_channels", 3)
+    adapter.preprocessing = {"layout": "nchw", "channels": channels}
+    if is_timm:  # its processor is described in config.json
+        processor = transformers.TimmWrapperImageProcessor(config["pretrained_cfg"])
+        channels = processor.data_config["input_size"][0]
+        if adapter.label_names[0] == "LABEL_0":
+            adapter.label_names = _timm_label_names(model.timm_model) or adapter.label_names
+    elif not is_folder or any(Path(name, file).exists() for file in _PROCESSOR_FILES):
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        adapter.preprocessing |= _preprocessing(processor.to_dict())
+    else:
+        adapter.assume(
+            "preprocessing",
+            f"{name} has no {_PROCESSOR_FILES[0]}, so only resize, range, mean and std under "
+            "[classifier] say how it is fed. Set those, or save its image processor there.",
+        )
+        return adapter
+    measured, caveat = measure_processor(processor, channels, adapter.name)
+    adapter.preprocessing = {"layout": "nchw", **measured}
+    adapter.assume("preprocessing", caveat)
     return adapter
-
-
-def _preprocessing(told: dict[str, Any]) -> dict[str, Any]:
-    """The whole image is resized. A crop would hide from the model what people see."""
-    found: dict[str, Any] = {
-        "interpolation": "bicubic" if told.get("resample") == 3 else "bilinear"
-    }
-    size = (told.get("do_center_crop") and told.get("crop_size")) or told.get("size")
-    if size and told.get("do_resize", True):
-        side = size.get("shortest_edge")
-        found["resize"] = size.get("height") or side, size.get("width") or side
-    white = 255 * told.get("rescale_factor", 1 / 255) if told.get("do_rescale", True) else 255
-    found["range"] = (-1, white - 1) if told.get("rescale_offset") else (0, white)
-    if told.get("do_normalize"):
-        found |= {"mean": told["image_mean"], "std": told["image_std"]}
-    if told.get("do_flip_channel_order"):
-        found["channels"] = "bgr"
-    return found
 
 
 def _json(name: str, file: str) -> dict[str, Any]:
@@ -110,5 +149,5 @@ def _json(name: str, file: str) -> dict[str, Any]:
 def _out_of_reach(name: str, error: Exception) -> InputError:
     return InputError(
         f"The classifier {name} is no file here, and cannot be loaded from Hugging Face "
-        f"({one_line(error)[:160]}). Check its name and the connection."
+        f"({one_line(error)}). Check its name and the connection."
     )

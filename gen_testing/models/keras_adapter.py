@@ -4,6 +4,8 @@ import os
 import shutil
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,28 +19,28 @@ from gen_testing.models.files import sha256_of
 from gen_testing.models.keras_weights import read_chain
 
 
-def load_keras(path: Path, ending: str) -> Adapter:
+def load_keras(path: Path, ending: str, device: torch.device) -> Adapter:
     with needs_extra("keras", f"The Keras file {path}"):
-        chain = read_chain(path) if ending == ".h5" else None
-    return chain or KerasAdapter(path, ending)
+        chain = read_chain(path, device) if ending == ".h5" else None
+    return chain or KerasAdapter(path, ending, device)
 
 
 class KerasAdapter(Adapter):
-    def __init__(self, path: Path, ending: str) -> None:
+    def __init__(self, path: Path, ending: str, device: torch.device) -> None:
         os.environ.setdefault("KERAS_BACKEND", "torch")  # so that TensorFlow is not needed
         with needs_extra("keras", f"The Keras file {path}"):
             import keras
 
         self.name, self.sha256 = str(path), sha256_of(path)
+        self.takes_arrays = keras.backend.backend() != "torch"  # another backend picks its device
+        self.device = device
         try:
-            with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-                # Keras goes by the ending, not the content.
-                file = path if path.suffix == ending else shutil.copy(path, f"{folder}/m{ending}")
-                self._model = keras.saving.load_model(file, compile=False, safe_mode=True)
+            with self._keras_scope():
+                self._model = _load_model(path, ending)
         except (ValueError, TypeError, NotImplementedError) as error:
             raise InputError(
-                f"The Keras file {path} {_cause(error)}. Build or load the model in a function of "
-                "your own, and pass --classifier file.py:function."
+                f"The Keras file {path} {_describe_failure(error)}. Build or load the model in a "
+                "function of your own, and pass --classifier file.py:function."
             ) from error
         inputs = getattr(self._model, "inputs", None) or []
         if len(inputs) > 1:
@@ -50,20 +52,41 @@ class KerasAdapter(Adapter):
         if inputs:
             self.shape, self.dtype = tuple(inputs[0].shape), np.dtype(inputs[0].dtype)
 
-    def run(self, batch: NDArray[Any]) -> Any:
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-            return self._model(batch, training=False)
-
-    def trace(self, batch: torch.Tensor) -> Any:
-        with warnings.catch_warnings(action="ignore"):
+    def _forward(self, batch: Any) -> Any:
+        with self._keras_scope():
             return self._model(batch, training=False)
 
     def weights(self) -> list[NDArray[Any]]:
         return [np.moveaxis(w, -1, 0) for w in self._model.get_weights() if w.ndim > 1]
 
+    @contextmanager
+    def _keras_scope(self) -> Iterator[None]:
+        """Keras moves every tensor to a device of its own choice, unless it is told one."""
+        import keras
 
-def _cause(error: Exception) -> str:
-    if "Lambda" in str(error) or "safe_mode" in str(error):
+        scope = nullcontext() if self.takes_arrays else keras.device(str(self.device))
+        with scope, warnings.catch_warnings(action="ignore"):
+            yield
+
+
+def _load_model(path: Path, ending: str) -> Any:
+    import keras
+
+    from gen_testing.models.keras_h5 import CUSTOM_OBJECTS, upgrade_file
+
+    with tempfile.TemporaryDirectory() as folder:
+        if ending == ".h5" or path.suffix != ending:  # Keras goes by the ending, not the content
+            path = shutil.copyfile(path, Path(folder, f"model{ending}"))
+        if ending == ".h5":
+            upgrade_file(path)
+        return keras.saving.load_model(path, CUSTOM_OBJECTS, compile=False, safe_mode=True)
+
+
+def _describe_failure(error: BaseException) -> str:
+    """Keras wraps an error once for each enclosing layer, each time with that layer's config."""
+    while (inner := error.__cause__ or error.__context__) and str(inner) in str(error):
+        error = inner
+    if "safe_mode" in str(error):
         return "holds Python code, such as a Lambda layer, which is not run"
     if "No model config" in str(error):
         return "holds weights but no model"

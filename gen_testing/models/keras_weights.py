@@ -27,30 +27,30 @@ class _Layer(NamedTuple):
 
 
 class ChainAdapter(Adapter):
-    def __init__(self, path: Path, layers: list[_Layer]) -> None:
-        self.name, self.sha256, self._layers = str(path), sha256_of(path), layers
+    def __init__(self, path: Path, layers: list[_Layer], device: torch.device) -> None:
+        self.name, self.sha256, self.device = str(path), sha256_of(path), device
+        self._layers = [_Layer(name, [w.to(device) for w in weights]) for name, weights in layers]
         self.shape = (None, None, None, layers[0].weights[0].shape[2])
         self.preprocessing = {"layout": "nhwc"}
-        self.caveat = (
+        self.assume(
+            "architecture",
             f"{path.name} holds weights but no model, so the network was rebuilt from its layers' "
             "names, assuming ReLU, strides of 1 and 2×2 pooling. If yours differs, these results "
-            "are not about it: save the whole model, or name it as file.py:function."
+            "are not about it: save the whole model, or name it as file.py:function.",
         )
 
-    def run(self, batch: NDArray[Any]) -> Any:
-        return self.trace(torch.from_numpy(batch))
-
     def weights(self) -> list[NDArray[Any]]:
-        return [layer.weights[0].movedim(-1, 0).numpy() for layer in self._layers if layer.weights]
+        kernels = (layer.weights[0] for layer in self._layers if layer.weights)
+        return [kernel.movedim(-1, 0).cpu().numpy() for kernel in kernels]
 
-    def trace(self, batch: Tensor) -> Any:
+    def _forward(self, batch: Tensor) -> Any:
         images = batch.permute(0, 3, 1, 2)
         try:
-            return self._forward(images, "same")
+            return self._apply_layers(images, "same")
         except RuntimeError:  # only the right padding fits the first dense layer
-            return self._forward(images, "valid")
+            return self._apply_layers(images, "valid")
 
-    def _forward(self, x: Tensor, padding: str) -> Tensor:
+    def _apply_layers(self, x: Tensor, padding: str) -> Tensor:
         for layer in self._layers:
             if not layer.weights:
                 pool = (
@@ -69,7 +69,7 @@ class ChainAdapter(Adapter):
         return x
 
 
-def read_chain(path: Path) -> Adapter | None:
+def read_chain(path: Path, device: torch.device) -> Adapter | None:
     """None unless the file is such a chain."""
     import h5py
 
@@ -91,7 +91,7 @@ def read_chain(path: Path) -> Adapter | None:
             elif arrays or not _PASSING.search(layer.name):
                 return None
     ends = [layer.weights[0].ndim for layer in layers[:1] + layers[-1:] if layer.weights]
-    return ChainAdapter(path, layers) if ends == [4, 2] else None
+    return ChainAdapter(path, layers, device) if ends == [4, 2] else None
 
 
 def _names(group: Any, key: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Which of the generator's classes each of the model's labels stands for."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -29,8 +30,8 @@ def class_of_each(
 
     `own` holds the model's names for its labels. They are used if they name every class.
     """
-    if stated is None and len(own) == count and set(map(_key, names)) <= set(map(_key, own)):
-        stated = {name: [n for n, o in enumerate(own) if _key(o) == _key(name)] for name in names}
+    if stated is None and len(own) == count:
+        stated = _match_names(names, own)
     if stated is None:
         if count != len(names):
             error = LabelCountError(
@@ -62,6 +63,23 @@ def class_of_each(
     if max(found) == UNMAPPED:
         raise InputError("classifier.labels maps no label to a class. Name at least one.")
     return None if found == list(range(len(names))) else tuple(found)
+
+
+def _match_names(names: Sequence[str], own: Sequence[str]) -> dict[str, list[int]] | None:
+    """The labels of each class, if the model has a label of every class's name.
+
+    An ImageNet label lists synonyms, as in "tench, Tinca tinca". Those count if the model has more
+    labels than there are classes, no label has the whole name, and no label gets two classes.
+    """
+    by_name: dict[str, list[int]] = defaultdict(list)
+    by_synonym: dict[str, list[int]] = defaultdict(list)
+    for label, text in enumerate(own):
+        by_name[_key(text)].append(label)
+        for synonym in set(map(_key, text.split(","))) if len(own) > len(names) else ():
+            by_synonym[synonym].append(label)
+    found = {name: by_name[_key(name)] or by_synonym[_key(name)] for name in names}
+    labels = [label for each in found.values() for label in each]
+    return found if all(found.values()) and len(set(labels)) == len(labels) else None
 
 
 def pooled(

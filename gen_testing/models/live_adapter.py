@@ -4,27 +4,30 @@ import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
+from itertools import chain
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 
-from gen_testing.models.adapter import Adapter
+from gen_testing.models.adapter import CPU, Adapter
 
 
 class LiveAdapter(Adapter):
-    """A module runs in eval mode, and is left as it was.
+    """A module runs in eval mode on the device of its weights, and is left as it was.
 
-    A function gets a tensor or, if it fails on its first one, a NumPy array.
+    A function, or a module that shows no weights, gets the first kind of input that it accepts:
+    a tensor on the CPU, a NumPy array (only a function), or a tensor on `chosen_device`.
     """
 
     is_opaque = True
 
-    def __init__(self, model: Callable[..., Any], name: str | None = None) -> None:
+    def __init__(
+        self, model: Callable[..., Any], name: str | None = None, chosen_device: torch.device = CPU
+    ) -> None:
         self._model = model
         self._module = model if isinstance(model, torch.nn.Module) else torch.nn.Identity()
         self.module = self._module if self._module is model else None
-        self._takes_arrays: bool | None = False if self._module is model else None
         self.name = name or str(getattr(model, "__name__", type(model).__name__))
         digest = hashlib.sha256()
         for key, value in self._module.state_dict().items():
@@ -32,19 +35,45 @@ class LiveAdapter(Adapter):
                 digest.update(key.encode() + value.cpu().double().numpy().tobytes())
         self.sha256 = digest.hexdigest()
 
-    def run(self, batch: NDArray[Any]) -> Any:
-        with self._evaluating(), torch.no_grad():
-            return self._call(batch)
+        self._inputs_to_try: list[tuple[torch.device, bool]] = []  # device, and takes_arrays
+        weight = next(chain(self._module.parameters(), self._module.buffers()), None)
+        if weight is not None:
+            self.device = weight.device
+        else:
+            inputs = [(CPU, False), (CPU, self.module is None), (chosen_device, False)]
+            self._inputs_to_try = list(dict.fromkeys(inputs))
 
-    def trace(self, batch: torch.Tensor) -> Any:
-        if self._takes_arrays:
-            raise NotImplementedError
+    def set_device(self, device: torch.device) -> None:
+        """State where the model is, for one that was loaded onto a device or moved there."""
+        self.device, self._inputs_to_try = device, []
+
+    def run(self, batch: NDArray[Any]) -> Any:
+        if not self._inputs_to_try:
+            return super().run(batch)
+        errors = []
+        for device, takes_arrays in self._inputs_to_try:
+            self.device, self.takes_arrays = device, takes_arrays
+            try:
+                answer = super().run(batch)
+            except Exception as error:  # the user's model may raise anything
+                errors.append(error)
+            else:
+                self._inputs_to_try = []
+                return answer
+        self.device, self.takes_arrays = self._inputs_to_try[0]
+        raise errors[0]
+
+    def _forward(self, batch: Any) -> Any:
+        weight = next(self._module.parameters(), None)
+        if self.shape is None and weight is not None and weight.is_floating_point():
+            batch = batch.to(weight.dtype)
         with self._evaluating():
-            return self._model(self._placed(batch))
+            return self._model(batch)
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
-        modes = [(part, part.training) for part in self._module.modules()]
+        # A frozen TorchScript module has no mode.
+        modes = [(part, getattr(part, "training", False)) for part in self._module.modules()]
         with suppress(NotImplementedError):  # an exported program has its mode built in
             self._module.eval()
         try:
@@ -52,26 +81,5 @@ class LiveAdapter(Adapter):
                 yield
         finally:
             for part, training in modes:
-                if part.training != training:
-                    part.training = training
-
-    def _placed(self, batch: torch.Tensor) -> torch.Tensor:
-        if (weight := next(self._module.parameters(), None)) is None:
-            return batch.cpu()
-        is_cast = self.shape is None and weight.is_floating_point()
-        return batch.to(weight if is_cast else weight.device)
-
-    def _call(self, batch: NDArray[Any]) -> Any:
-        if self._takes_arrays:
-            return self._model(batch)
-        try:
-            answer = self._model(self._placed(torch.from_numpy(batch)))
-        except Exception as error:
-            if self._takes_arrays is not None:
-                raise
-            try:
-                answer, self._takes_arrays = self._model(batch), True
-            except Exception:
-                raise error from None
-        self._takes_arrays = bool(self._takes_arrays)
-        return answer
+                if training:
+                    part.training = True

@@ -26,14 +26,14 @@ _KINDS = (
 def load_adapter(model: str | Callable[..., Any], device: torch.device) -> Adapter:
     """`model` is live, or a name as `anchored_classifier` gives it."""
     if not isinstance(model, str):
-        return LiveAdapter(model)
+        return LiveAdapter(model, chosen_device=device)
     try:
         if model.startswith(specs.TIMM):
             return hub.load_timm(model.removeprefix(specs.TIMM), device)
         if model.startswith(specs.HUB):
             return hub.load_repository(model.removeprefix(specs.HUB), device)
         if parts := specs.python_parts(model):
-            return LiveAdapter(import_model(*parts), model)
+            return LiveAdapter(import_model(*parts), model, device)
         return _load_file(locate(model), device)
     except InputError:
         raise
@@ -66,7 +66,7 @@ def _load_file(path: Path, device: torch.device) -> Adapter:
     if kind == "torchscript":
         return torch_files.load_torchscript(path, device)
     if kind == "keras" or start.startswith(b"\x89HDF"):
-        return load_keras(path, ".keras" if kind else ".h5")
+        return load_keras(path, ".keras" if kind else ".h5", device)
     if kind == "pickle" or start.startswith(b"\x80") or is_safetensors(start):
         raise InputError(
             f"The classifier {path} is a state dict or another saved Python object, which is not "

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import onnxruntime
 import torch
 from numpy.typing import NDArray
 from onnx import numpy_helper
-from onnx.external_data_helper import uses_external_data
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from cuda_ops._threads import even_slices, shared_map, thread_pool
 from gen_testing.errors import InputError, one_line
@@ -30,6 +31,8 @@ _DTYPES = {
 
 
 class OnnxAdapter(Adapter):
+    takes_arrays = True
+
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         try:
@@ -58,7 +61,7 @@ class OnnxAdapter(Adapter):
         if self._is_sliced and (batch or math.prod(n or math.inf for n in image) > _SMALL_IMAGE):
             self._is_sliced, self._session = False, _session(content, torch.get_num_threads())
 
-    def run(self, batch: NDArray[Any]) -> Any:
+    def _forward(self, batch: NDArray[Any]) -> Any:
         if self._is_sliced and len(cuts := even_slices(len(batch), _SLICE)) > 1:
             slices = [batch[cut] for cut in cuts]
             outputs = list(zip(*shared_map(self._answers, slices), strict=True))
@@ -94,10 +97,42 @@ def whole_content(path: Path) -> bytes:
             raise ValueError("over the limit of 2 GiB")
         content = file.read(path.stat().st_size)
     model = onnx.load_model_from_string(content)
-    if not any(map(uses_external_data, model.graph.initializer)):
-        return content
-    onnx.load_external_data_for_model(model, str(path.parent))
-    return bytes(model.SerializeToString())
+    external = list(filter(uses_external_data, _stored_tensors(model)))
+    room = MAX_ONNX_BYTES - len(content)
+    for tensor in external:
+        tensor.raw_data = data = _read_side_file(ExternalDataInfo(tensor), path.parent, room)
+        tensor.data_location, room = onnx.TensorProto.DEFAULT, room - len(data)
+        del tensor.external_data[:]
+    return bytes(model.SerializeToString()) if external else content
+
+
+def _stored_tensors(message: Any) -> Iterator[onnx.TensorProto]:
+    """Initializers and constants, including those of subgraphs and functions."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type and field.message_type.name != "ValueInfoProto":
+            for item in [value] if hasattr(value, "ListFields") else value:
+                yield from _stored_tensors(item)
+
+
+def _read_side_file(info: ExternalDataInfo, folder: Path, room: int) -> bytes:
+    """onnx's own reader refuses links, which the Hugging Face cache and DVC consist of."""
+    location = PureWindowsPath(info.location)  # which knows both kinds of separator
+    if location.anchor or ".." in location.parts:
+        raise ValueError(f"its side file {info.location} is outside its folder")
+    if not (path := folder.joinpath(*location.parts)).is_file():
+        raise ValueError(f"its side file {info.location} is missing")
+    start, size = info.offset or 0, path.stat().st_size
+    length = info.length or size - start
+    if not 0 <= start <= start + length <= size:
+        raise ValueError(f"its side file {info.location} is too short")
+    if length > room:
+        raise ValueError("over the limit of 2 GiB")
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(length)
 
 
 def _session(content: bytes, threads: int) -> onnxruntime.InferenceSession:

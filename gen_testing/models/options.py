@@ -8,6 +8,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 from gen_testing.sections import AnyCase, Listed, Section, Share
 
 Layout = Literal["nchw", "nhwc", "nhw", "flat", "flat-hwc"]
+OutputKind = Literal[
+    "auto",
+    "logits",
+    "log-probabilities",
+    "probabilities",
+    "sigmoids",
+    "proportions",
+    "uint8-probabilities",
+    "int8-probabilities",
+]
 
 
 def _one_or_three(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -68,9 +78,7 @@ class ClassifierOptions(Section):
     channels: Annotated[Literal["grey", "rgb", "bgr"], BeforeValidator(_colour_word)] | None = None
     layout: Annotated[Layout, AnyCase] | None = None
     output: _Label | None = None
-    outputs: Annotated[Literal["auto", "logits", "log-probabilities", "probabilities"], AnyCase] = (
-        "auto"
-    )
+    outputs: Annotated[OutputKind, AnyCase] = "auto"
     labels: (
         Annotated[tuple[_Label, ...] | dict[str, tuple[_Label, ...]], BeforeValidator(_labels)]
         | None

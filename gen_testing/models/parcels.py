@@ -1,7 +1,6 @@
 """A model as bytes, on its way to a worker."""
 
 import pickle
-import site
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,9 +12,10 @@ from typing import Literal, NamedTuple
 import cloudpickle
 import torch
 
-from gen_testing.errors import InputError, one_line
+from gen_testing.errors import InputError, is_library_file, one_line
 from gen_testing.models.adapter import Adapter
 from gen_testing.models.files import locate
+from gen_testing.models.live_adapter import LiveAdapter
 from gen_testing.models.loading import load_adapter
 from gen_testing.models.specs import names_file, python_parts
 
@@ -40,11 +40,21 @@ def pack_file(path: Path) -> Parcel:
         raise InputError(f"{path} cannot be read again: {error.strerror}. Put it back.") from error
 
 
+def _onnx_content(adapter: Adapter) -> bytes | None:
+    """An ONNX model together with any side file."""
+    try:
+        return adapter.onnx()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{adapter.name} cannot be read again: {one_line(error)}. Put it back."
+        ) from error
+
+
 def pack_adapter(adapter: Adapter, spec: str | None, *, leaves_machine: bool) -> Parcel:
     """`spec` is None for a live model."""
     if spec and names_file(spec):
-        parcel = pack_file(locate(spec))
-        return parcel._replace(content=adapter.onnx() or parcel.content)  # with any side file
+        path, content = locate(spec), _onnx_content(adapter)
+        return Parcel("file", str(path), content) if content else pack_file(path)
     if spec and not leaves_machine:
         return Parcel("name", spec)
     try:
@@ -76,19 +86,19 @@ def unpack_adapter(parcel: Parcel, folder: Path, device: torch.device) -> Adapte
             f"A worker cannot rebuild the classifier {parcel.name} ({one_line(error)}). Install "
             "what it imports there, or export it as ONNX."
         ) from error
-    if rebuilt.module and not rebuilt.is_opaque:  # a hub's, which we placed
+    if isinstance(rebuilt, LiveAdapter) and rebuilt.module and not rebuilt.is_opaque:  # a hub's
         rebuilt.module.to(device)
+        rebuilt.set_device(device)
     return rebuilt
 
 
 @contextmanager
 def _own_code_by_value() -> Iterator[None]:
     """A user's own modules travel with the model. Installed ones are imported where it arrives."""
-    libraries = [sys.prefix, sys.base_prefix, site.getusersitepackages(), *site.getsitepackages()]
 
     def is_own(name: str, module: ModuleType) -> bool:
         file = getattr(module, "__dict__", {}).get("__file__") or ""
-        is_loose = file.endswith(".py") and not any(map(Path(file).is_relative_to, libraries))
+        is_loose = file.endswith(".py") and not is_library_file(file)
         return is_loose and module.__name__ == name and name.partition(".")[0] not in _OURS
 
     before = cloudpickle.list_registry_pickle_by_value()

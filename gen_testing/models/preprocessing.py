@@ -1,6 +1,7 @@
 """From 8-bit pixels to what a classifier takes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -72,12 +73,10 @@ def layouts_for(adapter: Adapter, fed: Shape, stated: Layout | None) -> list[Lay
         shapes["nhw"] = (height, width)
     shapes["flat"] = shapes["flat-hwc"] = (math.prod(fed),)
     takes = adapter.shape and adapter.shape[1:]
-    fitting = [
-        layout
-        for layout, shape in shapes.items()
-        if (layout == stated if stated else layout != "flat-hwc")
-        and (takes is None or (len(takes) == len(shape) and all(map(_fits, takes, shape))))
-    ]
+    allowed = [name for name in shapes if (name == stated if stated else name != "flat-hwc")]
+    fitting = [name for name in allowed if takes is None or _fits_shape(takes, shapes[name])]
+    if takes and not fitting:
+        fitting = [name for name in allowed if _fits_shape(_squeeze(takes), _squeeze(shapes[name]))]
     if not fitting:
         shown = "×".join(str(n or "any") for n in takes or ())
         raise InputError(
@@ -87,12 +86,30 @@ def layouts_for(adapter: Adapter, fed: Shape, stated: Layout | None) -> list[Lay
     return fitting
 
 
-def _fits(declared: int | None, given: int) -> bool:
+def _fits(declared: int | None, given: int | None) -> bool:
     return declared in (None, given)
+
+
+def _fits_shape(declared: Sequence[int | None], given: Sequence[int | None]) -> bool:
+    return len(declared) == len(given) and all(map(_fits, declared, given))
+
+
+def _squeeze(shape: Sequence[int | None]) -> tuple[int | None, ...]:
+    return tuple(size for size in shape if size != 1)
+
+
+def with_spare_axes(batch: Sequence[int], declared: Sequence[int | None] | None) -> tuple[int, ...]:
+    """The shape of a batch, with the axes of size 1 that the model declares, as in 1×784×1."""
+    if not declared or _fits_shape(declared[1:], batch[1:]):
+        return tuple(batch)
+    sizes = (size for size in batch[1:] if size != 1)
+    return batch[0], *(1 if size == 1 else next(sizes, 1) for size in declared[1:])
 
 
 def image_taken(takes: tuple[int | None, ...] | None) -> tuple[int | None, ...] | None:
     """The channels, height and width that a declared input shape most likely stands for."""
+    if takes and (len(takes) > 3 or len(_squeeze(takes)) == 1):
+        takes = _squeeze(takes)
     if takes and len(takes) == 1 and takes[0]:
         sides = [(channels, math.isqrt(takes[0] // channels)) for channels in (1, 3)]
         return next(((c, n, n) for c, n in sides if c * n * n == takes[0]), None)

@@ -4,7 +4,6 @@ import hashlib
 import importlib
 import inspect
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from importlib.util import module_from_spec, spec_from_file_location
@@ -14,7 +13,7 @@ from typing import Any
 
 import torch
 
-from gen_testing.errors import InputError, one_line, suggestion
+from gen_testing.errors import InputError, last_user_frame, one_line, suggestion
 from gen_testing.paths import is_file
 
 WEIGHTS_ALONE = (
@@ -95,10 +94,8 @@ def _users_code(name: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        ours = (str(Path(__file__).parents[1]), sys.base_prefix, sys.prefix, "<")
-        own = [frame for frame in frames if not frame.filename.startswith(ours)]
-        place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        frame = last_user_frame(error)
+        place = f" at {frame.filename}, line {frame.lineno}" if frame else ""
         raise InputError(
             f"Loading the classifier {name} raised {type(error).__name__}{place}: "
             f"{one_line(error)}. Mend that, or name a function that needs no arguments and "

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gen_testing.errors import InputError
-from gen_testing.models.device import exact_arithmetic, kernels_on
+from gen_testing.models.device import kernels_on
+from gen_testing.models.precision import exact_arithmetic
 from gen_testing.models.recipe import GeneratorShape, Pixels, Recipe, Seed
 from stylegan2_ada.checkpoint import load_generator
 from stylegan2_ada.errors import CheckpointError
@@ -65,17 +66,18 @@ class StyleGanRenderer:
         self._z = lru_cache(maxsize=8192)(self._draw)
 
     @torch.inference_mode()
+    @exact_arithmetic()
     def render(self, recipes: Sequence[Recipe]) -> Pixels:
         ws, unmixed = self._styles(recipes)
         if self._frozen.is_compiled:
             return self._pixels(self._frozen.synthesise(ws, unmixed))
-        with exact_arithmetic():
-            batches = ws.tensor_split(math.ceil(len(ws) / self.batch))
-            return np.concatenate([self._pixels(self._frozen.synthesise(b)) for b in batches])
+        batches = ws.tensor_split(math.ceil(len(ws) / self.batch))
+        return np.concatenate([self._pixels(self._frozen.synthesise(b)) for b in batches])
 
     def latent(self, number: int) -> NDArray[np.float32]:
         return self._z(number)
 
+    @exact_arithmetic()
     def trace(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor]:
         moves = self._moves(recipes).requires_grad_()
         ws = self._truncated([recipe.seed for recipe in recipes], recipes, moves)

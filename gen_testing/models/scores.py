@@ -81,20 +81,3 @@ def choose_output(
         return widths[key] != labels, "aux" in key.lower(), not is_named
 
     return min(widths, key=preference)
-
-
-def are_probabilities(scores: Scores) -> bool:
-    if scores.shape[1] == 1:
-        return bool(scores.min() >= 0 and scores.max() <= 1)
-    return bool(scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=0.02))
-
-
-def to_probabilities(scores: Scores, kind: str) -> Scores:
-    """Softmax takes logits and log-probabilities alike. A lone score is the second label's."""
-    if scores.shape[1] == 1:
-        first = 1 - scores if kind == "probabilities" else np.zeros_like(scores)
-        scores = np.hstack([first, scores])
-    if kind == "probabilities":
-        return scores
-    scores = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return scores / scores.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import re
 import warnings
 import zipfile
 from pathlib import Path
@@ -11,13 +12,14 @@ import numpy as np
 import torch
 
 from gen_testing.errors import InputError
-from gen_testing.models.adapter import Adapter
+from gen_testing.models.adapter import CPU, Adapter
 from gen_testing.models.files import sha256_of
 from gen_testing.models.live_adapter import LiveAdapter
 
 _DTYPES = {torch.uint8: np.uint8, torch.float16: np.float16, torch.float64: np.float64}
 # The parts of an export that torch.save wrote. Old releases gave two of them the ending .json.
 _SAVED_BY_TORCH = (".pt", "serialized_state_dict.json", "serialized_constants.json")
+_CPU_ONLY = re.compile(rb'ops\.quantized\.|mkldnn|torch\.device\("cpu"\)')  # in TorchScript code
 
 
 def load_torchscript(path: Path, device: torch.device) -> Adapter:
@@ -28,8 +30,16 @@ def load_torchscript(path: Path, device: torch.device) -> Adapter:
             "torchvision), or save the original model with torch.export.save or as ONNX, or name "
             "it as file.py:attribute."
         )
+    device = CPU if device == CPU or _is_cpu_only(path) else device
     with warnings.catch_warnings(action="ignore"):
-        return _of_file(torch.jit.load(path, map_location=device), path)
+        return _of_file(torch.jit.load(path, map_location=device), path, device)
+
+
+def _is_cpu_only(path: Path) -> bool:
+    """Whether a TorchScript model is quantised, optimised for the CPU, or has it traced in."""
+    with zipfile.ZipFile(path) as archive:
+        code = (name for name in archive.namelist() if name.endswith(".py"))
+        return any(_CPU_ONLY.search(archive.read(name)) for name in code)
 
 
 def load_exported(path: Path) -> Adapter:
@@ -52,14 +62,21 @@ def load_exported(path: Path) -> Adapter:
             prepend=True,
             with_kwargs=True,
         )
-    adapter = _of_file(module, path)
+    adapter = _of_file(module, path, inputs[0].device)
     adapter.shape = tuple(n if isinstance(n, int) else None for n in inputs[0].shape)
     adapter.dtype = np.dtype(_DTYPES.get(inputs[0].dtype, np.float32))
+    if adapter.shape and isinstance(size := inputs[0].shape[0], torch.SymInt):
+        limits = {str(symbol): bounds for symbol, bounds in program.range_constraints.items()}
+        if (bounds := limits.get(str(size))) is not None:
+            # torch states 2 as the least size of a free dimension, but accepts 1.
+            least = int(bounds.lower) if bounds.lower > 2 else 1
+            adapter.batch_limits = least, int(bounds.upper) if bounds.upper < 2**31 else None
     return adapter
 
 
-def _of_file(module: torch.nn.Module, path: Path) -> Adapter:
+def _of_file(module: torch.nn.Module, path: Path, device: torch.device) -> Adapter:
     adapter = LiveAdapter(module, str(path))
+    adapter.set_device(device)  # a frozen module has no parameters that would tell
     adapter.sha256, adapter.is_opaque = sha256_of(path), False
     return adapter
 

@@ -30,7 +30,7 @@ class Feed:
     def __init__(self, classifier: "Classifier", pixels: Pixels) -> None:
         self.classifier, fed = classifier, classifier.fed(pixels[:1])
         usual = min(max(_BATCH_FLOATS // fed.size, 1), _MOST_IN_BATCH, len(pixels))
-        self.shape = classifier.fixed_batch or usual, *fed.shape[1:]
+        self.shape = classifier.batch_size(usual), *fed.shape[1:]
 
     def batches(self, pixels: Pixels) -> list[NDArray[Any]]:
         """All of one size: the last is filled up with repeats."""

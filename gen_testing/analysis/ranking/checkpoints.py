@@ -145,7 +145,7 @@ class Checkpoints:
                 f"{file} does not fit the architecture of --classifier ({one_line(error)}). Name "
                 "the model that it was saved from."
             ) from error
-        adapter = subjects.load(module)
+        adapter = subjects.load(module, self._device)
         adapter.name, adapter.preprocessing = str(file), self._given.preprocessing
         return adapter
 

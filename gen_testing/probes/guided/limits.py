@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from gen_testing.models.precision import exact_arithmetic
 from gen_testing.models.recipe import Pixels
 from gen_testing.models.referee_networks import Ensemble
 from gen_testing.probes.guided.options import GuidedOptions
@@ -13,6 +14,7 @@ _RULES = {"sure": (0.75, 3, 6), "real": (0.25, 1, 5), "clean": (0.25, -3, 2.5)}
 
 
 @torch.no_grad()
+@exact_arithmetic()
 def with_limits(
     options: GuidedOptions, ensemble: Ensemble, typical: Pixels, labels: np.ndarray
 ) -> GuidedOptions:

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from cuda_ops._threads import serial_products
-from gen_testing.models.device import exact_arithmetic, in_slices
+from gen_testing.models.device import in_slices
+from gen_testing.models.precision import exact_arithmetic
 from gen_testing.models.recipe import Pixels, Recipe
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.guided import nudging
