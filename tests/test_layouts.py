@@ -381,9 +381,10 @@ def test_colour_pixel_columns_are_read_in_either_order(by_channel):
     )
     flat = (pixels.transpose(0, 3, 1, 2) if by_channel else pixels).reshape(2, -1)
     header = ",".join([*(f"pixel_{n}" for n in range(48)), "label"])
-    np.savetxt("t.csv", np.column_stack([flat, [0, 1]]), "%d", ",", header=header, comments="")
+    np.savetxt("t.csv", np.column_stack([flat, [0, 1]]), "%.18e", ",", header=header, comments="")
     with open_data("t.csv") as source:
         np.testing.assert_array_equal(source.read("train", 4, 3).images, pixels)
+        assert source.names == ("0", "1")
 
 
 @pytest.mark.parametrize("key", ["classes", "class_names"])

@@ -30,7 +30,8 @@ _OTHER_LABEL_COLUMNS = (
 LABEL_COLUMNS = _PLAIN_LABEL_COLUMNS + _OTHER_LABEL_COLUMNS
 _SPLIT_COLUMNS = ("split", "set", "subset")
 _POSSIBLE_SPLIT_COLUMNS = ("usage", "partition", "phase", "dataset", "datasplit")
-_WHOLE_NUMBER = re.compile(r"-?[0-9]+(\.0+)?")
+_INTEGER = re.compile(r"-?[0-9]+")
+_FLOAT = re.compile(r"-?[0-9]{1,15}\.[0-9]+([eE][-+][0-9]{1,2})?")
 
 
 class NoLabelsError(InputError):
@@ -155,7 +156,9 @@ def clean_labels(labels: Sequence[str]) -> list[str]:
     for label in set(labels):
         visible = "".join(c for c in label if unicodedata.category(c) != "Cf")
         cleaned[label] = " ".join(unicodedata.normalize("NFC", visible).split())
-    # pandas writes 3 as 3.0 once a column has had an empty cell.
-    if all(_WHOLE_NUMBER.fullmatch(label) for label in cleaned.values() if label):
-        cleaned = {label: clean.partition(".")[0] for label, clean in cleaned.items()}
+    # pandas writes 3 as 3.0 once a column has had an empty cell, and NumPy as 3.000e+00.
+    floats = {label: float(clean) for label, clean in cleaned.items() if _FLOAT.fullmatch(clean)}
+    others = (clean for label, clean in cleaned.items() if clean and label not in floats)
+    if all(map(_INTEGER.fullmatch, others)) and all(map(float.is_integer, floats.values())):
+        cleaned |= {label: str(int(value)) for label, value in floats.items()}
     return [cleaned[label] for label in labels]

@@ -152,7 +152,7 @@ def _list_by_tables(
     if set(rows) == set(folders.rows) and not names:
         return {}  # the tables only repeat what the folders say
 
-    used = [table.name.name for table in tables]
+    used = [table.name.relative_to(root).as_posix() for table in tables]
     more = f" and {len(used) - 3:,} more" if len(used) > 3 else ""
     note(f"The labels are read from {', '.join(used[:3])}{more}.")
     kept = {table.name for table in tables}
