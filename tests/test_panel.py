@@ -260,10 +260,11 @@ def test_two_validators_at_once_a_third_for_the_dispute_and_nothing_on_the_wire(
         "onerror=document.title",
         str(Path(run).absolute()),
     }
-    for reply in ada.replies:
+    for reply in list(ada.replies):  # her open page goes on adding to them
         assert reply.url.startswith(panel.url)
         if "/assets/" not in reply.url:  # Gradio's own, the same for every app
-            assert not [secret for secret in secrets if secret in reply.url + reply.text()]
+            sent = reply.url + reply.text()
+            assert not [secret for secret in secrets if secret in sent]
         if reply.url.endswith(("/next", "/answer")):
             assert reply.json().keys() == {"id", "image", "previous", "answered", "left", "stale"}
 

@@ -106,14 +106,14 @@ class Queue:
 
     def _read_undone(self) -> None:
         """Find the answers that were undone before a restart and not given again."""
-        query = "SELECT image, lap, validator, at FROM votes WHERE origin = ? AND answer IS NULL"
         times: dict[tuple[str, Item], float] = {}
         for run in self.ledger.runs:
-            for image, lap, validator, at in run.store.rows(query, self.origin):
-                vote = Vote(image, lap, validator, self.origin, None)
+            for _, vote in run.votes_after(0):
                 who, item = vote.who, vote.item
-                if run.holds(item) and not self.ledger.vote_of(item, who, self.origin):
-                    times[who, item] = max(at, times.get((who, item), at))
+                if vote.answer is not None or vote.origin != self.origin or not run.holds(item):
+                    continue
+                if not self.ledger.vote_of(item, who, self.origin):
+                    times[who, item] = max(vote.at, times.get((who, item), 0))
         for who, item in sorted(times, key=times.__getitem__):
             self._undone[who].append(item)
 
