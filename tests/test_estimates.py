@@ -188,6 +188,7 @@ def test_verdicts_outside_the_sample_limit_every_estimate(run, cli, drawn, other
     figures = gen_testing.report(run, offline=True)
     assert figures["basis"] == "sample"
     for part in (figures, *figures["arms"], *figures["breakdown"]):
+        assert (part["basis"] == "complete") == (part["validated"] == part["candidates"])
         most = part["valid"] + part["candidates"] - part["validated"]
         assisted = (
             [part["assisted_valid"], *part["assisted_valid_interval"]] if "by" not in part else []

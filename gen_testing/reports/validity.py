@@ -86,7 +86,7 @@ class Validity:
         answers = sum(given for _, given in members)
         if not arms or (members and counts[None] == len(members)):
             return UNJUDGED | {"answers": answers}
-        bases = {arm.basis for arm in arms}
+        bases = {arm.basis for arm in arms} if counts[None] else {"complete"}
         ordered = sorted(arms, key=lambda arm: arm.sort_key)
         return {
             "validated": len(members) - counts[None],
