@@ -72,7 +72,9 @@ def read_manifest(suite: Path) -> Manifest:
     text = read_text(path, MAX_MANIFEST_MIB)
     try:
         values = json.loads(text)
-        if (version := values["version"]) <= SUITE_VERSION:
+        if not isinstance(version := values["version"], (int, float)):
+            raise ValueError(f"its version, {version!r}, is not a number")
+        if version <= SUITE_VERSION:
             return Manifest.model_validate(values)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         cause = one_line(error)

@@ -120,7 +120,9 @@ def read_baseline(baseline: Path | Mapping[str, Any], ids: Collection[str] = ())
         if text and text.startswith("<"):
             return _read_junit(text, ids)
         result: Any = baseline if text is None else json.loads(text)
-        if (version := result["version"]) <= RESULT_VERSION:
+        if not isinstance(version := result["version"], (int, float)):
+            raise ValueError(f"its version, {version!r}, is not a number")
+        if version <= RESULT_VERSION:
             passed = {row["id"]: row["passed"] for row in result["results"]}
             if odd := [key for key, value in passed.items() if not isinstance(value, bool)]:
                 raise ValueError(f"'passed' is neither true nor false for {odd[0]}")
