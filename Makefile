@@ -1,31 +1,44 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/.installed
+VENV ?= .venv
+RUN ?= runs/mnist
+BIN := $(VENV)/bin
+RUNTIME := $(VENV)/.installed
+DEVELOPMENT := $(VENV)/.installed-dev
 
-.PHONY: install demo test lint benchmark gpu-check
+.PHONY: install install-dev demo test lint test-newest test-lowest benchmark gpu-check
 
-install: $(INSTALLED)
+install: $(RUNTIME)
+install-dev: $(DEVELOPMENT)
 
-$(INSTALLED): pyproject.toml
+$(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed. Try: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[dev]'
+	$(PYTHON) -m venv $(VENV)
+
+$(RUNTIME): pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable .
 	touch $@
 
-demo: $(INSTALLED)
-	$(BIN)/gen-testing generate
-	$(BIN)/gen-testing report runs/mnist
+$(DEVELOPMENT): pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable '.[dev]'
+	touch $(RUNTIME) $@
 
-test: $(INSTALLED)
+demo: $(RUNTIME)
+	$(BIN)/gen-testing generate --out $(RUN)
+	$(BIN)/gen-testing report $(RUN) $(if $(ALEXNET),--alexnet '$(ALEXNET)')
+
+test: $(DEVELOPMENT)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-lint: $(INSTALLED)
+lint: $(DEVELOPMENT)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(INSTALLED)
+test-newest test-lowest: test-%:
+	PYTHON='$(PYTHON)' ALEXNET='$(ALEXNET)' .ci/versions $*
+
+benchmark: $(DEVELOPMENT)
 	$(BIN)/python -m benchmarks.rendering
 	$(BIN)/python -m benchmarks.style_mix
 	$(BIN)/python -m benchmarks.first_flip
@@ -35,7 +48,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.large_run
 
-gpu-check: $(INSTALLED)
+gpu-check: $(DEVELOPMENT)
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA card.")'
 	GEN_TESTING_KERNELS=compiled $(BIN)/pytest -k card tests/test_kernels.py tests/test_fused.py tests/test_bundled.py
 	$(BIN)/python -m benchmarks.kernels --device cuda
