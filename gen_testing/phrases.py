@@ -20,3 +20,8 @@ def quoted(path: Path | str) -> str:
 def printable(text: str) -> str:
     """Write control characters as escapes such as `\\x1b`, so a terminal does not obey them."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_line(text: str) -> str:
+    """As `printable`, and with newlines and tabs written as escapes too."""
+    return printable(text).replace("\n", r"\n").replace("\t", r"\t")

@@ -1,6 +1,8 @@
 """What differs on other systems. Windows is imitated, by its name alone."""
 
+import json
 import platform
+import re
 import shutil
 import sqlite3
 from pathlib import Path
@@ -42,3 +44,19 @@ def test_a_run_folder_is_never_read_as_a_uri(config, name):
     found = candidates(run)
     shutil.rmtree(run / "candidates")
     assert gen_testing.report(name)["candidates"] == len(found) > 0
+
+
+def test_no_command_passes_a_class_names_control_characters_on(cli, config):
+    names = ["\x1b[2Ja", "b\x1b]0;x\x07", "c\x9b1m"]
+    Path("odd.toml").write_text(f"base = '{config}'\ndata.class_names = {json.dumps(names)}")
+    results = [
+        cli("generate", "--config", "odd.toml", "--seeds", "0-3", "--out", "run"),
+        cli("report", "run"),
+        cli("rank", "run"),
+        cli("explain", "run", "--limit", "2", "--mutants", "50"),
+        cli("export", "run", "--include", "all", "--out", "suite"),
+        cli("replay", "suite", "--config", "odd.toml", code=1),
+        cli("generate", "--config", "odd.toml", "--classes", "zzz", code=2),
+    ]
+    assert not re.search("[\x1b\x07\x9b]", "".join(result.output for result in results))
+    assert all(re.search(r"\\x(1b|9b)", results[n].output) for n in (2, 3, 5, 6))

@@ -15,6 +15,7 @@ from gen_testing.cli.explain import explain
 from gen_testing.cli.export import export
 from gen_testing.cli.generate import generate
 from gen_testing.cli.init import init
+from gen_testing.cli.output import echo
 from gen_testing.cli.rank import rank
 from gen_testing.cli.referee import referee
 from gen_testing.cli.repeated import check_repeats
@@ -26,6 +27,7 @@ from gen_testing.cli.train import train
 from gen_testing.cli.votes import votes
 from gen_testing.errors import InputError, is_out_of_memory, one_line
 from gen_testing.models import watchdog
+from gen_testing.phrases import printable
 from stylegan2_ada import CheckpointError
 
 __all__ = ["main"]
@@ -33,6 +35,9 @@ __all__ = ["main"]
 
 class _BadInput(click.ClickException):
     exit_code = 2
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
 
 
 class _Commands(click.Group):
@@ -52,7 +57,7 @@ class _Commands(click.Group):
         except (InputError, CheckpointError) as error:
             raise _BadInput(str(error)) from error
         except KeyboardInterrupt:
-            click.echo("\nInterrupted. Run the same command again to go on.", err=True)
+            echo("\nInterrupted. Run the same command again to go on.", err=True)
             ctx.exit(130)
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):

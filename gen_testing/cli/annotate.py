@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.phrases import counted, quoted
 from gen_testing.validation.votes import ORDERS
 
@@ -53,11 +54,9 @@ def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
             options.print_json(opened._asdict())
             return
         drawn = "A random sample of " if opened.is_sample else ""
-        click.echo(
-            f"{drawn}{counted(opened.images, 'image')}, each for {opened.validators} validators."
-        )
-        click.echo(f"Validators: {opened.url}")
-        click.echo(f"Study lead: {opened.lead_url}  (keep this link to yourself)")
-        click.echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quoted, runs))}")
+        echo(f"{drawn}{counted(opened.images, 'image')}, each for {opened.validators} validators.")
+        echo(f"Validators: {opened.url}")
+        echo(f"Study lead: {opened.lead_url}  (keep this link to yourself)")
+        echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quoted, runs))}")
 
     serve(runs, announce=announce, **rest)

@@ -8,6 +8,7 @@ import click
 from gen_testing.analysis import crosschecking
 from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.phrases import quoted
 from gen_testing.reports import analysis_wording
 
@@ -41,7 +42,7 @@ def crosscheck(as_json: bool, **arguments: Any) -> None:
     if as_json:
         options.print_json(result)
     else:
-        click.echo("\n".join(_summary(result)))
+        echo("\n".join(_summary(result)))
     click.get_current_context().exit(0 if result["ok"] else 1)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.errors import InputError
 from gen_testing.onboarding import checkup
 from gen_testing.paths import as_path
@@ -66,7 +67,7 @@ def _of_setup(as_json: bool, data: str | None, device: str | None, **models: Any
         }
         _show(lines, found["preflight"]["warnings"])
         if found["ok"]:
-            click.echo("Nothing stands in the way of `gen-testing generate`.")
+            echo("Nothing stands in the way of `gen-testing generate`.")
     if not found["ok"]:
         raise InputError(f"The preflight failed. {' '.join(found['preflight']['problems'])}")
 
@@ -96,9 +97,9 @@ def _of_run(folder: Path, recover: Path | None, as_json: bool) -> None:
     _show(lines, found["warnings"])
     has_enough = found["target"] and found["candidates"] >= found["target"]
     if found["seeds_searched"] < found["seeds_planned"] and not has_enough:
-        click.echo(f"Next: gen-testing generate --out {quoted(folder)}")
+        echo(f"Next: gen-testing generate --out {quoted(folder)}")
 
 
 def _show(lines: dict[str, str], warnings: list[str]) -> None:
     for heading, text in [*lines.items(), *(("Warning", warning) for warning in warnings)]:
-        click.echo(f"{heading:<11}{text}")
+        echo(f"{heading:<11}{text}")

@@ -7,6 +7,7 @@ import click
 from gen_testing.analysis import explaining
 from gen_testing.analysis.explaining.deepcover import MEASURES
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.models.labels import class_name
 from gen_testing.paths import as_path
 from gen_testing.phrases import counted, quoted
@@ -50,10 +51,10 @@ def explain(as_json: bool, **arguments: Any) -> None:
 
     for one in result["explanations"]:
         source = f"; its source is {told(one['source'])}" if one["source"] else ""
-        click.echo(f"{one['id']} is {told(one['candidate'])}{source}.")
+        echo(f"{one['id']} is {told(one['candidate'])}{source}.")
     if arguments["out"]:
-        click.echo(f"Wrote {arguments['out']}.")
+        echo(f"Wrote {arguments['out']}.")
     elif has_run(as_path(arguments["target"])):
-        click.echo(f"For the pictures: gen-testing report {quoted(arguments['target'])}")
+        echo(f"For the pictures: gen-testing report {quoted(arguments['target'])}")
     else:
-        click.echo("For the pictures, pass --out X.png.")
+        echo("For the pictures, pass --out X.png.")

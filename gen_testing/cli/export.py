@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
-from gen_testing.escaping import printable_line
-from gen_testing.phrases import counted, quoted
+from gen_testing.cli.output import echo
+from gen_testing.phrases import counted, printable_line, quoted
 from gen_testing.suites import exporting
 
 _ORIGINS = {
@@ -44,11 +44,11 @@ def export(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     further = {"relabelled": "relabelled", "from_other_runs": "kept from earlier exports"}
     parts += [f"of all, {result[key]:,} {text}" for key, text in further.items() if result[key]]
     holds = f"{printable_line(result['suite'])} holds {counted(result['images'], 'image')}"
-    click.echo(f"{holds}: {'; '.join(parts)}." if parts else f"{holds}.")
+    echo(f"{holds}: {'; '.join(parts)}." if parts else f"{holds}.")
     if removed := result["removed"]:
         moved = sum(entry["new_file"] is not None for entry in removed)
         gone = counted(len(removed) - moved, "image")
-        click.echo(f"Removed {gone}" + (f", and changed the class of {moved:,}." if moved else "."))
+        echo(f"Removed {gone}" + (f", and changed the class of {moved:,}." if moved else "."))
     if result["images"]:
         suite = printable_line(quoted(result["suite"]))
-        click.echo(f"Next: gen-testing replay {suite} --classifier SPEC")
+        echo(f"Next: gen-testing replay {suite} --classifier SPEC")

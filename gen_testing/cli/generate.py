@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.probes import PROBES
 from gen_testing.reports.figures import Facts, figures_of
 from gen_testing.reports.judging import judge
@@ -81,4 +82,4 @@ def generate(as_json: bool, **arguments: Any) -> None:
         if as_json:
             options.print_json(figures_of(Facts([run], [store], judge([run], [store], None))))
         else:
-            click.echo("\n".join(search_summary(run)))
+            echo("\n".join(search_summary(run)))

@@ -7,6 +7,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
+from gen_testing.cli.output import echo
 from gen_testing.config.layers import checked, combined
 from gen_testing.data.standard import anchored_data
 from gen_testing.errors import InputError, writing_to
@@ -65,8 +66,8 @@ def init(
         options.print_json({"config": str(file), **vars(found)})
         return
     if found.finding:
-        click.echo(found.finding.replace("It", "The classifier", 1))
+        echo(found.finding.replace("It", "The classifier", 1))
     for warning in found.warnings:
-        click.echo(f"Warning: {warning}")
-    click.echo(f"Wrote {file}, for images of {found.size}×{found.size}. Read it through.")
-    click.echo(f"Next: gen-testing train generator --config {quoted(file)}")
+        echo(f"Warning: {warning}")
+    echo(f"Wrote {file}, for images of {found.size}×{found.size}. Read it through.")
+    echo(f"Next: gen-testing train generator --config {quoted(file)}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from gen_testing.cli.output import echo
 from gen_testing.models.watchdog import DEFAULT_TIMEOUT
 from gen_testing.validation.votes import ORIGINS
 
@@ -107,4 +108,4 @@ def origin(help: str, default: str | None = None) -> Callable[[Any], Any]:
 
 
 def print_json(value: Mapping[str, object]) -> None:
-    click.echo(json.dumps(value, indent=2, allow_nan=False))
+    echo(json.dumps(value, indent=2, allow_nan=False))

@@ -7,6 +7,7 @@ import click
 from gen_testing.analysis import ranking
 from gen_testing.analysis.ranking.checkpoints import SELECTIONS
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.models.labels import class_name
 from gen_testing.phrases import counted
 from gen_testing.reports import analysis_wording
@@ -49,13 +50,13 @@ def rank(as_json: bool, **arguments: Any) -> None:
         options.print_json(result)
         return
     rows = result["ranking"]
-    click.echo(f"{counted(len(rows), 'image')}, {analysis_wording.ranked_by(result)}:")
+    echo(f"{counted(len(rows), 'image')}, {analysis_wording.ranked_by(result)}:")
     for place, row in enumerate(rows[:_LISTED], 1):
         read = class_name(row["predicted"], result["class_names"])
-        click.echo(f"{place:4}  {row['id']}, read as {read} (score {row['score']:.3g})")
+        echo(f"{place:4}  {row['id']}, read as {read} (score {row['score']:.3g})")
     if result["metrics"]:
-        click.echo(analysis_wording.ranking_quality(result["metrics"]))
+        echo(analysis_wording.ranking_quality(result["metrics"]))
     if arguments["out"]:
-        click.echo(f"Wrote {arguments['out']}.")
+        echo(f"Wrote {arguments['out']}.")
     elif len(rows) > _LISTED:
-        click.echo("For all of them, pass --out FILE.csv.")
+        echo("For all of them, pass --out FILE.csv.")

@@ -6,6 +6,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
+from gen_testing.cli.output import echo
 from gen_testing.paths import as_path
 from gen_testing.phrases import counted
 from gen_testing.scoring.scores import score_file
@@ -51,7 +52,7 @@ def score(
     if as_json:
         options.print_json(found)
     else:
-        click.echo(
+        echo(
             f"Wrote {found['file']}. Of {counted(found['images'], 'image')}, "
             f"{found['estimated_valid']:,} are estimated valid, at {found['min_score']} or more."
         )

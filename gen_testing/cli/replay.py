@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
-from gen_testing.escaping import printable_line
+from gen_testing.cli.output import echo
 from gen_testing.models.options import ClassifierOptions
-from gen_testing.phrases import counted
+from gen_testing.phrases import counted, printable_line
 from gen_testing.reports import wording
 from gen_testing.suites import replaying
 from gen_testing.suites.results import misreading
@@ -40,7 +40,7 @@ def replay(as_json: bool, **arguments: Any) -> None:
     if as_json:
         options.print_json(result)
     else:
-        click.echo("\n".join(map(printable_line, _summary(result))))
+        echo("\n".join(map(printable_line, _summary(result))))
     click.get_current_context().exit(0 if result["ok"] else 1)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.reports.reporting import write_report
 from gen_testing.reports.terminal import report_summary
 
@@ -33,4 +34,4 @@ def report(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     if as_json:
         options.print_json(figures)
     else:
-        click.echo("\n".join(report_summary(tallies, figures)))
+        echo("\n".join(report_summary(tallies, figures)))

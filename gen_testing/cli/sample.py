@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.paths import as_path
 from gen_testing.phrases import counted
 from gen_testing.sampling.orders import order_candidates, order_samples
@@ -53,4 +54,4 @@ def sample(
     if as_json:
         options.print_json({"file": str(path), "images": count})
     else:
-        click.echo(f"Wrote {counted(count, 'image')} of {height}×{width} to {path}.")
+        echo(f"Wrote {counted(count, 'image')} of {height}×{width} to {path}.")

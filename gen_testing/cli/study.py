@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.reports.terminal import report_summary
 from gen_testing.studies.grid import run_study
 
@@ -32,4 +33,4 @@ def study(as_json: bool, **arguments: Any) -> None:
     if as_json:
         options.print_json(figures)
     else:
-        click.echo("\n".join(report_summary(tallies, figures)))
+        echo("\n".join(report_summary(tallies, figures)))

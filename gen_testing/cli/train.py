@@ -10,6 +10,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
+from gen_testing.cli.output import echo
 from gen_testing.config.files import find_config, read_config
 from gen_testing.config.layers import checked
 from gen_testing.data.standard import NAMES, anchored_data
@@ -108,7 +109,7 @@ def generator(as_json: bool, **arguments: Any) -> None:
         if as_json:
             options.print_json(result)
         elif result:
-            click.echo(f"Wrote {result['generator']}. Look at {result['samples']}.")
+            echo(f"Wrote {result['generator']}. Look at {result['samples']}.")
 
 
 @train.command()
@@ -151,7 +152,7 @@ def referee(as_json: bool, **arguments: Any) -> None:
         result = train_referee(job, folder)
         _announce("referee", result, as_json)
         if not as_json:
-            click.echo(
+            echo(
                 f"Next: pass --referee {quoted(str(result['referee']))} to `gen-testing generate`, "
                 "or set referee.file in its config."
             )
@@ -163,4 +164,4 @@ def _announce(network: str, result: dict[str, object], as_json: bool) -> None:
     if as_json:
         options.print_json(result)
     else:
-        click.echo(f"Wrote {result[network]}. {measured}.")
+        echo(f"Wrote {result[network]}. {measured}.")

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
+from gen_testing.cli.output import echo
 from gen_testing.phrases import counted, quoted
 from gen_testing.validation import exporting, importing, packing
 
@@ -65,11 +66,11 @@ def import_(places: _Places, as_json: bool, **rest: Any) -> None:
         options.print_json(counts)
         return
     names = sorted(counts.pop("validators"), key=str.isascii)  # first, those that can be misread
-    click.echo(
+    echo(
         f"{counted(len(names), 'validator')}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
     )
-    click.echo(f"Answers: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
-    click.echo(f"Next: gen-testing report {' '.join(map(quoted, runs))}")
+    echo(f"Answers: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
+    echo(f"Next: gen-testing report {' '.join(map(quoted, runs))}")
 
 
 @votes.command()
@@ -87,7 +88,7 @@ def export(places: _Places, as_json: bool) -> None:
     if as_json:
         options.print_json({"file": file, "votes": count})
     else:
-        click.echo(f"Wrote {counted(count, 'vote')} to {file}.")
+        echo(f"Wrote {counted(count, 'vote')} to {file}.")
 
 
 @votes.command()
@@ -111,6 +112,6 @@ def pack(runs: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
         options.print_json({"folder": out, **packed})
         return
     drawn = " of the runs' random sample" if packed["is_sample"] else ""
-    click.echo(f"Wrote {counted(packed['images'], 'image')}{drawn} to {out}.")
-    click.echo("Give each validator a copy of it.")
-    click.echo(f"Next: gen-testing votes import {' '.join(map(quoted, runs))} THEIR_ANSWERS.csv")
+    echo(f"Wrote {counted(packed['images'], 'image')}{drawn} to {out}.")
+    echo("Give each validator a copy of it.")
+    echo(f"Next: gen-testing votes import {' '.join(map(quoted, runs))} THEIR_ANSWERS.csv")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.errors import writing_to
-from gen_testing.escaping import printable_line
+from gen_testing.phrases import printable_line
 from gen_testing.reports import wording
 from gen_testing.reports.efficiency import COSTS
 from gen_testing.text import csv_bytes

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from unicodedata import combining, east_asian_width
 
-from gen_testing.escaping import printable_line
 from gen_testing.models.labels import class_name
-from gen_testing.phrases import counted, quoted
+from gen_testing.phrases import counted, printable_line, quoted
 from gen_testing.reports import analysis_wording, wording
 from gen_testing.reports.tally import Tally
 from gen_testing.runs.derived import PICTURES, TABLE

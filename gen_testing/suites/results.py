@@ -9,8 +9,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from gen_testing.errors import InputError, newer_format, one_line
-from gen_testing.escaping import printable_line
 from gen_testing.models.labels import class_name
+from gen_testing.phrases import printable_line
 from gen_testing.suites.manifest import Case, Manifest
 from gen_testing.text import read_text
 
