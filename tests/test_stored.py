@@ -1,5 +1,7 @@
 """What an earlier release stored must open whole. Add to tests/stored; never change it."""
 
+import json
+import runpy
 import shutil
 from pathlib import Path
 
@@ -84,3 +86,45 @@ def test_an_order_is_recorded_in_a_run_of_version_1():
         queue.answer("a", queue.turn("a").item.blind_id, 0, 1)
     assert [row["served"] for row in query("run", "SELECT * FROM served")] == ["rank"]
     assert gen_testing.report("run", origin="simulated", offline=True)["valid"] == 9
+
+
+@pytest.fixture
+def project():
+    """A run with simulated votes and analyses, its suite, and the script that made them."""
+    shutil.rmtree("run")
+    shutil.rmtree("suite")
+    shutil.copy(Path(__file__).parent / "stored/v2/referee.safetensors", ".")
+    return Path(__file__).parent / "stored/v2/project"
+
+
+def key_paths(value, path=""):
+    """Every key of nested dicts and lists, with the kind of its value."""
+    if isinstance(value, dict):
+        return {found for key in value for found in key_paths(value[key], f"{path}.{key}")}
+    if isinstance(value, list):
+        return {found for item in value for found in key_paths(item, f"{path}[]")}
+    return {(path, "number" if isinstance(value, int | float) else type(value).__name__)}
+
+
+def test_a_released_script_runs_and_gets_every_key_that_it_got(project):
+    runpy.run_path(str(project / "script.py"))
+    before, now = (json.loads((f / "results.json").read_bytes()) for f in (project, Path()))
+    assert key_paths(before) - key_paths(now) == set()
+
+
+def test_a_released_project_reports_extends_and_replays_in_a_new_place(project):
+    shutil.copytree(project, ".", dirs_exist_ok=True)
+    before, stored = json.loads(Path("results.json").read_bytes()), candidates("run")
+    found = gen_testing.report("run", offline=True)
+    counts = ("seeds", "renders", "candidates", "validated", "valid", "answers", "estimated_valid")
+    assert [found[key] for key in counts] == [before["report"][key] for key in counts]
+
+    gen_testing.generate("run", seeds="2-3")
+    now = {row["id"]: row for row in candidates("run")}
+    assert len(now) > len(stored)
+    assert all(row.items() <= now[row["id"]].items() for row in stored)
+    assert gen_testing.export_votes("run", file="votes.csv") == before["export_votes"]
+
+    result = gen_testing.replay("suite", "classifier.onnx", baseline=before["replay"])
+    assert (result["ok"], result["images"]) == (True, before["replay"]["images"])
+    assert gen_testing.export("run", out="suite", include="all")["images"] > result["images"]
