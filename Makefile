@@ -50,5 +50,5 @@ benchmark: $(DEVELOPMENT)
 
 gpu-check: $(DEVELOPMENT)
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA card.")'
-	GEN_TESTING_KERNELS=compiled $(BIN)/pytest -k card tests/test_kernels.py tests/test_fused.py tests/test_bundled.py
+	GEN_TESTING_KERNELS=compiled $(BIN)/pytest -k card tests/cuda_ops/test_kernels.py tests/stylegan2_ada/test_fused.py tests/test_bundled.py
 	$(BIN)/python -m benchmarks.kernels --device cuda

@@ -17,10 +17,10 @@ from scipy.linalg import eigvals
 
 import gen_testing
 from gen_testing.cli import main as command
-from gen_testing.config.recipes import ClassifierRecipe
+from gen_testing.config.training import ClassifierRecipe
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.source import open_data
-from gen_testing.data.standard import anchored_data
+from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.reader import open_data
 from gen_testing.training.classifier import ClassifierTrainer
 from stylegan2_ada.loop import batch_rows, read_state
 

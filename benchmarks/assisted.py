@@ -12,8 +12,8 @@ import sys
 import numpy as np
 
 from benchmarks import public_votes
-from gen_testing.reports.assisted import Stratum, assisted_count
 from gen_testing.reports.calibration import Floats, recalibrated
+from gen_testing.reports.prediction_powered import Stratum, assisted_count
 
 
 def referees(scores: Floats) -> dict[str, Floats | None]:

@@ -14,16 +14,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gen_testing.config.fitting import arms_of
-from gen_testing.models.classifier import Classifier
-from gen_testing.models.files import locate
-from gen_testing.models.onnx_adapter import OnnxAdapter
-from gen_testing.models.recipe import Pixels, Recipe, Seed
-from gen_testing.models.renderer import CENTRE_SAMPLE
-from gen_testing.probes import PROBES
+from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.onnx_adapter import OnnxAdapter
+from gen_testing.config.resolving import arms_of
+from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
+from gen_testing.probes.registry import PROBES
 from gen_testing.probes.trial import Trial
-from gen_testing.runs.store import open_store
+from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.sources.stylegan import CENTRE_SAMPLE
+from gen_testing.store.database import open_store
+from gen_testing.utils.model_files import locate
 from stylegan2_ada import Generator, load_generator
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import gen_testing
 from benchmarks import judges
 from gen_testing.reports import wording
-from gen_testing.runs.store import open_store
+from gen_testing.store.database import open_store
 
 
 def main() -> None:

@@ -18,17 +18,17 @@ import torch
 from torch.nn import functional
 
 import gen_testing
-from benchmarks import bystanders, judges
+from benchmarks import held_out_models, judges
 from benchmarks.searches import UNSCREENED, search, with_gradients
-from gen_testing.allocator import keep_freed_memory
 from gen_testing.config.files import read_config
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.source import open_data
-from gen_testing.data.standard import anchored_data
+from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.reader import open_data
 from gen_testing.images import decode_png
-from gen_testing.models.files import locate
 from gen_testing.suites.manifest import read_manifest
 from gen_testing.training.classifier import predictions
+from gen_testing.utils.allocator import keep_freed_memory
+from gen_testing.utils.model_files import locate
 
 _STEPS, _RATE, _REAL, _ADDED = 300, 3e-4, 64, 16
 _FRESH = 1_000_000  # the first integer of the fresh searches
@@ -68,14 +68,14 @@ def tuned(network: torch.nn.Module, train: Dataset, added: Dataset, seed: int) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    bystanders.add_arguments(parser)
+    held_out_models.add_arguments(parser)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--integers", type=int, default=30, help="behind each suite")
     options = parser.parse_args()
     keep_freed_memory()
     with open_data(anchored_data(options.data or options.config)) as source:
         train, test = (source.read(split, *source.shape()) for split in ("train", "test"))
-    files = [bystanders.bystander(name, options) for name in bystanders.JUDGES]
+    files = [held_out_models.bystander(name, options) for name in held_out_models.JUDGES]
     panel = [judges.load_judge(str(file), test.names, test.images)[1] for file in files]
     original = with_gradients(locate(read_config(options.config)["classifier"]["file"]))
 

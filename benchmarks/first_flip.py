@@ -15,9 +15,9 @@ from pathlib import Path
 import gen_testing
 from benchmarks.baseline import search_one_at_a_time
 from benchmarks.timing import announce, peak_bytes
-from gen_testing.allocator import keep_freed_memory
-from gen_testing.models.recipe import Recipe, Seed
-from gen_testing.runs.store import open_store
+from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.store.database import open_store
+from gen_testing.utils.allocator import keep_freed_memory
 
 TARGET_RATIO, TARGET_BYTES = 10, 1.5e9
 

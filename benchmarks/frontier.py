@@ -3,7 +3,7 @@
     python -m benchmarks.frontier
 
 Each repeat trains a poor LeNet, and searches it and the bundled one on 100 new seeds. "Kept" is
-model-labelled, by the judges of `benchmarks.bystanders`.
+model-labelled, by the judges of `benchmarks.held_out_models`.
 """
 
 import argparse
@@ -14,24 +14,24 @@ from pathlib import Path
 import numpy as np
 
 import gen_testing
-from benchmarks import bystanders, judges
+from benchmarks import held_out_models, judges
 from benchmarks.training import checkpoints, splits, spread
-from gen_testing.allocator import keep_freed_memory
+from gen_testing.reports.counts import tally
 from gen_testing.reports.frontiers import SHAPE, frontiers
-from gen_testing.reports.tally import tally
-from gen_testing.runs.store import open_stores
+from gen_testing.store.database import open_stores
 from gen_testing.training.classifier import predictions
 from gen_testing.training.networks import to_onnx
+from gen_testing.utils.allocator import keep_freed_memory
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    bystanders.add_arguments(parser)
+    held_out_models.add_arguments(parser)
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     keep_freed_memory()
     (train, test), found = splits(options), defaultdict(list)
-    files = [str(bystanders.bystander(name, options)) for name in bystanders.JUDGES]
+    files = [str(held_out_models.bystander(name, options)) for name in held_out_models.JUDGES]
     panel = [judges.load_judge(file, test.names, test.images)[1] for file in files]
     for repeat in range(options.repeats):
         (network,) = checkpoints(train, 0.15, repeat)

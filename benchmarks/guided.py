@@ -2,7 +2,7 @@
 
     python -m benchmarks.guided --config fashion-mnist
 
-"Kept" means that the judges of `benchmarks.bystanders`, on average, give the seed's class at least
+"Kept" means that `benchmarks.held_out_models`, on average, give the seed's class at least
 0.9. That is model-labelled. Exits 1 if a target is missed.
 """
 
@@ -17,21 +17,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks import bystanders, judges
+from benchmarks import held_out_models, judges
 from benchmarks.searches import UNSCREENED, Yield, search, with_gradients
 from benchmarks.timing import verdict
-from gen_testing.allocator import keep_freed_memory
+from gen_testing.classifiers.classifier import Classifier
 from gen_testing.config.files import read_config
-from gen_testing.contact_sheet import contact_sheet
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.source import open_data
-from gen_testing.data.standard import anchored_data
-from gen_testing.images import without_grey_axis
-from gen_testing.models.classifier import Classifier
-from gen_testing.models.files import locate
-from gen_testing.models.recipe import Pixels
+from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.reader import open_data
+from gen_testing.images import Pixels, without_grey_axis
+from gen_testing.reports.metric_weights import find_metric
 from gen_testing.reports.perceptual import load_embedding
-from gen_testing.reports.weights import find_metric
+from gen_testing.utils.allocator import keep_freed_memory
+from gen_testing.utils.contact_sheet import contact_sheet
+from gen_testing.utils.model_files import locate
 
 ENOUGH = 30
 TARGETS = {"with gradients": (1.5, 10), "outputs only": (2, 5)}  # seeds for one kept; speed-up
@@ -96,7 +95,7 @@ def save_sheet(found: Yield, names: Sequence[str], file: Path) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    bystanders.add_arguments(parser)
+    held_out_models.add_arguments(parser)
     parser.add_argument("--classifier", help='"second" for a separately trained one, or a file')
     parser.add_argument("--judge", nargs="+", help=f"in place of ours; {judges.HELP}")
     parser.add_argument("--seeds", default="0-29")
@@ -107,11 +106,13 @@ def main() -> int:
     config = read_config(options.config)
     with open_data(anchored_data(options.data or options.config)) as source:
         test = source.read("test", *source.shape())
-    named = options.judge or [str(bystanders.bystander(n, options)) for n in bystanders.JUDGES]
+    named = options.judge or [
+        str(held_out_models.bystander(n, options)) for n in held_out_models.JUDGES
+    ]
     panel = [judges.load_judge(name, test.names, test.images)[1] for name in named]
     file = locate(options.classifier or config["classifier"]["file"])
     if options.classifier == "second":
-        file = bystanders.bystander(bystanders.SECOND, options)
+        file = held_out_models.bystander(held_out_models.SECOND, options)
     forms: dict[str, Any] = {"outputs only": file}
     if options.classifier in (None, "second") and options.config != "cifar10":
         forms = {"with gradients": with_gradients(file)} | forms

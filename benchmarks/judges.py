@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.loading import load_adapter
+from gen_testing.classifiers.options import ClassifierOptions
+from gen_testing.classifiers.specs import anchored_classifier
 from gen_testing.config.files import read_config
-from gen_testing.models.classifier import Classifier
-from gen_testing.models.loading import load_adapter
-from gen_testing.models.options import ClassifierOptions
-from gen_testing.models.recipe import Pixels
-from gen_testing.models.specs import anchored_classifier
+from gen_testing.images import Pixels
 
 KEPT = 0.9
 HELP = "further classifiers: files, or .toml configs where they need preprocessing"

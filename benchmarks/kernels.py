@@ -15,13 +15,13 @@ from torch import Tensor
 
 from benchmarks.timing import announce, in_turns, on_path, verdict
 from cuda_ops import bias_act, upfirdn2d
-from gen_testing.allocator import keep_freed_memory
 from gen_testing.config.files import read_config
+from gen_testing.utils.allocator import keep_freed_memory
 from stylegan2_ada import Generator
 from stylegan2_ada.compiled import CompiledSynthesis
 from stylegan2_ada.inference import Frozen
 from stylegan2_ada.layers import downsample, low_pass, upsample
-from stylegan2_ada.recipe import TrainingRecipe
+from stylegan2_ada.train_config import TrainingRecipe
 from stylegan2_ada.trainer import Trainer
 
 # batch, channels, size

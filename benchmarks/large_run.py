@@ -19,12 +19,12 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from benchmarks.copies import Copier
 from benchmarks.panel import count, start
+from benchmarks.synthetic_runs import Copier
 from benchmarks.timing import announce, verdict
-from gen_testing.ranges import Ranges
-from gen_testing.runs.blocks import blocks_of
-from gen_testing.runs.store import has_run
+from gen_testing.search.blocks import blocks_of
+from gen_testing.store.database import has_run
+from gen_testing.utils.ranges import Ranges
 
 TARGET_REPORT_SECONDS, TARGET_PAGE_BYTES, TARGET_PANEL_SECONDS = 60, 20e6, 3
 

@@ -12,9 +12,9 @@ from torch import Tensor
 import gen_testing
 from benchmarks import judges
 from gen_testing.config.files import read_config
-from gen_testing.data.source import open_data
-from gen_testing.data.standard import anchored_data
-from gen_testing.models.recipe import Pixels
+from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.reader import open_data
+from gen_testing.images import Pixels
 
 _COMPARED = 800  # images a class; the smallest class of MNIST's test set has 892
 

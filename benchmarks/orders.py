@@ -3,7 +3,7 @@
     python -m benchmarks.orders
 
 The votes are simulated: two validators take turns in the real queue, and name the class to which
-the judges of `benchmarks.bystanders` give 0.9, or else none.
+the judges of `benchmarks.held_out_models` give 0.9, or else none.
 """
 
 import argparse
@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 
 import gen_testing
-from benchmarks import bystanders, judges
+from benchmarks import held_out_models, judges
 from benchmarks.training import checkpoints, splits, spread
-from gen_testing.allocator import keep_freed_memory
+from gen_testing.classifiers.classifier import Classifier
 from gen_testing.images import decode_png
-from gen_testing.models.classifier import Classifier
 from gen_testing.training.networks import to_onnx
+from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.validation.ledger import open_ledger
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.votes import NONE
@@ -52,12 +52,12 @@ def faults_found(run: Path, order: str, panel: list[Classifier]) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    bystanders.add_arguments(parser)
+    held_out_models.add_arguments(parser)
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     keep_freed_memory()
     (train, test), found = splits(options), defaultdict(list)
-    files = [str(bystanders.bystander(name, options)) for name in bystanders.JUDGES]
+    files = [str(held_out_models.bystander(name, options)) for name in held_out_models.JUDGES]
     panel = [judges.load_judge(file, test.names, test.images)[1] for file in files]
     for seed in range(options.repeats):
         with tempfile.TemporaryDirectory() as scratch:

@@ -25,7 +25,7 @@ import torch
 from playwright.sync_api import Page, sync_playwright
 
 import gen_testing
-from gen_testing.runs.store import open_store
+from gen_testing.store.database import open_store
 from gen_testing.training.networks import lenet, to_onnx
 from gen_testing.validation.votes import Item
 

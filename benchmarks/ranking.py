@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from benchmarks.training import checkpoints, splits, spread
-from gen_testing.allocator import keep_freed_memory
 from gen_testing.analysis.ranking import metrics, scores, selection
 from gen_testing.data.dataset import Dataset
+from gen_testing.utils.allocator import keep_freed_memory
 
 KEPT = 40  # checkpoints, as `train classifier` keeps
 COLUMNS = ("rauc_500", "rauc_all", "apfd", "fault_diversity")

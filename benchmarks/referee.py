@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from benchmarks import public_votes
-from gen_testing.models.options import RefereeOptions
+from gen_testing.referees.options import RefereeOptions
 from gen_testing.reports.calibration import Floats, auc
 
 TARGET = 0.88

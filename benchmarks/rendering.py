@@ -19,8 +19,8 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.timing import announce, in_turns, on_path, peak_bytes, verdict
-from gen_testing.allocator import keep_freed_memory
-from gen_testing.models.files import locate
+from gen_testing.utils.allocator import keep_freed_memory
+from gen_testing.utils.model_files import locate
 from stylegan2_ada import Generator, load_generator, save_generator
 
 MOST_BYTES, MOST_ERROR, SIDE = 4e9, 1e-3, 2048

@@ -18,13 +18,14 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.copies import Copier
+from benchmarks.synthetic_runs import Copier
 from benchmarks.timing import announce, verdict
-from gen_testing.allocator import keep_freed_memory
-from gen_testing.ranges import Ranges
-from gen_testing.runs.blocks import Block, blocks_of
-from gen_testing.runs.engines.pool import Pool
-from gen_testing.runs.rows import BlockRows
+from gen_testing.search.blocks import blocks_of
+from gen_testing.search.engines.pool import Pool
+from gen_testing.store.blocks import Block
+from gen_testing.store.rows import BlockRows
+from gen_testing.utils.allocator import keep_freed_memory
+from gen_testing.utils.ranges import Ranges
 
 TARGET = 1.7
 _STAND_INS = 64

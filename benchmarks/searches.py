@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 import gen_testing
 from benchmarks import judges
-from gen_testing.models.classifier import Classifier
-from gen_testing.models.recipe import Pixels
-from gen_testing.reports.tally import tally
-from gen_testing.runs.store import open_store
+from gen_testing.classifiers.classifier import Classifier
+from gen_testing.images import Pixels
+from gen_testing.reports.counts import tally
+from gen_testing.store.database import open_store
 from gen_testing.training.networks import lenet
 
 UNSCREENED = {"probes": "first-flip", "screen": "none"}  # as the paper's authors ran it

@@ -17,11 +17,11 @@ from pathlib import Path
 import gen_testing
 from benchmarks.baseline import search_one_at_a_time
 from benchmarks.timing import announce, verdict
-from gen_testing.allocator import keep_freed_memory
-from gen_testing.models.recipe import Recipe
 from gen_testing.probes.options import BisectionOptions
 from gen_testing.probes.trial import Render, Steps, Trial
-from gen_testing.runs.store import open_store
+from gen_testing.sources.recipe import Recipe
+from gen_testing.store.database import open_store
+from gen_testing.utils.allocator import keep_freed_memory
 
 TARGET, AUTHORS_STEPS, TOLERANCE = 40, 20, 0.002
 

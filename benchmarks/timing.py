@@ -12,7 +12,7 @@ from unittest import mock
 
 import torch
 
-from cuda_ops._paths import SETTING, describe
+from cuda_ops._dispatch import SETTING, describe
 
 
 def announce(device: str = "cpu") -> None:

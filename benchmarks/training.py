@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from gen_testing.config.recipes import ClassifierRecipe
+from gen_testing.config.training import ClassifierRecipe
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.source import open_data
-from gen_testing.data.standard import anchored_data
+from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.reader import open_data
 from gen_testing.training.classifier import ClassifierTrainer
 from stylegan2_ada.loop import batch_rows
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cuda_ops import _paths
+from cuda_ops import _dispatch
 from cuda_ops._library import DTYPES, MAX_CUDA_ELEMENTS, Library, dense, fields
 
 _SQRT2 = math.sqrt(2)
@@ -64,7 +64,7 @@ def bias_act(
     limit = math.inf if clamp is None else clamp
     steps = (b is not None) + (act != "linear") + (clamp is not None)
     is_fixed = not isinstance(gain, Tensor) and not isinstance(limit, Tensor)
-    if steps and is_fixed and _paths.is_eager(x, b) and _pays(x, act, steps + (gain != 1)):
+    if steps and is_fixed and _dispatch.is_eager(x, b) and _pays(x, act, steps + (gain != 1)):
         result: Tensor = _operator(x, b, None, 0, act, alpha, gain, limit)
         return result
     return reference(x, b, act, alpha, gain, limit)
@@ -87,7 +87,7 @@ def _pays(x: Tensor, act: str, passes: int) -> bool:
     else:
         fits = x.dtype in (torch.float32, torch.bfloat16) and x.numel() >= _MIN_CPU_ELEMENTS
         fits = fits and act in _STRAIGHT
-    return passes > 1 and fits and _paths.library_for(x.device) is not None
+    return passes > 1 and fits and _dispatch.library_for(x.device) is not None
 
 
 class _Arguments(ctypes.Structure):
@@ -145,7 +145,7 @@ def _derivative(x: Tensor, b: Tensor | None, scale: Tensor, order: int, curve: l
     return found * scale
 
 
-_operator = _paths.register(
+_operator = _dispatch.register(
     "bias_act",
     "(Tensor x, Tensor? b, Tensor? scale, int order, str act,"
     " float alpha, float gain, float clamp)",
@@ -168,7 +168,7 @@ def _self_check(library: Library) -> None:
         for order, expected in enumerate([middle, *(x * slope for slope in slopes)]):
             on_card = x.to(library.device, memory_format=layouts[(order + _NAMES.index(act)) % 2])
             found = run_kernel(library, on_card, b, on_card if order else None, order, *curve)
-            _paths.require_close("bias_act", found, expected)
+            _dispatch.require_close("bias_act", found, expected)
 
 
-_paths.SELF_CHECKS.append(_self_check)
+_dispatch.SELF_CHECKS.append(_self_check)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cuda_ops._threads import thread_pool
 from cuda_ops._toolchains import INSTRUCTION_SETS, KernelError
+from cuda_ops.threads import thread_pool
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)  # in the order of interface.h
 MAX_CUDA_ELEMENTS = 2**31 - 1

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cuda_ops import _paths
+from cuda_ops import _dispatch
 from cuda_ops._library import DTYPES, MAX_CUDA_ELEMENTS, Library, dense, fields
 
 
@@ -59,7 +59,7 @@ def upfirdn2d(
         raise ValueError(f"f must be a 1-D or 2-D filter; got shape {tuple(f.shape)}")
     along_x, along_y, height, width = _geometry(x.shape, f.shape, up, down, padding)
 
-    if not isinstance(gain, Tensor) and _paths.is_eager(x, f) and _has_kernel(x, height, width):
+    if not isinstance(gain, Tensor) and _dispatch.is_eager(x, f) and _has_kernel(x, height, width):
         apply = _operator
         if f.ndim == 1 and (len(f) <= 4 or not x.is_cuda):
             f = f.outer(f)  # for the tiled kernel on a card; the CPU's takes it apart again
@@ -91,7 +91,7 @@ def _has_kernel(x: Tensor, height: int, width: int) -> bool:
         fits = x.dtype in DTYPES and largest <= MAX_CUDA_ELEMENTS
     else:
         fits = x.dtype in (torch.float32, torch.bfloat16)
-    return fits and x.numel() > 0 and _paths.library_for(x.device) is not None
+    return fits and x.numel() > 0 and _dispatch.library_for(x.device) is not None
 
 
 def _pair(value: int | Sequence[int]) -> tuple[int, ...]:
@@ -121,7 +121,7 @@ def _sides(padding: int | Sequence[int]) -> tuple[int, int, int, int]:
 def _in_torch(
     x: Tensor, f: Tensor, along_x: _Axis, along_y: _Axis, convolves: bool, gain: float
 ) -> Any:
-    correlate = _Correlate.apply if _paths.is_eager(x) else reference
+    correlate = _Correlate.apply if _dispatch.is_eager(x) else reference
     return correlate(x, (f.flip(0, 1) if convolves else f) * gain, along_x, along_y)
 
 
@@ -229,7 +229,7 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     return _operator(dy, kernel, *ctx.axes, not convolves, gain), *[None] * 5
 
 
-_operator = _paths.register(
+_operator = _dispatch.register(
     "upfirdn2d",
     "(Tensor x, Tensor kernel, int[] along_x, int[] along_y, bool convolves, float gain)",
     run_kernel,
@@ -250,7 +250,7 @@ def _self_check(library: Library) -> None:
         x = values.to(dtype)
         found = run_kernel(library, x.to(library.device), kernel, axis, axis, True, 2)
         expected = reference(x.double(), 2 * kernel.double().flip(0, 1), axis, axis)
-        _paths.require_close("upfirdn2d", found, expected)
+        _dispatch.require_close("upfirdn2d", found, expected)
 
 
-_paths.SELF_CHECKS.append(_self_check)
+_dispatch.SELF_CHECKS.append(_self_check)

@@ -3,14 +3,14 @@
 Only the names in `__all__` are public. Importing this package does not import torch.
 """
 
-from gen_testing.analysis.crosschecking import crosscheck
-from gen_testing.analysis.explaining import explain
-from gen_testing.analysis.ranking import rank
+from gen_testing.analysis.crosschecking.command import crosscheck
+from gen_testing.analysis.explaining.command import explain
+from gen_testing.analysis.ranking.command import rank
+from gen_testing.commands.sample import rerender, sample
+from gen_testing.commands.score import score
 from gen_testing.errors import InputError
 from gen_testing.reports.reporting import report
-from gen_testing.runs.runner import generate
-from gen_testing.sampling.samples import rerender, sample
-from gen_testing.scoring.scores import score
+from gen_testing.search.runner import generate
 from gen_testing.suites.exporting import export
 from gen_testing.suites.replaying import replay
 from gen_testing.validation.exporting import export_votes

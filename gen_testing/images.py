@@ -3,11 +3,16 @@
 import base64
 import hashlib
 import io
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-from gen_testing.models.recipe import Pixels
+Pixels = NDArray[np.uint8]  # H×W×C, or N×H×W×C for a batch
+
+if TYPE_CHECKING:
+    pass
 
 
 def without_grey_axis(pixels: Pixels) -> Pixels:

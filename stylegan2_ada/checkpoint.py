@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from stylegan2_ada import nvidia
 from stylegan2_ada.discriminator import Discriminator
 from stylegan2_ada.errors import CheckpointError
-from stylegan2_ada.files import is_safetensors, read_tensors, write_tensors
 from stylegan2_ada.generator import Generator
+from stylegan2_ada.tensor_files import is_safetensors, read_tensors, write_tensors
 
 MAX_FILE_BYTES = 4 * 2**30  # NVIDIA's largest StyleGAN2 snapshots have under 0.4 GB
 _KIND = "generator"

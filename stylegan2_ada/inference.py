@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cuda_ops._paths import is_eager, library_for
+from cuda_ops._dispatch import is_eager, library_for
 from cuda_ops.fused import fingerprint
 from stylegan2_ada.compiled import CompiledMapping, CompiledSynthesis, can_compile
 from stylegan2_ada.folded import FoldedSynthesis, can_fold

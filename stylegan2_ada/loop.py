@@ -19,9 +19,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from stylegan2_ada import team
+from stylegan2_ada import distributed
 from stylegan2_ada.errors import CheckpointError
-from stylegan2_ada.files import read_tensors, write_tensors
+from stylegan2_ada.tensor_files import read_tensors, write_tensors
 
 _KIND = "training state"
 _SAVE_SECONDS = 30
@@ -41,7 +41,7 @@ def seeded(device: torch.device, *key: int) -> Iterator[None]:
 
 def step_stream(device: torch.device, seed: int, number: int) -> AbstractContextManager[None]:
     """The randomness of one step in this process."""
-    return seeded(device, seed, 1 + team.rank(), number)
+    return seeded(device, seed, 1 + distributed.rank(), number)
 
 
 def mirrored(images: Tensor) -> Tensor:
@@ -66,10 +66,10 @@ class Learner(nn.Module):
 
     def share_gradients(self, *also: Tensor) -> None:
         """Average the gradients, and `also`, over the processes of a `torchrun`."""
-        team.average([*(p.grad for p in self.parameters() if p.grad is not None), *also])
+        distributed.average([*(p.grad for p in self.parameters() if p.grad is not None), *also])
 
     def save_state(self, path: Path, facts: dict[str, Any]) -> None:
-        if team.rank():
+        if distributed.rank():
             return
         tensors = {f"model/{name}": tensor for name, tensor in self.state_dict().items()}
         for name, optimiser in self.optimisers.items():
@@ -126,7 +126,9 @@ def fit(
     saved_at = time.monotonic()
     try:
         for number in range(learner.steps_done, steps):
-            rows = batch_rows(len(images), batch, seed, number)[team.rank() :: team.size()]
+            rows = batch_rows(len(images), batch, seed, number)[
+                distributed.rank() :: distributed.size()
+            ]
             pixels = torch.from_numpy(images[rows]).permute(0, 3, 1, 2)
             with _interrupt_deferred():
                 figures = learner.step(number, pixels, torch.from_numpy(labels[rows]))

@@ -14,7 +14,7 @@ from stylegan2_ada.discriminator import CompactDiscriminator, Critic, Discrimina
 from stylegan2_ada.generator import Generator
 from stylegan2_ada.layers import Dense
 from stylegan2_ada.loop import Learner, in_precision, mirrored, seeded, step_stream
-from stylegan2_ada.recipe import TrainingRecipe
+from stylegan2_ada.train_config import TrainingRecipe
 
 _ADA_INTERVAL = 4
 _W_AVG_DECAY = 0.995

@@ -12,8 +12,8 @@ import gen_testing
 from cuda_ops import _toolchains
 from cuda_ops._build import kernels_folder
 from gen_testing.cli import main
-from gen_testing.data.source import open_data
-from tests import emulated, planted
+from gen_testing.data.reader import open_data
+from tests.support import emulated, planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import gen_testing
-from gen_testing.models.files import locate
+from gen_testing.utils.model_files import locate
 from tests.conftest import needs_card
-from tests.helpers import accuracy, candidates, read_dataset, saved_images
+from tests.support.helpers import accuracy, candidates, read_dataset, saved_images
 
 CLASSIFIER = locate("bundled:mnist-classifier.onnx")
 

@@ -10,10 +10,10 @@ import torch
 import gen_testing
 from gen_testing.cli import main
 from gen_testing.config.files import read_config
-from gen_testing.config.layers import _defaults
-from gen_testing.runs.derived import _COLUMNS
-from tests import kills
+from gen_testing.config.merging import _defaults
+from gen_testing.store.derived_files import _COLUMNS
 from tests.conftest import ROOT
+from tests.support import kills
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -1,4 +1,4 @@
-"""A few cases for each reader; `python -m tests.fuzzing` runs more. And files made to be costly."""
+"""Damaged and costly files for each reader. `python -m tests.support.fuzzing` tries more."""
 
 import pickle
 import struct
@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from stylegan2_ada import load_generator
-from tests import fuzzing, nvidia_pickles
-from tests.helpers import read_dataset
-from tests.test_checkpoints import Calls
+from tests.stylegan2_ada.test_checkpoints import Calls
+from tests.support import fuzzing, nvidia_pickles
+from tests.support.helpers import read_dataset
 
 
 @pytest.mark.parametrize("name", fuzzing.READERS)

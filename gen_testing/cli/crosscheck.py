@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from gen_testing.analysis import crosschecking
+from gen_testing.analysis.crosschecking import command
 from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.phrases import quoted
 from gen_testing.reports import analysis_wording
+from gen_testing.utils.formatting import quoted
 
 _LISTED = 10
 
@@ -38,7 +38,7 @@ def crosscheck(as_json: bool, **arguments: Any) -> None:
       gen-testing crosscheck runs/mnist --mutants 100
       gen-testing crosscheck suite --classifier model.pt2 --against model-int8.onnx
     """
-    result = crosschecking.crosscheck(**arguments)
+    result = command.crosscheck(**arguments)
     if as_json:
         options.print_json(result)
     else:

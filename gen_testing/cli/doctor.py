@@ -7,15 +7,15 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
+from gen_testing.commands import doctor_run, doctor_setup
 from gen_testing.errors import InputError
-from gen_testing.onboarding import checkup
-from gen_testing.paths import as_path
-from gen_testing.phrases import counted, quoted
 from gen_testing.reports import wording
 from gen_testing.reports.reporting import report
-from gen_testing.runs import checking, recovering
-from gen_testing.runs.derived import PAGE
-from gen_testing.runs.request import Request
+from gen_testing.search.request import Request
+from gen_testing.store import recovery
+from gen_testing.store.derived_files import PAGE
+from gen_testing.utils.formatting import counted, quoted
+from gen_testing.utils.paths import as_path
 
 
 @click.command()
@@ -49,7 +49,7 @@ def doctor(run: str | None, recover: str | None, as_json: bool, **setup: Any) ->
 
 
 def _of_setup(as_json: bool, data: str | None, device: str | None, **models: Any) -> None:
-    settings, found = checkup.check_setup(Request.read(**models).with_data(data), device)
+    settings, found = doctor_setup.check_setup(Request.read(**models).with_data(data), device)
     if as_json:
         options.print_json(found)
     else:
@@ -73,10 +73,10 @@ def _of_setup(as_json: bool, data: str | None, device: str | None, **models: Any
 
 
 def _of_run(folder: Path, recover: Path | None, as_json: bool) -> None:
-    lost = recovering.recover(folder, recover) if recover else []
+    lost = recovery.recover(folder, recover) if recover else []
     source = f", with what could be read of {folder}" if recover else ""
     folder = recover or folder
-    found = checking.check_run(folder)
+    found = doctor_run.check_run(folder)
     found["warnings"] += lost
     if found["files_rebuilt"] is not None:
         try:

@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from gen_testing.analysis import explaining
+from gen_testing.analysis.explaining import command
 from gen_testing.analysis.explaining.deepcover import MEASURES
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.models.labels import class_name
-from gen_testing.paths import as_path
-from gen_testing.phrases import counted, quoted
-from gen_testing.runs.store import has_run
+from gen_testing.store.database import has_run
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.formatting import counted, quoted
+from gen_testing.utils.paths import as_path
 
 
 @click.command()
@@ -40,7 +40,7 @@ def explain(as_json: bool, **arguments: Any) -> None:
       gen-testing explain runs/mnist
       gen-testing explain photo.jpg --config photos.toml --out why.png
     """
-    result = explaining.explain(**arguments)
+    result = command.explain(**arguments)
     if as_json:
         options.print_json(result)
         return

@@ -6,8 +6,8 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.phrases import counted, printable_line, quoted
 from gen_testing.suites import exporting
+from gen_testing.utils.formatting import counted, printable_line, quoted
 
 _ORIGINS = {
     "people": "labelled by people",

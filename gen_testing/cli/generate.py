@@ -6,13 +6,13 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.probes import PROBES
-from gen_testing.reports.figures import Facts, figures_of
-from gen_testing.reports.judging import judge
-from gen_testing.reports.tally import tally
+from gen_testing.probes.registry import PROBES
+from gen_testing.reports.counts import tally
+from gen_testing.reports.summary import Facts, figures_of
 from gen_testing.reports.terminal import search_summary
-from gen_testing.runs import runner
-from gen_testing.runs.store import open_store
+from gen_testing.reports.verdicts import judge
+from gen_testing.search import runner
+from gen_testing.store.database import open_store
 
 
 @click.command()

@@ -5,16 +5,16 @@ from typing import Any
 
 import click
 
+from gen_testing.classifiers.specs import anchored_classifier
 from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
 from gen_testing.cli.output import echo
-from gen_testing.config.layers import checked, combined
-from gen_testing.data.standard import anchored_data
+from gen_testing.commands.init_config import config_text
+from gen_testing.config.merging import checked, combined
+from gen_testing.data.named_datasets import anchored_data
 from gen_testing.errors import InputError, writing_to
-from gen_testing.models.specs import anchored_classifier
-from gen_testing.onboarding.config_text import config_text
-from gen_testing.paths import as_path, prepare_file
-from gen_testing.phrases import quoted
+from gen_testing.utils.formatting import quoted
+from gen_testing.utils.paths import as_path, prepare_file
 
 
 @click.command()
@@ -52,8 +52,8 @@ def init(
     if file.exists():
         raise InputError(f"{file} exists already. Delete it, or use another --out.")
 
-    from gen_testing.models.device import choose_device
-    from gen_testing.onboarding.survey import survey
+    from gen_testing.commands.init_detection import survey
+    from gen_testing.utils.device import choose_device
 
     chosen = choose_device(device)
     found = survey(data, combined(stated).data, classifier, size, chosen)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from gen_testing.cli.output import echo
-from gen_testing.models.watchdog import DEFAULT_TIMEOUT
+from gen_testing.utils.watchdog import DEFAULT_TIMEOUT
 from gen_testing.validation.votes import ORIGINS
 
 

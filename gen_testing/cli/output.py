@@ -2,7 +2,7 @@
 
 import click
 
-from gen_testing.phrases import printable
+from gen_testing.utils.formatting import printable
 
 
 def echo(text: str, *, err: bool = False) -> None:

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from gen_testing.analysis import ranking
+from gen_testing.analysis.ranking import command
 from gen_testing.analysis.ranking.checkpoints import SELECTIONS
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.models.labels import class_name
-from gen_testing.phrases import counted
 from gen_testing.reports import analysis_wording
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.formatting import counted
 
 _LISTED = 10
 
@@ -22,7 +22,7 @@ _LISTED = 10
 @options.config
 @click.option(
     "--method",
-    type=click.Choice(ranking.METHODS, case_sensitive=False),
+    type=click.Choice(command.METHODS, case_sensitive=False),
     help="[default: ncip with checkpoints, else deepgini]",
 )
 @click.option(
@@ -45,7 +45,7 @@ def rank(as_json: bool, **arguments: Any) -> None:
       gen-testing rank photos --checkpoints training/photos --out ranking.csv
       gen-testing rank runs/mnist
     """
-    result = ranking.rank(**arguments)
+    result = command.rank(**arguments)
     if as_json:
         options.print_json(result)
         return

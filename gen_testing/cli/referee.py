@@ -7,9 +7,9 @@ import click
 from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
 from gen_testing.cli.output import echo
-from gen_testing.paths import as_path
-from gen_testing.phrases import counted
-from gen_testing.scoring.scores import score_file
+from gen_testing.commands.score import score_file
+from gen_testing.utils.formatting import counted
+from gen_testing.utils.paths import as_path
 
 
 @click.group()

@@ -2,7 +2,7 @@
 
 import click
 
-from gen_testing.progress import note
+from gen_testing.utils.progress import note
 
 
 def check_repeats(command: click.Command, ctx: click.Context, arguments: list[str]) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
+from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.models.options import ClassifierOptions
-from gen_testing.phrases import counted, printable_line
 from gen_testing.reports import wording
 from gen_testing.suites import replaying
 from gen_testing.suites.results import misreading
+from gen_testing.utils.formatting import counted, printable_line
 
 _LISTED = 10
 

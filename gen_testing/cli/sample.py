@@ -6,10 +6,10 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.paths import as_path
-from gen_testing.phrases import counted
-from gen_testing.sampling.orders import order_candidates, order_samples
-from gen_testing.sampling.output import check_destination, check_room, write_samples
+from gen_testing.commands.sample_output import check_destination, check_room, write_samples
+from gen_testing.commands.sample_requests import order_candidates, order_samples
+from gen_testing.utils.formatting import counted
+from gen_testing.utils.paths import as_path
 
 
 @click.command()

@@ -6,8 +6,8 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
+from gen_testing.commands.study import run_study
 from gen_testing.reports.terminal import report_summary
-from gen_testing.studies.grid import run_study
 
 
 @click.command()

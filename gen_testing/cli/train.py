@@ -12,11 +12,11 @@ from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
 from gen_testing.cli.output import echo
 from gen_testing.config.files import find_config, read_config
-from gen_testing.config.layers import checked
-from gen_testing.data.standard import NAMES, anchored_data
-from gen_testing.models.files import anchored
-from gen_testing.paths import as_path
-from gen_testing.phrases import quoted
+from gen_testing.config.merging import checked
+from gen_testing.data.named_datasets import NAMES, anchored_data
+from gen_testing.utils.formatting import quoted
+from gen_testing.utils.model_files import anchored
+from gen_testing.utils.paths import as_path
 
 if TYPE_CHECKING:
     from gen_testing.training.job import Job
@@ -71,13 +71,13 @@ def _prepared(
     name = find_config(config).stem if config else Path(data or "data").name.split(".")[0]
     folder = Path("training", name) if out is None else as_path(out)
 
-    from gen_testing.models.device import choose_device
     from gen_testing.training.job import Job
-    from stylegan2_ada import team
+    from gen_testing.utils.device import choose_device
+    from stylegan2_ada import distributed
 
     with ExitStack() as stack:
-        own = stack.enter_context(team.joined(choose_device(device)))
-        if team.rank():  # the first process speaks for all
+        own = stack.enter_context(distributed.joined(choose_device(device)))
+        if distributed.rank():  # the first process speaks for all
             stack.enter_context(
                 redirect_stdout(stack.enter_context(redirect_stderr(io.StringIO())))
             )

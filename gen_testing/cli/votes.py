@@ -6,7 +6,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.phrases import counted, quoted
+from gen_testing.utils.formatting import counted, quoted
 from gen_testing.validation import exporting, importing, packing
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import PlainSerializer, PlainValidator
 
 from gen_testing.errors import InputError
-from gen_testing.models.labels import class_index
-from gen_testing.ranges import MAX_TEXT, Ranges
+from gen_testing.utils.class_names import class_index
+from gen_testing.utils.ranges import MAX_TEXT, Ranges
 
 Choice = Ranges | tuple[str, ...]  # names stay text until the generator's classes are known
 

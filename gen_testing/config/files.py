@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gen_testing.config.layers import Layer, checked, merged
+from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.config.merging import Layer, checked, merged
 from gen_testing.config.schema import CONFIG_VERSION, key_of
-from gen_testing.data.standard import anchored_data
+from gen_testing.data.named_datasets import anchored_data
 from gen_testing.errors import InputError, newer_format, suggestion
-from gen_testing.models.files import anchored
-from gen_testing.models.specs import anchored_classifier
-from gen_testing.paths import PathLike, as_path, is_file
-from gen_testing.text import read_text
+from gen_testing.utils.model_files import anchored
+from gen_testing.utils.paths import PathLike, as_path, is_file
+from gen_testing.utils.text_files import read_text
 
 DEFAULT_PRESET = "mnist"
 MAX_CONFIG_MIB = 4

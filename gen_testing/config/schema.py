@@ -4,16 +4,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, create_model
 
+from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.classes import ClassChoice, class_indices
-from gen_testing.config.recipes import ClassifierRecipe, RefereeRecipe
+from gen_testing.config.training import ClassifierRecipe, RefereeRecipe
 from gen_testing.data.options import ReadOptions
 from gen_testing.errors import suggestion
-from gen_testing.models.options import ClassifierOptions, RefereeOptions
-from gen_testing.probes import PROBES
 from gen_testing.probes.options import Acceptance, ProbeOptions
-from gen_testing.ranges import Ranges
-from gen_testing.sections import AnyCase, Centre, Integers, Listed, Psi, Section
-from stylegan2_ada.recipe import TrainingRecipe
+from gen_testing.probes.registry import PROBES
+from gen_testing.referees.options import RefereeOptions
+from gen_testing.utils.config_types import AnyCase, Centre, Integers, Listed, Psi, Section
+from gen_testing.utils.ranges import Ranges
+from stylegan2_ada.train_config import TrainingRecipe
 
 CONFIG_VERSION = 1
 

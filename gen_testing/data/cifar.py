@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gen_testing.data.archives import Entry
 from gen_testing.data.dataset import Listing, Listings, Split, allocate, release
-from gen_testing.data.trees import Entry
 from gen_testing.errors import InputError
 
 _FILES: dict[Split, str] = {"train": r"data_batch_\d+|train", "test": "test_batch|test"}

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Collection, Sequence
 
 from gen_testing.errors import InputError, suggestion
-from gen_testing.progress import note
-from gen_testing.sheets import folded
+from gen_testing.utils.csv_tables import folded
+from gen_testing.utils.progress import note
 
 MAX_CLASSES = 100_000
 _NUMBER = re.compile(r"-?[0-9]{1,18}")

@@ -13,11 +13,11 @@ from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gen_testing.cache import cache_folder
 from gen_testing.errors import InputError, writing_to
+from gen_testing.utils.cache import cache_folder
 
 if TYPE_CHECKING:
-    from gen_testing.data.trees import Entry
+    from gen_testing.data.archives import Entry
 
 IN_MEMORY_BYTES = 2**28  # larger arrays live in a file, and only the rows in use are read
 _PIECE = 2**22  # values

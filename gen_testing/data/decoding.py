@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gen_testing.data.dataset import Listing, allocate, release
+from gen_testing.data.image_files import ImageConverter, UnreadableError, is_grey, opened
 from gen_testing.data.options import DEFAULT_OPTIONS, option_name
-from gen_testing.data.pictures import ImageConverter, UnreadableError, is_grey, opened
 from gen_testing.errors import InputError
 from gen_testing.images import without_grey_axis
-from gen_testing.progress import note, progress
+from gen_testing.utils.progress import note, progress
 
 MAX_OWN_SIZE = 256
 _MIXED_SIZES = (16, 64)  # the least and the most that images of several sizes are brought to

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 
-from gen_testing.data.pictures import is_picture
+from gen_testing.data.archives import Entry
+from gen_testing.data.image_files import is_picture
 from gen_testing.data.splits import TRAIN, split_of_path, words_of
-from gen_testing.data.trees import Entry
 from gen_testing.errors import InputError
-from gen_testing.sheets import folded
+from gen_testing.utils.csv_tables import folded
 
 _MASK_WORDS = {"annotations", "mask", "masks", "segmentation", "segmentations", "trimaps"}
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from gen_testing.data.pictures import is_picture
+from gen_testing.data.archives import Entry
+from gen_testing.data.image_files import is_picture
 from gen_testing.data.splits import TEST, TRAIN, LabelledFile, note_left_out, split_named, words_of
-from gen_testing.data.trees import Entry
-from gen_testing.progress import note
+from gen_testing.utils.progress import note
 
 _MOST_SPLITS = 4
 # Beside a split's name these make "seg_train" a split, while "toy train" may be a class.

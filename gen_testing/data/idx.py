@@ -10,9 +10,9 @@ from typing import IO, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from gen_testing.data.archives import Entry
 from gen_testing.data.dataset import Listing, Listings, Split, allocate, fill
-from gen_testing.data.trees import Entry
-from gen_testing.data.unpacking import DAMAGE, check_unpacked
+from gen_testing.data.decompression import DAMAGE, check_unpacked
 from gen_testing.errors import InputError
 
 _SPLIT_WORDS: dict[Split, str] = {"train": "train", "test": "t10k|test"}

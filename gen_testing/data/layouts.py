@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from gen_testing.data.archives import Entry, file_entry, is_missing, open_tree
 from gen_testing.data.columns import NoLabelsError
 from gen_testing.data.dataset import Listings
 from gen_testing.data.file_lookup import FileLookup
 from gen_testing.data.folders import FolderLabels, label_by_folder, note_folder_reading
+from gen_testing.data.image_files import is_picture
 from gen_testing.data.options import ReadOptions
 from gen_testing.data.path_tables import TableLabels, read_path_table, without_repeats
-from gen_testing.data.pictures import is_picture
 from gen_testing.data.pixel_tables import find_pixel_table, list_pixel_table
 from gen_testing.data.split_lists import apply_split_lists
 from gen_testing.data.splits import (
@@ -27,10 +28,9 @@ from gen_testing.data.splits import (
     words_of,
 )
 from gen_testing.data.table_files import read_table_text
-from gen_testing.data.trees import Entry, file_entry, is_missing, open_tree
 from gen_testing.errors import InputError
-from gen_testing.paths import is_file
-from gen_testing.progress import note
+from gen_testing.utils.paths import is_file
+from gen_testing.utils.progress import note
 
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl")
 _LIST_WORDS = {"annotations", "groundtruth", "gt", "labels", *TRAIN, *TEST}

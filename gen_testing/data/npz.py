@@ -11,11 +11,11 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from gen_testing.data.archives import Entry, file_entry
 from gen_testing.data.dataset import Listing, Listings, Split, allocate, fill, pieces
+from gen_testing.data.decompression import DAMAGE, as_damage, check_unpacked, open_zip, open_zipped
 from gen_testing.data.options import DEFAULT_OPTIONS, ReadOptions
 from gen_testing.data.pixel_range import guess_range, to_8_bits
-from gen_testing.data.trees import Entry, file_entry
-from gen_testing.data.unpacking import DAMAGE, as_damage, check_unpacked, open_zip, open_zipped
 from gen_testing.errors import InputError, one_line
 
 _IMAGES = ("images", "image", "imgs", "x", "data", "arr_0")

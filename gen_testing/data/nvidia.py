@@ -4,11 +4,11 @@ import json
 import unicodedata
 from pathlib import Path
 
+from gen_testing.data.archives import Entry, missing_entry
 from gen_testing.data.dataset import Listings
 from gen_testing.data.splits import LabelledFile, group_by_split
-from gen_testing.data.trees import Entry, missing_entry
 from gen_testing.errors import InputError, one_line
-from gen_testing.sheets import MAX_MIB
+from gen_testing.utils.csv_tables import MAX_MIB
 
 
 def list_nvidia(root: Path, entries: list[Entry]) -> Listings:

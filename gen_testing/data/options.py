@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, StringConstraints
 
-from gen_testing.sections import AnyCase, Listed, Section
+from gen_testing.utils.config_types import AnyCase, Listed, Section
 
 
 def _check_range(values: tuple[float, ...]) -> tuple[float, ...]:

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gen_testing.data import columns
+from gen_testing.data.archives import Entry, missing_entry
 from gen_testing.data.columns import NoLabelsError, Row
+from gen_testing.data.image_files import is_picture
 from gen_testing.data.options import ReadOptions, option_name
-from gen_testing.data.pictures import is_picture
 from gen_testing.data.splits import note_left_out
 from gen_testing.data.table_files import LabelTable, table_with_header, table_without_header
-from gen_testing.data.trees import Entry, missing_entry
 from gen_testing.errors import InputError
-from gen_testing.progress import note
+from gen_testing.utils.progress import note
 
 Find = Callable[[str, str | None, str], Entry | None]  # from a path, a split and a label
 

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from gen_testing.data.archives import Entry
 from gen_testing.data.dataset import Listing, Listings, Split
-from gen_testing.data.trees import Entry
-from gen_testing.progress import note
-from gen_testing.sheets import folded
+from gen_testing.utils.csv_tables import folded
+from gen_testing.utils.progress import note
 
 TRAIN = ("train", "training", "trainset", "trainval")
 # In order of preference: only one of them becomes the test split.

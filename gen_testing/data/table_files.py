@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gen_testing.data.archives import Entry
 from gen_testing.data.options import ReadOptions
-from gen_testing.data.trees import Entry
 from gen_testing.errors import InputError, one_line
-from gen_testing.sheets import MAX_MIB, Table, find_table, folded
-from gen_testing.text import from_text, read_text
+from gen_testing.utils.csv_tables import MAX_MIB, Table, find_table, folded
+from gen_testing.utils.text_files import from_text, read_text
 
 Rows = Iterator[tuple[int, list[str]]]  # each row's number and its cells
 

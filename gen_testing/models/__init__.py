@@ -1,3 +1,3 @@
-"""The generator and the classifier, as a search sees them."""
+"""The bundled weights, and two import paths that stored `reproduce.py` scripts use."""
 
 __all__: list[str] = []

@@ -1,21 +1,3 @@
-"""The probes, and the machinery that they share."""
-
-from typing import Any
-
-from gen_testing.probes.first_flip import FirstFlip
-from gen_testing.probes.frontier import Frontier
-from gen_testing.probes.guided import Guided
-from gen_testing.probes.probe import Probe
-from gen_testing.probes.random_control import RandomControl
-from gen_testing.probes.style_mix import StyleMix
+"""The probes, and the search steps that they share."""
 
 __all__: list[str] = []
-
-_REGISTRY: list[Probe[Any]] = [
-    FirstFlip(),
-    StyleMix(),
-    RandomControl(),
-    Guided(),
-    Frontier(),
-]
-PROBES = {probe.name: probe for probe in _REGISTRY}

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.models.recipe import Pixels, Recipe, Renderer
+from gen_testing.images import Pixels
 from gen_testing.probes.options import Acceptance
 from gen_testing.probes.trial import Render
+from gen_testing.sources.recipe import Recipe, Renderer
 
 if TYPE_CHECKING:
-    from gen_testing.models.classifier import Classifier
-    from gen_testing.models.referee import Referee
+    from gen_testing.classifiers.classifier import Classifier
+    from gen_testing.referees.ensemble import Referee
 
 
 @dataclass

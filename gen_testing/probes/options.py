@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from gen_testing.sections import Centre, Section, Share
+from gen_testing.utils.config_types import Centre, Section, Share
 
 
 class Acceptance(Section):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.models.recipe import Pixels
+from gen_testing.images import Pixels
 from gen_testing.probes.options import ScreenOptions
 
 _WINDOW = 7

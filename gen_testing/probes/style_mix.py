@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import Field
 
 from gen_testing.errors import InputError
-from gen_testing.models.recipe import Mix, Recipe, Seed
 from gen_testing.probes.options import BisectionOptions
 from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.trial import Render, Steps, Trial
-from gen_testing.sections import Centre, Listed
+from gen_testing.sources.recipe import Mix, Recipe, Seed
+from gen_testing.utils.config_types import Centre, Listed
 
 LayerSet = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Listed, Field(min_length=1)]
 

@@ -13,9 +13,10 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.models.recipe import Pixels, Recipe, Seed
+from gen_testing.images import Pixels
 from gen_testing.probes.options import BisectionOptions, ScreenOptions
 from gen_testing.probes.screening import Screening, screen
+from gen_testing.sources.recipe import Recipe, Seed
 
 Schedule = Literal["fixed", "adaptive"]
 

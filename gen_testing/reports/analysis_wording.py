@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gen_testing.phrases import counted
+from gen_testing.utils.formatting import counted
 
 
 def ranked_by(ranking: Mapping[str, Any]) -> str:

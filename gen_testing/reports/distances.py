@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gen_testing.models.recipe import Pixels
-from gen_testing.progress import progress
+from gen_testing.images import Pixels
 from gen_testing.reports.groups import Member
 from gen_testing.reports.perceptual import Embed
+from gen_testing.utils.progress import progress
 
 _BATCH_PIXELS = 64 * 64 * 64
 

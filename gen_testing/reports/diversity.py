@@ -12,12 +12,12 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from gen_testing.errors import InputError, one_line
-from gen_testing.models.files import sha256_of
-from gen_testing.models.recipe import Pixels
-from gen_testing.progress import note
+from gen_testing.images import Pixels
 from gen_testing.reports.groups import Member
-from gen_testing.reports.weights import FALLBACK, HOW_TO_ADD, LPIPS, Metric, find_metric
-from stylegan2_ada.files import write_atomically
+from gen_testing.reports.metric_weights import FALLBACK, HOW_TO_ADD, LPIPS, Metric, find_metric
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.model_files import sha256_of
+from gen_testing.utils.progress import note
 
 _UNMEASURED = ("diversity", "diversity_by_class", "diversity_overall", "source_distance")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gen_testing.reports.assisted import Stratum, assisted_count
 from gen_testing.reports.calibration import Floats, auc, recalibrated
-from gen_testing.reports.judging import JudgedArm
-from gen_testing.reports.tally import Tally, ratio
+from gen_testing.reports.counts import Tally, ratio
+from gen_testing.reports.prediction_powered import Stratum, assisted_count
+from gen_testing.reports.verdicts import JudgedArm
 
 _UNASSISTED = dict.fromkeys(("assisted_valid", "assisted_valid_interval"))
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.reports.tally import Tally, ratio
-from gen_testing.runs.store import Store
+from gen_testing.reports.counts import Tally, ratio
+from gen_testing.store.database import Store
 
 MAX_PAIRS = 1000  # of a class that are measured: those of the lowest seeds
 SHAPE = ("inner_radius", "outer_radius", "inner_diameter", "outer_diameter", "pair_distance")

@@ -8,8 +8,8 @@ from itertools import islice, zip_longest
 from PIL import Image
 
 from gen_testing.images import data_uri
-from gen_testing.reports.tally import Candidate
-from gen_testing.runs.store import Store
+from gen_testing.reports.counts import Candidate
+from gen_testing.store.database import Store
 
 _SHOWN_PIXELS = 112  # small images are enlarged by a whole factor, to at most this
 _LARGEST = 192  # larger images are reduced to this, so that the page stays small

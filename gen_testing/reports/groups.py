@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from gen_testing.reports.tally import Tally
-from gen_testing.runs.store import Domain
+from gen_testing.reports.counts import Tally
+from gen_testing.store.database import Domain
 
 EVERYTHING = "all"
 

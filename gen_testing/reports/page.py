@@ -9,11 +9,11 @@ from typing import Any
 from gen_testing.images import data_uri
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.reports import analysis_wording, gallery, wording
-from gen_testing.reports.analysed import analysed
+from gen_testing.reports.analysis_sections import analysed
 from gen_testing.reports.charts import diversity_chart, yield_chart
-from gen_testing.reports.tally import SSIM_THRESHOLDS, Tally
-from gen_testing.runs.store import Store
-from gen_testing.templating import render
+from gen_testing.reports.counts import SSIM_THRESHOLDS, Tally
+from gen_testing.store.database import Store
+from gen_testing.utils.templating import render
 
 _EXAMPLES = """
     SELECT class, origin, image FROM examples

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gen_testing.errors import one_line
-from gen_testing.models.legacy_torch import is_legacy_file, read_legacy_file
-from gen_testing.models.recipe import Pixels
-from gen_testing.reports.weights import LPIPS, Metric
-from stylegan2_ada.files import is_safetensors
+from gen_testing.images import Pixels
+from gen_testing.reports.metric_weights import LPIPS, Metric
+from gen_testing.utils.legacy_torch import is_legacy_file, read_legacy_file
+from stylegan2_ada.tensor_files import is_safetensors
 
 _SMALLEST = 64  # AlexNet's last layers need this many pixels
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.errors import InputError, writing_to
-from gen_testing.paths import PathLike, as_path, prepare_file
+from gen_testing.reports.counts import Tally, tally
 from gen_testing.reports.diversity import Meter
-from gen_testing.reports.figures import Facts, figures_of
 from gen_testing.reports.groups import members_of
-from gen_testing.reports.judging import judge
-from gen_testing.reports.repeats import hide_repeats
+from gen_testing.reports.overlaps import hide_repeats
+from gen_testing.reports.summary import Facts, figures_of
 from gen_testing.reports.tables import write_tables
-from gen_testing.reports.tally import Tally, tally
-from gen_testing.runs.derived import PAGE, restore_derived
-from gen_testing.runs.store import Store, open_stores
-from stylegan2_ada.files import write_atomically
+from gen_testing.reports.verdicts import judge
+from gen_testing.store.database import Store, open_stores
+from gen_testing.store.derived_files import PAGE, restore_derived
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.paths import PathLike, as_path, prepare_file
 
 _COMPARISON = "comparison.html"
 

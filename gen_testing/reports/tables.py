@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.errors import writing_to
-from gen_testing.phrases import printable_line
 from gen_testing.reports import wording
 from gen_testing.reports.efficiency import COSTS
-from gen_testing.text import csv_bytes
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.formatting import printable_line
+from gen_testing.utils.text_files import csv_bytes
 from gen_testing.validation.verdicts import OUTCOMES
-from stylegan2_ada.files import write_atomically
 
 Row = dict[str, Any]  # a value may be a (value, interval) pair
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from unicodedata import combining, east_asian_width
 
-from gen_testing.models.labels import class_name
-from gen_testing.phrases import counted, printable_line, quoted
 from gen_testing.reports import analysis_wording, wording
-from gen_testing.reports.tally import Tally
-from gen_testing.runs.derived import PICTURES, TABLE
+from gen_testing.reports.counts import Tally
+from gen_testing.store.derived_files import PICTURES, TABLE
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.formatting import counted, printable_line, quoted
 
 _FUNNEL = ("seeds", "accepted", "salvaged", "flips", "candidates")
 

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from gen_testing.reports.efficiency import COSTS, Bootstrap
-from gen_testing.reports.judging import JudgedArm, Judgement
+from gen_testing.reports.verdicts import JudgedArm, Judgement
 from gen_testing.reports.wording import schedule_label
 from gen_testing.validation.agreement import agreement
 from gen_testing.validation.verdicts import OUTCOMES

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gen_testing.images import without_grey_axis
-from gen_testing.reports.tally import Candidate, Tally
-from gen_testing.runs.store import Store
+from gen_testing.reports.counts import Candidate, Tally
+from gen_testing.store.database import Store
 
 SHOWN = 8
 _PER_CLASS = 2  # of the groups shown, while other classes have some, so that they are distinct

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.schema import Settings
-from gen_testing.models.options import ClassifierOptions
-from gen_testing.phrases import counted, quoted
-from gen_testing.ranges import MAX_INTEGER, Ranges
-from gen_testing.reports.tally import Tally
-from gen_testing.reports.weights import FALLBACK, LPIPS
+from gen_testing.reports.counts import Tally
+from gen_testing.reports.metric_weights import FALLBACK, LPIPS
+from gen_testing.utils.formatting import counted, quoted
+from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 
 METRIC_NAMES = {LPIPS: "LPIPS (AlexNet)", FALLBACK: "ResNet-18 feature distance"}
 OUTCOME_NAMES = {

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from gen_testing.classifiers.adapter import Adapter
+from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.npz import list_npz
 from gen_testing.errors import InputError
-from gen_testing.models.adapter import Adapter
-from gen_testing.models.classifier import Classifier
-from gen_testing.models.options import ClassifierOptions
-from gen_testing.models.recipe import Pixels
-from gen_testing.paths import is_file
-from gen_testing.preflight.checks import check_classifier
+from gen_testing.images import Pixels
 from gen_testing.probes.options import Acceptance
+from gen_testing.search.preflight.checks import check_classifier
 from gen_testing.suites.manifest import CONTROLS, Manifest
+from gen_testing.utils.paths import is_file
 
 
 def fitted(

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.errors import InputError, suggestion, writing_to
 from gen_testing.images import decode_png
-from gen_testing.locking import LOCK_FILE, exclusive
-from gen_testing.models.options import ClassifierOptions
-from gen_testing.paths import PathLike, as_path, is_file
-from gen_testing.progress import note
-from gen_testing.runs.store import Store
+from gen_testing.store.database import Store
 from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.merging import describe_removals, merge_cases
+from gen_testing.utils.atomic import sweep_partials, write_atomically
+from gen_testing.utils.locking import LOCK_FILE, exclusive
+from gen_testing.utils.paths import PathLike, as_path, is_file
+from gen_testing.utils.progress import note
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.verdicts import majority
-from stylegan2_ada.files import sweep_partials, write_atomically
 
 INCLUDES = ("valid", "estimated", "all")
 # What a later model of the same line will need as well, and its file cannot tell.

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.errors import InputError, newer_format, one_line
-from gen_testing.models.options import ClassifierOptions
-from gen_testing.paths import is_file
-from gen_testing.text import read_text
-from stylegan2_ada.files import write_atomically
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.paths import is_file
+from gen_testing.utils.text_files import read_text
 
 MANIFEST, CONTROLS = "manifest.json", "controls.npz"
 SUITE_VERSION = 1

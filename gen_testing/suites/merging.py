@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gen_testing.phrases import counted, printable_line
 from gen_testing.suites.manifest import Case, Manifest
+from gen_testing.utils.formatting import counted, printable_line
 from gen_testing.validation.votes import NONE
 
 _REASONS = {

@@ -7,23 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gen_testing.classifiers.options import ClassifierOptions
+from gen_testing.classifiers.specs import anchored_classifier, short_name
 from gen_testing.config.files import read_config
-from gen_testing.data.pictures import UnreadableError, opened
-from gen_testing.data.trees import file_entry
+from gen_testing.data.archives import file_entry
+from gen_testing.data.image_files import UnreadableError, opened
 from gen_testing.errors import InputError, writing_to
-from gen_testing.images import image_key
-from gen_testing.models.options import ClassifierOptions
-from gen_testing.models.recipe import Pixels
-from gen_testing.models.specs import anchored_classifier, short_name
-from gen_testing.paths import PathLike, as_path, is_file, prepare_file
-from gen_testing.progress import note, progress
-from gen_testing.runs.request import ConfigLike, LiveModel, split_model
+from gen_testing.images import Pixels, image_key
+from gen_testing.search.request import ConfigLike, LiveModel, split_model
 from gen_testing.suites.manifest import MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.results import as_json, junit_xml, read_baseline, result_of
-from stylegan2_ada.files import write_atomically
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
+from gen_testing.utils.progress import note, progress
 
 if TYPE_CHECKING:
-    from gen_testing.models.classifier import Classifier
+    from gen_testing.classifiers.classifier import Classifier
 
 _STEP = 256
 
@@ -73,9 +72,9 @@ def replay(
         _check_replaceable(path)
         prepare_file(path)
 
-    from gen_testing.models.device import choose_device
-    from gen_testing.models.loading import load_adapter
+    from gen_testing.classifiers.loading import load_adapter
     from gen_testing.suites.controls import check_controls, fitted
+    from gen_testing.utils.device import choose_device
 
     sample = np.stack([case_pixels(folder, case, manifest) for case in manifest.images[:32]])
     tested = fitted(load_adapter(model, choose_device(device)), stated, manifest, sample)

@@ -9,10 +9,10 @@ from typing import Any
 from xml.etree import ElementTree
 
 from gen_testing.errors import InputError, newer_format, one_line
-from gen_testing.models.labels import class_name
-from gen_testing.phrases import printable_line
 from gen_testing.suites.manifest import Case, Manifest
-from gen_testing.text import read_text
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.formatting import printable_line
+from gen_testing.utils.text_files import read_text
 
 RESULT_VERSION = 1
 MAX_BASELINE_MIB = 256

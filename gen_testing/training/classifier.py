@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gen_testing.config.recipes import ClassifierRecipe
+from gen_testing.config.training import ClassifierRecipe
 from gen_testing.training.job import Job
 from gen_testing.training.networks import network_for, to_onnx
-from stylegan2_ada import team
-from stylegan2_ada.files import write_atomically
+from gen_testing.utils.atomic import write_atomically
+from stylegan2_ada import distributed
 from stylegan2_ada.loop import Learner, in_precision, mirrored, seeded, step_stream
 
 _WARM_UP = 0.1  # share of the steps
@@ -84,11 +84,14 @@ def train_classifier(job: Job, out: Path, checkpoints: int) -> dict[str, object]
     file, accuracy = out / "classifier.onnx", None
     with job.writing(out):
         for done in job.run(trainer, steps, recipe.batch, recipe.seed):
-            if team.rank() == 0 and done * checkpoints // steps > (done - 1) * checkpoints // steps:
+            if (
+                distributed.rank() == 0
+                and done * checkpoints // steps > (done - 1) * checkpoints // steps
+            ):
                 (folder := out / "checkpoints").mkdir(exist_ok=True)
                 content = to_onnx(copy.deepcopy(trainer.network).cpu().eval(), channels, size)
                 write_atomically(folder / f"step-{done}.onnx", content, durable=False)
-        if team.rank() == 0:
+        if distributed.rank() == 0:
             network = trainer.network.eval()
             if job.test:
                 accuracy = float((predictions(network, job.test.images) == job.test.labels).mean())

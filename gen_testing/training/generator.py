@@ -7,21 +7,21 @@ from pathlib import Path
 
 from PIL import Image
 
-from gen_testing.contact_sheet import contact_sheet
 from gen_testing.images import without_grey_axis
-from gen_testing.models.device import kernels_on
-from gen_testing.models.recipe import Recipe, Seed
-from gen_testing.models.renderer import StyleGanRenderer
-from gen_testing.progress import note
+from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.sources.stylegan import StyleGanRenderer
 from gen_testing.training.job import Job
 from gen_testing.training.quality import Quality
-from stylegan2_ada import team
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.contact_sheet import contact_sheet
+from gen_testing.utils.device import kernels_on
+from gen_testing.utils.progress import note
+from stylegan2_ada import distributed
 from stylegan2_ada.checkpoint import described_data, load_generator, save_with_facts
 from stylegan2_ada.errors import CheckpointError
-from stylegan2_ada.files import write_atomically
 from stylegan2_ada.generator import Generator
 from stylegan2_ada.loop import State
-from stylegan2_ada.recipe import TrainingRecipe
+from stylegan2_ada.train_config import TrainingRecipe
 from stylegan2_ada.trainer import Trainer
 from stylegan2_ada.transfer import has_weights, take_over
 from stylegan2_ada.truncation import with_measured_w_avg
@@ -58,9 +58,9 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
 
     with job.writing(out):
         quality = None
-        if team.rank() == 0 and job.state:
+        if distributed.rank() == 0 and job.state:
             _keep_finished(job.state, recipe.steps, checkpoint)
-        if team.rank() == 0:
+        if distributed.rank() == 0:
             quality = Quality(dataset, recipe.steps, job.device, out / "quality.csv")
         every = max(recipe.steps // _SNAPSHOTS, 50)
         with closing(job.run(trainer, recipe.steps, recipe.batch, recipe.seed)) as training:

@@ -8,18 +8,18 @@ from typing import Any
 
 import torch
 
-from gen_testing.config.layers import Layer, combined, differences
+from gen_testing.config.merging import Layer, combined, differences
 from gen_testing.config.schema import Config, Data
 from gen_testing.data.dataset import Dataset, describe_counts, release
-from gen_testing.data.source import open_data
-from gen_testing.data.standard import NAMES
+from gen_testing.data.named_datasets import NAMES
+from gen_testing.data.reader import open_data
 from gen_testing.errors import InputError, writing_to
-from gen_testing.locking import exclusive
-from gen_testing.models.files import locate, sha256_of
-from gen_testing.progress import note, progress
-from stylegan2_ada import team
+from gen_testing.utils.atomic import sweep_partials
+from gen_testing.utils.locking import exclusive
+from gen_testing.utils.model_files import locate, sha256_of
+from gen_testing.utils.progress import note, progress
+from stylegan2_ada import distributed
 from stylegan2_ada.checkpoint import described_data
-from stylegan2_ada.files import sweep_partials
 from stylegan2_ada.loop import Learner, State, fit, read_state
 from stylegan2_ada.transfer import Start, read_start
 
@@ -59,10 +59,11 @@ class Job:
                 f"{', '.join(NAMES)} to download that."
             )
         recipe = getattr(config.train, network)
-        if recipe.batch % team.size():
+        if recipe.batch % distributed.size():
             raise InputError(
-                f"A batch of {recipe.batch} cannot be split over {team.size()} processes. Pass a "
-                f"--batch that is a multiple of {team.size()}."
+                f"A batch of {recipe.batch} cannot be split over {distributed.size()} processes. "
+                "Pass a "
+                f"--batch that is a multiple of {distributed.size()}."
             )
 
         data, start = config.data, None
@@ -88,7 +89,7 @@ class Job:
     @contextmanager
     def writing(self, out: Path) -> Iterator[None]:
         """Of several processes, only the first writes."""
-        with nullcontext() if team.rank() else exclusive(out, "train"), writing_to(out):
+        with nullcontext() if distributed.rank() else exclusive(out, "train"), writing_to(out):
             sweep_partials(out, out / "samples", out / "checkpoints")
             yield
 

@@ -6,7 +6,7 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from gen_testing.config.recipes import ClassifierRecipe
+from gen_testing.config.training import ClassifierRecipe
 
 
 def network_for(recipe: ClassifierRecipe, channels: int, size: int, classes: int) -> nn.Module:

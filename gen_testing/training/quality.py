@@ -7,14 +7,15 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from gen_testing.config.recipes import ClassifierRecipe
+from gen_testing.config.training import ClassifierRecipe
 from gen_testing.data.dataset import Dataset, release
-from gen_testing.models.recipe import Pixels, Recipe, Seed
-from gen_testing.models.renderer import StyleGanRenderer
-from gen_testing.progress import note
-from gen_testing.text import csv_bytes
+from gen_testing.images import Pixels
+from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.sources.stylegan import StyleGanRenderer
 from gen_testing.training.classifier import ClassifierTrainer, predictions
-from stylegan2_ada.files import write_atomically
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.progress import note
+from gen_testing.utils.text_files import csv_bytes
 from stylegan2_ada.generator import Generator
 from stylegan2_ada.loop import batch_rows
 

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gen_testing.config.recipes import RefereeRecipe
-from gen_testing.models.referee import Referee
-from gen_testing.models.referee_networks import Ensemble, RefereeSpec, load_ensemble, save_ensemble
+from gen_testing.config.training import RefereeRecipe
+from gen_testing.referees.ensemble import Referee
+from gen_testing.referees.networks import Ensemble, RefereeSpec, load_ensemble, save_ensemble
 from gen_testing.training.classifier import Supervised
 from gen_testing.training.job import Job
-from gen_testing.training.lessons import lesson
-from stylegan2_ada import team
+from gen_testing.training.referee_augmentation import lesson
+from stylegan2_ada import distributed
 from stylegan2_ada.loop import in_precision, mirrored, seeded, step_stream
 
 _CLEAN_WEIGHT = 0.3
@@ -59,7 +59,7 @@ def train_referee(job: Job, out: Path) -> dict[str, object]:
     file, accuracy = out / "referee.safetensors", None
     with job.writing(out):
         deque(job.run(trainer, steps, recipe.batch, recipe.seed), maxlen=0)
-        if team.rank() == 0:
+        if distributed.rank() == 0:
             save_ensemble(trainer.ensemble, file)
             if job.test:
                 classes, _ = Referee(load_ensemble(file).to(job.device)).signals(job.test.images)

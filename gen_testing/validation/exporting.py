@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gen_testing.errors import InputError, writing_to
-from gen_testing.paths import PathLike, as_path, is_file, prepare_file
-from gen_testing.runs.derived import TABLE
-from gen_testing.sheets import MAX_MIB
-from gen_testing.text import csv_bytes, read_text
+from gen_testing.store.derived_files import TABLE
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.csv_tables import MAX_MIB
+from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
+from gen_testing.utils.text_files import csv_bytes, read_text
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.votes import ORIGINS, Item, answer_name
-from stylegan2_ada.files import write_atomically
 
 _COLUMNS = ("id", "validator", "answer", "origin", "round", "excluded", "time", "seconds", "order")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.errors import InputError
-from gen_testing.sheets import Table
+from gen_testing.utils.csv_tables import Table
 
 MAX_COLUMNS = 200
 

@@ -14,8 +14,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from gen_testing.errors import InputError
-from gen_testing.paths import PathLike
-from gen_testing.runs.store import Store, open_stores, upgrade
+from gen_testing.store.database import Store, open_stores, upgrade
+from gen_testing.utils.paths import PathLike
 from gen_testing.validation.verdicts import answers_wanted, outcome
 from gen_testing.validation.votes import Item, Vote, normalize_name
 

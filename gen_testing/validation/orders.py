@@ -1,9 +1,9 @@
 """Serving the images in another order than by lot."""
 
 from gen_testing.errors import InputError
-from gen_testing.runs import analyses
-from gen_testing.runs.analyses import Ranking
-from gen_testing.runs.store import Store
+from gen_testing.store import analyses
+from gen_testing.store.analyses import Ranking
+from gen_testing.store.database import Store
 from gen_testing.validation.ledger import Ledger
 
 

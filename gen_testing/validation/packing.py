@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from gen_testing.contact_sheet import shown_side
 from gen_testing.errors import InputError, writing_to
 from gen_testing.images import data_uri
-from gen_testing.paths import PathLike, as_path
-from gen_testing.templating import render
-from gen_testing.text import csv_bytes
+from gen_testing.utils.contact_sheet import shown_side
+from gen_testing.utils.paths import PathLike, as_path
+from gen_testing.utils.templating import render
+from gen_testing.utils.text_files import csv_bytes
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.planning import prepare_judging
 from gen_testing.validation.queue import CHECK_EVERY

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gen_testing.errors import InputError, suggestion
-from gen_testing.sheets import folded
+from gen_testing.utils.csv_tables import folded
 from gen_testing.validation.ledger import Ledger
 from gen_testing.validation.votes import NONE, ORIGINS, UNSURE, Item
 

@@ -18,7 +18,6 @@ def pytorch(model: bytes) -> Run:
 
 def torch_compile(model: bytes) -> Run:
     import torch
-
     from gen_testing.analysis.crosschecking.torch_graph import TorchGraph, on_arrays
 
     torch.compiler.reset()
@@ -60,8 +59,8 @@ def as_loaded(model: tuple[Any, str, bool]) -> Run:
     """Takes no ONNX model, but a classifier's name, its output, and whether to compile it."""
     import torch
 
-    from gen_testing.models.loading import load_adapter
-    from gen_testing.models.scores import named_arrays
+    from gen_testing.classifiers.loading import load_adapter
+    from gen_testing.classifiers.outputs import named_arrays
 
     name, output, compiles = model
     adapter = load_adapter(name, torch.device("cpu"))

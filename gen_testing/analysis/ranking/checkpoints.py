@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-
-from gen_testing.analysis import subject as subjects
-from gen_testing.analysis.ranking import selection
 from gen_testing.analysis.ranking.state_dicts import PICKLES, is_state_dict, read_state_dict
+
+from gen_testing.analysis import inputs as subjects
+from gen_testing.analysis.ranking import selection
 from gen_testing.errors import InputError, one_line
-from gen_testing.models.recipe import Pixels
+from gen_testing.images import Pixels
 
 if TYPE_CHECKING:
-    from gen_testing.models.adapter import Adapter
-    from gen_testing.models.classifier import Classifier
+    from gen_testing.classifiers.adapter import Adapter
+    from gen_testing.classifiers.classifier import Classifier
 
 SELECTIONS = ("equiangular", "even", "random", "all")
 MAX_CHECKPOINTS = 10_000
@@ -83,7 +83,7 @@ class Checkpoints:
         return self._load(self.files[-1])
 
     def classifier(self, file: Path, final: "Classifier", sample: Pixels) -> "Classifier":
-        from gen_testing.models.classifier import Classifier
+        from gen_testing.classifiers.classifier import Classifier
 
         if file == self.files[-1]:
             return final

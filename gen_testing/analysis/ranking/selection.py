@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-
 from gen_testing.analysis.ranking.scores import Floats
 
 _POOL_SHARE = 0.9

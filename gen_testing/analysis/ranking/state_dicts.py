@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gen_testing.classifiers.specs import archive_kind
 from gen_testing.errors import InputError, one_line
-from gen_testing.models.specs import archive_kind
 
 PICKLES = (".pt", ".pth", ".ckpt", ".tar")
 _NESTS = ("state_dict", "model_state_dict", "model", "net")
@@ -33,7 +33,7 @@ def read_state_dict(file: Path) -> dict[str, Any]:
     from safetensors.torch import load_file
     from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
-    from gen_testing.models.legacy_torch import is_legacy_file, read_legacy_file
+    from gen_testing.utils.legacy_torch import is_legacy_file, read_legacy_file
 
     try:
         if file.suffix.lower() == ".safetensors":

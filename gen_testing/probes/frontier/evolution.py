@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gen_testing.models.recipe import Recipe, Renderer, Steer
 from gen_testing.probes.frontier.archive import Archive, Floats
 from gen_testing.probes.frontier.options import FrontierOptions
 from gen_testing.probes.frontier.selection import farthest_first, survivors, tournaments
 from gen_testing.probes.trial import Render, Trial
+from gen_testing.sources.recipe import Recipe, Renderer, Steer
 
 _THRESHOLD_A_PIXEL = 4 / 28  # the paper's t, as a root mean square
 _LEAST_STEP = 1 / 60  # of the largest, as in the paper

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from gen_testing.probes.options import ScreenOptions
-from gen_testing.sections import Centre
+from gen_testing.utils.config_types import Centre
 
 
 class FrontierOptions(ScreenOptions):

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StrictInt
 
 from gen_testing.probes.options import ProbeOptions
-from gen_testing.sections import Centre, Share
+from gen_testing.utils.config_types import Centre, Share
 
 
 def _no_probability(value: float) -> float:

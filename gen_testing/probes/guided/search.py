@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gen_testing.models.recipe import Pixels, Renderer, Steer
+from gen_testing.images import Pixels
+from gen_testing.probes.guided.bandit import Payoff
 from gen_testing.probes.guided.options import GuidedOptions
-from gen_testing.probes.guided.payoff import Payoff
-from gen_testing.probes.guided.readings import Question, Reading
+from gen_testing.probes.guided.queries import Question, Reading
 from gen_testing.probes.guided.step import Stepper
 from gen_testing.probes.screening import measures
 from gen_testing.probes.trial import Flip, Render, Trial
+from gen_testing.sources.recipe import Renderer, Steer
 
 _MOMENTUM = 0.35
 _RUNGS = 3  # of the ladder, that the bandit chooses among

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from gen_testing.probes.guided.readings import Floats, Slopes
+from gen_testing.probes.guided.queries import Floats, Slopes
 
 _OVERSHOOT, _CLEARANCE = 1.5, 0.5  # in logits, since both surfaces curve
 _MOST_ALIGNED = 0.97

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from gen_testing.images import data_uri
 from gen_testing.validation.panel.logins import Logins
-from gen_testing.validation.panel.study import OtherStudyError
+from gen_testing.validation.panel.study_id import OtherStudyError
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.votes import clean_name
 

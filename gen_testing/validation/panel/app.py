@@ -10,12 +10,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from gen_testing.errors import InputError
-from gen_testing.templating import render
+from gen_testing.utils.templating import render
 from gen_testing.validation.panel.api import validator_api
-from gen_testing.validation.panel.guard import LEAD
 from gen_testing.validation.panel.lead import lead_page
 from gen_testing.validation.panel.logins import LoginError, Logins
-from gen_testing.validation.panel.study import OtherStudyError, compute_study_id
+from gen_testing.validation.panel.middleware import LEAD
+from gen_testing.validation.panel.study_id import OtherStudyError, compute_study_id
 from gen_testing.validation.queue import Queue
 
 _ASSETS = Path(__file__).with_name("assets")

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gradio as gr
 
-from gen_testing.contact_sheet import shown_side
+from gen_testing.classifiers.specs import is_program
 from gen_testing.errors import InputError
-from gen_testing.images import data_uri, encode_png
-from gen_testing.models.recipe import Mix, Pixels, Recipe, Seed
-from gen_testing.models.specs import is_program
+from gen_testing.images import Pixels, data_uri, encode_png
 from gen_testing.probes.screening import relative_l2, ssim
 from gen_testing.probes.trial import Render
-from gen_testing.ranges import MAX_INTEGER, Ranges
-from gen_testing.runs.request import Request
-from gen_testing.runs.store import Store
-from gen_testing.templating import render
+from gen_testing.search.request import Request
+from gen_testing.sources.recipe import Mix, Recipe, Seed
+from gen_testing.store.database import Store
+from gen_testing.utils.contact_sheet import shown_side
+from gen_testing.utils.ranges import MAX_INTEGER, Ranges
+from gen_testing.utils.templating import render
 from gen_testing.validation.ledger import Ledger
 
 if TYPE_CHECKING:
-    from gen_testing.runs.plan import Plan
+    from gen_testing.search.plan import Plan
 
 _TEMPLATE = Path(__file__).with_name("assets") / "explorer.html"
 _BARS = 10
@@ -42,7 +42,7 @@ class _Explorer:
         self._rendering = Lock()  # not the ledger's, so that validators never wait for a model
 
     def _load(self, store: Store) -> "Plan":
-        from gen_testing.runs.plan import make_plan
+        from gen_testing.search.plan import make_plan
 
         with self._lock:
             named = store.settings().classifier.file

@@ -8,16 +8,16 @@ from typing import Any
 
 import gradio as gr
 
-from gen_testing.contact_sheet import shown_side
 from gen_testing.errors import InputError
 from gen_testing.images import data_uri
-from gen_testing.models.labels import class_name
-from gen_testing.runs.analyses import Explanation, explained, place, read
-from gen_testing.templating import render
+from gen_testing.store.analyses import Explanation, explained, place, read
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.contact_sheet import shown_side
+from gen_testing.utils.templating import render
 from gen_testing.validation.ledger import Entry, Run
 from gen_testing.validation.overview import by_outcome, validator_records
 from gen_testing.validation.panel.explorer import explorer_tab
-from gen_testing.validation.panel.study import OtherStudyError
+from gen_testing.validation.panel.study_id import OtherStudyError
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.votes import answer_name
 

@@ -8,8 +8,8 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 from gen_testing.errors import InputError
-from gen_testing.sheets import folded, read_rows
-from gen_testing.text import read_text
+from gen_testing.utils.csv_tables import folded, read_rows
+from gen_testing.utils.text_files import read_text
 from gen_testing.validation.votes import clean_name
 
 MAX_FAILURES, FAILURE_SECONDS = 20, 60  # wrong logins for one name from one address

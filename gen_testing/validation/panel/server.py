@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from gen_testing.errors import InputError
-from gen_testing.paths import PathLike, as_path
+from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.validation.ledger import open_ledger
-from gen_testing.validation.panel.guard import LEAD, Guard, is_loopback
 from gen_testing.validation.panel.logins import Logins
+from gen_testing.validation.panel.middleware import LEAD, Guard, is_loopback
 from gen_testing.validation.planning import prepare_judging
 from gen_testing.validation.queue import Queue
 

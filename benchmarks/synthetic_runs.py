@@ -1,0 +1,59 @@
+"""Large runs without their search: copies of one real block, under other seeds and pixels."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from gen_testing.probes.trial import Flip, Render, Trial
+from gen_testing.search.blocks import blocks_of, search_block
+from gen_testing.search.engines.pool import Results
+from gen_testing.search.plan import make_plan
+from gen_testing.search.request import Request
+from gen_testing.search.runner import Prepared, carry_out
+from gen_testing.store.blocks import Block
+from gen_testing.store.rows import BlockRows, rows_of
+
+
+class Copier:
+    def __init__(self, probes: str, blocks: int = 1) -> None:
+        """It searches so many blocks of MNIST, and later copies them in turn."""
+        self._probes = probes
+        self._plan = plan = make_plan(self._request("0-999"), None, None, "cpu")
+        self.size = plan.settings.search.block_size
+        self.seeds_a_block = self.size * len(plan.settings.labels)
+        real = itertools.islice(blocks_of(plan.settings.search.seeds, self.size), blocks)
+        self._results = [search_block(block, plan.settings, plan.evaluator) for block in real]
+
+    def _request(self, seeds: str) -> Request:
+        return Request.read(None, None, None, probes=self._probes, seeds=seeds)
+
+    def rows(self, block: Block) -> BlockRows:
+        real = self._results[block.number % len(self._results)]
+        arms = [arm._replace(trials=[self._trial(t, block) for t in arm.trials]) for arm in real]
+        return rows_of(block, arms, self._plan.models)
+
+    def write(self, folder: Path, blocks: int, results: Results | None = None) -> None:
+        """All that `generate` does once it has loaded the models."""
+
+        def copied(wanted: Iterator[Block]) -> Iterator[list[BlockRows]]:
+            return ([self.rows(block)] for block in wanted)
+
+        request = self._request(f"0-{blocks * self.size - 1}")
+        plan = make_plan(request, folder, None, "cpu")
+        carry_out(Prepared(plan, results or copied), request, folder, quiet=True)
+
+    def _trial(self, trial: Trial, block: Block) -> Trial:
+        seed = trial.seed._replace(number=block.number * self.size + trial.seed.number % self.size)
+
+        def copy(render: Render | None) -> Render | None:
+            if render is None:
+                return None
+            pixels = render.pixels.copy()
+            pixels[0, :24, 0] = np.unpackbits(np.frombuffer(block.number.to_bytes(3), np.uint8))
+            return render._replace(recipe=render.recipe._replace(seed=seed), pixels=pixels)
+
+        flips = [Flip(*map(copy, flip[:3]), flip.screening) for flip in trial.flips]
+        return replace(trial, seed=seed, flips=flips)

@@ -1,0 +1,146 @@
+"""`crosscheck`: is a fault the model's, or its runtime's?"""
+
+import importlib.util
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
+
+from gen_testing.analysis import inputs as subjects
+from gen_testing.classifiers.specs import short_name
+from gen_testing.errors import InputError, suggestion
+from gen_testing.search.request import ConfigLike, LiveModel
+from gen_testing.store import analyses
+from gen_testing.store.analyses import Crosscheck
+from gen_testing.store.database import has_run, open_store
+from gen_testing.suites.manifest import MANIFEST
+from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
+from gen_testing.utils.progress import note
+from gen_testing.utils.subprocesses import require_posix
+
+MAX_MUTANTS, MAX_TIMEOUT = 100_000, 86_400
+
+
+def crosscheck(
+    target: PathLike,
+    classifier: PathLike | LiveModel | None = None,
+    *,
+    config: ConfigLike | None = None,
+    against: PathLike | Sequence[PathLike | LiveModel] = (),
+    runtimes: str | Sequence[str] | None = None,
+    mutants: int = 0,
+    seed: int = 0,
+    timeout: float = 300,
+    out: PathLike | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Run a classifier in several runtimes, and return what `crosscheck --json` prints.
+
+    The result's `ok` is False if there is a finding.
+
+    Args:
+        target: A run or a suite.
+        classifier: As for `generate`. By default the run's or the config's.
+        against: Your own exports or quantised copies of it.
+        runtimes: By default all that can run it.
+        mutants: So many changed models are searched for a larger disagreement.
+        timeout: The seconds after which a runtime that loads, or works on one batch, hangs.
+        out: The folder for the result and the findings. By default it is within the run.
+    """
+    require_posix("crosscheck")
+    path, model, names = as_path(target), subjects.named_model(classifier), _names(runtimes)
+    for key, value, least, most in (
+        ("mutants", mutants, 0, MAX_MUTANTS),
+        ("seed", seed, 0, 2**32 - 1),
+        ("timeout", timeout, 0.1, MAX_TIMEOUT),
+    ):
+        if not least <= value <= most:
+            raise InputError(f"{key} is {value}. Choose {least} to {most:,}.")
+    listed = [against] if isinstance(against, str | os.PathLike) else against
+    copies = [copy for copy in map(subjects.named_model, listed) if copy]
+    if has_run(path):
+        subjects.refuse_config(config, path)
+        with open_store(path) as store:
+            subject, model = subjects.of_run(store), model or subjects.own_model(store)
+        folder = analyses.place(path, Crosscheck).parent
+    elif is_file(path / MANIFEST):
+        if model is None and config is None:
+            raise InputError("A suite names no classifier. Pass --classifier SPEC.")
+        subject, model = subjects.of_suite(path, config), model or subjects.configured_model(config)
+        folder = Path("crosscheck")  # within the suite, ImageFolder would take it for a class
+    else:
+        raise InputError(
+            f"{path} is no run and no suite. Name the --out of `generate` or `export`."
+        )
+    folder = folder if out is None else as_path(out)
+    prepare_file(file := folder / "result.json")
+    if not (has_run(path) and out is None):
+        try:
+            analyses.read(file, Crosscheck)
+        except InputError:
+            raise InputError(
+                f"{file} is no earlier result, and would be lost. Use another --out."
+            ) from None
+
+    from gen_testing.analysis.crosschecking.backends import Feed, Workers, copy_entrant, lineup
+    from gen_testing.analysis.crosschecking.compare_outputs import Contest
+    from gen_testing.analysis.crosschecking.findings import Inquiry
+
+    feeds = [Feed(subject.classifier(subjects.load(m)), subject.pixels) for m in (model, *copies)]
+    for named, feed in zip((model, *copies), feeds, strict=True):
+        adapter = feed.classifier.adapter
+        if adapter.is_opaque and subjects.load(named).sha256 != adapter.sha256:
+            raise InputError(
+                f"Each load of {adapter.name} has other weights, so no two runtimes could agree. "
+                "Name a function that also loads its trained weights."
+            )
+    entrants, absent = lineup(model, feeds[0], names)
+    for number, entrant in enumerate(map(copy_entrant, copies, feeds[1:]), 1):
+        is_taken = any(entrant.name == other.name for other in entrants)
+        entrants.append(entrant._replace(name=entrant.name + f" ({number})" * is_taken))
+    _check_enough(len(entrants), absent)
+    if not quiet:
+        note(f"Running {len(subject.ids):,} images in {', '.join(e.name for e in entrants)}.")
+    with closing(Workers(timeout)) as workers:
+        assert subject.labels is not None
+        base = Contest(workers, entrants, subject.ids, subject.pixels, subject.labels)
+        failed = {name: a.detail for name, a in base.answers.items() if a.status != "ok"}
+        skipped = sum(answer.status == "skipped" for answer in base.answers.values())
+        has_own = any(not base.entrants[name].is_copy for name in base.outputs)
+        _check_enough((len(entrants) - skipped) * has_own, absent | failed)
+        inquiry, summary = Inquiry(workers, folder), None
+        inquiry.note(base, [])
+        if mutants:  # compiling each would take far longer than all the rest
+            quick = [name for name in names if runtimes or name != "torch-compile"]
+            summary = inquiry.mutate(base, quick, mutants, seed, quiet)
+    result = inquiry.result(base, short_name(feeds[0].classifier.adapter.name), absent, summary)
+    analyses.write(file, result)
+    return result.model_dump(mode="json")
+
+
+def _names(runtimes: str | Sequence[str] | None) -> list[str]:
+    if not runtimes:
+        return list(RUNTIMES)
+    given = runtimes.split(",") if isinstance(runtimes, str) else runtimes
+    names = list(dict.fromkeys(name.strip().lower().replace(".", "-") for name in given))
+    for name in names:
+        if name not in RUNTIMES:
+            raise InputError(f"There is no runtime {name!r}. {suggestion(name, RUNTIMES)}")
+    if "openvino" in names and not importlib.util.find_spec("openvino"):
+        raise InputError(
+            "OpenVINO needs the extra 'openvino'. Install gen-testing again with it; in a "
+            "checkout, pip install -e '.[openvino]'."
+        )
+    return names
+
+
+def _check_enough(count: int, reasons: dict[str, str]) -> None:
+    if count < 2:
+        first = next((f" For {name}: {why}." for name, why in reasons.items()), "")
+        raise InputError(
+            f"There are no two ways to run this classifier.{first} Name more --runtime, or an "
+            "export of it with --against."
+        )

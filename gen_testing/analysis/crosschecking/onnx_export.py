@@ -1,0 +1,50 @@
+"""From any classifier to ONNX, where it can be traced."""
+
+import copy
+import io
+import sys
+import warnings
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING
+
+import torch
+
+from gen_testing.classifiers.adapter import Adapter
+from gen_testing.classifiers.outputs import named_outputs
+
+if TYPE_CHECKING:
+    from gen_testing.analysis.crosschecking.backends import Feed
+
+
+def can_compile(adapter: Adapter) -> bool:
+    """TorchScript and Keras models reach torch.compile only by way of their export."""
+    module = adapter.module
+    is_keras = any(kind.__module__.startswith("keras") for kind in type(module).__mro__)
+    return module is not None and not isinstance(module, torch.jit.ScriptModule) and not is_keras
+
+
+class _OneOutput(torch.nn.Module):
+    def __init__(self, adapter: Adapter, output: str) -> None:
+        super().__init__()
+        self._adapter, self._output, self.inner = adapter, output, adapter.module
+        self.training = False
+
+    def train(self, mode: bool = True) -> "_OneOutput":
+        return self  # the adapter sees to the mode, and the exporter must leave it alone
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        scores: torch.Tensor = named_outputs(self._adapter.trace(batch))[self._output]
+        return scores
+
+
+def as_onnx(feed: "Feed") -> bytes:
+    adapter = feed.classifier.adapter
+    if content := adapter.onnx():
+        return content
+    module: torch.nn.Module = _OneOutput(adapter, feed.classifier.output)
+    if isinstance(adapter.module, torch.jit.ScriptModule):  # which cannot be traced from outside
+        module = copy.deepcopy(adapter.module).eval()
+    example, file = torch.ones(feed.shape, dtype=getattr(torch, adapter.dtype.name)), io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr), torch.no_grad():
+        torch.onnx.export(module, (example,), file, opset_version=17, dynamo=False)  # type: ignore[arg-type]
+    return file.getvalue()

@@ -1,0 +1,163 @@
+"""`explain`: which pixels a label rests on."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gen_testing.analysis.explaining.deepcover import MEASURES
+from gen_testing.analysis.explaining.image import Labeller, MaskOptions, described, explain_image
+
+from gen_testing.analysis import inputs as subjects
+from gen_testing.data.image_files import is_picture
+from gen_testing.errors import InputError, suggestion, writing_to
+from gen_testing.images import Pixels, decode_data_uri
+from gen_testing.search.request import ConfigLike, LiveModel
+from gen_testing.store import analyses
+from gen_testing.store.analyses import Explanation, Side
+from gen_testing.store.database import Store, open_store
+from gen_testing.store.derived_files import is_our_id
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.contact_sheet import contact_sheet
+from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
+from gen_testing.utils.progress import note, progress
+from gen_testing.validation.ledger import Ledger
+
+if TYPE_CHECKING:
+    from gen_testing.classifiers.classifier import Classifier
+
+MAX_MUTANTS, MAX_ROWS = 100_000, 100
+_PICTURES = ("image", "heat", "minimal")
+
+
+def explain(
+    target: PathLike,
+    classifier: PathLike | LiveModel | None = None,
+    *,
+    config: ConfigLike | None = None,
+    ids: str | Sequence[str] | None = None,
+    limit: int = 24,
+    mutants: int = 2000,
+    measure: str | None = None,
+    background: int | None = None,
+    out: PathLike | None = None,
+    device: str | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Find the pixels that a label rests on, and return what `explain --json` prints.
+
+    Args:
+        target: A run, whose report then shows the explanations, or an image file.
+        classifier: As for `generate`. By default the run's or the config's.
+        ids: The candidates. By default `limit` of them, faults first, from each class in turn.
+        measure: "ochiai", "tarantula", "zoltar" or "wong-ii". By default the one that gives the
+            smallest set.
+        background: The grey level of masked pixels. By default that of the image's border.
+        out: A PNG for the pictures.
+    """
+    settings, path = MaskOptions(mutants, measure, background), as_path(target)
+    _check(settings, limit)
+    model, sheet = subjects.named_model(classifier), None if out is None else as_path(out)
+    if sheet:
+        if sheet.suffix.lower() != ".png" or sheet.resolve() == path.resolve():
+            raise InputError(
+                f"Cannot write the pictures to {sheet}. Name a new file that ends in .png."
+            )
+        prepare_file(sheet)
+    if is_picture(path.name) and not path.is_dir():
+        if not is_file(path):
+            raise InputError(f"{path} does not exist. Name an image file or a run.")
+        if ids:
+            note("Warning: --id has no effect on an image file. It names a run's candidates.")
+        config = config or (None if model else subjects.default_config())
+        adapter = subjects.load(model or subjects.configured_model(config), device)
+        subject = subjects.of_files(path, config, adapter)
+        tested = subject.classifier(adapter)
+        side = _side(tested, subject.pixels[0], settings)
+        found = [
+            Explanation(id=path.name, settings=settings._asdict(), candidate=side, source=None)
+        ]
+    else:
+        with open_store(path) as store:
+            subjects.refuse_config(config, path)
+            subject = subjects.of_run(store, _chosen(store, ids, limit))
+            is_stored = analyses.can_store(path, Explanation, has_out=out is not None)
+            tested = subject.classifier(subjects.load(model or subjects.own_model(store), device))
+            subjects.check_own(store, tested)
+            with progress("candidates", len(subject.ids), show=not quiet) as show:
+                found = []
+                for row in subject.rows:
+                    found.append(_of_candidate(store, row, tested, settings, is_stored))
+                    show(len(found), "explaining")
+    sides = [side for one in found for side in (one.source, one.candidate) if side]
+    for text, count in Counter(text for side in sides for text in side.warnings).items():
+        note(f"Warning{f' for {count} of {len(sides)} images' * (len(sides) > 1)}: {text}")
+    if sheet:
+        _write_sheet(sheet, found[:MAX_ROWS], tested.names)
+    hidden: dict[str, Any] = {side: set(_PICTURES) for side in ("candidate", "source")}
+    return {
+        "version": analyses.VERSION,
+        "class_names": list(tested.names),
+        "explanations": [one.model_dump(mode="json", exclude=hidden) for one in found],
+    }
+
+
+def _check(settings: MaskOptions, limit: int) -> None:
+    if settings.measure not in (None, *MEASURES):
+        raise InputError(f"There is no such measure. {suggestion(str(settings.measure), MEASURES)}")
+    if not 10 <= settings.mutants <= MAX_MUTANTS:
+        raise InputError(f"mutants is {settings.mutants}. Choose 10 to {MAX_MUTANTS:,}.")
+    if not 0 <= (settings.background or 0) <= 255:
+        raise InputError(f"background is {settings.background}. Give a grey level of 0 to 255.")
+    if limit < 1:
+        raise InputError(f"limit is {limit}. Give 1 or more.")
+
+
+def labeller(tested: "Classifier") -> Labeller:
+    return lambda pixels: tested.predictions(tested.probabilities(pixels))
+
+
+def _side(tested: "Classifier", pixels: Pixels, settings: MaskOptions) -> Side:
+    return described(explain_image(labeller(tested), pixels, settings), pixels)
+
+
+def _chosen(store: Store, ids: str | Sequence[str] | None, limit: int) -> list[Any]:
+    if ids:
+        return list({row["id"]: row for row in store.named(ids) if is_our_id(row["id"])}.values())
+    rows = {row["id"]: row for row in store.candidates() if is_our_id(row["id"])}
+    ledger, turns, places = Ledger([store]), Counter[object](), {}
+    referee = store.settings().referee
+    for name, row in rows.items():
+        outcome = ledger.outcome(row["image"], "person", row["class"], row["predicted"])
+        standing = {"valid": 0, None: 2 - referee.accepts(row["score"])}.get(outcome, 3)
+        turns[standing, row["class"]] += 1
+        places[name] = standing, turns[standing, row["class"]], row["class"]
+    return [rows[name] for name in sorted(rows, key=places.__getitem__)[:limit]]
+
+
+def _of_candidate(
+    store: Store, row: Any, tested: "Classifier", settings: MaskOptions, is_stored: bool
+) -> Explanation:
+    path = analyses.place(store.folder, Explanation, row["id"])
+    found = analyses.read(path, Explanation)
+    if found is None or found.settings != settings._asdict():
+        source = row["source_image"] and _side(tested, store.pixels(row["source_image"]), settings)
+        candidate = _side(tested, store.pixels(row["image"]), settings)
+        found = Explanation(
+            id=row["id"], settings=settings._asdict(), candidate=candidate, source=source
+        )
+        if is_stored:
+            analyses.write(path, found)
+    return found
+
+
+def _write_sheet(path: Path, found: list[Explanation], names: Sequence[str]) -> None:
+    sides = [side for one in found for side in (one.source, one.candidate) if side]
+    grid = np.array([[decode_data_uri(getattr(side, key)) for key in _PICTURES] for side in sides])
+    content, labels = io.BytesIO(), [f"as {class_name(side.label, names)}" for side in sides]
+    contact_sheet(grid, labels, ["image", "heat", "minimal"]).save(content, "PNG")
+    with writing_to(path):
+        write_atomically(path, content.getvalue())

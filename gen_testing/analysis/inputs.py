@@ -1,0 +1,157 @@
+"""What an analysis looks at: some images, and the classifier that reads them."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.classifiers.labels import LabelCountError
+from gen_testing.classifiers.options import ClassifierOptions
+from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.config.files import DEFAULT_PRESET, read_config
+from gen_testing.config.merging import combined
+from gen_testing.data.dataset import allocate
+from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.unlabelled import Wanted, read_loose
+from gen_testing.errors import InputError
+from gen_testing.images import Pixels
+from gen_testing.search import trust
+from gen_testing.search.relocation import relocated_settings
+from gen_testing.search.request import ConfigLike, LiveModel, split_model
+from gen_testing.store.database import Store
+from gen_testing.suites.manifest import read_manifest
+from gen_testing.suites.replaying import case_pixels
+from gen_testing.utils.paths import PathLike
+from gen_testing.utils.progress import note
+
+if TYPE_CHECKING:
+    from gen_testing.classifiers.adapter import Adapter
+    from gen_testing.classifiers.classifier import Classifier
+
+Model = str | LiveModel
+
+
+@dataclass(frozen=True)
+class Subject:
+    ids: list[str]
+    pixels: Pixels
+    labels: NDArray[np.int64] | None
+    names: tuple[str, ...] | None  # None: as many as the classifier has labels
+    options: ClassifierOptions
+    rows: list[Any] = field(default_factory=list)  # of a run's candidates
+    are_names_guessed: bool = False  # from the labels that happen to occur
+
+    def classifier(self, adapter: "Adapter") -> "Classifier":
+        """For the model that `options` describe, or another form of it."""
+        from gen_testing.classifiers.classifier import Classifier
+
+        options, sample = self.options.changed(layout=None, output=None), self.pixels[:32]
+        try:
+            return Classifier(adapter, self.options, self.names or ("0", "1"), sample)
+        except LabelCountError as error:
+            if self.names and self.are_names_guessed:
+                raise InputError(
+                    f"The images have {len(self.names)} classes, and {adapter.name} has "
+                    f"{error.count}. Pass a --config that names all of those, or --unlabelled."
+                ) from error
+            if self.names:
+                raise
+            return Classifier(adapter, self.options, tuple(map(str, range(error.count))), sample)
+        except InputError:
+            if options == self.options:
+                raise
+            return replace(self, options=options).classifier(adapter)
+
+
+def named_model(classifier: PathLike | LiveModel | None) -> Model | None:
+    live, name = split_model(classifier)
+    return live if name is None else anchored_classifier(name)
+
+
+def load(model: Model, device: str | None = "cpu") -> "Adapter":
+    from gen_testing.classifiers.loading import load_adapter
+    from gen_testing.utils.device import choose_device
+
+    return load_adapter(model, choose_device(device))
+
+
+def of_run(store: Store, rows: list[Any] | None = None) -> Subject:
+    rows, settings = list(store.candidates()) if rows is None else rows, store.settings()
+    if not rows:
+        raise InputError(
+            f"{store.folder} has no candidates yet. Search more seeds with `gen-testing generate`."
+        )
+    pixels = allocate((len(rows), *store.domain().shape))
+    for number, row in enumerate(rows):
+        pixels[number] = store.pixels(row["image"])
+    ids, labels = [row["id"] for row in rows], np.array([row["class"] for row in rows])
+    return Subject(ids, pixels, labels, settings.names, settings.classifier, rows)
+
+
+def own_model(store: Store) -> str:
+    """The run's classifier, if a run may have it loaded."""
+    file = relocated_settings(store).classifier.file
+    if file is None:
+        raise InputError(
+            f"{store.folder} was searched with a live model. Name it with --classifier."
+        )
+    trust.check(store.folder, file, "classifier", "--classifier")
+    return file
+
+
+def check_own(store: Store, classifier: "Classifier") -> None:
+    stored = store.meta("models")["classifier"]
+    if classifier.sha256() != stored["sha256"]:
+        raise InputError(
+            f"{classifier.adapter.name} is not the classifier that {store.folder} was searched "
+            f"with, {stored['name']} (SHA-256 {stored['sha256'][:8]}). Name that with --classifier."
+        )
+
+
+def refuse_config(config: ConfigLike | None, run: Path) -> None:
+    if config is not None:
+        raise InputError(f"{run} is a run, and has its own settings. Leave out --config.")
+
+
+def of_suite(folder: Path, config: ConfigLike | None) -> Subject:
+    suite = read_manifest(folder)
+    if not suite.images:
+        raise InputError(f"The suite {folder} has no images. Run its export again.")
+    pixels = np.stack([case_pixels(folder, case, suite) for case in suite.images])
+    ids, labels = [c.id for c in suite.images], np.array([c.label for c in suite.images])
+    options = suite.preprocessing if config is None else combined(read_config(config)).classifier
+    return Subject(ids, pixels, labels, suite.class_names, options)
+
+
+def of_files(
+    place: PathLike, config: ConfigLike | None, adapter: "Adapter", *, unlabelled: bool = False
+) -> Subject:
+    """The images are brought to the config's size, or else to what the model says it takes."""
+    from gen_testing.classifiers.preprocessing import image_taken
+
+    settings = combined({} if config is None else read_config(config))
+    data, options = settings.data, settings.classifier
+    channels, side, _ = image_taken(adapter.shape and adapter.shape[1:]) or (None, None, None)
+    channels = data.channels or (None if options.channels else channels)
+    wanted = Wanted(data.class_names, data.image_size or side, channels, data.fit)
+    found = read_loose(anchored_data(os.fspath(place)), wanted, unlabelled=unlabelled)
+    names, is_guessed = data.class_names or found.names, not data.class_names
+    return Subject(found.ids, found.images, found.labels, names, options, [], is_guessed)
+
+
+def default_config() -> str:
+    note(
+        f"Note: No --config or --classifier is named, so the preset {DEFAULT_PRESET} reads the "
+        "images, as small grey digits."
+    )
+    return DEFAULT_PRESET
+
+
+def configured_model(config: ConfigLike | None) -> str:
+    file: str | None = read_config(config or DEFAULT_PRESET).get("classifier", {}).get("file")
+    if file is None:
+        raise InputError("No classifier is named. Pass --classifier SPEC.")
+    return file

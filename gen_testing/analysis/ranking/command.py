@@ -1,0 +1,234 @@
+"""`rank`: which images to look at first (NCIP, arXiv 2607.20046)."""
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gen_testing.analysis.ranking.checkpoints import SELECTIONS, Checkpoints
+
+from gen_testing.analysis import inputs as subjects
+from gen_testing.analysis.inputs import Subject
+from gen_testing.analysis.ranking import metrics, scores
+from gen_testing.errors import InputError, suggestion, writing_to
+from gen_testing.images import image_key
+from gen_testing.search.request import ConfigLike, LiveModel
+from gen_testing.store import analyses
+from gen_testing.store.analyses import Ranked, Ranking
+from gen_testing.store.database import Store, has_run, open_store
+from gen_testing.suites.manifest import MANIFEST
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
+from gen_testing.utils.progress import note, progress
+from gen_testing.utils.text_files import csv_bytes
+from gen_testing.validation.ledger import Ledger
+
+if TYPE_CHECKING:
+    from gen_testing.classifiers.classifier import Classifier
+
+METHODS = ("ncip", *scores.OF_ONE_MODEL)
+_COLUMNS = ("rank", "id", "predicted", "predicted_name", "score", "instability", "margin")
+
+
+def rank(
+    images: PathLike,
+    classifier: PathLike | LiveModel | None = None,
+    *,
+    checkpoints: PathLike | None = None,
+    config: ConfigLike | None = None,
+    method: str | None = None,
+    select: str = "equiangular",
+    count: int = 30,
+    unlabelled: bool = False,
+    out: PathLike | None = None,
+    device: str | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Order images so that likely errors come first, and return what `rank --json` prints.
+
+    Args:
+        images: A run, or a folder, archive, table or array of images, with or without labels.
+        classifier: As for `generate`. With checkpoints that are state dicts, their architecture.
+        checkpoints: A folder of the classifier's checkpoints, the last of which is ranked for.
+        method: "ncip" with checkpoints and "deepgini" without; or "margin" or "entropy".
+        select: Which `count` checkpoints: "equiangular", "even", "random" or "all".
+        unlabelled: Folders and arrays hold no labels, whatever they look like.
+        out: A file for the ranking as CSV.
+    """
+    _check(method, select, count, has_checkpoints=checkpoints is not None)
+    path, model = as_path(images), subjects.named_model(classifier)
+    table = None if out is None else _table(as_path(out))
+    series = None if checkpoints is None else Checkpoints(as_path(checkpoints), model, device)
+    errors, is_stored = None, False
+    if has_run(path):
+        subjects.refuse_config(config, path)
+        if unlabelled:
+            note("Warning: --unlabelled has no effect on a run, whose candidates have classes.")
+        with open_store(path) as store:
+            subject, errors = subjects.of_run(store), _confirmed(store)
+            is_stored = analyses.can_store(path, Ranking, has_out=out is not None)
+            final = subject.classifier(
+                series.final
+                if series
+                else subjects.load(model or subjects.own_model(store), device)
+            )
+            if not series:
+                subjects.check_own(store, final)
+    else:
+        config = config or (None if model or series else subjects.default_config())
+        adapter = (
+            series.final
+            if series
+            else subjects.load(model or subjects.configured_model(config), device)
+        )
+        if is_file(path / MANIFEST):
+            subject = subjects.of_suite(path, config)
+        else:
+            subject = subjects.of_files(images, config, adapter, unlabelled=unlabelled)
+        final = subject.classifier(adapter)
+
+    result = _ranked(subject, final, series, method, select, count, quiet)
+    rows = dict(zip(subject.ids, range(len(subject.ids)), strict=True))
+    if subject.labels is not None:
+        pairs = [(int(subject.labels[rows[r.id]]), r.predicted) for r in result.ranking]
+        judged = [
+            (pair[0] != pair[1] if errors is None else errors[r.id], pair)
+            for pair, r in zip(pairs, result.ranking, strict=True)
+            if errors is None or r.id in errors
+        ]
+        result.metrics = metrics.summary(judged) if judged else None
+        result.notes += _doubts(subject, result, pairs) if not is_file(path / MANIFEST) else []
+    elif len(said := [r.predicted for r in result.ranking]) >= 10 and max(
+        Counter(said).values()
+    ) > 0.9 * len(said):
+        result.notes.append(
+            "The model gives nearly all images one label. If they are not that alike, check its "
+            "preprocessing with `gen-testing doctor`."
+        )
+    if is_stored:
+        analyses.write(analyses.place(path, Ranking), result)
+    if table:
+        _write_table(table, result, final)
+    for text in result.notes:
+        note(f"Note: {text}")
+    return result.model_dump(mode="json") | {"class_names": list(final.names)}
+
+
+def _check(method: str | None, select: str, count: int, *, has_checkpoints: bool) -> None:
+    for value, choices in ((method or "ncip", METHODS), (select, SELECTIONS)):
+        if value not in choices:
+            raise InputError(f"{value!r} is not known here. {suggestion(value, choices)}")
+    if count < 2:
+        raise InputError(f"count is {count}, and instability takes two checkpoints. Give more.")
+    if method == "ncip" and not has_checkpoints:
+        raise InputError("ncip compares a training's checkpoints. Pass --checkpoints FOLDER.")
+
+
+def _ranked(
+    subject: Subject,
+    final: "Classifier",
+    series: Checkpoints | None,
+    method: str | None,
+    select: str,
+    count: int,
+    quiet: bool,
+) -> Ranking:
+    last, notes = final.precise_probabilities(subject.pixels), series.notes if series else []
+    is_series = series is not None and len(series.files) > 1
+    if not is_series and method in (None, "ncip"):
+        method = "deepgini"
+        notes.append(
+            "There is only one model, so the order is DeepGini's. NCIP takes --checkpoints."
+        )
+    chosen: list[Path] = []
+    instability, selection = None, None
+    if series and method in (None, "ncip"):
+        method, (chosen, selection) = "ncip", series.choose(final, select, count)
+        instability = np.zeros(len(last))
+        with progress("checkpoints", len(chosen), show=not quiet) as show:
+            for done, file in enumerate(chosen, 1):
+                earlier = series.classifier(file, final, subject.pixels[:32])
+                distance = scores.total_variation(
+                    earlier.precise_probabilities(subject.pixels), last
+                )
+                instability += distance / len(chosen)
+                show(done, file.name)
+        values = scores.ncip(instability, last)
+    else:
+        values = scores.OF_ONE_MODEL[method or ""](last)
+    predicted, margins = final.predictions(last.astype(np.float32)), scores.margin(last)
+    ranking = [
+        Ranked(
+            id=subject.ids[row],
+            image=image_key(subject.pixels[row]),
+            predicted=predicted[row],
+            score=values[row],
+            instability=None if instability is None else instability[row],
+            margin=margins[row],
+        )
+        for row in scores.order(values)
+    ]
+    names = [file.name for file in chosen]
+    return Ranking(
+        method=method or "",
+        selection=selection,
+        checkpoints=names,
+        notes=notes,
+        metrics=None,
+        ranking=ranking,
+    )
+
+
+def _confirmed(store: Store) -> dict[str, bool]:
+    """For each candidate with people's verdict, whether it is a fault."""
+    ledger = Ledger([store])
+    outcomes = {
+        e.id: ledger.outcome(e.image, "person", e.label, e.predicted)
+        for e in ledger.runs[0].entries
+    }
+    return {name: outcome == "valid" for name, outcome in outcomes.items() if outcome}
+
+
+def _doubts(subject: Subject, result: Ranking, pairs: list[tuple[int, int]]) -> list[str]:
+    right = sum(label == predicted for label, predicted in pairs) / len(pairs)
+    if subject.rows:
+        said = {row["id"]: row["predicted"] for row in subject.rows}
+        if differing := sum(said[r.id] != r.predicted for r in result.ranking):
+            return [
+                f"This model answers otherwise than the run's classifier on {differing:,} of "
+                f"{len(pairs):,} candidates, so the order is about another model."
+            ]
+    elif right < 0.5:
+        return [
+            f"The model reads only {right:.0%} of the images as their label. Check its "
+            "preprocessing with `gen-testing doctor`, or pass --unlabelled."
+        ]
+    return []
+
+
+def _table(path: Path) -> Path:
+    if is_file(path):
+        with suppress(OSError), path.open("rb") as file:
+            if file.readline(1000).strip() not in (b"", ",".join(_COLUMNS).encode()):
+                raise InputError(f"{path} is no earlier ranking, and would be lost. Name another.")
+    prepare_file(path)
+    return path
+
+
+def _write_table(path: Path, result: Ranking, final: "Classifier") -> None:
+    rows = (
+        (
+            place,
+            r.id,
+            r.predicted,
+            class_name(r.predicted, final.names),
+            r.score,
+            r.instability,
+            r.margin,
+        )
+        for place, r in enumerate(result.ranking, 1)
+    )
+    with writing_to(path):
+        write_atomically(path, csv_bytes(_COLUMNS, rows))

@@ -1,0 +1,3 @@
+"""Load the classifier under test, preprocess its input and interpret its output."""
+
+__all__: list[str] = []

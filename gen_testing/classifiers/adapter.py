@@ -1,0 +1,80 @@
+"""What every kind of classifier has in common, including the rules for devices and precision.
+
+- A model that is loaded from a file or a hub is put on the chosen device, if its format allows.
+  A Python object stays where its owner put it. Either way, `Adapter.device` says where it is.
+- `run` and `trace` are the only ways to call a model. They move its input to that device, and
+  they compute under `exact_arithmetic`. A subclass implements `_forward` and does neither itself.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, final
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from gen_testing.classifiers.options import ClassifierOptions
+from gen_testing.utils.precision import exact_arithmetic
+
+CPU = torch.device("cpu")
+
+
+class Adapter(ABC):
+    """One way to run a classifier, and what its file tells."""
+
+    name: str
+    sha256: str  # of the weights
+    device: torch.device = CPU  # where the model is, and so where its input goes
+    takes_arrays = False  # NumPy arrays instead of tensors, so it has no gradients
+    is_opaque = False  # its answers depend on code that the hash does not cover
+    shape: tuple[int | None, ...] | None = None  # of the input, batch first; None for any size
+    batch_limits: tuple[int, int | None] = (1, None)  # least and most images, if that is not fixed
+    dtype: np.dtype[Any] = np.dtype(np.float32)
+    preprocessing: Mapping[str, Any] = MappingProxyType({})  # keys of [classifier]
+    assumptions: Mapping[str, str | None] = MappingProxyType({})  # by topic; see `caveat`
+    label_names: tuple[str, ...] = ()
+    module: nn.Module | None = None  # if it is one
+
+    @abstractmethod
+    def _forward(self, batch: Any) -> Any:
+        """Call the model on a tensor on `device` or, if it `takes_arrays`, on an array."""
+
+    def run(self, batch: NDArray[Any]) -> Any:
+        """Whatever the model returns for one batch."""
+        with exact_arithmetic(), torch.no_grad():
+            if self.takes_arrays:
+                return self._forward(batch)
+            return self._forward(torch.from_numpy(batch).to(self.device))
+
+    @final
+    def trace(self, batch: Tensor) -> Any:
+        """The same with gradients, for a tensor on any device."""
+        if self.takes_arrays:
+            raise NotImplementedError
+        with exact_arithmetic():
+            return self._forward(batch.to(self.device))
+
+    @property
+    def caveat(self) -> str | None:
+        """What was assumed about the model, for the user to check."""
+        return " ".join(filter(None, self.assumptions.values())) or None
+
+    def assume(self, topic: str, text: str | None) -> None:
+        """Add `text` to the caveat, in place of any earlier one on the same topic."""
+        self.assumptions = {**self.assumptions, topic: text}
+
+    def default_preprocessing(self, stated: ClassifierOptions) -> Mapping[str, Any]:
+        """The values for the keys that `stated` leaves open."""
+        return self.preprocessing
+
+    def weights(self) -> list[NDArray[Any]]:
+        """Its matrices and kernels from first to last, with the outputs along the first axis."""
+        tensors = self.module.state_dict().values() if self.module else ()
+        return [t.detach().cpu().float().numpy() for t in tensors if getattr(t, "ndim", 0) > 1]
+
+    def onnx(self) -> bytes | None:
+        """The model, if it is in that format."""
+        return None

@@ -1,0 +1,258 @@
+"""The model under test: 8-bit pixels in, probabilities of the generator's classes out."""
+
+import copy
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from gen_testing.classifiers.adapter import Adapter
+from gen_testing.classifiers.labels import class_of_each, pooled
+from gen_testing.classifiers.options import ClassifierOptions
+from gen_testing.classifiers.output_kinds import (
+    are_probabilities,
+    describe_guess,
+    guess_kind,
+    may_be_other_than_logits,
+    to_log_scores,
+    to_probabilities,
+)
+from gen_testing.classifiers.outputs import (
+    Scores,
+    as_rows,
+    choose_output,
+    named_arrays,
+    named_outputs,
+)
+from gen_testing.classifiers.preprocessing import (
+    as_batch,
+    fed_shape,
+    layouts_for,
+    prepared,
+    with_spare_axes,
+)
+from gen_testing.errors import InputError, is_out_of_memory, located
+from gen_testing.images import Pixels
+from gen_testing.utils.class_names import UNMAPPED
+from gen_testing.utils.precision import exact_arithmetic
+from gen_testing.utils.threads import serial_products
+from gen_testing.utils.watchdog import asking
+
+_BATCH_FLOATS = 2**20
+_SERIAL_WEIGHTS = 2**22  # in matrices: up to here threads change the rounding, and gain little
+_TRIED = 5  # images in a trial batch: no layout mistakes that for a number of channels
+
+
+class Classifier:
+    """Works out on `sample` images what `options` leave open, and checks every answer."""
+
+    def __init__(
+        self, adapter: Adapter, options: ClassifierOptions, names: Sequence[str], sample: Pixels
+    ) -> None:
+        self.adapter, self.names, self._image = adapter, names, sample.shape[1:]
+        self._has_answered = False
+        matrices = [p for p in adapter.module.parameters() if p.ndim == 2] if adapter.module else []
+        is_small = 0 < sum(p.numel() for p in matrices) <= _SERIAL_WEIGHTS
+        self.repeatably = serial_products if is_small else nullcontext  # also for its gradients
+        told: dict[str, Any] = dict(adapter.default_preprocessing(options))
+        if adapter.dtype.kind in "iu":
+            low = min(np.iinfo(adapter.dtype).min, 0) if adapter.dtype.itemsize == 1 else 0
+            told["range"] = low, low + 255
+        self.options = options.changed(**told | options.model_dump(exclude_none=True))
+        fed = fed_shape(self._image, self.options)
+        self.fixed_batch = adapter.shape[0] if adapter.shape else None
+        self.at_once = max(_BATCH_FLOATS // math.prod(fed), 1)  # images that memory surely holds
+        self._batch = self.batch_size(self.at_once)
+        self._find_layout(np.resize(sample, (_TRIED, *self._image)))
+
+        scores, self._has_answered = self._scores(sample[:32]), True
+        count = max(scores.shape[1], 2)
+        mapping = class_of_each(options.labels, count, names, adapter.label_names, adapter.name)
+        kind = options.outputs
+        if kind == "auto":
+            if may_be_other_than_logits(scores):
+                scores = np.concatenate([scores, self._scores(_ambiguous_images(sample[:32]))])
+            kind = guess_kind(scores)
+            adapter.assume("outputs", describe_guess(scores, kind))
+        self._mapping, self.options = mapping, self.options.changed(outputs=kind, labels=mapping)
+
+    @property
+    def classes(self) -> list[int]:
+        """Those that it can predict."""
+        return sorted(set(self._mapping or range(len(self.names))) - {UNMAPPED})
+
+    def batch_size(self, wanted: int) -> int:
+        """The number of images nearest to `wanted` that the model takes in one call."""
+        least, most = self.adapter.batch_limits
+        return self.fixed_batch or max(min(wanted, most or wanted), least)
+
+    def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
+        """A column for each class and, if there are unmapped labels, one more for those."""
+        return self.precise_probabilities(pixels).astype(np.float32)
+
+    def precise_probabilities(self, pixels: Pixels) -> NDArray[np.float64]:
+        scores = self._scores(pixels)
+        if self.options.outputs == "probabilities" and not are_probabilities(scores):
+            raise InputError(
+                f"The classifier {self.adapter.name} returns scores that do not sum to 1. "
+                'Set classifier.outputs in a config to what they are, such as "logits", '
+                '"sigmoids" or "proportions".'
+            )
+        return self.from_scores(scores)
+
+    def fed(self, pixels: Pixels) -> NDArray[Any]:
+        """What the model gets."""
+        batch = as_batch(pixels, self.options, self.adapter.dtype)
+        return batch.reshape(with_spare_axes(batch.shape, self.adapter.shape))
+
+    def from_scores(self, scores: Scores) -> NDArray[np.float64]:
+        """From what it returns to `precise_probabilities`, unchecked."""
+        found = to_probabilities(scores, self.options.outputs)
+        return pooled(found, self._mapping, len(self.names)) if self._mapping else found
+
+    def log_probabilities(self, images: torch.Tensor) -> torch.Tensor:
+        """The logarithms of `probabilities`, with gradients in the N×C×H×W grey levels.
+
+        All but the model itself is computed on the CPU, so that it gets the same input as there.
+        """
+        parts = []
+        for part in images.cpu().split(self._batch):
+            count = self.batch_size(len(part))
+            batch = prepared(part[torch.arange(count) % len(part)], self.options).contiguous()
+            batch = batch.reshape(with_spare_axes(batch.shape, self.adapter.shape))
+            with self._blamed(batch.shape):
+                answer = self.adapter.trace(batch.to(getattr(torch, self.adapter.dtype.name)))
+            parts.append(named_outputs(answer)[self.output].reshape(count, -1)[: len(part)])
+        scores = torch.cat(parts).to("cpu", images.dtype)
+        self._check_finite(scores.detach().numpy())
+        logs = to_log_scores(scores, self.options.outputs)
+        if self._mapping:
+            width = len(self.names) + (UNMAPPED in self._mapping)
+            columns = logs.new_tensor(self._mapping).long().remainder(width).expand_as(logs)
+            logs = logs.new_full((len(logs), width), -1e4).scatter_reduce(1, columns, logs, "amax")
+        return logs.log_softmax(dim=1).to(images.device)
+
+    def has_gradients(self, sample: Pixels) -> bool:
+        """Whether `log_probabilities` works, agrees with `probabilities` and has a slope."""
+        images = torch.tensor(sample).permute(0, 3, 1, 2).float().requires_grad_()
+        try:
+            with torch.enable_grad(), exact_arithmetic():
+                logs = self.log_probabilities(images)
+                (slope,) = torch.autograd.grad(logs.sum(), images)
+        except Exception:  # the user's model may raise anything
+            return False
+        agrees = np.allclose(logs.detach().exp(), self.probabilities(sample), atol=0.01)
+        return agrees and bool(slope.isfinite().all() and slope.any())
+
+    def predictions(self, probabilities: NDArray[np.float32]) -> NDArray[np.int64]:
+        top = probabilities.argmax(axis=1)
+        return np.where(top == len(self.names), UNMAPPED, top)
+
+    def top_labels(self, pixels: Pixels) -> NDArray[np.int64]:
+        """The model's own, before any mapping."""
+        return np.asarray(to_probabilities(self._scores(pixels), self.options.outputs).argmax(1))
+
+    @property
+    def mapping(self) -> NDArray[np.int64]:
+        return np.array(self._mapping or range(len(self.names)))
+
+    def fed_otherwise(self, **preprocessing: Any) -> "Classifier":
+        other = copy.copy(self)
+        other.options = self.options.changed(**preprocessing)
+        return other
+
+    def sha256(self) -> str:
+        """Of the weights and, where code decides too, of the answers to fixed images of noise."""
+        if not self.adapter.is_opaque:
+            return self.adapter.sha256
+        powers = np.geomspace(0.25, 8, 8).reshape(8, 1, 1, 1)
+        noise = (255 * np.random.RandomState(0).rand(8, *self._image) ** powers).astype(np.uint8)
+        with np.errstate(over="ignore"):
+            answers = self._scores(noise).astype(np.float16).tobytes()
+        return hashlib.sha256(self.adapter.sha256.encode() + answers).hexdigest()
+
+    def _find_layout(self, pixels: Pixels) -> None:
+        """Take the first layout that gives scores. Some models manage only one image a call."""
+        stated, errors = self.options, []
+        layouts = layouts_for(self.adapter, fed_shape(self._image, stated), stated.layout)
+        wanted = len(stated.labels) if isinstance(stated.labels, tuple) else len(self.names)
+        for fixed in [self.fixed_batch] if self.fixed_batch else [None, 1]:
+            for layout in layouts:
+                self.options, self.fixed_batch = stated.changed(layout=layout), fixed
+                try:
+                    trial = np.resize(pixels, (self.batch_size(_TRIED), *self._image))
+                    self.output = choose_output(
+                        self._run(trial), len(trial), stated.output, wanted, self.adapter.name
+                    )
+                except InputError as error:
+                    errors.append(error)
+                else:
+                    self._batch = fixed or self._batch
+                    return
+        raise errors[0]
+
+    def _run(self, pixels: Pixels) -> dict[str, NDArray[Any]]:
+        batch = self.fed(pixels)
+        with self._blamed(batch.shape):
+            return named_arrays(self.adapter.run(batch))
+
+    @contextmanager
+    def _blamed(self, shape: Sequence[int]) -> Iterator[None]:
+        try:
+            with asking(self.adapter.name), self.repeatably():
+                yield
+        except (Exception, SystemExit) as error:  # the user's model may raise anything
+            what = "failed"
+            if is_out_of_memory(error):
+                what = "ran out of memory"
+                fix = "Free some, or use a larger machine or device, and run the command again."
+            elif self._has_answered:
+                fix = "It had answered before. Mend the cause, and run the command again."
+            else:
+                fix = (
+                    "It must take such a batch as one tensor or array. For another size or number "
+                    "of channels, set resize or channels under [classifier] in a config."
+                )
+            raise InputError(
+                f"The classifier {self.adapter.name} {what} on images of shape {list(shape)} "
+                f"({located(error)}). {fix}"
+            ) from error
+
+    def _scores(self, pixels: Pixels) -> Scores:
+        parts = []
+        for start in range(0, len(pixels), self._batch):
+            part = pixels[start : start + self._batch]
+            count = self.batch_size(len(part))  # too small a batch is filled up with repeats
+            filled = part if len(part) == count else np.resize(part, (count, *self._image))
+            arrays = self._run(filled)
+            rows = as_rows(arrays.get(self.output, np.empty(0)), count)
+            if rows is None:
+                raise InputError(
+                    f"The classifier {self.adapter.name} did not return one score per image and "
+                    f"class for a batch of {count}. Make it take any number of images."
+                )
+            parts.append(rows[: len(part)])
+        scores = np.concatenate(parts)
+        self._check_finite(scores)
+        return scores
+
+    def _check_finite(self, scores: NDArray[Any]) -> None:
+        # −∞ is the logarithm of a probability of 0, so only a row's maximum must be finite.
+        if not np.isfinite(scores.max(axis=1)).all():
+            raise InputError(
+                f"The classifier {self.adapter.name} returned NaN or infinity. Check its weights, "
+                "and the range of input that it takes."
+            )
+
+
+def _ambiguous_images(sample: Pixels) -> Pixels:
+    """Blends of two images, and noise. On clear images, sigmoids may sum to 1 as a softmax does."""
+    rng = np.random.RandomState(0)
+    first, second = sample[rng.randint(len(sample), size=(2, 6))]
+    noise = rng.randint(0, 256, (2, *sample.shape[1:]), dtype=np.uint8)
+    return np.concatenate([first // 2 + second // 2, noise])

@@ -1,0 +1,93 @@
+"""A classifier in a .keras or .h5 file, loaded in Keras's safe mode."""
+
+import os
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from gen_testing.classifiers.adapter import Adapter
+from gen_testing.classifiers.keras_weights import read_chain
+from gen_testing.errors import InputError, needs_extra, one_line
+from gen_testing.utils.model_files import sha256_of
+
+
+def load_keras(path: Path, ending: str, device: torch.device) -> Adapter:
+    with needs_extra("keras", f"The Keras file {path}"):
+        chain = read_chain(path, device) if ending == ".h5" else None
+    return chain or KerasAdapter(path, ending, device)
+
+
+class KerasAdapter(Adapter):
+    def __init__(self, path: Path, ending: str, device: torch.device) -> None:
+        os.environ.setdefault("KERAS_BACKEND", "torch")  # so that TensorFlow is not needed
+        with needs_extra("keras", f"The Keras file {path}"):
+            import keras
+
+        self.name, self.sha256 = str(path), sha256_of(path)
+        self.takes_arrays = keras.backend.backend() != "torch"  # another backend picks its device
+        self.device = device
+        try:
+            with self._keras_scope():
+                self._model = _load_model(path, ending)
+        except (ValueError, TypeError, NotImplementedError) as error:
+            raise InputError(
+                f"The Keras file {path} {_describe_failure(error)}. Build or load the model in a "
+                "function of your own, and pass --classifier file.py:function."
+            ) from error
+        inputs = getattr(self._model, "inputs", None) or []
+        if len(inputs) > 1:
+            raise InputError(
+                f"The classifier {path} takes {len(inputs)} inputs. Save it with a batch of images "
+                "as its only one."
+            )
+        self.module = self._model if isinstance(self._model, torch.nn.Module) else None
+        if inputs:
+            self.shape, self.dtype = tuple(inputs[0].shape), np.dtype(inputs[0].dtype)
+
+    def _forward(self, batch: Any) -> Any:
+        with self._keras_scope():
+            return self._model(batch, training=False)
+
+    def weights(self) -> list[NDArray[Any]]:
+        return [np.moveaxis(w, -1, 0) for w in self._model.get_weights() if w.ndim > 1]
+
+    @contextmanager
+    def _keras_scope(self) -> Iterator[None]:
+        """Keras moves every tensor to a device of its own choice, unless it is told one."""
+        import keras
+
+        scope = nullcontext() if self.takes_arrays else keras.device(str(self.device))
+        with scope, warnings.catch_warnings(action="ignore"):
+            yield
+
+
+def _load_model(path: Path, ending: str) -> Any:
+    import keras
+
+    from gen_testing.classifiers.keras_h5 import CUSTOM_OBJECTS, upgrade_file
+
+    with tempfile.TemporaryDirectory() as folder:
+        if ending == ".h5" or path.suffix != ending:  # Keras goes by the ending, not the content
+            path = shutil.copyfile(path, Path(folder, f"model{ending}"))
+        if ending == ".h5":
+            upgrade_file(path)
+        return keras.saving.load_model(path, CUSTOM_OBJECTS, compile=False, safe_mode=True)
+
+
+def _describe_failure(error: BaseException) -> str:
+    """Keras wraps an error once for each enclosing layer, each time with that layer's config."""
+    while (inner := error.__cause__ or error.__context__) and str(inner) in str(error):
+        error = inner
+    if "safe_mode" in str(error):
+        return "holds Python code, such as a Lambda layer, which is not run"
+    if "No model config" in str(error):
+        return "holds weights but no model"
+    return f"cannot be loaded ({one_line(error)})"

@@ -1,0 +1,160 @@
+"""Rewrite the model description in an .h5 file into one that Keras 3 loads.
+
+Keras 3 rejects much that Keras 2 and tf.keras wrote, and the arithmetic outside layers that it
+writes itself. Only JSON is edited here. Keras still builds the model, in safe mode.
+"""
+
+import inspect
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import keras
+
+from gen_testing.classifiers.keras_operations import (
+    convert_indexing,
+    convert_tensorflow_operation,
+    mark_as_operation,
+)
+
+Config = dict[str, Any]
+
+_GRAPHS = ("Model", "Functional")
+_TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint")  # endings of keys
+_WITHOUT_GROUPS = ("Depthwise", "Separable", "Transpose")  # parts of class names
+_SHAPE_KEYS = ("batch_input_shape", "batch_shape", "build_input_shape")
+
+
+def _keras2_hard_sigmoid(x: Any) -> Any:
+    """Keras 3 has a slope of 1/6 under the same name."""
+    return keras.ops.clip(0.2 * x + 0.5, 0.0, 1.0)
+
+
+CUSTOM_OBJECTS = {"keras2_hard_sigmoid": _keras2_hard_sigmoid}
+
+
+def upgrade_file(path: Path) -> None:
+    """Change the file in place, so pass a copy."""
+    with h5py.File(path, "r+") as file:
+        if "model_config" not in file.attrs:
+            return
+        model = json.loads(file.attrs["model_config"])
+        version = file.attrs.get("keras_version", "2")
+        version = version.decode() if isinstance(version, bytes) else str(version)
+        if version.startswith(("0.", "1.")):
+            raise ValueError(f"it was saved by Keras {version}; files from Keras 2 on are read")
+        _upgrade_layer(model, is_keras2=version.startswith("2"))
+        if model["class_name"] == "Sequential" and not _find_input(model):
+            raise ValueError("it does not state the shape of its input")
+        file.attrs["model_config"] = json.dumps(model)
+
+
+def _upgrade_layer(layer: Config, *, is_keras2: bool) -> None:
+    if isinstance(layer["config"], list):  # a Sequential model up to Keras 2.2.2
+        layer["config"] = {"name": "sequential", "layers": layer["config"]}
+    kind, config = layer["class_name"], layer["config"]
+    if is_keras2:  # 2.13 names modules of its own, which Keras 3 lacks
+        layer.pop("module", None)
+    if isinstance(config.get("name"), str):
+        config["name"] = _valid_name(config["name"])
+    if kind == "Sequential" or kind in _GRAPHS:
+        for inner in config["layers"]:
+            _upgrade_layer(inner, is_keras2=is_keras2)
+        if kind == "Sequential":
+            _add_input_layer(layer)
+        else:
+            layer["class_name"] = "Functional"
+            _upgrade_graph(config)
+    elif is_keras2 or "trainable" in config or not mark_as_operation(layer):
+        _upgrade_arguments(layer, is_keras2=is_keras2)
+
+
+def _upgrade_arguments(layer: Config, *, is_keras2: bool) -> None:
+    kind, config = layer["class_name"], layer["config"]
+    if (layer_class := getattr(keras.layers, kind, None)) is None:
+        return  # Keras names it in its error
+    constructors = [inspect.getfullargspec(base.__init__) for base in layer_class.__mro__]
+    if not constructors[0].varkw:  # it passes nothing on to its base, as with SpatialDropout2D
+        constructors = constructors[:1]
+        config.pop("trainable", None)
+    known = {name for each in constructors for name in (*each.args, *each.kwonlyargs)}
+    for key, value in list(config.items()):
+        is_switched_off = key not in known and (value is None or value is False)
+        if key.endswith(_TRAINING_ONLY) or key.startswith("renorm") or is_switched_off:
+            del config[key]
+    if config.get("groups") == 1 and any(part in kind for part in _WITHOUT_GROUPS):
+        del config["groups"]
+    if is_keras2 and isinstance(config.get("dtype"), dict):  # a mixed-precision policy
+        config["dtype"] = config["dtype"]["config"]["name"]
+    for key in ("activation", "recurrent_activation"):
+        if is_keras2 and config.get(key) == "hard_sigmoid":
+            config[key] = "keras2_hard_sigmoid"
+    if isinstance(axis := config.get("axis"), dict) or (isinstance(axis, list) and len(axis) > 1):
+        layer["module"] = "keras.layers"  # Keras's reader for layers without it drops such an axis
+    if isinstance(config.get("layer"), dict):  # a wrapper such as TimeDistributed
+        _upgrade_layer(config["layer"], is_keras2=is_keras2)
+
+
+def _find_input(layer: Config) -> Config | None:
+    """The arguments of an InputLayer, from the first layer that states a shape."""
+    config = layer["config"]
+    inner = _find_input(config["layers"][0]) if config.get("layers") else None
+    shape = next(filter(None, map(config.get, _SHAPE_KEYS)), None)
+    if inner or not shape:
+        return inner
+    dtype = config.get("dtype") if layer["class_name"] == "InputLayer" else None
+    return {"batch_shape": shape, "dtype": dtype or "float32"}
+
+
+def _add_input_layer(model: Config) -> None:
+    layers = model["config"]["layers"]
+    if layers and layers[0]["class_name"] != "InputLayer" and (found := _find_input(model)):
+        layers.insert(0, {"class_name": "InputLayer", "config": found})
+    for layer in layers[1:]:
+        layer["config"].pop("batch_input_shape", None)  # not every layer takes it
+
+
+def _upgrade_graph(config: Config) -> None:
+    """Repair the references between layers, each of which is [name, call, output]."""
+    layers = config["layers"]
+    for layer in layers:
+        layer["name"] = _valid_name(layer["name"])
+    nodes = [node for layer in layers for node in layer["inbound_nodes"]]
+    outputs = list(_find_references(config["output_layers"]))
+    references = [*_find_references([nodes, config["input_layers"]]), *outputs]
+    for reference in references:
+        reference[0] = _valid_name(reference[0])
+    if all(isinstance(node, list) for node in nodes):  # as Keras 2 writes them
+        for layer in layers:
+            if "layers" in layer["config"]:
+                _renumber_calls(layer, references, outputs)
+    for key in ("input_layers", "output_layers"):  # with a list of one, the model returns a list
+        if isinstance(config[key], list) and len(config[key]) == 1:
+            config[key] = config[key][0]
+    for layer in layers:
+        convert_tensorflow_operation(layer)
+        convert_indexing(layer)
+
+
+def _renumber_calls(model: Config, references: list[Any], outputs: list[Any]) -> None:
+    """Keras 2 may count a nested model's calls from 1. Keras 3 does so only in `output_layers`."""
+    own = [reference for reference in references if reference[0] == model["name"]]
+    is_from_one = any(reference[1] == len(model["inbound_nodes"]) for reference in own)
+    for reference in own:
+        is_output = any(reference is output for output in outputs)
+        reference[1] += (is_output and model["class_name"] == "Functional") - is_from_one
+
+
+def _find_references(value: Any) -> Iterator[list[Any]]:
+    if isinstance(value, list) and [type(item) for item in value[:3]] == [str, int, int]:
+        yield value
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _find_references(item)
+
+
+def _valid_name(name: str) -> str:
+    """Keras 3 allows no slash, which DenseNet's layers have. Weights are matched by order."""
+    return name.replace("/", "__")

@@ -1,0 +1,79 @@
+"""From the name of a classifier to its adapter. A file's content tells its format."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gen_testing.classifiers import hub, specs, torch_files
+from gen_testing.classifiers.adapter import Adapter
+from gen_testing.classifiers.keras_adapter import load_keras
+from gen_testing.classifiers.onnx_adapter import OnnxAdapter
+from gen_testing.classifiers.python_adapter import LiveAdapter
+from gen_testing.classifiers.python_objects import WEIGHTS_ALONE, import_model
+from gen_testing.errors import InputError, one_line
+from gen_testing.utils.model_files import locate
+from gen_testing.utils.paths import is_file, is_folder
+from stylegan2_ada.tensor_files import is_safetensors
+
+_KINDS = (
+    "Name an ONNX, torch.export, TorchScript or Keras file, timm:NAME, hf:OWNER/NAME, or "
+    "file.py:attribute."
+)
+
+
+def load_adapter(model: str | Callable[..., Any], device: torch.device) -> Adapter:
+    """`model` is live, or a name as `anchored_classifier` gives it."""
+    if not isinstance(model, str):
+        return LiveAdapter(model, chosen_device=device)
+    try:
+        if model.startswith(specs.TIMM):
+            return hub.load_timm(model.removeprefix(specs.TIMM), device)
+        if model.startswith(specs.HUB):
+            return hub.load_repository(model.removeprefix(specs.HUB), device)
+        if parts := specs.python_parts(model):
+            return LiveAdapter(import_model(*parts), model, device)
+        return _load_file(locate(model), device)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:  # these libraries share no base class
+        raise InputError(
+            f"The classifier {model} cannot be loaded ({one_line(error)}). It may be truncated "
+            f"or damaged. {_KINDS}"
+        ) from error
+
+
+def _load_file(path: Path, device: torch.device) -> Adapter:
+    if is_file(path / "config.json") and not is_file(path / "model.weights.h5"):
+        return hub.load_repository(str(path), device)
+    if is_file(path / "saved_model.pb"):
+        raise InputError(
+            f"{path} is a TensorFlow SavedModel. Save the model as .keras, or convert it with "
+            "tf2onnx."
+        )
+    if not is_file(path):
+        found = "is not a file" if is_file(path.parent) or is_folder(path) else "does not exist"
+        raise InputError(f"The classifier {path} {found}. {_KINDS}")
+    if path.suffix == ".py":
+        raise InputError(f"Say what to take from {path}, as in {path.name}:model.")
+
+    with path.open("rb") as file:
+        start = file.read(32)
+    kind = specs.archive_kind(path) if start.startswith(b"PK") else None
+    if kind == "export":
+        return torch_files.load_exported(path)
+    if kind == "torchscript":
+        return torch_files.load_torchscript(path, device)
+    if kind == "keras" or start.startswith(b"\x89HDF"):
+        return load_keras(path, ".keras" if kind else ".h5", device)
+    if kind == "pickle" or start.startswith(b"\x80") or is_safetensors(start):
+        raise InputError(
+            f"The classifier {path} is a state dict or another saved Python object, which is not "
+            f"loaded as a model. {WEIGHTS_ALONE}"
+        )
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"The classifier {path} is a Git LFS pointer. Run `git lfs pull`.")
+    if start[4:8] == b"TFL3":
+        raise InputError(f"The classifier {path} is a TFLite file. Convert it with tf2onnx.")
+    return OnnxAdapter(path)

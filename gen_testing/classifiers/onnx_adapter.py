@@ -1,0 +1,144 @@
+"""A classifier in an ONNX file, run by ONNX Runtime on the CPU."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from numpy.typing import NDArray
+from onnx import numpy_helper
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+
+from gen_testing.classifiers.adapter import Adapter
+from gen_testing.errors import InputError, one_line
+from gen_testing.utils.threads import even_slices, shared_map, thread_pool
+
+MAX_ONNX_BYTES = 2**31  # what the format allows for one file
+# A small model on small images is faster with each thread on its own slice of a batch.
+_SMALL_BYTES, _SMALL_IMAGE, _SLICE = 2**24, 3 * 64 * 64, 16
+_DTYPES = {
+    "tensor(float)": np.float32,
+    "tensor(float16)": np.float16,
+    "tensor(double)": np.float64,
+    "tensor(uint8)": np.uint8,
+    "tensor(int8)": np.int8,
+}
+
+
+class OnnxAdapter(Adapter):
+    takes_arrays = True
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        try:
+            content = whole_content(path)
+            self._is_sliced = bool(thread_pool()) and len(content) <= _SMALL_BYTES
+            self._session = _session(content, 1 if self._is_sliced else torch.get_num_threads())
+        except Exception as error:  # onnx, protobuf and ONNX Runtime share no base class
+            raise InputError(
+                f"The classifier {path} is truncated, damaged or not an ONNX model "
+                f"({one_line(error)}). Export it again, and keep any .data file beside it."
+            ) from error
+        self.sha256 = hashlib.sha256(content).hexdigest()
+
+        inputs = self._session.get_inputs()
+        if len(inputs) != 1 or inputs[0].type not in _DTYPES:
+            found = ", ".join(f"{item.name} {item.type} {item.shape}" for item in inputs[:5])
+            raise InputError(
+                f"The classifier {path} takes {found or 'nothing'}, so it is no image classifier. "
+                "Export one with a batch of images, of floats or bytes, as its only input."
+            )
+        self._input, self.dtype = inputs[0].name, np.dtype(_DTYPES[inputs[0].type])
+        self._outputs = [item.name for item in self._session.get_outputs()]
+        sizes = (n if isinstance(n, int) and n > 0 else None for n in inputs[0].shape)
+        self.shape = tuple(sizes) or None
+        batch, *image = self.shape or (None, None)
+        if self._is_sliced and (batch or math.prod(n or math.inf for n in image) > _SMALL_IMAGE):
+            self._is_sliced, self._session = False, _session(content, torch.get_num_threads())
+
+    def _forward(self, batch: NDArray[Any]) -> Any:
+        if self._is_sliced and len(cuts := even_slices(len(batch), _SLICE)) > 1:
+            slices = [batch[cut] for cut in cuts]
+            outputs = list(zip(*shared_map(self._answers, slices), strict=True))
+            counts = [(len(part),) for part in slices]
+            self._is_sliced = all(  # unless some output is not by image
+                [getattr(part, "shape", ())[:1] for part in parts] == counts for parts in outputs
+            )
+            if self._is_sliced:
+                return dict(zip(self._outputs, map(np.concatenate, outputs), strict=True))
+        return dict(zip(self._outputs, self._answers(batch), strict=True))
+
+    def onnx(self) -> bytes:
+        return whole_content(Path(self.name))
+
+    def weights(self) -> list[NDArray[Any]]:
+        graph, found = onnx.load_model_from_string(self.onnx()).graph, []
+        stored = {tensor.name: tensor for tensor in graph.initializer}
+        for node in graph.node:
+            if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in stored:
+                weight = numpy_helper.to_array(stored[node.input[1]])
+                is_turned = any(item.name == "transB" and item.i for item in node.attribute)
+                found.append(weight if is_turned or node.op_type == "Conv" else weight.T)
+        return found
+
+    def _answers(self, batch: NDArray[Any]) -> Any:
+        return self._session.run(None, {self._input: batch})
+
+
+def whole_content(path: Path) -> bytes:
+    """The model with any side file's weights inside, so that one hash covers both."""
+    with path.open("rb") as file:
+        if path.stat().st_size > MAX_ONNX_BYTES:
+            raise ValueError("over the limit of 2 GiB")
+        content = file.read(path.stat().st_size)
+    model = onnx.load_model_from_string(content)
+    external = list(filter(uses_external_data, _stored_tensors(model)))
+    room = MAX_ONNX_BYTES - len(content)
+    for tensor in external:
+        tensor.raw_data = data = _read_side_file(ExternalDataInfo(tensor), path.parent, room)
+        tensor.data_location, room = onnx.TensorProto.DEFAULT, room - len(data)
+        del tensor.external_data[:]
+    return bytes(model.SerializeToString()) if external else content
+
+
+def _stored_tensors(message: Any) -> Iterator[onnx.TensorProto]:
+    """Initializers and constants, including those of subgraphs and functions."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type and field.message_type.name != "ValueInfoProto":
+            for item in [value] if hasattr(value, "ListFields") else value:
+                yield from _stored_tensors(item)
+
+
+def _read_side_file(info: ExternalDataInfo, folder: Path, room: int) -> bytes:
+    """onnx's own reader refuses links, which the Hugging Face cache and DVC consist of."""
+    location = PureWindowsPath(info.location)  # which knows both kinds of separator
+    if location.anchor or ".." in location.parts:
+        raise ValueError(f"its side file {info.location} is outside its folder")
+    if not (path := folder.joinpath(*location.parts)).is_file():
+        raise ValueError(f"its side file {info.location} is missing")
+    start, size = info.offset or 0, path.stat().st_size
+    length = info.length or size - start
+    if not 0 <= start <= start + length <= size:
+        raise ValueError(f"its side file {info.location} is too short")
+    if length > room:
+        raise ValueError("over the limit of 2 GiB")
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(length)
+
+
+def _session(content: bytes, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # failures reach the user as one message of ours
+    # Idle threads that spin would take the cores from the generator.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

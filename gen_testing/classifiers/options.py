@@ -1,0 +1,87 @@
+"""The `[classifier]` and `[referee]` sections: what a model's file does not tell."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
+
+from gen_testing.utils.config_types import AnyCase, Listed, Section
+
+Layout = Literal["nchw", "nhwc", "nhw", "flat", "flat-hwc"]
+OutputKind = Literal[
+    "auto",
+    "logits",
+    "log-probabilities",
+    "probabilities",
+    "sigmoids",
+    "proportions",
+    "uint8-probabilities",
+    "int8-probabilities",
+]
+
+
+def _one_or_three(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) not in (1, 3):
+        raise ValueError("must be one number, or one for each of three channels")
+    return values
+
+
+def _two_ends(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) != 2 or values[0] == values[1]:
+        raise ValueError("must be the values of black and of white, such as [0, 255] or [-1, 1]")
+    return values
+
+
+def _height_and_width(values: tuple[int, ...]) -> tuple[int, ...]:
+    return values if len(values) == 2 else values * 2
+
+
+def _colour_word(value: Any) -> Any:
+    word = str(value).strip().lower()
+    return {"gray": "grey", "1": "grey", "3": "rgb"}.get(word, word)
+
+
+def _labels(value: Any) -> Any:
+    def is_label(item: Any) -> bool:
+        return isinstance(item, int | str) and not isinstance(item, bool)
+
+    if isinstance(value, dict):
+        value = {str(k): v if isinstance(v, list | tuple) else [v] for k, v in value.items()}
+    lists = value.values() if isinstance(value, dict) else [value]
+    if not value or not all(isinstance(v, list | tuple) and all(map(is_label, v)) for v in lists):
+        raise ValueError(
+            "must list a class for each of the model's labels, or be a table such as "
+            '{ cat = "281-285", dog = [207, 208] }'
+        )
+    return value
+
+
+_Label = StrictInt | str
+_Sides = tuple[Annotated[int, Field(ge=1, le=4096)], ...]
+_Deviations = tuple[Annotated[float, Field(gt=0)], ...]
+
+
+class ClassifierOptions(Section):
+    """None stands for what the model tells, or else for the plainest choice."""
+
+    file: str | None = None
+    range: Annotated[tuple[float, ...], Listed, AfterValidator(_two_ends)] | None = None
+    mean: Annotated[tuple[float, ...], Listed, AfterValidator(_one_or_three)] | None = None
+    std: Annotated[_Deviations, Listed, AfterValidator(_one_or_three)] | None = None
+    resize: (
+        Annotated[
+            _Sides, Listed, Field(min_length=1, max_length=2), AfterValidator(_height_and_width)
+        ]
+        | None
+    ) = None
+    interpolation: Annotated[Literal["bilinear", "bicubic", "nearest"], AnyCase] | None = None
+    channels: Annotated[Literal["grey", "rgb", "bgr"], BeforeValidator(_colour_word)] | None = None
+    layout: Annotated[Layout, AnyCase] | None = None
+    output: _Label | None = None
+    outputs: Annotated[OutputKind, AnyCase] = "auto"
+    labels: (
+        Annotated[tuple[_Label, ...] | dict[str, tuple[_Label, ...]], BeforeValidator(_labels)]
+        | None
+    ) = None
+
+    def changed(self, **values: Any) -> "ClassifierOptions":
+        return ClassifierOptions.model_validate(self.model_dump() | values)

@@ -1,0 +1,69 @@
+"""The ways to name a classifier, told apart without loading anything."""
+
+import re
+import zipfile
+from pathlib import Path
+
+from gen_testing.utils.model_files import BUNDLED, anchored, is_local, locate
+from gen_testing.utils.paths import PathLike, as_path, is_file
+
+TIMM, HUB = "timm:", "hf:"
+_HUB_PREFIX = re.compile(r"(hf|hf[-_]hub|huggingface):|https://huggingface\.co/", re.IGNORECASE)
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_PYTHON = re.compile(r"(?P<source>.+\.py|[^\W\d][\w.]*):(?P<attribute>[^\W\d][\w.]*)")
+_FILE_ENDINGS = (".onnx", ".pt", ".pt2", ".pth", ".ts", ".h5", ".keras", ".safetensors", ".py")
+
+
+def anchored_classifier(name: PathLike, folder: Path = Path()) -> str:
+    """A name that means the same classifier from any working directory."""
+    path = folder / as_path(name)
+    if not isinstance(name, str) or name.startswith(BUNDLED) or is_file(path):
+        return anchored(name, folder)
+    if name.lower().startswith(TIMM):
+        return TIMM + name[len(TIMM) :]
+    if (prefix := _HUB_PREFIX.match(name)) and "/resolve/" not in name:
+        return HUB + name[prefix.end() :].rstrip("/")
+    if parts := python_parts(name):
+        source, attribute = parts
+        return f"{anchored(source, folder)}:{attribute}" if source.endswith(".py") else name
+    is_repository = _REPOSITORY.fullmatch(name) and not name.lower().endswith(_FILE_ENDINGS)
+    return HUB + name if is_repository and not path.parent.exists() else anchored(name, folder)
+
+
+def python_parts(spec: str) -> tuple[str, str] | None:
+    """The module or file, and the attribute."""
+    match = None if spec.startswith((TIMM, HUB, BUNDLED)) else _PYTHON.fullmatch(spec)
+    return match and (match["source"], match["attribute"])
+
+
+def short_name(spec: str) -> str:
+    return Path(spec).name if Path(spec).is_absolute() else spec
+
+
+def names_file(spec: str) -> bool:
+    is_named = spec.startswith((TIMM, HUB)) or python_parts(spec)
+    return not is_named and not is_file(Path(spec, "config.json"))
+
+
+def archive_kind(path: Path) -> str | None:
+    """Which of the formats that are zip files `path` has."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = {name.rpartition("/")[2] for name in archive.namelist()}
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return None
+    marks = {
+        "archive_format": "export",
+        "serialized_exported_program.json": "export",
+        "constants.pkl": "torchscript",
+        "data.pkl": "pickle",
+        "model.weights.h5": "keras",
+    }
+    return next((kind for mark, kind in marks.items() if mark in names), None)
+
+
+def is_program(spec: str) -> bool:
+    """Loading it runs instructions of its author's, so only the user may name it."""
+    if python_parts(spec) or not is_local(spec):  # a download may turn out to be anything
+        return True
+    return archive_kind(locate(spec)) in ("export", "torchscript")

@@ -1,0 +1,72 @@
+"""`doctor RUN`: whether a run is sound."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gen_testing.classifiers.specs import names_file
+from gen_testing.errors import InputError
+from gen_testing.search.relocation import relocated_settings
+from gen_testing.store import analyses
+from gen_testing.store.database import Store, damaged, open_store
+from gen_testing.store.derived_files import write_derived
+from gen_testing.store.integrity import first_damage
+from gen_testing.utils.locking import exclusive
+from gen_testing.utils.model_files import is_local, locate, sha256_of
+from gen_testing.utils.paths import is_file
+
+
+def check_run(folder: Path) -> dict[str, Any]:
+    """Read the whole record, and write again what derives from it. No model is loaded."""
+    with open_store(folder) as store:
+        if cause := first_damage(store):
+            raise damaged(folder, cause)
+        settings, warnings = store.settings(), _model_warnings(store) + analyses.unreadable(folder)
+        try:
+            with exclusive(folder, "generate"):
+                rebuilt = write_derived(store)
+        except InputError as error:
+            rebuilt = None
+            warnings.append(f"Its other files were not rebuilt. {error}")
+        return {
+            "ok": True,
+            "run": str(folder),
+            "version": store.rows("PRAGMA user_version")[0][0],
+            "seeds_searched": len(store.searched()) * len(settings.labels),
+            "seeds_planned": len(settings.search.seeds) * len(settings.labels),
+            "target": settings.search.target,
+            "candidates": store.count_candidates(),
+            "votes": store.rows("SELECT count(*) FROM votes")[0][0],
+            "files_rebuilt": rebuilt,
+            "warnings": warnings,
+        }
+
+
+def _model_warnings(store: Store) -> list[str]:
+    settings, found = relocated_settings(store), []
+    for role, facts in store.meta("models").items():
+        name = getattr(settings, role).file
+        if not name or not is_local(name) or not names_file(name):
+            continue
+        has_members = role == "referee" and settings.referee.members  # which its hash covers too
+        if not is_file(path := locate(name)):
+            problem = "does not exist here"
+        elif not has_members and facts["sha256"] not in _hashes(path):
+            problem = "has changed"
+        else:
+            continue
+        found.append(
+            f"Its {role}, {name}, {problem}. Reports and votes need no model; `generate` does."
+        )
+    return found
+
+
+def _hashes(path: Path) -> Iterator[str]:
+    with suppress(OSError):
+        yield sha256_of(path)
+    from gen_testing.classifiers.onnx_adapter import whole_content
+
+    with suppress(Exception):  # it may be no ONNX file, with weights beside it
+        yield hashlib.sha256(whole_content(path)).hexdigest()

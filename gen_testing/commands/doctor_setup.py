@@ -1,0 +1,38 @@
+"""`doctor`: whether a search could start."""
+
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError, version
+from typing import TYPE_CHECKING, Any
+
+from gen_testing.search.request import Request
+
+if TYPE_CHECKING:
+    from gen_testing.config.schema import Settings
+
+_PACKAGES = ("gen-testing", "torch", "onnxruntime", "keras", "timm", "transformers", "ray")
+
+
+def check_setup(request: Request, device: str | None) -> tuple["Settings", dict[str, Any]]:
+    from gen_testing.search.plan import make_plan
+    from gen_testing.utils.device import kernels_on
+
+    plan = make_plan(request, None, None, device)
+    assert plan.preflight is not None
+    return plan.settings, {
+        "ok": not plan.preflight.problems,
+        "device": str(plan.device),
+        "kernels": kernels_on(plan.device),
+        "versions": {name: _version(name) for name in _PACKAGES},
+        "models": plan.models,
+        "class_names": plan.settings.names,
+        "classifier": plan.settings.classifier.model_dump(mode="json"),
+        "probes": plan.settings.search.probes,
+        "preflight": asdict(plan.preflight),
+    }
+
+
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None

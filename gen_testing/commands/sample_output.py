@@ -1,0 +1,66 @@
+"""Writing samples as an archive of arrays, or as a sheet to look at."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.commands.sample_requests import Arrays, Order
+from gen_testing.errors import InputError, writing_to
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.contact_sheet import contact_sheet, shown_side
+from gen_testing.utils.paths import prepare_file
+
+MAX_SHEET_PIXELS = 40_000_000  # with its headings, still under where Pillow warns of a bomb
+
+
+def check_destination(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".npz"):
+        raise InputError(f"{path} must end in .png (a sheet to look at) or .npz (arrays).")
+
+
+def check_room(order: Order, path: Path) -> None:
+    if (
+        path.suffix.lower() == ".png"
+        and order.count * shown_side(order.size) ** 2 > MAX_SHEET_PIXELS
+    ):
+        raise InputError(
+            f"A sheet of {order.count:,} images is too large to open. "
+            "Ask for fewer, or write an .npz."
+        )
+    prepare_file(path)
+
+
+def write_samples(arrays: Arrays, names: tuple[str, ...], path: Path) -> None:
+    content = io.BytesIO()
+    if path.suffix.lower() == ".npz":
+        np.savez_compressed(content, allow_pickle=False, **arrays)
+    else:
+        contact_sheet(*_arranged(arrays, names)).save(content, "PNG")
+    with writing_to(path):
+        write_atomically(path, content.getvalue())
+
+
+def _arranged(arrays: Arrays, names: tuple[str, ...]) -> tuple[NDArray[Any], list[str], list[str]]:
+    """The images as rows × columns, with a heading for each row and each column."""
+    images, classes, seeds = arrays["images"], arrays["classes"], arrays["seeds"]
+    if "ids" in arrays:
+        described = zip(arrays["ids"], classes, arrays["predicted"], strict=True)
+        rows = [
+            f"{key}: {names[own]} read as {class_name(said, names)}" for key, own, said in described
+        ]
+        columns = ["source", "inner", "flip"]
+        grid = np.stack([arrays["sources"], arrays["inner"], images], axis=1)
+        grid[~arrays["has_source"], :2] = 255  # as blank as the paper
+        return grid, rows, columns
+    if len(levels := dict.fromkeys(arrays["psi"])) > 1:
+        columns = [f"psi {psi:g}" for psi in levels]
+        rows = [f"{names[c]}, seed {s}" for c, s in zip(classes, seeds, strict=True)]
+        rows = rows[:: len(columns)]
+    else:
+        columns = [str(seed) for seed in dict.fromkeys(seeds)]
+        rows = [names[label] for label in dict.fromkeys(classes)]
+    return images.reshape(len(rows), len(columns), *images.shape[1:]), rows, columns

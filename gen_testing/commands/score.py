@@ -1,0 +1,189 @@
+"""`referee score`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gen_testing.config.merging import checked
+from gen_testing.config.schema import Settings
+from gen_testing.data.classes import numbered
+from gen_testing.data.decoding import decode, warn_if_dark
+from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.npz import as_listing, list_npz
+from gen_testing.data.reader import open_data
+from gen_testing.errors import InputError, writing_to
+from gen_testing.search.request import ConfigLike, Request
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.class_names import UNMAPPED, class_index
+from gen_testing.utils.model_files import locate
+from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
+from gen_testing.utils.progress import note
+from gen_testing.utils.text_files import csv_bytes
+
+_CHECKED = 500  # images on which a member is checked
+
+
+def score(
+    images: ArrayLike,
+    classes: ArrayLike,
+    *,
+    config: ConfigLike | None = None,
+    referee: PathLike | None = None,
+    device: str | None = None,
+) -> NDArray[np.float64]:
+    """The referee's estimate, for each image, that a person who is asked blind names its class.
+
+    Args:
+        images: As `sample` returns them: uint8, N×H×W or N×H×W×3.
+        classes: The index or the name of each image's class.
+        config: Whose referee to ask; `mnist` by default.
+        referee: A file of `gen-testing train referee`, in place of the config's.
+    """
+    request = Request.read(config, None, None, referee)
+    options = request.settings().data
+    listing = as_listing("The call", np.asarray(images), np.asarray(classes), options)
+    return _columns(request, listing.images, listing.labels, device)["score"]
+
+
+def score_file(
+    data: str,
+    out: Path,
+    config: str | None,
+    referee: str | None,
+    device: str | None,
+    read_keys: dict[str, Any],
+) -> dict[str, Any]:
+    """Score labelled images into the table `out`. `read_keys` are keys of [data]."""
+    request = Request.read(config, None, None, referee)
+    request = replace(request, given=[*request.given, checked({"data": read_keys})])
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"The scores are a table, so {out} must end in .csv.")
+    path = as_path(data)
+    if is_file(path) and out.exists() and out.samefile(path):
+        raise InputError(f"The scores would overwrite {path}. Use another --out.")
+    if path.suffix.lower() == ".npz":
+        columns = _score_arrays(request, path, out, device)
+    else:
+        columns = _score_data(request, anchored_data(data), out, device)
+    shown = [c.round(6) if c.dtype.kind == "f" else c for c in columns.values()]
+    with writing_to(out):
+        write_atomically(out, csv_bytes(list(columns), zip(*map(list, shown), strict=True)))
+    least = request.settings().referee.min_score
+    return {
+        "file": str(out),
+        "images": len(columns["row"]),
+        "estimated_valid": int((columns["score"] >= least).sum()),
+        "min_score": least,
+    }
+
+
+def _score_arrays(
+    request: Request, file: Path, out: Path, device: str | None
+) -> dict[str, NDArray[Any]]:
+    """Score the arrays as they are. A number among their labels is a class's index."""
+    if not is_file(file):
+        raise InputError(f"{file} is not a file. Name an .npz as `gen-testing sample` writes it.")
+    images, labels, names = next(iter(list_npz(file, request.settings().data).values()))
+    if names:
+        index = numbered({names[int(n)] for n in set(labels)}, _expected(request)[0], file)
+        labels = [str(index[names[int(label)]]) for label in labels]
+    prepare_file(out)
+    return _columns(request, images, labels, device)
+
+
+def _score_data(
+    request: Request, data: str, out: Path, device: str | None
+) -> dict[str, NDArray[Any]]:
+    """Score the test split, or else all images, brought to the referee's size."""
+    (names, size, channels), options = _expected(request), request.settings().data
+    with open_data(data, names, options) as source:
+        split = source.held_out_split
+        listing, index = source.listings[split], source.class_indices(split)
+        prepare_file(out)
+        if len(source.listings) > 1:
+            note(f"Only the test split of {source.place} is scored.")
+        size, channels = source.shape(size, channels)
+        everything = range(len(listing.labels))
+        images, rows = decode(listing, everything, size, channels, options.fit, source.converter)
+    warn_if_dark(images)
+    columns = _columns(request, images, [str(index[listing.labels[row]]) for row in rows], device)
+    columns["row"] = np.array(rows)
+    if not isinstance(listing.images, np.ndarray):
+        columns["file"] = np.array([listing.images[row].name for row in rows])
+    return columns
+
+
+def _expected(request: Request) -> tuple[Sequence[str], int | None, int | None]:
+    """The classes, the image size and the channels that the referee takes."""
+    settings = _with_referee(request)
+    names, data = _stated_names(request), settings.data
+    if not settings.referee.file:
+        if not names:
+            raise InputError("The referee's members need the classes. Set data.class_names.")
+        return names, data.image_size, data.channels
+
+    from gen_testing.referees.networks import load_ensemble
+
+    spec = load_ensemble(locate(settings.referee.file)).spec
+    return names or spec.class_names, spec.image_size, spec.channels
+
+
+def _stated_names(request: Request) -> Sequence[str] | None:
+    """The default preset's class names do not belong to another referee."""
+    is_own = request.sets("file", "referee") and not request.names_config
+    return None if is_own else request.settings().data.class_names
+
+
+def _columns(
+    request: Request, images: Any, classes: Sequence[str], device: str | None
+) -> dict[str, NDArray[Any]]:
+    settings = _with_referee(request)
+
+    from gen_testing.referees.ensemble import combined, load_referee
+    from gen_testing.search.preflight.checks import TIMES_CHANCE
+    from gen_testing.utils.device import choose_device
+
+    names = _stated_names(request)
+    referee = load_referee(settings.referee, names, images[:32], choose_device(device))
+    index = {text: _index(text, referee.names) for text in sorted(set(classes))}
+    labels = np.array([index[text] for text in classes])
+    probabilities, real = referee.signals(images)
+    agreed = (probabilities.argmax(axis=1) == labels).mean()
+    for text in referee.poor_members(images[:_CHECKED], labels[:_CHECKED], agreed / 2):
+        note(f"Warning: {text}")
+    if len(labels) >= 10 and agreed < TIMES_CHANCE / len(referee.names):
+        note(
+            f"Warning: the referee {referee.name} reads only {agreed:.0%} of the images as their "
+            "class. Check that it is the one for their kind, and that they are not inverted."
+        )
+    own = probabilities[np.arange(len(labels)), labels]
+    return {
+        "row": np.arange(len(labels)),
+        "class": labels,
+        "score": combined(own, real),
+        "class_probability": own,
+        "real_probability": real,
+        "likeliest_class": probabilities.argmax(axis=1),
+    }
+
+
+def _with_referee(request: Request) -> Settings:
+    settings = request.settings()
+    if not settings.referee.is_named:
+        raise InputError(
+            "The config names no referee. Make one with `gen-testing train referee`, and name it "
+            "with --referee."
+        )
+    return settings
+
+
+def _index(text: str, names: Sequence[str]) -> int:
+    """A number is an index, as `sample` writes them, even where the names are numbers too."""
+    found = class_index(int(text) if text.isdecimal() else text, names, "`classes`")
+    if found == UNMAPPED:
+        raise InputError(f"`classes` has an empty entry. Choose within 0-{len(names) - 1}.")
+    return found

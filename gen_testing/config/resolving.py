@@ -1,0 +1,93 @@
+"""Check settings against the models, and fill in what only the models can tell."""
+
+import math
+
+from gen_testing.config.classes import class_indices
+from gen_testing.config.merging import Layer, merged
+from gen_testing.config.schema import Settings, key_of
+from gen_testing.errors import InputError
+from gen_testing.probes.registry import PROBES
+from gen_testing.probes.trial import Arm
+from gen_testing.sources.recipe import GeneratorShape
+from gen_testing.utils.ranges import Ranges
+
+_BLOCK_SEEDS = 100  # enough to fill a batch, few enough to lose little to an interruption
+
+
+def lent_data(preset: Layer, generator: GeneratorShape, side: int | None) -> Layer:
+    """What a preset that nobody named lends to a generator that is not its own.
+
+    Only its crop, and only where the models look like the preset's: a grey generator of the
+    next power of two, and a classifier that takes the cropped size (`side`) or, failing any word
+    from the classifier, as many classes.
+    """
+    size, names = preset["data"]["image_size"], preset["data"]["class_names"]
+    alike = generator.channels == 1 and size < generator.size < 2 * size
+    alike = alike and (side == size if side else generator.classes == len(names))
+    return {"image_size": size} if alike else {}
+
+
+def fitted(settings: Settings, generator: GeneratorShape) -> Settings:
+    """`settings` with nothing left to derive."""
+    data, search = settings.data, settings.search
+    names = data.class_names or tuple(map(str, range(generator.classes)))
+    size = data.image_size or generator.size
+    if len(names) != generator.classes:
+        raise InputError(
+            f"data.class_names lists {len(names)} classes, but the generator has "
+            f"{generator.classes}. Use the config that belongs to this generator."
+        )
+    if size > generator.size:
+        raise InputError(
+            f"data.image_size is {size}, but the generator draws {generator.size}×"
+            f"{generator.size} images. Set it to {generator.size} or less."
+        )
+    classes = class_indices(search.classes or Ranges.parse(range(generator.classes)), names)
+    if classes.last >= generator.classes:
+        raise InputError(
+            f"classes names {classes.last}, but the generator has {generator.classes} "
+            f"classes. Choose within 0-{generator.classes - 1}."
+        )
+    if search.cutoff and search.cutoff > generator.layers:
+        raise InputError(
+            f"cutoff is {search.cutoff}, but the generator has {generator.layers} layers. "
+            f"Choose 1-{generator.layers}."
+        )
+
+    derived: Layer = {
+        "data": {"class_names": names, "image_size": size},
+        "search": {
+            "classes": classes,
+            "schedules": search.schedules,
+            "psi": sorted(search.psi, reverse=True),
+            "cutoff": None if search.cutoff == generator.layers else search.cutoff,
+            "centre": None,
+            "block_size": search.block_size or math.ceil(_BLOCK_SEEDS / len(classes)),
+        },
+    }
+    settings = Settings.model_validate(merged(settings.as_layer(), derived))
+    return fitted_probes(settings, generator, search.centre)
+
+
+def fitted_probes(settings: Settings, generator: GeneratorShape, centre: str | None) -> Settings:
+    """`centre` overrides each probe's own."""
+    sections = {}
+    for name in settings.search.probes:
+        options = PROBES[name].resolve(settings.options(name), generator.layers, settings.names)
+        sections[key_of(name)] = options.model_copy(update={"centre": centre or options.centre})
+    return settings.model_copy(update={"probe": settings.probe.model_copy(update=sections)})
+
+
+def arms_of(settings: Settings) -> list[Arm]:
+    """Every probe under every schedule, in the order in which runs and reports list them."""
+    search, arms = settings.search, []
+    for name in search.probes:
+        levels: list[float | None] = list(search.psi) if "fixed" in search.schedules else []
+        if "adaptive" in search.schedules:
+            levels = [*levels, None] if PROBES[name].has_ladder else [1.0, *levels]
+        centre = settings.options(name).centre
+        arms += [
+            Arm(name, "adaptive" if psi is None else "fixed", psi, centre, search.cutoff)
+            for psi in dict.fromkeys(levels)
+        ]
+    return arms

@@ -1,0 +1,37 @@
+"""The data sets that download by name."""
+
+from pathlib import Path
+
+from gen_testing.errors import InputError, suggestion
+from gen_testing.utils.cache import cache_folder, download
+from gen_testing.utils.paths import as_path
+
+DOWNLOAD = "download:"
+NAMES = ("mnist", "fashion-mnist", "cifar10")
+
+_CIFAR10 = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
+_CIFAR10_MD5 = "c32a1d4ab5d03f1284b67883e8d87530"
+
+
+def anchored_data(name: str, folder: Path = Path()) -> str:
+    """A name that means the same data from anywhere. A folder goes before a set of its name."""
+    path = folder / as_path(name)
+    if name.startswith(DOWNLOAD) or (name.lower() in NAMES and not path.exists()):
+        return DOWNLOAD + name.removeprefix(DOWNLOAD).lower()
+    return str(path.absolute())
+
+
+def fetch(name: str) -> Path:
+    """The folder or archive that holds the set."""
+    if name not in NAMES:
+        raise InputError(f"No data set called {name!r} downloads. {suggestion(name, NAMES)}")
+    folder = cache_folder() / "data" / name
+    if name == "cifar10":
+        return download([_CIFAR10], folder / _CIFAR10.rpartition("/")[2], _CIFAR10_MD5)
+
+    from torchvision.datasets import MNIST, FashionMNIST  # they keep the mirrors and checksums
+
+    source = MNIST if name == "mnist" else FashionMNIST
+    for file, md5 in source.resources:
+        download([mirror + file for mirror in source.mirrors], folder / file, md5)
+    return folder

@@ -1,0 +1,54 @@
+"""The gradient of a classifier that gives only outputs, from nudged copies of an image.
+
+The search needs the gradient only along what the generator can change. That is mostly where edges
+lie and how bright regions are, so the copies are bent and shaded by smooth random fields.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gen_testing.utils.threads import serial_products
+
+_GREY_LEVELS = 4.0  # root mean square of a nudge: well above the rounding to 8 bits
+_CELLS = 8  # of a field, across the image
+_SHADING = 0.15
+_RIDGE = 0.02
+
+
+def estimate(
+    images: Tensor,
+    values: Tensor,
+    prior: Tensor,
+    count: int,
+    measure: Callable[[Tensor], Tensor],
+    dice: np.random.RandomState,
+) -> Tensor:
+    """Correct `prior` by as little as explains how `count` nudges change each image's value.
+
+    `images` are N×C×H×W grey levels. `measure` takes N×count×C×H×W and returns N×count.
+    """
+    length = _GREY_LEVELS * math.sqrt(images[0].numel())
+    nudges = functional.normalize(_directions(images, count, dice).flatten(2), dim=2) * length
+    nudged = (images.flatten(1)[:, None] + nudges).round_().clamp_(0, 255)
+    changes = measure(nudged.unflatten(2, images.shape[1:])) - values[:, None]
+    nudges = nudged.sub_(images.flatten(1)[:, None])
+    with serial_products():
+        surprise = changes[..., None] - nudges @ prior.flatten(1)[..., None]
+        gram = nudges @ nudges.mT + _RIDGE * length**2 * torch.eye(count, device=images.device)
+        shares: Tensor = torch.linalg.solve(gram, surprise)
+        return prior + (shares.mT @ nudges).reshape(images.shape)
+
+
+def _directions(images: Tensor, count: int, dice: np.random.RandomState) -> Tensor:
+    channels, size = images.shape[1:3]
+    noise = torch.from_numpy(dice.randn(count, 2 + channels, _CELLS, _CELLS)).to(images)
+    fields = functional.interpolate(noise, size, mode="bicubic", align_corners=True)
+    down, across = (slope[:, None] * (size / 28) for slope in torch.gradient(images, dim=(2, 3)))
+    directions = across * fields[:, :1]
+    directions.addcmul_(down, fields[:, 1:2])
+    return directions.addcmul_(_SHADING * (images[:, None] + 8), fields[:, 2:])

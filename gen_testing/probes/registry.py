@@ -1,0 +1,20 @@
+"""The built-in probes, by name."""
+
+from typing import Any
+
+from gen_testing.probes.first_flip import FirstFlip
+from gen_testing.probes.frontier.probe import Frontier
+from gen_testing.probes.guided.probe import Guided
+from gen_testing.probes.probe import Probe
+from gen_testing.probes.random_control import RandomControl
+from gen_testing.probes.style_mix import StyleMix
+
+_REGISTRY: list[Probe[Any]] = [
+    FirstFlip(),
+    StyleMix(),
+    RandomControl(),
+    Guided(),
+    Frontier(),
+]
+
+PROBES = {probe.name: probe for probe in _REGISTRY}

@@ -1,0 +1,149 @@
+"""The referee: how likely is a person, asked blind, to name the seed's class?"""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from gen_testing.classifiers.adapter import Adapter
+from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.loading import load_adapter
+from gen_testing.classifiers.specs import short_name
+from gen_testing.errors import InputError
+from gen_testing.images import Pixels
+from gen_testing.referees.networks import Ensemble, load_ensemble
+from gen_testing.referees.options import RefereeOptions
+from gen_testing.utils.device import in_slices
+from gen_testing.utils.model_files import locate, sha256_of
+
+_BATCH_FLOATS = 2**17
+
+
+def combined(of_class: NDArray[np.float64], of_real: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The score. The root, since people name a class in many images that look doubtful."""
+    return of_class * np.sqrt(of_real)
+
+
+class MisfitError(InputError):
+    """The referee works, but was made for other images."""
+
+
+@dataclass(frozen=True)
+class Referee:
+    ensemble: Ensemble | None
+    members: Sequence[Classifier] = ()  # the user's own, which tell only the class
+    names: Sequence[str] = ()  # of the classes
+    name: str = ""
+    sha256: str = ""
+
+    def poor_members(self, pixels: Pixels, labels: NDArray[Any], least: float) -> Iterator[str]:
+        """A warning for each of the user's own that reads less than that share as their class."""
+        for member in self.members:
+            share = (member.predictions(member.probabilities(pixels)) == labels).mean()
+            if share < least:
+                yield (
+                    f"The referee's member {short_name(member.adapter.name)} reads only "
+                    f"{share:.0%} of the images as their class, and will drag the scores down. "
+                    "Members inherit nothing from [classifier]: give it a table with its own "
+                    'preprocessing, as in { file = "...", range = [0, 255] }.'
+                )
+
+    def scores(self, pixels: Pixels, labels: Sequence[int] | NDArray[Any]) -> NDArray[np.float64]:
+        classes, real = self.signals(pixels)
+        return combined(classes[np.arange(len(pixels)), labels], real)
+
+    def signals(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The probability of each class, [N, classes], and that of a real thing, [N]."""
+        step = max(_BATCH_FLOATS // pixels[0].size, 1)
+        parts = [self._signals(pixels[at : at + step]) for at in range(0, len(pixels), step)]
+        classes, real = map(np.concatenate, zip(*parts, strict=True))
+        return classes, real
+
+    @torch.inference_mode()
+    def _signals(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        votes: list[NDArray[Any]] = [
+            member.probabilities(pixels)[:, : len(member.names)] for member in self.members
+        ]
+        real = np.ones(len(pixels))
+        if self.ensemble:
+            images = torch.tensor(pixels, device=next(self.ensemble.parameters()).device)
+            views = torch.stack(_views(images.permute(0, 3, 1, 2) / 255))
+            classes, reals = self._logits(self.ensemble, views)
+            votes += list(classes.softmax(dim=3).mean(dim=1).numpy())
+            real = reals.sigmoid().mean(dim=(0, 1)).numpy()
+        return np.mean(votes, axis=0, dtype=np.float64), real
+
+    @staticmethod
+    def _logits(ensemble: Ensemble, views: torch.Tensor) -> list[torch.Tensor]:
+        """Of the classes and of being real: [members, views, N, ...]."""
+        images = views.flatten(0, 1)
+        found = in_slices(lambda part: ensemble(images[part])[:2], len(images), 64, images.device)
+        joined = (torch.cat(parts, dim=1).double().cpu() for parts in zip(*found, strict=True))
+        return [torch.unflatten(logits, 1, views.shape[:2]) for logits in joined]
+
+
+def _views(images: torch.Tensor) -> list[torch.Tensor]:
+    """The images, and each moved a little toward every corner."""
+    size = images.shape[-1]
+    step = round(size / 32)
+    padded = functional.pad(images, [step] * 4, mode="replicate")
+    corners = product((0, 2 * step), repeat=2) if step else ()
+    return [images, *(padded[..., y : y + size, x : x + size] for y, x in corners)]
+
+
+def load_referee(
+    options: RefereeOptions,
+    names: Sequence[str] | None,
+    sample: Pixels,
+    device: torch.device,
+    load_member: Callable[[str, torch.device], Adapter] = load_adapter,
+) -> Referee:
+    """For images like `sample`, of the classes `names`; by default, of its own."""
+    ensemble, described = None, []
+    if options.file:
+        file = locate(options.file)
+        ensemble = load_ensemble(file).to(device)
+        names = names or ensemble.spec.class_names
+        _check_fit(ensemble, file.name, names, sample.shape[1:])
+        described.append((file.name, sha256_of(file)))
+    if not names:
+        raise InputError("The referee's members need the classes. Set data.class_names.")
+    members = []
+    for stated in options.members:
+        try:
+            member = Classifier(load_member(stated.file or "", device), stated, names, sample)
+        except InputError as error:
+            text = str(error).replace("under [classifier]", "in the member's table")
+            text = text.replace(" If not, name its generator with --config.", "")
+            raise InputError(
+                f"In referee.members: {re.sub(r'classifier[.](?=[a-z])', 'its ', text)}"
+            ) from error
+        members.append(member)
+        fed = member.options.model_dump_json(exclude={"file"}, exclude_none=True)
+        described.append((short_name(member.adapter.name), member.sha256() + fed))
+    titles, hashes = zip(*described, strict=True)
+    digest = hashlib.sha256("".join(hashes).encode()).hexdigest() if members else hashes[0]
+    return Referee(ensemble, members, names, " + ".join(titles), digest)
+
+
+def _check_fit(ensemble: Ensemble, file: str, names: Sequence[str], shape: Sequence[int]) -> None:
+    spec, own = ensemble.spec, ensemble.spec.class_names
+    takes = spec.image_size, spec.image_size, spec.channels
+    if tuple(shape) != takes or len(own) != len(names):
+        raise MisfitError(
+            f"The referee {file} is for {len(own)} classes of {'×'.join(map(str, takes))} images, "
+            f"not {len(names)} of {'×'.join(map(str, shape))}. If yours are of its kind, bring "
+            "them to its size and channels. If not, name theirs with --config or --referee, or "
+            "make one with `gen-testing train referee`."
+        )
+    if tuple(names) != own and sorted(names) == sorted(own):
+        raise MisfitError(
+            f"The referee {file} has the classes in another order. Train it with the same config."
+        )

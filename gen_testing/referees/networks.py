@@ -1,0 +1,143 @@
+"""The referee's own members: three small networks of different build, and their file.
+
+Each takes 0-1 NCHW images. Its last two outputs are the logits of "shows one real thing" and
+of "is as clean as the data"; those before are the classes'.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from pydantic import Field, ValidationError
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from gen_testing.errors import InputError
+from gen_testing.utils.config_types import Section
+from gen_testing.utils.paths import is_file
+from stylegan2_ada.errors import CheckpointError
+from stylegan2_ada.tensor_files import is_safetensors, read_tensors, write_tensors
+
+MAX_SIDE = 48  # larger images are reduced to this
+_KIND = "referee"
+
+
+class RefereeSpec(Section):
+    class_names: tuple[str, ...] = Field(min_length=2, max_length=100_000)
+    image_size: int = Field(ge=4)
+    channels: int = Field(ge=1, le=3)
+    width: int = Field(ge=1, le=256)
+
+    @property
+    def side(self) -> int:
+        return min(self.image_size, MAX_SIDE)
+
+
+class Logits(NamedTuple):
+    classes: Tensor  # [members, N, classes]
+    real: Tensor  # [members, N]
+    clean: Tensor
+
+
+class Ensemble(nn.Module):
+    def __init__(self, spec: RefereeSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.members = nn.ModuleList(build(spec) for build in (_strided, _pooled, _patched))
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, images: Tensor) -> Logits:
+        side = self.spec.side
+        if images.shape[-1] != side:
+            images = functional.interpolate(images, side, mode="bilinear", antialias=True)
+        centred = (2 * images - 1).contiguous(memory_format=torch.channels_last)
+        outputs = torch.stack([member(centred) for member in self.members]).float()
+        return Logits(outputs[..., :-2], outputs[..., -2], outputs[..., -1])
+
+    def folded(self) -> "Ensemble":
+        """Make it fast and frozen: each normalisation moves into the convolution before it."""
+        for unit in self.eval().modules():
+            if isinstance(unit, _Unit):
+                unit[0], unit[1] = fuse_conv_bn_eval(unit[0], unit[1]), nn.Identity()  # type: ignore[type-var, arg-type]
+        return self.requires_grad_(False).to(memory_format=torch.channels_last)
+
+
+class _Unit(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+        convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+        super().__init__(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def _head(inputs: int, spec: RefereeSpec) -> list[nn.Module]:
+    hidden, outputs = 8 * spec.width, len(spec.class_names) + 2
+    return [nn.Flatten(), nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, outputs)]
+
+
+def _strided(spec: RefereeSpec) -> nn.Module:
+    w, last = spec.width, -(-spec.side // 8)
+    return nn.Sequential(
+        _Unit(spec.channels, w, 5, 2),
+        _Unit(w, 2 * w, stride=2),
+        _Unit(2 * w, 3 * w),
+        _Unit(3 * w, 4 * w, stride=2),
+        *_head(4 * w * last**2, spec),
+    )
+
+
+def _pooled(spec: RefereeSpec) -> nn.Module:
+    w, last = spec.width, -(-(spec.side // 2) // 4)
+    return nn.Sequential(
+        _Unit(spec.channels, w, 4, 2),
+        _Unit(w, 2 * w),
+        nn.MaxPool2d(2, ceil_mode=True),
+        _Unit(2 * w, 4 * w),
+        nn.MaxPool2d(2, ceil_mode=True),
+        *_head(4 * w * last**2, spec),
+    )
+
+
+def _patched(spec: RefereeSpec) -> nn.Module:
+    """Sees no position: it ends in a mean over the image."""
+    w = spec.width
+    return nn.Sequential(
+        _Unit(spec.channels, 3 * w, 7, 4),
+        _Unit(3 * w, 3 * w),
+        _Unit(3 * w, 4 * w, stride=2),
+        _Unit(4 * w, 6 * w),
+        nn.AdaptiveAvgPool2d(1),
+        *_head(6 * w, spec),
+    )
+
+
+def save_ensemble(ensemble: Ensemble, path: Path) -> None:
+    tensors = {
+        name: tensor.half() if tensor.is_floating_point() else tensor
+        for name, tensor in ensemble.state_dict().items()
+    }
+    write_tensors(path, _KIND, tensors, spec=ensemble.spec.model_dump(mode="json"))
+
+
+def load_ensemble(path: Path) -> Ensemble:
+    advice = "Name a file that `gen-testing train referee` wrote."
+    if not is_file(path):
+        raise InputError(f"The referee {path} is not a file. {advice}")
+    try:
+        with path.open("rb") as file:
+            if not is_safetensors(file.read(9)):
+                raise InputError(
+                    f"{path} is no referee's file. {advice} A classifier of your own can join "
+                    "one as referee.members, in a config."
+                )
+        tensors, facts = read_tensors(path, _KIND)
+        with torch.device("meta"):  # allocates nothing that the file does not hold
+            ensemble = Ensemble(RefereeSpec.model_validate(facts.get("spec")))
+        weights = {k: v.float() if v.is_floating_point() else v for k, v in tensors.items()}
+        ensemble.load_state_dict(weights, assign=True)
+    except CheckpointError as error:
+        raise InputError(str(error)) from error
+    except (ValidationError, RuntimeError, OSError) as error:
+        raise InputError(f"The referee {path} is damaged. {advice}") from error
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise InputError(f"The referee {path} holds NaN or infinite weights. Train it again.")
+    return ensemble.folded()

@@ -1,0 +1,169 @@
+"""Counting what one run holds."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gen_testing.config.schema import Settings
+from gen_testing.probes.options import ScreenOptions
+from gen_testing.reports.efficiency import Trials
+from gen_testing.reports.expected import Floats
+from gen_testing.sources.recipe import Recipe
+from gen_testing.store.database import Domain, Store
+
+SSIM_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+COUNTS = (
+    *("seeds", "accepted", "salvaged", "renders", "nudges"),
+    *("flips", "failed_ssim", "failed_l2", "failed_referee", "candidates"),
+)
+
+_TRIALS = """
+    SELECT arm, count(*) AS seeds, sum(outcome != 'rejected') AS accepted,
+        sum(outcome = 'salvaged') AS salvaged, sum(renders) AS renders
+    FROM trials GROUP BY arm
+"""
+_FLIPS = """
+    SELECT arm, count(*) AS flips, sum(failed IS 'ssim') AS failed_ssim,
+        sum(failed IS 'l2') AS failed_l2, sum(failed IS 'referee') AS failed_referee,
+        sum(failed IS NULL) AS candidates
+    FROM flips GROUP BY arm
+"""
+_NUDGES = "SELECT arm, sum(nudges) AS nudges FROM nudges GROUP BY arm"
+_SECONDS = "SELECT arm, sum(seconds) AS seconds FROM timings GROUP BY arm"
+_BEST_SSIM = "SELECT max(ssim) FROM flips WHERE arm = ? AND l2 <= ? GROUP BY class, seed"
+
+
+class Candidate(NamedTuple):
+    id: str
+    arm: int
+    predicted: int
+    confidence: float
+    recipe: Recipe  # without its move in z, which is large
+    image: str
+    source_image: str | None
+    inner_image: str | None
+    ssim: float | None
+    l2: float | None
+    score: float | None
+    moved: float | None = None
+
+    @property
+    def label(self) -> int:
+        return self.recipe.seed.label
+
+
+@dataclass(frozen=True)
+class Tally:
+    folder: Path
+    settings: Settings
+    models: dict[str, Any]
+    versions: dict[str, Any]
+    preflight: dict[str, Any] | None
+    domain: Domain
+    blocks: list[int]
+    arms: list[dict[str, Any]]  # indexed as `Candidate.arm`; shaped as the report's JSON
+    candidates: list[Candidate]
+    flip_pairs: Counter[tuple[int, int]]  # (class, predicted), screened out or not
+    found: int  # candidates, with those that repeat another run's
+
+    @property
+    def has_referee(self) -> bool:
+        return "referee" in self.models
+
+    def is_estimated_valid(self, candidate: Candidate) -> bool:
+        return self.settings.referee.accepts(candidate.score)
+
+    @property
+    def is_repeating(self) -> bool:
+        return any(arm["repeated_seeds"] for arm in self.arms)
+
+    @property
+    def seeds_searched(self) -> int:
+        return int(max(arm["seeds"] + arm["repeated_seeds"] for arm in self.arms))
+
+    @property
+    def seeds_planned(self) -> int:
+        return len(self.settings.search.seeds) * len(self.settings.labels)
+
+    @property
+    def target_reached(self) -> bool:
+        target = self.settings.search.target
+        return target is not None and self.found >= target
+
+    @property
+    def is_complete(self) -> bool:
+        return self.target_reached or self.seeds_searched == self.seeds_planned
+
+
+def tally(store: Store, repeated: Mapping[int, int] | None = None) -> Tally:
+    """`repeated` holds the seeds of each arm that `hide_repeats` has hidden."""
+    with store.transaction():
+        settings = store.settings()
+        candidates = list(map(_candidate, store.candidates()))
+        pairs = store.rows("SELECT class, predicted, count(*) FROM flips GROUP BY 1, 2")
+        return Tally(
+            store.folder,
+            settings,
+            store.meta("models"),
+            store.meta("versions"),
+            store.preflight(),
+            store.domain(),
+            [block for (block,) in store.rows("SELECT block FROM blocks")],
+            _arms(store, settings, repeated or {}),
+            candidates,
+            Counter({(label, predicted): count for label, predicted, count in pairs}),
+            store.count_candidates(),
+        )
+
+
+def trials_of(run: Tally, store: Store, arm: int) -> Trials:
+    """Block by block, so that votes and a search can be written in between."""
+    query = "SELECT class, seed, renders FROM trials WHERE block = ? AND arm = ?"
+    blocks: list[Floats] = [
+        np.array(store.rows(query, block, arm)).reshape(-1, 3) for block in run.blocks
+    ]
+    return Trials(*np.concatenate([np.empty((0, 3)), *blocks]).T)
+
+
+def ratio(amount: float, count: float) -> float | None:
+    return amount / count if count else None
+
+
+def _candidate(row: sqlite3.Row) -> Candidate:
+    stored, recipe = (
+        Candidate(*(row[n] for n in Candidate._fields[:-1])),
+        Recipe.from_json(row["recipe"]),
+    )
+    moved = recipe.steer.distance if recipe.steer else None
+    return stored._replace(recipe=recipe._replace(steer=None), moved=moved)
+
+
+def _arms(store: Store, settings: Settings, repeated: Mapping[int, int]) -> list[dict[str, Any]]:
+    arms: list[dict[str, Any]] = [
+        dict(row) | dict.fromkeys(COUNTS, 0) | {"seconds": 0.0}
+        for row in store.rows("SELECT * FROM arms ORDER BY arm")
+    ]
+    for query in (_TRIALS, _FLIPS, _NUDGES, _SECONDS):
+        for row in store.rows(query):
+            arms[row["arm"]].update(row)
+    for arm in arms:
+        number, options = arm.pop("arm"), settings.options(arm["probe"])
+        arm["repeated_seeds"] = repeated.get(number, 0)
+        arm["seeds_per_candidate"] = ratio(arm["seeds"], arm["candidates"])
+        by_ssim = isinstance(options, ScreenOptions) and options.screen is True
+        arm["screen"] = "referee" if options.needs_referee else "ssim" if by_ssim else None
+        arm["screened"] = arm["screen"] is not None
+        arm["seeds_by_min_ssim"] = None
+        if isinstance(options, ScreenOptions):
+            limit = (by_ssim and options.max_l2) or float("inf")
+            best = [ssim for (ssim,) in store.rows(_BEST_SSIM, number, limit)]
+            arm["seeds_by_min_ssim"] = {
+                str(threshold): sum(ssim >= threshold for ssim in best)
+                for threshold in SSIM_THRESHOLDS
+            }
+    return arms

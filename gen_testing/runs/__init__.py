@@ -1,3 +1,0 @@
-"""Running a search, and the folder that records it."""
-
-__all__: list[str] = []

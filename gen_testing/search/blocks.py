@@ -1,0 +1,49 @@
+"""The unit of work: a fixed range of consecutive integers, across the chosen classes.
+
+A block's result depends only on the settings and the block. Batches never cross blocks, so
+an interrupted or extended run equals one that was searched in one go.
+
+The exception is a block that gains integers, under a probe whose seeds learn from each other. A
+second search would replace its finds, which people may have judged, so it takes only the new ones.
+"""
+
+import time
+from collections.abc import Iterator
+from itertools import groupby
+
+from gen_testing.config.resolving import arms_of
+from gen_testing.config.schema import Settings
+from gen_testing.probes.evaluator import Evaluator
+from gen_testing.probes.probe import SeedProbe
+from gen_testing.probes.registry import PROBES
+from gen_testing.probes.trial import Trial
+from gen_testing.sources.recipe import Seed
+from gen_testing.store.blocks import ArmResult, Block, BlockResult
+from gen_testing.utils.ranges import Ranges
+
+
+def blocks_of(seeds: Ranges, size: int) -> Iterator[Block]:
+    for number, integers in groupby(seeds, key=lambda integer: integer // size):
+        yield Block(number, Ranges.of(range(integer, integer + 1) for integer in integers))
+
+
+def search_block(block: Block, settings: Settings, evaluator: Evaluator) -> BlockResult:
+    result = []
+    for number, arm in enumerate(arms_of(settings)):
+        probe = PROBES[arm.probe]
+        if not probe.objection(arm.psi):
+            began = time.perf_counter()
+            kept = set(() if isinstance(probe, SeedProbe) else block.stored or ())
+            seeds = [Seed(c, n) for c in settings.labels for n in block.integers if n not in kept]
+            trials = [Trial(s, arm, settings.search.ladder, evaluator.min_score) for s in seeds]
+            probe.run(evaluator, trials, settings.options(arm.probe))
+            _score(trials, evaluator)
+            result.append(ArmResult(number, time.perf_counter() - began, trials, bool(kept)))
+    return result
+
+
+def _score(trials: list[Trial], evaluator: Evaluator) -> None:
+    renders = [flip.render for trial in trials for flip in trial.flips]
+    scored = iter(evaluator.scored(renders, [render.score is None for render in renders]))
+    for trial in trials:
+        trial.flips = [flip._replace(render=next(scored)) for flip in trial.flips]

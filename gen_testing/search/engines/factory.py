@@ -1,0 +1,52 @@
+"""Where blocks are searched: in this process, in local workers, or on a Ray cluster."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Protocol
+
+from gen_testing.errors import InputError
+from gen_testing.search.engines.local import in_workers
+from gen_testing.search.engines.pool import MAX_WORKERS, Results
+from gen_testing.search.engines.ray_cluster import open_cluster
+from gen_testing.search.engines.ray_connection import LOCAL
+from gen_testing.utils.subprocesses import require_posix
+from gen_testing.utils.watchdog import watched
+
+if TYPE_CHECKING:
+    from gen_testing.search.plan import Plan
+
+_LOCAL_PER_CORE = 4  # more can be of use only to a classifier that waits for something else
+
+
+class Engine(Protocol):
+    def __call__(self, plan: "Plan") -> Results:
+        """Check that the models can be used there. No worker starts until a block is asked for."""
+
+
+@contextmanager
+def open_engine(
+    workers: int | None, ray: str | None, device: str | None, timeout: float
+) -> Iterator[Engine]:
+    """Within it, the classifier has `timeout` seconds for each answer in this process too."""
+    is_here = ray is None or ray.lower() == LOCAL
+    most = min(_LOCAL_PER_CORE * (os.cpu_count() or 1), MAX_WORKERS) if is_here else MAX_WORKERS
+    if workers is not None and (type(workers) is not int or not 1 <= workers <= most):
+        raise InputError(f"workers is {workers!r}. Choose 1-{most}, or leave it out.")
+    if not isinstance(timeout, int | float) or not (timeout == 0 or 0.1 <= timeout <= 1e6):
+        raise InputError(f"timeout is {timeout!r}. Give 0.1 to 1,000,000 seconds, or 0 for none.")
+    if workers or ray:
+        require_posix("A search in workers", ", or leave out --workers and --ray")
+    with watched(timeout):
+        if ray is None:
+            yield _here if workers is None else lambda plan: in_workers(plan, workers, timeout)
+        else:
+            with open_cluster(ray, workers, device, timeout) as engine:
+                yield engine
+
+
+def _here(plan: "Plan") -> Results:
+    from gen_testing.search.engines.payload import search_with
+
+    search = search_with(plan.evaluator, plan.settings, plan.models)
+    return lambda blocks: ([search(block)] for block in blocks)

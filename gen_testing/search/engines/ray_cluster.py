@@ -1,0 +1,141 @@
+"""Workers on a Ray cluster. Each is an actor that keeps a `LocalWorker`, and so fails as one."""
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gen_testing.errors import InputError, one_line
+from gen_testing.search.engines.pool import MAX_WORKERS, LostError, NodeLostError, Pool, Results
+from gen_testing.search.engines.ray_connection import connected
+from gen_testing.search.engines.worker import LocalWorker
+from gen_testing.store.blocks import Block
+from gen_testing.store.rows import BlockRows
+from gen_testing.utils.progress import note
+
+if TYPE_CHECKING:
+    from gen_testing.search.engines.factory import Engine
+    from gen_testing.search.plan import Plan
+
+_INSTALL = "Install the same gen-testing, Python and Ray on every node."
+
+
+@contextmanager
+def open_cluster(
+    address: str, workers: int | None, device: str | None, timeout: float
+) -> Iterator["Engine"]:
+    """By default a worker for each GPU of the cluster or, if it has none, for each CPU."""
+    with connected(address, workers) as ray:
+        has_cards = bool(ray.cluster_resources().get("GPU"))
+        kind = (device or ("cuda" if has_cards else "cpu")).lower().partition(":")[0]
+        if kind == "cuda" and not has_cards:
+            raise InputError(f"The Ray cluster at {address} has no GPU. Pass --device cpu.")
+        unit = "GPU" if kind == "cuda" else "CPU"
+        relay = ray.remote(_Relay).options(
+            num_cpus=1, num_gpus=int(kind == "cuda"), scheduling_strategy="SPREAD"
+        )
+
+        def room() -> int:
+            return min(int(ray.cluster_resources().get(unit, 0)), MAX_WORKERS)
+
+        def size() -> int:
+            return workers or max(room(), 1)
+
+        if room() < size():
+            note(f"The cluster has room for {room()} of {size()} workers. The rest wait for nodes.")
+
+        def engine(plan: "Plan") -> Results:
+            from gen_testing.search.engines.payload import pack
+            from gen_testing.utils.device import kernels_on
+
+            kit = pack(plan, leaves_machine=True)
+            kernels = kernels_on(plan.device) if plan.device.type == kind else None
+
+            def results(blocks: Iterator[Block]) -> Any:
+                order = ray.put(kit), kind, timeout, _fingerprint()  # a node fetches the kit once
+                return Pool(lambda _: _RayWorker(ray, relay, order), size, kernels).results(blocks)
+
+            return results
+
+        try:
+            yield engine
+        except ConnectionError as error:
+            raise InputError(
+                f"The connection to the Ray cluster broke ({one_line(error)}). What was "
+                "committed is intact. Run the command again."
+            ) from error
+
+
+class _Relay:
+    """It returns errors, since Ray would wrap those that are raised."""
+
+    def start(self, kit: bytes, device: str, timeout: float, fingerprint: str) -> object:
+        if fingerprint != _fingerprint():
+            return InputError(f"A node has another release of gen-testing. {_INSTALL}")
+        self._worker = LocalWorker(kit, device, timeout, {})  # Ray has set its card and threads
+        try:
+            return self._worker.start()
+        except (InputError, LostError) as error:
+            return error
+
+    def search(self, block: Block) -> object:
+        try:
+            return self._worker.search(block)
+        except (InputError, LostError) as error:
+            return error
+
+
+class _RayWorker:
+    def __init__(self, ray: Any, relay: Any, order: tuple[Any, ...]) -> None:
+        self._ray, self._actor, self._order = ray, relay.remote(), order
+        self._interrupted = threading.Event()
+
+    def start(self) -> tuple[str, str]:
+        ready: tuple[str, str] = self._get(self._actor.start.remote(*self._order))
+        return ready
+
+    def search(self, block: Block) -> BlockRows:
+        rows: BlockRows = self._get(self._actor.search.remote(block))
+        return rows
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
+    def close(self) -> None:
+        with suppress(self._ray.exceptions.RayError, ConnectionError):
+            self._ray.kill(self._actor)
+
+    def _get(self, future: Any) -> Any:
+        errors = self._ray.exceptions
+        while not self._interrupted.is_set():
+            try:
+                answer = self._ray.get(future, timeout=0.5)
+            except errors.GetTimeoutError:
+                continue
+            except errors.OutOfMemoryError:
+                raise LostError("its node ran out of memory") from None
+            except errors.RayError as error:
+                never_began = getattr(error, "actor_init_failed", False)
+                if never_began or isinstance(error, errors.RayTaskError):
+                    cause = str(error).strip().rpartition("\n")[2]
+                    raise InputError(f"A node cannot run a worker ({cause}). {_INSTALL}") from None
+                raise NodeLostError("its node or its actor died") from None
+            if isinstance(answer, Exception):
+                raise answer
+            return answer
+        raise NodeLostError("the search is over")
+
+
+@cache
+def _fingerprint() -> str:
+    """Of our source. Nodes that differ in it would find other images."""
+    root, digest = Path(__file__).parents[3], hashlib.sha256()
+    for package in ("cuda_ops", "gen_testing", "stylegan2_ada"):
+        for file in sorted(
+            {*(root / package).rglob("*.py"), *(root / package).glob("csrc/**/*.*")}
+        ):
+            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()

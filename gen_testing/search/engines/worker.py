@@ -1,0 +1,85 @@
+"""A process that searches blocks. Its crash, hang or lack of memory ends only itself."""
+
+import os
+import signal
+import socket
+from collections.abc import Mapping
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any
+
+from gen_testing.errors import InputError, is_out_of_memory, one_line
+from gen_testing.search.engines.pool import LostError
+from gen_testing.store.blocks import Block
+from gen_testing.store.rows import BlockRows
+from gen_testing.utils import watchdog
+from gen_testing.utils.allocator import keep_freed_memory
+from gen_testing.utils.subprocesses import EXIT_SECONDS, Child, cause_of_exit
+
+
+class LocalWorker:
+    def __init__(
+        self, kit: bytes, device: str, timeout: float, environment: Mapping[str, str]
+    ) -> None:
+        self._kit, self._device, self._timeout = kit, device, timeout
+        self._child = Child(serve, environment, output=2)
+
+    def start(self) -> tuple[str, str]:
+        return socket.gethostname(), self._ask((self._kit, self._device, self._timeout))
+
+    def search(self, block: Block) -> BlockRows:
+        rows: BlockRows = self._ask(block)
+        return rows
+
+    def interrupt(self) -> None:
+        self._child.kill()
+
+    def close(self) -> None:
+        self._child.close()
+
+    def _ask(self, request: object) -> Any:
+        line = self._child.line
+        try:
+            line.send(request)
+            while not line.poll(1):
+                if self._child.has_ended:  # a process of its own may hold the line open
+                    raise EOFError
+            answer = line.recv()
+        except (EOFError, OSError):
+            raise LostError(self._cause(self._child.close(EXIT_SECONDS))) from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _cause(self, code: int) -> str:
+        if code == -signal.SIGALRM:
+            return f"the classifier gave no answer within {self._timeout:g} s, the --timeout"
+        if code == -signal.SIGKILL:
+            return "it was killed, as the system does when memory runs out"
+        return f"it crashed: {cause_of_exit(code)}"
+
+
+def serve(line: Connection) -> None:
+    kit, device, timeout = line.recv()
+    from gen_testing.search.engines.payload import unpack
+
+    keep_freed_memory()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    watchdog.last_resort = lambda _: os.kill(os.getpid(), signal.SIGALRM)
+    # A model that keeps Python's lock stops the watchdog too. Then this timer runs out.
+    wind_up = partial(signal.setitimer, signal.ITIMER_REAL, timeout + EXIT_SECONDS)
+    try:
+        with watchdog.watched(timeout):  # without the timer: loading may keep the lock for long
+            search, kernels = unpack(kit, device)
+        del kit
+        line.send(kernels)
+        with watchdog.watched(timeout, wind_up):
+            while True:
+                line.send(search(line.recv()))
+    except Exception as error:
+        if is_out_of_memory(error.__cause__ or error):
+            line.send(LostError(f"it ran out of memory: {one_line(error.__cause__ or error)}"))
+        elif isinstance(error, InputError):
+            line.send(error)
+        else:
+            raise

@@ -1,0 +1,145 @@
+"""Trying the usual other ways to feed a classifier, and to number its labels."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.options import ClassifierOptions
+from gen_testing.classifiers.preprocessing import fed_shape
+from gen_testing.errors import InputError
+from gen_testing.images import Pixels
+from gen_testing.utils.class_names import UNMAPPED
+from gen_testing.utils.progress import note
+
+Labels = NDArray[np.int64]
+Keys = dict[str, Any]
+
+_MOST_PERMUTED = 2000  # classes
+_LARGE, _PILOT = 3 * 96**2, 30  # values in an input; images
+_TIE = 0.02  # a plainer remedy goes first, unless another is better by more than this
+
+_SCALINGS: dict[str, Keys] = {
+    "0-1 input": {},
+    "0-255 input": {"range": (0, 255)},
+    "input from -1 to 1": {"range": (-1, 1)},
+    "MNIST's normalisation": {"mean": (0.1307,), "std": (0.3081,)},
+    "ImageNet's normalisation": {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
+    "CIFAR-10's normalisation": {"mean": (0.4914, 0.4822, 0.4465), "std": (0.247, 0.2435, 0.2616)},
+    "Caffe's mean taken off": {"range": (0, 255), "mean": (103.939, 116.779, 123.68)},
+    "input from -0.5 to 0.5": {"range": (-0.5, 0.5)},
+    "black and white exchanged": {"range": (1, 0)},
+    "0-255 input with black and white exchanged": {"range": (255, 0)},
+}
+
+
+class Remedy(NamedTuple):
+    cause: str
+    keys: Keys  # of [classifier]
+    accuracy: float
+
+    def advice(self) -> str:
+        lines = [f"{k} = {json.dumps(v)}" for k, v in self.keys.items() if v is not None]
+        dropped = [key for key, value in self.keys.items() if value is None]
+        steps = [f"set {' and '.join(lines)}"] * bool(lines)
+        steps += [f"leave out {' and '.join(dropped)}"] * bool(dropped)
+        return f"Under [classifier] in a config, {', and '.join(steps)}."
+
+
+def best_remedy(classifier: Classifier, pixels: Pixels, labels: Labels) -> Remedy | None:
+    feeds = list(_feeds(classifier, pixels))
+    if math.prod(fed_shape(pixels.shape[1:], classifier.options)) > _LARGE and len(feeds) > 3:
+        # A large model is slow, so a few images pick the ways that are worth a full try.
+        note("Trying the usual other ways to feed the classifier...")
+        few = np.argsort(labels, kind="stable")[:: math.ceil(len(labels) / _PILOT)]
+        scores = [
+            max(
+                (r.accuracy for r in _tried(classifier, *feed, pixels[few], labels[few])), default=0
+            )
+            for feed in feeds
+        ]
+        feeds = [feeds[at] for at in sorted({0, *np.argsort(scores, kind="stable")[-2:]})]
+    remedies = [found for feed in feeds for found in _tried(classifier, *feed, pixels, labels)]
+    remedies.sort(key=lambda remedy: "labels" in remedy.keys and len(remedy.keys))
+    top = max((remedy.accuracy for remedy in remedies), default=0)
+    return next((remedy for remedy in remedies if remedy.accuracy >= top - _TIE), None)
+
+
+def _tried(
+    classifier: Classifier, cause: str, keys: Keys, pixels: Pixels, labels: Labels
+) -> Iterator[Remedy]:
+    """One way to feed the classifier, with its labels as they are and in their best order."""
+    other = classifier.fed_otherwise(**keys)
+    try:
+        top = other.top_labels(pixels)
+    except InputError:  # some models overflow on input that is not theirs
+        return
+    if keys:
+        yield Remedy(cause, keys, float((other.mapping[top] == labels).mean()))
+    if found := _renumbering(classifier, top, labels):
+        both = " and ".join(filter(None, (cause, "its labels in another order")))
+        yield Remedy(both, keys | {"labels": found[0]}, found[1])
+
+
+def _feeds(classifier: Classifier, pixels: Pixels) -> Iterator[tuple[str, Keys]]:
+    """Each way, and the keys in which it differs from the present one. The present one is first."""
+    options, channels = classifier.options, fed_shape(pixels.shape[1:], classifier.options)[0]
+    now: Keys = options.model_dump() | {"range": options.range or (0, 1)}
+    told = ClassifierOptions(**classifier.adapter.preprocessing)
+    if told.mean and options == options.changed(**told.model_dump(exclude_unset=True)):
+        yield "", {}  # it is fed as its makers say
+        return
+    axes = (0, 1, 2) if pixels.shape[3] == channels else None
+    own = {
+        "mean": tuple(np.atleast_1d(pixels.mean(axis=axes) / 255).round(3).tolist()),
+        "std": tuple(np.atleast_1d(pixels.std(axis=axes) / 255).round(3).clip(0.01).tolist()),
+    }
+    scalings = {"": {key: now[key] for key in ("range", "mean", "std")}}
+    if classifier.adapter.dtype.kind == "f":
+        scalings |= _SCALINGS | {"the data's own mean and deviation": own}
+    orders: dict[str, Keys] = {"": {}}
+    if channels == 3 and pixels.shape[3] == 3:
+        other = "rgb" if options.channels == "bgr" else "bgr"
+        orders[f"{other.upper()} channels"] = {"channels": other}
+    if channels == 3 and options.layout in ("flat", "flat-hwc"):
+        other = "flat" if options.layout == "flat-hwc" else "flat-hwc"
+        orders["its values flattened in another order"] = {"layout": other}
+
+    for order, order_keys in orders.items():
+        for scaling, stated in scalings.items():
+            keys = {"range": (0, 1), "mean": None, "std": None} | stated
+            changed = {key: value for key, value in keys.items() if value != now[key]}
+            if len(keys["mean"] or ()) <= channels and (changed or not scaling):
+                yield " and ".join(filter(None, (scaling, order))), changed | order_keys
+
+
+def _renumbering(
+    classifier: Classifier, top: Labels, labels: Labels
+) -> tuple[list[int], float] | None:
+    """The best class for each label, and its accuracy on images that did not choose it."""
+    now, classes = classifier.mapping, len(classifier.names)
+    mapped = np.flatnonzero(now != UNMAPPED)
+    if classes > _MOST_PERMUTED:
+        return None
+    # Labels that share a class move together. A few unmapped ones may take part, one by one.
+    groups = now.copy()
+    if len(now) <= 2 * classes and len(set(now[mapped])) == len(mapped):
+        groups[now == UNMAPPED] = classes + np.arange(len(now) - len(mapped))
+
+    def matched(rows: NDArray[np.bool_]) -> Labels:
+        table = np.eye(max(groups.max() + 1, classes), classes) / 2  # no change without a reason
+        rows = rows & (groups[top] != UNMAPPED)
+        np.add.at(table, (groups[top[rows]], labels[rows]), 1)
+        chosen, found = np.full(len(table) + 1, UNMAPPED), linear_sum_assignment(table, True)
+        chosen[found[0]] = found[1]
+        return chosen[groups]
+
+    half = np.zeros(len(labels), dtype=bool)
+    half[np.argsort(labels, kind="stable")[::2]] = True
+    crossed, whole = np.where(half, matched(~half)[top], matched(half)[top]), matched(half | ~half)
+    return None if (whole == now).all() else (whole.tolist(), float((crossed == labels).mean()))

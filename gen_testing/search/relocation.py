@@ -1,0 +1,59 @@
+"""Finding a run's model files after its project folder was moved, renamed or copied."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+from gen_testing.classifiers.specs import python_parts
+from gen_testing.config.schema import Settings
+from gen_testing.store.database import Store
+from gen_testing.utils.model_files import sha256_of
+from gen_testing.utils.paths import is_file, is_folder
+from gen_testing.utils.progress import note
+
+_MAX_PARTS = 32  # of the stored path's end that are looked for
+
+
+def relocated_settings(store: Store) -> Settings:
+    """The run's settings, with each missing model named by the place that it has moved to.
+
+    Whoever loads a model still compares its hash with the run's.
+    """
+    layer, hashes = store.settings().as_layer(), store.meta("models")
+    models: list[tuple[str, dict[str, Any]]] = [
+        *((role, layer[role]) for role in ("generator", "classifier", "referee")),
+        *(("referee's member", member) for member in layer["referee"]["members"]),
+    ]
+    for role, section in models:
+        if not (name := section["file"]):
+            continue
+        path, *attribute = python_parts(name) or (name,)
+        if found := _find_moved(path, store.folder, hashes.get(role, {}).get("sha256")):
+            note(f"Note: The {role} of {store.folder} is not at {path}, so {found} is used.")
+            section["file"] = ":".join([str(found), *attribute])
+    return Settings.model_validate(layer)
+
+
+def _find_moved(name: str, run: Path, sha256: str | None) -> Path | None:
+    """A file with the right hash, or else the best match: some hashes cover more than one file."""
+    stored = PurePosixPath(name) if name.startswith("/") else PureWindowsPath(name)
+    if not stored.is_absolute() or _exists(Path(name)):
+        return None
+    matches = list(filter(_exists, _places(stored.parts[1:][-_MAX_PARTS:], run)))
+    for path in filter(is_file, matches):
+        with suppress(OSError):
+            if sha256_of(path) == sha256:
+                return path
+    return next(iter(matches), None)
+
+
+def _places(parts: tuple[str, ...], run: Path) -> Iterator[Path]:
+    """Each ending of the path, the longest first, below the run and each folder above it."""
+    folder = run.resolve()
+    for start in range(len(parts)):
+        yield from (parent.joinpath(*parts[start:]) for parent in (folder, *folder.parents))
+
+
+def _exists(path: Path) -> bool:
+    return is_file(path) or is_folder(path)

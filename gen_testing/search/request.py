@@ -1,0 +1,131 @@
+"""From a caller's arguments to loaded models and settings that fit them."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.config.files import DEFAULT_PRESET, read_config
+from gen_testing.config.merging import Layer, checked, combined
+from gen_testing.config.resolving import lent_data
+from gen_testing.config.schema import Settings, key_of
+from gen_testing.data.named_datasets import anchored_data
+from gen_testing.errors import InputError
+from gen_testing.probes.options import ScreenOptions
+from gen_testing.probes.registry import PROBES
+from gen_testing.sources.recipe import GeneratorShape
+from gen_testing.utils.model_files import anchored, locate
+from gen_testing.utils.paths import PathLike
+from gen_testing.utils.progress import note
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ConfigLike = PathLike | Mapping[str, Any]
+LiveModel = Callable[["Tensor"], Any]
+SCREENED_PROBES = [n for n, p in PROBES.items() if isinstance(p.defaults, ScreenOptions)]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller said. The rest comes from the stored run, or else from the defaults."""
+
+    given: list[Layer]
+    names_config: bool
+    screen: str | None = None
+
+    @classmethod
+    def read(
+        cls,
+        config: ConfigLike | None,
+        generator: PathLike | None,
+        classifier: PathLike | None,
+        referee: PathLike | None = None,
+        screen: str | None = None,
+        target_class: str | int | None = None,
+        **search: object,
+    ) -> "Request":
+        flags: Layer = {}
+        if generator is not None:
+            flags["generator"] = {"file": anchored(generator)}
+        if classifier is not None:
+            flags["classifier"] = {"file": anchored_classifier(classifier)}
+        if referee is not None:
+            flags["referee"] = {"file": anchored(referee)}
+        if screen is not None:
+            flags["probe"] = {key_of(name): {"screen": screen} for name in SCREENED_PROBES}
+        if target_class is not None:
+            flags.setdefault("probe", {})["guided"] = {"target_class": target_class}
+        given = [checked(flags | {"search": search})]
+        if config is not None:
+            given.insert(0, read_config(config))
+            if "study" in given[0]:
+                raise InputError("That config is a study. Run it with `gen-testing study`.")
+        return cls(given, names_config=config is not None, screen=screen)
+
+    def with_data(self, path: PathLike | None) -> "Request":
+        more = [] if path is None else [{"data": {"path": anchored_data(os.fspath(path))}}]
+        return replace(self, given=self.given + more)
+
+    def sets(self, key: str, section: str = "search") -> bool:
+        return any(key in layer.get(section, {}) for layer in self.given)
+
+    def settings(self, stored: Settings | None = None) -> Settings:
+        if stored:
+            return combined(stored.as_layer(), *self.given)
+        return combined(*([] if self.names_config else [read_config(DEFAULT_PRESET)]), *self.given)
+
+    def fresh_settings(self, file: Path, generator: GeneratorShape, side: int | None) -> Settings:
+        """As `settings`, but a preset that nobody named does not bind another generator.
+
+        `side` is the size of image that the classifier takes, if it says so.
+        """
+        from stylegan2_ada.checkpoint import described_data
+
+        preset = read_config(DEFAULT_PRESET)
+        described = checked({"data": described_data(file)}, str(file))
+        if self.names_config:
+            settings, own = (
+                combined(described, *self.given),
+                described["data"].get("class_names", []),
+            )
+            if list(settings.names) != own and sorted(settings.names) == sorted(own) != []:
+                raise InputError(
+                    f"data.class_names has the classes of {file.name} in another order, which "
+                    f"would mislabel its images. List them as it has them: {', '.join(own[:30])}."
+                )
+            return settings
+        if self.settings().generator.file != preset["generator"]["file"]:
+            preset["data"] = described["data"] or lent_data(preset, generator, side)
+        return combined(preset, *self.given)
+
+
+def split_model(
+    classifier: PathLike | LiveModel | None,
+) -> tuple[LiveModel | None, PathLike | None]:
+    """A live model, or else a name."""
+    if classifier is None or isinstance(classifier, str | os.PathLike):
+        return None, classifier
+
+    from gen_testing.classifiers.python_objects import as_model
+
+    return as_model(classifier, "that was passed"), None
+
+
+def generator_file(settings: Settings) -> Path:
+    """Its notice comes first, since that may be the licence of a download."""
+    if settings.generator.notice:
+        note(f"Note: {settings.generator.notice}")
+    return locate(file_of(settings, "generator"))
+
+
+def file_of(settings: Settings, model: str) -> str:
+    file: str | None = getattr(settings, model).file
+    if file is None:
+        raise InputError(
+            f"No {model} file is named. Pass --{model} FILE, or in the config set {model}.file "
+            f'or base = "{DEFAULT_PRESET}".'
+        )
+    return file

@@ -1,0 +1,182 @@
+"""`generate`: search block after block, and commit each one."""
+
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from gen_testing.classifiers.specs import is_program
+from gen_testing.config.files import DEFAULT_PRESET, find_config
+from gen_testing.errors import InputError
+from gen_testing.search import trust
+from gen_testing.search.engines.factory import Engine, open_engine
+from gen_testing.search.engines.pool import Results
+from gen_testing.search.request import SCREENED_PROBES, ConfigLike, LiveModel, Request, split_model
+from gen_testing.search.search_loop import search_run
+from gen_testing.store.database import check_sqlite, open_store
+from gen_testing.store.derived_files import write_derived
+from gen_testing.store.integrity import check_pages
+from gen_testing.store.writing import (
+    adopt_referee,
+    check_vacant,
+    create_run,
+    extend_run,
+    record_kernels,
+)
+from gen_testing.utils.locking import exclusive
+from gen_testing.utils.paths import PathLike, as_path
+from gen_testing.utils.progress import note
+from gen_testing.utils.watchdog import DEFAULT_TIMEOUT
+
+if TYPE_CHECKING:
+    from gen_testing.search.plan import Plan
+
+
+def generate(
+    out: PathLike | None = None,
+    *,
+    config: ConfigLike | None = None,
+    generator: PathLike | None = None,
+    classifier: PathLike | LiveModel | None = None,
+    referee: PathLike | None = None,
+    data: PathLike | None = None,
+    probes: str | Sequence[str] | None = None,
+    schedules: str | Sequence[str] | None = None,
+    psi: str | float | Sequence[float] | None = None,
+    cutoff: int | None = None,
+    centre: str | None = None,
+    classes: str | int | Iterable[int | str] | None = None,
+    seeds: str | int | Iterable[int] | None = None,
+    target: int | None = None,
+    screen: str | None = None,
+    target_class: str | int | None = None,
+    override_preflight: bool = False,
+    device: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    quiet: bool = False,
+) -> Path:
+    """Search for images that the classifier gets wrong, and return the run folder.
+
+    The arguments are the flags of `gen-testing generate`. The same call again resumes, and
+    takes whatever is left at None from the run.
+
+    Args:
+        out: The run folder, `runs/<config>` by default.
+        config: A preset's name, a TOML file, or a dict with the same keys.
+        classifier: What `--classifier` takes, or a `torch.nn.Module` or function from a batch
+            of images to scores. Unless the config says otherwise, it gets 0-1 NCHW floats.
+        referee: A file of `gen-testing train referee`. It scores every candidate.
+        data: Real labelled images, for the preflight and the panel.
+        classes: Indices or names. A number is always an index.
+        screen: "ssim", "referee" or "none", for first-flip, style-mix and frontier.
+        target_class: The wrong answer that the guided probe is to bring about.
+        override_preflight: Search although the preflight fails. The report will say so.
+        workers: Search in so many processes, or with `ray` in so many actors.
+        ray: A Ray cluster's address, "auto" for the one that runs here, or "local" to start one.
+        timeout: The seconds that the classifier may take over one batch, or 0 for no limit.
+        quiet: Show no progress.
+
+    Raises:
+        InputError: Naming the cause and the fix. What a run has committed stays intact.
+    """
+    live, file = split_model(classifier)
+    request = Request.read(
+        config,
+        generator,
+        file,
+        referee,
+        screen,
+        target_class,
+        probes=probes,
+        schedules=schedules,
+        psi=psi,
+        cutoff=cutoff,
+        centre=centre,
+        classes=classes,
+        seeds=seeds,
+        target=target,
+    ).with_data(data)
+    folder = _default_folder(config) if out is None else as_path(out)
+
+    with open_engine(workers, ray, device, timeout) as engine:
+        import torch
+
+        with torch.inference_mode(False):  # the caller's may be on, and guided has gradients
+            prepared = prepare(
+                request, folder, live, device, engine, override_preflight=override_preflight
+            )
+            carry_out(prepared, request, folder, quiet=quiet)
+    return folder
+
+
+class Prepared(NamedTuple):
+    plan: "Plan"
+    results: Results
+
+
+def prepare(
+    request: Request,
+    folder: Path,
+    live: LiveModel | None,
+    device: str | None,
+    engine: Engine,
+    *,
+    override_preflight: bool,
+) -> Prepared:
+    check_sqlite()
+    from gen_testing.search.plan import make_plan  # imports torch
+
+    plan = make_plan(request, folder, live, device)
+    probes = plan.settings.search.probes
+    if request.screen and not set(probes) & set(SCREENED_PROBES):
+        note(
+            f"Warning: --screen has no effect on {' and '.join(probes)}. It applies to "
+            f"{', '.join(SCREENED_PROBES)}."
+        )
+    if found := plan.preflight:
+        if found.problems and not override_preflight:
+            raise InputError(
+                f"The preflight failed. {found.problems[0]} To search all the same, pass "
+                "--override-preflight."
+            )
+        for text in found.problems + found.warnings:
+            note(f"Warning: {text}")
+    return Prepared(plan, engine(plan))
+
+
+def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool) -> None:
+    from gen_testing.utils.device import kernels_on
+
+    plan = prepared.plan
+    with exclusive(folder, "generate"):
+        if plan.examples and plan.preflight:
+            check_vacant(folder)
+            meta = {"models": plan.models, "preflight": asdict(plan.preflight)}
+            create_run(folder, plan.settings, plan.examples, **meta)
+        for model in (plan.settings.classifier, *plan.settings.referee.members):
+            if model.file and is_program(model.file):
+                trust.remember(folder, model.file)
+        with open_store(folder) as store:
+            check_pages(store)  # writing would spread any damage
+            record_kernels(store, plan.device.type, kernels_on(plan.device))
+            past_target = request.sets("seeds") and not request.sets("target")
+            settings = extend_run(store, plan.settings, past_target=past_target)
+            try:
+                if referee := plan.evaluator.referee:
+                    adopt_referee(store, referee, plan.models)
+                search_run(store, settings, prepared.results, quiet=quiet)
+            except BaseException:
+                with suppress(InputError, sqlite3.DatabaseError):  # the first cause is told
+                    write_derived(store)
+                raise
+            write_derived(store)
+
+
+def _default_folder(config: ConfigLike | None) -> Path:
+    if isinstance(config, Mapping):
+        return Path("runs", "custom")
+    return Path("runs", find_config(config or DEFAULT_PRESET).stem)

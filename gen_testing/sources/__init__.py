@@ -1,0 +1,3 @@
+"""Image sources, which render recipes to 8-bit images."""
+
+__all__: list[str] = []

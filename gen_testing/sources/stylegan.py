@@ -1,0 +1,161 @@
+"""From recipes to 8-bit pixels."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gen_testing.errors import InputError
+from gen_testing.images import Pixels
+from gen_testing.sources.recipe import GeneratorShape, Recipe, Seed
+from gen_testing.utils.device import kernels_on
+from gen_testing.utils.precision import exact_arithmetic
+from stylegan2_ada.checkpoint import load_generator
+from stylegan2_ada.errors import CheckpointError
+from stylegan2_ada.generator import Generator
+from stylegan2_ada.inference import Frozen
+from stylegan2_ada.pixels import to_pixels
+
+CENTRE_SAMPLE = 2048  # rows of RandomState(0).randn behind a class centre; part of every recipe
+_BATCH_FLOATS = {"cpu": 2**21, "cuda": 2**27}  # in the largest activation of one batch
+
+
+def load_conditional(path: Path) -> Generator:
+    try:
+        generator = load_generator(path)
+    except CheckpointError as error:
+        raise InputError(str(error)) from error
+    if generator.c_dim < 2:
+        found = "is unconditional" if generator.c_dim == 0 else "has only one class"
+        raise InputError(
+            f"The generator {path} {found}, so its images have no classes to tell apart. "
+            "Use a class-conditional one (NVIDIA's --cond=1, or `gen-testing train generator`)."
+        )
+    if generator.img_channels not in (1, 3):
+        raise InputError(
+            f"The generator {path} draws {generator.img_channels} channels. Use a grey or RGB one."
+        )
+    return generator
+
+
+def shape_of(generator: Generator) -> GeneratorShape:
+    return GeneratorShape(
+        generator.c_dim, generator.num_ws, generator.img_resolution, generator.img_channels
+    )
+
+
+class StyleGanRenderer:
+    """Renders with constant noise and keeps the central `size` × `size` pixels."""
+
+    def __init__(self, generator: Generator, size: int, device: torch.device) -> None:
+        self._generator, self._device = generator.to(device), device
+        kernels_on(device)
+        self._frozen = Frozen(generator)
+        border = (generator.img_resolution - size) // 2
+        self._crop = slice(border, border + size)
+        spec = generator._spec
+        largest = max(spec.width(side) * side**2 for side in spec.resolutions)
+        self.layers, self.z_dim = generator.num_ws, generator.z_dim
+        self.batch = max(_BATCH_FLOATS[device.type] // largest, 1)
+        self._centres: dict[int | None, NDArray[np.float32]] = {}  # by class; None: the global one
+        self._stream = np.random.RandomState()
+        self._z = lru_cache(maxsize=8192)(self._draw)
+
+    @torch.inference_mode()
+    @exact_arithmetic()
+    def render(self, recipes: Sequence[Recipe]) -> Pixels:
+        ws, unmixed = self._styles(recipes)
+        if self._frozen.is_compiled:
+            return self._pixels(self._frozen.synthesise(ws, unmixed))
+        batches = ws.tensor_split(math.ceil(len(ws) / self.batch))
+        return np.concatenate([self._pixels(self._frozen.synthesise(b)) for b in batches])
+
+    def latent(self, number: int) -> NDArray[np.float32]:
+        return self._z(number)
+
+    @exact_arithmetic()
+    def trace(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor]:
+        moves = self._moves(recipes).requires_grad_()
+        ws = self._truncated([recipe.seed for recipe in recipes], recipes, moves)
+        images = self._frozen.synthesise(ws)[:, :, self._crop, self._crop]
+        return moves, (images * 127.5 + 128).clamp(0, 255)
+
+    def _pixels(self, images: Tensor) -> Pixels:
+        images = images[:, :, self._crop, self._crop]
+        if not images.sum().isfinite():
+            raise InputError(
+                "The generator draws NaN or infinite pixels, so its training has diverged. "
+                "Use an earlier checkpoint."
+            )
+        return to_pixels(images)
+
+    def _styles(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor | None]:
+        """The ws and, if any recipe mixes, what they were before that."""
+        mixing = [recipe for recipe in recipes if recipe.mix]
+        is_steered = any(recipe.steer for recipe in recipes)
+        moves = self._moves([*recipes, *(Recipe(r.seed) for r in mixing)]) if is_steered else None
+        seeds = [r.seed for r in recipes] + [r.mix.donor for r in recipes if r.mix]
+        both = self._truncated(seeds, [*recipes, *mixing], moves)
+        ws, donors = both[: len(recipes)], both[len(recipes) :]
+        if not mixing:
+            return ws, None
+        mixes = [(row, recipe.mix) for row, recipe in enumerate(recipes) if recipe.mix]
+        places = [(row, k, n) for n, (row, mix) in enumerate(mixes) for k in mix.layers]
+        rows, layers, numbers = torch.from_numpy(np.array(places).T).to(self._device)
+        weights = self._tensor(np.array([mix.weight for _, mix in mixes], np.float32))
+        mixed = ws[rows, layers].lerp(donors[numbers, layers], weights[numbers, None])
+        return ws.index_put((rows, layers), mixed), ws
+
+    def _moves(self, recipes: Sequence[Recipe]) -> Tensor:
+        """What is added to z for each layer: [N, layers, z_dim]."""
+        moves = np.zeros((len(recipes), self.layers, self.z_dim), dtype=np.float32)
+        for row, recipe in enumerate(recipes):
+            if recipe.steer:
+                moves[row] = recipe.steer.moves.reshape(self.layers, -1)
+        return self._tensor(moves)
+
+    def _truncated(
+        self, seeds: Sequence[Seed], recipes: Sequence[Recipe], moves: Tensor | None = None
+    ) -> Tensor:
+        """centre + ψ(w − centre) on the layers below each recipe's cutoff."""
+        z = self._tensor(np.array([self._z(seed.number) for seed in seeds]))[:, None]
+        w = self._map(z if moves is None else z + moves, [seed.label for seed in seeds])
+        psi = np.array([_psi_by_layer(r.psi, r.cutoff, self.layers) for r in recipes])
+        kinds = (
+            None if r.centre == "global" else s.label for r, s in zip(recipes, seeds, strict=True)
+        )
+        centres = self._tensor(np.array(list(map(self._centre, kinds))))
+        return centres[:, None].lerp(w, self._tensor(psi)[:, :, None])
+
+    def _centre(self, label: int | None) -> NDArray[np.float32]:
+        if label not in self._centres:
+            centre = self._generator.mapping.w_avg
+            if label is not None:
+                z = np.random.RandomState(0).randn(CENTRE_SAMPLE, self.z_dim).astype(np.float32)
+                centre = self._map(self._tensor(z)[None], [label])[0].double().mean(dim=0)
+            self._centres[label] = centre.detach().float().cpu().numpy()
+        return self._centres[label]
+
+    def _map(self, z: Tensor, labels: list[int]) -> Tensor:
+        """[N, K, z_dim] -> [N, K, w_dim]"""
+        each = torch.from_numpy(np.repeat(labels, z.shape[1])).to(self._device)
+        return self._frozen.map(z.flatten(0, 1), each).reshape(*z.shape[:2], -1)
+
+    def _draw(self, number: int) -> NDArray[np.float32]:
+        self._stream.seed(number)  # the stream of RandomState(number), at a tenth of the cost
+        return self._stream.randn(self._generator.z_dim).astype(np.float32)
+
+    def _tensor(self, values: NDArray[np.float32]) -> Tensor:
+        return torch.from_numpy(values).to(self._device)
+
+
+@lru_cache(maxsize=1024)
+def _psi_by_layer(psi: float, cutoff: int | None, layers: int) -> NDArray[np.float32]:
+    values = np.ones(layers, dtype=np.float32)
+    values[:cutoff] = psi
+    return values

@@ -1,0 +1,153 @@
+"""Whether `run.db` still says what was written to it."""
+
+import math
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gen_testing.config.resolving import arms_of
+from gen_testing.config.schema import Settings
+from gen_testing.images import decode_png, image_key
+from gen_testing.probes.registry import PROBES
+from gen_testing.sources.recipe import Recipe
+from gen_testing.store.rows import flip_id
+from gen_testing.utils.ranges import Ranges
+
+if TYPE_CHECKING:
+    from gen_testing.store.database import Store
+
+BLOCK_TABLES = ("timings", "trials", "nudges", "flips")
+_IMAGES = ("image", "source_image", "inner_image")
+_PAGE = 500
+
+
+def check_pages(store: "Store", pragma: str = "quick_check") -> None:
+    """SQLite's own look at its structure, the quick one taking a second for a million seeds."""
+    if (found := store.rows(f"PRAGMA {pragma}(1)")[0][0]) != "ok":
+        raise sqlite3.DatabaseError(found.rpartition("\n")[2])
+
+
+def first_damage(store: "Store") -> str | None:
+    """It reads the whole record, in pieces so that others can write."""
+    try:
+        return next(_damage(store), None)
+    except Exception as error:  # a damaged value can cause any
+        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+            raise
+        return str(error) if isinstance(error, sqlite3.Error) else "a value cannot be read"
+
+
+def _damage(store: "Store") -> Iterator[str]:
+    check_pages(store, "integrity_check")
+    settings, models = store.settings(), store.meta("models")
+    for (key,) in store.rows("SELECT key FROM meta"):
+        store.meta(key)
+    if [tuple(row) for row in store.rows("SELECT * FROM arms ORDER BY arm")] != arm_rows(settings):
+        yield "its arms are not those of its settings"
+    # An image may be voted on and be gone, until the block that a recovery left out is searched.
+    for table, *_ in store.rows("PRAGMA foreign_key_check"):
+        if table != "votes":
+            yield f"a row of {table} refers to one that is missing"
+    last = 0
+    while page := store.rows("SELECT rowid, * FROM images WHERE rowid > ? LIMIT ?", last, _PAGE):
+        last = page[-1][0]
+        yield from (f"image {key} has changed" for _, key, png in page if not is_image(key, png))
+    for (number,) in store.rows("SELECT block FROM blocks"):
+        with store.transaction():
+            seeds, tables = block_tables(store.db, number)
+        if not is_block(number, seeds, tables, settings, models):
+            yield f"block {number} is incomplete or has changed"
+    if not all(is_vote(vote, settings) for vote in store.rows("SELECT * FROM votes")):
+        yield "a vote cannot be read"
+    if not all(is_share(score) for (score,) in store.rows("SELECT score FROM scores")):
+        yield "a score cannot be read"
+    if not all(is_example(row, settings) for row in store.rows("SELECT * FROM examples")):
+        yield "an example cannot be read"
+    store.domain()
+
+
+def arm_rows(settings: Settings) -> list[tuple[Any, ...]]:
+    arms = enumerate(arms_of(settings))
+    return [(n, arm.name, *arm, PROBES[arm.probe].objection(arm.psi)) for n, arm in arms]
+
+
+def block_tables(db: sqlite3.Connection, number: int) -> tuple[str, dict[str, list[sqlite3.Row]]]:
+    (seeds,) = db.execute("SELECT seeds FROM blocks WHERE block = ?", (number,)).fetchone()
+    present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    return seeds, {
+        table: db.execute(f"SELECT * FROM main.{table} WHERE block = ?", (number,)).fetchall()
+        for table in BLOCK_TABLES
+        if table != "nudges" or table in present  # format 1 has none
+    }
+
+
+def is_block(
+    number: int,
+    seeds: str,
+    tables: Mapping[str, Sequence[sqlite3.Row]],
+    settings: Settings,
+    models: Mapping[str, Any],
+) -> bool:
+    """Every seed is there once in every arm, and every flip is the one that its id names."""
+    integers, classes = Ranges.parse(seeds), len(settings.names)
+    arms = {row[0]: row[1] for row in arm_rows(settings) if not row[-1]}
+    size = settings.search.block_size or 1
+    if not integers.parts[0][0] // size == integers.last // size == number:
+        return False
+    trials = Counter((row["arm"], row["class"], row["seed"]) for row in tables["trials"])
+    if trials != Counter((a, c, n) for a in arms for c in settings.labels for n in integers):
+        return False
+    if not all(row["outcome"] in ("accepted", "salvaged", "rejected") for row in tables["trials"]):
+        return False
+    amounts = [row[-1] for name in ("timings", "trials", "nudges") for row in tables.get(name, ())]
+    timed = sorted(row["arm"] for row in tables["timings"])
+    if timed != list(arms) or not all(map(_is_amount, amounts)):
+        return False
+    return all(
+        (flip["arm"], flip["class"], flip["seed"]) in trials
+        and flip["id"] == flip_id(models, arms[flip["arm"]], flip["recipe"])
+        and flip["predicted"] in range(-1, classes)
+        and flip["failed"] in (None, "ssim", "l2", "referee")
+        and all(is_share(flip[key]) for key in ("confidence", "class_probability"))
+        and all(isinstance(flip[key], float | None) for key in ("ssim", "l2"))
+        and all(
+            Recipe.from_json(text)
+            for key in ("source_recipe", "inner_recipe")
+            if (text := flip[key])
+        )
+        for flip in tables["flips"]
+    )
+
+
+def images_of(flips: Sequence[sqlite3.Row]) -> set[str]:
+    return {flip[key] for flip in flips for key in _IMAGES} - {None}
+
+
+def is_image(key: str, png: bytes) -> bool:
+    try:
+        return image_key(decode_png(png)) == key
+    except Exception:  # Pillow raises several
+        return False
+
+
+def is_vote(vote: sqlite3.Row, settings: Settings) -> bool:
+    return (
+        all(isinstance(vote[key], str) for key in ("image", "validator"))
+        and vote["origin"] in ("person", "model", "simulated")
+        and (vote["answer"] is None or vote["answer"] in range(-2, len(settings.names)))
+        and vote["round"] in (1, 2)
+        and all(_is_amount(value) for value in (vote["at"], vote["lap"] or 0, vote["seconds"] or 0))
+    )
+
+
+def is_example(row: sqlite3.Row, settings: Settings) -> bool:
+    return row["class"] in range(len(settings.names))
+
+
+def is_share(value: object) -> bool:
+    return isinstance(value, float) and 0 <= value <= 1.05  # probabilities may sum to a little more
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value) and 0 <= value < 1e11

@@ -1,0 +1,150 @@
+"""A sound run from what can be read of a damaged one. `generate` searches the lost blocks again."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gen_testing.config.schema import Settings
+from gen_testing.errors import InputError, writing_to
+from gen_testing.store import integrity
+from gen_testing.store.database import (
+    DATABASE,
+    Store,
+    checked_version,
+    connect,
+    creating_database,
+    obstacle,
+)
+from gen_testing.store.writing import check_vacant, insert
+from gen_testing.utils.atomic import sweep_partials
+from gen_testing.utils.locking import exclusive
+
+_MISSES = 2000  # keys in a row that cannot be read, after which a table is taken to have ended
+_LOSSES = {
+    "blocks": "Searched seeds are lost. `generate` searches them again.",
+    "votes": "Votes are lost, apart from those counted above. `annotate` asks for them again.",
+    "excluded": "The list of excluded validators is incomplete. Check it in the panel.",
+    "sample": "Part of the random sample is lost. Draw it again with --sample.",
+    "meta": "The preflight, the software versions or the number of validators may be lost.",
+}
+
+
+def recover(folder: Path, out: Path) -> list[str]:
+    """The damaged run is only read. Returns what is known to be lost, in sentences."""
+    with connect(folder) as db:
+        db.execute("PRAGMA writable_schema = ON")  # which lets SQLite read a truncated file
+        old = Store(folder, db)
+        try:
+            checked_version(db, folder)
+            settings, models = old.settings(), old.meta("models")
+        except (sqlite3.DatabaseError, UnicodeError) as error:
+            raise obstacle([folder], error) or InputError(
+                f"Nothing can be recovered from {folder / DATABASE} ({error}). Restore it from a "
+                "copy, or generate again: the same settings give the same ids, so exported votes "
+                "can be imported."
+            ) from error
+        with exclusive(out, "generate"), writing_to(out):
+            check_vacant(out)
+            sweep_partials(out)
+            with creating_database(out) as new:
+                lost = _Recovery(old, new, settings, models).run()
+    return [_LOSSES[table] for table in lost]
+
+
+class _Recovery:
+    def __init__(
+        self, old: Store, new: sqlite3.Connection, settings: Settings, models: dict[str, Any]
+    ) -> None:
+        self._old, self._new, self._settings, self._models = old, new, settings, models
+        self._images: set[str] = set()
+        self._incomplete: list[str] = []
+
+    def run(self) -> list[str]:
+        settings = self._settings
+        insert(self._new, "arms", integrity.arm_rows(settings))
+        self._copy("meta", lambda row: isinstance(self._old.meta(row["key"]), dict))
+        self._new.execute("INSERT OR IGNORE INTO meta VALUES ('versions', '{}')")
+        self._copy("images", lambda row: integrity.is_image(*row))
+        self._images = {key for (key,) in self._new.execute("SELECT image FROM images")}
+        self._copy(
+            "examples",
+            lambda row: integrity.is_example(row, settings) and row["image"] in self._images,
+        )
+        if not self._new.execute("SELECT 1 FROM examples").fetchone():
+            raise InputError(
+                f"Nothing can be recovered from {self._old.folder}: its plain images are lost. "
+                "Restore it from a copy, or generate again."
+            )
+        self._copy("votes", lambda row: integrity.is_vote(row, settings))
+        self._copy("served", lambda row: row["served"] in ("rank", "score"))
+        self._new.execute("DELETE FROM served WHERE vote NOT IN (SELECT vote FROM votes)")
+        self._copy("excluded", lambda row: isinstance(row["validator"], str))
+        self._copy("sample", lambda row: integrity.is_share(row["probability"]))
+        numbers = [row["block"] for row in self._readable("blocks")]
+        self._incomplete += ["blocks" for number in numbers if not self._copy_block(number)]
+        return [table for table in _LOSSES if table in self._incomplete]
+
+    def _copy(self, table: str, is_sound: Callable[[sqlite3.Row], bool]) -> None:
+        for row in self._readable(table):
+            with suppress(sqlite3.IntegrityError, ValueError, TypeError, LookupError):
+                if _tried(is_sound, row):
+                    insert(self._new, table, [row])
+                    continue
+            self._incomplete.append(table)
+
+    def _readable(self, table: str) -> Iterator[sqlite3.Row]:
+        """Past a damaged page, it tries key after key until it reaches a sound one."""
+        start, misses = 0, 0
+        while misses < _MISSES:
+            try:
+                query = f"SELECT rowid AS place FROM {table} NOT INDEXED WHERE rowid >= ? LIMIT 1"
+                if not (found := self._old.rows(query, start)):
+                    return
+                start = max(found[0][0], start)
+                yield from self._old.rows(f"SELECT * FROM {table} WHERE rowid = ?", start)
+                misses = 0
+            except (sqlite3.DatabaseError, UnicodeError, OverflowError) as error:
+                if "no such table" in str(error) and table == "served":  # as in format 1
+                    return
+                misses += 1
+                self._incomplete += [table] * (misses == 1)
+            start += 1
+
+    def _copy_block(self, number: int) -> bool:
+        def read(number: int) -> Any:
+            seeds, tables = integrity.block_tables(self._old.db, number)
+            is_whole = integrity.is_block(number, seeds, tables, self._settings, self._models)
+            is_whole = is_whole and integrity.images_of(tables["flips"]) <= self._images
+            return is_whole and {
+                "blocks": [(number, seeds)],
+                **tables,
+                "scores": self._scores(tables["flips"]),
+            }
+
+        tables = _tried(read, number)
+        self._new.execute("SAVEPOINT block")
+        try:
+            for table, rows in (tables or {}).items():
+                insert(self._new, table, rows)
+        except sqlite3.IntegrityError:  # such as a row that is there twice
+            self._new.execute("ROLLBACK TO block")
+            tables = None
+        self._new.execute("RELEASE block")
+        return bool(tables)
+
+    def _scores(self, flips: list[sqlite3.Row]) -> list[sqlite3.Row]:
+        query = "SELECT * FROM scores WHERE image = ? AND class = ?"
+        wanted = flips if "referee" in self._models else []
+        rows = [self._old.rows(query, flip["image"], flip["class"])[0] for flip in wanted]
+        if not all(integrity.is_share(row["score"]) for row in rows):
+            raise ValueError("a score has changed")
+        return rows
+
+
+def _tried(function: Callable[[Any], Any], argument: Any) -> Any:
+    try:
+        return function(argument)
+    except Exception:  # a damaged value can cause any
+        return None

@@ -1,0 +1,3 @@
+"""General helpers that know nothing of searches, runs or reports."""
+
+__all__: list[str] = []

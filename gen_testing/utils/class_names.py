@@ -1,0 +1,28 @@
+"""Convert between class indices and class names."""
+
+from collections.abc import Sequence
+
+from gen_testing.errors import InputError, suggestion
+
+UNMAPPED = -1
+
+
+def class_name(index: int, names: Sequence[str]) -> str:
+    return "another label" if index == UNMAPPED else names[index]
+
+
+def name_key(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def class_index(item: int | str, names: Sequence[str], key: str = "classifier.labels") -> int:
+    if isinstance(item, str):
+        for form in (str, name_key):
+            if matches := [n for n, name in enumerate(names) if form(name) == form(item)]:
+                return matches[0]
+        item = UNMAPPED if item == "" else int(item) if item.isdecimal() else item
+    if isinstance(item, int) and UNMAPPED <= item < len(names):
+        return item
+    indices = f"Indices run from 0 to {len(names) - 1}."
+    advice = indices if isinstance(item, int) else suggestion(item, names[:30])
+    raise InputError(f"{key} names {item!r}, which is no class. {advice}")

@@ -1,0 +1,130 @@
+"""Reading a table as spreadsheets and crowd platforms save it."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from gen_testing.errors import InputError
+from gen_testing.utils.text_files import from_text, read_text
+
+MAX_MIB = 256
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 50  # how far down the header may stand
+
+
+def folded(cell: str) -> str:
+    """For comparing: no case, no odd spacing, no invisible characters."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell)
+        cell = "".join(c for c in cell if unicodedata.category(c) != "Cf")
+    return " ".join(cell.casefold().split())
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table whose header row has been found."""
+
+    path: Path
+    text: str
+    separator: str
+    header_line: int  # counted from 1
+    header: list[str]  # as written
+
+    @property
+    def columns(self) -> list[str]:
+        """The header, in the form in which column names are compared."""
+        return [folded(cell).lstrip("# ") for cell in self.header]
+
+    def rows(
+        self, on_error: Callable[[int, str], None] | None = None
+    ) -> Iterator[tuple[int, list[str]]]:
+        """Each row's number, as a spreadsheet shows it, and one cell for each column.
+
+        Empty rows are left out. A malformed row raises InputError, unless `on_error` is given:
+        that is called with its number and the cause.
+        """
+        on_error = on_error or self._refuse_row
+        number, width = self.header_line, len(self.header)
+        lines = islice(io.StringIO(self.text), number, None)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        try:
+            for number, cells in enumerate(reader, self.header_line + 1):
+                cells = list(map(str.strip, cells))
+                if any(cells[width:]):
+                    on_error(
+                        number,
+                        "it has more cells than the header. Give every column a name, and put "
+                        f"quotes around text that holds {self.separator!r}.",
+                    )
+                elif any(cells):
+                    yield number, cells[:width] + [""] * (width - len(cells))
+        except csv.Error as error:
+            on_error(number + 1, f"{error}. Check its quotes, or save it again as CSV.")
+
+    def _refuse_row(self, number: int, cause: str) -> None:
+        raise InputError(f"{self.path}, row {number}: {cause}")
+
+    def records(self, places: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
+        """As `rows`, with the cells at `places` by name, and without repeats of the header."""
+        columns = self.columns
+        for number, cells in self.rows():
+            record = {name: from_text(cells[at]) for name, at in places.items()}
+            is_header = all(
+                folded(record[n]).lstrip("# ") == columns[at] for n, at in places.items()
+            )
+            if any(record.values()) and not is_header:
+                yield number, record
+
+
+def find_table(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> Table | None:
+    """The table under the first line whose columns `is_header` accepts, with any separator."""
+    for number, line in enumerate(islice(io.StringIO(text), _TITLE_LINES), 1):
+        for separator in _SEPARATORS:
+            (cells,) = csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)
+            table = Table(path, text, separator, number, list(map(str.strip, cells)))
+            if is_header(table.columns):
+                return table
+    return None
+
+
+def read_rows(
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    synonyms: Mapping[str, Sequence[str]] | None = None,
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's number, as a spreadsheet shows it, and its cells by column.
+
+    The header decides the separator. Titles above it, empty rows, repeats of the header and
+    other columns are passed over. A column that is absent may go by the first of its `synonyms`.
+    """
+    lacking = list(required)
+
+    def renamed(columns: list[str]) -> list[str]:
+        header = list(columns)
+        for name, others in (synonyms or {}).items():
+            if used := [other for other in (name, *others) if other in columns]:
+                header[columns.index(used[0])] = name
+        return header
+
+    def is_header(columns: list[str]) -> bool:
+        nonlocal lacking
+        lacking = min(lacking, [name for name in required if name not in renamed(columns)], key=len)
+        return not lacking
+
+    table = find_table(path, read_text(path, MAX_MIB), is_header)
+    if table is None and len(lacking) == 1 < len(required):
+        raise InputError(f"{path} has no column called {lacking[0]!r}. Add it.")
+    if table is None:
+        raise InputError(
+            f"{path} has no header row with the columns {', '.join(required)}. Add one at its top."
+        )
+    header = renamed(table.columns)
+    for name in (*required, *optional):
+        if header.count(name) > 1:
+            raise InputError(f"{path} has two columns called {name!r}. Keep one.")
+    return table.records({n: header.index(n) for n in (*required, *optional) if n in header})

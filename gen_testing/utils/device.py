@@ -1,0 +1,44 @@
+"""Choosing the device that models run on, and getting repeatable results from it."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+from cuda_ops._dispatch import describe
+from cuda_ops._toolchains import KernelError
+from gen_testing.errors import InputError
+from gen_testing.utils.precision import exact_arithmetic
+from gen_testing.utils.threads import even_slices, shared_map
+
+_T = TypeVar("_T")
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, or else a CUDA card if there is one, or else the CPU."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    present = ["cpu"]
+    if torch.cuda.is_available():
+        present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if name.lower() not in present:
+        raise InputError(f"There is no device {name!r} here. Choose from: {', '.join(present)}.")
+    return torch.device(name.lower())
+
+
+def kernels_on(device: torch.device) -> str:
+    """Which path the generator takes there. The kernels are built now, if they are not yet."""
+    try:
+        return describe(device)
+    except KernelError as error:
+        raise InputError(str(error)) from error
+
+
+def in_slices(
+    function: Callable[[slice], _T], count: int, most: int, device: torch.device
+) -> list[_T]:
+    """Run a small network of ours over a batch, with the same result for any number of threads."""
+    with exact_arithmetic():
+        if device.type == "cpu":
+            return shared_map(function, even_slices(count, most))
+        return [function(slice(count))]

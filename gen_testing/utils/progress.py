@@ -1,0 +1,59 @@
+"""Progress on stderr: a bar in a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from gen_testing.utils.formatting import printable
+
+_LINE_SECONDS, _START_SECONDS = 10, 30
+
+Update = Callable[[int, str], None]
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(unit: str, total: int, done: int = 0, *, show: bool = True) -> Iterator[Update]:
+    """Yield a function that takes the amount done so far and a remark."""
+    if not show:
+        yield lambda _done, _remark: None
+    elif not sys.stderr.isatty():
+        yield _lines(unit, total, done)
+    else:
+        columns = (
+            BarColumn(bar_width=24),
+            MofNCompleteColumn(),
+            TextColumn(unit),
+            TimeRemainingColumn(elapsed_when_finished=True),
+            TextColumn("{task.description}", markup=False),
+        )
+        with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as bar:
+            task = bar.add_task("", total=total, completed=done)
+            yield lambda now, remark: bar.update(task, completed=now, description=printable(remark))
+
+
+def _lines(unit: str, total: int, start: int) -> Update:
+    began = time.monotonic()
+    due, is_first = began + _LINE_SECONDS / 4, True
+
+    def update(done: int, remark: str) -> None:
+        nonlocal began, start, due, is_first
+        now = time.monotonic()
+        if is_first and done < total and now - began < _START_SECONDS:
+            began, start = now, done  # the time to start up would spoil the estimate
+        is_first = False
+        if done > start and (now >= due or done == total):
+            due = now + _LINE_SECONDS
+            left = timedelta(seconds=round((now - began) / (done - start) * (total - done)))
+            estimate = f", about {left} left" if done < total else ""
+            note(f"{done:,}/{total:,} {unit}{estimate}; {remark}")
+
+    return update

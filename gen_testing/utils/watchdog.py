@@ -1,0 +1,80 @@
+"""Noticing that a user's model does not answer."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from gen_testing.errors import InputError
+from gen_testing.utils.progress import note
+
+DEFAULT_TIMEOUT = 300.0
+_NOTE_SECONDS = 30
+_GRACE_TICKS = 10  # for an interruption to take effect
+
+_calls: dict[int, list[str]] = {}  # by thread: a new list for each call, with the model's name
+last_resort: Callable[[str], None] = note  # a process that is ours alone ends itself instead
+
+
+@contextmanager
+def asking(name: str) -> Iterator[None]:
+    _calls[threading.get_ident()] = [name]
+    try:
+        yield
+    finally:
+        _calls.pop(threading.get_ident(), None)
+
+
+@contextmanager
+def watched(timeout: float, each_tick: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Raise InputError if this thread is `asking` for longer than `timeout`, unless that is 0."""
+    watch = _Watch(timeout, each_tick)
+    if timeout:
+        each_tick()  # the first call may keep the thread from ever ticking
+        threading.Thread(target=watch.keep, daemon=True).start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        if watch.complaint:
+            raise InputError(watch.complaint) from None
+        raise
+    finally:
+        watch.over.set()
+
+
+class _Watch:
+    def __init__(self, timeout: float, each_tick: Callable[[], object]) -> None:
+        self._timeout, self._each_tick = timeout, each_tick
+        self._thread = threading.get_ident()
+        self._can_interrupt = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            and hasattr(signal, "pthread_kill")
+        )
+        self.over, self.complaint = threading.Event(), ""
+
+    def keep(self) -> None:
+        """It counts its own ticks, so that Ctrl-Z or a closed laptop is no hang."""
+        tick, call, ticks = min(self._timeout / 4, 0.5), None, 0
+        while not self.over.wait(tick):
+            self._each_tick()
+            before, call = call, _calls.get(self._thread)
+            ticks = ticks + 1 if call is before else 0
+            if call and ticks * tick >= self._timeout:
+                self._give_up(call, tick)
+                ticks = 0
+            if call and ticks * tick == _NOTE_SECONDS:
+                note(f"Waiting for the classifier {call[0]}, for up to {self._timeout:g} s.")
+
+    def _give_up(self, call: list[str], tick: float) -> None:
+        self.complaint = (
+            f"The classifier {call[0]} gave no answer within {self._timeout:g} s. What was "
+            "committed is intact. Run the command again; if it is only slow, raise --timeout."
+        )
+        if self._can_interrupt:
+            signal.pthread_kill(self._thread, signal.SIGINT)
+            self.over.wait(_GRACE_TICKS * tick)
+        if _calls.get(self._thread) is call:  # it is stuck outside Python
+            last_resort(self.complaint)
+        elif not self.over.is_set():  # the model has swallowed the interruption, and gone on
+            self.complaint = ""

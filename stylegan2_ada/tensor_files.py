@@ -1,0 +1,66 @@
+"""Atomic writes, and tensor files with versioned metadata."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stylegan2_ada.atomic import (
+    write_atomically,
+)
+from stylegan2_ada.errors import CheckpointError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FORMAT_VERSION = 1
+_METADATA_KEY = "stylegan2_ada"
+
+
+def is_safetensors(start: bytes) -> bool:
+    return start[4:9] == b"\0\0\0\0{"  # the header's length as 8 bytes, then its JSON
+
+
+def write_tensors(path: Path, kind: str, tensors: Mapping[str, "Tensor"], **facts: Any) -> None:
+    from safetensors.torch import save
+
+    header = json.dumps({"kind": kind, "version": FORMAT_VERSION, **facts}, sort_keys=True)
+    plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    write_atomically(path, save(plain, {_METADATA_KEY: header}))
+
+
+def read_tensors(path: Path, kind: str) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
+    """Return the tensors and the facts that `write_tensors` stored."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, framework="pt") as file:
+            facts = _facts(path, kind, file.metadata() or {})
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, facts
+    except SafetensorError as error:
+        raise CheckpointError(
+            f"{path} is truncated or damaged ({error}). Copy or download it again."
+        ) from error
+
+
+def _facts(path: Path, kind: str, metadata: Mapping[str, str]) -> dict[str, Any]:
+    try:
+        facts = dict(json.loads(metadata[_METADATA_KEY]))
+        found, version = facts["kind"], int(facts["version"])
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise CheckpointError(
+            f"{path} holds some other model's weights, not a {kind}. "
+            "Use a file that `gen-testing train` wrote."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise CheckpointError(
+            f"{path} has format version {str(version)[:20]}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade gen-testing."
+        )
+    if found != kind:
+        raise CheckpointError(
+            f"{path} is a {str(found)[:40]}, not a {kind}. Training writes the two side by side; "
+            "check the file name."
+        )
+    return facts
