@@ -24,8 +24,8 @@ from gen_testing.search.request import ConfigLike, LiveModel, split_model
 from gen_testing.store.database import Store
 from gen_testing.suites.manifest import read_manifest
 from gen_testing.suites.replaying import case_pixels
+from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike
-from gen_testing.utils.progress import note
 
 if TYPE_CHECKING:
     from gen_testing.classifiers.adapter import Adapter

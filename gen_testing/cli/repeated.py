@@ -2,7 +2,7 @@
 
 import click
 
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import warn
 
 
 def check_repeats(command: click.Command, ctx: click.Context, arguments: list[str]) -> None:
@@ -29,4 +29,4 @@ def check_repeats(command: click.Command, ctx: click.Context, arguments: list[st
                 f"--classifier is given {len(values)} times, but {command.name} takes one. "
                 "Run it once for each."
             )
-        note(f"Warning: {flag} is given {len(values)} times. Only the last, {values[-1]}, is used.")
+        warn(f"{flag} is given {len(values)} times. Only the last, {values[-1]}, is used.")

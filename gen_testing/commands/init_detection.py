@@ -21,7 +21,7 @@ from gen_testing.probes.options import Acceptance
 from gen_testing.search.preflight.checks import WEAK, check_classifier
 from gen_testing.search.preflight.preprocessing_search import Remedy, best_remedy
 from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measurement, Photos
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 _IMAGES = 300
 _LARGEST = {"cpu": 64, "cuda": 256}  # what trains in reasonable time

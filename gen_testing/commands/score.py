@@ -19,9 +19,9 @@ from gen_testing.errors import InputError, writing_to
 from gen_testing.search.request import ConfigLike, Request
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.class_names import UNMAPPED, class_index
+from gen_testing.utils.log import note, warn
 from gen_testing.utils.model_files import locate
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
-from gen_testing.utils.progress import note
 from gen_testing.utils.text_files import csv_bytes
 
 _CHECKED = 500  # images on which a member is checked
@@ -154,10 +154,10 @@ def _columns(
     probabilities, real = referee.signals(images)
     agreed = (probabilities.argmax(axis=1) == labels).mean()
     for text in referee.poor_members(images[:_CHECKED], labels[:_CHECKED], agreed / 2):
-        note(f"Warning: {text}")
+        warn(text)
     if len(labels) >= 10 and agreed < TIMES_CHANCE / len(referee.names):
-        note(
-            f"Warning: the referee {referee.name} reads only {agreed:.0%} of the images as their "
+        warn(
+            f"the referee {referee.name} reads only {agreed:.0%} of the images as their "
             "class. Check that it is the one for their kind, and that they are not inverted."
         )
     own = probabilities[np.arange(len(labels)), labels]

@@ -16,8 +16,8 @@ from gen_testing.search.request import Request
 from gen_testing.search.runner import carry_out, prepare
 from gen_testing.store.derived_files import PAGE
 from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, as_path, prepare_file
-from gen_testing.utils.progress import note
 
 
 def run_study(

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from gen_testing.errors import InputError, suggestion
 from gen_testing.utils.csv_tables import folded
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import warn
 
 MAX_CLASSES = 100_000
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
@@ -24,7 +24,7 @@ def in_order(labels: Collection[str]) -> tuple[str, ...]:
     spellings: dict[str, str] = {}
     for name in names:
         if spellings.setdefault(folded(name), name) != name and len(name) > 1:  # a is not A
-            note(f"Warning: {spellings[folded(name)]!r} and {name!r} count as two classes.")
+            warn(f"{spellings[folded(name)]!r} and {name!r} count as two classes.")
     return names
 
 

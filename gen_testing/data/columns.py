@@ -9,7 +9,7 @@ from gen_testing.data.splits import split_named
 from gen_testing.data.table_files import LabelTable
 from gen_testing.errors import InputError
 from gen_testing.utils.csv_tables import folded
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 Row = tuple[int, list[str]]  # its number and its cells
 

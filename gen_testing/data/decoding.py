@@ -13,7 +13,8 @@ from gen_testing.data.image_files import ImageConverter, UnreadableError, is_gre
 from gen_testing.data.options import DEFAULT_OPTIONS, option_name
 from gen_testing.errors import InputError
 from gen_testing.images import without_grey_axis
-from gen_testing.utils.progress import note, progress
+from gen_testing.utils.log import note, warn
+from gen_testing.utils.progress import progress
 
 MAX_OWN_SIZE = 256
 _MIXED_SIZES = (16, 64)  # the least and the most that images of several sizes are brought to
@@ -57,8 +58,8 @@ def sample_sizes(listing: Listing) -> list[tuple[int, int]]:
 
 def warn_if_dark(images: NDArray[np.uint8]) -> None:
     if (brightest := int(images[:: max(len(images) // 64, 1)].max(initial=0))) < _DARK:
-        note(
-            f"Warning: the images are nearly black, with no pixel above {brightest} of 255. If "
+        warn(
+            f"the images are nearly black, with no pixel above {brightest} of 255. If "
             "they hold a smaller range, such as 0-16, scale them to the full one. For arrays and "
             f"grey images of over 8 bits, you can instead set {option_name('pixel_range')}."
         )

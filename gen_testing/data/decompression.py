@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from gen_testing.data.options import option_name
 from gen_testing.errors import InputError
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 MAX_RATIO = 200  # of unpacked to packed size, beyond the allowance
 _ALLOWANCE = 2**28

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gen_testing.data.archives import Entry
 from gen_testing.data.image_files import is_picture
 from gen_testing.data.splits import TEST, TRAIN, LabelledFile, note_left_out, split_named, words_of
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note, warn
 
 _MOST_SPLITS = 4
 # Beside a split's name these make "seg_train" a split, while "toy train" may be a class.
@@ -78,8 +78,8 @@ def note_folder_reading(labels: FolderLabels, entries: list[Entry]) -> None:
         note(labels.guess)
     for name in sorted({row.label for row in labels.rows}):
         if name.lower() in _UNLIKELY_CLASSES:
-            note(
-                f"Warning: the folder {name!r} was taken for a class. If it is none, name the "
+            warn(
+                f"the folder {name!r} was taken for a class. If it is none, name the "
                 "folder that holds the class folders, or a table of paths and labels."
             )
 

@@ -13,7 +13,7 @@ from gen_testing.data.options import ReadOptions, option_name
 from gen_testing.data.pixel_range import ROUNDING, PixelRange, guess_range, to_8_bits
 from gen_testing.errors import InputError, one_line
 from gen_testing.utils.formatting import counted
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note, warn
 
 MAX_PIXELS = 120_000_000
 _RANGE_SAMPLE = 200  # files whose values decide the range of images with more than 8 bits
@@ -102,8 +102,8 @@ class ImageConverter:
                 f"choose one colour for all, set {option_name('background')}."
             )
         if len(self._blank) > self._noted[1]:
-            note(
-                f"Warning: nothing can be seen in {counted(len(self._blank), 'transparent image')}"
+            warn(
+                f"nothing can be seen in {counted(len(self._blank), 'transparent image')}"
                 f", such as {min(self._blank)}. Check the alpha channel and data.background."
             )
         self._noted = len(self._on_black), len(self._blank)

@@ -29,8 +29,8 @@ from gen_testing.data.splits import (
 )
 from gen_testing.data.table_files import read_table_text
 from gen_testing.errors import InputError
+from gen_testing.utils.log import note, warn
 from gen_testing.utils.paths import is_file
-from gen_testing.utils.progress import note
 
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl")
 _LIST_WORDS = {"annotations", "groundtruth", "gt", "labels", *TRAIN, *TEST}
@@ -92,7 +92,7 @@ def list_tree(root: Path, entries: list[Entry], options: ReadOptions) -> Listing
     except InputError as error:
         if not folders.rows or options.label_column or options.path_column:
             raise
-        note(f"Warning: the classes are taken from the folders, not from a table. {error}")
+        warn(f"the classes are taken from the folders, not from a table. {error}")
     if not folders.rows:
         raise InputError(
             f"The images of {root} are not in class folders. Put them in one folder per "

@@ -13,7 +13,7 @@ from gen_testing.data.options import ReadOptions, option_name
 from gen_testing.data.splits import note_left_out
 from gen_testing.data.table_files import LabelTable, table_with_header, table_without_header
 from gen_testing.errors import InputError
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 Find = Callable[[str, str | None, str], Entry | None]  # from a path, a split and a label
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gen_testing.data.options import option_name
 from gen_testing.errors import InputError
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 PixelRange = Sequence[float]  # the values of black and of white
 

@@ -16,7 +16,7 @@ from gen_testing.data.options import ReadOptions, option_name
 from gen_testing.data.splits import TEST, TRAIN, split_named
 from gen_testing.data.table_files import LabelTable, table_with_header, table_without_header
 from gen_testing.errors import InputError
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 _LEAST_PIXELS = 16
 _PIXEL_COLUMN = re.compile(r"(pixel|pix|px|p|x)?[-_. ]?\d+([-_x]\d+)?", re.IGNORECASE)

@@ -21,8 +21,8 @@ from gen_testing.data.npz import list_npy_files, list_npz
 from gen_testing.data.nvidia import list_nvidia
 from gen_testing.data.options import DEFAULT_OPTIONS, ReadOptions
 from gen_testing.errors import InputError, one_line
+from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, is_file
-from gen_testing.utils.progress import note
 
 _KINDS = (
     "Name class folders, a zip or tar archive of them, IDX files, CIFAR's binary batches, an .npz, "

@@ -7,7 +7,7 @@ from gen_testing.data.options import ReadOptions
 from gen_testing.data.splits import TEST, TRAIN, LabelledFile, note_left_out, words_of
 from gen_testing.data.table_files import read_table_text
 from gen_testing.utils.csv_tables import folded
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 _FILLER_WORDS = {"files", "images", "list", "txt"}
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gen_testing.data.archives import Entry
 from gen_testing.data.dataset import Listing, Listings, Split
 from gen_testing.utils.csv_tables import folded
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 TRAIN = ("train", "training", "trainset", "trainval")
 # In order of preference: only one of them becomes the test split.

@@ -16,8 +16,8 @@ from gen_testing.images import Pixels
 from gen_testing.reports.groups import Member
 from gen_testing.reports.metric_weights import FALLBACK, HOW_TO_ADD, LPIPS, Metric, find_metric
 from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.log import note
 from gen_testing.utils.model_files import sha256_of
-from gen_testing.utils.progress import note
 
 _UNMEASURED = ("diversity", "diversity_by_class", "diversity_overall", "source_distance")
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from gen_testing.errors import InputError
 from gen_testing.utils.cache import is_offline
+from gen_testing.utils.log import note
 from gen_testing.utils.paths import is_file
-from gen_testing.utils.progress import note
 
 LPIPS, FALLBACK = "lpips-alex", "resnet18-features"
 ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"

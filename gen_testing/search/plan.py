@@ -27,8 +27,8 @@ from gen_testing.sources.stylegan import StyleGanRenderer, load_conditional, sha
 from gen_testing.store.database import has_run, open_store
 from gen_testing.store.rows import Example
 from gen_testing.utils.device import choose_device
+from gen_testing.utils.log import warn
 from gen_testing.utils.model_files import sha256_of
-from gen_testing.utils.progress import note
 from gen_testing.utils.ranges import Ranges
 
 
@@ -108,7 +108,7 @@ def make_plan(
         resuming.check_same(stored, settings, folder)
         if models.get("referee") != stored_models.get("referee"):
             for text in warnings:
-                note(f"Warning: {text}")
+                warn(text)
         return plan
 
     _check_arms(settings)

@@ -8,9 +8,9 @@ from typing import Any
 from gen_testing.classifiers.specs import python_parts
 from gen_testing.config.schema import Settings
 from gen_testing.store.database import Store
+from gen_testing.utils.log import note
 from gen_testing.utils.model_files import sha256_of
 from gen_testing.utils.paths import is_file, is_folder
-from gen_testing.utils.progress import note
 
 _MAX_PARTS = 32  # of the stored path's end that are looked for
 

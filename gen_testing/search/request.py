@@ -16,9 +16,9 @@ from gen_testing.errors import InputError
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.probes.registry import PROBES
 from gen_testing.sources.recipe import GeneratorShape
+from gen_testing.utils.log import note
 from gen_testing.utils.model_files import anchored, locate
 from gen_testing.utils.paths import PathLike
-from gen_testing.utils.progress import note
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -26,8 +26,8 @@ from gen_testing.store.writing import (
     record_kernels,
 )
 from gen_testing.utils.locking import exclusive
+from gen_testing.utils.log import warn
 from gen_testing.utils.paths import PathLike, as_path
-from gen_testing.utils.progress import note
 from gen_testing.utils.watchdog import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
@@ -133,8 +133,8 @@ def prepare(
     plan = make_plan(request, folder, live, device)
     probes = plan.settings.search.probes
     if request.screen and not set(probes) & set(SCREENED_PROBES):
-        note(
-            f"Warning: --screen has no effect on {' and '.join(probes)}. It applies to "
+        warn(
+            f"--screen has no effect on {' and '.join(probes)}. It applies to "
             f"{', '.join(SCREENED_PROBES)}."
         )
     if found := plan.preflight:
@@ -144,7 +144,7 @@ def prepare(
                 "--override-preflight."
             )
         for text in found.problems + found.warnings:
-            note(f"Warning: {text}")
+            warn(text)
     return Prepared(plan, engine(plan))
 
 

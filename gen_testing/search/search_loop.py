@@ -14,7 +14,8 @@ from gen_testing.store.derived_files import write_derived
 from gen_testing.store.rows import BlockRows
 from gen_testing.store.writing import record_blocks
 from gen_testing.utils.formatting import counted
-from gen_testing.utils.progress import note, progress
+from gen_testing.utils.log import note
+from gen_testing.utils.progress import progress
 from gen_testing.utils.ranges import Ranges
 
 _FILES_SECONDS = 10

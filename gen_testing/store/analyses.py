@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from gen_testing.errors import InputError, newer_format, writing_to
 from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.log import note
 from gen_testing.utils.paths import is_file, prepare_file
-from gen_testing.utils.progress import note
 from gen_testing.utils.text_files import read_text
 
 FOLDER, VERSION, MAX_MIB = "analysis", 1, 256

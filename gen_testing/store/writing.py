@@ -16,7 +16,7 @@ from gen_testing.store.database import DATABASE, Store, creating_database, has_r
 from gen_testing.store.derived_files import PAGE, PICTURES, TABLE
 from gen_testing.store.integrity import BLOCK_TABLES, arm_rows
 from gen_testing.store.rows import BlockRows, Example, keep_image
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import warn
 
 if TYPE_CHECKING:
     from gen_testing.referees.ensemble import Referee
@@ -86,8 +86,8 @@ def record_kernels(store: Store, device: str, kernels: str) -> None:
     elif store.rows("SELECT 1 FROM meta WHERE key = 'kernels'"):
         before = store.meta("kernels")
         if before != now:
-            note(
-                f"Warning: {store.folder} began on {before.get('device')} with the kernels "
+            warn(
+                f"{store.folder} began on {before.get('device')} with the kernels "
                 f"{before.get('kernels')}, and goes on with {path} on {device}. Its finds are as "
                 "good, but pixels can round differently, so a repeat of the run may differ."
             )

@@ -18,8 +18,8 @@ from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read
 from gen_testing.suites.merging import describe_removals, merge_cases
 from gen_testing.utils.atomic import sweep_partials, write_atomically
 from gen_testing.utils.locking import LOCK_FILE, exclusive
+from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, as_path, is_file
-from gen_testing.utils.progress import note
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.verdicts import majority
 

@@ -18,8 +18,9 @@ from gen_testing.search.request import ConfigLike, LiveModel, split_model
 from gen_testing.suites.manifest import MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.results import as_json, junit_xml, read_baseline, result_of
 from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.log import warn
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
-from gen_testing.utils.progress import note, progress
+from gen_testing.utils.progress import progress
 
 if TYPE_CHECKING:
     from gen_testing.classifiers.classifier import Classifier
@@ -98,7 +99,7 @@ def replay(
         with writing_to(path):
             write_atomically(path, write(result))
     for warning in warnings:
-        note(f"Warning: {warning}")
+        warn(warning)
     return result
 
 

@@ -15,7 +15,7 @@ from gen_testing.training.quality import Quality
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.contact_sheet import contact_sheet
 from gen_testing.utils.device import kernels_on
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 from stylegan2_ada import distributed
 from stylegan2_ada.checkpoint import described_data, load_generator, save_with_facts
 from stylegan2_ada.errors import CheckpointError

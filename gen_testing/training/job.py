@@ -16,8 +16,9 @@ from gen_testing.data.reader import open_data
 from gen_testing.errors import InputError, writing_to
 from gen_testing.utils.atomic import sweep_partials
 from gen_testing.utils.locking import exclusive
+from gen_testing.utils.log import note
 from gen_testing.utils.model_files import locate, sha256_of
-from gen_testing.utils.progress import note, progress
+from gen_testing.utils.progress import progress
 from stylegan2_ada import distributed
 from stylegan2_ada.checkpoint import described_data
 from stylegan2_ada.loop import Learner, State, fit, read_state

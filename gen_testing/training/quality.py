@@ -14,7 +14,7 @@ from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.sources.stylegan import StyleGanRenderer
 from gen_testing.training.classifier import ClassifierTrainer, predictions
 from gen_testing.utils.atomic import write_atomically
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 from gen_testing.utils.text_files import csv_bytes
 from stylegan2_ada.generator import Generator
 from stylegan2_ada.loop import batch_rows

@@ -9,7 +9,8 @@ from urllib.request import urlopen
 
 from gen_testing.errors import InputError, one_line, writing_to
 from gen_testing.utils.atomic import partial_of, sweep_partials
-from gen_testing.utils.progress import note, progress
+from gen_testing.utils.log import note
+from gen_testing.utils.progress import progress
 
 MAX_DOWNLOAD_BYTES = 4 * 2**30
 _SILENCE_SECONDS = 20

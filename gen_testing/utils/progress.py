@@ -16,10 +16,6 @@ _LINE_SECONDS, _START_SECONDS = 10, 30
 Update = Callable[[int, str], None]
 
 
-def note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
-
-
 @contextmanager
 def progress(unit: str, total: int, done: int = 0, *, show: bool = True) -> Iterator[Update]:
     """Yield a function that takes the amount done so far and a remark."""
@@ -54,6 +50,6 @@ def _lines(unit: str, total: int, start: int) -> Update:
             due = now + _LINE_SECONDS
             left = timedelta(seconds=round((now - began) / (done - start) * (total - done)))
             estimate = f", about {left} left" if done < total else ""
-            note(f"{done:,}/{total:,} {unit}{estimate}; {remark}")
+            print(printable(f"{done:,}/{total:,} {unit}{estimate}; {remark}"), file=sys.stderr)
 
     return update

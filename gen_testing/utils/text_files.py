@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gen_testing.errors import InputError
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 _FORMULA = ("=", "+", "-", "@")
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")

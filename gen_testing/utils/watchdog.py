@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gen_testing.errors import InputError
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 DEFAULT_TIMEOUT = 300.0
 _NOTE_SECONDS = 30

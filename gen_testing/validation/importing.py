@@ -10,8 +10,8 @@ from typing import Any
 from gen_testing.errors import InputError
 from gen_testing.utils.csv_tables import folded
 from gen_testing.utils.formatting import counted
+from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, as_path
-from gen_testing.utils.progress import note
 from gen_testing.utils.text_files import CODE_PAGES
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.rounds import guess_rounds

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gen_testing.errors import InputError
 from gen_testing.utils.csv_tables import MAX_MIB, Table, find_table, folded
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 from gen_testing.utils.text_files import from_text, read_text
 from gen_testing.validation.label_studio import table_from_json
 from gen_testing.validation.vote_cells import AnswerReader, ImageFinder

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from gen_testing.analysis.crosschecking.graph import Graph
-from gen_testing.analysis.crosschecking.oracles import Outputs
-from gen_testing.analysis.crosschecking.workers import Answer, Worker
 from numpy.typing import NDArray
 
 from gen_testing.analysis.crosschecking import runtimes
+from gen_testing.analysis.crosschecking.graph import Graph
+from gen_testing.analysis.crosschecking.oracles import Outputs
+from gen_testing.analysis.crosschecking.workers import Answer, Worker
 from gen_testing.analysis.inputs import Model
 from gen_testing.classifiers.specs import short_name
 from gen_testing.errors import InputError, one_line

@@ -7,9 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
-
 from gen_testing.analysis import inputs as subjects
+from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
 from gen_testing.classifiers.specs import short_name
 from gen_testing.errors import InputError, suggestion
 from gen_testing.search.request import ConfigLike, LiveModel
@@ -17,8 +16,8 @@ from gen_testing.store import analyses
 from gen_testing.store.analyses import Crosscheck
 from gen_testing.store.database import has_run, open_store
 from gen_testing.suites.manifest import MANIFEST
+from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
-from gen_testing.utils.progress import note
 from gen_testing.utils.subprocesses import require_posix
 
 MAX_MUTANTS, MAX_TIMEOUT = 100_000, 86_400

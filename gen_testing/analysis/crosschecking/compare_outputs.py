@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
+
 from gen_testing.analysis.crosschecking.backends import Entrant, Workers
 from gen_testing.analysis.crosschecking.oracles import Gaps, Labels, Outputs, compare
 from gen_testing.analysis.crosschecking.workers import Answer
-
 from gen_testing.images import Pixels
 from gen_testing.store.analyses import Finding, PairRow, RuntimeRow
 

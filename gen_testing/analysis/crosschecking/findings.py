@@ -5,12 +5,12 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+
 from gen_testing.analysis.crosschecking.backends import Entrant, Workers
 from gen_testing.analysis.crosschecking.compare_outputs import Contest
 from gen_testing.analysis.crosschecking.layer_localization import Locator
 from gen_testing.analysis.crosschecking.mutant_search import Search
 from gen_testing.analysis.crosschecking.reproducer import SCRIPT, write_reproducer
-
 from gen_testing.errors import InputError, writing_to
 from gen_testing.store.analyses import Crosscheck, Finding, Mutants, RuntimeRow, SometimesMisread
 from gen_testing.utils.progress import progress

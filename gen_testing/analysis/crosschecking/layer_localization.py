@@ -4,12 +4,12 @@ from bisect import bisect_left
 from typing import Any, NamedTuple
 
 import numpy as np
-from gen_testing.analysis.crosschecking.backends import Entrant, Workers
-from gen_testing.analysis.crosschecking.graph import Graph
-from gen_testing.analysis.crosschecking.oracles import beyond_rounding, change_rates
 from numpy.typing import NDArray
 from onnx import NodeProto
 
+from gen_testing.analysis.crosschecking.backends import Entrant, Workers
+from gen_testing.analysis.crosschecking.graph import Graph
+from gen_testing.analysis.crosschecking.oracles import beyond_rounding, change_rates
 from gen_testing.images import Pixels
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
 from gen_testing.analysis.crosschecking.compare_outputs import Contest
 from gen_testing.analysis.crosschecking.graph import Graph
 from gen_testing.analysis.crosschecking.mutation import RULES, mutate
-
 from gen_testing.store.analyses import Mutants
 
 _P = 0.08

@@ -6,9 +6,10 @@ from itertools import combinations, count
 from typing import Any, TypeVar
 
 import numpy as np
-from gen_testing.analysis.crosschecking.graph import Graph
 from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper
+
+from gen_testing.analysis.crosschecking.graph import Graph
 
 _NEW_ACTIVATIONS = ("Relu", "LeakyRelu", "Tanh", "Sigmoid")
 _ACTIVATIONS = (

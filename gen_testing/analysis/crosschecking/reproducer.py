@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gen_testing.analysis.crosschecking.backends import Entrant
 from numpy.typing import NDArray
 
+from gen_testing.analysis.crosschecking.backends import Entrant
 from gen_testing.store.analyses import Finding
 
 SCRIPT = "reproduce.py"

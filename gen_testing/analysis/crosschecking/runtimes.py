@@ -18,6 +18,7 @@ def pytorch(model: bytes) -> Run:
 
 def torch_compile(model: bytes) -> Run:
     import torch
+
     from gen_testing.analysis.crosschecking.torch_graph import TorchGraph, on_arrays
 
     torch.compiler.reset()

@@ -6,10 +6,11 @@ from typing import Any
 
 import onnx
 import torch
-from gen_testing.analysis.crosschecking.runtimes import Run
 from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional
+
+from gen_testing.analysis.crosschecking.runtimes import Run
 
 Attributes = dict[str, Any]
 

@@ -7,9 +7,9 @@ from multiprocessing.connection import Connection
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from gen_testing.analysis.crosschecking.runtimes import Run, Runtime
 from numpy.typing import NDArray
 
+from gen_testing.analysis.crosschecking.runtimes import Run, Runtime
 from gen_testing.errors import one_line
 from gen_testing.utils.subprocesses import EXIT_SECONDS, Child, cause_of_exit
 

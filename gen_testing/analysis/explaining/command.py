@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gen_testing.analysis.explaining.deepcover import MEASURES
-from gen_testing.analysis.explaining.image import Labeller, MaskOptions, described, explain_image
 
 from gen_testing.analysis import inputs as subjects
+from gen_testing.analysis.explaining.deepcover import MEASURES
+from gen_testing.analysis.explaining.image import Labeller, MaskOptions, described, explain_image
 from gen_testing.data.image_files import is_picture
 from gen_testing.errors import InputError, suggestion, writing_to
 from gen_testing.images import Pixels, decode_data_uri
@@ -22,8 +22,9 @@ from gen_testing.store.derived_files import is_our_id
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.contact_sheet import contact_sheet
+from gen_testing.utils.log import warn
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
-from gen_testing.utils.progress import note, progress
+from gen_testing.utils.progress import progress
 from gen_testing.validation.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def explain(
         if not is_file(path):
             raise InputError(f"{path} does not exist. Name an image file or a run.")
         if ids:
-            note("Warning: --id has no effect on an image file. It names a run's candidates.")
+            warn("--id has no effect on an image file. It names a run's candidates.")
         config = config or (None if model else subjects.default_config())
         adapter = subjects.load(model or subjects.configured_model(config), device)
         subject = subjects.of_files(path, config, adapter)
@@ -94,7 +95,7 @@ def explain(
                     show(len(found), "explaining")
     sides = [side for one in found for side in (one.source, one.candidate) if side]
     for text, count in Counter(text for side in sides for text in side.warnings).items():
-        note(f"Warning{f' for {count} of {len(sides)} images' * (len(sides) > 1)}: {text}")
+        warn(f"For {count} of {len(sides)} images: {text}" if len(sides) > 1 else text)
     if sheet:
         _write_sheet(sheet, found[:MAX_ROWS], tested.names)
     hidden: dict[str, Any] = {side: set(_PICTURES) for side in ("candidate", "source")}

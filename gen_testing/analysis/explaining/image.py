@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from gen_testing.analysis.explaining.deepcover import Cells, Flags, Floats
 from numpy.typing import NDArray
 
 from gen_testing.analysis.explaining import deepcover
+from gen_testing.analysis.explaining.deepcover import Cells, Flags, Floats
 from gen_testing.images import Pixels, data_uri, encode_png
 from gen_testing.store.analyses import Side
 

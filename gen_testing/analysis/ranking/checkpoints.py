@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gen_testing.analysis.ranking.state_dicts import PICKLES, is_state_dict, read_state_dict
 
 from gen_testing.analysis import inputs as subjects
 from gen_testing.analysis.ranking import selection
+from gen_testing.analysis.ranking.state_dicts import PICKLES, is_state_dict, read_state_dict
 from gen_testing.errors import InputError, one_line
 from gen_testing.images import Pixels
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gen_testing.analysis.ranking.checkpoints import SELECTIONS, Checkpoints
 
 from gen_testing.analysis import inputs as subjects
 from gen_testing.analysis.inputs import Subject
 from gen_testing.analysis.ranking import metrics, scores
+from gen_testing.analysis.ranking.checkpoints import SELECTIONS, Checkpoints
 from gen_testing.errors import InputError, suggestion, writing_to
 from gen_testing.images import image_key
 from gen_testing.search.request import ConfigLike, LiveModel
@@ -20,8 +20,9 @@ from gen_testing.store.database import Store, has_run, open_store
 from gen_testing.suites.manifest import MANIFEST
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.class_names import class_name
+from gen_testing.utils.log import note, warn
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
-from gen_testing.utils.progress import note, progress
+from gen_testing.utils.progress import progress
 from gen_testing.utils.text_files import csv_bytes
 from gen_testing.validation.ledger import Ledger
 
@@ -65,7 +66,7 @@ def rank(
     if has_run(path):
         subjects.refuse_config(config, path)
         if unlabelled:
-            note("Warning: --unlabelled has no effect on a run, whose candidates have classes.")
+            warn("--unlabelled has no effect on a run, whose candidates have classes.")
         with open_store(path) as store:
             subject, errors = subjects.of_run(store), _confirmed(store)
             is_stored = analyses.can_store(path, Ranking, has_out=out is not None)

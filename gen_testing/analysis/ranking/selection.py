@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+
 from gen_testing.analysis.ranking.scores import Floats
 
 _POOL_SHARE = 0.9

@@ -11,7 +11,7 @@ from typing import Protocol
 from gen_testing.errors import InputError
 from gen_testing.store.blocks import Block
 from gen_testing.store.rows import BlockRows
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note, warn
 
 MAX_WORKERS = 4096
 TRIES = 3
@@ -152,8 +152,8 @@ class Pool:
         with self._lock:
             self._ready.add(worker)
             if self._kernels and kernels not in self._kernels:
-                note(
-                    f"Warning: the kernels on {host} are {kernels}, unlike the others. Its finds "
+                warn(
+                    f"the kernels on {host} are {kernels}, unlike the others. Its finds "
                     "are as good, but a repeat of the run may differ."
                 )
             self._kernels.add(kernels)

@@ -14,7 +14,7 @@ from gen_testing.search.engines.ray_connection import connected
 from gen_testing.search.engines.worker import LocalWorker
 from gen_testing.store.blocks import Block
 from gen_testing.store.rows import BlockRows
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 if TYPE_CHECKING:
     from gen_testing.search.engines.factory import Engine

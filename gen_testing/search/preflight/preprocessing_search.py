@@ -15,7 +15,7 @@ from gen_testing.classifiers.preprocessing import fed_shape
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.utils.class_names import UNMAPPED
-from gen_testing.utils.progress import note
+from gen_testing.utils.log import note
 
 Labels = NDArray[np.int64]
 Keys = dict[str, Any]
