@@ -10,14 +10,14 @@ import argparse
 from contextlib import closing
 
 import numpy as np
-from gen_testing.analysis.crosschecking.backends import Entrant, Feed, Workers, lineup
-from gen_testing.analysis.crosschecking.compare_outputs import Contest
-from gen_testing.analysis.crosschecking.mutant_search import Search
-from gen_testing.analysis.crosschecking.runtimes import Run, onnxruntime_plain
 
 import gen_testing
 from benchmarks import judges
 from benchmarks.training import spread
+from gen_testing.analysis.crosschecking.backends import Entrant, Feed, Workers, lineup
+from gen_testing.analysis.crosschecking.compare_outputs import Contest
+from gen_testing.analysis.crosschecking.mutant_search import Search
+from gen_testing.analysis.crosschecking.runtimes import Run, onnxruntime_plain
 
 MODEL = "bundled:mnist-classifier.onnx"
 

@@ -16,13 +16,13 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from captum.attr import LayerAttribution, LayerGradCam, Occlusion
-from gen_testing.analysis.explaining.command import labeller
-from gen_testing.analysis.explaining.image import Masking, MaskOptions, described, explain_image
 
 from benchmarks import judges
 from benchmarks.timing import verdict
 from benchmarks.training import checkpoints, splits, spread
 from gen_testing.analysis.explaining import deepcover
+from gen_testing.analysis.explaining.command import labeller
+from gen_testing.analysis.explaining.image import Masking, MaskOptions, described, explain_image
 from gen_testing.data.dataset import Dataset
 from gen_testing.training.classifier import predictions
 from gen_testing.utils.allocator import keep_freed_memory

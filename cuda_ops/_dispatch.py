@@ -16,7 +16,7 @@ from cuda_ops import _toolchains
 from cuda_ops._build import build, kernels_folder
 from cuda_ops._library import Library
 from cuda_ops._toolchains import KernelError
-from cuda_ops.threads import thread_pool
+from cuda_ops.threads import openmp_entry
 
 SETTING = "GEN_TESTING_KERNELS"
 # Each operator adds a function that raises KernelError if a card's kernel gives wrong results.
@@ -56,7 +56,7 @@ def library_for(device: torch.device) -> Library | None:
 def describe(device: torch.device) -> str:
     device = torch.empty(0, device=device).device  # with its index
     if library := library_for(device):
-        alone = not library.is_cuda and not thread_pool()
+        alone = not library.is_cuda and not openmp_entry()
         return f"compiled ({library.target}{', one thread' * alone})"
     return f"PyTorch ({f'{SETTING} says so' if setting() == 'pytorch' else _found[device]})"
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cuda_ops._toolchains import INSTRUCTION_SETS, KernelError
-from cuda_ops.threads import thread_pool
+from cuda_ops.threads import openmp_entry
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)  # in the order of interface.h
 MAX_CUDA_ELEMENTS = 2**31 - 1
@@ -53,6 +53,6 @@ class Library:
                 stream = torch.cuda.current_stream().cuda_stream
                 failure = kernel(*given, _PLACE.pack(stream, self.device.index))
         else:
-            failure = kernel(*given, _PLACE.pack(thread_pool() or 0, torch.get_num_threads()))
+            failure = kernel(*given, _PLACE.pack(openmp_entry() or 0, torch.get_num_threads()))
         if failure:
             raise KernelError(f"{name} failed: {failure.decode()}")

@@ -21,14 +21,14 @@ def _symbol(name: str) -> Any:
 
 
 @cache
-def thread_pool() -> int | None:
+def openmp_entry() -> int | None:
     """The entry to torch's OpenMP threads, which GNU's, LLVM's and Intel's runtimes all have."""
     entry = _symbol("GOMP_parallel")
     return entry and ctypes.cast(entry, ctypes.c_void_p).value
 
 
 @contextmanager
-def serial_products() -> Iterator[None]:
+def single_threaded_matmul() -> Iterator[None]:
     """This thread's matrix products take one thread. With more, MKL rounds small ones otherwise."""
     torch.get_num_threads()  # a new thread would set its count up later, over ours
     limit = _symbol("MKL_Set_Num_Threads_Local") or (lambda _: 0)
@@ -45,12 +45,12 @@ def even_slices(count: int, most: int) -> list[slice]:
     return [slice(count * n // parts, count * (n + 1) // parts) for n in range(parts)]
 
 
-def shared_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+def parallel_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
     """`map`, for a function that spends its time outside Python.
 
     Within each call torch has one thread, so no result depends on how many there are.
     """
-    if not (pool := thread_pool()):
+    if not (pool := openmp_entry()):
         return list(map(function, items))
     results: dict[int, _Result] = {}
     errors: list[BaseException] = []
@@ -58,7 +58,7 @@ def shared_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> 
 
     def work(_: object) -> None:
         try:
-            with serial_products():
+            with single_threaded_matmul():
                 _symbol("omp_set_num_threads")(1)  # lasts as long as this region
                 for number, item in waiting:
                     if not errors:

@@ -15,13 +15,13 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and the fix."""
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def find_closest(word: str, choices: Iterable[str]) -> str | None:
     return next(iter(get_close_matches(word.lower()[:100], choices, n=1)), None)
 
 
-def suggestion(word: str, choices: Collection[str]) -> str:
+def suggest(word: str, choices: Collection[str]) -> str:
     """A sentence that names the nearest of `choices`, or else all of them."""
-    match = nearest(word, choices)
+    match = find_closest(word, choices)
     return f"Did you mean {match!r}?" if match else f"Choose from: {', '.join(choices)}."
 
 
@@ -72,7 +72,7 @@ def last_user_frame(error: BaseException) -> traceback.FrameSummary | None:
     return next((frame for frame in frames if not is_library_file(frame.filename)), None)
 
 
-def located(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """With its type and, if it came through a user's own code, the last line of that."""
     frame = last_user_frame(error)
     place = f", at {Path(frame.filename).name}:{frame.lineno}" if frame else ""
@@ -85,7 +85,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
 
 
-def newer_format(path: Path | str, version: object, newest: int) -> InputError:
+def newer_format_error(path: Path | str, version: object, newest: int) -> InputError:
     return InputError(
         f"{path} has format version {version}, and this release reads up to {newest}. "
         "Upgrade gen-testing."

@@ -17,7 +17,7 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
     Without `durable` that holds for a killed process but not for a power cut, which is
     enough for files that can be rebuilt.
     """
-    with replacing(path) as partial, partial.open("wb") as file:
+    with atomic_path(path) as partial, partial.open("wb") as file:
         file.write(content)
         if durable:
             file.flush()
@@ -25,9 +25,9 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_path(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` unless there is an error."""
-    partial = partial_of(path)
+    partial = partial_path(path)
     try:
         yield partial
         partial.replace(path)
@@ -35,12 +35,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def partial_of(path: Path) -> Path:
+def partial_path(path: Path) -> Path:
     """Where this process writes `path`, until it is whole."""
     return path.with_name(f".{path.name}.{os.getpid()}.partial")
 
 
-def sweep_partials(*folders: Path) -> None:
+def remove_stale_partials(*folders: Path) -> None:
     """Remove what writers left there when they were killed."""
     for path in (path for folder in folders for path in folder.glob(".*.partial")):
         match = re.search(r"\.([0-9]{1,9})\.partial$", path.name)

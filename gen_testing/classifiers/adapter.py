@@ -3,7 +3,7 @@
 - A model that is loaded from a file or a hub is put on the chosen device, if its format allows.
   A Python object stays where its owner put it. Either way, `Adapter.device` says where it is.
 - `run` and `trace` are the only ways to call a model. They move its input to that device, and
-  they compute under `exact_arithmetic`. A subclass implements `_forward` and does neither itself.
+  they compute under `full_precision`. A subclass implements `_forward` and does neither itself.
 """
 
 from abc import ABC, abstractmethod
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.utils.precision import exact_arithmetic
+from gen_testing.utils.precision import full_precision
 
 CPU = torch.device("cpu")
 
@@ -44,7 +44,7 @@ class Adapter(ABC):
 
     def run(self, batch: NDArray[Any]) -> Any:
         """Whatever the model returns for one batch."""
-        with exact_arithmetic(), torch.no_grad():
+        with full_precision(), torch.no_grad():
             if self.takes_arrays:
                 return self._forward(batch)
             return self._forward(torch.from_numpy(batch).to(self.device))
@@ -54,7 +54,7 @@ class Adapter(ABC):
         """The same with gradients, for a tensor on any device."""
         if self.takes_arrays:
             raise NotImplementedError
-        with exact_arithmetic():
+        with full_precision():
             return self._forward(batch.to(self.device))
 
     @property

@@ -36,12 +36,12 @@ from gen_testing.classifiers.preprocessing import (
     prepared,
     with_spare_axes,
 )
-from gen_testing.errors import InputError, is_out_of_memory, located
+from gen_testing.errors import InputError, describe_error, is_out_of_memory
 from gen_testing.images import Pixels
 from gen_testing.utils.class_names import UNMAPPED
-from gen_testing.utils.precision import exact_arithmetic
-from gen_testing.utils.threads import serial_products
-from gen_testing.utils.watchdog import asking
+from gen_testing.utils.precision import full_precision
+from gen_testing.utils.threads import single_threaded_matmul
+from gen_testing.utils.watchdog import track_call
 
 _BATCH_FLOATS = 2**20
 _SERIAL_WEIGHTS = 2**22  # in matrices: up to here threads change the rounding, and gain little
@@ -58,7 +58,9 @@ class Classifier:
         self._has_answered = False
         matrices = [p for p in adapter.module.parameters() if p.ndim == 2] if adapter.module else []
         is_small = 0 < sum(p.numel() for p in matrices) <= _SERIAL_WEIGHTS
-        self.repeatably = serial_products if is_small else nullcontext  # also for its gradients
+        self.repeatably = (
+            single_threaded_matmul if is_small else nullcontext
+        )  # also for its gradients
         told: dict[str, Any] = dict(adapter.default_preprocessing(options))
         if adapter.dtype.kind in "iu":
             low = min(np.iinfo(adapter.dtype).min, 0) if adapter.dtype.itemsize == 1 else 0
@@ -141,7 +143,7 @@ class Classifier:
         """Whether `log_probabilities` works, agrees with `probabilities` and has a slope."""
         images = torch.tensor(sample).permute(0, 3, 1, 2).float().requires_grad_()
         try:
-            with torch.enable_grad(), exact_arithmetic():
+            with torch.enable_grad(), full_precision():
                 logs = self.log_probabilities(images)
                 (slope,) = torch.autograd.grad(logs.sum(), images)
         except Exception:  # the user's model may raise anything
@@ -204,7 +206,7 @@ class Classifier:
     @contextmanager
     def _blamed(self, shape: Sequence[int]) -> Iterator[None]:
         try:
-            with asking(self.adapter.name), self.repeatably():
+            with track_call(self.adapter.name), self.repeatably():
                 yield
         except (Exception, SystemExit) as error:  # the user's model may raise anything
             what = "failed"
@@ -220,7 +222,7 @@ class Classifier:
                 )
             raise InputError(
                 f"The classifier {self.adapter.name} {what} on images of shape {list(shape)} "
-                f"({located(error)}). {fix}"
+                f"({describe_error(error)}). {fix}"
             ) from error
 
     def _scores(self, pixels: Pixels) -> Scores:

@@ -12,7 +12,7 @@ from gen_testing.classifiers.image_processors import measure_processor
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.python_adapter import LiveAdapter
 from gen_testing.classifiers.specs import HUB, TIMM
-from gen_testing.errors import InputError, needs_extra, one_line, suggestion
+from gen_testing.errors import InputError, needs_extra, one_line, suggest
 
 _NO_CLASSIFIER = "Name a model that is trained for image classification."
 _LAST_LAYERS = {"classifier", "cls_classifier", "head", "fc"}
@@ -51,7 +51,7 @@ def load_timm(name: str, device: torch.device) -> Adapter:
     if "/" in name and ":" not in name:
         name = f"hf-hub:{name}"
     if ":" not in name and not timm.is_model(name):
-        near = suggestion(name, timm.list_models())
+        near = suggest(name, timm.list_models())
         raise InputError(
             f"timm has no model {name!r}. " + (near if len(near) < 200 else "Check its name.")
         )

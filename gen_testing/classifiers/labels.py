@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.errors import InputError
-from gen_testing.utils.class_names import UNMAPPED, class_index, name_key
+from gen_testing.utils.class_names import UNMAPPED, class_index, normalize_name
 from gen_testing.utils.ranges import Ranges
 
 _Stated = Sequence[int | str] | Mapping[str, Sequence[int | str]] | None
@@ -70,10 +70,12 @@ def _match_names(names: Sequence[str], own: Sequence[str]) -> dict[str, list[int
     by_name: dict[str, list[int]] = defaultdict(list)
     by_synonym: dict[str, list[int]] = defaultdict(list)
     for label, text in enumerate(own):
-        by_name[name_key(text)].append(label)
-        for synonym in set(map(name_key, text.split(","))) if len(own) > len(names) else ():
+        by_name[normalize_name(text)].append(label)
+        for synonym in set(map(normalize_name, text.split(","))) if len(own) > len(names) else ():
             by_synonym[synonym].append(label)
-    found = {name: by_name[name_key(name)] or by_synonym[name_key(name)] for name in names}
+    found = {
+        name: by_name[normalize_name(name)] or by_synonym[normalize_name(name)] for name in names
+    }
     labels = [label for each in found.values() for label in each]
     return found if all(found.values()) and len(set(labels)) == len(labels) else None
 
@@ -96,7 +98,9 @@ def _labels(item: int | str, count: int, own: Sequence[str]) -> list[int]:
         numbers = Ranges.parse(item)
     except ValueError:
         if named := [
-            n for n, o in enumerate(own) if name_key(str(item)) in map(name_key, [o, *o.split(",")])
+            n
+            for n, o in enumerate(own)
+            if normalize_name(str(item)) in map(normalize_name, [o, *o.split(",")])
         ]:
             return named
     else:

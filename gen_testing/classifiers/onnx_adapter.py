@@ -16,7 +16,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from gen_testing.classifiers.adapter import Adapter
 from gen_testing.errors import InputError, one_line
-from gen_testing.utils.threads import even_slices, shared_map, thread_pool
+from gen_testing.utils.threads import even_slices, openmp_entry, parallel_map
 
 MAX_ONNX_BYTES = 2**31  # what the format allows for one file
 # A small model on small images is faster with each thread on its own slice of a batch.
@@ -37,7 +37,7 @@ class OnnxAdapter(Adapter):
         self.name = str(path)
         try:
             content = whole_content(path)
-            self._is_sliced = bool(thread_pool()) and len(content) <= _SMALL_BYTES
+            self._is_sliced = bool(openmp_entry()) and len(content) <= _SMALL_BYTES
             self._session = _session(content, 1 if self._is_sliced else torch.get_num_threads())
         except Exception as error:  # onnx, protobuf and ONNX Runtime share no base class
             raise InputError(
@@ -64,7 +64,7 @@ class OnnxAdapter(Adapter):
     def _forward(self, batch: NDArray[Any]) -> Any:
         if self._is_sliced and len(cuts := even_slices(len(batch), _SLICE)) > 1:
             slices = [batch[cut] for cut in cuts]
-            outputs = list(zip(*shared_map(self._answers, slices), strict=True))
+            outputs = list(zip(*parallel_map(self._answers, slices), strict=True))
             counts = [(len(part),) for part in slices]
             self._is_sliced = all(  # unless some output is not by image
                 [getattr(part, "shape", ())[:1] for part in parts] == counts for parts in outputs

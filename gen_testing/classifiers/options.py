@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
-from gen_testing.utils.config_types import AnyCase, Listed, Section
+from gen_testing.utils.config_types import AnyCase, AsList, Section
 
 Layout = Literal["nchw", "nhwc", "nhw", "flat", "flat-hwc"]
 OutputKind = Literal[
@@ -64,12 +64,12 @@ class ClassifierOptions(Section):
     """None stands for what the model tells, or else for the plainest choice."""
 
     file: str | None = None
-    range: Annotated[tuple[float, ...], Listed, AfterValidator(_two_ends)] | None = None
-    mean: Annotated[tuple[float, ...], Listed, AfterValidator(_one_or_three)] | None = None
-    std: Annotated[_Deviations, Listed, AfterValidator(_one_or_three)] | None = None
+    range: Annotated[tuple[float, ...], AsList, AfterValidator(_two_ends)] | None = None
+    mean: Annotated[tuple[float, ...], AsList, AfterValidator(_one_or_three)] | None = None
+    std: Annotated[_Deviations, AsList, AfterValidator(_one_or_three)] | None = None
     resize: (
         Annotated[
-            _Sides, Listed, Field(min_length=1, max_length=2), AfterValidator(_height_and_width)
+            _Sides, AsList, Field(min_length=1, max_length=2), AfterValidator(_height_and_width)
         ]
         | None
     ) = None

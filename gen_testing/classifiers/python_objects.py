@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from gen_testing.errors import InputError, last_user_frame, one_line, suggestion
+from gen_testing.errors import InputError, last_user_frame, one_line, suggest
 from gen_testing.utils.paths import is_file
 
 WEIGHTS_ALONE = (
@@ -30,7 +30,7 @@ def import_model(source: str, attribute: str) -> Callable[..., Any]:
         for part in attribute.split("."):
             if not hasattr(found, part):
                 public = [key for key in dir(found) if not key.startswith("_")]
-                raise InputError(f"{source} has no {part!r}. {suggestion(part, public[:40])}")
+                raise InputError(f"{source} has no {part!r}. {suggest(part, public[:40])}")
             found = getattr(found, part)
         if _is_factory(found):
             found = found()

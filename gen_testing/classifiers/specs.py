@@ -4,7 +4,7 @@ import re
 import zipfile
 from pathlib import Path
 
-from gen_testing.utils.model_files import BUNDLED, anchored, is_local, locate
+from gen_testing.utils.model_files import BUNDLED, is_local, locate, make_absolute
 from gen_testing.utils.paths import PathLike, as_path, is_file
 
 TIMM, HUB = "timm:", "hf:"
@@ -18,16 +18,16 @@ def anchored_classifier(name: PathLike, folder: Path = Path()) -> str:
     """A name that means the same classifier from any working directory."""
     path = folder / as_path(name)
     if not isinstance(name, str) or name.startswith(BUNDLED) or is_file(path):
-        return anchored(name, folder)
+        return make_absolute(name, folder)
     if name.lower().startswith(TIMM):
         return TIMM + name[len(TIMM) :]
     if (prefix := _HUB_PREFIX.match(name)) and "/resolve/" not in name:
         return HUB + name[prefix.end() :].rstrip("/")
     if parts := python_parts(name):
         source, attribute = parts
-        return f"{anchored(source, folder)}:{attribute}" if source.endswith(".py") else name
+        return f"{make_absolute(source, folder)}:{attribute}" if source.endswith(".py") else name
     is_repository = _REPOSITORY.fullmatch(name) and not name.lower().endswith(_FILE_ENDINGS)
-    return HUB + name if is_repository and not path.parent.exists() else anchored(name, folder)
+    return HUB + name if is_repository and not path.parent.exists() else make_absolute(name, folder)
 
 
 def python_parts(spec: str) -> tuple[str, str] | None:

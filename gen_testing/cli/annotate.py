@@ -6,7 +6,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.utils.formatting import counted, quoted
+from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.validation.votes import ORDERS
 
 if TYPE_CHECKING:
@@ -54,9 +54,12 @@ def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
             options.print_json(opened._asdict())
             return
         drawn = "A random sample of " if opened.is_sample else ""
-        echo(f"{drawn}{counted(opened.images, 'image')}, each for {opened.validators} validators.")
+        echo(
+            f"{drawn}{format_count(opened.images, 'image')}, "
+            f"each for {opened.validators} validators."
+        )
         echo(f"Validators: {opened.url}")
         echo(f"Study lead: {opened.lead_url}  (keep this link to yourself)")
-        echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quoted, runs))}")
+        echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quote_path, runs))}")
 
     serve(runs, announce=announce, **rest)

@@ -10,7 +10,7 @@ from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.reports import analysis_wording
-from gen_testing.utils.formatting import quoted
+from gen_testing.utils.formatting import quote_path
 
 _LISTED = 10
 
@@ -59,6 +59,6 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
         yield analysis_wording.mutants(result["mutants"])
     for finding in result["findings"]:
         yield f"Finding: {analysis_wording.finding(finding)}"
-        yield f"  python {quoted(finding['script'])}"
+        yield f"  python {quote_path(finding['script'])}"
     if result["ok"]:
         yield "No finding: the runtimes agree."

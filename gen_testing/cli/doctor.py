@@ -14,7 +14,7 @@ from gen_testing.reports.reporting import report
 from gen_testing.search.request import Request
 from gen_testing.store import recovery
 from gen_testing.store.derived_files import PAGE
-from gen_testing.utils.formatting import counted, quoted
+from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.utils.paths import as_path
 
 
@@ -93,11 +93,11 @@ def _of_run(folder: Path, recover: Path | None, as_json: bool) -> None:
         "Votes": f"{found['votes']:,}, counting attention checks and undone answers",
     }
     if "page" in found:
-        lines["Rebuilt"] = f"{PAGE}, and {counted(found['files_rebuilt'], 'other file')}"
+        lines["Rebuilt"] = f"{PAGE}, and {format_count(found['files_rebuilt'], 'other file')}"
     _show(lines, found["warnings"])
     has_enough = found["target"] and found["candidates"] >= found["target"]
     if found["seeds_searched"] < found["seeds_planned"] and not has_enough:
-        echo(f"Next: gen-testing generate --out {quoted(folder)}")
+        echo(f"Next: gen-testing generate --out {quote_path(folder)}")
 
 
 def _show(lines: dict[str, str], warnings: list[str]) -> None:

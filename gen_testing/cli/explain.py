@@ -10,7 +10,7 @@ from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.store.database import has_run
 from gen_testing.utils.class_names import class_name
-from gen_testing.utils.formatting import counted, quoted
+from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.utils.paths import as_path
 
 
@@ -47,7 +47,7 @@ def explain(as_json: bool, **arguments: Any) -> None:
 
     def told(side: dict[str, Any]) -> str:
         label = class_name(side["label"], result["class_names"])
-        return f"read as {label} from {counted(side['pixels'], 'pixel')}"
+        return f"read as {label} from {format_count(side['pixels'], 'pixel')}"
 
     for one in result["explanations"]:
         source = f"; its source is {told(one['source'])}" if one["source"] else ""
@@ -55,6 +55,6 @@ def explain(as_json: bool, **arguments: Any) -> None:
     if arguments["out"]:
         echo(f"Wrote {arguments['out']}.")
     elif has_run(as_path(arguments["target"])):
-        echo(f"For the pictures: gen-testing report {quoted(arguments['target'])}")
+        echo(f"For the pictures: gen-testing report {quote_path(arguments['target'])}")
     else:
         echo("For the pictures, pass --out X.png.")

@@ -7,7 +7,7 @@ import click
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.suites import exporting
-from gen_testing.utils.formatting import counted, printable_line, quoted
+from gen_testing.utils.formatting import format_count, printable_line, quote_path
 
 _ORIGINS = {
     "people": "labelled by people",
@@ -43,12 +43,12 @@ def export(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     parts = [f"{count:,} {_ORIGINS[origin]}" for origin, count in result["by_origin"].items()]
     further = {"relabelled": "relabelled", "from_other_runs": "kept from earlier exports"}
     parts += [f"of all, {result[key]:,} {text}" for key, text in further.items() if result[key]]
-    holds = f"{printable_line(result['suite'])} holds {counted(result['images'], 'image')}"
+    holds = f"{printable_line(result['suite'])} holds {format_count(result['images'], 'image')}"
     echo(f"{holds}: {'; '.join(parts)}." if parts else f"{holds}.")
     if removed := result["removed"]:
         moved = sum(entry["new_file"] is not None for entry in removed)
-        gone = counted(len(removed) - moved, "image")
+        gone = format_count(len(removed) - moved, "image")
         echo(f"Removed {gone}" + (f", and changed the class of {moved:,}." if moved else "."))
     if result["images"]:
-        suite = printable_line(quoted(result["suite"]))
+        suite = printable_line(quote_path(result["suite"]))
         echo(f"Next: gen-testing replay {suite} --classifier SPEC")

@@ -49,7 +49,7 @@ class _Commands(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        before, watchdog.last_resort = watchdog.last_resort, _abandon
+        before, watchdog.on_stuck = watchdog.on_stuck, _abandon
         try:
             return super().invoke(ctx)
         except (InputError, CheckpointError) as error:
@@ -65,7 +65,7 @@ class _Commands(click.Group):
                 "Free some, or use a larger machine or device, and run the command again."
             ) from error
         finally:
-            watchdog.last_resort = before
+            watchdog.on_stuck = before
 
 
 def _abandon(message: str) -> None:

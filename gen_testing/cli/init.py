@@ -13,7 +13,7 @@ from gen_testing.commands.init_config import config_text
 from gen_testing.config.merging import checked, combined
 from gen_testing.data.named_datasets import anchored_data
 from gen_testing.errors import InputError, writing_to
-from gen_testing.utils.formatting import quoted
+from gen_testing.utils.formatting import quote_path
 from gen_testing.utils.paths import as_path, prepare_file
 
 
@@ -70,4 +70,4 @@ def init(
     for warning in found.warnings:
         echo(f"Warning: {warning}")
     echo(f"Wrote {file}, for images of {found.size}×{found.size}. Read it through.")
-    echo(f"Next: gen-testing train generator --config {quoted(file)}")
+    echo(f"Next: gen-testing train generator --config {quote_path(file)}")

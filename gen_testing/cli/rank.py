@@ -10,7 +10,7 @@ from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.reports import analysis_wording
 from gen_testing.utils.class_names import class_name
-from gen_testing.utils.formatting import counted
+from gen_testing.utils.formatting import format_count
 
 _LISTED = 10
 
@@ -50,7 +50,7 @@ def rank(as_json: bool, **arguments: Any) -> None:
         options.print_json(result)
         return
     rows = result["ranking"]
-    echo(f"{counted(len(rows), 'image')}, {analysis_wording.ranked_by(result)}:")
+    echo(f"{format_count(len(rows), 'image')}, {analysis_wording.ranked_by(result)}:")
     for place, row in enumerate(rows[:_LISTED], 1):
         read = class_name(row["predicted"], result["class_names"])
         echo(f"{place:4}  {row['id']}, read as {read} (score {row['score']:.3g})")

@@ -8,7 +8,7 @@ from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
 from gen_testing.cli.output import echo
 from gen_testing.commands.score import score_file
-from gen_testing.utils.formatting import counted
+from gen_testing.utils.formatting import format_count
 from gen_testing.utils.paths import as_path
 
 
@@ -53,6 +53,6 @@ def score(
         options.print_json(found)
     else:
         echo(
-            f"Wrote {found['file']}. Of {counted(found['images'], 'image')}, "
+            f"Wrote {found['file']}. Of {format_count(found['images'], 'image')}, "
             f"{found['estimated_valid']:,} are estimated valid, at {found['min_score']} or more."
         )

@@ -11,7 +11,7 @@ from gen_testing.cli.output import echo
 from gen_testing.reports import wording
 from gen_testing.suites import replaying
 from gen_testing.suites.results import misreading
-from gen_testing.utils.formatting import counted, printable_line
+from gen_testing.utils.formatting import format_count, printable_line
 
 _LISTED = 10
 
@@ -48,7 +48,7 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     baseline = result["baseline"]
     kinds = ["fixed", "still_failing", *["newly_broken"] * bool(baseline)]
     counts = ", ".join(f"{result[kind]:,} {kind.replace('_', ' ')}" for kind in kinds)
-    images = counted(result["images"], "image")
+    images = format_count(result["images"], "image")
     yield f"{result['classifier']['name']} on {images}: {counts}."
     if baseline:
         yield "Since the baseline: {newly_fixed:,} newly fixed, {new_images:,} new.".format(

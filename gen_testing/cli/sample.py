@@ -8,7 +8,7 @@ from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.commands.sample_output import check_destination, check_room, write_samples
 from gen_testing.commands.sample_requests import order_candidates, order_samples
-from gen_testing.utils.formatting import counted
+from gen_testing.utils.formatting import format_count
 from gen_testing.utils.paths import as_path
 
 
@@ -54,4 +54,4 @@ def sample(
     if as_json:
         options.print_json({"file": str(path), "images": count})
     else:
-        echo(f"Wrote {counted(count, 'image')} of {height}×{width} to {path}.")
+        echo(f"Wrote {format_count(count, 'image')} of {height}×{width} to {path}.")

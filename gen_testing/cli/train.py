@@ -14,8 +14,8 @@ from gen_testing.cli.output import echo
 from gen_testing.config.files import find_config, read_config
 from gen_testing.config.merging import checked
 from gen_testing.data.named_datasets import NAMES, anchored_data
-from gen_testing.utils.formatting import quoted
-from gen_testing.utils.model_files import anchored
+from gen_testing.utils.formatting import quote_path
+from gen_testing.utils.model_files import make_absolute
 from gen_testing.utils.paths import as_path
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def _prepared(
             )
         usual = data if data in NAMES else "gpu" if own.type == "cuda" else "cpu"
         defaults = {} if config else read_config(usual)
-        start = None if start_from is None else anchored(start_from)
+        start = None if start_from is None else make_absolute(start_from)
         yield Job.prepare(network, folder, defaults, given, own, start), folder
 
 
@@ -153,7 +153,8 @@ def referee(as_json: bool, **arguments: Any) -> None:
         _announce("referee", result, as_json)
         if not as_json:
             echo(
-                f"Next: pass --referee {quoted(str(result['referee']))} to `gen-testing generate`, "
+                f"Next: pass --referee {quote_path(str(result['referee']))} to `gen-testing "
+                f"generate`, "
                 "or set referee.file in its config."
             )
 

@@ -6,7 +6,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.utils.formatting import counted, quoted
+from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.validation import exporting, importing, packing
 
 
@@ -67,10 +67,11 @@ def import_(places: _Places, as_json: bool, **rest: Any) -> None:
         return
     names = sorted(counts.pop("validators"), key=str.isascii)  # first, those that can be misread
     echo(
-        f"{counted(len(names), 'validator')}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
+        f"{format_count(len(names), 'validator')}: "
+        f"{', '.join(names[:10])}{', ...' * (len(names) > 10)}"
     )
     echo(f"Answers: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
-    echo(f"Next: gen-testing report {' '.join(map(quoted, runs))}")
+    echo(f"Next: gen-testing report {' '.join(map(quote_path, runs))}")
 
 
 @votes.command()
@@ -88,7 +89,7 @@ def export(places: _Places, as_json: bool) -> None:
     if as_json:
         options.print_json({"file": file, "votes": count})
     else:
-        echo(f"Wrote {counted(count, 'vote')} to {file}.")
+        echo(f"Wrote {format_count(count, 'vote')} to {file}.")
 
 
 @votes.command()
@@ -112,6 +113,6 @@ def pack(runs: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
         options.print_json({"folder": out, **packed})
         return
     drawn = " of the runs' random sample" if packed["is_sample"] else ""
-    echo(f"Wrote {counted(packed['images'], 'image')}{drawn} to {out}.")
+    echo(f"Wrote {format_count(packed['images'], 'image')}{drawn} to {out}.")
     echo("Give each validator a copy of it.")
-    echo(f"Next: gen-testing votes import {' '.join(map(quoted, runs))} THEIR_ANSWERS.csv")
+    echo(f"Next: gen-testing votes import {' '.join(map(quote_path, runs))} THEIR_ANSWERS.csv")

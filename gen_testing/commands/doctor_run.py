@@ -13,7 +13,7 @@ from gen_testing.store import analyses
 from gen_testing.store.database import Store, damaged, open_store
 from gen_testing.store.derived_files import write_derived
 from gen_testing.store.integrity import first_damage
-from gen_testing.utils.locking import exclusive
+from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.model_files import is_local, locate, sha256_of
 from gen_testing.utils.paths import is_file
 
@@ -25,7 +25,7 @@ def check_run(folder: Path) -> dict[str, Any]:
             raise damaged(folder, cause)
         settings, warnings = store.settings(), _model_warnings(store) + analyses.unreadable(folder)
         try:
-            with exclusive(folder, "generate"):
+            with lock_folder(folder, "generate"):
                 rebuilt = write_derived(store)
         except InputError as error:
             rebuilt = None

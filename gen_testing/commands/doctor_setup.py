@@ -14,14 +14,14 @@ _PACKAGES = ("gen-testing", "torch", "onnxruntime", "keras", "timm", "transforme
 
 def check_setup(request: Request, device: str | None) -> tuple["Settings", dict[str, Any]]:
     from gen_testing.search.plan import make_plan
-    from gen_testing.utils.device import kernels_on
+    from gen_testing.utils.device import describe_kernels
 
     plan = make_plan(request, None, None, device)
     assert plan.preflight is not None
     return plan.settings, {
         "ok": not plan.preflight.problems,
         "device": str(plan.device),
-        "kernels": kernels_on(plan.device),
+        "kernels": describe_kernels(plan.device),
         "versions": {name: _version(name) for name in _PACKAGES},
         "models": plan.models,
         "class_names": plan.settings.names,

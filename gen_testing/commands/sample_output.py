@@ -11,7 +11,7 @@ from gen_testing.commands.sample_requests import Arrays, Order
 from gen_testing.errors import InputError, writing_to
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.class_names import class_name
-from gen_testing.utils.contact_sheet import contact_sheet, shown_side
+from gen_testing.utils.contact_sheet import contact_sheet, display_size
 from gen_testing.utils.paths import prepare_file
 
 MAX_SHEET_PIXELS = 40_000_000  # with its headings, still under where Pillow warns of a bomb
@@ -25,7 +25,7 @@ def check_destination(path: Path) -> None:
 def check_room(order: Order, path: Path) -> None:
     if (
         path.suffix.lower() == ".png"
-        and order.count * shown_side(order.size) ** 2 > MAX_SHEET_PIXELS
+        and order.count * display_size(order.size) ** 2 > MAX_SHEET_PIXELS
     ):
         raise InputError(
             f"A sheet of {order.count:,} images is too large to open. "

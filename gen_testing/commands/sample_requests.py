@@ -14,7 +14,7 @@ from gen_testing.search.relocation import relocated_settings
 from gen_testing.search.request import ConfigLike, Request, file_of, generator_file
 from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.store.database import open_store
-from gen_testing.utils.model_files import anchored, locate, sha256_of
+from gen_testing.utils.model_files import locate, make_absolute, sha256_of
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.progress import progress
 
@@ -96,7 +96,7 @@ def order_candidates(
 
     from gen_testing.sources.stylegan import load_conditional
 
-    file = locate(anchored(generator) if generator else file_of(settings, "generator"))
+    file = locate(make_absolute(generator) if generator else file_of(settings, "generator"))
     network = load_conditional(file)
     if sha256_of(file) != stored["sha256"]:
         raise InputError(

@@ -10,8 +10,8 @@ from gen_testing.classifiers.specs import anchored_classifier
 from gen_testing.config.merging import Layer, checked, merged
 from gen_testing.config.schema import CONFIG_VERSION, key_of
 from gen_testing.data.named_datasets import anchored_data
-from gen_testing.errors import InputError, newer_format, suggestion
-from gen_testing.utils.model_files import anchored
+from gen_testing.errors import InputError, newer_format_error, suggest
+from gen_testing.utils.model_files import make_absolute
 from gen_testing.utils.paths import PathLike, as_path, is_file
 from gen_testing.utils.text_files import read_text
 
@@ -26,9 +26,9 @@ _ENDLESS_KEY = re.compile(
 )
 _PATH_KEYS = (
     ("data", "path", anchored_data),
-    ("generator", "file", anchored),
+    ("generator", "file", make_absolute),
     ("classifier", "file", anchored_classifier),
-    ("referee", "file", anchored),
+    ("referee", "file", make_absolute),
 )
 
 
@@ -45,9 +45,7 @@ def find_config(name: PathLike, beside: Path = Path()) -> Path:
         return known[name.lower()]
     path = beside / as_path(name)
     if not is_file(path):
-        raise InputError(
-            f"The config {path} is no file and no preset. {suggestion(path.stem, known)}"
-        )
+        raise InputError(f"The config {path} is no file and no preset. {suggest(path.stem, known)}")
     return path
 
 
@@ -69,7 +67,7 @@ def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
 def _anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
     """Make the layer's paths absolute, taking them as relative to `folder`."""
     if datasets := layer.get("study", {}).get("datasets"):
-        named = [n if n.lower() in presets() else anchored(n, folder) for n in datasets]
+        named = [n if n.lower() in presets() else make_absolute(n, folder) for n in datasets]
         layer = layer | {"study": {"datasets": named}}
     if members := layer.get("referee", {}).get("members"):
         members = [m | {"file": anchored_classifier(m["file"], folder)} for m in members]
@@ -99,7 +97,7 @@ def _read_one(path: Path) -> Layer:
 
     version = values.get("version")
     if isinstance(version, int) and version > CONFIG_VERSION:
-        raise newer_format(path, version, CONFIG_VERSION)
+        raise newer_format_error(path, version, CONFIG_VERSION)
     return _anchored_paths(checked(values, str(path)), path.parent)
 
 

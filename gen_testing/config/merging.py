@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from gen_testing.config.schema import Config
-from gen_testing.errors import InputError, nearest, suggestion
+from gen_testing.errors import InputError, find_closest, suggest
 
 Layer = dict[str, Any]  # nested as a config file is, with only the keys that it sets
 
@@ -135,8 +135,8 @@ def _nearest_key(path: Sequence[str]) -> str:
     """The nearest spelling in this section, unless another section has a nearer one."""
     here = _section(path[:-1]).model_fields
     everywhere = [key.rpartition(".") for key in _defaults()]
-    match = nearest(path[-1], {*here, *(name for _, _, name in everywhere)})
+    match = find_closest(path[-1], {*here, *(name for _, _, name in everywhere)})
     if match is None or match in here:
-        return suggestion(path[-1], here)
+        return suggest(path[-1], here)
     places = ["".join(parts) for parts in everywhere if parts[2] == match]
     return f"Did you mean {' or '.join(map(repr, places))}?"

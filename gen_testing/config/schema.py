@@ -8,11 +8,11 @@ from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.classes import ClassChoice, class_indices
 from gen_testing.config.training import ClassifierRecipe, RefereeRecipe
 from gen_testing.data.options import ReadOptions
-from gen_testing.errors import suggestion
+from gen_testing.errors import suggest
 from gen_testing.probes.options import Acceptance, ProbeOptions
 from gen_testing.probes.registry import PROBES
 from gen_testing.referees.options import RefereeOptions
-from gen_testing.utils.config_types import AnyCase, Centre, Integers, Listed, Psi, Section
+from gen_testing.utils.config_types import AnyCase, AsList, Centre, Integers, Psi, Section
 from gen_testing.utils.ranges import Ranges
 from stylegan2_ada.train_config import TrainingRecipe
 
@@ -28,7 +28,7 @@ def _known_probes(names: tuple[str, ...]) -> tuple[str, ...]:
     by_key = {key_of(name): name for name in PROBES}
     for name in names:
         if key_of(name) not in by_key:
-            raise ValueError(f"names no probe. {suggestion(name, PROBES)}")
+            raise ValueError(f"names no probe. {suggest(name, PROBES)}")
     chosen = set(map(key_of, names))
     return tuple(name for key, name in by_key.items() if key in chosen)
 
@@ -55,7 +55,7 @@ _Some = Field(min_length=1, max_length=1000)
 ClassName = Annotated[
     str, StringConstraints(min_length=1, max_length=200), BeforeValidator(_as_text)
 ]
-PsiList = Annotated[tuple[Psi, ...], _Some, Listed, AfterValidator(_once_each)]
+PsiList = Annotated[tuple[Psi, ...], _Some, AsList, AfterValidator(_once_each)]
 Schedule = Annotated[Literal["fixed", "adaptive"], AnyCase]
 
 
@@ -73,11 +73,11 @@ class GeneratorSection(Section):
 
 
 class Search(Section):
-    probes: Annotated[tuple[str, ...], _Some, Listed, AfterValidator(_known_probes)] = (
+    probes: Annotated[tuple[str, ...], _Some, AsList, AfterValidator(_known_probes)] = (
         "first-flip",
         "style-mix",
     )  # unless they are stated, a referee adds "guided"
-    schedules: Annotated[tuple[Schedule, ...], _Some, Listed, AfterValidator(_descending)] = (
+    schedules: Annotated[tuple[Schedule, ...], _Some, AsList, AfterValidator(_descending)] = (
         "adaptive",
     )
     psi: PsiList = (0.6,)

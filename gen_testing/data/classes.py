@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from gen_testing.errors import InputError, suggestion
-from gen_testing.utils.csv_tables import folded
+from gen_testing.errors import InputError, suggest
+from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.utils.log import warn
 
 MAX_CLASSES = 100_000
@@ -23,8 +23,8 @@ def in_order(labels: Collection[str]) -> tuple[str, ...]:
     names = tuple(dict.fromkeys(map(_compose, ordered)))
     spellings: dict[str, str] = {}
     for name in names:
-        if spellings.setdefault(folded(name), name) != name and len(name) > 1:  # a is not A
-            warn(f"{spellings[folded(name)]!r} and {name!r} count as two classes.")
+        if spellings.setdefault(normalize_cell(name), name) != name and len(name) > 1:  # a is not A
+            warn(f"{spellings[normalize_cell(name)]!r} and {name!r} count as two classes.")
     return names
 
 
@@ -34,8 +34,8 @@ def match_names(labels: Collection[str], names: Sequence[str]) -> dict[str, int]
     def without_number(text: str) -> str:
         return _plain(re.sub(r"^\d+[-_ ]", "", text))
 
-    distinct = len(set(map(folded, labels)))
-    for key in (str, _compose, folded, _plain, without_number):
+    distinct = len(set(map(normalize_cell, labels)))
+    for key in (str, _compose, normalize_cell, _plain, without_number):
         index, keys = {key(name): n for n, name in enumerate(names)}, set(map(key, labels))
         # Without its punctuation "C++" must not become the class "C".
         if len(index) == len(names) and keys <= index.keys() and len(keys) >= distinct:
@@ -53,7 +53,7 @@ def numbered(labels: Collection[str], names: Sequence[str], place: object) -> di
     odd = min(labels, key=lambda label: (_plain(label) in plain, label in names, label))
     raise InputError(
         f"{place} has a class {odd!r}, which is not among the {len(names)} of data.class_names. "
-        f"Use the config that belongs to the data, or rename it. {suggestion(odd, names[:30])}"
+        f"Use the config that belongs to the data, or rename it. {suggest(odd, names[:30])}"
     )
 
 
@@ -66,4 +66,4 @@ def _are_numbers(labels: Collection[str]) -> bool:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", folded(name))
+    return re.sub(r"[\W_]", "", normalize_cell(name))

@@ -8,7 +8,7 @@ from gen_testing.data.options import option_name
 from gen_testing.data.splits import split_named
 from gen_testing.data.table_files import LabelTable
 from gen_testing.errors import InputError
-from gen_testing.utils.csv_tables import folded
+from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.utils.log import note
 
 Row = tuple[int, list[str]]  # its number and its cells
@@ -39,14 +39,18 @@ class NoLabelsError(InputError):
 
 
 def column_key(name: str) -> str:
-    return re.sub(r"[\W_]", "", folded(name))
+    return re.sub(r"[\W_]", "", normalize_cell(name))
 
 
 def find_columns(table: LabelTable, names: Sequence[str]) -> list[int]:
     """The places of the columns that have one of `names`, in the order of `names`."""
     keys = list(map(column_key, table.header))
     found = [keys.index(name) for name in names if name in keys]
-    if found and list(map(folded, table.header)).count(folded(table.header[found[0]])) > 1:
+    if (
+        found
+        and list(map(normalize_cell, table.header)).count(normalize_cell(table.header[found[0]]))
+        > 1
+    ):
         raise InputError(
             f"{table.name} has two columns called {table.header[found[0]]!r}. Keep one."
         )
@@ -55,7 +59,7 @@ def find_columns(table: LabelTable, names: Sequence[str]) -> list[int]:
 
 def named_column(table: LabelTable, name: str, key: str) -> int:
     """The place of the column that the option `key` names, by its name or its number."""
-    for normalize in (folded, column_key):
+    for normalize in (normalize_cell, column_key):
         if (wanted := normalize(name)) in (header := list(map(normalize, table.header))):
             return header.index(wanted)
     if re.fullmatch("[0-9]{1,9}", name) and 1 <= int(name) <= len(table.header):

@@ -9,7 +9,7 @@ from gen_testing.data.archives import Entry
 from gen_testing.data.image_files import is_picture
 from gen_testing.data.splits import TRAIN, split_of_path, words_of
 from gen_testing.errors import InputError
-from gen_testing.utils.csv_tables import folded
+from gen_testing.utils.csv_tables import normalize_cell
 
 _MASK_WORDS = {"annotations", "mask", "masks", "segmentation", "segmentations", "trimaps"}
 
@@ -27,7 +27,7 @@ class FileLookup:
         index = defaultdict(list)
         for entry in self._by_name.values():
             if is_picture(entry.name):
-                parts = folded(entry.name).split("/")
+                parts = normalize_cell(entry.name).split("/")
                 for start in range(len(parts)):
                     tail = "/".join(parts[start:])
                     index[tail].append(entry)
@@ -39,9 +39,9 @@ class FileLookup:
         name = re.sub(r"^(\./)+", "", name)
         if entry := self._by_name.get(folder + name):
             return entry
-        found = self._by_tail.get(folded(name)) or self._from_another_root(name, folder)
+        found = self._by_tail.get(normalize_cell(name)) or self._from_another_root(name, folder)
         if len(found) > 1:
-            found = self._by_tail.get(folded(f"{label}/{name}")) or found
+            found = self._by_tail.get(normalize_cell(f"{label}/{name}")) or found
         if len(found) > 1 and any("images" in words_of(entry.folder) for entry in found):
             found = _prefer(found, lambda entry: not _MASK_WORDS & set(words_of(entry.folder)))
         found = _prefer(found, lambda entry: entry.name.startswith(folder))
@@ -53,7 +53,7 @@ class FileLookup:
                 self.guessed_training_folder = chosen[0].folder
             found = chosen
         # Kaggle ships some sets twice, in folders that differ only in case.
-        if len({folded(entry.name) for entry in found}) > 1:
+        if len({normalize_cell(entry.name) for entry in found}) > 1:
             raise InputError(
                 f"{name!r} could be {found[0].name} or {found[-1].name}. Write its folder and its "
                 "ending into the table, or move the table into the folder that it is for."
@@ -62,10 +62,10 @@ class FileLookup:
 
     def _from_another_root(self, name: str, folder: str) -> list[Entry]:
         """Match "/content/data/cat/1.png" to "cat/1.png", but never to "dog/1.png"."""
-        parts = folded(name).split("/")
+        parts = normalize_cell(name).split("/")
         for start in range(1, min(len(parts), 64)):
             tail = "/".join(parts[start:])
-            if entry := self._by_folded_name.get(folded(folder) + tail) or (
+            if entry := self._by_folded_name.get(normalize_cell(folder) + tail) or (
                 self._by_folded_name.get(tail)
             ):
                 return [entry]
@@ -73,7 +73,9 @@ class FileLookup:
 
     @cached_property
     def _by_folded_name(self) -> dict[str, Entry]:
-        return {folded(name): entry for name, entry in self._by_name.items() if is_picture(name)}
+        return {
+            normalize_cell(name): entry for name, entry in self._by_name.items() if is_picture(name)
+        }
 
 
 def _prefer(entries: list[Entry], is_likely: Callable[[Entry], bool]) -> list[Entry]:

@@ -12,7 +12,7 @@ from gen_testing.data.archives import Entry
 from gen_testing.data.options import ReadOptions, option_name
 from gen_testing.data.pixel_range import ROUNDING, PixelRange, guess_range, to_8_bits
 from gen_testing.errors import InputError, one_line
-from gen_testing.utils.formatting import counted
+from gen_testing.utils.formatting import format_count
 from gen_testing.utils.log import note, warn
 
 MAX_PIXELS = 120_000_000
@@ -97,13 +97,13 @@ class ImageConverter:
         """Say which images were not laid on white, or are blank; once for the same images."""
         if len(self._on_black) > self._noted[0]:
             note(
-                f"Note: {counted(len(self._on_black), 'transparent image')}, such as "
+                f"Note: {format_count(len(self._on_black), 'transparent image')}, such as "
                 f"{min(self._on_black)}, would be blank on white, so black was put behind. To "
                 f"choose one colour for all, set {option_name('background')}."
             )
         if len(self._blank) > self._noted[1]:
             warn(
-                f"nothing can be seen in {counted(len(self._blank), 'transparent image')}"
+                f"nothing can be seen in {format_count(len(self._blank), 'transparent image')}"
                 f", such as {min(self._blank)}. Check the alpha channel and data.background."
             )
         self._noted = len(self._on_black), len(self._blank)

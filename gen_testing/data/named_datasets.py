@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gen_testing.errors import InputError, suggestion
+from gen_testing.errors import InputError, suggest
 from gen_testing.utils.cache import cache_folder, download
 from gen_testing.utils.paths import as_path
 
@@ -24,7 +24,7 @@ def anchored_data(name: str, folder: Path = Path()) -> str:
 def fetch(name: str) -> Path:
     """The folder or archive that holds the set."""
     if name not in NAMES:
-        raise InputError(f"No data set called {name!r} downloads. {suggestion(name, NAMES)}")
+        raise InputError(f"No data set called {name!r} downloads. {suggest(name, NAMES)}")
     folder = cache_folder() / "data" / name
     if name == "cifar10":
         return download([_CIFAR10], folder / _CIFAR10.rpartition("/")[2], _CIFAR10_MD5)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, StringConstraints
 
-from gen_testing.utils.config_types import AnyCase, Listed, Section
+from gen_testing.utils.config_types import AnyCase, AsList, Section
 
 
 def _check_range(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -34,7 +34,7 @@ class ReadOptions(Section):
     path_column: _Column | None = None  # a name, or a number counted from 1
     label_column: _Column | None = None
     encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
-    pixel_range: Annotated[tuple[float, ...], Listed, AfterValidator(_check_range)] | None = None
+    pixel_range: Annotated[tuple[float, ...], AsList, AfterValidator(_check_range)] | None = None
     background: Annotated[Literal["white", "black"], AnyCase] | None = None
 
 

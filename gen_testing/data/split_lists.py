@@ -6,7 +6,7 @@ from gen_testing.data.archives import Entry
 from gen_testing.data.options import ReadOptions
 from gen_testing.data.splits import TEST, TRAIN, LabelledFile, note_left_out, words_of
 from gen_testing.data.table_files import read_table_text
-from gen_testing.utils.csv_tables import folded
+from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.utils.log import note
 
 _FILLER_WORDS = {"files", "images", "list", "txt"}
@@ -69,5 +69,5 @@ def _read_cub(
 
 
 def _class_and_stem(path: str) -> str:
-    *folders, name = folded(path).replace("\\", "/").split("/")
+    *folders, name = normalize_cell(path).replace("\\", "/").split("/")
     return f"{folders[-1] if folders else ''}/{name.rpartition('.')[0] or name}"

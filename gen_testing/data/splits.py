@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gen_testing.data.archives import Entry
 from gen_testing.data.dataset import Listing, Listings, Split
-from gen_testing.utils.csv_tables import folded
+from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.utils.log import note
 
 TRAIN = ("train", "training", "trainset", "trainval")
@@ -23,7 +23,11 @@ class LabelledFile(NamedTuple):
 
 def words_of(name: str) -> list[str]:
     """Split at punctuation and capitals: "trainLabels.csv" gives train, labels and csv."""
-    return [w for w in re.split(r"[\W_]+", folded(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))) if w]
+    return [
+        w
+        for w in re.split(r"[\W_]+", normalize_cell(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
+        if w
+    ]
 
 
 def split_named(name: str) -> str | None:

@@ -11,8 +11,8 @@ from pathlib import Path
 from gen_testing.data.archives import Entry
 from gen_testing.data.options import ReadOptions
 from gen_testing.errors import InputError, one_line
-from gen_testing.utils.csv_tables import MAX_MIB, Table, find_table, folded
-from gen_testing.utils.text_files import from_text, read_text
+from gen_testing.utils.csv_tables import MAX_MIB, Table, find_table, normalize_cell
+from gen_testing.utils.text_files import read_text, unescape_formula
 
 Rows = Iterator[tuple[int, list[str]]]  # each row's number and its cells
 
@@ -88,11 +88,11 @@ def _from_csv(table: Table) -> LabelTable:
     def rows() -> Rows:
         for number, cells in table.rows():
             repeats_header = table.header_line and all(
-                folded(cell).lstrip("# ") == column
+                normalize_cell(cell).lstrip("# ") == column
                 for cell, column in zip(cells, columns, strict=True)
             )
             if not repeats_header:
-                yield number, list(map(from_text, cells)) if "'" in "".join(cells) else cells
+                yield number, list(map(unescape_formula, cells)) if "'" in "".join(cells) else cells
 
     return LabelTable(table.path, table.header, rows, table.text.count("\n") + 1)
 

@@ -14,9 +14,9 @@ from gen_testing.probes.options import BisectionOptions
 from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.trial import Render, Steps, Trial
 from gen_testing.sources.recipe import Mix, Recipe, Seed
-from gen_testing.utils.config_types import Centre, Listed
+from gen_testing.utils.config_types import AsList, Centre
 
-LayerSet = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Listed, Field(min_length=1)]
+LayerSet = Annotated[tuple[Annotated[int, Field(ge=0)], ...], AsList, Field(min_length=1)]
 
 
 class StyleMixOptions(BisectionOptions):

@@ -20,7 +20,7 @@ from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.referees.networks import Ensemble, load_ensemble
 from gen_testing.referees.options import RefereeOptions
-from gen_testing.utils.device import in_slices
+from gen_testing.utils.device import map_slices
 from gen_testing.utils.model_files import locate, sha256_of
 
 _BATCH_FLOATS = 2**17
@@ -84,7 +84,7 @@ class Referee:
     def _logits(ensemble: Ensemble, views: torch.Tensor) -> list[torch.Tensor]:
         """Of the classes and of being real: [members, views, N, ...]."""
         images = views.flatten(0, 1)
-        found = in_slices(lambda part: ensemble(images[part])[:2], len(images), 64, images.device)
+        found = map_slices(lambda part: ensemble(images[part])[:2], len(images), 64, images.device)
         joined = (torch.cat(parts, dim=1).double().cpu() for parts in zip(*found, strict=True))
         return [torch.unflatten(logits, 1, views.shape[:2]) for logits in joined]
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gen_testing.utils.formatting import counted
+from gen_testing.utils.formatting import format_count
 
 
 def ranked_by(ranking: Mapping[str, Any]) -> str:
     if ranking["method"] != "ncip":
         return f"ranked by {ranking['method']}"
-    checkpoints = counted(len(ranking["checkpoints"]), "checkpoint")
+    checkpoints = format_count(len(ranking["checkpoints"]), "checkpoint")
     return f"ranked by NCIP over {checkpoints} ({ranking['selection']})"
 
 
@@ -30,7 +30,7 @@ def runtime_outcome(row: Mapping[str, Any]) -> str:
 
 def whose_faults(check: Mapping[str, Any]) -> str:
     return (
-        f"Of {counted(check['images'], 'image')}, {check['always_misread']:,} are misread "
+        f"Of {format_count(check['images'], 'image')}, {check['always_misread']:,} are misread "
         f"however the model is run, and {len(check['sometimes_misread']):,} only in some "
         "runtimes or copies."
     )
@@ -44,7 +44,7 @@ def mutants(summary: Mapping[str, Any]) -> str:
 
 
 def finding(found: Mapping[str, Any]) -> str:
-    images = counted(found["images"], "image")
+    images = format_count(found["images"], "image")
     what = {
         "inconsistency": f"differs from {found['against']} on {images}",
         "nan": f"gives NaN on {images}",
@@ -63,9 +63,7 @@ def finding(found: Mapping[str, Any]) -> str:
 
 
 def frontier(found: Mapping[str, Any]) -> str:
-    text = (
-        f"The frontier of {found['classifier']} ({found['arm']}): {counted(found['pairs'], 'pair')}"
-    )
+    text = f"The frontier of {found['classifier']} ({found['arm']}): {format_count(found['pairs'], 'pair')}"
     if found["classes"]:
         text += ", inner radius {inner_radius:.2f}, outer {outer_radius:.2f}".format(**found)
     for key, name in (

@@ -9,7 +9,7 @@ from gen_testing.reports import analysis_wording, wording
 from gen_testing.reports.counts import Tally
 from gen_testing.store.derived_files import PICTURES, TABLE
 from gen_testing.utils.class_names import class_name
-from gen_testing.utils.formatting import counted, printable_line, quoted
+from gen_testing.utils.formatting import format_count, printable_line, quote_path
 
 _FUNNEL = ("seeds", "accepted", "salvaged", "flips", "candidates")
 
@@ -28,7 +28,7 @@ def _search_lines(run: Tally) -> Iterator[str]:
         yield f"The images are in {run.folder / PICTURES}, and {TABLE} lists them."
     elif any(arm["accepted"] for arm in run.arms):
         yield f"To search more seeds: {wording.more_seeds(run)}"
-    yield f"Next: gen-testing report {quoted(run.folder)}"
+    yield f"Next: gen-testing report {quote_path(run.folder)}"
 
 
 def _report_lines(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator[str]:
@@ -42,8 +42,8 @@ def _report_lines(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator
             yield f"The largest weaknesses: {'; '.join(groups)}."
     if len(runs) > 1:
         found, seeds = (
-            counted(figures["candidates"], "candidate"),
-            counted(figures["seeds"], "seed"),
+            format_count(figures["candidates"], "candidate"),
+            format_count(figures["seeds"], "seed"),
         )
         yield f"Together: {found} from {seeds}, counted once per arm."
     yield from map(analysis_wording.frontier, figures["frontiers"])
@@ -70,21 +70,21 @@ def _next_step(runs: Sequence[Tally], figures: Mapping[str, Any]) -> str:
             return "mend the classifier's input or output, and generate into a new folder."
         return f"search on with {wording.more_seeds(runs[0])}"
     if figures["vote_origin"] == "person" and not figures["answers_wanted"]:
-        folders = " ".join(quoted(run.folder) for run in runs)
+        folders = " ".join(quote_path(run.folder) for run in runs)
         can_export = figures["valid"] and len({run.domain for run in runs}) == 1
         keep = f" To keep the faults: gen-testing export {folders} --out suite" * bool(can_export)
         return f"open {figures['page']}; judging is complete.{keep}"
     together = defaultdict(list)  # only runs with the same classes and size share a queue
     for run in (run for run in runs if run.candidates):
-        together[run.domain].append(quoted(run.folder))
+        together[run.domain].append(quote_path(run.folder))
     commands = (f"gen-testing annotate {' '.join(folders)}" for folders in together.values())
     return f"open it, then have two people judge the candidates: {'; '.join(commands)}"
 
 
 def _funnel(run: Tally) -> Iterator[str]:
-    found = counted(len(run.candidates), "candidate")
+    found = format_count(len(run.candidates), "candidate")
     cutoff = f", cutoff {run.settings.search.cutoff}" if run.settings.search.cutoff else ""
-    seeds = counted(
+    seeds = format_count(
         max(arm["seeds"] for arm in run.arms), "further seed" if run.is_repeating else "seed"
     )
     yield f"{run.folder}: {found} from {seeds}{cutoff}"
@@ -99,7 +99,7 @@ def _funnel(run: Tally) -> Iterator[str]:
 
 
 def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
-    found = counted(figures["valid"] or 0, wording.valid_noun(figures))
+    found = format_count(figures["valid"] or 0, wording.valid_noun(figures))
     yield f"{found} among {figures['validated']:,} judged{wording.repeats(figures)}"
     counts = ("validated", "valid", "disputed")
     rows = [["arm", "judged", "valid", "disputed", "seeds/valid", "95% interval", "with disputed"]]

@@ -7,7 +7,7 @@ from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.schema import Settings
 from gen_testing.reports.counts import Tally
 from gen_testing.reports.metric_weights import FALLBACK, LPIPS
-from gen_testing.utils.formatting import counted, quoted
+from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 
 METRIC_NAMES = {LPIPS: "LPIPS (AlexNet)", FALLBACK: "ResNet-18 feature distance"}
@@ -47,7 +47,9 @@ def repeats(figures: Mapping[str, Any]) -> str:
     """Arms can find the same image, and each counts it."""
     distinct = figures["valid_images"]
     return (
-        f" ({counted(distinct, 'different image')})" if distinct < (figures["valid"] or 0) else ""
+        f" ({format_count(distinct, 'different image')})"
+        if distinct < (figures["valid"] or 0)
+        else ""
     )
 
 
@@ -71,7 +73,7 @@ def cost(arm: Mapping[str, Any]) -> str:
     if arm.get("repeated_seeds") and not arm["seeds"]:
         return "all repeated"
     if not arm["candidates"]:
-        return f"none in {counted(arm['seeds'], 'seed')}"
+        return f"none in {format_count(arm['seeds'], 'seed')}"
     return amount(arm["seeds_per_candidate"])
 
 
@@ -81,7 +83,7 @@ def cost_of_valid(part: Mapping[str, Any]) -> str:
         return "not judged"
     if part["seeds_per_valid"] is None:
         if part["basis"] == "complete":
-            return f"none in {counted(part['seeds'], 'seed')}"
+            return f"none in {format_count(part['seeds'], 'seed')}"
         return f"none in {part['validated']:,} judged"
     return {"complete": "", "sample": "≈ ", "bound": "≤ "}[part["basis"]] + amount(
         part["seeds_per_valid"]
@@ -107,7 +109,7 @@ def distance(value: float | None) -> str:
 
 def status(run: Tally) -> str | None:
     """Where a run stands, if that is anything but "all its seeds are searched"."""
-    target, searched = run.settings.search.target, counted(run.seeds_searched, "seed")
+    target, searched = run.settings.search.target, format_count(run.seeds_searched, "seed")
     if not run.is_repeating and run.seeds_searched and not any(arm["accepted"] for arm in run.arms):
         return (
             "No seed was accepted, so this says nothing of the classifier's robustness. Check "
@@ -129,8 +131,8 @@ def remarks(run: Tally) -> list[str]:
 def overlap(run: Tally) -> str | None:
     if not run.is_repeating:
         return None
-    seeds = counted(sum(arm["repeated_seeds"] for arm in run.arms), "seed")
-    found = counted(run.found - len(run.candidates), "candidate")
+    seeds = format_count(sum(arm["repeated_seeds"] for arm in run.arms), "seed")
+    found = format_count(run.found - len(run.candidates), "candidate")
     return f"Left out, since another run has the same: {seeds} over all arms, and {found}."
 
 
@@ -215,7 +217,7 @@ def fed(options: ClassifierOptions) -> str:
 
 def more_seeds(run: Tally) -> str:
     """The command that finishes the run, or else doubles it."""
-    command = f"gen-testing generate --out {quoted(run.folder)}"
+    command = f"gen-testing generate --out {quote_path(run.folder)}"
     if not run.is_complete:
         return command
     seeds = run.settings.search.seeds

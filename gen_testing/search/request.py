@@ -17,7 +17,7 @@ from gen_testing.probes.options import ScreenOptions
 from gen_testing.probes.registry import PROBES
 from gen_testing.sources.recipe import GeneratorShape
 from gen_testing.utils.log import note
-from gen_testing.utils.model_files import anchored, locate
+from gen_testing.utils.model_files import locate, make_absolute
 from gen_testing.utils.paths import PathLike
 
 if TYPE_CHECKING:
@@ -49,11 +49,11 @@ class Request:
     ) -> "Request":
         flags: Layer = {}
         if generator is not None:
-            flags["generator"] = {"file": anchored(generator)}
+            flags["generator"] = {"file": make_absolute(generator)}
         if classifier is not None:
             flags["classifier"] = {"file": anchored_classifier(classifier)}
         if referee is not None:
-            flags["referee"] = {"file": anchored(referee)}
+            flags["referee"] = {"file": make_absolute(referee)}
         if screen is not None:
             flags["probe"] = {key_of(name): {"screen": screen} for name in SCREENED_PROBES}
         if target_class is not None:

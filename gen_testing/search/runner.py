@@ -25,7 +25,7 @@ from gen_testing.store.writing import (
     extend_run,
     record_kernels,
 )
-from gen_testing.utils.locking import exclusive
+from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.log import warn
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.watchdog import DEFAULT_TIMEOUT
@@ -149,10 +149,10 @@ def prepare(
 
 
 def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool) -> None:
-    from gen_testing.utils.device import kernels_on
+    from gen_testing.utils.device import describe_kernels
 
     plan = prepared.plan
-    with exclusive(folder, "generate"):
+    with lock_folder(folder, "generate"):
         if plan.examples and plan.preflight:
             check_vacant(folder)
             meta = {"models": plan.models, "preflight": asdict(plan.preflight)}
@@ -162,7 +162,7 @@ def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool
                 trust.remember(folder, model.file)
         with open_store(folder) as store:
             check_pages(store)  # writing would spread any damage
-            record_kernels(store, plan.device.type, kernels_on(plan.device))
+            record_kernels(store, plan.device.type, describe_kernels(plan.device))
             past_target = request.sets("seeds") and not request.sets("target")
             settings = extend_run(store, plan.settings, past_target=past_target)
             try:

@@ -13,7 +13,7 @@ from gen_testing.store.database import Store
 from gen_testing.store.derived_files import write_derived
 from gen_testing.store.rows import BlockRows
 from gen_testing.store.writing import record_blocks
-from gen_testing.utils.formatting import counted
+from gen_testing.utils.formatting import format_count
 from gen_testing.utils.log import note
 from gen_testing.utils.progress import progress
 from gen_testing.utils.ranges import Ranges
@@ -81,7 +81,7 @@ def _refresh_files(store: Store, due: float) -> float:
 def _announce(store: Store, settings: Settings, total: int, had: int) -> None:
     search = settings.search
     goal = f"until {search.target:,} candidates are found, within " if search.target else ""
-    count = counted(total, "seed")
+    count = format_count(total, "seed")
     note(f"Searching {goal}{count}: classes {search.classes} × seeds {search.seeds}.")
     if len(search.seeds) == 1 and (last := search.seeds.last) > 1:
         note(f"That is one integer in each class. For {last} of them, use --seeds 0-{last - 1}.")

@@ -13,8 +13,8 @@ from torch import Tensor
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.sources.recipe import GeneratorShape, Recipe, Seed
-from gen_testing.utils.device import kernels_on
-from gen_testing.utils.precision import exact_arithmetic
+from gen_testing.utils.device import describe_kernels
+from gen_testing.utils.precision import full_precision
 from stylegan2_ada.checkpoint import load_generator
 from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.generator import Generator
@@ -54,7 +54,7 @@ class StyleGanRenderer:
 
     def __init__(self, generator: Generator, size: int, device: torch.device) -> None:
         self._generator, self._device = generator.to(device), device
-        kernels_on(device)
+        describe_kernels(device)
         self._frozen = Frozen(generator)
         border = (generator.img_resolution - size) // 2
         self._crop = slice(border, border + size)
@@ -67,7 +67,7 @@ class StyleGanRenderer:
         self._z = lru_cache(maxsize=8192)(self._draw)
 
     @torch.inference_mode()
-    @exact_arithmetic()
+    @full_precision()
     def render(self, recipes: Sequence[Recipe]) -> Pixels:
         ws, unmixed = self._styles(recipes)
         if self._frozen.is_compiled:
@@ -78,7 +78,7 @@ class StyleGanRenderer:
     def latent(self, number: int) -> NDArray[np.float32]:
         return self._z(number)
 
-    @exact_arithmetic()
+    @full_precision()
     def trace(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor]:
         moves = self._moves(recipes).requires_grad_()
         ws = self._truncated([recipe.seed for recipe in recipes], recipes, moves)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from gen_testing.errors import InputError, newer_format, writing_to
+from gen_testing.errors import InputError, newer_format_error, writing_to
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.log import note
 from gen_testing.utils.paths import is_file, prepare_file
@@ -161,7 +161,7 @@ def read(path: Path, kind: type[_Result]) -> _Result | None:
         raise InputError(
             f"{path} is damaged. Delete it; `gen-testing {_PLACES[kind]}` writes it again."
         ) from error
-    raise newer_format(path, version, VERSION)
+    raise newer_format_error(path, version, VERSION)
 
 
 def unreadable(run: Path) -> list[str]:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from gen_testing.config.schema import Settings
-from gen_testing.errors import InputError, newer_format, writing_to
+from gen_testing.errors import InputError, newer_format_error, writing_to
 from gen_testing.images import Pixels, decode_png
 from gen_testing.store.integrity import first_damage
-from gen_testing.utils.atomic import replacing
+from gen_testing.utils.atomic import atomic_path
 from gen_testing.utils.paths import PathLike, as_path, is_file
 from gen_testing.utils.ranges import Ranges
 
@@ -200,7 +200,7 @@ def creating_database(folder: Path) -> Iterator[sqlite3.Connection]:
     with writing_to(folder):
         try:
             with (
-                replacing(folder / DATABASE) as partial,
+                atomic_path(folder / DATABASE) as partial,
                 closing(sqlite3.connect(partial.absolute(), isolation_level=None)) as db,
             ):
                 db.execute("PRAGMA journal_mode = MEMORY")  # a killed process leaves no journal
@@ -239,7 +239,7 @@ def checked_version(db: sqlite3.Connection, folder: Path) -> int:
         raise InputError(f"{path} was not written by gen-testing. Name another folder.")
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT_VERSION:
-        raise newer_format(path, version, FORMAT_VERSION)
+        raise newer_format_error(path, version, FORMAT_VERSION)
     return version
 
 

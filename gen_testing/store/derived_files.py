@@ -9,9 +9,9 @@ from pathlib import Path
 from gen_testing.errors import InputError, writing_to
 from gen_testing.sources.recipe import Recipe
 from gen_testing.store.database import Store
-from gen_testing.utils.atomic import sweep_partials, write_atomically
+from gen_testing.utils.atomic import remove_stale_partials, write_atomically
 from gen_testing.utils.class_names import class_name
-from gen_testing.utils.locking import exclusive
+from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.text_files import csv_bytes
 
 TABLE, PICTURES, PAGE = "candidates.csv", "candidates", "report.html"
@@ -49,7 +49,7 @@ def write_derived(store: Store) -> int:
     # In no transaction, which would keep votes waiting. The lock keeps the candidates still.
     with writing_to(store.folder):
         pictures.mkdir(exist_ok=True)
-        sweep_partials(store.folder, pictures)
+        remove_stale_partials(store.folder, pictures)
         stale = {path.name for path in pictures.iterdir() if _OUR_PICTURE.fullmatch(path.name)}
         table = csv_bytes(_COLUMNS, rows())
         changed += _refresh(store.folder / TABLE, table)
@@ -63,7 +63,7 @@ def restore_derived(store: Store) -> None:
     with suppress(InputError, OSError):
         table, candidates = store.folder / TABLE, store.count_candidates()
         if not table.is_file() or table.read_bytes().count(b"\nx") != candidates:
-            with exclusive(store.folder, "generate"):
+            with lock_folder(store.folder, "generate"):
                 write_derived(store)
 
 

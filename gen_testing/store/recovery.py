@@ -18,8 +18,8 @@ from gen_testing.store.database import (
     obstacle,
 )
 from gen_testing.store.writing import check_vacant, insert
-from gen_testing.utils.atomic import sweep_partials
-from gen_testing.utils.locking import exclusive
+from gen_testing.utils.atomic import remove_stale_partials
+from gen_testing.utils.locking import lock_folder
 
 _MISSES = 2000  # keys in a row that cannot be read, after which a table is taken to have ended
 _LOSSES = {
@@ -45,9 +45,9 @@ def recover(folder: Path, out: Path) -> list[str]:
                 "copy, or generate again: the same settings give the same ids, so exported votes "
                 "can be imported."
             ) from error
-        with exclusive(out, "generate"), writing_to(out):
+        with lock_folder(out, "generate"), writing_to(out):
             check_vacant(out)
-            sweep_partials(out)
+            remove_stale_partials(out)
             with creating_database(out) as new:
                 lost = _Recovery(old, new, settings, models).run()
     return [_LOSSES[table] for table in lost]

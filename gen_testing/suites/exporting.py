@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.errors import InputError, suggestion, writing_to
+from gen_testing.errors import InputError, suggest, writing_to
 from gen_testing.images import decode_png
 from gen_testing.store.database import Store
 from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.merging import describe_removals, merge_cases
-from gen_testing.utils.atomic import sweep_partials, write_atomically
-from gen_testing.utils.locking import LOCK_FILE, exclusive
+from gen_testing.utils.atomic import remove_stale_partials, write_atomically
+from gen_testing.utils.locking import LOCK_FILE, lock_folder
 from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, as_path, is_file
 from gen_testing.validation.ledger import Ledger, open_ledger
@@ -46,7 +46,7 @@ def export(
             "all" implies it.
     """
     if include not in INCLUDES:
-        raise InputError(f"include cannot be {include!r}. {suggestion(include, INCLUDES)}")
+        raise InputError(f"include cannot be {include!r}. {suggest(include, INCLUDES)}")
     folder = as_path(out)
     with open_ledger(runs) as ledger:
         first = ledger.runs[0].store
@@ -78,7 +78,7 @@ def export(
             note("These runs had another preprocessing than the suite, which keeps its own.")
         own_ids = {entry.id for run in ledger.runs for entry in run.entries}
         own_ids |= {case.id for case in before}
-        with exclusive(folder, "export"), writing_to(folder):
+        with lock_folder(folder, "export"), writing_to(folder):
             if _existing(folder, suite).images != before:
                 raise InputError(f"Another `export` has just changed {folder}. Try again.")
             for line in describe_removals(merge.removed):  # first, in case it is interrupted
@@ -201,4 +201,4 @@ def _write(
     listed = {folder / case.file for case in suite.images}
     for path in {*present, *(folder / case.file for case in before)} - listed:
         path.unlink(missing_ok=True)
-    sweep_partials(folder, *folders)
+    remove_stale_partials(folder, *folders)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.errors import InputError, newer_format, one_line
+from gen_testing.errors import InputError, newer_format_error, one_line
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.paths import is_file
 from gen_testing.utils.text_files import read_text
@@ -85,4 +85,4 @@ def read_manifest(suite: Path) -> Manifest:
             f"{path} is damaged, or no suite's manifest ({cause}). Restore it, or export again "
             "into a new folder."
         ) from error
-    raise newer_format(path, version, SUITE_VERSION)
+    raise newer_format_error(path, version, SUITE_VERSION)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gen_testing.suites.manifest import Case, Manifest
-from gen_testing.utils.formatting import counted, printable_line
+from gen_testing.utils.formatting import format_count, printable_line
 from gen_testing.validation.votes import NONE
 
 _REASONS = {
@@ -86,5 +86,5 @@ def describe_removals(removed: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     )
     for (is_moved, reason), count in sorted(others.items()):
         action = "Changing the label of" if is_moved else "Removing"
-        images = counted(count, "estimated or unchecked image")
+        images = format_count(count, "estimated or unchecked image")
         yield f"{action} {images}: {_REASONS[reason]}."

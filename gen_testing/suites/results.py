@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from gen_testing.errors import InputError, newer_format, one_line
+from gen_testing.errors import InputError, newer_format_error, one_line
 from gen_testing.suites.manifest import Case, Manifest
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import printable_line
@@ -133,7 +133,7 @@ def read_baseline(baseline: Path | Mapping[str, Any], ids: Collection[str] = ())
             f"{name} is not the result of a replay ({cause}). Write one with "
             "`gen-testing replay --out FILE.json`."
         ) from error
-    raise newer_format(name, version, RESULT_VERSION)
+    raise newer_format_error(name, version, RESULT_VERSION)
 
 
 def _read_junit(text: str, ids: Collection[str]) -> dict[str, bool]:

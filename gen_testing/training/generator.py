@@ -14,7 +14,7 @@ from gen_testing.training.job import Job
 from gen_testing.training.quality import Quality
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.contact_sheet import contact_sheet
-from gen_testing.utils.device import kernels_on
+from gen_testing.utils.device import describe_kernels
 from gen_testing.utils.log import note
 from stylegan2_ada import distributed
 from stylegan2_ada.checkpoint import described_data, load_generator, save_with_facts
@@ -35,7 +35,7 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
     recipe, dataset, shapes = job.config.train.generator, job.dataset, job.facts.get("shapes")
     _, size, _, channels = dataset.images.shape
     resolution = shapes["generator"]["img_resolution"] if shapes else 1 << (size - 1).bit_length()
-    kernels_on(job.device)
+    describe_kernels(job.device)
     trainer = Trainer(recipe, len(dataset.names), resolution, channels, job.device, shapes)
     if job.start:
         fresh = sorted({name.split(".")[0] for name in take_over(trainer, job.start)} - {"average"})

@@ -14,8 +14,8 @@ from gen_testing.data.dataset import Dataset, describe_counts, release
 from gen_testing.data.named_datasets import NAMES
 from gen_testing.data.reader import open_data
 from gen_testing.errors import InputError, writing_to
-from gen_testing.utils.atomic import sweep_partials
-from gen_testing.utils.locking import exclusive
+from gen_testing.utils.atomic import remove_stale_partials
+from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.log import note
 from gen_testing.utils.model_files import locate, sha256_of
 from gen_testing.utils.progress import progress
@@ -90,8 +90,8 @@ class Job:
     @contextmanager
     def writing(self, out: Path) -> Iterator[None]:
         """Of several processes, only the first writes."""
-        with nullcontext() if distributed.rank() else exclusive(out, "train"), writing_to(out):
-            sweep_partials(out, out / "samples", out / "checkpoints")
+        with nullcontext() if distributed.rank() else lock_folder(out, "train"), writing_to(out):
+            remove_stale_partials(out, out / "samples", out / "checkpoints")
             yield
 
     def run(

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from gen_testing.errors import InputError, one_line, writing_to
-from gen_testing.utils.atomic import partial_of, sweep_partials
+from gen_testing.utils.atomic import partial_path, remove_stale_partials
 from gen_testing.utils.log import note
 from gen_testing.utils.progress import progress
 
@@ -33,10 +33,10 @@ def download(urls: Sequence[str], path: Path, md5: str | None = None) -> Path:
         return path
     cause = "GEN_TESTING_OFFLINE is set"
     for url in () if is_offline() else urls:
-        partial = partial_of(path)
+        partial = partial_path(path)
         with writing_to(path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
-            sweep_partials(path.parent)
+            remove_stale_partials(path.parent)
             partial.touch()
         try:
             _fetch(url, partial, md5)

@@ -32,7 +32,7 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, int | float) else value
 
 
-Listed = BeforeValidator(_as_list)
+AsList = BeforeValidator(_as_list)
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Centre = Annotated[Literal["global", "class"], AnyCase]
 Integers = Annotated[Ranges, PlainValidator(Ranges.parse), PlainSerializer(str)]

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 _SHOWN_PIXELS, _GAP, _LINE = 64, 2, 22
 
 
-def shown_side(size: int, most: int = _SHOWN_PIXELS) -> int:
+def display_size(size: int, most: int = _SHOWN_PIXELS) -> int:
     """Small images are enlarged by a whole factor, without smoothing."""
     return size * max(most // size, 1)
 
@@ -16,7 +16,7 @@ def shown_side(size: int, most: int = _SHOWN_PIXELS) -> int:
 def contact_sheet(grid: NDArray[Any], rows: list[str], columns: list[str]) -> Image.Image:
     rows = [" ".join(heading.split())[:100] for heading in rows]
     font = ImageFont.load_default(13)
-    side = shown_side(grid.shape[2])
+    side = display_size(grid.shape[2])
     left, pitch = int(max(map(font.getlength, rows))) + 16, side + _GAP
     width, height = left + pitch * len(columns), _LINE + pitch * len(rows)
     sheet = Image.new("RGB" if grid.ndim == 5 else "L", (width, height), "white")

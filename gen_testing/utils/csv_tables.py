@@ -9,14 +9,14 @@ from itertools import islice
 from pathlib import Path
 
 from gen_testing.errors import InputError
-from gen_testing.utils.text_files import from_text, read_text
+from gen_testing.utils.text_files import read_text, unescape_formula
 
 MAX_MIB = 256
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50  # how far down the header may stand
 
 
-def folded(cell: str) -> str:
+def normalize_cell(cell: str) -> str:
     """For comparing: no case, no odd spacing, no invisible characters."""
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell)
@@ -37,7 +37,7 @@ class Table:
     @property
     def columns(self) -> list[str]:
         """The header, in the form in which column names are compared."""
-        return [folded(cell).lstrip("# ") for cell in self.header]
+        return [normalize_cell(cell).lstrip("# ") for cell in self.header]
 
     def rows(
         self, on_error: Callable[[int, str], None] | None = None
@@ -72,9 +72,9 @@ class Table:
         """As `rows`, with the cells at `places` by name, and without repeats of the header."""
         columns = self.columns
         for number, cells in self.rows():
-            record = {name: from_text(cells[at]) for name, at in places.items()}
+            record = {name: unescape_formula(cells[at]) for name, at in places.items()}
             is_header = all(
-                folded(record[n]).lstrip("# ") == columns[at] for n, at in places.items()
+                normalize_cell(record[n]).lstrip("# ") == columns[at] for n, at in places.items()
             )
             if any(record.values()) and not is_header:
                 yield number, record

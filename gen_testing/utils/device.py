@@ -8,8 +8,8 @@ import torch
 from cuda_ops._dispatch import describe
 from cuda_ops._toolchains import KernelError
 from gen_testing.errors import InputError
-from gen_testing.utils.precision import exact_arithmetic
-from gen_testing.utils.threads import even_slices, shared_map
+from gen_testing.utils.precision import full_precision
+from gen_testing.utils.threads import even_slices, parallel_map
 
 _T = TypeVar("_T")
 
@@ -26,7 +26,7 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name.lower())
 
 
-def kernels_on(device: torch.device) -> str:
+def describe_kernels(device: torch.device) -> str:
     """Which path the generator takes there. The kernels are built now, if they are not yet."""
     try:
         return describe(device)
@@ -34,11 +34,11 @@ def kernels_on(device: torch.device) -> str:
         raise InputError(str(error)) from error
 
 
-def in_slices(
+def map_slices(
     function: Callable[[slice], _T], count: int, most: int, device: torch.device
 ) -> list[_T]:
     """Run a small network of ours over a batch, with the same result for any number of threads."""
-    with exact_arithmetic():
+    with full_precision():
         if device.type == "cpu":
-            return shared_map(function, even_slices(count, most))
+            return parallel_map(function, even_slices(count, most))
         return [function(slice(count))]

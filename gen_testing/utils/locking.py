@@ -12,7 +12,7 @@ LOCK_FILE = ".lock"
 
 
 @contextmanager
-def exclusive(folder: Path, command: str) -> Iterator[None]:
+def lock_folder(folder: Path, command: str) -> Iterator[None]:
     """Create `folder` and hold its lock. The system frees the lock if the process is killed."""
     lock = FileLock(folder / LOCK_FILE, blocking=False)
     with writing_to(folder):

@@ -15,7 +15,7 @@ def is_local(name: str) -> bool:
     return not name.startswith(("https://", "http://"))
 
 
-def anchored(name: PathLike, folder: Path = Path()) -> str:
+def make_absolute(name: PathLike, folder: Path = Path()) -> str:
     """A name that means the same file from any working directory."""
     if isinstance(name, str) and (name.startswith(BUNDLED) or not is_local(name)):
         return name

@@ -24,7 +24,7 @@ _restorers: list[Callable[[], None]] = []
 
 
 @contextmanager
-def exact_arithmetic() -> Iterator[None]:
+def full_precision() -> Iterator[None]:
     """Compute in full precision with deterministic cuDNN, then restore the caller's settings."""
     with _lock:
         _restorers.append(_restorers[0] if _restorers else _save_switches())

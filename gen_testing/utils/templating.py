@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from gen_testing.utils.class_names import class_name
-from gen_testing.utils.formatting import counted
+from gen_testing.utils.formatting import format_count
 
 
 def render(template: Path, **values: object) -> str:
@@ -23,5 +23,5 @@ def _environment(folder: Path) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["n"] = "{:,}".format
-    environment.globals.update(class_name=class_name, counted=counted)
+    environment.globals.update(class_name=class_name, format_count=format_count)
     return environment

@@ -83,20 +83,20 @@ def _detect_encoding(content: bytes, western_bonus: float) -> str:
     return max(confidence, key=lambda name: confidence[name] + western_bonus * (name == "cp1252"))
 
 
-def as_text(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Keep a spreadsheet from reading a user's text as a formula."""
     return f"'{text}" if text.lstrip("' \t\r\n").startswith(_FORMULA) else text
 
 
-def from_text(cell: str) -> str:
-    """Undo `as_text`."""
-    return cell[1:] if cell.startswith("'") and as_text(cell) != cell else cell
+def unescape_formula(cell: str) -> str:
+    """Undo `escape_formula`."""
+    return cell[1:] if cell.startswith("'") and escape_formula(cell) != cell else cell
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
-    """Strings go through `as_text`, and None becomes an empty cell."""
+    """Strings go through `escape_formula`, and None becomes an empty cell."""
     content = io.StringIO()
     writer = csv.writer(content, lineterminator="\n")
     writer.writerow(header)
-    writer.writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+    writer.writerows([escape_formula(c) if isinstance(c, str) else c for c in row] for row in rows)
     return content.getvalue().encode(errors="replace")

@@ -13,11 +13,11 @@ _NOTE_SECONDS = 30
 _GRACE_TICKS = 10  # for an interruption to take effect
 
 _calls: dict[int, list[str]] = {}  # by thread: a new list for each call, with the model's name
-last_resort: Callable[[str], None] = note  # a process that is ours alone ends itself instead
+on_stuck: Callable[[str], None] = note  # a process that is ours alone ends itself instead
 
 
 @contextmanager
-def asking(name: str) -> Iterator[None]:
+def track_call(name: str) -> Iterator[None]:
     _calls[threading.get_ident()] = [name]
     try:
         yield
@@ -26,8 +26,10 @@ def asking(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def watched(timeout: float, each_tick: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Raise InputError if this thread is `asking` for longer than `timeout`, unless that is 0."""
+def enforce_timeout(
+    timeout: float, each_tick: Callable[[], object] = lambda: None
+) -> Iterator[None]:
+    """Raise InputError if a `track_call` block of this thread outlasts `timeout` (0: no limit)."""
     watch = _Watch(timeout, each_tick)
     if timeout:
         each_tick()  # the first call may keep the thread from ever ticking
@@ -75,6 +77,6 @@ class _Watch:
             signal.pthread_kill(self._thread, signal.SIGINT)
             self.over.wait(_GRACE_TICKS * tick)
         if _calls.get(self._thread) is call:  # it is stuck outside Python
-            last_resort(self.complaint)
+            on_stuck(self.complaint)
         elif not self.over.is_set():  # the model has swallowed the interruption, and gone on
             self.complaint = ""

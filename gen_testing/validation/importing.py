@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from gen_testing.errors import InputError
-from gen_testing.utils.csv_tables import folded
-from gen_testing.utils.formatting import counted
+from gen_testing.utils.csv_tables import normalize_cell
+from gen_testing.utils.formatting import format_count
 from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.text_files import CODE_PAGES
@@ -187,7 +187,9 @@ def _read_sheet(
                 raise InputError(
                     f"its origin is {origin}, not {defaults['origin']}. Leave out --origin."
                 )
-            order = folded(cells["order"])  # other programs use this name for a row's position
+            order = normalize_cell(
+                cells["order"]
+            )  # other programs use this name for a row's position
             vote = Vote(
                 *images.read(cells["id"]),
                 _read_validator(cells),
@@ -302,14 +304,16 @@ def _assign_rounds(ledger: Ledger, new: list[_Row]) -> list[Vote]:
         names = sorted({vote.validator for vote in settling})
         note(
             f"No round is given, and {', '.join(names[:5])}{', ...' * (len(names) > 5)} saw only "
-            f"disputed images, so {counted(len(settling), 'answer')} will count as round 2: for "
+            f"disputed images, so {format_count(len(settling), 'answer')} will count as round 2: "
+            f"for "
             "verdicts, but not for agreement. If that is wrong, import again with --round 1 "
             "--replace."
         )
     elif extra_images:
         note(
             f"No round is given, so every answer will count for agreement, also on the "
-            f"{counted(extra_images, 'image')} with over {ledger.validators} answers. If some were "
+            f"{format_count(extra_images, 'image')} with over {ledger.validators} answers. "
+            f"If some were "
             "asked for to settle disputes, give them a 2 in a round column and import again with "
             "--replace."
         )
@@ -319,16 +323,18 @@ def _assign_rounds(ledger: Ledger, new: list[_Row]) -> list[Vote]:
 def _announce(source: VoteFile, changes: _Changes) -> None:
     if source.rejected:
         note(
-            f"Left out {counted(source.rejected, 'row')} of work that the platform marks rejected."
+            f"Left out {format_count(source.rejected, 'row')} of work that the platform marks "
+            f"rejected."
         )
     if changes.withdrawn:
         names = sorted({vote.validator for vote in changes.withdrawn})
         note(
-            f"Moved {counted(len(changes.withdrawn), 'answer')} to this file's spelling from "
+            f"Moved {format_count(len(changes.withdrawn), 'answer')} to this file's spelling from "
             f"{', '.join(names[:5])}{', ...' * (len(names) > 5)}."
         )
     if changes.not_replaced:
         note(
-            f"Kept the stored round and order of {counted(changes.not_replaced, 'answer')}, which "
+            f"Kept the stored round and order of {format_count(changes.not_replaced, 'answer')}, "
+            f"which "
             "differ from the file's. Pass --replace to change them."
         )

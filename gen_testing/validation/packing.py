@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gen_testing.errors import InputError, writing_to
 from gen_testing.images import data_uri
-from gen_testing.utils.contact_sheet import shown_side
+from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.templating import render
 from gen_testing.utils.text_files import csv_bytes
@@ -64,8 +64,8 @@ def _write_pack(ledger: Ledger, items: dict[str, Item], folder: Path) -> None:
         files=files,
         names=ledger.names,
         examples=examples,
-        example_side=min(shown_side(size, _EXAMPLE_PIXELS), _SHOWN_PIXELS),
-        side=shown_side(size, _SHOWN_PIXELS),
+        example_side=min(display_size(size, _EXAMPLE_PIXELS), _SHOWN_PIXELS),
+        side=display_size(size, _SHOWN_PIXELS),
     )
     (folder / "index.html").write_text(page, encoding="utf-8")
     rows = ((name, "", "", file) for name, file in files.items())

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gen_testing.errors import InputError, suggestion
-from gen_testing.utils.csv_tables import folded
+from gen_testing.errors import InputError, suggest
+from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.validation.ledger import Ledger
 from gen_testing.validation.votes import NONE, ORIGINS, UNSURE, Item
 
@@ -28,7 +28,9 @@ class ImageFinder:
         self._items |= {item.blind_id: item for item in blind}
 
     def find(self, cell: str) -> set[Item]:
-        return {self._items[name] for name in _ID.findall(folded(cell)) if name in self._items}
+        return {
+            self._items[name] for name in _ID.findall(normalize_cell(cell)) if name in self._items
+        }
 
     def read(self, cell: str) -> Item:
         if not cell:
@@ -54,12 +56,12 @@ class AnswerReader:
         self._loose: dict[str | int | None, list[int]] = defaultdict(list)
         self._spaced: dict[str, list[int]] = defaultdict(list)
         for label, name in enumerate(names):
-            for spelling in {folded(name), _parse_whole(name)} - {None}:
+            for spelling in {normalize_cell(name), _parse_whole(name)} - {None}:
                 self._loose[spelling].append(label)
             self._spaced[_without_punctuation(name)].append(label)
 
     def read(self, cell: str) -> int:
-        text = folded(cell)
+        text = normalize_cell(cell)
         matches = self._classes_named(cell)
         if not matches and text not in _WORDS and _parse_whole(text) is None:
             text = _without_punctuation(cell)  # Appen turns "Ankle boot" into ankle_boot
@@ -69,13 +71,13 @@ class AnswerReader:
             raise InputError(f"the answer {cell!r} could be {meant}. Write it exactly.")
         if matches or text in _WORDS:
             return matches[0] if matches else _WORDS[text]
-        index = _parse_whole(folded(cell))
+        index = _parse_whole(normalize_cell(cell))
         if index is not None and index < len(self._names):
             return index
         if index is not None:
             hint = f"The indices are 0-{len(self._names) - 1}."
         else:
-            hint = suggestion(text, [*self._names[:1000], "none", "unsure"])[:200]
+            hint = suggest(text, [*self._names[:1000], "none", "unsure"])[:200]
         raise InputError(f"the answer {cell[:80]!r} is no class, index, none or unsure. {hint}")
 
     def unwrap(self, cell: str) -> str:
@@ -99,17 +101,17 @@ class AnswerReader:
 
     def is_index(self, cell: str) -> bool:
         """Whether a readable cell is a class index, and no class name."""
-        return _parse_whole(folded(cell)) is not None and not self._classes_named(cell)
+        return _parse_whole(normalize_cell(cell)) is not None and not self._classes_named(cell)
 
     def is_name_and_other_index(self, cell: str) -> bool:
         """Whether a readable cell is one class's name and another's index, as "1" may be."""
-        number = _parse_whole(folded(cell))
+        number = _parse_whole(normalize_cell(cell))
         return number is not None and number < len(self._names) and number != self.read(cell)
 
     def _classes_named(self, cell: str) -> list[int]:
         if cell in self._exact:
             return [self._exact[cell]]
-        text = folded(cell)
+        text = normalize_cell(cell)
         return self._loose.get(text) or self._loose.get(_parse_whole(text)) or []
 
     def _is_readable(self, cell: str) -> bool:
@@ -121,20 +123,20 @@ class AnswerReader:
 
 
 def parse_origin(cell: str) -> str:
-    if folded(cell) not in ORIGINS:
-        raise InputError(f"{cell[:80]!r} is no origin. {suggestion(cell, ORIGINS)}")
-    return folded(cell)
+    if normalize_cell(cell) not in ORIGINS:
+        raise InputError(f"{cell[:80]!r} is no origin. {suggest(cell, ORIGINS)}")
+    return normalize_cell(cell)
 
 
 def parse_round(cell: str) -> int:
-    number = _parse_whole(folded(cell))
+    number = _parse_whole(normalize_cell(cell))
     if number is None or number not in (1, 2):
         raise InputError(f"{cell[:80]!r} is no round. Write 1, or 2 for settling a dispute.")
     return number
 
 
 def parse_excluded(cell: str) -> bool:
-    word = folded(cell)
+    word = normalize_cell(cell)
     if word in _YES or _parse_whole(word) == 1:
         return True
     if word in _NO or _parse_whole(word) == 0:
@@ -148,7 +150,7 @@ def _parse_whole(text: str) -> int | None:
 
 
 def _without_punctuation(text: str) -> str:
-    return " ".join(re.sub(r"[_/-]", " ", folded(text)).split())
+    return " ".join(re.sub(r"[_/-]", " ", normalize_cell(text)).split())
 
 
 def _answers_in(value: Any) -> Iterator[str]:

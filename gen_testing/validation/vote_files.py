@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 from gen_testing.errors import InputError
-from gen_testing.utils.csv_tables import MAX_MIB, Table, find_table, folded
+from gen_testing.utils.csv_tables import MAX_MIB, Table, find_table, normalize_cell
 from gen_testing.utils.log import note
-from gen_testing.utils.text_files import from_text, read_text
+from gen_testing.utils.text_files import read_text, unescape_formula
 from gen_testing.validation.label_studio import table_from_json
 from gen_testing.validation.vote_cells import AnswerReader, ImageFinder
 
@@ -55,7 +55,7 @@ class VoteFile:
         is_json = re.match(r'\s*(\[\s*[{\]]|\{\s*")', text)
         self.path, self.row_noun = path, "annotation" if is_json else "row"
         self.rejected = 0  # how many rows `records` has left out
-        self._named = {role: folded(name) for role, name in named.items() if name}
+        self._named = {role: normalize_cell(name) for role, name in named.items() if name}
         self._table = table_from_json(path, text) if is_json else self._find_table(text)
         self._columns = self._table.columns
         rows = self._table.rows(on_error=lambda *_: None)
@@ -74,14 +74,20 @@ class VoteFile:
         """Each row's number and its cells by role, without repeats of the header."""
         status = {at: _REJECTED[c] for at, c in enumerate(self._columns) if c in _REJECTED}
         for number, cells in self._table.rows(on_error):
-            if all(folded(cells[at]).lstrip("# ") == self._columns[at] for at in self._chosen):
+            if all(
+                normalize_cell(cells[at]).lstrip("# ") == self._columns[at] for at in self._chosen
+            ):
                 continue
-            if any(folded(cells[at]) == word for at, word in status.items()):
+            if any(normalize_cell(cells[at]) == word for at, word in status.items()):
                 self.rejected += 1
                 continue
-            record = {role: from_text(cells[at]) for role, at in self._places.items()}
+            record = {role: unescape_formula(cells[at]) for role, at in self._places.items()}
             if self._one_hot:
-                ticked = [name for at, name in self._one_hot.items() if folded(cells[at]) == "true"]
+                ticked = [
+                    name
+                    for at, name in self._one_hot.items()
+                    if normalize_cell(cells[at]) == "true"
+                ]
                 record["answer"] = json.dumps(ticked, ensure_ascii=False)
             if any(record.values()):
                 yield number, record
@@ -172,7 +178,7 @@ class VoteFile:
         found = {
             at: self._table.header[at].removesuffix(".on").rpartition(".")[2]
             for at in self._filled(self._usual("answer"))
-            if set(map(folded, self._cells(at))) <= {"true", "false"}
+            if set(map(normalize_cell, self._cells(at))) <= {"true", "false"}
         }
         return found if len(found) > 1 else {}
 

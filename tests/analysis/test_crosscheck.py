@@ -7,15 +7,15 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from gen_testing.analysis.crosschecking.graph import Graph
-from gen_testing.analysis.crosschecking.mutation import RULES, mutate
-from gen_testing.analysis.crosschecking.oracles import Outputs
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import nn
 
 import gen_testing
 from benchmarks.searches import with_gradients
 from gen_testing.analysis.crosschecking import mutant_search, oracles, runtimes
+from gen_testing.analysis.crosschecking.graph import Graph
+from gen_testing.analysis.crosschecking.mutation import RULES, mutate
+from gen_testing.analysis.crosschecking.oracles import Outputs
 from gen_testing.training.networks import resnet, to_onnx
 from gen_testing.utils.model_files import locate
 from tests.support import wrong_runtimes

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gen_testing.analysis.explaining.command import labeller
-from gen_testing.analysis.explaining.image import MaskOptions, described, explain_image
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import gen_testing
 from gen_testing.analysis.explaining import deepcover
+from gen_testing.analysis.explaining.command import labeller
+from gen_testing.analysis.explaining.image import MaskOptions, described, explain_image
 from gen_testing.images import decode_data_uri
 from gen_testing.store import analyses
 from gen_testing.utils.model_files import locate

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from gen_testing.analysis.ranking.checkpoints import in_order
 from PIL import Image
 from safetensors.torch import save_file
 
 import gen_testing
 from benchmarks.searches import with_gradients
 from gen_testing.analysis.ranking import metrics, scores, selection
+from gen_testing.analysis.ranking.checkpoints import in_order
 from gen_testing.training.networks import lenet, to_onnx
 from gen_testing.utils.model_files import locate
 from gen_testing.validation.ledger import open_ledger

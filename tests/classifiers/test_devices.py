@@ -18,7 +18,7 @@ from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.specs import anchored_classifier
 from gen_testing.training.networks import lenet, to_onnx
-from gen_testing.utils.precision import exact_arithmetic
+from gen_testing.utils.precision import full_precision
 from tests.support import planted
 from tests.support.fake_gpu import CPU, GPU, allows_tf32, fake_gpu
 from tests.support.helpers import candidates
@@ -229,12 +229,12 @@ def test_the_last_thread_to_finish_restores_the_precision():
     entered, may_leave = threading.Event(), threading.Event()
 
     def compute():
-        with exact_arithmetic():
+        with full_precision():
             entered.set()
             may_leave.wait()
 
     thread = threading.Thread(target=compute, daemon=True)
-    with exact_arithmetic():
+    with full_precision():
         thread.start()
         entered.wait()
     is_still_exact = not allows_tf32()
@@ -246,7 +246,7 @@ def test_the_last_thread_to_finish_restores_the_precision():
 # In a process of its own, since no public call resets these switches.
 SWITCHES = """
 import random, torch
-from gen_testing.utils.precision import exact_arithmetic
+from gen_testing.utils.precision import full_precision
 b = torch.backends
 old = ["b.cudnn.allow_tf32", "b.cuda.matmul.allow_tf32", "b.cudnn.benchmark"]
 parts = ["", ".cudnn", ".cudnn.conv", ".cudnn.rnn", ".cuda.matmul", ".mkldnn.matmul"]
@@ -267,7 +267,7 @@ def state():
 for setting in ["pass", *random.Random(0).sample(settings * 5, 5 * len(settings))]:
     exec(setting)
     before = state()
-    with exact_arithmetic():
+    with full_precision():
         inside = state()
     assert inside[:4] == [False, False, False, "highest"], (setting, inside)
     assert set(inside[6:]) <= {"ieee"}, (setting, inside)

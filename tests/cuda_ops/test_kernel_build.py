@@ -14,7 +14,7 @@ import torch
 from cuda_ops import _build, _dispatch, _toolchains, upfirdn2d
 from cuda_ops._build import build
 from cuda_ops._toolchains import KernelError
-from cuda_ops.threads import shared_map, thread_pool
+from cuda_ops.threads import openmp_entry, parallel_map
 from gen_testing.utils.cache import cache_folder
 
 CPU = torch.device("cpu")
@@ -152,7 +152,9 @@ def test_doctor_shows_the_path_and_the_setting_forces_it(
 
 
 def test_work_on_torchs_threads_keeps_its_order_and_its_errors():
-    assert thread_pool() or sys.platform != "linux"
-    assert shared_map(lambda n: time.sleep(0.001) or n * n, range(20)) == [n * n for n in range(20)]
+    assert openmp_entry() or sys.platform != "linux"
+    assert parallel_map(lambda n: time.sleep(0.001) or n * n, range(20)) == [
+        n * n for n in range(20)
+    ]
     with pytest.raises(ZeroDivisionError):
-        shared_map(lambda n: 1 / (n - 7), range(20))
+        parallel_map(lambda n: 1 / (n - 7), range(20))

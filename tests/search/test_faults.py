@@ -15,7 +15,7 @@ import pytest
 import gen_testing
 from gen_testing.store import database
 from gen_testing.utils import watchdog
-from gen_testing.utils.locking import exclusive
+from gen_testing.utils.locking import lock_folder
 from tests.support import forks, kills, planted
 from tests.support.helpers import candidates, query, snapshot
 
@@ -121,10 +121,10 @@ def test_a_read_only_run_is_still_reported_exported_and_checked(run):
 
 
 def test_a_second_command_is_kept_out_of_a_suite_and_leaves_a_search_its_files(cli, refused, run):
-    with exclusive(Path("suite"), "export"):
+    with lock_folder(Path("suite"), "export"):
         assert "Another `export`" in refused("export", run, "--out", "suite", "--include", "all")
     (run / "candidates.csv").unlink()
-    with exclusive(run, "generate"):
+    with lock_folder(run, "generate"):
         assert "Another `generate`" in cli("doctor", run).stdout
         cli(*COMMANDS["import"])
     assert not (run / "candidates.csv").exists()
@@ -207,10 +207,13 @@ def test_a_classifier_that_misbehaves_midway_loses_nothing(cli, config, fault, m
 def test_a_classifier_that_swallows_one_interruption_is_still_watched(request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    with pytest.raises(gen_testing.InputError, match="second gave no"), watchdog.watched(0.1):
-        with watchdog.asking("first"), suppress(KeyboardInterrupt):
+    with (
+        pytest.raises(gen_testing.InputError, match="second gave no"),
+        watchdog.enforce_timeout(0.1),
+    ):
+        with watchdog.track_call("first"), suppress(KeyboardInterrupt):
             time.sleep(20)
-        with watchdog.asking("second"):
+        with watchdog.track_call("second"):
             time.sleep(20)
 
 

@@ -16,7 +16,7 @@ import torch
 
 import gen_testing
 from gen_testing.store.database import open_store
-from gen_testing.utils.locking import exclusive
+from gen_testing.utils.locking import lock_folder
 from tests.support import planted
 from tests.support.helpers import candidates, query, snapshot, start, write_idx
 
@@ -168,7 +168,7 @@ def test_lost_files_are_rebuilt_and_a_users_files_left_alone(config):
 
 def test_a_second_generate_is_kept_out_but_a_report_is_not(cli, refused, config):
     run = gen_testing.generate("run", config=config, probes="random")
-    with exclusive(run, "generate"):
+    with lock_folder(run, "generate"):
         assert "Another `generate`" in refused("generate", "--out", run)
         cli("report", run)
 

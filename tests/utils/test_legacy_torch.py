@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from gen_testing.analysis.ranking.state_dicts import read_state_dict
 
+from gen_testing.analysis.ranking.state_dicts import read_state_dict
 from gen_testing.errors import InputError
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from gen_testing.analysis import inputs as subjects
 from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
 from gen_testing.classifiers.specs import short_name
-from gen_testing.errors import InputError, suggestion
+from gen_testing.errors import InputError, suggest
 from gen_testing.search.request import ConfigLike, LiveModel
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Crosscheck
@@ -127,7 +127,7 @@ def _names(runtimes: str | Sequence[str] | None) -> list[str]:
     names = list(dict.fromkeys(name.strip().lower().replace(".", "-") for name in given))
     for name in names:
         if name not in RUNTIMES:
-            raise InputError(f"There is no runtime {name!r}. {suggestion(name, RUNTIMES)}")
+            raise InputError(f"There is no runtime {name!r}. {suggest(name, RUNTIMES)}")
     if "openvino" in names and not importlib.util.find_spec("openvino"):
         raise InputError(
             "OpenVINO needs the extra 'openvino'. Install gen-testing again with it; in a "

@@ -12,7 +12,7 @@ from gen_testing.analysis import inputs as subjects
 from gen_testing.analysis.explaining.deepcover import MEASURES
 from gen_testing.analysis.explaining.image import Labeller, MaskOptions, described, explain_image
 from gen_testing.data.image_files import is_picture
-from gen_testing.errors import InputError, suggestion, writing_to
+from gen_testing.errors import InputError, suggest, writing_to
 from gen_testing.images import Pixels, decode_data_uri
 from gen_testing.search.request import ConfigLike, LiveModel
 from gen_testing.store import analyses
@@ -108,7 +108,7 @@ def explain(
 
 def _check(settings: MaskOptions, limit: int) -> None:
     if settings.measure not in (None, *MEASURES):
-        raise InputError(f"There is no such measure. {suggestion(str(settings.measure), MEASURES)}")
+        raise InputError(f"There is no such measure. {suggest(str(settings.measure), MEASURES)}")
     if not 10 <= settings.mutants <= MAX_MUTANTS:
         raise InputError(f"mutants is {settings.mutants}. Choose 10 to {MAX_MUTANTS:,}.")
     if not 0 <= (settings.background or 0) <= 255:

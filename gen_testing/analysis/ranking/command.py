@@ -11,7 +11,7 @@ from gen_testing.analysis import inputs as subjects
 from gen_testing.analysis.inputs import Subject
 from gen_testing.analysis.ranking import metrics, scores
 from gen_testing.analysis.ranking.checkpoints import SELECTIONS, Checkpoints
-from gen_testing.errors import InputError, suggestion, writing_to
+from gen_testing.errors import InputError, suggest, writing_to
 from gen_testing.images import image_key
 from gen_testing.search.request import ConfigLike, LiveModel
 from gen_testing.store import analyses
@@ -120,7 +120,7 @@ def rank(
 def _check(method: str | None, select: str, count: int, *, has_checkpoints: bool) -> None:
     for value, choices in ((method or "ncip", METHODS), (select, SELECTIONS)):
         if value not in choices:
-            raise InputError(f"{value!r} is not known here. {suggestion(value, choices)}")
+            raise InputError(f"{value!r} is not known here. {suggest(value, choices)}")
     if count < 2:
         raise InputError(f"count is {count}, and instability takes two checkpoints. Give more.")
     if method == "ncip" and not has_checkpoints:

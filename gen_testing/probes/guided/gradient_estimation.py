@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gen_testing.utils.threads import serial_products
+from gen_testing.utils.threads import single_threaded_matmul
 
 _GREY_LEVELS = 4.0  # root mean square of a nudge: well above the rounding to 8 bits
 _CELLS = 8  # of a field, across the image
@@ -37,7 +37,7 @@ def estimate(
     nudged = (images.flatten(1)[:, None] + nudges).round_().clamp_(0, 255)
     changes = measure(nudged.unflatten(2, images.shape[1:])) - values[:, None]
     nudges = nudged.sub_(images.flatten(1)[:, None])
-    with serial_products():
+    with single_threaded_matmul():
         surprise = changes[..., None] - nudges @ prior.flatten(1)[..., None]
         gram = nudges @ nudges.mT + _RIDGE * length**2 * torch.eye(count, device=images.device)
         shares: Tensor = torch.linalg.solve(gram, surprise)

@@ -14,9 +14,9 @@ from gen_testing.probes.guided.options import GuidedOptions
 from gen_testing.probes.guided.queries import Question, Reading, Slopes
 from gen_testing.probes.trial import Render
 from gen_testing.sources.recipe import Recipe
-from gen_testing.utils.device import in_slices
-from gen_testing.utils.precision import exact_arithmetic
-from gen_testing.utils.threads import serial_products
+from gen_testing.utils.device import map_slices
+from gen_testing.utils.precision import full_precision
+from gen_testing.utils.threads import single_threaded_matmul
 
 _APART_LOGITS = 20  # for being twice as far from an earlier find as need be
 _MEMORY = 0.85  # of an estimated gradient, from step to step
@@ -48,7 +48,7 @@ class Surveyor:
             ]
             for at in range(0, len(items), self._batch):
                 places, questions = zip(*items[at : at + self._batch], strict=True)
-                with torch.set_grad_enabled(traced), exact_arithmetic():
+                with torch.set_grad_enabled(traced), full_precision():
                     answers.update(zip(places, self._read(questions, traced), strict=True))
         return [answers[n] for n in range(len(asked))]
 
@@ -57,7 +57,7 @@ class Surveyor:
         recipes = [question.recipe for question in questions]
         labels = torch.tensor([recipe.seed.label for recipe in recipes], device=self._device)
         if traced:
-            with serial_products():
+            with single_threaded_matmul():
                 moves, drawn = evaluator.renderer.trace(recipes)
             # Everything is judged on the 8-bit image, and gradients pass over the rounding.
             images = drawn.detach().floor().requires_grad_()
@@ -85,7 +85,7 @@ class Surveyor:
         else:
             of_lead, hints = torch.zeros_like(images), [questions[row].hint for row in going]
             of_lead[going] = self._estimate(images[going], lead[going], labels[going], hints)
-        with serial_products():
+        with single_threaded_matmul():
             in_z = [_gradient(drawn * slope, moves) for slope in (of_lead, of_slack)]
         slopes = list(map(Slopes, *(slope.cpu().numpy() for slope in (*in_z, of_lead))))
         nudges = 0 if options.gradients else options.nudges
@@ -120,7 +120,7 @@ class Surveyor:
                 slope = _gradient(slack, own) if own.requires_grad else own
             return limits.amin(dim=0) >= 0, slack.detach(), slope
 
-        found = in_slices(measure, len(images), 32, self._device)
+        found = map_slices(measure, len(images), 32, self._device)
         return list(map(torch.cat, zip(*found, strict=True)))
 
     def _limits(self, images: Tensor, labels: Tensor, questions: Sequence[Question]) -> Tensor:

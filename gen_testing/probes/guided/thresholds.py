@@ -7,14 +7,14 @@ from gen_testing.images import Pixels
 from gen_testing.probes.guided.objective import odds
 from gen_testing.probes.guided.options import GuidedOptions
 from gen_testing.referees.networks import Ensemble
-from gen_testing.utils.precision import exact_arithmetic
+from gen_testing.utils.precision import full_precision
 
 # For each limit: the quantile of typical images that it follows, and its lowest and highest value.
 _RULES = {"sure": (0.75, 3, 6), "real": (0.25, 1, 5), "clean": (0.25, -3, 2.5)}
 
 
 @torch.no_grad()
-@exact_arithmetic()
+@full_precision()
 def with_limits(
     options: GuidedOptions, ensemble: Ensemble, typical: Pixels, labels: np.ndarray
 ) -> GuidedOptions:

@@ -11,7 +11,7 @@ from gen_testing.search.engines.pool import MAX_WORKERS, Results
 from gen_testing.search.engines.ray_cluster import open_cluster
 from gen_testing.search.engines.ray_connection import LOCAL
 from gen_testing.utils.subprocesses import require_posix
-from gen_testing.utils.watchdog import watched
+from gen_testing.utils.watchdog import enforce_timeout
 
 if TYPE_CHECKING:
     from gen_testing.search.plan import Plan
@@ -37,7 +37,7 @@ def open_engine(
         raise InputError(f"timeout is {timeout!r}. Give 0.1 to 1,000,000 seconds, or 0 for none.")
     if workers or ray:
         require_posix("A search in workers", ", or leave out --workers and --ray")
-    with watched(timeout):
+    with enforce_timeout(timeout):
         if ray is None:
             yield _here if workers is None else lambda plan: in_workers(plan, workers, timeout)
         else:

@@ -14,7 +14,7 @@ def in_workers(plan: "Plan", count: int, timeout: float) -> Results:
     import torch
 
     from gen_testing.search.engines.payload import pack
-    from gen_testing.utils.device import kernels_on
+    from gen_testing.utils.device import describe_kernels
 
     kit, device = pack(plan, leaves_machine=False), plan.device
     threads = os.environ.get("OMP_NUM_THREADS") or max(torch.get_num_threads() // count, 1)
@@ -24,7 +24,7 @@ def in_workers(plan: "Plan", count: int, timeout: float) -> Results:
     def hire(number: int) -> LocalWorker:
         return LocalWorker(kit, device.type, timeout, share_of(number, str(threads), cards))
 
-    return lambda blocks: Pool(hire, lambda: count, kernels_on(device)).results(blocks)
+    return lambda blocks: Pool(hire, lambda: count, describe_kernels(device)).results(blocks)
 
 
 def visible_cards(count: int) -> list[str]:

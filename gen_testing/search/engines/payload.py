@@ -21,7 +21,7 @@ from gen_testing.search.request import file_of
 from gen_testing.sources.stylegan import StyleGanRenderer, load_conditional
 from gen_testing.store.blocks import Block
 from gen_testing.store.rows import BlockRows, rows_of
-from gen_testing.utils.device import choose_device, kernels_on
+from gen_testing.utils.device import choose_device, describe_kernels
 from gen_testing.utils.model_files import locate, sha256_of
 
 Search = Callable[[Block], BlockRows]
@@ -84,7 +84,7 @@ def unpack(content: bytes, device_name: str) -> tuple[Search, str]:
                 _check(kit, "referee", referee.sha256)
     rules = settings.acceptance, settings.search.margin
     evaluator = Evaluator(renderer, classifier, *rules, referee, settings.referee.min_score)
-    return search_with(evaluator, settings, kit.models), kernels_on(device)
+    return search_with(evaluator, settings, kit.models), describe_kernels(device)
 
 
 def _check(kit: Kit, model: str, sha256: str) -> None:

@@ -49,10 +49,10 @@ def open_cluster(
 
         def engine(plan: "Plan") -> Results:
             from gen_testing.search.engines.payload import pack
-            from gen_testing.utils.device import kernels_on
+            from gen_testing.utils.device import describe_kernels
 
             kit = pack(plan, leaves_machine=True)
-            kernels = kernels_on(plan.device) if plan.device.type == kind else None
+            kernels = describe_kernels(plan.device) if plan.device.type == kind else None
 
             def results(blocks: Iterator[Block]) -> Any:
                 order = ray.put(kit), kind, timeout, _fingerprint()  # a node fetches the kit once

@@ -65,15 +65,17 @@ def serve(line: Connection) -> None:
 
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    watchdog.last_resort = lambda _: os.kill(os.getpid(), signal.SIGALRM)
+    watchdog.on_stuck = lambda _: os.kill(os.getpid(), signal.SIGALRM)
     # A model that keeps Python's lock stops the watchdog too. Then this timer runs out.
     wind_up = partial(signal.setitimer, signal.ITIMER_REAL, timeout + EXIT_SECONDS)
     try:
-        with watchdog.watched(timeout):  # without the timer: loading may keep the lock for long
+        with watchdog.enforce_timeout(
+            timeout
+        ):  # without the timer: loading may keep the lock for long
             search, kernels = unpack(kit, device)
         del kit
         line.send(kernels)
-        with watchdog.watched(timeout, wind_up):
+        with watchdog.enforce_timeout(timeout, wind_up):
             while True:
                 line.send(search(line.recv()))
     except Exception as error:

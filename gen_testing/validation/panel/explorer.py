@@ -14,7 +14,7 @@ from gen_testing.probes.trial import Render
 from gen_testing.search.request import Request
 from gen_testing.sources.recipe import Mix, Recipe, Seed
 from gen_testing.store.database import Store
-from gen_testing.utils.contact_sheet import shown_side
+from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 from gen_testing.utils.templating import render
 from gen_testing.validation.ledger import Ledger
@@ -88,7 +88,7 @@ class _Explorer:
             names=self._ledger.names,
             renders=[(r, data_uri(encode_png(r.pixels))) for r in (before, after) if r],
             is_recorded=recorded is not None,
-            side=shown_side(len(after.pixels), 196),
+            side=display_size(len(after.pixels), 196),
             bars=sorted((-after.probabilities).argsort()[:_BARS].tolist()),
             ssim=before and ssim(before.pixels, after.pixels),
             l2=before and relative_l2(before.pixels, after.pixels),

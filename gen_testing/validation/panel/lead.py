@@ -12,7 +12,7 @@ from gen_testing.errors import InputError
 from gen_testing.images import data_uri
 from gen_testing.store.analyses import Explanation, explained, place, read
 from gen_testing.utils.class_names import class_name
-from gen_testing.utils.contact_sheet import shown_side
+from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.templating import render
 from gen_testing.validation.ledger import Entry, Run
 from gen_testing.validation.overview import by_outcome, validator_records
@@ -39,7 +39,7 @@ class _Lead:
         self._study = study
         self._ledger, self._origin, self._lock = queue.ledger, queue.origin, lock
         size = queue.ledger.runs[0].store.domain().shape[0]
-        self._side = shown_side(size, 112)
+        self._side = display_size(size, 112)
         faults = {"valid": "Faults"} if queue.origin == "person" else {}
         self.headings = _GALLERIES | faults
 

@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 from gen_testing.errors import InputError
-from gen_testing.utils.csv_tables import folded, read_rows
+from gen_testing.utils.csv_tables import normalize_cell, read_rows
 from gen_testing.utils.text_files import read_text
 from gen_testing.validation.votes import clean_name
 
@@ -73,9 +73,9 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
     lines = enumerate(read_text(path, 1).split("\n"), 1)
     rows = [(n, _cells(line)) for n, line in lines if not _REMARK.fullmatch(line)]
     for place, (_, cells) in enumerate(rows):
-        header = set(map(folded, cells))
+        header = set(map(normalize_cell, cells))
         if "password" in header and (names := header & _NAME_COLUMNS):
-            if len(cells) == 2 and folded(cells[1]) == "password":
+            if len(cells) == 2 and normalize_cell(cells[1]) == "password":
                 return rows[place + 1 :]
             columns = (min(names), "password")
             return [(n, [row[c] for c in columns]) for n, row in read_rows(path, columns)]
