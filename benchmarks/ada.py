@@ -19,7 +19,7 @@ import gen_testing
 from gen_testing.cli import main as command
 from gen_testing.config.training import ClassifierRecipe
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.training.classifier import ClassifierTrainer
 from stylegan2_ada.loop import batch_rows, read_state
@@ -69,7 +69,7 @@ def main() -> int:
     parser.add_argument("--seeds", nargs="+", default=["0"])
     parser.add_argument("--out", type=Path, help="keep the trainings here, and resume them")
     options = parser.parse_args()
-    with open_data(anchored_data(options.data)) as source:
+    with open_data(resolve_data_spec(options.data)) as source:
         shape, each = source.shape(options.size), IMAGES // len(source.names)
         train, test = source.read("train", *shape), source.read("test", *shape)
         few = source.read("train", *shape, per_class=each)

@@ -22,7 +22,7 @@ from benchmarks import held_out_models, judges
 from benchmarks.searches import UNSCREENED, search, with_gradients
 from gen_testing.config.files import read_config
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.images import decode_png
 from gen_testing.suites.manifest import read_manifest
@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--integers", type=int, default=30, help="behind each suite")
     options = parser.parse_args()
     keep_freed_memory()
-    with open_data(anchored_data(options.data or options.config)) as source:
+    with open_data(resolve_data_spec(options.data or options.config)) as source:
         train, test = (source.read(split, *source.shape()) for split in ("train", "test"))
     files = [held_out_models.bystander(name, options) for name in held_out_models.JUDGES]
     panel = [judges.load_judge(str(file), test.names, test.images)[1] for file in files]

@@ -23,7 +23,7 @@ from benchmarks.timing import verdict
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.config.files import read_config
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.images import Pixels, without_grey_axis
 from gen_testing.reports.metric_weights import find_metric
@@ -104,7 +104,7 @@ def main() -> int:
     options = parser.parse_args()
     keep_freed_memory()
     config = read_config(options.config)
-    with open_data(anchored_data(options.data or options.config)) as source:
+    with open_data(resolve_data_spec(options.data or options.config)) as source:
         test = source.read("test", *source.shape())
     named = options.judge or [
         str(held_out_models.bystander(n, options)) for n in held_out_models.JUDGES

@@ -16,7 +16,7 @@ import torch
 from torch import nn
 
 from gen_testing.config.training import ClassifierRecipe
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.training.classifier import ClassifierTrainer, predictions
 from gen_testing.training.networks import lenet, resnet, to_onnx
@@ -56,7 +56,7 @@ def bystander(name: str, options: argparse.Namespace) -> Path:
     file: Path = options.models / f"{options.config}-{name}-{options.models_seed}.onnx"
     if file.exists():
         return file
-    with open_data(anchored_data(options.data or options.config)) as source:
+    with open_data(resolve_data_spec(options.data or options.config)) as source:
         size, channels = source.shape()
         train, test = (source.read(split, size, channels) for split in ("train", "test"))
     digits = options.config == "mnist"

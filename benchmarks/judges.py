@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.config.files import read_config
 from gen_testing.images import Pixels
 
@@ -23,7 +23,7 @@ def load_judge(name: str, names: tuple[str, ...], sample: Pixels) -> tuple[str, 
     stated = (
         read_config(name)["classifier"]
         if name.endswith(".toml")
-        else {"file": anchored_classifier(name)}
+        else {"file": resolve_classifier_spec(name)}
     )
     adapter = load_adapter(stated["file"], torch.device("cpu"))
     return Path(adapter.name).name, Classifier(adapter, ClassifierOptions(**stated), names, sample)

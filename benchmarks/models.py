@@ -12,7 +12,7 @@ from torch import Tensor
 import gen_testing
 from benchmarks import judges
 from gen_testing.config.files import read_config
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.images import Pixels
 
@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("--judge", nargs="*", default=[], help=judges.HELP)
     options = parser.parse_args()
     config = read_config(options.config)
-    with open_data(anchored_data(options.data), config["data"]["class_names"]) as source:
+    with open_data(resolve_data_spec(options.data), config["data"]["class_names"]) as source:
         shape = source.shape()
         train, test = source.read("train", *shape), source.read("test", *shape)
     samples = gen_testing.sample(

@@ -9,7 +9,7 @@ import torch
 
 from gen_testing.config.training import ClassifierRecipe
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.training.classifier import ClassifierTrainer
 from stylegan2_ada.loop import batch_rows
@@ -18,7 +18,7 @@ BATCH = 128
 
 
 def splits(options: argparse.Namespace) -> tuple[Dataset, Dataset]:
-    with open_data(anchored_data(options.data or options.config)) as source:
+    with open_data(resolve_data_spec(options.data or options.config)) as source:
         return source.read("train", *source.shape()), source.read("test", *source.shape())
 
 

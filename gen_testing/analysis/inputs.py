@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from gen_testing.classifiers.labels import LabelCountError
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.config.files import DEFAULT_PRESET, read_config
 from gen_testing.config.merging import combined
-from gen_testing.data.dataset import allocate
-from gen_testing.data.named_datasets import anchored_data
-from gen_testing.data.unlabelled import Wanted, read_loose
+from gen_testing.data.large_arrays import allocate
+from gen_testing.data.named_datasets import resolve_data_spec
+from gen_testing.data.unlabelled import ImageRequest, load_images
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.search import trust
@@ -48,7 +48,7 @@ class Subject:
         """For the model that `options` describe, or another form of it."""
         from gen_testing.classifiers.classifier import Classifier
 
-        options, sample = self.options.changed(layout=None, output=None), self.pixels[:32]
+        options, sample = self.options.replace(layout=None, output=None), self.pixels[:32]
         try:
             return Classifier(adapter, self.options, self.names or ("0", "1"), sample)
         except LabelCountError as error:
@@ -68,7 +68,7 @@ class Subject:
 
 def named_model(classifier: PathLike | LiveModel | None) -> Model | None:
     live, name = split_model(classifier)
-    return live if name is None else anchored_classifier(name)
+    return live if name is None else resolve_classifier_spec(name)
 
 
 def load(model: Model, device: str | None = "cpu") -> "Adapter":
@@ -130,14 +130,18 @@ def of_files(
     place: PathLike, config: ConfigLike | None, adapter: "Adapter", *, unlabelled: bool = False
 ) -> Subject:
     """The images are brought to the config's size, or else to what the model says it takes."""
-    from gen_testing.classifiers.preprocessing import image_taken
+    from gen_testing.classifiers.preprocessing import declared_image_shape
 
     settings = combined({} if config is None else read_config(config))
     data, options = settings.data, settings.classifier
-    channels, side, _ = image_taken(adapter.shape and adapter.shape[1:]) or (None, None, None)
+    channels, side, _ = declared_image_shape(adapter.shape and adapter.shape[1:]) or (
+        None,
+        None,
+        None,
+    )
     channels = data.channels or (None if options.channels else channels)
-    wanted = Wanted(data.class_names, data.image_size or side, channels, data.fit)
-    found = read_loose(anchored_data(os.fspath(place)), wanted, unlabelled=unlabelled)
+    wanted = ImageRequest(data.class_names, data.image_size or side, channels, data.fit)
+    found = load_images(resolve_data_spec(os.fspath(place)), wanted, unlabelled=unlabelled)
     names, is_guessed = data.class_names or found.names, not data.class_names
     return Subject(found.ids, found.images, found.labels, names, options, [], is_guessed)
 

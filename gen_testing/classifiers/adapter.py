@@ -29,7 +29,7 @@ class Adapter(ABC):
     sha256: str  # of the weights
     device: torch.device = CPU  # where the model is, and so where its input goes
     takes_arrays = False  # NumPy arrays instead of tensors, so it has no gradients
-    is_opaque = False  # its answers depend on code that the hash does not cover
+    has_unhashed_code = False  # its answers depend on code that the hash does not cover
     shape: tuple[int | None, ...] | None = None  # of the input, batch first; None for any size
     batch_limits: tuple[int, int | None] = (1, None)  # least and most images, if that is not fixed
     dtype: np.dtype[Any] = np.dtype(np.float32)

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from gen_testing.classifiers.adapter import Adapter
-from gen_testing.classifiers.labels import class_of_each, pooled
+from gen_testing.classifiers.labels import class_of_each, pool_labels
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.output_kinds import (
     are_probabilities,
@@ -30,10 +30,10 @@ from gen_testing.classifiers.outputs import (
     named_outputs,
 )
 from gen_testing.classifiers.preprocessing import (
-    as_batch,
-    fed_shape,
     layouts_for,
-    prepared,
+    preprocess,
+    preprocess_pixels,
+    preprocessed_shape,
     with_spare_axes,
 )
 from gen_testing.errors import InputError, describe_error, is_out_of_memory
@@ -58,18 +58,20 @@ class Classifier:
         self._has_answered = False
         matrices = [p for p in adapter.module.parameters() if p.ndim == 2] if adapter.module else []
         is_small = 0 < sum(p.numel() for p in matrices) <= _SERIAL_WEIGHTS
-        self.repeatably = (
+        self.deterministic = (
             single_threaded_matmul if is_small else nullcontext
         )  # also for its gradients
         told: dict[str, Any] = dict(adapter.default_preprocessing(options))
         if adapter.dtype.kind in "iu":
             low = min(np.iinfo(adapter.dtype).min, 0) if adapter.dtype.itemsize == 1 else 0
             told["range"] = low, low + 255
-        self.options = options.changed(**told | options.model_dump(exclude_none=True))
-        fed = fed_shape(self._image, self.options)
+        self.options = options.replace(**told | options.model_dump(exclude_none=True))
+        fed = preprocessed_shape(self._image, self.options)
         self.fixed_batch = adapter.shape[0] if adapter.shape else None
-        self.at_once = max(_BATCH_FLOATS // math.prod(fed), 1)  # images that memory surely holds
-        self._batch = self.batch_size(self.at_once)
+        self.safe_batch_size = max(
+            _BATCH_FLOATS // math.prod(fed), 1
+        )  # images that memory surely holds
+        self._batch = self.batch_size(self.safe_batch_size)
         self._find_layout(np.resize(sample, (_TRIED, *self._image)))
 
         scores, self._has_answered = self._scores(sample[:32]), True
@@ -81,7 +83,7 @@ class Classifier:
                 scores = np.concatenate([scores, self._scores(_ambiguous_images(sample[:32]))])
             kind = guess_kind(scores)
             adapter.assume("outputs", describe_guess(scores, kind))
-        self._mapping, self.options = mapping, self.options.changed(outputs=kind, labels=mapping)
+        self._mapping, self.options = mapping, self.options.replace(outputs=kind, labels=mapping)
 
     @property
     def classes(self) -> list[int]:
@@ -107,15 +109,15 @@ class Classifier:
             )
         return self.from_scores(scores)
 
-    def fed(self, pixels: Pixels) -> NDArray[Any]:
+    def preprocess(self, pixels: Pixels) -> NDArray[Any]:
         """What the model gets."""
-        batch = as_batch(pixels, self.options, self.adapter.dtype)
+        batch = preprocess_pixels(pixels, self.options, self.adapter.dtype)
         return batch.reshape(with_spare_axes(batch.shape, self.adapter.shape))
 
     def from_scores(self, scores: Scores) -> NDArray[np.float64]:
         """From what it returns to `precise_probabilities`, unchecked."""
         found = to_probabilities(scores, self.options.outputs)
-        return pooled(found, self._mapping, len(self.names)) if self._mapping else found
+        return pool_labels(found, self._mapping, len(self.names)) if self._mapping else found
 
     def log_probabilities(self, images: torch.Tensor) -> torch.Tensor:
         """The logarithms of `probabilities`, with gradients in the N×C×H×W grey levels.
@@ -125,7 +127,7 @@ class Classifier:
         parts = []
         for part in images.cpu().split(self._batch):
             count = self.batch_size(len(part))
-            batch = prepared(part[torch.arange(count) % len(part)], self.options).contiguous()
+            batch = preprocess(part[torch.arange(count) % len(part)], self.options).contiguous()
             batch = batch.reshape(with_spare_axes(batch.shape, self.adapter.shape))
             with self._blamed(batch.shape):
                 answer = self.adapter.trace(batch.to(getattr(torch, self.adapter.dtype.name)))
@@ -163,14 +165,14 @@ class Classifier:
     def mapping(self) -> NDArray[np.int64]:
         return np.array(self._mapping or range(len(self.names)))
 
-    def fed_otherwise(self, **preprocessing: Any) -> "Classifier":
+    def with_preprocessing(self, **preprocessing: Any) -> "Classifier":
         other = copy.copy(self)
-        other.options = self.options.changed(**preprocessing)
+        other.options = self.options.replace(**preprocessing)
         return other
 
     def sha256(self) -> str:
         """Of the weights and, where code decides too, of the answers to fixed images of noise."""
-        if not self.adapter.is_opaque:
+        if not self.adapter.has_unhashed_code:
             return self.adapter.sha256
         powers = np.geomspace(0.25, 8, 8).reshape(8, 1, 1, 1)
         noise = (255 * np.random.RandomState(0).rand(8, *self._image) ** powers).astype(np.uint8)
@@ -181,11 +183,11 @@ class Classifier:
     def _find_layout(self, pixels: Pixels) -> None:
         """Take the first layout that gives scores. Some models manage only one image a call."""
         stated, errors = self.options, []
-        layouts = layouts_for(self.adapter, fed_shape(self._image, stated), stated.layout)
+        layouts = layouts_for(self.adapter, preprocessed_shape(self._image, stated), stated.layout)
         wanted = len(stated.labels) if isinstance(stated.labels, tuple) else len(self.names)
         for fixed in [self.fixed_batch] if self.fixed_batch else [None, 1]:
             for layout in layouts:
-                self.options, self.fixed_batch = stated.changed(layout=layout), fixed
+                self.options, self.fixed_batch = stated.replace(layout=layout), fixed
                 try:
                     trial = np.resize(pixels, (self.batch_size(_TRIED), *self._image))
                     self.output = choose_output(
@@ -199,14 +201,14 @@ class Classifier:
         raise errors[0]
 
     def _run(self, pixels: Pixels) -> dict[str, NDArray[Any]]:
-        batch = self.fed(pixels)
+        batch = self.preprocess(pixels)
         with self._blamed(batch.shape):
             return named_arrays(self.adapter.run(batch))
 
     @contextmanager
     def _blamed(self, shape: Sequence[int]) -> Iterator[None]:
         try:
-            with track_call(self.adapter.name), self.repeatably():
+            with track_call(self.adapter.name), self.deterministic():
                 yield
         except (Exception, SystemExit) as error:  # the user's model may raise anything
             what = "failed"

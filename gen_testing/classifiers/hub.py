@@ -21,7 +21,7 @@ _INTERPOLATIONS = {"nearest": "nearest", "bicubic": "bicubic", "lanczos": "bicub
 
 
 class HubAdapter(LiveAdapter):
-    is_opaque = False
+    has_unhashed_code = False
 
     def __init__(self, model: torch.nn.Module, name: str, device: torch.device) -> None:
         super().__init__(model.to(device), name)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.preprocessing import as_batch
+from gen_testing.classifiers.preprocessing import preprocess_pixels
 from gen_testing.errors import InputError, one_line
 from gen_testing.images import Pixels
 
@@ -112,7 +112,7 @@ def _mean_error(
     """How far the keys are from the processor on an image, or at its centre, in grey levels."""
     options = ClassifierOptions(**keys)
     images = np.stack([image, np.zeros_like(image), np.full_like(image, 255)])
-    ours, black, white = as_batch(images, options, np.dtype(np.float64))
+    ours, black, white = preprocess_pixels(images, options, np.dtype(np.float64))
     errors = np.abs(ours - _process(processor, image)) * 255 / (white - black)
     return float((_centre(errors) if centre else errors).mean())
 

@@ -80,7 +80,7 @@ def _match_names(names: Sequence[str], own: Sequence[str]) -> dict[str, list[int
     return found if all(found.values()) and len(set(labels)) == len(labels) else None
 
 
-def pooled(
+def pool_labels(
     probabilities: NDArray[np.float64], mapping: Sequence[int], classes: int
 ) -> NDArray[np.float64]:
     """A class counts as its likeliest label, so the prediction is the model's own top label.

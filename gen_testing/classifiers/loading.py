@@ -24,7 +24,7 @@ _KINDS = (
 
 
 def load_adapter(model: str | Callable[..., Any], device: torch.device) -> Adapter:
-    """`model` is live, or a name as `anchored_classifier` gives it."""
+    """`model` is live, or a name as `resolve_classifier_spec` gives it."""
     if not isinstance(model, str):
         return LiveAdapter(model, chosen_device=device)
     try:
@@ -32,7 +32,7 @@ def load_adapter(model: str | Callable[..., Any], device: torch.device) -> Adapt
             return hub.load_timm(model.removeprefix(specs.TIMM), device)
         if model.startswith(specs.HUB):
             return hub.load_repository(model.removeprefix(specs.HUB), device)
-        if parts := specs.python_parts(model):
+        if parts := specs.split_python_spec(model):
             return LiveAdapter(import_model(*parts), model, device)
         return _load_file(locate(model), device)
     except InputError:

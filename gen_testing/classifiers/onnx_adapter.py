@@ -36,7 +36,7 @@ class OnnxAdapter(Adapter):
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         try:
-            content = whole_content(path)
+            content = read_with_external_data(path)
             self._is_sliced = bool(openmp_entry()) and len(content) <= _SMALL_BYTES
             self._session = _session(content, 1 if self._is_sliced else torch.get_num_threads())
         except Exception as error:  # onnx, protobuf and ONNX Runtime share no base class
@@ -74,7 +74,7 @@ class OnnxAdapter(Adapter):
         return dict(zip(self._outputs, self._answers(batch), strict=True))
 
     def onnx(self) -> bytes:
-        return whole_content(Path(self.name))
+        return read_with_external_data(Path(self.name))
 
     def weights(self) -> list[NDArray[Any]]:
         graph, found = onnx.load_model_from_string(self.onnx()).graph, []
@@ -90,7 +90,7 @@ class OnnxAdapter(Adapter):
         return self._session.run(None, {self._input: batch})
 
 
-def whole_content(path: Path) -> bytes:
+def read_with_external_data(path: Path) -> bytes:
     """The model with any side file's weights inside, so that one hash covers both."""
     with path.open("rb") as file:
         if path.stat().st_size > MAX_ONNX_BYTES:

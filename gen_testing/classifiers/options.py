@@ -83,5 +83,5 @@ class ClassifierOptions(Section):
         | None
     ) = None
 
-    def changed(self, **values: Any) -> "ClassifierOptions":
+    def replace(self, **values: Any) -> "ClassifierOptions":
         return ClassifierOptions.model_validate(self.model_dump() | values)

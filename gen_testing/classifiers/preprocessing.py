@@ -19,7 +19,7 @@ Shape = tuple[int, int, int]  # channels, height, width
 _LUMA = (0.299, 0.587, 0.114)  # as Pillow and OpenCV weigh them
 
 
-def prepared(images: Tensor, options: ClassifierOptions) -> Tensor:
+def preprocess(images: Tensor, options: ClassifierOptions) -> Tensor:
     """N×C×H×W in 0-255: channels, then size, then range, then mean and deviation, then layout."""
     if options.channels == "grey" and images.shape[1] == 3:
         images = (images * images.new_tensor(_LUMA)[:, None, None]).sum(dim=1, keepdim=True)
@@ -44,15 +44,17 @@ def prepared(images: Tensor, options: ClassifierOptions) -> Tensor:
     return images[:, 0] if options.layout == "nhw" else images
 
 
-def as_batch(pixels: Pixels, options: ClassifierOptions, dtype: np.dtype[Any]) -> NDArray[Any]:
+def preprocess_pixels(
+    pixels: Pixels, options: ClassifierOptions, dtype: np.dtype[Any]
+) -> NDArray[Any]:
     planes = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), dtype=np.float32)
-    batch = prepared(torch.from_numpy(planes), options).numpy()
+    batch = preprocess(torch.from_numpy(planes), options).numpy()
     if dtype.kind in "iu":
         batch = np.rint(batch).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     return np.ascontiguousarray(batch, dtype)
 
 
-def fed_shape(image: tuple[int, ...], options: ClassifierOptions) -> Shape:
+def preprocessed_shape(image: tuple[int, ...], options: ClassifierOptions) -> Shape:
     """What becomes of an H×W×C image."""
     channels = {None: image[2], "grey": 1}.get(options.channels, 3)
     height, width = options.resize or image[:2]
@@ -106,7 +108,7 @@ def with_spare_axes(batch: Sequence[int], declared: Sequence[int | None] | None)
     return batch[0], *(1 if size == 1 else next(sizes, 1) for size in declared[1:])
 
 
-def image_taken(takes: tuple[int | None, ...] | None) -> tuple[int | None, ...] | None:
+def declared_image_shape(takes: tuple[int | None, ...] | None) -> tuple[int | None, ...] | None:
     """The channels, height and width that a declared input shape most likely stands for."""
     if takes and (len(takes) > 3 or len(_squeeze(takes)) == 1):
         takes = _squeeze(takes)
@@ -121,14 +123,14 @@ def image_taken(takes: tuple[int | None, ...] | None) -> tuple[int | None, ...] 
     return None
 
 
-def side_taken(adapter: Adapter) -> int | None:
+def declared_image_size(adapter: Adapter) -> int | None:
     """The height of the images that a model takes, if it says so."""
-    image = image_taken(adapter.shape and adapter.shape[1:])
+    image = declared_image_shape(adapter.shape and adapter.shape[1:])
     return image[1] if image else None
 
 
 def _remedy(takes: tuple[int | None, ...] | None, fed: Shape) -> str:
-    image = image_taken(takes)
+    image = declared_image_shape(takes)
     if takes and image is None:
         return "That is no batch of grey or RGB images. Name an image classifier."
     keys = []

@@ -20,7 +20,7 @@ class LiveAdapter(Adapter):
     a tensor on the CPU, a NumPy array (only a function), or a tensor on `chosen_device`.
     """
 
-    is_opaque = True
+    has_unhashed_code = True
 
     def __init__(
         self, model: Callable[..., Any], name: str | None = None, chosen_device: torch.device = CPU

@@ -15,14 +15,14 @@ import torch
 from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.python_adapter import LiveAdapter
-from gen_testing.classifiers.specs import names_file, python_parts
+from gen_testing.classifiers.specs import is_file_spec, split_python_spec
 from gen_testing.errors import InputError, is_library_file, one_line
 from gen_testing.utils.model_files import locate
 
 _OURS = ("cuda_ops", "gen_testing", "stylegan2_ada", "__main__", "__mp_main__")
 
 
-class Parcel(NamedTuple):
+class SerializedModel(NamedTuple):
     kind: Literal["file", "object", "name"]  # by name, the worker loads it for itself
     name: str
     content: bytes = b""
@@ -33,9 +33,9 @@ class Parcel(NamedTuple):
         return path
 
 
-def pack_file(path: Path) -> Parcel:
+def serialize_file(path: Path) -> SerializedModel:
     try:
-        return Parcel("file", str(path), path.read_bytes())
+        return SerializedModel("file", str(path), path.read_bytes())
     except OSError as error:
         raise InputError(f"{path} cannot be read again: {error.strerror}. Put it back.") from error
 
@@ -50,43 +50,47 @@ def _onnx_content(adapter: Adapter) -> bytes | None:
         ) from error
 
 
-def pack_adapter(adapter: Adapter, spec: str | None, *, leaves_machine: bool) -> Parcel:
+def serialize_adapter(
+    adapter: Adapter, spec: str | None, *, leaves_machine: bool
+) -> SerializedModel:
     """`spec` is None for a live model."""
-    if spec and names_file(spec):
+    if spec and is_file_spec(spec):
         path, content = locate(spec), _onnx_content(adapter)
-        return Parcel("file", str(path), content) if content else pack_file(path)
+        return SerializedModel("file", str(path), content) if content else serialize_file(path)
     if spec and not leaves_machine:
-        return Parcel("name", spec)
+        return SerializedModel("name", spec)
     try:
         with _own_code_by_value():
-            return Parcel("object", adapter.name, cloudpickle.dumps(adapter))
+            return SerializedModel("object", adapter.name, cloudpickle.dumps(adapter))
     except Exception as error:  # whatever the model holds may raise anything
-        if spec and python_parts(spec):
-            return Parcel("name", spec)
+        if spec and split_python_spec(spec):
+            return SerializedModel("name", spec)
         raise InputError(
             f"The classifier {adapter.name} cannot be sent to a worker ({one_line(error)}). Name "
             "it as file.py:attribute, save it as a file, or search without workers."
         ) from error
 
 
-def unpack_adapter(parcel: Parcel, folder: Path, device: torch.device) -> Adapter:
-    if parcel.kind == "name":
+def deserialize_adapter(model: SerializedModel, folder: Path, device: torch.device) -> Adapter:
+    if model.kind == "name":
         try:
-            return load_adapter(parcel.name, device)
+            return load_adapter(model.name, device)
         except InputError as error:
             raise InputError(f"A worker must load this classifier for itself. {error}") from error
-    if parcel.kind == "file":
-        adapter = load_adapter(str(parcel.write(folder)), device)
-        adapter.name = parcel.name
+    if model.kind == "file":
+        adapter = load_adapter(str(model.write(folder)), device)
+        adapter.name = model.name
         return adapter
     try:
-        rebuilt: Adapter = pickle.loads(parcel.content)
+        rebuilt: Adapter = pickle.loads(model.content)
     except Exception as error:
         raise InputError(
-            f"A worker cannot rebuild the classifier {parcel.name} ({one_line(error)}). Install "
+            f"A worker cannot rebuild the classifier {model.name} ({one_line(error)}). Install "
             "what it imports there, or export it as ONNX."
         ) from error
-    if isinstance(rebuilt, LiveAdapter) and rebuilt.module and not rebuilt.is_opaque:  # a hub's
+    if (
+        isinstance(rebuilt, LiveAdapter) and rebuilt.module and not rebuilt.has_unhashed_code
+    ):  # a hub's
         rebuilt.module.to(device)
         rebuilt.set_device(device)
     return rebuilt

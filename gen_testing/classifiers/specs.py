@@ -14,7 +14,7 @@ _PYTHON = re.compile(r"(?P<source>.+\.py|[^\W\d][\w.]*):(?P<attribute>[^\W\d][\w
 _FILE_ENDINGS = (".onnx", ".pt", ".pt2", ".pth", ".ts", ".h5", ".keras", ".safetensors", ".py")
 
 
-def anchored_classifier(name: PathLike, folder: Path = Path()) -> str:
+def resolve_classifier_spec(name: PathLike, folder: Path = Path()) -> str:
     """A name that means the same classifier from any working directory."""
     path = folder / as_path(name)
     if not isinstance(name, str) or name.startswith(BUNDLED) or is_file(path):
@@ -23,14 +23,14 @@ def anchored_classifier(name: PathLike, folder: Path = Path()) -> str:
         return TIMM + name[len(TIMM) :]
     if (prefix := _HUB_PREFIX.match(name)) and "/resolve/" not in name:
         return HUB + name[prefix.end() :].rstrip("/")
-    if parts := python_parts(name):
+    if parts := split_python_spec(name):
         source, attribute = parts
         return f"{make_absolute(source, folder)}:{attribute}" if source.endswith(".py") else name
     is_repository = _REPOSITORY.fullmatch(name) and not name.lower().endswith(_FILE_ENDINGS)
     return HUB + name if is_repository and not path.parent.exists() else make_absolute(name, folder)
 
 
-def python_parts(spec: str) -> tuple[str, str] | None:
+def split_python_spec(spec: str) -> tuple[str, str] | None:
     """The module or file, and the attribute."""
     match = None if spec.startswith((TIMM, HUB, BUNDLED)) else _PYTHON.fullmatch(spec)
     return match and (match["source"], match["attribute"])
@@ -40,8 +40,8 @@ def short_name(spec: str) -> str:
     return Path(spec).name if Path(spec).is_absolute() else spec
 
 
-def names_file(spec: str) -> bool:
-    is_named = spec.startswith((TIMM, HUB)) or python_parts(spec)
+def is_file_spec(spec: str) -> bool:
+    is_named = spec.startswith((TIMM, HUB)) or split_python_spec(spec)
     return not is_named and not is_file(Path(spec, "config.json"))
 
 
@@ -62,8 +62,8 @@ def archive_kind(path: Path) -> str | None:
     return next((kind for mark, kind in marks.items() if mark in names), None)
 
 
-def is_program(spec: str) -> bool:
+def runs_code(spec: str) -> bool:
     """Loading it runs instructions of its author's, so only the user may name it."""
-    if python_parts(spec) or not is_local(spec):  # a download may turn out to be anything
+    if split_python_spec(spec) or not is_local(spec):  # a download may turn out to be anything
         return True
     return archive_kind(locate(spec)) in ("export", "torchscript")

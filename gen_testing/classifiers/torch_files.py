@@ -77,7 +77,7 @@ def load_exported(path: Path) -> Adapter:
 def _of_file(module: torch.nn.Module, path: Path, device: torch.device) -> Adapter:
     adapter = LiveAdapter(module, str(path))
     adapter.set_device(device)  # a frozen module has no parameters that would tell
-    adapter.sha256, adapter.is_opaque = sha256_of(path), False
+    adapter.sha256, adapter.has_unhashed_code = sha256_of(path), False
     return adapter
 
 

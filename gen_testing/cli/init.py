@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
 from gen_testing.cli.output import echo
 from gen_testing.commands.init_config import config_text
 from gen_testing.config.merging import checked, combined
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError, writing_to
 from gen_testing.utils.formatting import quote_path
 from gen_testing.utils.paths import as_path, prepare_file
@@ -44,8 +44,8 @@ def init(
     """
     if data is None:
         raise click.UsageError("Name your labelled images with --data.")
-    file, data = as_path(out), anchored_data(data)
-    classifier = None if classifier is None else anchored_classifier(classifier)
+    file, data = as_path(out), resolve_data_spec(data)
+    classifier = None if classifier is None else resolve_classifier_spec(classifier)
     checked({"data": {"image_size": size}})
     stated = checked({"data": read_keys})
     prepare_file(file)

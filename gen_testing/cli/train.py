@@ -13,7 +13,7 @@ from gen_testing.cli.data_options import read_options
 from gen_testing.cli.output import echo
 from gen_testing.config.files import find_config, read_config
 from gen_testing.config.merging import checked
-from gen_testing.data.named_datasets import NAMES, anchored_data
+from gen_testing.data.named_datasets import NAMES, resolve_data_spec
 from gen_testing.utils.formatting import quote_path
 from gen_testing.utils.model_files import make_absolute
 from gen_testing.utils.paths import as_path
@@ -64,7 +64,7 @@ def _prepared(
     start_from: str | None = None,
     **recipe: Any,
 ) -> Iterator[tuple["Job", Path]]:
-    path = None if data is None else anchored_data(data)
+    path = None if data is None else resolve_data_spec(data)
     data_keys = {"path": path, "image_size": size, **read_keys}
     flags = checked({"data": data_keys, "train": {network: recipe}})
     given = [read_config(config), flags] if config else [flags]

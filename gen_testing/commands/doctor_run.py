@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gen_testing.classifiers.specs import names_file
+from gen_testing.classifiers.specs import is_file_spec
 from gen_testing.errors import InputError
 from gen_testing.search.relocation import relocated_settings
 from gen_testing.store import analyses
@@ -48,7 +48,7 @@ def _model_warnings(store: Store) -> list[str]:
     settings, found = relocated_settings(store), []
     for role, facts in store.meta("models").items():
         name = getattr(settings, role).file
-        if not name or not is_local(name) or not names_file(name):
+        if not name or not is_local(name) or not is_file_spec(name):
             continue
         has_members = role == "referee" and settings.referee.members  # which its hash covers too
         if not is_file(path := locate(name)):
@@ -66,7 +66,7 @@ def _model_warnings(store: Store) -> list[str]:
 def _hashes(path: Path) -> Iterator[str]:
     with suppress(OSError):
         yield sha256_of(path)
-    from gen_testing.classifiers.onnx_adapter import whole_content
+    from gen_testing.classifiers.onnx_adapter import read_with_external_data
 
     with suppress(Exception):  # it may be no ONNX file, with weights beside it
-        yield hashlib.sha256(whole_content(path)).hexdigest()
+        yield hashlib.sha256(read_with_external_data(path)).hexdigest()

@@ -12,7 +12,7 @@ from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.labels import LabelCountError
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.preprocessing import image_taken, side_taken
+from gen_testing.classifiers.preprocessing import declared_image_shape, declared_image_size
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.options import ReadOptions
 from gen_testing.data.reader import open_data
@@ -46,9 +46,9 @@ def survey(
     adapter = None if classifier is None else load_adapter(classifier, device)
     with open_data(data, options=options) as source:
         natural, channels = source.shape()
-        side = adapter and side_taken(adapter)
+        side = adapter and declared_image_size(adapter)
         size = size or (side if side and 4 <= side <= _LARGEST[device.type] else natural)
-        note(source.counts())
+        note(source.describe_counts())
         photos = Photos(source, size, channels, max(math.ceil(_IMAGES / len(source.names)), 2))
         found = Survey(source.names, size, channels)
         photos.read(found.fit)  # images that cannot be read are reported even without a model
@@ -81,7 +81,7 @@ def _classifier(adapter: Adapter, found: Survey, real: Dataset) -> Classifier:
 
 
 def _first_that_runs(found: Survey, adapter: Adapter, real: Dataset) -> Classifier:
-    taken = image_taken(adapter.shape and adapter.shape[1:])
+    taken = declared_image_shape(adapter.shape and adapter.shape[1:])
     other = "rgb" if found.channels == 1 else "grey"
     tries: list[dict[str, Any]] = [{}]
     if taken:
@@ -151,7 +151,10 @@ def _best_geometry(
 ) -> Measurement:
     """Choose the input size, if the model leaves it open, and then data.fit. Updates `found`."""
     adapter = classifier.adapter
-    if not (side_taken(adapter) or classifier.options.resize) and best.accuracy < 1 - NOTABLE_GAIN:
+    if (
+        not (declared_image_size(adapter) or classifier.options.resize)
+        and best.accuracy < 1 - NOTABLE_GAIN
+    ):
         for side in [side for side in _PHOTO_SIZES if found.size < side <= photos.side]:
             with suppress(InputError):  # it does not run at that size
                 tried = replace(found, keys=found.keys | {"resize": (side, side)})

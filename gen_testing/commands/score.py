@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from gen_testing.config.merging import checked
 from gen_testing.config.schema import Settings
-from gen_testing.data.classes import numbered
+from gen_testing.data.classes import match_labels
 from gen_testing.data.decoding import decode, warn_if_dark
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.npz import as_listing, list_npz
 from gen_testing.data.reader import open_data
 from gen_testing.errors import InputError, writing_to
@@ -68,7 +68,7 @@ def score_file(
     if path.suffix.lower() == ".npz":
         columns = _score_arrays(request, path, out, device)
     else:
-        columns = _score_data(request, anchored_data(data), out, device)
+        columns = _score_data(request, resolve_data_spec(data), out, device)
     shown = [c.round(6) if c.dtype.kind == "f" else c for c in columns.values()]
     with writing_to(out):
         write_atomically(out, csv_bytes(list(columns), zip(*map(list, shown), strict=True)))
@@ -89,7 +89,7 @@ def _score_arrays(
         raise InputError(f"{file} is not a file. Name an .npz as `gen-testing sample` writes it.")
     images, labels, names = next(iter(list_npz(file, request.settings().data).values()))
     if names:
-        index = numbered({names[int(n)] for n in set(labels)}, _expected(request)[0], file)
+        index = match_labels({names[int(n)] for n in set(labels)}, _expected(request)[0], file)
         labels = [str(index[names[int(label)]]) for label in labels]
     prepare_file(out)
     return _columns(request, images, labels, device)
@@ -105,7 +105,7 @@ def _score_data(
         listing, index = source.listings[split], source.class_indices(split)
         prepare_file(out)
         if len(source.listings) > 1:
-            note(f"Only the test split of {source.place} is scored.")
+            note(f"Only the test split of {source.path} is scored.")
         size, channels = source.shape(size, channels)
         everything = range(len(listing.labels))
         images, rows = decode(listing, everything, size, channels, options.fit, source.converter)

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.config.merging import Layer, checked, merged
 from gen_testing.config.schema import CONFIG_VERSION, key_of
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError, newer_format_error, suggest
 from gen_testing.utils.model_files import make_absolute
 from gen_testing.utils.paths import PathLike, as_path, is_file
@@ -25,9 +25,9 @@ _ENDLESS_KEY = re.compile(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}"""
 )
 _PATH_KEYS = (
-    ("data", "path", anchored_data),
+    ("data", "path", resolve_data_spec),
     ("generator", "file", make_absolute),
-    ("classifier", "file", anchored_classifier),
+    ("classifier", "file", resolve_classifier_spec),
     ("referee", "file", make_absolute),
 )
 
@@ -70,7 +70,7 @@ def _anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
         named = [n if n.lower() in presets() else make_absolute(n, folder) for n in datasets]
         layer = layer | {"study": {"datasets": named}}
     if members := layer.get("referee", {}).get("members"):
-        members = [m | {"file": anchored_classifier(m["file"], folder)} for m in members]
+        members = [m | {"file": resolve_classifier_spec(m["file"], folder)} for m in members]
         layer = layer | {"referee": layer["referee"] | {"members": members}}
     return layer | {
         section: layer[section] | {key: anchor(layer[section][key], folder)}

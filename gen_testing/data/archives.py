@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from gen_testing.data.dataset import scratch_file
 from gen_testing.data.decompression import (
     DAMAGE,
     as_damage,
@@ -20,6 +19,7 @@ from gen_testing.data.decompression import (
     open_zip,
     open_zipped,
 )
+from gen_testing.data.large_arrays import temporary_file
 from gen_testing.errors import InputError, one_line, writing_to
 from gen_testing.utils.cache import cache_folder
 
@@ -146,7 +146,7 @@ def _zip(path: Path, stack: ExitStack, encoding: str | None) -> Iterator[Entry]:
 
 def _tar(path: Path, stack: ExitStack) -> Iterator[Entry]:
     """A packed tar can be read only from front to back, so its files go into one scratch file."""
-    spool, packed, unpacked = stack.enter_context(scratch_file()), path.stat().st_size, 0
+    spool, packed, unpacked = stack.enter_context(temporary_file()), path.stat().st_size, 0
     places: dict[str, tuple[int, int]] = {}
     links: dict[str, str] = {}
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from gen_testing.data.archives import Entry
-from gen_testing.data.dataset import Listing, Listings, Split, allocate, release
+from gen_testing.data.dataset import Listing, Listings, Split
+from gen_testing.data.large_arrays import allocate, release_pages
 from gen_testing.errors import InputError
 
 _FILES: dict[Split, str] = {"train": r"data_batch_\d+|train", "test": "test_batch|test"}
@@ -47,7 +48,7 @@ def _read(root: Path, files: list[Entry], names: tuple[str, ...] | None) -> List
                 planes = rows[:, -_PIXELS:].reshape(-1, 3, 32, 32)
                 images[len(labels) : len(labels) + len(rows)] = planes.transpose(0, 2, 3, 1)
                 labels += map(str, rows[:, -_PIXELS - 1].tolist())
-                release(images)
+                release_pages(images)
     return Listing(images, labels, names)
 
 

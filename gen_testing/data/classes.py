@@ -12,7 +12,7 @@ MAX_CLASSES = 100_000
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
-def in_order(labels: Collection[str]) -> tuple[str, ...]:
+def sort_class_names(labels: Collection[str]) -> tuple[str, ...]:
     """Numbers by their value, and names as torchvision's ImageFolder sorts them.
 
     macOS stores "é" as two characters. Such names are sorted as stored, and then composed.
@@ -43,7 +43,7 @@ def match_names(labels: Collection[str], names: Sequence[str]) -> dict[str, int]
     return None
 
 
-def numbered(labels: Collection[str], names: Sequence[str], place: object) -> dict[str, int]:
+def match_labels(labels: Collection[str], names: Sequence[str], place: object) -> dict[str, int]:
     """Each label's class: by its name, however it is punctuated, or else by its number."""
     if (found := match_names(labels, names)) is not None:
         return found

@@ -1,26 +1,17 @@
 """Labelled images: as a format lists them, and ready for use."""
 
 import hashlib
-import math
-import mmap
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from gen_testing.errors import InputError, writing_to
-from gen_testing.utils.cache import cache_folder
-
-if TYPE_CHECKING:
-    from gen_testing.data.archives import Entry
-
-IN_MEMORY_BYTES = 2**28  # larger arrays live in a file, and only the rows in use are read
-_PIECE = 2**22  # values
+from gen_testing.data.archives import Entry
+from gen_testing.data.large_arrays import (
+    iter_chunks,
+)
 
 Split = Literal["train", "test"]
 
@@ -28,7 +19,7 @@ Split = Literal["train", "test"]
 class Listing(NamedTuple):
     """One split, with its images not yet decoded or resized."""
 
-    images: "NDArray[np.uint8] | Sequence[Entry]"  # N×H×W×C, or files
+    images: NDArray[np.uint8] | Sequence[Entry]  # N×H×W×C, or files
     labels: Sequence[str]  # a class's name, or its number as text
     names: tuple[str, ...] | None = None  # if the format has them; labels are then their indices
 
@@ -48,7 +39,7 @@ class Dataset:
 
     def sha256(self) -> str:
         digest = hashlib.sha256()
-        for rows in pieces(self.images):
+        for rows in iter_chunks(self.images):
             digest.update(np.ascontiguousarray(self.images[rows]).data)
         digest.update(self.labels.data)
         return digest.hexdigest()
@@ -57,57 +48,3 @@ class Dataset:
 def describe_counts(names: Sequence[str], counts: Sequence[int]) -> str:
     each = ", ".join(map("{}: {:,}".format, names[:1000], counts))
     return f"{sum(counts):,} images in {len(names):,} classes. {each}"
-
-
-def scratch_file(size: int = 0) -> IO[bytes]:
-    """A file that vanishes with the process. Not in /tmp, which is often memory."""
-    folder = cache_folder()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        folder = Path(tempfile.gettempdir())
-    if size > shutil.disk_usage(folder).free:
-        raise InputError(
-            f"The images need {size / 2**30:.1f} GiB of scratch space, which {folder} lacks. Set "
-            "GEN_TESTING_CACHE to a folder on a larger disk, or lower data.image_size."
-        )
-    with writing_to(folder):
-        return tempfile.TemporaryFile(dir=folder)
-
-
-def allocate(shape: Sequence[int], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size <= IN_MEMORY_BYTES:
-        return np.empty(shape, dtype)
-    with scratch_file(size) as file:
-        return np.memmap(file, dtype, "w+", shape=tuple(shape))
-
-
-def release(array: NDArray[Any]) -> None:
-    """Let go of the pages of an array that lives in a file. They are read again when needed."""
-    owner: Any = array
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        owner.madvise(mmap.MADV_DONTNEED)
-
-
-def pieces(*arrays: NDArray[Any]) -> Iterator[slice]:
-    """Runs of rows that together cover the arrays, of which only one is held in memory."""
-    step = max(_PIECE * len(arrays[0]) // max(arrays[0].size, 1), 1)
-    for start in range(0, len(arrays[0]), step):
-        yield slice(start, start + step)
-        for array in arrays:
-            release(array)
-
-
-def fill(array: NDArray[Any], file: IO[bytes]) -> bool:
-    """Read `array`'s bytes from `file`, piece by piece. False if they run out."""
-    flat = array.reshape(-1).view(np.uint8)
-    for rows in pieces(flat):
-        chunk = file.read(len(flat[rows]))
-        if len(chunk) < len(flat[rows]):
-            return False
-        flat[rows] = np.frombuffer(chunk, np.uint8)
-    return True

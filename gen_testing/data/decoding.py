@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gen_testing.data.dataset import Listing, allocate, release
-from gen_testing.data.image_files import ImageConverter, UnreadableError, is_grey, opened
+from gen_testing.data.dataset import Listing
+from gen_testing.data.image_files import ImageConverter, UnreadableError, is_grey, open_image
+from gen_testing.data.large_arrays import allocate, release_pages
 from gen_testing.data.options import DEFAULT_OPTIONS, option_name
 from gen_testing.errors import InputError
 from gen_testing.images import without_grey_axis
@@ -29,12 +30,15 @@ def natural_shape(listing: Listing) -> tuple[int, int]:
     else:
         sizes, coloured = [], []
         for entry in listing.images:
-            with suppress(UnreadableError), opened(entry) as image:
+            with suppress(UnreadableError), open_image(entry) as image:
                 sizes.append(image.size)
                 coloured += [] if is_grey(image) else [entry]
         has_colour, converter = False, ImageConverter((), DEFAULT_OPTIONS)
         for entry in coloured[:: max(len(coloured) // _LOOKED_AT, 1)]:
-            with suppress(UnreadableError), opened(entry) as image:  # grey is often saved as RGB
+            with (
+                suppress(UnreadableError),
+                open_image(entry) as image,
+            ):  # grey is often saved as RGB
                 pixels = converter.convert(image, entry.name, 32, 3, "crop")
                 if has_colour := bool(np.ptp(pixels, axis=2).any()):
                     break
@@ -51,7 +55,7 @@ def sample_sizes(listing: Listing) -> list[tuple[int, int]]:
         if isinstance(item := listing.images[row], np.ndarray):
             sizes.append(item.shape[:2])
         else:
-            with suppress(UnreadableError), opened(item) as image:
+            with suppress(UnreadableError), open_image(item) as image:
                 sizes.append(image.size)
     return [(min(size), max(size)) for size in sizes]
 
@@ -88,9 +92,9 @@ def decode(
         images[len(read)] = pixels
         read.append(row)
         if len(read) % 256 == 0:
-            release(images)
+            release_pages(images)
             if isinstance(source, np.ndarray):
-                release(source)
+                release_pages(source)
     converter.note_transparency()
     if len(read) < len(rows) and not quiet:
         note(f"{len(rows) - len(read):,} of {len(rows):,} files cannot be read and are left out.")
@@ -120,7 +124,7 @@ def _each(
                 yield row, converter.convert(image, f"row {row}", size, channels, fit)
             else:
                 try:
-                    with opened(item) as image:
+                    with open_image(item) as image:
                         pixels = converter.convert(image, item.name, size, channels, fit)
                     yield row, pixels
                 except UnreadableError as error:

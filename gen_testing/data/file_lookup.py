@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from gen_testing.data.archives import Entry
-from gen_testing.data.image_files import is_picture
+from gen_testing.data.image_files import is_image_file
 from gen_testing.data.splits import TRAIN, split_of_path, words_of
 from gen_testing.errors import InputError
 from gen_testing.utils.csv_tables import normalize_cell
@@ -26,7 +26,7 @@ class FileLookup:
         """Each image under every tail of its path, with and without the ending."""
         index = defaultdict(list)
         for entry in self._by_name.values():
-            if is_picture(entry.name):
+            if is_image_file(entry.name):
                 parts = normalize_cell(entry.name).split("/")
                 for start in range(len(parts)):
                     tail = "/".join(parts[start:])
@@ -74,7 +74,9 @@ class FileLookup:
     @cached_property
     def _by_folded_name(self) -> dict[str, Entry]:
         return {
-            normalize_cell(name): entry for name, entry in self._by_name.items() if is_picture(name)
+            normalize_cell(name): entry
+            for name, entry in self._by_name.items()
+            if is_image_file(name)
         }
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from gen_testing.data.archives import Entry
-from gen_testing.data.image_files import is_picture
+from gen_testing.data.image_files import is_image_file
 from gen_testing.data.splits import TEST, TRAIN, LabelledFile, note_left_out, split_named, words_of
 from gen_testing.utils.log import note, warn
 
@@ -69,9 +69,9 @@ def note_folder_reading(labels: FolderLabels, entries: list[Entry]) -> None:
     """Say what was guessed and which files were left out."""
     used, depth = {row.entry.name for row in labels.rows}, min(labels.depths.values(), default=0)
     unused = [entry for entry in entries if entry.name not in used]
-    note_left_out([e.name for e in unused if is_picture(e.name)], "in no class folder")
+    note_left_out([e.name for e in unused if is_image_file(e.name)], "in no class folder")
     note_left_out(
-        [e.name for e in unused if _is_below(e, depth) and not is_picture(e.name)],
+        [e.name for e in unused if _is_below(e, depth) and not is_image_file(e.name)],
         "not named as images",
     )
     if labels.guess:

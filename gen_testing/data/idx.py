@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.data.archives import Entry
-from gen_testing.data.dataset import Listing, Listings, Split, allocate, fill
+from gen_testing.data.dataset import Listing, Listings, Split
 from gen_testing.data.decompression import DAMAGE, check_unpacked
+from gen_testing.data.large_arrays import allocate, read_into
 from gen_testing.errors import InputError
 
 _SPLIT_WORDS: dict[Split, str] = {"train": "train", "test": "t10k|test"}
@@ -74,7 +75,7 @@ def _read(root: Path, entry: Entry) -> NDArray[np.uint8]:
                 raise InputError(f"{path} is empty: its shape is {list(shape)}. Write it again.")
             check_unpacked(path, stored, math.prod(shape))
             array = allocate(shape)
-            is_whole, is_longer = fill(array, file), bool(file.read(1))
+            is_whole, is_longer = read_into(array, file), bool(file.read(1))
     except (*DAMAGE, struct.error) as error:
         raise InputError(f"{path} cannot be read ({error}). Download it again.") from error
     if not is_whole or is_longer:

@@ -31,12 +31,12 @@ class UnreadableError(Exception):
     """One file is no usable image. The others may be."""
 
 
-def is_picture(name: str) -> bool:
+def is_image_file(name: str) -> bool:
     return name.lower().endswith(_ENDINGS)
 
 
 @contextmanager
-def opened(entry: Entry) -> Iterator[Image.Image]:
+def open_image(entry: Entry) -> Iterator[Image.Image]:
     """The image with only its header read."""
     Image.init()
     try:
@@ -141,7 +141,7 @@ class ImageConverter:
     def _guess_range(self, kind: str, name: str, least: float, most: float) -> PixelRange:
         """One image cannot tell: a dark one in 0-255 looks like a bright one in 0-1."""
         for entry in self._files[:: max(len(self._files) // _RANGE_SAMPLE, 1)]:
-            with suppress(UnreadableError), opened(entry) as image:
+            with suppress(UnreadableError), open_image(entry) as image:
                 if _number_kind(image) == kind:
                     values = _finite_values(image)
                     least, most = min(least, float(values.min())), max(most, float(values.max()))

@@ -12,7 +12,7 @@ from gen_testing.data.columns import NoLabelsError
 from gen_testing.data.dataset import Listings
 from gen_testing.data.file_lookup import FileLookup
 from gen_testing.data.folders import FolderLabels, label_by_folder, note_folder_reading
-from gen_testing.data.image_files import is_picture
+from gen_testing.data.image_files import is_image_file
 from gen_testing.data.options import ReadOptions
 from gen_testing.data.path_tables import TableLabels, read_path_table, without_repeats
 from gen_testing.data.pixel_tables import find_pixel_table, list_pixel_table
@@ -81,7 +81,7 @@ def list_table(path: Path, options: ReadOptions) -> Listings:
 
 def list_tree(root: Path, entries: list[Entry], options: ReadOptions) -> Listings:
     """Label the images by the tables among `entries`, or else by their folders."""
-    pictures = [entry for entry in entries if is_picture(entry.name)]
+    pictures = [entry for entry in entries if is_image_file(entry.name)]
     files = list(filter(may_hold_labels, entries))
     if not pictures:
         return _list_pixel_tables(root, files, options)
@@ -160,7 +160,7 @@ def _list_by_tables(
     _note_guessed_folder(lookup)
     labelled = {row.entry.name for row in rows}
     note_left_out(
-        [e.name for e in entries if is_picture(e.name) and e.name not in labelled], "in no table"
+        [e.name for e in entries if is_image_file(e.name) and e.name not in labelled], "in no table"
     )
     return group_by_split(rows, names or _class_order(tables, rows))
 

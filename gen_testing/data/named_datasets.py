@@ -13,7 +13,7 @@ _CIFAR10 = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
 _CIFAR10_MD5 = "c32a1d4ab5d03f1284b67883e8d87530"
 
 
-def anchored_data(name: str, folder: Path = Path()) -> str:
+def resolve_data_spec(name: str, folder: Path = Path()) -> str:
     """A name that means the same data from anywhere. A folder goes before a set of its name."""
     path = folder / as_path(name)
     if name.startswith(DOWNLOAD) or (name.lower() in NAMES and not path.exists()):

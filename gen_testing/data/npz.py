@@ -12,8 +12,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from gen_testing.data.archives import Entry, file_entry
-from gen_testing.data.dataset import Listing, Listings, Split, allocate, fill, pieces
+from gen_testing.data.dataset import Listing, Listings, Split
 from gen_testing.data.decompression import DAMAGE, as_damage, check_unpacked, open_zip, open_zipped
+from gen_testing.data.large_arrays import allocate, iter_chunks, read_into
 from gen_testing.data.options import DEFAULT_OPTIONS, ReadOptions
 from gen_testing.data.pixel_range import guess_range, to_8_bits
 from gen_testing.errors import InputError, one_line
@@ -150,7 +151,7 @@ def _read(path: Path, entry: Entry) -> NDArray[Any]:
         stored = (path / entry.name if path.is_dir() else path).stat().st_size
         check_unpacked(path, stored, math.prod(shape) * dtype.itemsize)
         array = allocate(shape[::-1] if is_fortran else shape, dtype)
-        if not fill(array, file):
+        if not read_into(array, file):
             raise EOFError(f"{entry.name} is truncated")
     return array.T if is_fortran else array
 
@@ -160,7 +161,7 @@ def to_pixels(
 ) -> list[NDArray[np.uint8]]:
     """Bring the splits of one data set to N×H×W×C and 8 bits, all on the same scale."""
     arrays = [_channels_last(path, array) for array in arrays]
-    ends = np.array([(a[r].min(), a[r].max()) for a in arrays for r in pieces(a)], np.float64)
+    ends = np.array([(a[r].min(), a[r].max()) for a in arrays for r in iter_chunks(a)], np.float64)
     if not np.isfinite(ends).all():
         raise InputError(f"{path} has pixels that are NaN or infinite. Replace them with numbers.")
     is_integer = all(array.dtype.kind != "f" for array in arrays)
@@ -172,7 +173,7 @@ def to_pixels(
         pixels = array
         if array.dtype != np.uint8 or tuple(pixel_range) != (0, 255):
             pixels = allocate(array.shape)
-            for rows in pieces(array, pixels):
+            for rows in iter_chunks(array, pixels):
                 pixels[rows] = to_8_bits(array[rows], pixel_range)
         converted.append(pixels)
     return converted

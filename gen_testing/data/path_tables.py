@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gen_testing.data import columns
 from gen_testing.data.archives import Entry, missing_entry
 from gen_testing.data.columns import NoLabelsError, Row
-from gen_testing.data.image_files import is_picture
+from gen_testing.data.image_files import is_image_file
 from gen_testing.data.options import ReadOptions, option_name
 from gen_testing.data.splits import note_left_out
 from gen_testing.data.table_files import LabelTable, table_with_header, table_without_header
@@ -87,7 +87,7 @@ def _find_table(name: Path, text: str, find: Find, options: ReadOptions) -> Labe
         return has(cells, options.label_column, columns.LABEL_COLUMNS)
 
     def is_row(cells: list[str]) -> bool:
-        return any(map(is_picture, cells)) or _names_a_file(cells[0], find)
+        return any(map(is_image_file, cells)) or _names_a_file(cells[0], find)
 
     is_json = name.suffix.lower() == ".jsonl"
     table = (
@@ -113,12 +113,12 @@ def _path_column(table: LabelTable, rows: list[Row], find: Find, options: ReadOp
     if options.path_column:
         return columns.named_column(table, options.path_column, "path_column")
     if not table.has_header:
-        return next((at for at, cell in enumerate(rows[0][1]) if is_picture(cell)), 0)
+        return next((at for at, cell in enumerate(rows[0][1]) if is_image_file(cell)), 0)
     places = columns.find_columns(table, columns.PATH_COLUMNS)
     if not places:
         raise columns.lacks_column(table, "path", "path_column")
     # A row number called "id" gives way to a column of file names.
-    places.sort(key=lambda at: not is_picture(rows[0][1][at]))
+    places.sort(key=lambda at: not is_image_file(rows[0][1][at]))
     tried = rows[:: max(len(rows) // _TRIED_ROWS, 1)]
     naming = (at for at in places if any(_names_a_file(cells[at], find) for _, cells in tried))
     return places[0] if len(places) == 1 else next(naming, places[0])

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.data import columns
-from gen_testing.data.dataset import Listing, Listings, Split, allocate
+from gen_testing.data.dataset import Listing, Listings, Split
+from gen_testing.data.large_arrays import allocate
 from gen_testing.data.npz import to_pixels
 from gen_testing.data.options import ReadOptions, option_name
 from gen_testing.data.splits import TEST, TRAIN, split_named

@@ -12,11 +12,11 @@ import numpy as np
 
 from gen_testing.data import cifar, idx, layouts, named_datasets
 from gen_testing.data.archives import Entry, is_archive, open_tree
-from gen_testing.data.classes import in_order, match_names, numbered
+from gen_testing.data.classes import match_labels, match_names, sort_class_names
 from gen_testing.data.dataset import Dataset, Listings, Split, describe_counts
 from gen_testing.data.decoding import decode, natural_shape, warn_if_dark
 from gen_testing.data.decompression import DAMAGE
-from gen_testing.data.image_files import ImageConverter, is_picture
+from gen_testing.data.image_files import ImageConverter, is_image_file
 from gen_testing.data.npz import list_npy_files, list_npz
 from gen_testing.data.nvidia import list_nvidia
 from gen_testing.data.options import DEFAULT_OPTIONS, ReadOptions
@@ -32,8 +32,8 @@ _TABLE_FILES = (*layouts.TABLE_ENDINGS, ".txt", ".xlsx", ".xls")  # workbooks ge
 
 
 @dataclass(frozen=True)
-class Source:
-    place: Path
+class DataReader:
+    path: Path
     listings: Listings
     names: tuple[str, ...]
     options: ReadOptions = DEFAULT_OPTIONS
@@ -50,10 +50,10 @@ class Source:
         labels, own = set(listing.labels), listing.names
         name_of = {str(number): name for number, name in enumerate(own or ())}
         if not labels <= name_of.keys():
-            return numbered(labels, self.names, self.place)
+            return match_labels(labels, self.names, self.path)
         if self._takes_classes_by_position:
             return {label: int(label) for label in labels}
-        index = numbered({name_of[label] for label in labels}, self.names, self.place)
+        index = match_labels({name_of[label] for label in labels}, self.names, self.path)
         return {label: index[name_of[label]] for label in labels}
 
     @cached_property
@@ -65,7 +65,7 @@ class Source:
         if len(own) != len(self.names) or match_names(own, self.names):
             return False
         note(
-            f"Note: {self.place} has other class names than data.class_names, so they were matched "
+            f"Note: {self.path} has other class names than data.class_names, so they were matched "
             f"by position: {own[0]!r} is {self.names[0]!r}, and so on."
         )
         return True
@@ -78,7 +78,7 @@ class Source:
     def held_out_split(self) -> Split:
         return "test" if "test" in self.listings else "train"
 
-    def counts(self) -> str:
+    def describe_counts(self) -> str:
         labels = self.listings[self.main_split].labels
         number, counts = self.class_indices(self.main_split), Counter[int]()
         counts.update(number[label] for label in labels)
@@ -120,7 +120,7 @@ class Source:
 @contextmanager
 def open_data(
     path: PathLike, names: Sequence[str] | None = None, options: ReadOptions = DEFAULT_OPTIONS
-) -> Iterator[Source]:
+) -> Iterator[DataReader]:
     """`names` fixes the classes and their order. Without them the data does."""
     text = os.fspath(path)
     is_named = text.startswith(named_datasets.DOWNLOAD)
@@ -131,8 +131,10 @@ def open_data(
         if not listings:
             raise InputError(f"{place} holds no labelled images. {_KINDS}")
         first = next(iter(listings.values()))
-        own = first.names or in_order({label for s in listings.values() for label in s.labels})
-        yield Source(place, listings, tuple(names or own), options)
+        own = first.names or sort_class_names(
+            {label for s in listings.values() for label in s.labels}
+        )
+        yield DataReader(place, listings, tuple(names or own), options)
 
 
 @contextmanager
@@ -160,7 +162,7 @@ def _in_tree(root: Path, entries: list[Entry], options: ReadOptions) -> Listings
         for reader in (idx.list_idx, cifar.list_cifar, list_nvidia):
             if found := reader(root, entries):
                 return found
-        if not any(is_picture(entry.name) for entry in entries):
+        if not any(is_image_file(entry.name) for entry in entries):
             if any(entry.base.endswith(".parquet") for entry in entries):
                 raise _parquet_error(root)
             if found := list_npy_files(root, entries, options):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gen_testing.data.archives import Entry, file_entry, is_archive, open_tree
 from gen_testing.data.dataset import Listing
 from gen_testing.data.decoding import decode, natural_shape, warn_if_dark
-from gen_testing.data.image_files import ImageConverter, is_picture
+from gen_testing.data.image_files import ImageConverter, is_image_file
 from gen_testing.data.layouts import list_tree, may_hold_labels
 from gen_testing.data.named_datasets import DOWNLOAD
 from gen_testing.data.npz import unlabelled_images
@@ -22,14 +22,14 @@ from gen_testing.errors import InputError
 from gen_testing.utils.paths import is_file, is_folder
 
 
-class Loose(NamedTuple):
+class LoadedImages(NamedTuple):
     ids: list[str]  # file names, or row numbers
     images: NDArray[np.uint8]
     labels: NDArray[np.int64] | None
     names: tuple[str, ...] | None
 
 
-class Wanted(NamedTuple):
+class ImageRequest(NamedTuple):
     """None stands for what suits the images."""
 
     names: Sequence[str] | None
@@ -39,10 +39,10 @@ class Wanted(NamedTuple):
     options: ReadOptions = DEFAULT_OPTIONS
 
 
-def read_loose(place: str, wanted: Wanted, *, unlabelled: bool = False) -> Loose:
+def load_images(place: str, wanted: ImageRequest, *, unlabelled: bool = False) -> LoadedImages:
     """Of labelled data with several splits, the test images."""
     path = Path(place)
-    if is_file(path) and is_picture(path.name):
+    if is_file(path) and is_image_file(path.name):
         return _read([file_entry(path)], wanted)
     if is_file(path) and path.suffix.lower() in (".npz", ".npy"):
         if (images := unlabelled_images(path, wanted.options, regardless=unlabelled)) is not None:
@@ -51,7 +51,7 @@ def read_loose(place: str, wanted: Wanted, *, unlabelled: bool = False) -> Loose
         is_archive(path) if is_file(path) else is_folder(path)
     ):
         with open_tree(path, wanted.options.encoding) as entries:
-            pictures = [entry for entry in entries if is_picture(entry.name)]
+            pictures = [entry for entry in entries if is_image_file(entry.name)]
             is_flat = len({entry.folder for entry in pictures}) == 1
             if pictures and (unlabelled or (is_flat and not _has_labels(path, entries, wanted))):
                 return _read(pictures, wanted)
@@ -68,7 +68,7 @@ def read_loose(place: str, wanted: Wanted, *, unlabelled: bool = False) -> Loose
         raise InputError(f"{error} If the images have no labels, pass --unlabelled.") from error
 
 
-def _has_labels(root: Path, entries: list[Entry], wanted: Wanted) -> bool:
+def _has_labels(root: Path, entries: list[Entry], wanted: ImageRequest) -> bool:
     """A CSV file is meant to label the images. Other files may hold captions or class names."""
     files = [entry for entry in entries if may_hold_labels(entry)]
     if any(e.base.endswith((".csv", ".tsv")) for e in files) or any(
@@ -82,10 +82,10 @@ def _has_labels(root: Path, entries: list[Entry], wanted: Wanted) -> bool:
 
 def _read(
     images: NDArray[np.uint8] | Sequence[Entry],
-    wanted: Wanted,
+    wanted: ImageRequest,
     labels: NDArray[np.int64] | None = None,
     converter: ImageConverter | None = None,
-) -> Loose:
+) -> LoadedImages:
     listing, size, channels = Listing(images, ()), wanted.size, wanted.channels
     if not (size and channels):
         natural = natural_shape(listing)
@@ -95,4 +95,4 @@ def _read(
     pixels, rows = decode(listing, range(len(images)), size, channels, wanted.fit, converter)
     warn_if_dark(pixels)
     ids = [str(row) if isinstance(images, np.ndarray) else images[row].name for row in rows]
-    return Loose(ids, pixels, None if labels is None else labels[rows], None)
+    return LoadedImages(ids, pixels, None if labels is None else labels[rows], None)

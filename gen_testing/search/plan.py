@@ -8,7 +8,7 @@ import torch
 
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.loading import load_adapter
-from gen_testing.classifiers.preprocessing import side_taken
+from gen_testing.classifiers.preprocessing import declared_image_size
 from gen_testing.classifiers.specs import short_name
 from gen_testing.config.resolving import arms_of, fitted, fitted_probes
 from gen_testing.config.schema import Settings
@@ -72,19 +72,23 @@ def make_plan(
     resuming.check_model("generator", models, stored_models, folder)
     adapter = load_adapter(file_of(settings, "classifier") if live is None else live, chosen_device)
     shape = shape_of(generator)
-    asked = settings if stored else request.fresh_settings(file, shape, side_taken(adapter))
+    asked = (
+        settings if stored else request.fresh_settings(file, shape, declared_image_size(adapter))
+    )
     settings = fitted(asked, shape)
 
     renderer = StyleGanRenderer(generator, settings.data.image_size or shape.size, chosen_device)
     typical = typical_images(renderer, settings.names)
-    if not adapter.is_opaque:  # before settings that belong to another model fail on this one
+    if (
+        not adapter.has_unhashed_code
+    ):  # before settings that belong to another model fail on this one
         models["classifier"] = {"name": short_name(adapter.name), "sha256": adapter.sha256}
         resuming.check_model("classifier", models, stored_models, folder)
     classifier = Classifier(adapter, settings.classifier, settings.names, typical.images)
     models["classifier"] = {"name": short_name(adapter.name), "sha256": classifier.sha256()}
     resuming.check_model("classifier", models, stored_models, folder)
 
-    options = classifier.options if live is None else classifier.options.changed(file=None)
+    options = classifier.options if live is None else classifier.options.replace(file=None)
     settings = _within(classifier.classes, settings, stated=asked.search.classes is not None)
     settings = settings.model_copy(update={"classifier": options})
     evaluator = Evaluator(renderer, classifier, settings.acceptance, settings.search.margin)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from gen_testing.classifiers.specs import python_parts
+from gen_testing.classifiers.specs import split_python_spec
 from gen_testing.config.schema import Settings
 from gen_testing.store.database import Store
 from gen_testing.utils.log import note
@@ -28,7 +28,7 @@ def relocated_settings(store: Store) -> Settings:
     for role, section in models:
         if not (name := section["file"]):
             continue
-        path, *attribute = python_parts(name) or (name,)
+        path, *attribute = split_python_spec(name) or (name,)
         if found := _find_moved(path, store.folder, hashes.get(role, {}).get("sha256")):
             note(f"Note: The {role} of {store.folder} is not at {path}, so {found} is used.")
             section["file"] = ":".join([str(found), *attribute])

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.config.files import DEFAULT_PRESET, read_config
 from gen_testing.config.merging import Layer, checked, combined
 from gen_testing.config.resolving import lent_data
 from gen_testing.config.schema import Settings, key_of
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.probes.registry import PROBES
@@ -51,7 +51,7 @@ class Request:
         if generator is not None:
             flags["generator"] = {"file": make_absolute(generator)}
         if classifier is not None:
-            flags["classifier"] = {"file": anchored_classifier(classifier)}
+            flags["classifier"] = {"file": resolve_classifier_spec(classifier)}
         if referee is not None:
             flags["referee"] = {"file": make_absolute(referee)}
         if screen is not None:
@@ -66,7 +66,7 @@ class Request:
         return cls(given, names_config=config is not None, screen=screen)
 
     def with_data(self, path: PathLike | None) -> "Request":
-        more = [] if path is None else [{"data": {"path": anchored_data(os.fspath(path))}}]
+        more = [] if path is None else [{"data": {"path": resolve_data_spec(os.fspath(path))}}]
         return replace(self, given=self.given + more)
 
     def sets(self, key: str, section: str = "search") -> bool:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from gen_testing.classifiers.specs import names_file
+from gen_testing.classifiers.specs import is_file_spec
 from gen_testing.config.merging import differences
 from gen_testing.config.result_settings import result_settings
 from gen_testing.config.schema import Settings
@@ -22,7 +22,7 @@ def check_present(stored: Settings, wanted: Settings, folder: Path, *, live: boo
         )
     for model in ("generator",) if live else ("generator", "classifier"):
         file = file_of(wanted, model)
-        is_path = is_local(file) and (model == "generator" or names_file(file))
+        is_path = is_local(file) and (model == "generator" or is_file_spec(file))
         if is_path and file == getattr(stored, model).file and not is_file(locate(file)):
             raise InputError(
                 f"The {model} of {folder}, {file}, does not exist any more. Name its new place "

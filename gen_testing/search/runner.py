@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from gen_testing.classifiers.specs import is_program
+from gen_testing.classifiers.specs import runs_code
 from gen_testing.config.files import DEFAULT_PRESET, find_config
 from gen_testing.errors import InputError
 from gen_testing.search import trust
@@ -158,7 +158,7 @@ def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool
             meta = {"models": plan.models, "preflight": asdict(plan.preflight)}
             create_run(folder, plan.settings, plan.examples, **meta)
         for model in (plan.settings.classifier, *plan.settings.referee.members):
-            if model.file and is_program(model.file):
+            if model.file and runs_code(model.file):
                 trust.remember(folder, model.file)
         with open_store(folder) as store:
             check_pages(store)  # writing would spread any damage

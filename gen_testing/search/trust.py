@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from gen_testing.classifiers.specs import is_program
+from gen_testing.classifiers.specs import runs_code
 from gen_testing.errors import InputError
 from gen_testing.utils.cache import cache_folder
 
@@ -18,7 +18,7 @@ def remember(folder: Path, classifier: str) -> None:
 
 
 def check(folder: Path, classifier: str, role: str, flag: str) -> None:
-    if is_program(classifier) and not _mark(folder, classifier).exists():
+    if runs_code(classifier) and not _mark(folder, classifier).exists():
         raise InputError(
             f"The {role} of {folder}, {classifier}, is a program, which is not loaded "
             f"automatically for a run from another place. If you trust it, name it with {flag}."

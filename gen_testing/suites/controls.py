@@ -24,7 +24,7 @@ def fitted(
     """With no config, the suite's preprocessing holds, if the model has none and can take it."""
     if stated is None:
         with suppress(InputError):
-            options = suite.preprocessing.changed(**adapter.preprocessing)
+            options = suite.preprocessing.replace(**adapter.preprocessing)
             return Classifier(adapter, options, suite.class_names, sample)
     return Classifier(adapter, stated or ClassifierOptions(), suite.class_names, sample)
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.specs import anchored_classifier, short_name
+from gen_testing.classifiers.specs import resolve_classifier_spec, short_name
 from gen_testing.config.files import read_config
 from gen_testing.data.archives import file_entry
-from gen_testing.data.image_files import UnreadableError, opened
+from gen_testing.data.image_files import UnreadableError, open_image
 from gen_testing.errors import InputError, writing_to
 from gen_testing.images import Pixels, image_key
 from gen_testing.search.request import ConfigLike, LiveModel, split_model
@@ -57,7 +57,7 @@ def replay(
     stated = (
         None if config is None else ClassifierOptions(**read_config(config).get("classifier", {}))
     )
-    named = (stated.file if stated else None) if name is None else anchored_classifier(name)
+    named = (stated.file if stated else None) if name is None else resolve_classifier_spec(name)
     if (model := named if live is None else live) is None:
         raise InputError("No classifier is named. Pass --classifier SPEC.")
     if max_failures < 0:
@@ -155,7 +155,9 @@ def _earlier(baseline: PathLike | Mapping[str, Any], manifest: Manifest) -> dict
 def case_pixels(folder: Path, case: Case, suite: Manifest) -> Pixels:
     path = folder / case.file
     try:
-        with opened(file_entry(path, str(path))) as image:  # an optimiser may have changed its mode
+        with open_image(
+            file_entry(path, str(path))
+        ) as image:  # an optimiser may have changed its mode
             pixels = np.atleast_3d(
                 np.array(image.convert("L" if suite.image_shape[2] == 1 else "RGB"))
             )

@@ -10,7 +10,8 @@ import torch
 
 from gen_testing.config.merging import Layer, combined, differences
 from gen_testing.config.schema import Config, Data
-from gen_testing.data.dataset import Dataset, describe_counts, release
+from gen_testing.data.dataset import Dataset, describe_counts
+from gen_testing.data.large_arrays import release_pages
 from gen_testing.data.named_datasets import NAMES
 from gen_testing.data.reader import open_data
 from gen_testing.errors import InputError, writing_to
@@ -119,7 +120,7 @@ class Job:
             progress("images", steps * batch, learner.steps_done * batch) as show,
         ):
             for figures in training:
-                release(self.dataset.images)
+                release_pages(self.dataset.images)
                 recent = {k: 0.98 * recent.get(k, v) + 0.02 * v for k, v in figures.items()}
                 show(
                     learner.steps_done * batch, ", ".join(f"{k} {v:.3f}" for k, v in recent.items())

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from gen_testing.config.training import ClassifierRecipe
-from gen_testing.data.dataset import Dataset, release
+from gen_testing.data.dataset import Dataset
+from gen_testing.data.large_arrays import release_pages
 from gen_testing.images import Pixels
 from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.sources.stylegan import StyleGanRenderer
@@ -51,7 +52,7 @@ class Quality:
             rows = seen[batch_rows(len(seen), _JUDGE.batch, 0, number)]
             images = torch.from_numpy(_small(dataset.images[rows])).permute(0, 3, 1, 2)
             judge.step(number, images, torch.from_numpy(dataset.labels[rows]))
-            release(dataset.images)
+            release_pages(dataset.images)
         self._judge = judge.network.eval()
         small = np.concatenate([_small(dataset.images[[row]]) for row in held])
         right = predictions(self._judge, small) == dataset.labels[held]

@@ -18,7 +18,7 @@ from torch import nn
 
 import gen_testing
 from gen_testing import InputError
-from gen_testing.classifiers.labels import pooled
+from gen_testing.classifiers.labels import pool_labels
 from gen_testing.training.networks import lenet, to_onnx
 from tests.support import planted
 from tests.support.helpers import accuracy, candidates, classifier_of, read_dataset
@@ -422,7 +422,7 @@ def test_a_module_a_function_and_a_file_find_the_same_candidates(config):
 @given(st.lists(st.integers(-1, 2), min_size=2, max_size=9), st.integers(0, 99))
 def test_the_prediction_is_the_class_of_the_models_top_label(mapping, seed):
     probabilities = np.random.RandomState(seed).dirichlet(np.ones(len(mapping)), 5)
-    found = pooled(probabilities, mapping, 3)
+    found = pool_labels(probabilities, mapping, 3)
     np.testing.assert_allclose(found.sum(axis=1), 1)
     assert (found.argmax(axis=1) == np.array(mapping)[probabilities.argmax(axis=1)] % 4).all()
 

@@ -16,7 +16,7 @@ import gen_testing
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.training.networks import lenet, to_onnx
 from gen_testing.utils.precision import full_precision
 from tests.support import planted
@@ -119,7 +119,7 @@ def network(monkeypatch):
 
 
 def classifier_on(device, model):
-    adapter = load_adapter(model if callable(model) else anchored_classifier(model), device)
+    adapter = load_adapter(model if callable(model) else resolve_classifier_spec(model), device)
     return Classifier(adapter, ClassifierOptions(), tuple("abcd"), PIXELS)
 
 

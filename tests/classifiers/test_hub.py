@@ -13,7 +13,7 @@ from PIL import Image
 from gen_testing import InputError
 from gen_testing.classifiers.image_processors import measure_processor
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.preprocessing import as_batch
+from gen_testing.classifiers.preprocessing import preprocess_pixels
 from tests.support.helpers import classifier_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -36,7 +36,7 @@ def assert_same_pixels(found, wanted):
 
 
 def fed(keys, pixels=PIXELS):
-    return as_batch(pixels, ClassifierOptions(**keys), np.dtype(np.float32))
+    return preprocess_pixels(pixels, ClassifierOptions(**keys), np.dtype(np.float32))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_an_efficientnet_folder_is_normalised_twice_as_by_its_processor():
     assert "no preprocessor_config.json" in classifier_of("m", 4, PIXELS, resize=32).adapter.caveat
     processor = hf.EfficientNetImageProcessor(size=SQUARE, include_top=True, **STD)
     processor.save_pretrained("m")
-    assert_same_pixels(classifier_of("m", 4, PIXELS).fed(PIXELS), processed(processor))
+    assert_same_pixels(classifier_of("m", 4, PIXELS).preprocess(PIXELS), processed(processor))
 
 
 def save_timm(classes):
@@ -111,7 +111,7 @@ def test_a_timm_wrapper_gets_timms_preprocessing_and_a_stored_run_keeps_its_own(
     assert json.loads(Path("m/config.json").read_text())["model_type"] == "timm_wrapper"
     classifier = classifier_of("m", 4, PIXELS)
     wanted = processed(hf.AutoImageProcessor.from_pretrained("m"))
-    assert_same_pixels(classifier.fed(PIXELS), wanted)
+    assert_same_pixels(classifier.preprocess(PIXELS), wanted)
 
     again = classifier_of("m", 4, PIXELS, **classifier.options.model_dump())
     assert (again.options, again.adapter.caveat) == (classifier.options, None)

@@ -10,7 +10,7 @@ from torch import nn
 
 import gen_testing
 from gen_testing import InputError
-from gen_testing.classifiers.preprocessing import image_taken
+from gen_testing.classifiers.preprocessing import declared_image_shape
 from gen_testing.training.networks import to_onnx
 from tests.support import planted
 from tests.support.helpers import classifier_of
@@ -107,7 +107,7 @@ def test_the_guess_is_reported_and_a_run_keeps_the_reading_that_it_stored(config
 def test_spare_axes_in_the_input_are_filled_in(shape):
     torch.onnx.export(linear(), (torch.zeros(shape),), "m.onnx", dynamo=False)
     check("m.onnx")
-    assert image_taken(shape[1:]) == (1, 6, 6)
+    assert declared_image_shape(shape[1:]) == (1, 6, 6)
 
 
 @pytest.mark.parametrize("limits", [{"max": 4}, {"min": 3, "max": 4}, {"min": 8}])

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gen_testing import InputError
-from gen_testing.data import dataset
-from gen_testing.data.classes import in_order, numbered
+from gen_testing.data import large_arrays
+from gen_testing.data.classes import match_labels, sort_class_names
 from gen_testing.data.reader import open_data
 from tests.support.helpers import read_dataset
 
@@ -179,7 +179,7 @@ def test_unreadable_files_are_listed(capsys):
 def test_data_beyond_the_memory_limit_streams(monkeypatch):
     big = np.resize(IMAGES, (20_000, 32, 32, 3))
     np.savez("d.npz", images=big, labels=np.arange(len(big)) % 2)
-    monkeypatch.setattr(dataset, "IN_MEMORY_BYTES", 2**10)
+    monkeypatch.setattr(large_arrays, "IN_MEMORY_BYTES", 2**10)
     tracemalloc.start()
     found, decoded = read_dataset("d.npz"), read_dataset(folders())
     peak = tracemalloc.get_traced_memory()[1]
@@ -203,12 +203,12 @@ def test_the_configs_names_decide_the_order():
         pytest.raises(InputError, match="'dogs'"),
     ):
         source.read("train", 32, 3)
-    assert numbered({"0_T-shirt_top", "1_Bag"}, ["T-shirt/top", "Bag"], "")["1_Bag"] == 1
+    assert match_labels({"0_T-shirt_top", "1_Bag"}, ["T-shirt/top", "Bag"], "")["1_Bag"] == 1
 
 
 @given(st.sets(st.integers(0, 500), min_size=1))
 def test_numbered_folders_are_in_the_order_of_their_numbers(numbers):
-    assert in_order(set(map(str, numbers))) == tuple(map(str, sorted(numbers)))
+    assert sort_class_names(set(map(str, numbers))) == tuple(map(str, sorted(numbers)))
 
 
 def zipped(name, content=b""):

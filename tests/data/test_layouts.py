@@ -14,7 +14,7 @@ from gen_testing import InputError
 from gen_testing.config.files import read_config
 from gen_testing.data.options import ReadOptions
 from gen_testing.data.reader import open_data
-from gen_testing.data.unlabelled import Wanted, read_loose
+from gen_testing.data.unlabelled import ImageRequest, load_images
 from gen_testing.images import encode_png
 
 TREES = ("ash", "elm", "oak")
@@ -424,10 +424,10 @@ def test_zip_names_in_a_code_page_are_a_guess_that_can_be_overruled(capsys):
 
 def test_loose_images_take_labels_only_from_files_that_have_some():
     images("{n}.png", TRAIN)
-    wanted = Wanted(None, 4, 1, "crop")
+    wanted = ImageRequest(None, 4, 1, "crop")
     table("labels.txt", None, "{tree}", TEST)
     Path("d/metadata.jsonl").write_text(json.dumps({"file_name": "60.png", "text": "A tree"}))
-    assert read_loose("d", wanted).labels is None
+    assert load_images("d", wanted).labels is None
     table("labels.txt", None, "{n}.png {tree}", TRAIN)
-    found = read_loose("d", wanted)
+    found = load_images("d", wanted)
     assert (found.names, found.labels.tolist()) == (TREES, [0, 1, 2, 0, 1, 2])

@@ -15,13 +15,13 @@ from PIL import Image
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.specs import anchored_classifier
+from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.data.reader import open_data
 
 
 def classifier_of(model, classes, sample, **options):
     """A file, another name or a live model, as a search would use it."""
-    named = model if callable(model) else anchored_classifier(model)
+    named = model if callable(model) else resolve_classifier_spec(model)
     names = tuple(map(str, range(classes))) if isinstance(classes, int) else classes
     adapter = load_adapter(named, torch.device("cpu"))
     return Classifier(adapter, ClassifierOptions(**options), names, sample)

@@ -13,7 +13,7 @@ from torchvision.datasets import FashionMNIST
 import gen_testing
 from gen_testing import InputError
 from gen_testing.config.files import read_config
-from gen_testing.data.named_datasets import anchored_data
+from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.utils.cache import download
 from tests.support import nvidia_pickles, planted
 from tests.support.helpers import read_dataset, write_idx
@@ -44,14 +44,14 @@ def test_a_standard_set_downloads_once_from_a_mirror_that_answers(url, monkeypat
     sums = [(file.name, hashlib.md5(file.read_bytes()).hexdigest()) for file in files]
     monkeypatch.setattr(FashionMNIST, "mirrors", [f"{url}gone/", url])
     monkeypatch.setattr(FashionMNIST, "resources", sums)
-    assert read_dataset(anchored_data("Fashion-MNIST")).class_counts == [1] * 4
+    assert read_dataset(resolve_data_spec("Fashion-MNIST")).class_counts == [1] * 4
     files[0].unlink()
-    assert read_dataset(anchored_data("fashion-mnist")).class_counts == [1] * 4
+    assert read_dataset(resolve_data_spec("fashion-mnist")).class_counts == [1] * 4
 
 
 def test_a_folder_goes_before_a_set_of_its_name():
     Path("mnist").mkdir()
-    assert anchored_data("mnist") == str(Path("mnist").absolute())
+    assert resolve_data_spec("mnist") == str(Path("mnist").absolute())
 
 
 @pytest.mark.parametrize(

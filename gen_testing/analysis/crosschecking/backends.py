@@ -28,7 +28,7 @@ class Feed:
     """From pixels to a classifier's batches, and from its output to probabilities."""
 
     def __init__(self, classifier: "Classifier", pixels: Pixels) -> None:
-        self.classifier, fed = classifier, classifier.fed(pixels[:1])
+        self.classifier, fed = classifier, classifier.preprocess(pixels[:1])
         usual = min(max(_BATCH_FLOATS // fed.size, 1), _MOST_IN_BATCH, len(pixels))
         self.shape = classifier.batch_size(usual), *fed.shape[1:]
 
@@ -36,7 +36,7 @@ class Feed:
         """All of one size: the last is filled up with repeats."""
         size = self.shape[0]
         parts = (pixels[at : at + size] for at in range(0, len(pixels), size))
-        return [self.classifier.fed(np.resize(p, (size, *pixels.shape[1:]))) for p in parts]
+        return [self.classifier.preprocess(np.resize(p, (size, *pixels.shape[1:]))) for p in parts]
 
     def outputs(self, output: NDArray[Any], count: int) -> Outputs:
         raw = output.reshape(-(-count // self.shape[0]) * self.shape[0], -1)[:count]

@@ -91,7 +91,7 @@ def crosscheck(
     feeds = [Feed(subject.classifier(subjects.load(m)), subject.pixels) for m in (model, *copies)]
     for named, feed in zip((model, *copies), feeds, strict=True):
         adapter = feed.classifier.adapter
-        if adapter.is_opaque and subjects.load(named).sha256 != adapter.sha256:
+        if adapter.has_unhashed_code and subjects.load(named).sha256 != adapter.sha256:
             raise InputError(
                 f"Each load of {adapter.name} has other weights, so no two runtimes could agree. "
                 "Name a function that also loads its trained weights."

@@ -11,7 +11,7 @@ import numpy as np
 from gen_testing.analysis import inputs as subjects
 from gen_testing.analysis.explaining.deepcover import MEASURES
 from gen_testing.analysis.explaining.image import Labeller, MaskOptions, described, explain_image
-from gen_testing.data.image_files import is_picture
+from gen_testing.data.image_files import is_image_file
 from gen_testing.errors import InputError, suggest, writing_to
 from gen_testing.images import Pixels, decode_data_uri
 from gen_testing.search.request import ConfigLike, LiveModel
@@ -68,7 +68,7 @@ def explain(
                 f"Cannot write the pictures to {sheet}. Name a new file that ends in .png."
             )
         prepare_file(sheet)
-    if is_picture(path.name) and not path.is_dir():
+    if is_image_file(path.name) and not path.is_dir():
         if not is_file(path):
             raise InputError(f"{path} does not exist. Name an image file or a run.")
         if ids:

@@ -32,7 +32,7 @@ class Surveyor:
         self._dice = np.random.RandomState(seed)
         spec = self._ensemble.spec
         nudged = _NUDGED_FLOATS // (options.nudges * spec.channels * spec.image_size**2)
-        room = evaluator.classifier.at_once if options.gradients else max(nudged, 1)
+        room = evaluator.classifier.safe_batch_size if options.gradients else max(nudged, 1)
         self._batch = min(evaluator.renderer.batch, room)
 
     def answer(self, asked: Sequence[Recipe | Question]) -> list[Render | Reading]:
@@ -80,7 +80,7 @@ class Surveyor:
             return readings
 
         if options.gradients:
-            with evaluator.classifier.repeatably():
+            with evaluator.classifier.deterministic():
                 of_lead = _gradient(lead, images)
         else:
             of_lead, hints = torch.zeros_like(images), [questions[row].hint for row in going]

@@ -9,7 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.classifiers.classifier import Classifier
-from gen_testing.classifiers.serialization import Parcel, pack_adapter, pack_file, unpack_adapter
+from gen_testing.classifiers.serialization import (
+    SerializedModel,
+    deserialize_adapter,
+    serialize_adapter,
+    serialize_file,
+)
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
@@ -32,10 +37,10 @@ class Kit:
     settings: Settings
     models: dict[str, Any]
     sample: Pixels
-    generator: Parcel
-    classifier: Parcel
-    referee: Parcel | None
-    members: dict[str | None, Parcel]
+    generator: SerializedModel
+    classifier: SerializedModel
+    referee: SerializedModel | None
+    members: dict[str | None, SerializedModel]
 
 
 def search_with(evaluator: Evaluator, settings: Settings, models: dict[str, Any]) -> Search:
@@ -44,15 +49,15 @@ def search_with(evaluator: Evaluator, settings: Settings, models: dict[str, Any]
 
 def pack(plan: Plan, *, leaves_machine: bool) -> bytes:
     settings, referee = plan.settings, plan.evaluator.referee
-    packed = partial(pack_adapter, leaves_machine=leaves_machine)
+    packed = partial(serialize_adapter, leaves_machine=leaves_machine)
     members = zip(settings.referee.members, referee.members if referee else (), strict=True)
     kit = Kit(
         settings,
         plan.models,
         plan.sample,
-        pack_file(locate(file_of(settings, "generator"))),
+        serialize_file(locate(file_of(settings, "generator"))),
         packed(plan.evaluator.classifier.adapter, settings.classifier.file),
-        pack_file(locate(settings.referee.file)) if settings.referee.file else None,
+        serialize_file(locate(settings.referee.file)) if settings.referee.file else None,
         {stated.file: packed(member.adapter, stated.file) for stated, member in members},
     )
     return pickle.dumps(kit)
@@ -67,7 +72,7 @@ def unpack(content: bytes, device_name: str) -> tuple[Search, str]:
         file = kit.generator.write(folder)
         _check(kit, "generator", sha256_of(file))
         renderer = StyleGanRenderer(load_conditional(file), kit.sample.shape[1], device)
-        adapter = unpack_adapter(kit.classifier, folder, device)
+        adapter = deserialize_adapter(kit.classifier, folder, device)
         classifier = Classifier(adapter, settings.classifier, settings.names, kit.sample)
         if kit.classifier.kind != "object":
             _check(kit, "classifier", classifier.sha256())
@@ -78,7 +83,7 @@ def unpack(content: bytes, device_name: str) -> tuple[Search, str]:
                 settings.names,
                 kit.sample,
                 device,
-                lambda name, device: unpack_adapter(kit.members[name], folder, device),
+                lambda name, device: deserialize_adapter(kit.members[name], folder, device),
             )
             if all(member.kind != "object" for member in kit.members.values()):
                 _check(kit, "referee", referee.sha256)

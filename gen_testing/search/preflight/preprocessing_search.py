@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.preprocessing import fed_shape
+from gen_testing.classifiers.preprocessing import preprocessed_shape
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.utils.class_names import UNMAPPED
@@ -53,7 +53,10 @@ class Remedy(NamedTuple):
 
 def best_remedy(classifier: Classifier, pixels: Pixels, labels: Labels) -> Remedy | None:
     feeds = list(_feeds(classifier, pixels))
-    if math.prod(fed_shape(pixels.shape[1:], classifier.options)) > _LARGE and len(feeds) > 3:
+    if (
+        math.prod(preprocessed_shape(pixels.shape[1:], classifier.options)) > _LARGE
+        and len(feeds) > 3
+    ):
         # A large model is slow, so a few images pick the ways that are worth a full try.
         note("Trying the usual other ways to feed the classifier...")
         few = np.argsort(labels, kind="stable")[:: math.ceil(len(labels) / _PILOT)]
@@ -74,7 +77,7 @@ def _tried(
     classifier: Classifier, cause: str, keys: Keys, pixels: Pixels, labels: Labels
 ) -> Iterator[Remedy]:
     """One way to feed the classifier, with its labels as they are and in their best order."""
-    other = classifier.fed_otherwise(**keys)
+    other = classifier.with_preprocessing(**keys)
     try:
         top = other.top_labels(pixels)
     except InputError:  # some models overflow on input that is not theirs
@@ -88,10 +91,13 @@ def _tried(
 
 def _feeds(classifier: Classifier, pixels: Pixels) -> Iterator[tuple[str, Keys]]:
     """Each way, and the keys in which it differs from the present one. The present one is first."""
-    options, channels = classifier.options, fed_shape(pixels.shape[1:], classifier.options)[0]
+    options, channels = (
+        classifier.options,
+        preprocessed_shape(pixels.shape[1:], classifier.options)[0],
+    )
     now: Keys = options.model_dump() | {"range": options.range or (0, 1)}
     told = ClassifierOptions(**classifier.adapter.preprocessing)
-    if told.mean and options == options.changed(**told.model_dump(exclude_unset=True)):
+    if told.mean and options == options.replace(**told.model_dump(exclude_unset=True)):
         yield "", {}  # it is fed as its makers say
         return
     axes = (0, 1, 2) if pixels.shape[3] == channels else None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.decoding import sample_sizes
-from gen_testing.data.reader import Source
+from gen_testing.data.reader import DataReader
 
 NOTABLE_GAIN = 0.07  # in accuracy
 FITS = {"crop": "cropped to a square", "stretch": "stretched to a square", "pad": "padded"}
@@ -45,7 +45,7 @@ class Measurement(NamedTuple):
 class Photos:
     """A few held-out images of each class. Use it while `source` is open."""
 
-    def __init__(self, source: Source, size: int, channels: int, per_class: int) -> None:
+    def __init__(self, source: DataReader, size: int, channels: int, per_class: int) -> None:
         self.size = size  # of the generator's images
         self._source, self._channels, self._per_class = source, channels, per_class
         self._read: dict[tuple[int, str], Dataset] = {}

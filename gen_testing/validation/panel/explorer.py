@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gradio as gr
 
-from gen_testing.classifiers.specs import is_program
+from gen_testing.classifiers.specs import runs_code
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels, data_uri, encode_png
 from gen_testing.probes.screening import relative_l2, ssim
@@ -46,7 +46,7 @@ class _Explorer:
 
         with self._lock:
             named = store.settings().classifier.file
-        if self._classifier is None and (named is None or is_program(named)):
+        if self._classifier is None and (named is None or runs_code(named)):
             raise InputError(
                 "This run's classifier is a program, and opening a run loads none. To explore "
                 "with it, start `annotate` with --classifier."

@@ -1,0 +1,73 @@
+"""Keep large arrays in temporary files, and process them in chunks."""
+
+import math
+import mmap
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gen_testing.errors import InputError, writing_to
+from gen_testing.utils.cache import cache_folder
+
+IN_MEMORY_BYTES = 2**28  # larger arrays live in a file, and only the rows in use are read
+
+_PIECE = 2**22  # values
+
+
+def temporary_file(size: int = 0) -> IO[bytes]:
+    """A file that vanishes with the process. Not in /tmp, which is often memory."""
+    folder = cache_folder()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        folder = Path(tempfile.gettempdir())
+    if size > shutil.disk_usage(folder).free:
+        raise InputError(
+            f"The images need {size / 2**30:.1f} GiB of scratch space, which {folder} lacks. Set "
+            "GEN_TESTING_CACHE to a folder on a larger disk, or lower data.image_size."
+        )
+    with writing_to(folder):
+        return tempfile.TemporaryFile(dir=folder)
+
+
+def allocate(shape: Sequence[int], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= IN_MEMORY_BYTES:
+        return np.empty(shape, dtype)
+    with temporary_file(size) as file:
+        return np.memmap(file, dtype, "w+", shape=tuple(shape))
+
+
+def release_pages(array: NDArray[Any]) -> None:
+    """Let go of the pages of an array that lives in a file. They are read again when needed."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        owner.madvise(mmap.MADV_DONTNEED)
+
+
+def iter_chunks(*arrays: NDArray[Any]) -> Iterator[slice]:
+    """Runs of rows that together cover the arrays, of which only one is held in memory."""
+    step = max(_PIECE * len(arrays[0]) // max(arrays[0].size, 1), 1)
+    for start in range(0, len(arrays[0]), step):
+        yield slice(start, start + step)
+        for array in arrays:
+            release_pages(array)
+
+
+def read_into(array: NDArray[Any], file: IO[bytes]) -> bool:
+    """Read `array`'s bytes from `file`, piece by piece. False if they run out."""
+    flat = array.reshape(-1).view(np.uint8)
+    for rows in iter_chunks(flat):
+        chunk = file.read(len(flat[rows]))
+        if len(chunk) < len(flat[rows]):
+            return False
+        flat[rows] = np.frombuffer(chunk, np.uint8)
+    return True
