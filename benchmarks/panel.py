@@ -26,8 +26,8 @@ from playwright.sync_api import Page, sync_playwright
 
 import gen_testing
 from gen_testing.store.database import open_store
+from gen_testing.store.votes import Item
 from gen_testing.training.networks import lenet, to_onnx
-from gen_testing.validation.votes import Item
 
 TARGET_MS = 150
 _COMMAND = [sys.executable, "-m", "gen_testing"]

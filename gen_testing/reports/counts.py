@@ -14,28 +14,15 @@ from gen_testing.probes.options import ScreenOptions
 from gen_testing.reports.efficiency import Trials
 from gen_testing.reports.expected import Floats
 from gen_testing.sources.recipe import Recipe
+from gen_testing.store import report_queries
 from gen_testing.store.database import Domain, Store
+from gen_testing.store.validation_queries import read_block_states
 
 SSIM_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 COUNTS = (
     *("seeds", "accepted", "salvaged", "renders", "nudges"),
     *("flips", "failed_ssim", "failed_l2", "failed_referee", "candidates"),
 )
-
-_TRIALS = """
-    SELECT arm, count(*) AS seeds, sum(outcome != 'rejected') AS accepted,
-        sum(outcome = 'salvaged') AS salvaged, sum(renders) AS renders
-    FROM trials GROUP BY arm
-"""
-_FLIPS = """
-    SELECT arm, count(*) AS flips, sum(failed IS 'ssim') AS failed_ssim,
-        sum(failed IS 'l2') AS failed_l2, sum(failed IS 'referee') AS failed_referee,
-        sum(failed IS NULL) AS candidates
-    FROM flips GROUP BY arm
-"""
-_NUDGES = "SELECT arm, sum(nudges) AS nudges FROM nudges GROUP BY arm"
-_SECONDS = "SELECT arm, sum(seconds) AS seconds FROM timings GROUP BY arm"
-_BEST_SSIM = "SELECT max(ssim) FROM flips WHERE arm = ? AND l2 <= ? GROUP BY class, seed"
 
 
 class Candidate(NamedTuple):
@@ -105,7 +92,6 @@ def tally(store: Store, repeated: Mapping[int, int] | None = None) -> Tally:
     with store.transaction():
         settings = store.settings()
         candidates = list(map(_candidate, store.candidates()))
-        pairs = store.rows("SELECT class, predicted, count(*) FROM flips GROUP BY 1, 2")
         return Tally(
             store.folder,
             settings,
@@ -113,19 +99,19 @@ def tally(store: Store, repeated: Mapping[int, int] | None = None) -> Tally:
             store.meta("versions"),
             store.preflight(),
             store.domain(),
-            [block for (block,) in store.rows("SELECT block FROM blocks")],
+            list(read_block_states(store)),
             _arms(store, settings, repeated or {}),
             candidates,
-            Counter({(label, predicted): count for label, predicted, count in pairs}),
+            report_queries.count_flip_pairs(store),
             store.count_candidates(),
         )
 
 
 def trials_of(run: Tally, store: Store, arm: int) -> Trials:
     """Block by block, so that votes and a search can be written in between."""
-    query = "SELECT class, seed, renders FROM trials WHERE block = ? AND arm = ?"
     blocks: list[Floats] = [
-        np.array(store.rows(query, block, arm)).reshape(-1, 3) for block in run.blocks
+        np.array(report_queries.read_block_trials(store, block, arm)).reshape(-1, 3)
+        for block in run.blocks
     ]
     return Trials(*np.concatenate([np.empty((0, 3)), *blocks]).T)
 
@@ -144,15 +130,12 @@ def _candidate(row: sqlite3.Row) -> Candidate:
 
 
 def _arms(store: Store, settings: Settings, repeated: Mapping[int, int]) -> list[dict[str, Any]]:
-    arms: list[dict[str, Any]] = [
-        dict(row) | dict.fromkeys(COUNTS, 0) | {"seconds": 0.0}
-        for row in store.rows("SELECT * FROM arms ORDER BY arm")
-    ]
-    for query in (_TRIALS, _FLIPS, _NUDGES, _SECONDS):
-        for row in store.rows(query):
-            arms[row["arm"]].update(row)
-    for arm in arms:
-        number, options = arm.pop("arm"), settings.options(arm["probe"])
+    zeros = dict.fromkeys(COUNTS, 0) | {"seconds": 0.0}
+    arms = [arm | zeros for arm in report_queries.read_arms(store)]
+    for number, totals in report_queries.read_arm_totals(store):
+        arms[number] |= totals
+    for number, arm in enumerate(arms):
+        options = settings.options(arm["probe"])
         arm["repeated_seeds"] = repeated.get(number, 0)
         arm["seeds_per_candidate"] = ratio(arm["seeds"], arm["candidates"])
         by_ssim = isinstance(options, ScreenOptions) and options.screen is True
@@ -161,7 +144,7 @@ def _arms(store: Store, settings: Settings, repeated: Mapping[int, int]) -> list
         arm["seeds_by_min_ssim"] = None
         if isinstance(options, ScreenOptions):
             limit = (by_ssim and options.max_l2) or float("inf")
-            best = [ssim for (ssim,) in store.rows(_BEST_SSIM, number, limit)]
+            best = report_queries.read_best_ssims(store, number, limit)
             arm["seeds_by_min_ssim"] = {
                 str(threshold): sum(ssim >= threshold for ssim in best)
                 for threshold in SSIM_THRESHOLDS

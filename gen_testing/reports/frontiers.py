@@ -9,15 +9,13 @@ from numpy.typing import NDArray
 
 from gen_testing.reports.counts import Tally, ratio
 from gen_testing.store.database import Store
+from gen_testing.store.report_queries import read_frontier_pairs
+from gen_testing.store.validation_queries import read_examples
 
 MAX_PAIRS = 1000  # of a class that are measured: those of the lowest seeds
 SHAPE = ("inner_radius", "outer_radius", "inner_diameter", "outer_diameter", "pair_distance")
 _DIAMETERS = ("inner_diameter", "outer_diameter")
 _RADII = tuple(key for key in SHAPE if key not in _DIAMETERS)
-_PAIRS = """
-    SELECT id, class, inner_image, image, score
-    FROM flips LEFT JOIN scores USING (image, class) WHERE arm = ? ORDER BY seed, class, id
-"""
 
 Floats = NDArray[np.float64]
 
@@ -67,19 +65,18 @@ def _figures(
     references: dict[int, Floats],
     outcomes: Mapping[str, str | None],
 ) -> dict[str, Any]:
-    pairs, of_class = store.rows(_PAIRS, arm), defaultdict(list)
+    pairs, of_class = read_frontier_pairs(store, arm), defaultdict(list)
     for pair in pairs:
-        of_class[pair["class"]].append(pair)
+        of_class[pair.label].append(pair)
     by_class = []
     for label in sorted(of_class.keys() & references.keys()):
-        inner, outer = (
-            np.array([store.pixels(pair[side]).ravel() for pair in of_class[label][:MAX_PAIRS]])
-            for side in ("inner_image", "image")
-        )
+        measured = of_class[label][:MAX_PAIRS]
+        inner = np.array([store.pixels(pair.inner_image).ravel() for pair in measured])
+        outer = np.array([store.pixels(pair.image).ravel() for pair in measured])
         counted = {"class": label, "pairs": len(of_class[label])}
         by_class.append(counted | shape(inner / 255, outer / 255, references[label]))
-    verdicts = [outcome for pair in pairs if (outcome := outcomes.get(pair["id"]))]
-    accepted = [run.settings.referee.accepts(p["score"]) for p in pairs if p["score"] is not None]
+    verdicts = [outcome for pair in pairs if (outcome := outcomes.get(pair.id))]
+    accepted = [run.settings.referee.accepts(p.score) for p in pairs if p.score is not None]
     return {
         "classifier": run.models["classifier"]["name"],
         "pairs": len(pairs),
@@ -94,6 +91,6 @@ def _references(stores: Sequence[Store]) -> dict[int, Floats]:
     """The mean of each class's plain images."""
     plain = defaultdict(list)
     for store in stores:
-        for label, image in store.rows("SELECT class, image FROM examples"):
-            plain[label].append(store.pixels(image).ravel() / 255)
+        for row in read_examples(store):
+            plain[row.label].append(store.pixels(row.image).ravel() / 255)
     return {label: np.mean(images, axis=0) for label, images in plain.items()}

@@ -13,16 +13,11 @@ from gen_testing.reports.analysis_sections import analysed
 from gen_testing.reports.charts import diversity_chart, yield_chart
 from gen_testing.reports.counts import SSIM_THRESHOLDS, Tally
 from gen_testing.store.database import Store
+from gen_testing.store.report_queries import read_first_frontier_pairs
+from gen_testing.store.validation_queries import read_examples
 from gen_testing.utils.templating import render
 
-_EXAMPLES = """
-    SELECT class, origin, image FROM examples
-    WHERE rowid IN (SELECT min(rowid) FROM examples GROUP BY class) ORDER BY class LIMIT 20
-"""
-_FRONTIER_PAIRS = """
-    SELECT class, predicted, inner_image, image, min(seed) FROM flips JOIN arms USING (arm)
-    WHERE probe = 'frontier' GROUP BY class ORDER BY class LIMIT 12
-"""
+_MAX_EXAMPLES, _MAX_FRONTIER_PAIRS = 20, 12
 
 
 def render_page(
@@ -83,6 +78,7 @@ def _run_view(
     confirmed = (c for c in reversed(run.candidates) if outcomes.get(c.id) == "valid")
     valid = list({c.image: c for c in confirmed}.values())[::-1]  # under its first id
     options = {probe: run.settings.options(probe) for probe in run.settings.search.probes}
+    examples = {row.label: row for row in reversed(read_examples(store))}  # the first of each
     by_id = {c.id: c for c in run.candidates}
     return {
         "name": name,
@@ -103,8 +99,8 @@ def _run_view(
         ],
         "valid": gallery.chosen(valid, limit),
         "valid_images": len(valid),
-        "frontier_pairs": store.rows(_FRONTIER_PAIRS),
-        "examples": store.rows(_EXAMPLES),
+        "frontier_pairs": read_first_frontier_pairs(store, _MAX_FRONTIER_PAIRS),
+        "examples": [examples[label] for label in sorted(examples)[:_MAX_EXAMPLES]],
         "picture": partial(gallery.picture, store, size=size),
         "shown_size": gallery.shown_size(size),
     }

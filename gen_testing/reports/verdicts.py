@@ -14,9 +14,10 @@ from gen_testing.reports.counts import Candidate, Tally, trials_of
 from gen_testing.reports.efficiency import Evidence
 from gen_testing.reports.expected import Judged
 from gen_testing.store.database import Domain, Store
+from gen_testing.store.votes import Vote, has_votes
 from gen_testing.validation.ledger import Ledger, Run
 from gen_testing.validation.overview import validator_records
-from gen_testing.validation.votes import ORIGINS, Vote
+from gen_testing.validation.votes import ORIGINS
 
 # complete: every candidate is judged. sample: estimated from a random sample.
 # bound: some are unjudged and count as not valid, so the costs can only fall.
@@ -54,13 +55,15 @@ def judge(runs: Sequence[Tally], stores: Sequence[Store], origin: str | None) ->
     """None without votes. Origins are never mixed: by default people's count, if there are any."""
     if origin is not None and origin not in ORIGINS:
         raise InputError(f"{origin!r} is no origin of votes. Choose from: {', '.join(ORIGINS)}.")
-    if not any(store.rows("SELECT 1 FROM votes LIMIT 1") for store in stores):
+    if not any(map(has_votes, stores)):
         return None
     together: dict[Domain, list[Store]] = defaultdict(list)
     for store in stores:
         together[store.domain()].append(store)
     ledgers = list(map(Ledger, together.values()))
-    present = Counter(v.origin for ledger in ledgers for v in ledger.all_votes() if v.lap is None)
+    present = Counter(
+        v.origin for ledger in ledgers for v in ledger.all_votes() if v.repeat is None
+    )
     origin = origin or next((name for name in ORIGINS if present[name]), None)
     if origin is None:
         return None

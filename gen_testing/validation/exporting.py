@@ -6,12 +6,13 @@ from typing import Any
 
 from gen_testing.errors import InputError, writing_to
 from gen_testing.store.derived_files import TABLE
+from gen_testing.store.votes import Item
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.csv_tables import MAX_MIB
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
 from gen_testing.utils.text_files import csv_bytes, read_text
 from gen_testing.validation.ledger import Ledger, open_ledger
-from gen_testing.validation.votes import ORIGINS, Item, answer_name
+from gen_testing.validation.votes import ORIGINS, answer_name
 
 _COLUMNS = ("id", "validator", "answer", "origin", "round", "excluded", "time", "seconds", "order")
 

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from gen_testing.errors import InputError
+from gen_testing.store.votes import Item, Vote
 from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.log import note
@@ -23,7 +24,7 @@ from gen_testing.validation.vote_cells import (
     parse_round,
 )
 from gen_testing.validation.vote_files import VoteFile
-from gen_testing.validation.votes import ORDERS, Item, Vote, answer_name, clean_name, normalize_name
+from gen_testing.validation.votes import ORDERS, answer_name, clean_name, normalize_name
 
 MAX_ANSWERS_PER_IMAGE = 200
 MAX_LISTED_CAUSES, MAX_LISTED_ROWS = 50, 20  # in one refusal; for one cause
@@ -258,7 +259,7 @@ def _compare(
                         sheet.excluded.setdefault(vote.who, True)
             if earlier is None:
                 changes.new.append(row)
-                added[vote.item] += vote.lap is None
+                added[vote.item] += vote.repeat is None
                 if added[vote.item] > MAX_ANSWERS_PER_IMAGE:
                     raise InputError(
                         f"one image has over {MAX_ANSWERS_PER_IMAGE} answers. Check the columns."
@@ -294,7 +295,7 @@ def _garbled_forms(name: str, encoding: str | None) -> set[str]:
 
 def _assign_rounds(ledger: Ledger, new: list[_Row]) -> list[Vote]:
     """The new votes, with a guessed round where the file states none."""
-    on_candidates = [row for row in new if row.vote.lap is None]
+    on_candidates = [row for row in new if row.vote.repeat is None]
     settling, extra_images = guess_rounds(
         ledger,
         unstated=[row.vote for row in on_candidates if not row.states_round],

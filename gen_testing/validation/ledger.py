@@ -4,40 +4,28 @@ Identical images are judged once: a vote belongs to an image, and is written to 
 holds it. The ledger follows what other processes commit, such as `generate` or an import.
 """
 
-import json
 import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
-from typing import NamedTuple
 
 from gen_testing.errors import InputError
-from gen_testing.store.database import Store, open_stores, upgrade
+from gen_testing.store import votes as vote_queries
+from gen_testing.store.database import Store, open_stores
+from gen_testing.store.validation_queries import (
+    CandidateRow,
+    read_block_candidates,
+    read_block_states,
+    read_examples,
+)
+from gen_testing.store.votes import Item, Vote
 from gen_testing.utils.paths import PathLike
 from gen_testing.validation.verdicts import answers_wanted, outcome
-from gen_testing.validation.votes import Item, Vote, normalize_name
+from gen_testing.validation.votes import normalize_name
 
 DEFAULT_VALIDATORS = 2
-
-_COLUMNS = ", ".join(Vote._fields)
-_VOTES = "votes LEFT JOIN served USING (vote)"
-_OWN = Vote._fields[:-1]
-_INSERT = f"INSERT INTO votes ({', '.join(_OWN)}) VALUES ({', '.join('?' * len(_OWN))})"
-_CANDIDATES = (
-    "SELECT id, arm, class, predicted, image FROM flips WHERE block = ? AND failed IS NULL"
-)
-
-
-class Entry(NamedTuple):
-    """A candidate."""
-
-    id: str
-    arm: int
-    label: int
-    predicted: int
-    image: str
 
 
 class Run:
@@ -45,36 +33,28 @@ class Run:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.blocks: dict[int, tuple[str, list[Entry]]] = {}
+        self.blocks: dict[int, tuple[object, list[CandidateRow]]] = {}
         self.images: set[str] = set()
-        self.checks: dict[str, int] = dict(
-            store.db.execute("SELECT image, class FROM examples WHERE role = 'check'").fetchall()
-        )
+        self.checks = {row.image: row.label for row in read_examples(store, "check")}
         self.sample: dict[str, float] = {}
         self.excluded: set[str] = set()
         self.validators: int | None = None
         self.last_vote = 0
-        self.version = None
+        self.version: int | None = None
 
     @property
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[CandidateRow]:
         return (entry for _, entries in self.blocks.values() for entry in entries)
-
-    def insert(self, vote: Vote) -> None:
-        number = self.store.db.execute(_INSERT, vote[:-1]).lastrowid
-        if vote.served:
-            self.store.db.execute("INSERT INTO served VALUES (?, ?)", (number, vote.served))
 
     def votes_after(self, number: int) -> Iterator[tuple[int, Vote]]:
         """The stored votes with a higher number, undone and replaced ones included."""
-        query = f"SELECT vote, {_COLUMNS} FROM {_VOTES} WHERE vote > ? ORDER BY vote"
-        for own_number, image, lap, validator, *rest in self.store.rows(query, number):
-            yield own_number, Vote(image, lap, normalize_name(validator), *rest)
+        for own_number, vote in vote_queries.read_votes(self.store, number):
+            yield own_number, vote._replace(validator=normalize_name(vote.validator))
 
     def holds(self, item: Item) -> bool:
-        return item.image in (self.images if item.lap is None else self.checks)
+        return item.image in (self.images if item.repeat is None else self.checks)
 
-    def asks(self, entry: Entry) -> bool:
+    def asks(self, entry: CandidateRow) -> bool:
         return not self.sample or entry.id in self.sample
 
 
@@ -159,7 +139,7 @@ class Ledger:
             at = max(time.time(), math.nextafter(before.at, math.inf) if before else 0)
             for run in self.runs:
                 if run.holds(vote.item):
-                    run.insert(vote._replace(at=at))
+                    vote_queries.insert_vote(run.store, vote._replace(at=at))
 
     def share_votes(self) -> None:
         """Give each run the votes that its images got through another, so it stands alone."""
@@ -170,7 +150,7 @@ class Ledger:
                 own = {vote for _, vote in run.votes_after(0)}
                 for vote in self._stored_votes():
                     if run.holds(vote.item) and vote not in own:
-                        run.insert(vote)
+                        vote_queries.insert_vote(run.store, vote)
             self.mark_excluded(self.excluded, True)
 
     def _stored_votes(self) -> Iterator[Vote]:
@@ -182,13 +162,12 @@ class Ledger:
     def upgrade(self) -> None:
         """Runs of format 1 cannot record an order."""
         for run in self.runs:
-            upgrade(run.store.db)
+            vote_queries.upgrade_format(run.store)
 
     def set_validators(self, validators: int) -> None:
         with self.writing():
             for run in self.runs:
-                value = json.dumps({"validators": validators})
-                run.store.db.execute("REPLACE INTO meta VALUES ('validation', ?)", (value,))
+                vote_queries.write_validator_count(run.store, validators)
         self.refresh(force=True)
 
     def mark_excluded(self, names: Iterable[str], excluded: bool) -> None:
@@ -196,18 +175,17 @@ class Ledger:
         keys = {name.casefold() for name in names}
         for run in self.runs:
             if excluded:
-                rows = [(key,) for key in keys]
-                run.store.db.executemany("INSERT OR IGNORE INTO excluded VALUES (?)", rows)
+                vote_queries.add_excluded(run.store, keys)
             else:
-                stored = run.store.rows("SELECT validator FROM excluded")
-                rows = [(name,) for (name,) in stored if normalize_name(name).casefold() in keys]
-                run.store.db.executemany("DELETE FROM excluded WHERE validator = ?", rows)
+                stored = vote_queries.read_excluded(run.store)
+                matching = [name for name in stored if normalize_name(name).casefold() in keys]
+                vote_queries.remove_excluded(run.store, matching)
             run.version = None  # our own commits do not move SQLite's data_version
 
     def refresh(self, *, force: bool = False) -> None:
         redrawn = False
         for run in self.runs:
-            version = run.store.rows("PRAGMA data_version")[0][0]
+            version = vote_queries.read_data_version(run.store)
             if force or version != run.version:
                 run.version = version
                 redrawn |= self._read_rules(run)
@@ -224,18 +202,17 @@ class Ledger:
     def _read_rules(self, run: Run) -> bool:
         """True if the sample has changed."""
         store, before = run.store, run.sample
-        stored = store.rows("SELECT validator FROM excluded")
-        run.excluded = {normalize_name(name).casefold() for (name,) in stored}
-        if store.rows("SELECT 1 FROM meta WHERE key = 'validation'"):
-            run.validators = int(store.meta("validation")["validators"])
-        run.sample = dict(store.db.execute("SELECT id, probability FROM sample").fetchall())
+        stored = vote_queries.read_excluded(store)
+        run.excluded = {normalize_name(name).casefold() for name in stored}
+        run.validators = vote_queries.read_validator_count(store)
+        run.sample = vote_queries.read_sample(store)
         return run.sample != before
 
     def _read_blocks(self, run: Run) -> None:
-        for block, seeds in run.store.rows("SELECT block, seeds FROM blocks"):
-            if block not in run.blocks or run.blocks[block][0] != seeds:
-                entries = list(map(Entry._make, run.store.rows(_CANDIDATES, block)))
-                run.blocks[block] = (seeds, entries)
+        for block, state in read_block_states(run.store).items():
+            if block not in run.blocks or run.blocks[block][0] != state:
+                entries = read_block_candidates(run.store, block)
+                run.blocks[block] = (state, entries)
                 run.images.update(entry.image for entry in entries)
                 self.asked.update(entry.image for entry in entries if run.asks(entry))
                 self.changed.update(Item(entry.image) for entry in entries)

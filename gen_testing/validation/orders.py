@@ -4,6 +4,7 @@ from gen_testing.errors import InputError
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Ranking
 from gen_testing.store.database import Store
+from gen_testing.store.validation_queries import read_scores
 from gen_testing.validation.ledger import Ledger
 
 
@@ -32,4 +33,4 @@ def _scores(store: Store) -> list[tuple[str, float]]:
             f"{store.folder} has no referee's scores. Add them with `gen-testing generate --out "
             "RUN --referee FILE`, or choose another --order."
         )
-    return [(image, score) for image, score in store.rows("SELECT image, score FROM scores")]
+    return read_scores(store)

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from statistics import median
 from typing import Any
 
-from gen_testing.validation.ledger import Entry, Ledger, Run
-from gen_testing.validation.votes import UNSURE, Vote
+from gen_testing.store.validation_queries import CandidateRow
+from gen_testing.store.votes import Vote
+from gen_testing.validation.ledger import Ledger, Run
+from gen_testing.validation.votes import UNSURE
 
 _ATTENTIVE = 0.8  # the share of checks below which a validator is pointed out
 
@@ -24,14 +26,14 @@ def validator_records(ledgers: Iterable[Ledger], origin: str) -> list[dict[str, 
 
     records = []
     for who, own in sorted(votes.items()):
-        on_checks = [vote for vote in own if vote.lap is not None]
+        on_checks = [vote for vote in own if vote.repeat is not None]
         seconds = [vote.seconds for vote in own if vote.seconds is not None]
         passed = sum(vote.answer == checks.get(vote.image) for vote in on_checks)
         records.append(
             {
                 "name": min(own, key=lambda vote: vote.at).validator,
                 "answers": len(own) - len(on_checks),
-                "unsure": sum(vote.answer == UNSURE for vote in own if vote.lap is None),
+                "unsure": sum(vote.answer == UNSURE for vote in own if vote.repeat is None),
                 "checks": len(on_checks),
                 "checks_passed": passed,
                 "inattentive": passed < _ATTENTIVE * len(on_checks),
@@ -42,7 +44,7 @@ def validator_records(ledgers: Iterable[Ledger], origin: str) -> list[dict[str, 
     return records
 
 
-def by_outcome(ledger: Ledger, origin: str) -> dict[str | None, list[tuple[Run, Entry]]]:
+def by_outcome(ledger: Ledger, origin: str) -> dict[str | None, list[tuple[Run, CandidateRow]]]:
     """None holds the candidates that are asked about but lack answers."""
     found = defaultdict(list)
     for run in ledger.runs:

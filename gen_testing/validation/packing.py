@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gen_testing.errors import InputError, writing_to
 from gen_testing.images import data_uri
+from gen_testing.store.votes import Item
 from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.templating import render
@@ -13,7 +14,6 @@ from gen_testing.utils.text_files import csv_bytes
 from gen_testing.validation.ledger import Ledger, open_ledger
 from gen_testing.validation.planning import prepare_judging
 from gen_testing.validation.queue import CHECK_EVERY
-from gen_testing.validation.votes import Item
 
 _SHOWN_PIXELS, _EXAMPLE_PIXELS = 140, 84
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gen_testing.errors import InputError
+from gen_testing.store.votes import add_to_sample
 from gen_testing.validation.ledger import Ledger, Run
 
 MAX_VALIDATORS = 100
@@ -42,8 +43,7 @@ def _draw_sample(ledger: Ledger, size: int) -> None:
         for ((run, _), ids), count in zip(strata.items(), counts, strict=True):
             # A hash is as good as a draw, and the same on every machine.
             ids.sort(key=lambda n: (n not in run.sample, hashlib.sha256(n.encode()).digest()))
-            rows = [(name, count / len(ids)) for name in ids[:count]]
-            run.store.db.executemany("REPLACE INTO sample VALUES (?, ?)", rows)
+            add_to_sample(run.store, dict.fromkeys(ids[:count], count / len(ids)))
     ledger.refresh(force=True)
 
 

@@ -7,9 +7,10 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from gen_testing.errors import InputError
+from gen_testing.store.votes import Item, Vote
 from gen_testing.validation.ledger import Ledger
 from gen_testing.validation.orders import priorities
-from gen_testing.validation.votes import UNSURE, Item, Vote
+from gen_testing.validation.votes import UNSURE
 
 CHECK_EVERY = 10
 _LEASE_SECONDS = 120  # for this long, an image on someone's screen counts as being answered
@@ -66,7 +67,9 @@ class Queue:
         judged = self._judged[who]
         answered = len(judged) + len(self._checked[who])
         remaining = len(self._wanted) - len(self._wanted.keys() & judged.keys())
-        remaining += sum(i.lap is None and i.image not in self._wanted for i in self._undone[who])
+        remaining += sum(
+            i.repeat is None and i.image not in self._wanted for i in self._undone[who]
+        )
         # The total does not move when a check is answered, or that would give checks away.
         total = round((len(judged) + remaining) * CHECK_EVERY / (CHECK_EVERY - 1))
         return Turn(item, self._previous(who), answered, max(total - answered, 1) if item else 0)
@@ -85,7 +88,7 @@ class Queue:
             if earlier := self.ledger.vote_of(item, who, self.origin):
                 return earlier.answer == answer
             given = len(self.ledger.counted(item.image, self.origin))
-            round_ = 1 if item.lap is not None or given < self.ledger.validators else 2
+            round_ = 1 if item.repeat is not None or given < self.ledger.validators else 2
             vote = Vote(*item, validator, self.origin, answer, round_, 0, seconds, self._served)
             self.ledger.record([vote])
         return True
@@ -162,8 +165,8 @@ class Queue:
 
     def _check_series(self, who: str) -> list[Item]:
         order = sorted(self._checks, key=lambda image: _draw(who, image))
-        laps = len(self._checked[who]) // max(len(order), 1) + 1
-        return [Item(image, lap) for lap in range(laps) for image in order]
+        repeats = len(self._checked[who]) // max(len(order), 1) + 1
+        return [Item(image, repeat) for repeat in range(repeats) for image in order]
 
     def _check_named(self, who: str, blind_id: str) -> Item:
         """A check that was handed out before a restart."""
@@ -184,20 +187,20 @@ class Queue:
         while ledger.changed:
             item = ledger.changed.pop()
             self._note_voters(item)
-            if item.lap is None:
+            if item.repeat is None:
                 self._note_need(item)
 
     def _note_voters(self, item: Item) -> None:
         times = {vote.who: vote.at for vote in self.ledger.votes(item, self.origin)}
         for who in self._voters.pop(item, ()):
-            if item.lap is None:
+            if item.repeat is None:
                 del self._judged[who][item.image]
             else:
                 del self._checked[who][item]
         for who, at in times.items():
             if item in self._undone[who]:
                 self._undone[who].remove(item)
-            if item.lap is None:
+            if item.repeat is None:
                 self._judged[who][item.image] = at
             else:
                 self._checked[who][item] = at

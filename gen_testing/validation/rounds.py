@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gen_testing.store.votes import Vote
 from gen_testing.validation.ledger import Ledger
 from gen_testing.validation.verdicts import majority
-from gen_testing.validation.votes import Vote
 
 
 class RoundGuess(NamedTuple):

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gen_testing.errors import InputError, suggest
+from gen_testing.store.votes import Item
 from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.validation.ledger import Ledger
-from gen_testing.validation.votes import NONE, ORIGINS, UNSURE, Item
+from gen_testing.validation.votes import NONE, ORIGINS, UNSURE
 
 _WORDS = dict.fromkeys(("none", "none of these", "none of the above", "n"), NONE)
 _WORDS |= dict.fromkeys(("unsure", "not sure", "u", "?"), UNSURE)  # n, u, ? are the panel's keys

@@ -1,9 +1,7 @@
 """One answer by one validator on one image."""
 
-import hashlib
 import re
 import unicodedata
-from typing import NamedTuple
 
 from gen_testing.errors import InputError
 
@@ -12,40 +10,6 @@ ORIGINS = ("person", "model", "simulated")
 ORDERS = ("random", "rank", "score")
 MAX_NAME = 100
 _WHOLE_WITH_DECIMALS = re.compile(r"^([0-9]+)[.,]0+$")
-
-
-class Item(NamedTuple):
-    """What a validator is shown: a candidate's image, or one showing of an attention check."""
-
-    image: str
-    lap: int | None = None  # checks come round again in a long sitting
-
-    @property
-    def blind_id(self) -> str:
-        """Stands in no table that names a class, and looks the same for a check."""
-        return "q" + hashlib.sha256(f"blind {self.image} {self.lap}".encode()).hexdigest()[:15]
-
-
-class Vote(NamedTuple):
-    """The columns of the `votes` table, and last that of `served`."""
-
-    image: str
-    lap: int | None
-    validator: str
-    origin: str
-    answer: int | None  # None takes an earlier answer back
-    round: int = 1
-    at: float = 0.0
-    seconds: float | None = None
-    served: str | None = None  # the order in which its image came, unless that was random
-
-    @property
-    def item(self) -> Item:
-        return Item(self.image, self.lap)
-
-    @property
-    def who(self) -> str:
-        return self.validator.casefold()
 
 
 def normalize_name(name: str) -> str:

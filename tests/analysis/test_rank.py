@@ -200,7 +200,7 @@ def answer(run, order, count):
         queue = Queue(ledger, "simulated", order)
         while len(seen) < count:
             for who in "ab":
-                while (item := queue.turn(who).item).lap is not None:
+                while (item := queue.turn(who).item).repeat is not None:
                     queue.answer(who, item.blind_id, ledger.checks[item.image], 1)
                 queue.answer(who, item.blind_id, labels[item.image], 1)
             seen.append(item.image)

@@ -24,7 +24,7 @@ from urllib.parse import urlsplit
 
 import gen_testing
 from gen_testing.probes.registry import PROBES
-from gen_testing.validation.votes import Item
+from gen_testing.store.votes import Item
 from tests.support import forks, planted
 from tests.support.helpers import candidates, query, snapshot, write_idx
 from tests.training.test_training import TINY, bars

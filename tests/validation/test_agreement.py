@@ -11,10 +11,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gen_testing
+from gen_testing.store.votes import Item, Vote
 from gen_testing.validation.agreement import agreement
 from gen_testing.validation.ledger import open_ledger
 from gen_testing.validation.queue import Queue
-from gen_testing.validation.votes import UNSURE, Item, Vote
+from gen_testing.validation.votes import UNSURE
 from tests.support.helpers import query
 from tests.support.planted import distinct_run
 

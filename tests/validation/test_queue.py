@@ -38,7 +38,7 @@ def work(queue, name, answer=0, limit=10_000):
 
 
 def images(shown):
-    return [item.image for item in shown if item.lap is None]
+    return [item.image for item in shown if item.repeat is None]
 
 
 def test_everyone_has_their_own_order_and_nobody_is_asked_needlessly(queue):
@@ -135,7 +135,7 @@ def test_checks_are_one_in_ten_never_run_out_and_do_not_show_in_the_progress(con
             totals.add(turn.answered + turn.left)
             shown += work(queue, "ada", limit=1)
         assert len(totals) == 1
-        places = [place for place, item in enumerate(shown) if item.lap is not None]
+        places = [place for place, item in enumerate(shown) if item.repeat is not None]
         assert [place // 10 for place in places] == list(range(len(places)))
         assert len(places) >= len(shown) // 10 > len(ledger.checks)
         assert len({place % 10 for place in places}) > 5
@@ -207,5 +207,6 @@ def test_whatever_the_order_the_votes_on_disk_are_those_acknowledged(
     with open_ledger([run]) as ledger:
         assert {(vote.who, vote.item): vote.answer for vote in ledger.all_votes()} == acknowledged
     assert (
-        max(Counter(item for _, item in acknowledged if item.lap is None).values(), default=0) <= 4
+        max(Counter(item for _, item in acknowledged if item.repeat is None).values(), default=0)
+        <= 4
     )

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 import gen_testing
+from gen_testing.store.votes import Item
 from gen_testing.validation.ledger import open_ledger
-from gen_testing.validation.votes import NONE, Item
+from gen_testing.validation.votes import NONE
 from tests.support.helpers import candidates, query, snapshot
 from tests.support.planted import distinct_run
 

@@ -14,6 +14,7 @@ from gen_testing.probes.trial import Render
 from gen_testing.search.request import Request
 from gen_testing.sources.recipe import Mix, Recipe, Seed
 from gen_testing.store.database import Store
+from gen_testing.store.validation_queries import read_recipes
 from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 from gen_testing.utils.templating import render
@@ -55,13 +56,14 @@ class _Explorer:
         return make_plan(request, store.folder, None, None, searching=False)
 
     def _read_candidate(self, run: int, candidate: str) -> _Recorded | None:
-        query = "SELECT recipe, source_recipe, source_image FROM flips WHERE id = ?"
         store = self._ledger.runs[run].store
         with self._lock:
-            for recipe, source_recipe, image in store.rows(query, candidate):
-                source = (Recipe.from_json(source_recipe), store.pixels(image)) if image else None
-                return _Recorded(Recipe.from_json(recipe), source)
-        return None
+            if (row := read_recipes(store, candidate)) is None:
+                return None
+            source = None
+            if row.source_recipe and row.source_image:
+                source = Recipe.from_json(row.source_recipe), store.pixels(row.source_image)
+        return _Recorded(Recipe.from_json(row.recipe), source)
 
     def show(self, candidate: str, share: float | None, run: int, *controls: Any) -> str:
         """Compare the image at the controls' values with its source.

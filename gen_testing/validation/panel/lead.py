@@ -11,10 +11,11 @@ import gradio as gr
 from gen_testing.errors import InputError
 from gen_testing.images import data_uri
 from gen_testing.store.analyses import Explanation, explained, place, read
+from gen_testing.store.validation_queries import CandidateRow, read_arm_name
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.templating import render
-from gen_testing.validation.ledger import Entry, Run
+from gen_testing.validation.ledger import Run
 from gen_testing.validation.overview import by_outcome, validator_records
 from gen_testing.validation.panel.explorer import explorer_tab
 from gen_testing.validation.panel.study_id import OtherStudyError
@@ -93,13 +94,13 @@ class _Lead:
             _TEMPLATES / "explanations.html", side=side, names=names, cards=cards, **paging
         )
 
-    def _card(self, run: Run, entry: Entry) -> dict[str, Any]:
+    def _card(self, run: Run, entry: CandidateRow) -> dict[str, Any]:
         ledger, names = self._ledger, self._ledger.names
         votes = ledger.counted(entry.image, self._origin)
         answers = ledger.answers(entry.image, self._origin)
         return {
             "id": entry.id,
-            "arm": run.store.rows("SELECT name FROM arms WHERE arm = ?", entry.arm)[0][0],
+            "arm": read_arm_name(run.store, entry.arm),
             "picture": data_uri(run.store.png(entry.image)),
             "label": names[entry.label],
             "predicted": class_name(entry.predicted, names),

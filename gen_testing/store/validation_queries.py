@@ -1,0 +1,62 @@
+"""Queries for the candidates and example images that validators are shown."""
+
+from typing import NamedTuple
+
+from gen_testing.store.database import Store
+
+
+class CandidateRow(NamedTuple):
+    """The columns of a candidate that judging it requires."""
+
+    id: str
+    arm: int
+    label: int
+    predicted: int
+    image: str
+
+
+class ExampleRow(NamedTuple):
+    """A typical image of a class. A run with many classes has examples of only some."""
+
+    role: str  # example, practice or check
+    label: int
+    origin: str  # generated or real
+    image: str
+
+
+class RecipeRow(NamedTuple):
+    """The recipes of a flip and of its source, as JSON. The random control has no source."""
+
+    recipe: str
+    source_recipe: str | None
+    source_image: str | None
+
+
+def read_block_states(store: Store) -> dict[int, tuple[object, ...]]:
+    """Map each block's number to a value that changes when the block gains seeds or classes."""
+    return {row["block"]: tuple(row) for row in store.rows("SELECT * FROM blocks")}
+
+
+def read_block_candidates(store: Store, block: int) -> list[CandidateRow]:
+    query = "SELECT id, arm, class, predicted, image FROM flips WHERE block = ? AND failed IS NULL"
+    return list(map(CandidateRow._make, store.rows(query, block)))
+
+
+def read_examples(store: Store, *roles: str) -> list[ExampleRow]:
+    """Return the examples that have one of `roles`, or else all, without loading their images."""
+    rows = store.rows("SELECT role, class, origin, image FROM examples ORDER BY rowid")
+    return [ExampleRow(*row) for row in rows if not roles or row["role"] in roles]
+
+
+def read_recipes(store: Store, flip_id: str) -> RecipeRow | None:
+    rows = store.rows("SELECT recipe, source_recipe, source_image FROM flips WHERE id = ?", flip_id)
+    return RecipeRow(*rows[0]) if rows else None
+
+
+def read_arm_name(store: Store, arm: int) -> str:
+    return str(store.rows("SELECT name FROM arms WHERE arm = ?", arm)[0][0])
+
+
+def read_scores(store: Store) -> list[tuple[str, float]]:
+    """Return the referee's scores as (image, score). An image has one for each of its classes."""
+    return [(image, score) for image, score in store.rows("SELECT image, score FROM scores")]

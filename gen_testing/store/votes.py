@@ -1,0 +1,113 @@
+"""Read and write the votes of a run, and the choices that the study lead has made for it."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from gen_testing.store.database import Store, upgrade
+
+_INSERT_VOTE = """
+    INSERT INTO votes (image, lap, validator, origin, answer, round, at, seconds)
+    VALUES (:image, :repeat, :validator, :origin, :answer, :round, :at, :seconds)
+"""
+_SELECT_VOTES = """
+    SELECT vote, image, lap, validator, origin, answer, round, at, seconds, served
+    FROM votes LEFT JOIN served USING (vote) WHERE vote > ? ORDER BY vote
+"""
+
+
+class Item(NamedTuple):
+    """What a validator is shown: a candidate's image, or one showing of an attention check."""
+
+    image: str
+    repeat: int | None = None  # None for a candidate; for a check, how often it was shown before
+
+    @property
+    def blind_id(self) -> str:
+        """An id that reveals neither the class nor whether the item is an attention check."""
+        return "q" + hashlib.sha256(f"blind {self.image} {self.repeat}".encode()).hexdigest()[:15]
+
+
+class Vote(NamedTuple):
+    """One answer by one validator on one item."""
+
+    image: str
+    repeat: int | None  # as in `Item`; stored in the column `lap`
+    validator: str
+    origin: str
+    answer: int | None  # None undoes an earlier answer
+    round: int = 1
+    at: float = 0.0
+    seconds: float | None = None
+    served: str | None = None  # the --order that served the image, or None for "random"
+
+    @property
+    def item(self) -> Item:
+        return Item(self.image, self.repeat)
+
+    @property
+    def who(self) -> str:
+        """The validator's name in the case-folded form in which names are compared."""
+        return self.validator.casefold()
+
+
+def has_votes(store: Store) -> bool:
+    return bool(store.rows("SELECT 1 FROM votes LIMIT 1"))
+
+
+def read_votes(store: Store, after: int = 0) -> Iterator[tuple[int, Vote]]:
+    """Yield the row number and the vote of each row after `after`, even if undone or replaced."""
+    for number, *values in store.rows(_SELECT_VOTES, after):
+        yield number, Vote(*values)
+
+
+def insert_vote(store: Store, vote: Vote) -> None:
+    """Append a vote. If it has a `served` order, `upgrade_format` must have been called."""
+    number = store.db.execute(_INSERT_VOTE, vote._asdict()).lastrowid
+    if vote.served:
+        store.db.execute("INSERT INTO served (vote, served) VALUES (?, ?)", (number, vote.served))
+
+
+def upgrade_format(store: Store) -> None:
+    """Migrate the run to the newest format. Format 1 cannot store a vote's order."""
+    upgrade(store.db)
+
+
+def read_data_version(store: Store) -> int:
+    """Return a number that changes whenever another connection commits to the run."""
+    return int(store.rows("PRAGMA data_version")[0][0])
+
+
+def read_excluded(store: Store) -> list[str]:
+    """Return the names of the validators whose votes are not counted."""
+    return [name for (name,) in store.rows("SELECT validator FROM excluded")]
+
+
+def add_excluded(store: Store, names: Iterable[str]) -> None:
+    store.db.executemany("INSERT OR IGNORE INTO excluded (validator) VALUES (?)", zip(names))
+
+
+def remove_excluded(store: Store, names: Iterable[str]) -> None:
+    store.db.executemany("DELETE FROM excluded WHERE validator = ?", zip(names))
+
+
+def read_sample(store: Store) -> dict[str, float]:
+    """Map the id of each sampled candidate to the probability with which it was drawn."""
+    return dict(store.db.execute("SELECT id, probability FROM sample").fetchall())
+
+
+def add_to_sample(store: Store, probabilities: Mapping[str, float]) -> None:
+    query = "REPLACE INTO sample (id, probability) VALUES (?, ?)"
+    store.db.executemany(query, probabilities.items())
+
+
+def read_validator_count(store: Store) -> int | None:
+    """Return how many validators should see each image, or None if that was never chosen."""
+    is_chosen = store.rows("SELECT 1 FROM meta WHERE key = 'validation'")
+    return int(store.meta("validation")["validators"]) if is_chosen else None
+
+
+def write_validator_count(store: Store, count: int) -> None:
+    value = json.dumps({"validators": count})
+    store.db.execute("REPLACE INTO meta (key, value) VALUES ('validation', ?)", (value,))
