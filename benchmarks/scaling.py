@@ -79,7 +79,7 @@ def writer(scratch: Path, probe: str, blocks: int) -> None:
     copier = Copier(probe, 3)
     planned = blocks_of(Ranges.parse(range(blocks * copier.size)), copier.size)
     copies = list(map(copier.rows, planned))
-    searching = sum(row[-1] for rows in copies for row in rows.tables["timings"])
+    searching = sum(row["seconds"] for rows in copies for row in rows.tables["timings"])
     answers, began = list(map(pickle.dumps, copies)), []
     del copies
 

@@ -21,7 +21,7 @@ from gen_testing.images import Pixels
 from gen_testing.search import trust
 from gen_testing.search.relocation import relocated_settings
 from gen_testing.search.request import ConfigLike, LiveModel, split_model
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 from gen_testing.suites.manifest import read_manifest
 from gen_testing.suites.replaying import case_pixels
 from gen_testing.utils.log import note

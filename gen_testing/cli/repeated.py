@@ -21,7 +21,7 @@ def check_repeats(command: click.Command, ctx: click.Context, arguments: list[st
         command.name, list(arguments), resilient_parsing=True, ignore_unknown_options=True
     )
     for option in (o for o in options if not o.multiple and not o.is_flag):
-        flag, values = option.opts[0], given.params.get(option.name or "") or ()
+        flag, values = option.opts[0], given.params.get(option.name or "") or []
         if len(set(values)) < 2:
             continue
         if flag == "--classifier":

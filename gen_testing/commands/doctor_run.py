@@ -10,9 +10,11 @@ from gen_testing.classifiers.specs import is_file_spec
 from gen_testing.errors import InputError
 from gen_testing.search.relocation import relocated_settings
 from gen_testing.store import analyses
-from gen_testing.store.database import Store, damaged, open_store
+from gen_testing.store.database import damage_error, open_store
 from gen_testing.store.derived_files import write_derived
-from gen_testing.store.integrity import first_damage
+from gen_testing.store.integrity import find_damage
+from gen_testing.store.reader import Store
+from gen_testing.store.schema import read_version
 from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.model_files import is_local, locate, sha256_of
 from gen_testing.utils.paths import is_file
@@ -21,8 +23,8 @@ from gen_testing.utils.paths import is_file
 def check_run(folder: Path) -> dict[str, Any]:
     """Read the whole record, and write again what derives from it. No model is loaded."""
     with open_store(folder) as store:
-        if cause := first_damage(store):
-            raise damaged(folder, cause)
+        if cause := find_damage(store):
+            raise damage_error(folder, cause)
         settings, warnings = store.settings(), _model_warnings(store) + analyses.unreadable(folder)
         try:
             with lock_folder(folder, "generate"):
@@ -33,12 +35,12 @@ def check_run(folder: Path) -> dict[str, Any]:
         return {
             "ok": True,
             "run": str(folder),
-            "version": store.rows("PRAGMA user_version")[0][0],
-            "seeds_searched": len(store.searched()) * len(settings.labels),
+            "version": read_version(store.db),
+            "seeds_searched": store.count_seeds(),
             "seeds_planned": len(settings.search.seeds) * len(settings.labels),
             "target": settings.search.target,
             "candidates": store.count_candidates(),
-            "votes": store.rows("SELECT count(*) FROM votes")[0][0],
+            "votes": store.count_votes(),
             "files_rebuilt": rebuilt,
             "warnings": warnings,
         }

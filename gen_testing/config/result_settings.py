@@ -6,7 +6,16 @@ from gen_testing.config.schema import Settings, key_of
 
 _DATA_KEYS = ("class_names", "image_size")  # the others only say how real images are read
 # These choose which seeds and arms are searched, and do not change what one seed finds in one arm.
-_SELECTING_KEYS = ("probes", "schedules", "psi", "cutoff", "centre", "classes", "block_size")
+_SELECTING_KEYS = (
+    "probes",
+    "schedules",
+    "psi",
+    "cutoff",
+    "centre",
+    "classes",
+    "block_size",
+    "block_classes",
+)
 
 
 def result_settings(settings: Settings) -> dict[str, Any]:

@@ -99,6 +99,7 @@ class Search(Section):
     target: int | None = Field(default=None, ge=1)
     margin: float = Field(default=0.01, gt=0, lt=1)
     block_size: int | None = Field(default=None, ge=1, le=10_000)  # integers, not seeds
+    block_classes: int | None = Field(default=None, ge=1)  # None: all the chosen ones
 
 
 _probe_fields: dict[str, Any] = {
@@ -128,6 +129,14 @@ class Settings(Section):
         """The chosen classes."""
         chosen = self.search.classes
         return list(class_indices(chosen, self.names) if chosen else range(len(self.names)))
+
+    @property
+    def class_groups(self) -> list[Ranges | None]:
+        """The classes of consecutive blocks. A single None means that each block has them all."""
+        labels, size = self.labels, self.search.block_classes
+        if size is None:
+            return [None]
+        return [Ranges.parse(labels[at : at + size]) for at in range(0, len(labels), size)]
 
     @property
     def needs_referee(self) -> bool:

@@ -15,7 +15,7 @@ from gen_testing.reports.efficiency import Trials
 from gen_testing.reports.expected import Floats
 from gen_testing.sources.recipe import Recipe
 from gen_testing.store import report_queries
-from gen_testing.store.database import Domain, Store
+from gen_testing.store.reader import Domain, Store
 from gen_testing.store.validation_queries import read_block_states
 
 SSIM_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)

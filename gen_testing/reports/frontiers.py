@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.reports.counts import Tally, ratio
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 from gen_testing.store.report_queries import read_frontier_pairs
 from gen_testing.store.validation_queries import read_examples
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from gen_testing.images import data_uri
 from gen_testing.reports.counts import Candidate
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 
 _SHOWN_PIXELS = 112  # small images are enlarged by a whole factor, to at most this
 _LARGEST = 192  # larger images are reduced to this, so that the page stays small

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from gen_testing.reports.counts import Tally
-from gen_testing.store.database import Domain
+from gen_testing.store.reader import Domain
 
 EVERYTHING = "all"
 

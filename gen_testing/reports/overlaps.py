@@ -7,13 +7,13 @@ from pathlib import Path
 
 from gen_testing.config.resolving import arms_of
 from gen_testing.config.result_settings import arm_result_settings
-from gen_testing.store.database import Store
 from gen_testing.store.overlap_queries import (
     SeedResult,
     hide_seeds,
     read_run_size,
     read_seed_results,
 )
+from gen_testing.store.reader import Store
 
 
 def hide_repeats(stores: Sequence[Store]) -> list[dict[int, int]]:

@@ -12,7 +12,7 @@ from gen_testing.reports import analysis_wording, gallery, wording
 from gen_testing.reports.analysis_sections import analysed
 from gen_testing.reports.charts import diversity_chart, yield_chart
 from gen_testing.reports.counts import SSIM_THRESHOLDS, Tally
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 from gen_testing.store.report_queries import read_first_frontier_pairs
 from gen_testing.store.validation_queries import read_examples
 from gen_testing.utils.templating import render

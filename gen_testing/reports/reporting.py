@@ -12,8 +12,9 @@ from gen_testing.reports.overlaps import hide_repeats
 from gen_testing.reports.summary import Facts, figures_of
 from gen_testing.reports.tables import write_tables
 from gen_testing.reports.verdicts import judge
-from gen_testing.store.database import Store, open_stores
+from gen_testing.store.database import open_stores
 from gen_testing.store.derived_files import PAGE, restore_derived
+from gen_testing.store.reader import Store
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.paths import PathLike, as_path, prepare_file
 

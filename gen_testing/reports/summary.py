@@ -14,7 +14,7 @@ from gen_testing.reports.groups import EVERYTHING, group_name, rungs
 from gen_testing.reports.validity import NO_AGREEMENT, NO_VOTES, UNJUDGED, Validity
 from gen_testing.reports.verdicts import Judgement
 from gen_testing.reports.weaknesses import weaknesses
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 
 REPORT_VERSION = 1
 

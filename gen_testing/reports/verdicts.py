@@ -13,7 +13,7 @@ from gen_testing.errors import InputError
 from gen_testing.reports.counts import Candidate, Tally, trials_of
 from gen_testing.reports.efficiency import Evidence
 from gen_testing.reports.expected import Judged
-from gen_testing.store.database import Domain, Store
+from gen_testing.store.reader import Domain, Store
 from gen_testing.store.votes import Vote, has_votes
 from gen_testing.validation.ledger import Ledger, Run
 from gen_testing.validation.overview import validator_records

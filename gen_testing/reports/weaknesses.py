@@ -11,7 +11,7 @@ from PIL import Image
 
 from gen_testing.images import without_grey_axis
 from gen_testing.reports.counts import Candidate, Tally
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 
 SHOWN = 8
 _PER_CLASS = 2  # of the groups shown, while other classes have some, so that they are distinct

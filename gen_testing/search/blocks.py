@@ -1,4 +1,4 @@
-"""The unit of work: a fixed range of consecutive integers, across the chosen classes.
+"""The unit of work: a fixed range of integers, in all the chosen classes or a group of them.
 
 A block's result depends only on the settings and the block. Batches never cross blocks, so
 an interrupted or extended run equals one that was searched in one go.
@@ -8,7 +8,7 @@ second search would replace its finds, which people may have judged, so it takes
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from gen_testing.config.resolving import arms_of
@@ -22,19 +22,24 @@ from gen_testing.store.blocks import ArmResult, Block, BlockResult
 from gen_testing.utils.ranges import Ranges
 
 
-def blocks_of(seeds: Ranges, size: int) -> Iterator[Block]:
-    for number, integers in groupby(seeds, key=lambda integer: integer // size):
-        yield Block(number, Ranges.of(range(integer, integer + 1) for integer in integers))
+def blocks_of(
+    seeds: Ranges, size: int, class_groups: Sequence[Ranges | None] = (None,)
+) -> Iterator[Block]:
+    """Yield the blocks in their order: each range of integers in every group of classes."""
+    for number, members in groupby(seeds, key=lambda integer: integer // size):
+        integers = Ranges.of(range(integer, integer + 1) for integer in members)
+        for group, classes in enumerate(class_groups):
+            yield Block(number * len(class_groups) + group, integers, classes=classes)
 
 
 def search_block(block: Block, settings: Settings, evaluator: Evaluator) -> BlockResult:
-    result = []
+    result, labels = [], block.classes or settings.labels
     for number, arm in enumerate(arms_of(settings)):
         probe = PROBES[arm.probe]
         if not probe.objection(arm.psi):
             began = time.perf_counter()
             kept = set(() if isinstance(probe, SeedProbe) else block.stored or ())
-            seeds = [Seed(c, n) for c in settings.labels for n in block.integers if n not in kept]
+            seeds = [Seed(c, n) for c in labels for n in block.integers if n not in kept]
             trials = [Trial(s, arm, settings.search.ladder, evaluator.min_score) for s in seeds]
             probe.run(evaluator, trials, settings.options(arm.probe))
             _score(trials, evaluator)

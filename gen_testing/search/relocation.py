@@ -7,7 +7,7 @@ from typing import Any
 
 from gen_testing.classifiers.specs import split_python_spec
 from gen_testing.config.schema import Settings
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 from gen_testing.utils.log import note
 from gen_testing.utils.model_files import sha256_of
 from gen_testing.utils.paths import is_file, is_folder

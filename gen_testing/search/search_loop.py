@@ -9,8 +9,8 @@ from gen_testing.config.schema import Settings
 from gen_testing.search.blocks import blocks_of
 from gen_testing.search.engines.pool import Results
 from gen_testing.store.blocks import Block
-from gen_testing.store.database import Store
 from gen_testing.store.derived_files import write_derived
+from gen_testing.store.reader import Store
 from gen_testing.store.rows import BlockRows
 from gen_testing.store.writing import record_blocks
 from gen_testing.utils.formatting import format_count
@@ -20,22 +20,17 @@ from gen_testing.utils.ranges import Ranges
 
 _FILES_SECONDS = 10
 _BLOCKS_A_COMMIT = 32  # at most, or votes would wait
-_FOUND = "SELECT block, arm, count(*) FROM flips WHERE failed IS NULL GROUP BY block, arm"
-_SEARCHED = "SELECT count(*) FROM trials WHERE arm = (SELECT min(arm) FROM timings)"
 
 
 def search_run(store: Store, settings: Settings, results: Results, *, quiet: bool) -> None:
     search, classes = settings.search, len(settings.labels)
-    stored = dict(store.db.execute("SELECT block, seeds FROM blocks").fetchall())
-    found_in: dict[int, Counter[int]] = {}  # by block and arm
-    for number, arm, count in store.rows(_FOUND):
-        found_in.setdefault(number, Counter())[arm] = count
-    total, (had,) = len(search.seeds) * classes, store.rows(_SEARCHED)[0]
+    stored, found_in = store.blocks(), store.count_candidates_by_block()
+    total, had = len(search.seeds) * classes, store.count_seeds()
     if not quiet:
         _announce(store, settings, total, had)
 
     def blocks() -> Iterator[Block]:
-        for block in blocks_of(search.seeds, search.block_size or 1):
+        for block in blocks_of(search.seeds, search.block_size or 1, settings.class_groups):
             text = stored.get(block.number)
             yield block._replace(stored=Ranges.parse(text)) if text else block
 
@@ -52,7 +47,7 @@ def search_run(store: Store, settings: Settings, results: Results, *, quiet: boo
         for block in blocks():
             if search.target and found >= search.target:
                 break
-            done += len(block.integers) * classes
+            done += len(block.integers) * (len(block.classes) if block.classes else classes)
             earlier = found_in.get(block.number, Counter())
             if not is_new(block):
                 found += earlier.total()

@@ -10,6 +10,7 @@ class Block(NamedTuple):
     number: int
     integers: Ranges
     stored: Ranges | None = None  # those of them that the run has already
+    classes: Ranges | None = None  # None: all the chosen ones
 
 
 class ArmResult(NamedTuple):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gen_testing.errors import InputError, writing_to
 from gen_testing.sources.recipe import Recipe
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 from gen_testing.utils.atomic import remove_stale_partials, write_atomically
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.locking import lock_folder

@@ -1,78 +1,79 @@
-"""Whether `run.db` still says what was written to it."""
+"""Check that `run.db` still holds what was written to it."""
 
 import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gen_testing.config.resolving import arms_of
 from gen_testing.config.schema import Settings
 from gen_testing.images import decode_png, image_key
-from gen_testing.probes.registry import PROBES
 from gen_testing.sources.recipe import Recipe
-from gen_testing.store.rows import flip_id
+from gen_testing.store.reader import Store
+from gen_testing.store.rows import arm_rows, flip_id
+from gen_testing.store.schema import BLOCK_TABLES
 from gen_testing.utils.ranges import Ranges
 
-if TYPE_CHECKING:
-    from gen_testing.store.database import Store
-
-BLOCK_TABLES = ("timings", "trials", "nudges", "flips")
 _IMAGES = ("image", "source_image", "inner_image")
+_ARM_COLUMNS = ("arm", "name", "probe", "schedule", "psi", "centre", "cutoff")
+_AMOUNTS = {"timings": "seconds", "trials": "renders", "nudges": "nudges"}
 _PAGE = 500
 
 
-def check_pages(store: "Store", pragma: str = "quick_check") -> None:
-    """SQLite's own look at its structure, the quick one taking a second for a million seeds."""
+def check_pages(store: Store, pragma: str = "quick_check") -> None:
+    """Run SQLite's check of its structure. The quick one takes a second for a million seeds."""
     if (found := store.rows(f"PRAGMA {pragma}(1)")[0][0]) != "ok":
         raise sqlite3.DatabaseError(found.rpartition("\n")[2])
 
 
-def first_damage(store: "Store") -> str | None:
-    """It reads the whole record, in pieces so that others can write."""
+def find_damage(store: Store) -> str | None:
+    """Describe the first damage in the record, if any. Short reads let others write meanwhile."""
     try:
-        return next(_damage(store), None)
+        return next(_list_damage(store), None)
     except Exception as error:  # a damaged value can cause any
         if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
             raise
         return str(error) if isinstance(error, sqlite3.Error) else "a value cannot be read"
 
 
-def _damage(store: "Store") -> Iterator[str]:
+def _list_damage(store: Store) -> Iterator[str]:
     check_pages(store, "integrity_check")
     settings, models = store.settings(), store.meta("models")
     for (key,) in store.rows("SELECT key FROM meta"):
         store.meta(key)
-    if [tuple(row) for row in store.rows("SELECT * FROM arms ORDER BY arm")] != arm_rows(settings):
+    arms = store.rows("SELECT * FROM arms ORDER BY arm")
+    if list(map(_identify_arm, arms)) != list(map(_identify_arm, arm_rows(settings))):
         yield "its arms are not those of its settings"
     # An image may be voted on and be gone, until the block that a recovery left out is searched.
     for table, *_ in store.rows("PRAGMA foreign_key_check"):
         if table != "votes":
             yield f"a row of {table} refers to one that is missing"
     last = 0
-    while page := store.rows("SELECT rowid, * FROM images WHERE rowid > ? LIMIT ?", last, _PAGE):
+    while page := store.rows(
+        "SELECT rowid, image, png FROM images WHERE rowid > ? LIMIT ?", last, _PAGE
+    ):
         last = page[-1][0]
         yield from (f"image {key} has changed" for _, key, png in page if not is_image(key, png))
     for (number,) in store.rows("SELECT block FROM blocks"):
         with store.transaction():
-            seeds, tables = block_tables(store.db, number)
+            seeds, tables = read_block(store.db, number)
         if not is_block(number, seeds, tables, settings, models):
             yield f"block {number} is incomplete or has changed"
     if not all(is_vote(vote, settings) for vote in store.rows("SELECT * FROM votes")):
         yield "a vote cannot be read"
-    if not all(is_share(score) for (score,) in store.rows("SELECT score FROM scores")):
+    if not all(is_probability(score) for (score,) in store.rows("SELECT score FROM scores")):
         yield "a score cannot be read"
     if not all(is_example(row, settings) for row in store.rows("SELECT * FROM examples")):
         yield "an example cannot be read"
     store.domain()
 
 
-def arm_rows(settings: Settings) -> list[tuple[Any, ...]]:
-    arms = enumerate(arms_of(settings))
-    return [(n, arm.name, *arm, PROBES[arm.probe].objection(arm.psi)) for n, arm in arms]
+def _identify_arm(row: Any) -> list[object]:
+    """Leave out what a later release may change or add, such as the wording of a reason."""
+    return [*(row[name] for name in _ARM_COLUMNS), row["not_applicable"] is None]
 
 
-def block_tables(db: sqlite3.Connection, number: int) -> tuple[str, dict[str, list[sqlite3.Row]]]:
+def read_block(db: sqlite3.Connection, number: int) -> tuple[str, dict[str, list[sqlite3.Row]]]:
     (seeds,) = db.execute("SELECT seeds FROM blocks WHERE block = ?", (number,)).fetchone()
     present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
     return seeds, {
@@ -89,18 +90,19 @@ def is_block(
     settings: Settings,
     models: Mapping[str, Any],
 ) -> bool:
-    """Every seed is there once in every arm, and every flip is the one that its id names."""
+    """Check that each seed occurs once in each arm, and that each flip matches its id."""
     integers, classes = Ranges.parse(seeds), len(settings.names)
-    arms = {row[0]: row[1] for row in arm_rows(settings) if not row[-1]}
-    size = settings.search.block_size or 1
-    if not integers.parts[0][0] // size == integers.last // size == number:
+    arms = {row["arm"]: row["name"] for row in arm_rows(settings) if not row["not_applicable"]}
+    size, groups = settings.search.block_size or 1, settings.class_groups
+    labels = groups[number % len(groups)] or settings.labels
+    if not integers.parts[0][0] // size == integers.last // size == number // len(groups):
         return False
     trials = Counter((row["arm"], row["class"], row["seed"]) for row in tables["trials"])
-    if trials != Counter((a, c, n) for a in arms for c in settings.labels for n in integers):
+    if trials != Counter((a, c, n) for a in arms for c in labels for n in integers):
         return False
     if not all(row["outcome"] in ("accepted", "salvaged", "rejected") for row in tables["trials"]):
         return False
-    amounts = [row[-1] for name in ("timings", "trials", "nudges") for row in tables.get(name, ())]
+    amounts = [row[column] for name, column in _AMOUNTS.items() for row in tables.get(name, ())]
     timed = sorted(row["arm"] for row in tables["timings"])
     if timed != list(arms) or not all(map(_is_amount, amounts)):
         return False
@@ -109,7 +111,7 @@ def is_block(
         and flip["id"] == flip_id(models, arms[flip["arm"]], flip["recipe"])
         and flip["predicted"] in range(-1, classes)
         and flip["failed"] in (None, "ssim", "l2", "referee")
-        and all(is_share(flip[key]) for key in ("confidence", "class_probability"))
+        and all(is_probability(flip[key]) for key in ("confidence", "class_probability"))
         and all(isinstance(flip[key], float | None) for key in ("ssim", "l2"))
         and all(
             Recipe.from_json(text)
@@ -145,7 +147,7 @@ def is_example(row: sqlite3.Row, settings: Settings) -> bool:
     return row["class"] in range(len(settings.names))
 
 
-def is_share(value: object) -> bool:
+def is_probability(value: object) -> bool:
     return isinstance(value, float) and 0 <= value <= 1.05  # probabilities may sum to a little more
 
 

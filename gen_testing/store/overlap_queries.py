@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 
 _CREATE_REPEATED = """
     CREATE TEMP TABLE repeated (

@@ -1,4 +1,4 @@
-"""A sound run from what can be read of a damaged one. `generate` searches the lost blocks again."""
+"""Copy the readable parts of a damaged run to a new one. `generate` searches lost blocks again."""
 
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -9,17 +9,21 @@ from typing import Any
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError, writing_to
 from gen_testing.store import integrity
+from gen_testing.store.blocks import Block
 from gen_testing.store.database import (
     DATABASE,
-    Store,
-    checked_version,
+    access_error,
+    check_version,
     connect,
     creating_database,
-    obstacle,
 )
-from gen_testing.store.writing import check_vacant, insert
+from gen_testing.store.reader import Store
+from gen_testing.store.rows import arm_rows, block_row
+from gen_testing.store.schema import insert
+from gen_testing.store.writing import check_vacant
 from gen_testing.utils.atomic import remove_stale_partials
 from gen_testing.utils.locking import lock_folder
+from gen_testing.utils.ranges import Ranges
 
 _MISSES = 2000  # keys in a row that cannot be read, after which a table is taken to have ended
 _LOSSES = {
@@ -37,10 +41,10 @@ def recover(folder: Path, out: Path) -> list[str]:
         db.execute("PRAGMA writable_schema = ON")  # which lets SQLite read a truncated file
         old = Store(folder, db)
         try:
-            checked_version(db, folder)
+            check_version(db, folder)
             settings, models = old.settings(), old.meta("models")
         except (sqlite3.DatabaseError, UnicodeError) as error:
-            raise obstacle([folder], error) or InputError(
+            raise access_error([folder], error) or InputError(
                 f"Nothing can be recovered from {folder / DATABASE} ({error}). Restore it from a "
                 "copy, or generate again: the same settings give the same ids, so exported votes "
                 "can be imported."
@@ -63,10 +67,10 @@ class _Recovery:
 
     def run(self) -> list[str]:
         settings = self._settings
-        insert(self._new, "arms", integrity.arm_rows(settings))
+        insert(self._new, "arms", arm_rows(settings))
         self._copy("meta", lambda row: isinstance(self._old.meta(row["key"]), dict))
-        self._new.execute("INSERT OR IGNORE INTO meta VALUES ('versions', '{}')")
-        self._copy("images", lambda row: integrity.is_image(*row))
+        self._new.execute("INSERT OR IGNORE INTO meta (key, value) VALUES ('versions', '{}')")
+        self._copy("images", lambda row: integrity.is_image(row["image"], row["png"]))
         self._images = {key for (key,) in self._new.execute("SELECT image FROM images")}
         self._copy(
             "examples",
@@ -81,7 +85,7 @@ class _Recovery:
         self._copy("served", lambda row: row["served"] in ("rank", "score"))
         self._new.execute("DELETE FROM served WHERE vote NOT IN (SELECT vote FROM votes)")
         self._copy("excluded", lambda row: isinstance(row["validator"], str))
-        self._copy("sample", lambda row: integrity.is_share(row["probability"]))
+        self._copy("sample", lambda row: integrity.is_probability(row["probability"]))
         numbers = [row["block"] for row in self._readable("blocks")]
         self._incomplete += ["blocks" for number in numbers if not self._copy_block(number)]
         return [table for table in _LOSSES if table in self._incomplete]
@@ -89,8 +93,8 @@ class _Recovery:
     def _copy(self, table: str, is_sound: Callable[[sqlite3.Row], bool]) -> None:
         for row in self._readable(table):
             with suppress(sqlite3.IntegrityError, ValueError, TypeError, LookupError):
-                if _tried(is_sound, row):
-                    insert(self._new, table, [row])
+                if _try_call(is_sound, row):
+                    insert(self._new, table, [dict(row)])
                     continue
             self._incomplete.append(table)
 
@@ -113,21 +117,24 @@ class _Recovery:
             start += 1
 
     def _copy_block(self, number: int) -> bool:
+        groups = self._settings.class_groups
+
         def read(number: int) -> Any:
-            seeds, tables = integrity.block_tables(self._old.db, number)
+            seeds, tables = integrity.read_block(self._old.db, number)
             is_whole = integrity.is_block(number, seeds, tables, self._settings, self._models)
             is_whole = is_whole and integrity.images_of(tables["flips"]) <= self._images
+            classes = groups[number % len(groups)]
             return is_whole and {
-                "blocks": [(number, seeds)],
+                "blocks": [block_row(Block(number, Ranges.parse(seeds), classes=classes))],
                 **tables,
                 "scores": self._scores(tables["flips"]),
             }
 
-        tables = _tried(read, number)
+        tables = _try_call(read, number)
         self._new.execute("SAVEPOINT block")
         try:
             for table, rows in (tables or {}).items():
-                insert(self._new, table, rows)
+                insert(self._new, table, list(map(dict, rows)))
         except sqlite3.IntegrityError:  # such as a row that is there twice
             self._new.execute("ROLLBACK TO block")
             tables = None
@@ -138,12 +145,12 @@ class _Recovery:
         query = "SELECT * FROM scores WHERE image = ? AND class = ?"
         wanted = flips if "referee" in self._models else []
         rows = [self._old.rows(query, flip["image"], flip["class"])[0] for flip in wanted]
-        if not all(integrity.is_share(row["score"]) for row in rows):
+        if not all(integrity.is_probability(row["score"]) for row in rows):
             raise ValueError("a score has changed")
         return rows
 
 
-def _tried(function: Callable[[Any], Any], argument: Any) -> Any:
+def _try_call(function: Callable[[Any], Any], argument: Any) -> Any:
     try:
         return function(argument)
     except Exception:  # a damaged value can cause any

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 
 _ARMS = "SELECT name, probe, schedule, psi, centre, cutoff, not_applicable FROM arms ORDER BY arm"
 _ARM_TOTALS = (

@@ -1,13 +1,17 @@
-"""A searched block as rows of `run.db`. A worker makes them, so that the writer only inserts."""
+"""Convert a searched block to rows of `run.db`. Workers do this, so the writer only inserts."""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gen_testing.config.resolving import arms_of
+from gen_testing.config.schema import Settings
 from gen_testing.images import Pixels, encode_png, image_key
+from gen_testing.probes.registry import PROBES
 from gen_testing.probes.trial import Flip, Trial
 from gen_testing.store.blocks import Block, BlockResult
+from gen_testing.store.schema import Row
 
 if TYPE_CHECKING:
     pass
@@ -15,37 +19,70 @@ if TYPE_CHECKING:
 
 class BlockRows(NamedTuple):
     block: Block
-    tables: dict[str, list[tuple[Any, ...]]]
+    tables: dict[str, list[Row]]
     images: dict[str, bytes]  # PNGs, by their keys
     candidates: int
     added_to: tuple[int, ...] = ()  # the arms whose stored rows of this block stay
 
 
 def rows_of(block: Block, result: BlockResult, models: Mapping[str, Any]) -> BlockRows:
-    tables: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+    tables: dict[str, list[Row]] = defaultdict(list)
     images: dict[str, bytes] = {}
-    flips: dict[str, tuple[Any, ...]] = {}  # a seed that draws a donor twice finds one flip twice
+    flips: dict[str, Row] = {}  # by id: a seed that draws a donor twice finds one flip twice
     for number, seconds, trials, _ in result:
-        place = block.number, number
-        tables["timings"].append((*place, seconds))
-        tables["trials"] += [_trial_row(place, trial) for trial in trials]
+        place = {"block": block.number, "arm": number}
+        tables["timings"].append(place | {"seconds": seconds})
+        tables["trials"] += [place | _trial_columns(trial) for trial in trials]
         if nudges := sum(trial.nudges for trial in trials):
-            tables["nudges"].append((*place, nudges))
+            tables["nudges"].append(place | {"nudges": nudges})
         for arm, flip in ((trial.arm, flip) for trial in trials for flip in trial.flips):
-            name, render = flip_id(models, arm.name, flip.render.recipe.to_json()), flip.render
-            flips.setdefault(name, (name, *place, *_flip_cells(flip, images)))
-            if render.score is not None:
-                label = render.recipe.seed.label
-                tables["scores"].append((image_key(render.pixels), label, render.score))
+            row = place | _flip_columns(flip, images)
+            row["id"] = flip_id(models, arm.name, row["recipe"])
+            flips.setdefault(row["id"], row)
+            if (score := flip.render.score) is not None:
+                tables["scores"].append(
+                    {"image": row["image"], "class": row["class"], "score": score}
+                )
     tables["flips"] = list(flips.values())
-    candidates = sum(row[-1] is None for row in flips.values())
+    candidates = sum(row["failed"] is None for row in flips.values())
     return BlockRows(
         block, dict(tables), images, candidates, tuple(a.arm for a in result if a.adds)
     )
 
 
-def _trial_row(place: tuple[int, int], trial: Trial) -> tuple[Any, ...]:
-    return *place, *trial.seed, trial.outcome, trial.psi_accept, trial.renders
+def arm_rows(settings: Settings) -> list[Row]:
+    return [
+        {
+            "arm": number,
+            "name": arm.name,
+            "probe": arm.probe,
+            "schedule": arm.schedule,
+            "psi": arm.psi,
+            "centre": arm.centre,
+            "cutoff": arm.cutoff,
+            "not_applicable": PROBES[arm.probe].objection(arm.psi),
+        }
+        for number, arm in enumerate(arms_of(settings))
+    ]
+
+
+def block_row(block: Block) -> Row:
+    classes = block.classes and str(block.classes)
+    return {"block": block.number, "seeds": str(block.integers), "classes": classes}
+
+
+def image_rows(images: Mapping[str, bytes]) -> list[Row]:
+    return [{"image": key, "png": png} for key, png in images.items()]
+
+
+def _trial_columns(trial: Trial) -> dict[str, Any]:
+    return {
+        "class": trial.seed.label,
+        "seed": trial.seed.number,
+        "outcome": trial.outcome,
+        "psi_accept": trial.psi_accept,
+        "renders": trial.renders,
+    }
 
 
 def flip_id(models: Mapping[str, Any], arm: str, recipe: str) -> str:
@@ -55,15 +92,19 @@ def flip_id(models: Mapping[str, Any], arm: str, recipe: str) -> str:
     return "x" + hashlib.sha256(described.encode()).hexdigest()[:15]
 
 
-def _flip_cells(flip: Flip, images: dict[str, bytes]) -> list[Any]:
+def _flip_columns(flip: Flip, images: dict[str, bytes]) -> dict[str, Any]:
     render, seed = flip.render, flip.render.recipe.seed
-    cells: list[Any] = [*seed, render.predicted, render.confidence]
-    cells.append(float(render.probabilities[seed.label]))
-    for member in (render, flip.source, flip.inner):
-        cells += (
-            [keep_image(images, member.pixels), member.recipe.to_json()] if member else [None] * 2
-        )
-    return [*cells, *flip.screening]
+    row: dict[str, Any] = {
+        "class": seed.label,
+        "seed": seed.number,
+        "predicted": render.predicted,
+        "confidence": render.confidence,
+        "class_probability": float(render.probabilities[seed.label]),
+    }
+    for prefix, member in (("", render), ("source_", flip.source), ("inner_", flip.inner)):
+        row[f"{prefix}image"] = member and keep_image(images, member.pixels)
+        row[f"{prefix}recipe"] = member and member.recipe.to_json()
+    return row | flip.screening._asdict()
 
 
 def keep_image(images: dict[str, bytes], pixels: Pixels) -> str:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 
 
 class CandidateRow(NamedTuple):

@@ -5,7 +5,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from gen_testing.store.database import Store, upgrade
+from gen_testing.store.reader import Store
+from gen_testing.store.schema import upgrade
 
 _INSERT_VOTE = """
     INSERT INTO votes (image, lap, validator, origin, answer, round, at, seconds)

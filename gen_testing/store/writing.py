@@ -1,4 +1,4 @@
-"""Writing to `run.db`."""
+"""Create a run, and write the results of its search to `run.db`."""
 
 import json
 import platform
@@ -12,11 +12,13 @@ import numpy as np
 
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
-from gen_testing.store.database import DATABASE, Store, creating_database, has_run, upgrade
+from gen_testing.store.database import DATABASE, creating_database, has_run
 from gen_testing.store.derived_files import PAGE, PICTURES, TABLE
-from gen_testing.store.integrity import BLOCK_TABLES, arm_rows
-from gen_testing.store.rows import BlockRows, Example, keep_image
+from gen_testing.store.reader import Store
+from gen_testing.store.rows import BlockRows, Example, arm_rows, block_row, image_rows, keep_image
+from gen_testing.store.schema import BLOCK_TABLES, Row, insert, upgrade
 from gen_testing.utils.log import warn
+from gen_testing.utils.ranges import Ranges
 
 if TYPE_CHECKING:
     from gen_testing.referees.ensemble import Referee
@@ -24,14 +26,6 @@ if TYPE_CHECKING:
 _SCORED_AT_ONCE = 256
 _PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
 _REPLACED = "DELETE FROM {} WHERE block = ? AND arm NOT IN ({})"
-_ON_CONFLICT = {
-    "images": "(image) DO NOTHING",
-    "scores": "(image, class) DO UPDATE SET score = excluded.score",
-    # For a block that gains integers:
-    "blocks": "(block) DO UPDATE SET seeds = excluded.seeds",
-    "timings": "(block, arm) DO UPDATE SET seconds = seconds + excluded.seconds",
-    "nudges": "(block, arm) DO UPDATE SET nudges = nudges + excluded.nudges",
-}
 
 
 def check_vacant(folder: Path) -> None:
@@ -47,15 +41,17 @@ def check_vacant(folder: Path) -> None:
 def create_run(
     folder: Path, settings: Settings, examples: Iterable[Example], **meta: Mapping[str, Any]
 ) -> None:
-    """The database appears whole or not at all."""
+    """Write a new `run.db`, which appears whole or not at all."""
     versions = {name: version(name) for name in _PACKAGES}
     versions |= {"python": platform.python_version(), "machine": platform.machine()}
     with creating_database(folder) as db:
         _put_meta(db, settings=settings.as_layer(), versions=versions, **meta)
         insert(db, "arms", arm_rows(settings))
-        images: dict[str, bytes] = {}
-        insert(db, "examples", [(*e[:3], keep_image(images, e.pixels)) for e in examples])
-        insert(db, "images", list(images.items()))
+        for role, label, origin, pixels in examples:  # one at a time, as there may be thousands
+            images: dict[str, bytes] = {}
+            row = {"role": role, "class": label, "origin": origin}
+            insert(db, "examples", [row | {"image": keep_image(images, pixels)}])
+            insert(db, "images", image_rows(images))
 
 
 def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings:
@@ -69,7 +65,10 @@ def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings
     if past_target and stored.search.target and store.count_candidates() >= stored.search.target:
         searched = store.searched()
         if searched | seeds != searched:
-            change = {"seeds": searched | seeds, "target": None}
+            begun = Ranges.of(
+                p for text in store.blocks().values() for p in Ranges.parse(text).parts
+            )
+            change = {"seeds": begun | seeds, "target": None}
     settings = wanted.model_copy(update={"search": wanted.search.model_copy(update=change)})
     if settings != stored:
         _put_meta(store.db, settings=settings.as_layer())
@@ -83,7 +82,7 @@ def record_kernels(store: Store, device: str, kernels: str) -> None:
     now = {"device": device, "kernels": path}
     if not store.rows("SELECT 1 FROM blocks LIMIT 1"):
         _put_meta(store.db, kernels=now)
-    elif store.rows("SELECT 1 FROM meta WHERE key = 'kernels'"):
+    elif store.has_meta("kernels"):
         before = store.meta("kernels")
         if before != now:
             warn(
@@ -94,15 +93,18 @@ def record_kernels(store: Store, device: str, kernels: str) -> None:
 
 
 def adopt_referee(store: Store, referee: "Referee", models: Mapping[str, Any]) -> None:
-    """Have it score all that the run has found, unless those are its scores already."""
+    """Score all of the run's flips with `referee`, unless it gave the stored scores."""
     if store.meta("models").get("referee", {}).get("sha256") == referee.sha256:
         return
     rows = store.rows("SELECT DISTINCT image, class FROM flips ORDER BY 1, 2")
-    scores: list[tuple[str, int, float]] = []
+    scores: list[Row] = []
     for at in range(0, len(rows), _SCORED_AT_ONCE):
         images, labels = zip(*rows[at : at + _SCORED_AT_ONCE], strict=True)
         found = referee.scores(np.stack(list(map(store.pixels, images))), list(labels))
-        scores += zip(images, labels, found.tolist(), strict=True)
+        scores += [
+            {"image": image, "class": label, "score": score}
+            for image, label, score in zip(images, labels, found.tolist(), strict=True)
+        ]
     with store.transaction(write=True):
         store.db.execute("DELETE FROM scores")
         insert(store.db, "scores", scores)
@@ -110,7 +112,7 @@ def adopt_referee(store: Store, referee: "Referee", models: Mapping[str, Any]) -
 
 
 def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
-    """In one transaction."""
+    """Commit searched blocks in one transaction."""
     if not searched:
         return
     with store.transaction(write=True):
@@ -118,19 +120,11 @@ def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
             for table in BLOCK_TABLES if block.stored else ():
                 kept = ", ".join(f"{arm:d}" for arm in added_to)
                 store.db.execute(_REPLACED.format(table, kept), (block.number,))
-            insert(store.db, "blocks", [(block.number, str(block.integers))])
-            insert(store.db, "images", list(images.items()))
+            insert(store.db, "blocks", [block_row(block)])
+            insert(store.db, "images", image_rows(images))
             for table, rows in tables.items():
                 insert(store.db, table, rows)
 
 
-def insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
-    if rows:
-        places = ", ".join("?" * len(rows[0]))
-        again = f"ON CONFLICT {_ON_CONFLICT[table]}" if table in _ON_CONFLICT else ""
-        db.executemany(f"INSERT INTO {table} VALUES ({places}) {again}", rows)
-
-
 def _put_meta(db: sqlite3.Connection, **values: object) -> None:
-    rows = [(key, json.dumps(value)) for key, value in values.items()]
-    db.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", rows)
+    insert(db, "meta", [{"key": key, "value": json.dumps(value)} for key, value in values.items()])

@@ -13,7 +13,7 @@ import numpy as np
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.errors import InputError, suggest, writing_to
 from gen_testing.images import decode_png
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.merging import describe_removals, merge_cases
 from gen_testing.utils.atomic import remove_stale_partials, write_atomically

@@ -13,7 +13,8 @@ from functools import reduce
 
 from gen_testing.errors import InputError
 from gen_testing.store import votes as vote_queries
-from gen_testing.store.database import Store, open_stores
+from gen_testing.store.database import open_stores
+from gen_testing.store.reader import Store
 from gen_testing.store.validation_queries import (
     CandidateRow,
     read_block_candidates,

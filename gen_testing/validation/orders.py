@@ -3,7 +3,7 @@
 from gen_testing.errors import InputError
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Ranking
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 from gen_testing.store.validation_queries import read_scores
 from gen_testing.validation.ledger import Ledger
 

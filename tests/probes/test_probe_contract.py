@@ -11,7 +11,7 @@ import gen_testing
 from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.registry import PROBES
 from gen_testing.store.database import open_store
-from gen_testing.store.integrity import first_damage
+from gen_testing.store.integrity import find_damage
 from tests.support import planted
 from tests.support.helpers import candidates, query, saved_images
 
@@ -80,4 +80,4 @@ def test_contract(refereed, probe, schedule):
         r for r in rows if int(r["seed"]) >= alike
     ]
     with open_store(Path("parts")) as store:
-        assert first_damage(store) is None
+        assert find_damage(store) is None

@@ -231,7 +231,7 @@ def test_a_slow_classifier_is_no_hang(config):
 
 @pytest.mark.parametrize("command", [*COMMANDS.values(), ("doctor", "run"), ("rank", "run")])
 def test_every_command_leaves_a_newer_record_alone(refused, run, command):
-    query(run, "PRAGMA user_version = 3")
+    query(run, "PRAGMA user_version = 99")
     before = snapshot(run)
     assert "Upgrade gen-testing" in refused(*command)
     assert snapshot(run) == before

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gen_testing
+from gen_testing.store.schema import FORMAT_VERSION
 from gen_testing.validation.ledger import open_ledger
 from gen_testing.validation.queue import Queue
 from tests.conftest import ROOT
@@ -49,7 +50,7 @@ def test_a_run_is_upgraded_only_by_generate_and_keeps_its_votes(refereed):
     gen_testing.generate(
         "run", config="config.toml", referee=refereed.with_name("referee.safetensors")
     )
-    assert query("run", "PRAGMA user_version") == [{"user_version": 2}]
+    assert query("run", "PRAGMA user_version") == [{"user_version": FORMAT_VERSION}]
     new = gen_testing.report("run", offline=True)
     same = ("seeds", "renders", "flips", "candidates", "valid", "answers", "seeds_per_valid")
     assert [new[key] for key in same] == [old[key] for key in same]

@@ -17,8 +17,9 @@ from gen_testing.images import Pixels, decode_data_uri
 from gen_testing.search.request import ConfigLike, LiveModel
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Explanation, Side
-from gen_testing.store.database import Store, open_store
+from gen_testing.store.database import open_store
 from gen_testing.store.derived_files import is_our_id
+from gen_testing.store.reader import Store
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.contact_sheet import contact_sheet

@@ -16,7 +16,8 @@ from gen_testing.images import image_key
 from gen_testing.search.request import ConfigLike, LiveModel
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Ranked, Ranking
-from gen_testing.store.database import Store, has_run, open_store
+from gen_testing.store.database import has_run, open_store
+from gen_testing.store.reader import Store
 from gen_testing.suites.manifest import MANIFEST
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.class_names import class_name

@@ -13,7 +13,7 @@ from gen_testing.probes.screening import relative_l2, ssim
 from gen_testing.probes.trial import Render
 from gen_testing.search.request import Request
 from gen_testing.sources.recipe import Mix, Recipe, Seed
-from gen_testing.store.database import Store
+from gen_testing.store.reader import Store
 from gen_testing.store.validation_queries import read_recipes
 from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges

@@ -1,6 +1,5 @@
--- run.db, format version 1, to which version_2.sql adds. docs/formats.md describes it for users.
+-- run.db, format version 1. docs/formats.md describes the record for users.
 PRAGMA application_id = 0x47454E54;  -- "GENT"
-PRAGMA user_version = 1;
 
 CREATE TABLE meta (
     key   TEXT PRIMARY KEY,  -- settings, models, versions, kernels, preflight or validation

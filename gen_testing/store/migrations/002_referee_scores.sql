@@ -16,7 +16,7 @@ CREATE TABLE nudges (
     PRIMARY KEY (block, arm)
 ) WITHOUT ROWID;
 
--- For a vote whose image was not served by lot: "rank" or "score".
+-- For a vote whose image was not served in random order: "rank" or "score".
 CREATE TABLE served (
     vote   INTEGER PRIMARY KEY,
     served TEXT NOT NULL
