@@ -12,8 +12,8 @@ import sys
 import numpy as np
 
 from benchmarks import public_votes
-from gen_testing.reports.calibration import Floats, recalibrated
-from gen_testing.reports.prediction_powered import Stratum, assisted_count
+from gen_testing.reports.calibration import Floats, recalibrate
+from gen_testing.reports.prediction_powered import Stratum, estimate_valid_count
 
 
 def referees(scores: Floats) -> dict[str, Floats | None]:
@@ -28,11 +28,11 @@ def referees(scores: Floats) -> dict[str, Floats | None]:
 
 def simulate(scores: Floats | None, valid: Floats, size: int, repeats: int) -> list[float]:
     """The coverage, the mean width and the root mean square error; the last two as shares."""
-    dice, found = np.random.RandomState(size), []
+    rng, found = np.random.RandomState(size), []
     for _ in range(repeats):
-        seen = np.where(dice.permutation(len(valid)) < size, valid, np.nan)
-        predicted = np.zeros(len(valid)) if scores is None else recalibrated(scores, seen)
-        found.append(assisted_count([Stratum(predicted, seen)]))
+        seen = np.where(rng.permutation(len(valid)) < size, valid, np.nan)
+        predicted = np.zeros(len(valid)) if scores is None else recalibrate(scores, seen)
+        found.append(estimate_valid_count([Stratum(predicted, seen)]))
     estimate, low, high = (np.array(found).T - valid.sum()) / len(valid)
     return [((low <= 0) & (high >= 0)).mean(), (high - low).mean(), np.sqrt((estimate**2).mean())]
 

@@ -41,7 +41,7 @@ def main() -> None:
             own,
             arm["renders"],
         )
-        cells = arm["name"], *map("{:,}".format, counts), wording.distance(arm["diversity"])
+        cells = arm["name"], *map("{:,}".format, counts), wording.format_metric(arm["diversity"])
         print(" | ".join(cells))
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gen_testing.reports.efficiency import Bootstrap, Evidence, Trials
-from gen_testing.reports.expected import Judged
+from gen_testing.reports.costs import ArmData, Bootstrap, Trials
+from gen_testing.reports.expected_counts import CandidateColumns
 
 CLASSES = 10
 
@@ -35,7 +35,7 @@ STUDIES = {
 _SECOND_ARM = 0.6  # its yield, as a share of the first's
 
 
-def simulate(study: Study, random: np.random.RandomState) -> list[Evidence]:
+def simulate(study: Study, random: np.random.RandomState) -> list[ArmData]:
     """Two arms on the same seeds. A seed costs 9 renders, and 7 more if it gives a candidate."""
     shape = (study.integers, CLASSES)
     integer, label = np.indices(shape).astype(float)
@@ -50,10 +50,10 @@ def simulate(study: Study, random: np.random.RandomState) -> list[Evidence]:
             weight = (random.permutation(len(valid)) < study.sample) * len(valid) / study.sample
         trials = Trials(label.ravel(), integer.ravel(), 9.0 + 7 * found.ravel())
         seen = 1.0 * (weight > 0)
-        judged = Judged(
+        judged = CandidateColumns(
             label[found], integer[found], weight, valid * seen, 0 * seen, 2 * seen, seen
         )
-        arms.append(Evidence(trials, judged, 1.0))
+        arms.append(ArmData(trials, judged, 1.0))
     return arms
 
 

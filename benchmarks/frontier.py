@@ -16,8 +16,8 @@ import numpy as np
 import gen_testing
 from benchmarks import held_out_models, judges
 from benchmarks.training import checkpoints, splits, spread
-from gen_testing.reports.counts import tally
-from gen_testing.reports.frontiers import SHAPE, frontiers
+from gen_testing.reports.counts import count_run
+from gen_testing.reports.frontiers import SHAPE_METRICS, summarize_frontiers
 from gen_testing.store.database import open_stores
 from gen_testing.training.classifier import predictions
 from gen_testing.training.networks import to_onnx
@@ -45,9 +45,9 @@ def main() -> None:
                 for name, model in (("good", None), ("poor", poor))
             ]
             with open_stores(runs) as stores:
-                tallies = list(map(tally, stores))
+                run_counts = list(map(count_run, stores))
                 for store, run, shape in zip(
-                    stores, tallies, frontiers(tallies, stores, {}), strict=True
+                    stores, run_counts, summarize_frontiers(run_counts, stores, {}), strict=True
                 ):
                     images, labels, passed = zip(
                         *store.rows("SELECT image, class, failed IS NULL FROM flips"), strict=True
@@ -58,7 +58,7 @@ def main() -> None:
                         "candidates": sum(passed),
                         "of those kept": (kept * passed).sum(),
                     }
-                    for key in ("pairs", *SHAPE, "estimated_valid_share", *counts):
+                    for key in ("pairs", *SHAPE_METRICS, "estimated_valid_share", *counts):
                         found[key, run.folder.name].append((shape | counts)[key])
     for (key, model), values in sorted(found.items()):
         print(f"{key} | {model} | {spread(values)}")

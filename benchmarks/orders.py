@@ -22,7 +22,7 @@ from gen_testing.classifiers.classifier import Classifier
 from gen_testing.images import decode_png
 from gen_testing.training.networks import to_onnx
 from gen_testing.utils.allocator import keep_freed_memory
-from gen_testing.validation.ledger import open_ledger
+from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.votes import NONE
 
@@ -36,17 +36,18 @@ RUNS = {
 def faults_found(run: Path, order: str, panel: list[Classifier]) -> int:
     with (
         tempfile.TemporaryDirectory() as scratch,
-        open_ledger([shutil.copytree(run, Path(scratch, "run"))]) as ledger,
+        open_annotations([shutil.copytree(run, Path(scratch, "run"))]) as annotations,
     ):
-        queue = Queue(ledger, "simulated", order)
+        queue = Queue(annotations, "simulated", order)
         for who in islice(cycle("ab"), ANSWERS):
             if item := queue.turn(who).item:
-                pixels = decode_png(ledger.png(item))[None]
+                pixels = decode_png(annotations.read_png(item))[None]
                 p = np.mean([judge.probabilities(pixels)[0] for judge in panel], axis=0)
                 queue.answer(who, item.blind_id, int(p.argmax()) if p.max() >= 0.9 else NONE, 1)
-        entries = ledger.runs[0].entries
+        entries = annotations.runs[0].candidates
         return sum(
-            ledger.outcome(e.image, "simulated", e.label, e.predicted) == "valid" for e in entries
+            annotations.get_outcome(e.image, "simulated", e.label, e.predicted) == "valid"
+            for e in entries
         )
 
 

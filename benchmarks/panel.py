@@ -56,7 +56,7 @@ def large_run(folder: Path, candidates: int) -> Path:
 
 def validate(url: str, name: str, answers: int, pause: float) -> tuple[Acknowledged, list[float]]:
     """Answers at random, and sends one answer in twenty twice, as a flaky network would."""
-    connection, dice = http.client.HTTPConnection(urlsplit(url).netloc), random.Random(name)
+    connection, rng = http.client.HTTPConnection(urlsplit(url).netloc), random.Random(name)
 
     def call(route: str, **values: object) -> dict:
         body = json.dumps({"name": name} | values)
@@ -65,13 +65,13 @@ def validate(url: str, name: str, answers: int, pause: float) -> tuple[Acknowled
 
     turn, acknowledged, waits = call("next"), [], []
     for _ in range(answers):
-        time.sleep(dice.uniform(0, 2 * pause))
-        given = {"id": turn["id"], "answer": dice.randrange(2)}
+        time.sleep(rng.uniform(0, 2 * pause))
+        given = {"id": turn["id"], "answer": rng.randrange(2)}
         began = time.perf_counter()
         turn = call("answer", **given)
         waits.append(1000 * (time.perf_counter() - began))
         acknowledged.append((name, given["id"], given["answer"]))
-        if dice.random() < 0.05:
+        if rng.random() < 0.05:
             turn = call("answer", **given)
     return acknowledged, waits
 

@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 
 from benchmarks import public_votes
 from gen_testing.referees.options import RefereeOptions
-from gen_testing.reports.calibration import Floats, auc
+from gen_testing.reports.calibration import Floats, compute_auc
 
 TARGET = 0.88
 # The columns of each one's measure and verdict, and the sign that makes "valid" the higher.
@@ -24,11 +24,15 @@ OTHERS = {
 
 
 def shown(scores: Floats, valid: Floats) -> str:
-    if auc(scores, valid) is None:
+    if compute_auc(scores, valid) is None:
         return "none, as all are alike"
     draws = np.random.RandomState(0).randint(len(valid), size=(2000, len(valid)))
-    found = [value for rows in draws if (value := auc(scores[rows], valid[rows])) is not None]
-    return "{:.3f} ({:.3f}-{:.3f})".format(auc(scores, valid), *np.quantile(found, [0.025, 0.975]))
+    found = [
+        value for rows in draws if (value := compute_auc(scores[rows], valid[rows])) is not None
+    ]
+    return "{:.3f} ({:.3f}-{:.3f})".format(
+        compute_auc(scores, valid), *np.quantile(found, [0.025, 0.975])
+    )
 
 
 def describe(name: str, scores: Floats, valid: Floats) -> None:
@@ -65,7 +69,7 @@ def main() -> int:
     describe("cifar10h", cifar.scores, cifar.valid)
     print(f"  for a majority: AUC {shown(cifar.scores, 1.0 * (shares > 0.5))}")
     print(f"  Spearman's correlation with the share: {spearmanr(cifar.scores, shares)[0]:.2f}")
-    return 0 if (auc(scores[held], valid[held]) or 0) >= TARGET else 1
+    return 0 if (compute_auc(scores[held], valid[held]) or 0) >= TARGET else 1
 
 
 if __name__ == "__main__":

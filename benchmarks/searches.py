@@ -13,7 +13,7 @@ import gen_testing
 from benchmarks import judges
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.images import Pixels
-from gen_testing.reports.counts import tally
+from gen_testing.reports.counts import count_run
 from gen_testing.store.database import open_store
 from gen_testing.training.networks import lenet
 
@@ -45,7 +45,7 @@ class Yield(NamedTuple):
 
 def search(folder: Path, panel: Sequence[Classifier], **flags: Any) -> Yield:
     with open_store(gen_testing.generate(folder, quiet=True, **flags)) as store:
-        run = tally(store)
+        run = count_run(store)
         images = np.array([store.pixels(c.image) for c in run.candidates], dtype=np.uint8)
     labels = np.array([c.label for c in run.candidates], dtype=np.int64)
     (arm,) = run.arms

@@ -23,7 +23,7 @@ from gen_testing.search.relocation import relocated_settings
 from gen_testing.search.request import ConfigLike, LiveModel, split_model
 from gen_testing.store.reader import Store
 from gen_testing.suites.manifest import read_manifest
-from gen_testing.suites.replaying import case_pixels
+from gen_testing.suites.replaying import read_case_pixels
 from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike
 
@@ -120,7 +120,7 @@ def of_suite(folder: Path, config: ConfigLike | None) -> Subject:
     suite = read_manifest(folder)
     if not suite.images:
         raise InputError(f"The suite {folder} has no images. Run its export again.")
-    pixels = np.stack([case_pixels(folder, case, suite) for case in suite.images])
+    pixels = np.stack([read_case_pixels(folder, case, suite) for case in suite.images])
     ids, labels = [c.id for c in suite.images], np.array([c.label for c in suite.images])
     options = suite.preprocessing if config is None else combined(read_config(config)).classifier
     return Subject(ids, pixels, labels, suite.class_names, options)

@@ -49,16 +49,16 @@ def crosscheck(as_json: bool, **arguments: Any) -> None:
 def _summary(result: dict[str, Any]) -> Iterator[str]:
     width = max(len(row["name"]) for row in result["runtimes"])
     for row in result["runtimes"]:
-        yield f"{row['name']:<{width}}  {analysis_wording.runtime_outcome(row)}"
-    yield analysis_wording.whose_faults(result)
+        yield f"{row['name']:<{width}}  {analysis_wording.describe_runtime(row)}"
+    yield analysis_wording.describe_misread(result)
     for fault in result["sometimes_misread"][:_LISTED]:
         yield f"  {fault['id']} only in {', '.join(fault['runtimes'])}"
     if (more := len(result["sometimes_misread"]) - _LISTED) > 0:
         yield f"  and {more:,} more"
     if result["mutants"]:
-        yield analysis_wording.mutants(result["mutants"])
+        yield analysis_wording.describe_mutants(result["mutants"])
     for finding in result["findings"]:
-        yield f"Finding: {analysis_wording.finding(finding)}"
+        yield f"Finding: {analysis_wording.describe_finding(finding)}"
         yield f"  python {quote_path(finding['script'])}"
     if result["ok"]:
         yield "No finding: the runtimes agree."

@@ -60,10 +60,11 @@ def _of_setup(as_json: bool, data: str | None, device: str | None, **models: Any
             "Device": found["device"],
             "Kernels": found["kernels"],
             "Generator": f"{names['generator']}: {len(settings.names)} classes, {size}×{size}",
-            "Classifier": f"{names['classifier']}: {wording.fed(settings.classifier)}",
+            "Classifier": f"{names['classifier']}: "
+            f"{wording.describe_preprocessing(settings.classifier)}",
             "Referee": names.get("referee", "none"),
-            "Probes": wording.probes(settings),
-            "Preflight": f"it {wording.accuracies(found['preflight'])}",
+            "Probes": wording.describe_probes(settings),
+            "Preflight": f"it {wording.describe_accuracies(found['preflight'])}",
         }
         _show(lines, found["preflight"]["warnings"])
         if found["ok"]:

@@ -7,10 +7,10 @@ import click
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.probes.registry import PROBES
-from gen_testing.reports.counts import tally
-from gen_testing.reports.summary import Facts, figures_of
-from gen_testing.reports.terminal import search_summary
-from gen_testing.reports.verdicts import judge
+from gen_testing.reports.counts import count_run
+from gen_testing.reports.summary import ReportData, build_summary
+from gen_testing.reports.terminal import format_search_summary
+from gen_testing.reports.verdicts import collect_verdicts
 from gen_testing.search import runner
 from gen_testing.store.database import open_store
 
@@ -78,8 +78,10 @@ def generate(as_json: bool, **arguments: Any) -> None:
     """
     folder = runner.generate(**arguments)
     with open_store(folder) as store:
-        run = tally(store)
+        run = count_run(store)
         if as_json:
-            options.print_json(figures_of(Facts([run], [store], judge([run], [store], None))))
+            options.print_json(
+                build_summary(ReportData([run], [store], collect_verdicts([run], [store], None)))
+            )
         else:
-            echo("\n".join(search_summary(run)))
+            echo("\n".join(format_search_summary(run)))

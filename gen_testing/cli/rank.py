@@ -50,12 +50,12 @@ def rank(as_json: bool, **arguments: Any) -> None:
         options.print_json(result)
         return
     rows = result["ranking"]
-    echo(f"{format_count(len(rows), 'image')}, {analysis_wording.ranked_by(result)}:")
+    echo(f"{format_count(len(rows), 'image')}, {analysis_wording.describe_ranking(result)}:")
     for place, row in enumerate(rows[:_LISTED], 1):
         read = class_name(row["predicted"], result["class_names"])
         echo(f"{place:4}  {row['id']}, read as {read} (score {row['score']:.3g})")
     if result["metrics"]:
-        echo(analysis_wording.ranking_quality(result["metrics"]))
+        echo(analysis_wording.describe_ranking_quality(result["metrics"]))
     if arguments["out"]:
         echo(f"Wrote {arguments['out']}.")
     elif len(rows) > _LISTED:

@@ -10,7 +10,7 @@ from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.reports import wording
 from gen_testing.suites import replaying
-from gen_testing.suites.results import misreading
+from gen_testing.suites.results import describe_failure
 from gen_testing.utils.formatting import format_count, printable_line
 
 _LISTED = 10
@@ -55,14 +55,14 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
             **baseline
         )
     if result["control_accuracy"] is not None:
-        fed = wording.fed(ClassifierOptions(**result["preprocessing"]))
+        fed = wording.describe_preprocessing(ClassifierOptions(**result["preprocessing"]))
         yield f"It reads {result['control_accuracy']:.0%} of plain images as their class ({fed})."
     if result["estimated"]:
         yield f"{result['estimated']:,} of the labels are the referee's estimates, not people's."
     if result["unchecked"]:
         yield f"Nobody has checked {result['unchecked']:,} of the labels, so they may be wrong."
     counting = [row for row in result["results"] if row["status"] == kinds[-1]]
-    yield from (f"  {misreading(row)}" for row in counting[:_LISTED])
+    yield from (f"  {describe_failure(row)}" for row in counting[:_LISTED])
     if len(counting) > _LISTED:
         yield f"  and {len(counting) - _LISTED:,} more"
     verdict = "Passed" if result["ok"] else "Failed"

@@ -7,7 +7,7 @@ import click
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.reports.reporting import write_report
-from gen_testing.reports.terminal import report_summary
+from gen_testing.reports.terminal import format_report_summary
 
 
 @click.command()
@@ -30,8 +30,8 @@ def report(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
       gen-testing report runs/mnist
       gen-testing report runs/mnist runs/sweep --out comparison.html
     """
-    tallies, figures = write_report(runs, quiet=False, **rest)
+    run_counts, figures = write_report(runs, quiet=False, **rest)
     if as_json:
         options.print_json(figures)
     else:
-        echo("\n".join(report_summary(tallies, figures)))
+        echo("\n".join(format_report_summary(run_counts, figures)))

@@ -7,7 +7,7 @@ import click
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.commands.study import run_study
-from gen_testing.reports.terminal import report_summary
+from gen_testing.reports.terminal import format_report_summary
 
 
 @click.command()
@@ -29,8 +29,8 @@ def study(as_json: bool, **arguments: Any) -> None:
     Example:
       gen-testing study paper --out studies/paper
     """
-    tallies, figures = run_study(**arguments)
+    run_counts, figures = run_study(**arguments)
     if as_json:
         options.print_json(figures)
     else:
-        echo("\n".join(report_summary(tallies, figures)))
+        echo("\n".join(format_report_summary(run_counts, figures)))

@@ -8,7 +8,7 @@ from gen_testing.config.files import find_config, read_config
 from gen_testing.config.merging import checked
 from gen_testing.config.schema import Search
 from gen_testing.errors import InputError, writing_to
-from gen_testing.reports.counts import Tally
+from gen_testing.reports.counts import RunCounts
 from gen_testing.reports.metric_weights import find_metric
 from gen_testing.reports.reporting import write_report
 from gen_testing.search.engines.factory import open_engine
@@ -32,7 +32,7 @@ def run_study(
     timeout: float,
     alexnet: PathLike | None,
     offline: bool,
-) -> tuple[list[Tally], dict[str, Any]]:
+) -> tuple[list[RunCounts], dict[str, Any]]:
     """Every data set passes its preflight before the first is searched."""
     folder = Path("studies", find_config(config).stem) if out is None else as_path(out)
     requests = {folder / name: request for name, request in _requests(config, seeds).items()}
@@ -51,7 +51,7 @@ def run_study(
         for number, (run, request) in enumerate(requests.items(), 1):
             note(f"Data set {number} of {len(requests)}: {run.name}")
             carry_out(prepared.pop(run), request, run, quiet=False)
-    tallies, figures = write_report(
+    run_counts, figures = write_report(
         list(requests),
         folder / PAGE,
         folder / "tables",
@@ -62,7 +62,7 @@ def run_study(
     )
     with writing_to(folder):
         write_atomically(folder / "report.json", json.dumps(figures, indent=1).encode())
-    return tallies, figures
+    return run_counts, figures
 
 
 def _requests(config: str, seeds: str | None) -> dict[str, Request]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gen_testing.reports.counts import Tally
+from gen_testing.reports.counts import RunCounts
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Crosscheck, Explanation, Ranking
 
@@ -11,7 +11,7 @@ _RANKED, _EXPLAINED = 12, 24  # at most
 _PAGE_BYTES = 4 * 2**20
 
 
-def analysed(run: Tally, outcomes: Mapping[str, str | None], runs: int) -> dict[str, Any]:
+def load_analyses(run: RunCounts, outcomes: Mapping[str, str | None], runs: int) -> dict[str, Any]:
     """Only candidates that the run still has are shown."""
     by_id = {candidate.id: candidate for candidate in run.candidates}
     ranking = analyses.read(analyses.place(run.folder, Ranking), Ranking)

@@ -6,14 +6,14 @@ from typing import Any
 from gen_testing.utils.formatting import format_count
 
 
-def ranked_by(ranking: Mapping[str, Any]) -> str:
+def describe_ranking(ranking: Mapping[str, Any]) -> str:
     if ranking["method"] != "ncip":
         return f"ranked by {ranking['method']}"
     checkpoints = format_count(len(ranking["checkpoints"]), "checkpoint")
     return f"ranked by NCIP over {checkpoints} ({ranking['selection']})"
 
 
-def ranking_quality(metrics: Mapping[str, Any]) -> str:
+def describe_ranking_quality(metrics: Mapping[str, Any]) -> str:
     if not metrics["errors"]:
         return f"There is no error among the {metrics['images']:,} with labels."
     return (
@@ -22,13 +22,13 @@ def ranking_quality(metrics: Mapping[str, Any]) -> str:
     ).format(**metrics, first=min(metrics["images"], 500))
 
 
-def runtime_outcome(row: Mapping[str, Any]) -> str:
+def describe_runtime(row: Mapping[str, Any]) -> str:
     if row["status"] != "ok":
         return f"{row['status']}: {row['detail']}"
     return f"misreads {row['misread']:,}" + (f", {row['nan']:,} with NaN" if row["nan"] else "")
 
 
-def whose_faults(check: Mapping[str, Any]) -> str:
+def describe_misread(check: Mapping[str, Any]) -> str:
     return (
         f"Of {format_count(check['images'], 'image')}, {check['always_misread']:,} are misread "
         f"however the model is run, and {len(check['sometimes_misread']):,} only in some "
@@ -36,14 +36,14 @@ def whose_faults(check: Mapping[str, Any]) -> str:
     )
 
 
-def mutants(summary: Mapping[str, Any]) -> str:
+def describe_mutants(summary: Mapping[str, Any]) -> str:
     return (
         "Of {made:,} mutants, {amplifying:,} widened the disagreement (summed D_MAD from "
         "{original_acc:.2g} to {best_acc:.2g})."
     ).format(**summary)
 
 
-def finding(found: Mapping[str, Any]) -> str:
+def describe_finding(found: Mapping[str, Any]) -> str:
     images = format_count(found["images"], "image")
     what = {
         "inconsistency": f"differs from {found['against']} on {images}",
@@ -62,8 +62,9 @@ def finding(found: Mapping[str, Any]) -> str:
     return f"{text}. {found['detail']}".strip()
 
 
-def frontier(found: Mapping[str, Any]) -> str:
-    text = f"The frontier of {found['classifier']} ({found['arm']}): {format_count(found['pairs'], 'pair')}"
+def describe_frontier(found: Mapping[str, Any]) -> str:
+    pairs = format_count(found["pairs"], "pair")
+    text = f"The frontier of {found['classifier']} ({found['arm']}): {pairs}"
     if found["classes"]:
         text += ", inner radius {inner_radius:.2f}, outer {outer_radius:.2f}".format(**found)
     for key, name in (

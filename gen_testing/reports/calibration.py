@@ -6,10 +6,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 FOLDS = 10
-_PULL = 0.5  # toward the scores as they are, so that a few verdicts cannot fling the curve about
+_L2_PENALTY = (
+    0.5  # toward the scores as they are, so that a few verdicts cannot fling the curve about
+)
 
 
-def recalibrated(scores: Floats, valid: Floats) -> Floats:
+def recalibrate(scores: Floats, valid: Floats) -> Floats:
     """A logistic curve from score to verdict. `valid` is 0, 1, or NaN where there is none.
 
     It is cross-fitted: a judged candidate gets its value from a curve that has not seen its
@@ -19,20 +21,20 @@ def recalibrated(scores: Floats, valid: Floats) -> Floats:
     inputs = np.column_stack([np.log(clipped / (1 - clipped)), np.ones(len(scores))])
     judged = np.random.RandomState(0).permutation(np.flatnonzero(~np.isnan(valid)))
     folds = np.array_split(judged, max(min(FOLDS, len(judged)), 1))
-    curves = [_fitted(inputs, valid, np.setdiff1d(judged, fold)) for fold in folds]
+    curves = [_fit_logistic(inputs, valid, np.setdiff1d(judged, fold)) for fold in folds]
     found: Floats = _sigmoid(inputs @ np.transpose(curves)).mean(axis=1)
     for fold, curve in zip(folds, curves, strict=True):
         found[fold] = _sigmoid(inputs[fold] @ curve)
     return found
 
 
-def _fitted(inputs: Floats, valid: Floats, rows: NDArray[np.int64]) -> Floats:
+def _fit_logistic(inputs: Floats, valid: Floats, rows: NDArray[np.int64]) -> Floats:
     """By Newton's method from a flat curve, from where it does not overshoot."""
     x, y, curve = inputs[rows], valid[rows], np.zeros(2)
     for _ in range(30):
         p = _sigmoid(x @ curve)
-        slope = x.T @ (p - y) + _PULL * (curve - (1, 0))
-        step = np.linalg.solve((x.T * (p * (1 - p))) @ x + _PULL * np.eye(2), slope)
+        grad = x.T @ (p - y) + _L2_PENALTY * (curve - (1, 0))
+        step = np.linalg.solve((x.T * (p * (1 - p))) @ x + _L2_PENALTY * np.eye(2), grad)
         curve -= step
         if np.abs(step).max() < 1e-6:
             break
@@ -44,7 +46,7 @@ def _sigmoid(logits: Floats) -> Floats:
     return result
 
 
-def auc(scores: Floats, valid: Floats) -> float | None:
+def compute_auc(scores: Floats, valid: Floats) -> float | None:
     """The chance that a valid candidate scores above one that is not. Ties count half."""
     good, bad = scores[valid == 1], np.sort(scores[valid == 0])
     if not len(good) or not len(bad):

@@ -23,18 +23,18 @@ Arm = Mapping[str, Any]
 Value = Callable[[Arm, Mapping[str, Any]], float | None]  # of an arm, and of one of its points
 
 
-def yield_chart(arms: Sequence[Arm]) -> bytes | None:
+def plot_yield(arms: Sequence[Arm]) -> bytes | None:
     def value(arm: Arm, point: Mapping[str, Any]) -> float:
         return float(1000 * point["candidates"] / arm["seeds"])
 
-    return _chart(arms, value, "candidates per 1,000 seeds")
+    return _plot(arms, value, "candidates per 1,000 seeds")
 
 
-def diversity_chart(arms: Sequence[Arm], metric: str) -> bytes | None:
-    return _chart(arms, lambda _, point: point["diversity"], metric)
+def plot_diversity(arms: Sequence[Arm], metric: str) -> bytes | None:
+    return _plot(arms, lambda _, point: point["diversity"], metric)
 
 
-def _chart(arms: Sequence[Arm], value: Value, label: str) -> bytes | None:
+def _plot(arms: Sequence[Arm], value: Value, label: str) -> bytes | None:
     """A solid line through the fixed arms of a probe, and a dashed one down its ladder."""
     several = len({arm["run"] for arm in arms}) > 1
     colours: dict[str, str] = {}

@@ -11,8 +11,8 @@ import numpy as np
 
 from gen_testing.config.schema import Settings
 from gen_testing.probes.options import ScreenOptions
-from gen_testing.reports.efficiency import Trials
-from gen_testing.reports.expected import Floats
+from gen_testing.reports.costs import Trials
+from gen_testing.reports.expected_counts import Floats
 from gen_testing.sources.recipe import Recipe
 from gen_testing.store import report_queries
 from gen_testing.store.reader import Domain, Store
@@ -45,7 +45,7 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
+class RunCounts:
     folder: Path
     settings: Settings
     models: dict[str, Any]
@@ -87,12 +87,12 @@ class Tally:
         return self.target_reached or self.seeds_searched == self.seeds_planned
 
 
-def tally(store: Store, repeated: Mapping[int, int] | None = None) -> Tally:
+def count_run(store: Store, repeated: Mapping[int, int] | None = None) -> RunCounts:
     """`repeated` holds the seeds of each arm that `hide_repeats` has hidden."""
     with store.transaction():
         settings = store.settings()
-        candidates = list(map(_candidate, store.candidates()))
-        return Tally(
+        candidates = list(map(_parse_candidate, store.candidates()))
+        return RunCounts(
             store.folder,
             settings,
             store.meta("models"),
@@ -100,14 +100,14 @@ def tally(store: Store, repeated: Mapping[int, int] | None = None) -> Tally:
             store.preflight(),
             store.domain(),
             list(read_block_states(store)),
-            _arms(store, settings, repeated or {}),
+            _count_arms(store, settings, repeated or {}),
             candidates,
             report_queries.count_flip_pairs(store),
             store.count_candidates(),
         )
 
 
-def trials_of(run: Tally, store: Store, arm: int) -> Trials:
+def read_trials(run: RunCounts, store: Store, arm: int) -> Trials:
     """Block by block, so that votes and a search can be written in between."""
     blocks: list[Floats] = [
         np.array(report_queries.read_block_trials(store, block, arm)).reshape(-1, 3)
@@ -120,7 +120,7 @@ def ratio(amount: float, count: float) -> float | None:
     return amount / count if count else None
 
 
-def _candidate(row: sqlite3.Row) -> Candidate:
+def _parse_candidate(row: sqlite3.Row) -> Candidate:
     stored, recipe = (
         Candidate(*(row[n] for n in Candidate._fields[:-1])),
         Recipe.from_json(row["recipe"]),
@@ -129,8 +129,10 @@ def _candidate(row: sqlite3.Row) -> Candidate:
     return stored._replace(recipe=recipe._replace(steer=None), moved=moved)
 
 
-def _arms(store: Store, settings: Settings, repeated: Mapping[int, int]) -> list[dict[str, Any]]:
-    zeros = dict.fromkeys(COUNTS, 0) | {"seconds": 0.0}
+def _count_arms(
+    store: Store, settings: Settings, repeated: Mapping[int, int]
+) -> list[dict[str, Any]]:
+    zeros: dict[str, Any] = dict.fromkeys(COUNTS, 0) | {"seconds": 0.0}
     arms = [arm | zeros for arm in report_queries.read_arms(store)]
     for number, totals in report_queries.read_arm_totals(store):
         arms[number] |= totals

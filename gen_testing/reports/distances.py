@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gen_testing.images import Pixels
-from gen_testing.reports.groups import Member
+from gen_testing.reports.diversity_groups import Member
 from gen_testing.reports.perceptual import Embed
 from gen_testing.utils.progress import progress
 
@@ -56,7 +56,7 @@ class _Distances:
     by_class: dict[int, _Pairs] = field(default_factory=lambda: defaultdict(_Pairs))
     from_source: dict[tuple[str, str], float] = field(default_factory=dict)
 
-    def figures(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {
             "diversity": self.within.mean,
             "diversity_by_class": {str(c): p.mean for c, p in self.by_class.items() if p.count},
@@ -65,7 +65,7 @@ class _Distances:
         }
 
 
-def measure(
+def measure_distances(
     members: Iterable[Member], load: Callable[[str], Pixels], embed: Embed, *, quiet: bool
 ) -> dict[str, dict[str, Any]]:
     """For each set: the mean distance within classes, over all classes, and from the sources.
@@ -84,7 +84,7 @@ def measure(
                 step = max(_BATCH_PIXELS // max(len(load(images[0][0].image)), 64) ** 2, 1)
                 for start in range(0, len(images), step):
                     batch = images[start : start + step]
-                    _absorb([m for same in batch for m in same], load, embed, this_class, sets)
+                    _add_batch([m for same in batch for m in same], load, embed, this_class, sets)
                     done += len(batch)
                     show(done, "measuring diversity")
                 for group, moments in this_class.items():
@@ -93,10 +93,10 @@ def measure(
                     all_classes[group].add(moments)
             for group, moments in all_classes.items():
                 sets[group].overall.add(moments)
-    return {group: distances.figures() for group, distances in sets.items()}
+    return {group: distances.to_dict() for group, distances in sets.items()}
 
 
-def _absorb(
+def _add_batch(
     batch: list[Member],
     load: Callable[[str], Pixels],
     embed: Embed,

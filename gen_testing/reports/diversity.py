@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from gen_testing.errors import InputError, one_line
 from gen_testing.images import Pixels
-from gen_testing.reports.groups import Member
+from gen_testing.reports.diversity_groups import Member
 from gen_testing.reports.metric_weights import FALLBACK, HOW_TO_ADD, LPIPS, Metric, find_metric
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.log import note
@@ -28,7 +28,7 @@ class Diversity(BaseModel):
     weights_sha256: str = ""
     groups: dict[str, dict[str, float | dict[str, float] | None]] = {}
 
-    def of(self, group: str) -> dict[str, Any]:
+    def get_group(self, group: str) -> dict[str, Any]:
         return (
             dict.fromkeys(_UNMEASURED)
             | self.groups.get(group, {})
@@ -51,7 +51,7 @@ class Diversity(BaseModel):
 
 
 @dataclass
-class Meter:
+class DiversityMeter:
     """Measures with LPIPS or, failing that, with ResNet-18. Looks for each at most once.
 
     No failure of a metric stops the report. Only an `alexnet` argument that does not name
@@ -68,7 +68,7 @@ class Meter:
         if not members:
             return Diversity()
         digest = hashlib.sha256(json.dumps(members).encode()).hexdigest()
-        known = _cached(cache, digest)
+        known = _read_cache(cache, digest)
         if known.metric == LPIPS and self.alexnet is None:
             return known
         # Someone who names AlexNet's file wants LPIPS, and no download.
@@ -102,7 +102,7 @@ class Meter:
                 f"torchvision does not load ({one_line(error)}). Install the one for your torch."
             ) from error
 
-        from gen_testing.reports.distances import measure
+        from gen_testing.reports.distances import measure_distances
         from gen_testing.reports.perceptual import WeightsError, load_embedding
 
         try:
@@ -116,11 +116,11 @@ class Meter:
             members_sha256=known.members_sha256,
             metric=name,
             weights_sha256=weights_sha256,
-            groups=measure(members, self.load, embed, quiet=self.quiet),
+            groups=measure_distances(members, self.load, embed, quiet=self.quiet),
         )
 
 
-def _cached(path: Path, digest: str) -> Diversity:
+def _read_cache(path: Path, digest: str) -> Diversity:
     with suppress(OSError, ValidationError):
         known = Diversity.model_validate_json(path.read_bytes())
         if known.members_sha256 == digest:

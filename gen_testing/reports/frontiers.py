@@ -7,30 +7,41 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.reports.counts import Tally, ratio
+from gen_testing.reports.counts import RunCounts, ratio
 from gen_testing.store.reader import Store
 from gen_testing.store.report_queries import read_frontier_pairs
 from gen_testing.store.validation_queries import read_examples
 
 MAX_PAIRS = 1000  # of a class that are measured: those of the lowest seeds
-SHAPE = ("inner_radius", "outer_radius", "inner_diameter", "outer_diameter", "pair_distance")
+SHAPE_METRICS = (
+    "inner_radius",
+    "outer_radius",
+    "inner_diameter",
+    "outer_diameter",
+    "pair_distance",
+)
 _DIAMETERS = ("inner_diameter", "outer_diameter")
-_RADII = tuple(key for key in SHAPE if key not in _DIAMETERS)
+_RADII = tuple(key for key in SHAPE_METRICS if key not in _DIAMETERS)
 
 Floats = NDArray[np.float64]
 
 
-def frontiers(
-    runs: Sequence[Tally], stores: Sequence[Store], outcomes: Mapping[str, str | None]
+def summarize_frontiers(
+    runs: Sequence[RunCounts], stores: Sequence[Store], outcomes: Mapping[str, str | None]
 ) -> list[dict[str, Any]]:
     """Those on the same kind of image share their references, and the classes that are averaged."""
     found, alike = [], defaultdict(list)
     for run, store in zip(runs, stores, strict=True):
         for number, arm in enumerate(run.arms):
             if arm["probe"] == "frontier":
-                kin = [s for r, s in zip(runs, stores, strict=True) if r.domain == run.domain]
+                comparable = [
+                    s for r, s in zip(runs, stores, strict=True) if r.domain == run.domain
+                ]
                 named = {"run": str(run.folder), "arm": arm["name"]}
-                found.append(named | _figures(run, store, number, _references(kin), outcomes))
+                found.append(
+                    named
+                    | _summarize_arm(run, store, number, _compute_references(comparable), outcomes)
+                )
                 alike[run.domain].append(found[-1])
     for group in alike.values():
         for keys, least in ((_RADII, 1), (_DIAMETERS, 2)):
@@ -47,7 +58,7 @@ def frontiers(
     return found
 
 
-def shape(inner: Floats, outer: Floats, reference: Floats) -> dict[str, float]:
+def measure_shape(inner: Floats, outer: Floats, reference: Floats) -> dict[str, float]:
     """Of one class's pairs, as rows."""
     from scipy.spatial.distance import cdist  # slow to import
 
@@ -55,11 +66,11 @@ def shape(inner: Floats, outer: Floats, reference: Floats) -> dict[str, float]:
     radii = (np.linalg.norm(side - reference, axis=1) for side in sides)
     diameters = (cdist(side, side).max(axis=1) for side in sides)
     each = *radii, *diameters, np.linalg.norm(inner - outer, axis=1)
-    return {key: float(values.mean()) for key, values in zip(SHAPE, each, strict=True)}
+    return {key: float(values.mean()) for key, values in zip(SHAPE_METRICS, each, strict=True)}
 
 
-def _figures(
-    run: Tally,
+def _summarize_arm(
+    run: RunCounts,
     store: Store,
     arm: int,
     references: dict[int, Floats],
@@ -74,7 +85,7 @@ def _figures(
         inner = np.array([store.pixels(pair.inner_image).ravel() for pair in measured])
         outer = np.array([store.pixels(pair.image).ravel() for pair in measured])
         counted = {"class": label, "pairs": len(of_class[label])}
-        by_class.append(counted | shape(inner / 255, outer / 255, references[label]))
+        by_class.append(counted | measure_shape(inner / 255, outer / 255, references[label]))
     verdicts = [outcome for pair in pairs if (outcome := outcomes.get(pair.id))]
     accepted = [run.settings.referee.accepts(p.score) for p in pairs if p.score is not None]
     return {
@@ -87,7 +98,7 @@ def _figures(
     }
 
 
-def _references(stores: Sequence[Store]) -> dict[int, Floats]:
+def _compute_references(stores: Sequence[Store]) -> dict[int, Floats]:
     """The mean of each class's plain images."""
     plain = defaultdict(list)
     for store in stores:

@@ -17,11 +17,11 @@ _PAGE_BYTES = 10 * 2**20
 _CARDS_PER_ARM = 60
 
 
-def shown_size(size: int) -> int:
+def choose_display_size(size: int) -> int:
     return min(size * max(_SHOWN_PIXELS // size, 2 if size <= 96 else 1), _LARGEST)
 
 
-def picture(store: Store, image: str, size: int) -> str:
+def encode_picture(store: Store, image: str, size: int) -> str:
     if size <= _LARGEST:
         return data_uri(store.png(image))
     content = io.BytesIO()
@@ -32,12 +32,12 @@ def picture(store: Store, image: str, size: int) -> str:
     return data_uri(content.getvalue())
 
 
-def cards_per_arm(arms: int, shape: Sequence[int]) -> int:
+def count_cards_per_arm(arms: int, shape: Sequence[int]) -> int:
     card_bytes = 4 * min(shape[0], _LARGEST) ** 2 * shape[2] + 1500  # three images, in base 64
     return min(max(_PAGE_BYTES // (card_bytes * arms), 1), _CARDS_PER_ARM)
 
 
-def chosen(candidates: Sequence[Candidate], limit: int) -> list[Candidate]:
+def choose_candidates(candidates: Sequence[Candidate], limit: int) -> list[Candidate]:
     """The lowest seeds of each class in turn. Nothing is picked for how it looks."""
     by_class = defaultdict(list)
     for candidate in candidates:

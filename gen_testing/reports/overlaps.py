@@ -22,8 +22,8 @@ def hide_repeats(stores: Sequence[Store]) -> list[dict[int, int]]:
     A seed repeats if the same search, with the same models and settings, found the same in it.
     """
     holders: dict[str, list[tuple[Store, int]]] = defaultdict(list)
-    for store in sorted(stores, key=_precedence):
-        for arm, search in enumerate(_searches(store)):
+    for store in sorted(stores, key=_precedence_key):
+        for arm, search in enumerate(_iter_search_keys(store)):
             holders[search].append((store, arm))
     repeats: dict[Store, list[tuple[int, int, int]]] = defaultdict(list)
     for same_search in (arms for arms in holders.values() if len(arms) > 1):
@@ -38,7 +38,7 @@ def hide_repeats(stores: Sequence[Store]) -> list[dict[int, int]]:
     return [Counter(arm for arm, _, _ in repeats[store]) for store in stores]
 
 
-def _precedence(store: Store) -> tuple[int, int, int, Path]:
+def _precedence_key(store: Store) -> tuple[int, int, int, Path]:
     """Which run keeps a repeated seed. The order in which the runs are named plays no part.
 
     A run with a judged sample goes first, as only there do its verdicts stand for the unjudged.
@@ -47,7 +47,7 @@ def _precedence(store: Store) -> tuple[int, int, int, Path]:
     return -answered, -sampled, -seeds, store.folder.resolve()
 
 
-def _searches(store: Store) -> Iterator[str]:
+def _iter_search_keys(store: Store) -> Iterator[str]:
     """For each arm, all that decides what it finds."""
     settings, models = store.settings(), store.meta("models")
     for arm in arms_of(settings):

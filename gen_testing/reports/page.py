@@ -9,9 +9,9 @@ from typing import Any
 from gen_testing.images import data_uri
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.reports import analysis_wording, gallery, wording
-from gen_testing.reports.analysis_sections import analysed
-from gen_testing.reports.charts import diversity_chart, yield_chart
-from gen_testing.reports.counts import SSIM_THRESHOLDS, Tally
+from gen_testing.reports.analysis_sections import load_analyses
+from gen_testing.reports.charts import plot_diversity, plot_yield
+from gen_testing.reports.counts import SSIM_THRESHOLDS, RunCounts
 from gen_testing.store.reader import Store
 from gen_testing.store.report_queries import read_first_frontier_pairs
 from gen_testing.store.validation_queries import read_examples
@@ -21,21 +21,21 @@ _MAX_EXAMPLES, _MAX_FRONTIER_PAIRS = 20, 12
 
 
 def render_page(
-    runs: Sequence[Tally],
+    runs: Sequence[RunCounts],
     stores: Sequence[Store],
-    figures: Mapping[str, Any],
+    summary: Mapping[str, Any],
     outcomes: Mapping[str, str | None],
 ) -> str:
     folders = [run.folder.resolve().name for run in runs]
     names = folders if len(set(folders)) == len(runs) else [str(run.folder) for run in runs]
     name_of = {str(run.folder): name for run, name in zip(runs, names, strict=True)}
-    arms = [arm | {"run_name": name_of[arm["run"]]} for arm in figures["arms"]]
-    metric = wording.METRIC_NAMES.get(figures["diversity_metric"], "")
+    arms = [arm | {"run_name": name_of[arm["run"]]} for arm in summary["arms"]]
+    metric = wording.METRIC_NAMES.get(summary["diversity_metric"], "")
     together = defaultdict(list)  # each data set has its own charts
     for run in runs:
         together[run.domain].append(name_of[str(run.folder)])
     charts = [
-        _charts([arm for arm in arms if arm["run_name"] in group], metric)
+        _plot_charts([arm for arm in arms if arm["run_name"] in group], metric)
         | {"of": ", ".join(group) if len(together) > 1 else ""}
         for group in together.values()
     ]
@@ -43,12 +43,12 @@ def render_page(
     return render(
         Path(__file__).with_name("templates") / "report.html",
         title=", ".join(names),
-        totals=figures,
+        totals=summary,
         arms=arms,
         runs=[
-            _run_view(*parts, len(arms) + len(runs), outcomes)
-            | analysed(parts[0], outcomes, len(runs))
-            for parts in zip(runs, stores, names, figures["runs"], strict=True)
+            _build_run_view(*parts, len(arms) + len(runs), outcomes)
+            | load_analyses(parts[0], outcomes, len(runs))
+            for parts in zip(runs, stores, names, summary["runs"], strict=True)
         ],
         metric=metric,
         outcomes=outcomes,
@@ -60,21 +60,21 @@ def render_page(
     )
 
 
-def _charts(arms: Sequence[Mapping[str, Any]], metric: str) -> dict[str, Any]:
-    drawn = {"yield": yield_chart(arms), "diversity": diversity_chart(arms, metric)}
+def _plot_charts(arms: Sequence[Mapping[str, Any]], metric: str) -> dict[str, Any]:
+    drawn = {"yield": plot_yield(arms), "diversity": plot_diversity(arms, metric)}
     return {name: svg and data_uri(svg, "svg+xml") for name, svg in drawn.items()}
 
 
-def _run_view(
-    run: Tally,
+def _build_run_view(
+    run: RunCounts,
     store: Store,
     name: str,
-    figures: Mapping[str, Any],
+    summary: Mapping[str, Any],
     galleries: int,
     outcomes: Mapping[str, str | None],
 ) -> dict[str, Any]:
     size = run.domain.shape[0]
-    limit = gallery.cards_per_arm(galleries, run.domain.shape)
+    limit = gallery.count_cards_per_arm(galleries, run.domain.shape)
     confirmed = (c for c in reversed(run.candidates) if outcomes.get(c.id) == "valid")
     valid = list({c.image: c for c in confirmed}.values())[::-1]  # under its first id
     options = {probe: run.settings.options(probe) for probe in run.settings.search.probes}
@@ -82,9 +82,9 @@ def _run_view(
     by_id = {c.id: c for c in run.candidates}
     return {
         "name": name,
-        "figures": figures,
-        "weaknesses": [(g, [by_id[n] for n in g["typical"]]) for g in figures["weaknesses"]],
-        "tally": run,
+        "summary": summary,
+        "weaknesses": [(g, [by_id[n] for n in g["typical"]]) for g in summary["weaknesses"]],
+        "counts": run,
         "names": run.settings.names,
         "options": options,
         "screens": {
@@ -94,13 +94,13 @@ def _run_view(
         },
         "candidate_pairs": Counter((c.label, c.predicted) for c in run.candidates),
         "galleries": [
-            (arm, gallery.chosen([c for c in run.candidates if c.arm == number], limit))
+            (arm, gallery.choose_candidates([c for c in run.candidates if c.arm == number], limit))
             for number, arm in enumerate(run.arms)
         ],
-        "valid": gallery.chosen(valid, limit),
+        "valid": gallery.choose_candidates(valid, limit),
         "valid_images": len(valid),
         "frontier_pairs": read_first_frontier_pairs(store, _MAX_FRONTIER_PAIRS),
         "examples": [examples[label] for label in sorted(examples)[:_MAX_EXAMPLES]],
-        "picture": partial(gallery.picture, store, size=size),
-        "shown_size": gallery.shown_size(size),
+        "picture": partial(gallery.encode_picture, store, size=size),
+        "shown_size": gallery.choose_display_size(size),
     }

@@ -15,8 +15,8 @@ from gen_testing.reports.metric_weights import LPIPS, Metric
 from gen_testing.utils.legacy_torch import is_legacy_file, read_legacy_file
 from stylegan2_ada.tensor_files import is_safetensors
 
-_SMALLEST = 64  # AlexNet's last layers need this many pixels
-_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_MIN_SIZE = 64  # AlexNet's last layers need this many pixels
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 Embed = Callable[[Pixels], Tensor]
 
@@ -29,26 +29,26 @@ def load_embedding(metric: Metric) -> Embed:
     """A function from N×H×W×C pixels to N rows of float64."""
     # Building a network draws initial weights, which must not disturb the caller's stream.
     with torch.random.fork_rng(devices=[]):
-        layers = (_lpips if metric.name == LPIPS else _resnet)(metric.weights)
+        layers = (_load_lpips if metric.name == LPIPS else _load_resnet)(metric.weights)
 
     @torch.inference_mode()
     def embed(pixels: Pixels) -> Tensor:
         # Dividing by √area turns the sum over positions into LPIPS's spatial mean.
-        maps = layers(as_input(pixels))
+        maps = layers(preprocess(pixels))
         return torch.cat([m.flatten(1) / m[0, 0].numel() ** 0.5 for m in maps], dim=1).double()
 
     return embed
 
 
-def as_input(pixels: Pixels) -> Tensor:
+def preprocess(pixels: Pixels) -> Tensor:
     """Three channels in −1 to 1, enlarged bilinearly if small."""
     images = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1
-    if images.shape[-1] < _SMALLEST:
-        images = functional.interpolate(images, size=_SMALLEST, mode="bilinear")
+    if images.shape[-1] < _MIN_SIZE:
+        images = functional.interpolate(images, size=_MIN_SIZE, mode="bilinear")
     return images.expand(-1, 3, -1, -1)
 
 
-def _read(path: Path) -> dict[str, Tensor]:
+def _read_state_dict(path: Path) -> dict[str, Tensor]:
     with path.open("rb") as file:
         if is_safetensors(file.read(9)):
             return load_file(path)
@@ -64,7 +64,7 @@ def _read(path: Path) -> dict[str, Tensor]:
 
 def _load_weights(network: nn.Module, path: Path, key_in_file: Callable[[str], str] = str) -> None:
     try:
-        stored = _read(path)
+        stored = _read_state_dict(path)
         weights = {key: stored[key_in_file(key)] for key in network.state_dict()}
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise ValueError("some weights are not numbers")
@@ -73,14 +73,14 @@ def _load_weights(network: nn.Module, path: Path, key_in_file: Callable[[str], s
         raise WeightsError(one_line(error)) from error
 
 
-def _lpips(alexnet: Path) -> Callable[[Tensor], list[Tensor]]:
+def _load_lpips(alexnet: Path) -> Callable[[Tensor], list[Tensor]]:
     import lpips
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # lpips calls torchvision with deprecated arguments
         # lpips would read its linear heads with torch.load, which can refuse their old format.
         model = lpips.LPIPS(net="alex", pretrained=False, pnet_rand=True, verbose=False)
-    heads = _read(Path(lpips.__file__).parent / "weights" / "v0.1" / "alex.pth")
+    heads = _read_state_dict(Path(lpips.__file__).parent / "weights" / "v0.1" / "alex.pth")
     scales = [heads[f"lin{index}.model.1.weight"].sqrt() for index in range(len(model.lins))]
     # lpips calls torchvision's features.3.weight slice2.3.weight.
     _load_weights(model.net, alexnet, lambda key: f"features.{key.partition('.')[2]}")
@@ -92,14 +92,12 @@ def _lpips(alexnet: Path) -> Callable[[Tensor], list[Tensor]]:
     return layers
 
 
-def _resnet(weights: Path) -> Callable[[Tensor], list[Tensor]]:
+def _load_resnet(weights: Path) -> Callable[[Tensor], list[Tensor]]:
     from torchvision.models import resnet18
 
     net = resnet18().eval()
     _load_weights(net, weights)  # timm's ResNet-18 has torchvision's layout
-    mean, deviation = (
-        torch.tensor(v)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_DEVIATION)
-    )
+    mean, deviation = (torch.tensor(v)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_STD))
 
     def layers(images: Tensor) -> list[Tensor]:
         maps = [net.relu(net.bn1(net.conv1(((images + 1) / 2 - mean) / deviation)))]

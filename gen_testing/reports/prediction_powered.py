@@ -28,13 +28,13 @@ class Count(NamedTuple):
     high: float
 
 
-def assisted_count(strata: Sequence[Stratum]) -> Count:
+def estimate_valid_count(strata: Sequence[Stratum]) -> Count:
     """The interval is a Bayesian bootstrap of the errors.
 
     A small sample may hold none of the referee's rare, gross errors. So each bound adds one
     imagined verdict, the worst that could come, which the arms share by their weights.
     """
-    dice = np.random.RandomState(0)
+    rng = np.random.RandomState(0)
     estimate, least, most, (low, high) = 0.0, 0.0, 0.0, np.zeros((2, _REPLICATES))
     reach = np.array([np.isnan(s.valid).sum() / max(np.isfinite(s.valid).sum(), 1) for s in strata])
     for (predicted, valid), share in zip(strata, reach / (reach.sum() or 1), strict=True):
@@ -49,8 +49,8 @@ def assisted_count(strata: Sequence[Stratum]) -> Count:
             )
             continue
         centre = known + rest.sum() + len(rest) * errors.mean()
-        weights = dice.exponential(size=(_REPLICATES, len(errors)))
-        imagined = dice.gamma(share, size=_REPLICATES)
+        weights = rng.exponential(size=(_REPLICATES, len(errors)))
+        imagined = rng.gamma(share, size=_REPLICATES)
         # The errors of the unjudged are a draw too, which this factor adds to the sample's.
         scale = np.sqrt(len(rest) * len(valid)) / (weights.sum(axis=1) + imagined)
         drift = weights @ (errors - errors.mean())

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.errors import InputError, writing_to
-from gen_testing.reports.counts import Tally, tally
-from gen_testing.reports.diversity import Meter
-from gen_testing.reports.groups import members_of
+from gen_testing.reports.counts import RunCounts, count_run
+from gen_testing.reports.diversity import DiversityMeter
+from gen_testing.reports.diversity_groups import iter_members
 from gen_testing.reports.overlaps import hide_repeats
-from gen_testing.reports.summary import Facts, figures_of
+from gen_testing.reports.summary import ReportData, build_summary
 from gen_testing.reports.tables import write_tables
-from gen_testing.reports.verdicts import judge
+from gen_testing.reports.verdicts import collect_verdicts
 from gen_testing.store.database import open_stores
 from gen_testing.store.derived_files import PAGE, restore_derived
 from gen_testing.store.reader import Store
@@ -54,43 +54,45 @@ def write_report(
     *,
     offline: bool,
     quiet: bool,
-) -> tuple[list[Tally], dict[str, Any]]:
+) -> tuple[list[RunCounts], dict[str, Any]]:
     with open_stores(runs) as stores:
-        page = _page(stores, out)
+        page = _prepare_page_path(stores, out)
         if tables is not None:
             prepare_file(as_path(tables) / "funnel.csv")
         for store in stores:
             restore_derived(store)
-        tallies = list(map(tally, stores, hide_repeats(stores)))
-        judgement = judge(tallies, stores, origin)
-        outcomes = judgement.outcomes if judgement else {}
+        run_counts = list(map(count_run, stores, hide_repeats(stores)))
+        verdicts = collect_verdicts(run_counts, stores, origin)
+        outcomes = verdicts.outcomes if verdicts else {}
 
         holder = {
             image: store
-            for run, store in zip(tallies, stores, strict=True)
+            for run, store in zip(run_counts, stores, strict=True)
             for candidate in run.candidates
             for image in (candidate.image, candidate.source_image)
         }
         weights = None if alexnet is None else as_path(alexnet)
-        meter = Meter(lambda image: holder[image].pixels(image), weights, offline, quiet)
+        meter = DiversityMeter(lambda image: holder[image].pixels(image), weights, offline, quiet)
         valid = {name for name, outcome in outcomes.items() if outcome == "valid"}
         measured = [
-            meter.measure(list(members_of(tallies, only)), stores[0].folder / cache)
+            meter.measure(list(iter_members(run_counts, only)), stores[0].folder / cache)
             for only, cache in ((None, "diversity.json"), (valid, "diversity-valid.json"))
         ]
-        figures = figures_of(Facts(tallies, stores, judgement, *measured)) | {"page": str(page)}
+        summary = build_summary(ReportData(run_counts, stores, verdicts, *measured)) | {
+            "page": str(page)
+        }
 
         from gen_testing.reports.page import render_page  # matplotlib is slow to import
 
-        content = render_page(tallies, stores, figures, outcomes)
+        content = render_page(run_counts, stores, summary, outcomes)
     with writing_to(page):
         write_atomically(page, content.encode(errors="replace"), durable=False)
     if tables is not None:
-        write_tables(figures, as_path(tables))
-    return tallies, figures
+        write_tables(summary, as_path(tables))
+    return run_counts, summary
 
 
-def _page(stores: Sequence[Store], out: PathLike | None) -> Path:
+def _prepare_page_path(stores: Sequence[Store], out: PathLike | None) -> Path:
     usual = stores[0].folder / (PAGE if len(stores) == 1 else _COMPARISON)
     page = usual if out is None else as_path(out)
     if page.suffix.lower() not in (".html", ".htm"):

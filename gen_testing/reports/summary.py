@@ -5,46 +5,46 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gen_testing.reports.counts import COUNTS, Tally, ratio, trials_of
+from gen_testing.reports.costs import estimate_seeds_per_find_interval
+from gen_testing.reports.counts import COUNTS, RunCounts, ratio, read_trials
 from gen_testing.reports.diversity import Diversity
-from gen_testing.reports.efficiency import seeds_per_find_interval
-from gen_testing.reports.estimates import Assistance, scored_figures
-from gen_testing.reports.frontiers import frontiers
-from gen_testing.reports.groups import EVERYTHING, group_name, rungs
+from gen_testing.reports.diversity_groups import EVERYTHING, format_group_name, get_ladder
+from gen_testing.reports.frontiers import summarize_frontiers
+from gen_testing.reports.referee_estimates import AssistedEstimator, summarize_scores
 from gen_testing.reports.validity import NO_AGREEMENT, NO_VOTES, UNJUDGED, Validity
-from gen_testing.reports.verdicts import Judgement
-from gen_testing.reports.weaknesses import weaknesses
+from gen_testing.reports.verdicts import Verdicts
+from gen_testing.reports.weaknesses import find_weaknesses
 from gen_testing.store.reader import Store
 
 REPORT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Facts:
+class ReportData:
     """All that is known of some runs."""
 
-    runs: Sequence[Tally]
+    runs: Sequence[RunCounts]
     stores: Sequence[Store]
-    judgement: Judgement | None
+    verdicts: Verdicts | None
     diversity: Diversity = field(default_factory=Diversity)
     valid_diversity: Diversity = field(default_factory=Diversity)
 
-    def distances(self, group: str) -> dict[str, Any]:
-        of_valid = self.valid_diversity.of(group)
-        return self.diversity.of(group) | {f"valid_{k}": v for k, v in of_valid.items()}
+    def get_distances(self, group: str) -> dict[str, Any]:
+        of_valid = self.valid_diversity.get_group(group)
+        return self.diversity.get_group(group) | {f"valid_{k}": v for k, v in of_valid.items()}
 
 
-def figures_of(facts: Facts) -> dict[str, Any]:
-    runs, validity = facts.runs, facts.judgement and Validity(facts.judgement)
+def build_summary(data: ReportData) -> dict[str, Any]:
+    runs, validity = data.runs, data.verdicts and Validity(data.verdicts)
     places = [(index, number) for index, run in enumerate(runs) for number in range(len(run.arms))]
-    assistance = Assistance(facts.judgement.arms if facts.judgement else [])
-    outcomes = facts.judgement.outcomes if facts.judgement else {}
+    estimator = AssistedEstimator(data.verdicts.arms if data.verdicts else [])
+    outcomes = data.verdicts.outcomes if data.verdicts else {}
     arms = [
-        _arm(facts, *place)
+        _summarize_arm(data, *place)
         | UNJUDGED
         | NO_AGREEMENT
-        | (validity.of_arm(n) if validity else {})
-        | assistance.count(n if validity else None)
+        | (validity.summarize_arm(n) if validity else {})
+        | estimator.count(n if validity else None)
         for n, place in enumerate(places)
     ]
     totals = {key: sum(arm[key] for arm in arms) for key in (*COUNTS, "seconds", "repeated_seeds")}
@@ -52,50 +52,52 @@ def figures_of(facts: Facts) -> dict[str, Any]:
         "version": REPORT_VERSION,
         **totals,
         "seeds_per_candidate": ratio(totals["seeds"], totals["candidates"]),
-        **(validity.totals() if validity else UNJUDGED | NO_AGREEMENT | NO_VOTES),
-        **scored_figures([(runs[index], number) for index, number in places]),
-        **assistance.count(),
-        **facts.distances(EVERYTHING),
-        "diversity_caveat": facts.diversity.caveat or facts.valid_diversity.caveat,
+        **(validity.summarize_all() if validity else UNJUDGED | NO_AGREEMENT | NO_VOTES),
+        **summarize_scores([(runs[index], number) for index, number in places]),
+        **estimator.count(),
+        **data.get_distances(EVERYTHING),
+        "diversity_caveat": data.diversity.caveat or data.valid_diversity.caveat,
         "arms": arms,
-        "frontiers": list(frontiers(runs, facts.stores, outcomes)),
+        "frontiers": list(summarize_frontiers(runs, data.stores, outcomes)),
         "runs": [
-            _run(run)
+            _summarize_run(run)
             | {
-                "weaknesses": weaknesses(run, store, outcomes),
-                "referee_check": assistance.check(run),
+                "weaknesses": find_weaknesses(run, store, outcomes),
+                "referee_check": estimator.get_referee_check(run),
             }
-            for run, store in zip(runs, facts.stores, strict=True)
+            for run, store in zip(runs, data.stores, strict=True)
         ],
     }
 
 
-def _arm(facts: Facts, index: int, number: int) -> dict[str, Any]:
-    run = facts.runs[index]
+def _summarize_arm(data: ReportData, index: int, number: int) -> dict[str, Any]:
+    run = data.runs[index]
     arm, recipes = run.arms[number], [c.recipe for c in run.candidates if c.arm == number]
     ladder = [
         {
             "psi": psi,
             "candidates": sum(recipe.psi >= psi for recipe in recipes),
-            "diversity": facts.diversity.of(group_name(index, number, psi))["diversity"],
+            "diversity": data.diversity.get_group(format_group_name(index, number, psi))[
+                "diversity"
+            ],
         }
-        for psi in rungs(run, number)
+        for psi in get_ladder(run, number)
     ]
-    trials = trials_of(run, facts.stores[index], number)
+    trials = read_trials(run, data.stores[index], number)
     return {
         "run": str(run.folder),
-        "label": arm["name"] if len(facts.runs) == 1 else f"{run.folder}: {arm['name']}",
+        "label": arm["name"] if len(data.runs) == 1 else f"{run.folder}: {arm['name']}",
         **arm,
-        "seeds_per_candidate_interval": seeds_per_find_interval(
+        "seeds_per_candidate_interval": estimate_seeds_per_find_interval(
             trials, [r.seed.number for r in recipes]
         ),
-        **scored_figures([(run, number)]),
-        **facts.distances(group_name(index, number)),
+        **summarize_scores([(run, number)]),
+        **data.get_distances(format_group_name(index, number)),
         "ladder": ladder,
     }
 
 
-def _run(run: Tally) -> dict[str, Any]:
+def _summarize_run(run: RunCounts) -> dict[str, Any]:
     candidates = Counter((c.label, c.predicted) for c in run.candidates)
     pairs = sorted(run.flip_pairs, key=lambda p: (-candidates[p], -run.flip_pairs[p], p))
     return {

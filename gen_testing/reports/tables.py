@@ -6,7 +6,7 @@ from typing import Any
 
 from gen_testing.errors import writing_to
 from gen_testing.reports import wording
-from gen_testing.reports.efficiency import COSTS
+from gen_testing.reports.costs import COSTS
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.formatting import printable_line
 from gen_testing.utils.text_files import csv_bytes
@@ -24,17 +24,17 @@ _LATEX = str.maketrans(
 )
 
 
-def write_tables(figures: Mapping[str, Any], folder: Path) -> None:
-    for name, rows in _tables(figures):
+def write_tables(summary: Mapping[str, Any], folder: Path) -> None:
+    for name, rows in _build_tables(summary):
         with writing_to(folder):
-            write_atomically(folder / f"{name}.csv", _as_csv(rows, figures["vote_origin"]))
+            write_atomically(folder / f"{name}.csv", _format_csv(rows, summary["vote_origin"]))
             write_atomically(
-                folder / f"{name}.tex", _as_latex(rows, figures).encode(errors="replace")
+                folder / f"{name}.tex", _format_latex(rows, summary).encode(errors="replace")
             )
 
 
-def _tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
-    arms = [arm for arm in figures["arms"] if not arm["not_applicable"]]
+def _build_tables(summary: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
+    arms = [arm for arm in summary["arms"] if not arm["not_applicable"]]
 
     def pick(of: Mapping[str, Any], *keys: str) -> Row:
         return {key: of[key] for key in keys}
@@ -46,7 +46,7 @@ def _tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
         }
 
     def label(index: int) -> str:
-        return str(figures["arms"][index]["label"])
+        return str(summary["arms"][index]["label"])
 
     yield "funnel", [{"arm": arm["label"]} | pick(arm, *_FUNNEL, "valid") for arm in arms]
     diversity = ("diversity", "diversity_overall", "source_distance", "valid_diversity")
@@ -65,9 +65,9 @@ def _tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
                 for arm in arms
             ],
         )
-    if not figures["vote_origin"]:
+    if not summary["vote_origin"]:
         return
-    parts = [(arm["label"], arm) for arm in arms] + [("all", figures)]
+    parts = [(arm["label"], arm) for arm in arms] + [("all", summary)]
     yield "verdicts", [{"arm": name} | pick(part, "validated", *OUTCOMES) for name, part in parts]
     yield (
         "agreement",
@@ -79,9 +79,9 @@ def _tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
             {"by": "arm", "group": name, "probe": part.get("probe")} | costs(part)
             for name, part in parts
         ]
-        + [pick(cell, "by", "group", "probe") | costs(cell) for cell in figures["breakdown"]],
+        + [pick(cell, "by", "group", "probe") | costs(cell) for cell in summary["breakdown"]],
     )
-    if figures["comparisons"]:
+    if summary["comparisons"]:
         yield (
             "comparisons",
             [
@@ -91,12 +91,12 @@ def _tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[Row]]]:
                     "seeds": pair["seeds"],
                 }
                 | {"difference_per_1000_seeds": (pair["difference"], pair["interval"])}
-                for pair in figures["comparisons"]
+                for pair in summary["comparisons"]
             ],
         )
 
 
-def _as_csv(rows: Sequence[Row], origin: str | None) -> bytes:
+def _format_csv(rows: Sequence[Row], origin: str | None) -> bytes:
     flat = []
     for row in rows:
         cells = {}
@@ -112,10 +112,10 @@ def _as_csv(rows: Sequence[Row], origin: str | None) -> bytes:
     return csv_bytes(list(flat[0]), (cells.values() for cells in flat))
 
 
-def _as_latex(rows: Sequence[Row], figures: Mapping[str, Any]) -> str:
+def _format_latex(rows: Sequence[Row], summary: Mapping[str, Any]) -> str:
     def shown(value: object) -> str:
         if isinstance(value, tuple):
-            return f"{wording.amount(value[0])} {wording.interval(value[1])}".strip()
+            return f"{wording.format_number(value[0])} {wording.format_interval(value[1])}".strip()
         return (
             f"{value:.3f}".replace("-", "−")
             if isinstance(value, float)
@@ -130,7 +130,7 @@ def _as_latex(rows: Sequence[Row], figures: Mapping[str, Any]) -> str:
         return " & ".join(f"{{{cell}}}" for cell in escaped) + r" \\"
 
     columns = "".join("l" if isinstance(value, str) else "r" for value in rows[0].values())
-    note = f"\\multicolumn{{{len(columns)}}}{{l}}{{{wording.whose_votes(figures)}}}"
+    note = f"\\multicolumn{{{len(columns)}}}{{l}}{{{wording.describe_vote_origin(summary)}}}"
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}.",
@@ -140,7 +140,7 @@ def _as_latex(rows: Sequence[Row], figures: Mapping[str, Any]) -> str:
             r"\midrule",
             *(line(map(shown, row.values())) for row in rows),
             r"\bottomrule",
-            *([note] if figures["vote_origin"] in ("model", "simulated") else []),
+            *([note] if summary["vote_origin"] in ("model", "simulated") else []),
             "\\end{tabular}\n",
         ]
     )

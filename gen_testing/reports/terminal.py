@@ -6,7 +6,7 @@ from typing import Any
 from unicodedata import combining, east_asian_width
 
 from gen_testing.reports import analysis_wording, wording
-from gen_testing.reports.counts import Tally
+from gen_testing.reports.counts import RunCounts
 from gen_testing.store.derived_files import PICTURES, TABLE
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import format_count, printable_line, quote_path
@@ -14,66 +14,66 @@ from gen_testing.utils.formatting import format_count, printable_line, quote_pat
 _FUNNEL = ("seeds", "accepted", "salvaged", "flips", "candidates")
 
 
-def search_summary(run: Tally) -> Iterator[str]:
-    return map(printable_line, _search_lines(run))
+def format_search_summary(run: RunCounts) -> Iterator[str]:
+    return map(printable_line, _format_search(run))
 
 
-def report_summary(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator[str]:
-    return map(printable_line, _report_lines(runs, figures))
+def format_report_summary(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> Iterator[str]:
+    return map(printable_line, _format_report(runs, summary))
 
 
-def _search_lines(run: Tally) -> Iterator[str]:
-    yield from _funnel(run)
+def _format_search(run: RunCounts) -> Iterator[str]:
+    yield from _format_funnel(run)
     if run.candidates:
         yield f"The images are in {run.folder / PICTURES}, and {TABLE} lists them."
     elif any(arm["accepted"] for arm in run.arms):
-        yield f"To search more seeds: {wording.more_seeds(run)}"
+        yield f"To search more seeds: {wording.suggest_search_command(run)}"
     yield f"Next: gen-testing report {quote_path(run.folder)}"
 
 
-def _report_lines(runs: Sequence[Tally], figures: Mapping[str, Any]) -> Iterator[str]:
-    for run, facts in zip(runs, figures["runs"], strict=True):
-        yield from _funnel(run)
+def _format_report(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> Iterator[str]:
+    for run, run_summary in zip(runs, summary["runs"], strict=True):
+        yield from _format_funnel(run)
         names = run.settings.names
         if groups := [
             f"{names[g['class']]} read as {class_name(g['predicted'], names)} ({g['images']:,})"
-            for g in facts["weaknesses"][:3]
+            for g in run_summary["weaknesses"][:3]
         ]:
             yield f"The largest weaknesses: {'; '.join(groups)}."
     if len(runs) > 1:
         found, seeds = (
-            format_count(figures["candidates"], "candidate"),
-            format_count(figures["seeds"], "seed"),
+            format_count(summary["candidates"], "candidate"),
+            format_count(summary["seeds"], "seed"),
         )
         yield f"Together: {found} from {seeds}, counted once per arm."
-    yield from map(analysis_wording.frontier, figures["frontiers"])
-    if figures["vote_origin"]:
-        yield from _verdicts(figures)
-    if figures["candidates"]:
-        yield wording.whose_votes(figures)
-    if figures["diversity"] is not None:
-        metric = wording.METRIC_NAMES[figures["diversity_metric"]]
-        yield f"Diversity within classes: {figures['diversity']:.3f}, as {metric}."
-    elif figures["diversity_metric"]:
+    yield from map(analysis_wording.describe_frontier, summary["frontiers"])
+    if summary["vote_origin"]:
+        yield from _format_verdicts(summary)
+    if summary["candidates"]:
+        yield wording.describe_vote_origin(summary)
+    if summary["diversity"] is not None:
+        metric = wording.METRIC_NAMES[summary["diversity_metric"]]
+        yield f"Diversity within classes: {summary['diversity']:.3f}, as {metric}."
+    elif summary["diversity_metric"]:
         yield "Diversity within classes needs two different candidates of one class."
-    if figures["diversity_caveat"]:
-        yield figures["diversity_caveat"]
-    yield f"Wrote {figures['page']}."
-    yield f"Next: {_next_step(runs, figures)}"
+    if summary["diversity_caveat"]:
+        yield summary["diversity_caveat"]
+    yield f"Wrote {summary['page']}."
+    yield f"Next: {_suggest_next_step(runs, summary)}"
 
 
-def _next_step(runs: Sequence[Tally], figures: Mapping[str, Any]) -> str:
+def _suggest_next_step(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> str:
     if unfinished := [run for run in runs if not run.is_complete]:
-        return f"finish the search with {wording.more_seeds(unfinished[0])}"
-    if not figures["candidates"]:
-        if not figures["accepted"]:
+        return f"finish the search with {wording.suggest_search_command(unfinished[0])}"
+    if not summary["candidates"]:
+        if not summary["accepted"]:
             return "mend the classifier's input or output, and generate into a new folder."
-        return f"search on with {wording.more_seeds(runs[0])}"
-    if figures["vote_origin"] == "person" and not figures["answers_wanted"]:
+        return f"search on with {wording.suggest_search_command(runs[0])}"
+    if summary["vote_origin"] == "person" and not summary["answers_wanted"]:
         folders = " ".join(quote_path(run.folder) for run in runs)
-        can_export = figures["valid"] and len({run.domain for run in runs}) == 1
+        can_export = summary["valid"] and len({run.domain for run in runs}) == 1
         keep = f" To keep the faults: gen-testing export {folders} --out suite" * bool(can_export)
-        return f"open {figures['page']}; judging is complete.{keep}"
+        return f"open {summary['page']}; judging is complete.{keep}"
     together = defaultdict(list)  # only runs with the same classes and size share a queue
     for run in (run for run in runs if run.candidates):
         together[run.domain].append(quote_path(run.folder))
@@ -81,57 +81,59 @@ def _next_step(runs: Sequence[Tally], figures: Mapping[str, Any]) -> str:
     return f"open it, then have two people judge the candidates: {'; '.join(commands)}"
 
 
-def _funnel(run: Tally) -> Iterator[str]:
+def _format_funnel(run: RunCounts) -> Iterator[str]:
     found = format_count(len(run.candidates), "candidate")
     cutoff = f", cutoff {run.settings.search.cutoff}" if run.settings.search.cutoff else ""
     seeds = format_count(
         max(arm["seeds"] for arm in run.arms), "further seed" if run.is_repeating else "seed"
     )
     yield f"{run.folder}: {found} from {seeds}{cutoff}"
-    yield from wording.remarks(run)
+    yield from wording.list_remarks(run)
     rows = [["arm", *_FUNNEL, "seeds/candidate", "est. valid" * run.has_referee]]
     accepted = Counter(c.arm for c in run.candidates if run.is_estimated_valid(c))
     for number, arm in enumerate(run.arms):
         counts = ["" if arm["not_applicable"] else f"{arm[key]:,}" for key in _FUNNEL]
         estimated = f"{accepted[number]:,}" if run.has_referee and arm["seeds"] else ""
-        rows.append([arm["name"], *counts, wording.cost(arm), estimated])
-    yield from _table(rows)
+        rows.append([arm["name"], *counts, wording.format_candidate_cost(arm), estimated])
+    yield from _format_table(rows)
 
 
-def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
-    found = format_count(figures["valid"] or 0, wording.valid_noun(figures))
-    yield f"{found} among {figures['validated']:,} judged{wording.repeats(figures)}"
+def _format_verdicts(summary: Mapping[str, Any]) -> Iterator[str]:
+    found = format_count(summary["valid"] or 0, wording.get_valid_noun(summary))
+    yield f"{found} among {summary['validated']:,} judged{wording.describe_duplicates(summary)}"
     counts = ("validated", "valid", "disputed")
     rows = [["arm", "judged", "valid", "disputed", "seeds/valid", "95% interval", "with disputed"]]
-    for arm in (arm for arm in figures["arms"] if arm["seeds"]):
-        interval = wording.interval(arm["seeds_per_valid_interval"])
-        best = wording.amount(arm["seeds_per_valid_with_disputed"]) if arm["disputed"] else ""
-        cells = ["" if arm[key] is None else f"{arm[key]:,}" for key in counts]
-        rows.append([arm["label"], *cells, wording.cost_of_valid(arm), interval, best])
-    yield from _table(rows)
-    if figures["basis"] in ("sample", "bound"):
-        yield wording.BASIS_NOTES[figures["basis"]]
-    if figures["assisted_valid"] is not None:
-        count, interval = figures["assisted_valid"], figures["assisted_valid_interval"]
-        yield (
-            f"With the referee's scores, an estimated {wording.amount(count)} of all "
-            f"{figures['candidates']:,} candidates are valid {wording.interval(interval)}."
+    for arm in (arm for arm in summary["arms"] if arm["seeds"]):
+        interval = wording.format_interval(arm["seeds_per_valid_interval"])
+        best = (
+            wording.format_number(arm["seeds_per_valid_with_disputed"]) if arm["disputed"] else ""
         )
-    yield from filter(None, [wording.refutation(figures)])
-    if figures["answers_wanted"]:
-        yield f"Answers still wanted: at least {figures['answers_wanted']:,}."
-    for record in figures["validators"]:
+        cells = ["" if arm[key] is None else f"{arm[key]:,}" for key in counts]
+        rows.append([arm["label"], *cells, wording.format_valid_cost(arm), interval, best])
+    yield from _format_table(rows)
+    if summary["basis"] in ("sample", "bound"):
+        yield wording.BASIS_NOTES[summary["basis"]]
+    if summary["assisted_valid"] is not None:
+        count, interval = summary["assisted_valid"], summary["assisted_valid_interval"]
+        yield (
+            f"With the referee's scores, an estimated {wording.format_number(count)} of all "
+            f"{summary['candidates']:,} candidates are valid {wording.format_interval(interval)}."
+        )
+    yield from filter(None, [wording.describe_referee_conflict(summary)])
+    if summary["answers_wanted"]:
+        yield f"Answers still wanted: at least {summary['answers_wanted']:,}."
+    for record in summary["validators"]:
         if record["inattentive"] and not record["excluded"]:
             passed = f"{record['checks_passed']} of {record['checks']}"
             yield f"Warning: {record['name']} passed only {passed} attention checks."
     raw, kappa, alpha = (
-        wording.distance(figures[key])
+        wording.format_metric(summary[key])
         for key in ("raw_agreement", "cohen_kappa", "krippendorff_alpha")
     )
     yield f"Agreement: raw {raw}, Cohen's κ {kappa}, Krippendorff's α {alpha}."
 
 
-def _table(rows: list[list[str]]) -> Iterator[str]:
+def _format_table(rows: list[list[str]]) -> Iterator[str]:
     rows = [list(map(printable_line, row)) for row in rows]
     first, *widths = (max(map(_width, column)) for column in zip(*rows, strict=True))
     yield ""

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from gen_testing.reports.efficiency import COSTS, Bootstrap
-from gen_testing.reports.verdicts import JudgedArm, Judgement
-from gen_testing.reports.wording import schedule_label
-from gen_testing.validation.agreement import agreement
+from gen_testing.reports.costs import COSTS, Bootstrap
+from gen_testing.reports.verdicts import JudgedArm, Verdicts
+from gen_testing.reports.wording import format_schedule
+from gen_testing.validation.agreement import compute_agreement
 from gen_testing.validation.verdicts import OUTCOMES
 
 UNJUDGED: dict[str, Any] = (
@@ -17,7 +17,7 @@ UNJUDGED: dict[str, Any] = (
     | dict.fromkeys(f"{cost}_per_valid{end}" for cost in COSTS for end in ("", "_interval"))
     | {"seeds_per_valid_with_disputed": None}
 )
-NO_AGREEMENT = agreement([])
+NO_AGREEMENT = compute_agreement([])
 NO_VOTES: dict[str, Any] = {
     "vote_origin": None,
     "answers_wanted": None,
@@ -29,7 +29,7 @@ _CONTROL = "random"
 # Probes differ far more than schedules do, so these groups are formed within each probe.
 _WITHIN_PROBES: dict[str, Callable[[dict[str, Any]], str | None]] = {
     "schedule": lambda arm: arm["schedule"],
-    "psi": lambda arm: None if arm["psi"] is None else schedule_label(arm),
+    "psi": lambda arm: None if arm["psi"] is None else format_schedule(arm),
 }
 
 
@@ -43,39 +43,39 @@ class _Cell(NamedTuple):
 
 
 class Validity:
-    def __init__(self, judgement: Judgement) -> None:
-        self._judgement = judgement
-        self._searched = [arm for arm in judgement.arms if arm.arm["seeds"]]
-        self._bootstrap = Bootstrap([arm.evidence for arm in judgement.arms])
+    def __init__(self, verdicts: Verdicts) -> None:
+        self._verdicts = verdicts
+        self._searched = [arm for arm in verdicts.arms if arm.arm["seeds"]]
+        self._bootstrap = Bootstrap([arm.data for arm in verdicts.arms])
 
-    def of_arm(self, index: int) -> dict[str, Any]:
-        arm = self._judgement.arms[index]
-        return self._figures([arm]) | _agreement([arm]) if arm.arm["seeds"] else {}
+    def summarize_arm(self, index: int) -> dict[str, Any]:
+        arm = self._verdicts.arms[index]
+        return self._summarize([arm]) | _measure_agreement([arm]) if arm.arm["seeds"] else {}
 
-    def totals(self) -> dict[str, Any]:
-        judgement = self._judgement
+    def summarize_all(self) -> dict[str, Any]:
+        verdicts = self._verdicts
         return (
-            self._figures(self._searched)
-            | _agreement(self._searched)
+            self._summarize(self._searched)
+            | _measure_agreement(self._searched)
             | {
-                "vote_origin": judgement.origin,
+                "vote_origin": verdicts.origin,
                 "valid_images": len(
                     {
                         c.image
-                        for a in judgement.arms
+                        for a in verdicts.arms
                         for c in a.candidates
-                        if judgement.outcomes[c.id] == "valid"
+                        if verdicts.outcomes[c.id] == "valid"
                     }
                 ),
-                "answers_wanted": judgement.answers_wanted,
-                "uncounted_votes": judgement.uncounted,
-                "validators": judgement.validators,
-                "breakdown": list(self._breakdown()),
-                "comparisons": list(self._comparisons()),
+                "answers_wanted": verdicts.answers_wanted,
+                "uncounted_votes": verdicts.uncounted,
+                "validators": verdicts.validators,
+                "breakdown": list(self._iter_breakdown()),
+                "comparisons": list(self._iter_comparisons()),
             }
         )
 
-    def _figures(self, arms: Sequence[JudgedArm], label: int | None = None) -> dict[str, Any]:
+    def _summarize(self, arms: Sequence[JudgedArm], label: int | None = None) -> dict[str, Any]:
         members = [
             (outcome, len(arm.votes[candidate.image]))
             for arm in arms
@@ -94,40 +94,40 @@ class Validity:
             "recognisable": counts["valid"] + counts["classifier_right"] + counts["relabelled"],
             **{outcome: counts[outcome] for outcome in OUTCOMES},
             "basis": next(basis for basis in ("bound", "sample", "complete") if basis in bases),
-            **self._bootstrap.costs([arm.evidence for arm in ordered], label),
+            **self._bootstrap.costs([arm.data for arm in ordered], label),
         }
 
-    def _breakdown(self) -> Iterator[dict[str, Any]]:
+    def _iter_breakdown(self) -> Iterator[dict[str, Any]]:
         cells: dict[_Cell, list[JudgedArm]] = defaultdict(list)
         for arm in self._searched:
             cells[_Cell("probe", arm.arm["probe"], arm.arm["probe"])].append(arm)
         for by in _WITHIN_PROBES:
-            cells |= _cells_within_probes(self._searched, by)
+            cells |= _group_within_probes(self._searched, by)
         for arm in self._searched:
             for index in arm.run.settings.labels:
                 cells[_Cell("class", arm.run.settings.names[index], label=index)].append(arm)
         for (by, group, probe, label), arms in cells.items():
-            labels = [arm.evidence.trials.label for arm in arms]
+            labels = [arm.data.trials.label for arm in arms]
             counts = {
                 "seeds": sum(
                     len(of) if label is None else int((of == label).sum()) for of in labels
                 ),
                 "candidates": sum(label in (None, c.label) for arm in arms for c in arm.candidates),
             }
-            yield {"by": by, "group": group, "probe": probe} | counts | self._figures(arms, label)
+            yield {"by": by, "group": group, "probe": probe} | counts | self._summarize(arms, label)
 
-    def _comparisons(self) -> Iterator[dict[str, Any]]:
+    def _iter_comparisons(self) -> Iterator[dict[str, Any]]:
         """Of every two arms that drew the same images, and have nothing unjudged but by lot."""
         ready = [
             (n, a)
-            for n, a in enumerate(self._judgement.arms)
+            for n, a in enumerate(self._verdicts.arms)
             if a.arm["seeds"] and a.basis != "bound"
         ]
         for (first, a), (second, b) in combinations(ready, 2):
-            if _origin_of_seeds(a) != _origin_of_seeds(b):
+            if _seed_source_key(a) != _seed_source_key(b):
                 continue
             is_swapped = b.sort_key < a.sort_key
-            pair = (b.evidence, a.evidence) if is_swapped else (a.evidence, b.evidence)
+            pair = (b.data, a.data) if is_swapped else (a.data, b.data)
             if found := self._bootstrap.difference(*pair):
                 if is_swapped:
                     low, high = found["interval"]
@@ -135,7 +135,7 @@ class Validity:
                 yield {"first": first, "second": second} | found
 
 
-def _cells_within_probes(arms: Sequence[JudgedArm], by: str) -> dict[_Cell, list[JudgedArm]]:
+def _group_within_probes(arms: Sequence[JudgedArm], by: str) -> dict[_Cell, list[JudgedArm]]:
     """Of the probes that have several groups to compare, or of all if none has.
 
     The control is left out if there is another probe.
@@ -152,15 +152,15 @@ def _cells_within_probes(arms: Sequence[JudgedArm], by: str) -> dict[_Cell, list
     }
 
 
-def _origin_of_seeds(arm: JudgedArm) -> tuple[str, list[int]]:
+def _seed_source_key(arm: JudgedArm) -> tuple[str, list[int]]:
     return arm.run.models["generator"]["sha256"], arm.run.settings.labels
 
 
-def _agreement(arms: Sequence[JudgedArm]) -> dict[str, Any]:
+def _measure_agreement(arms: Sequence[JudgedArm]) -> dict[str, Any]:
     """Before adjudication, and with identical images counted once."""
     ordered = sorted(arms, key=lambda arm: arm.sort_key)
     images = {image: votes for arm in ordered for image, votes in arm.first_round.items()}
     names: dict[str, str] = {}
-    return agreement(
+    return compute_agreement(
         {names.setdefault(v.who, v.validator): v.answer for v in votes} for votes in images.values()
     )

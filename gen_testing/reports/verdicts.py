@@ -10,13 +10,13 @@ from typing import Any, Literal
 import numpy as np
 
 from gen_testing.errors import InputError
-from gen_testing.reports.counts import Candidate, Tally, trials_of
-from gen_testing.reports.efficiency import Evidence
-from gen_testing.reports.expected import Judged
+from gen_testing.reports.costs import ArmData
+from gen_testing.reports.counts import Candidate, RunCounts, read_trials
+from gen_testing.reports.expected_counts import CandidateColumns
 from gen_testing.store.reader import Domain, Store
 from gen_testing.store.votes import Vote, has_votes
-from gen_testing.validation.ledger import Ledger, Run
-from gen_testing.validation.overview import validator_records
+from gen_testing.validation.annotations import Annotations, RunAnnotations
+from gen_testing.validation.progress import summarize_validators
 from gen_testing.validation.votes import ORIGINS
 
 # complete: every candidate is judged. sample: estimated from a random sample.
@@ -26,14 +26,14 @@ Basis = Literal["complete", "sample", "bound"]
 
 @dataclass(frozen=True)
 class JudgedArm:
-    run: Tally
+    run: RunCounts
     arm: dict[str, Any]
     candidates: list[Candidate]
     outcomes: list[str | None]  # of each candidate
     votes: dict[str, list[Vote]]  # those that count, by image
     first_round: dict[str, list[Vote]]
     basis: Basis
-    evidence: Evidence
+    data: ArmData
 
     @cached_property
     def sort_key(self) -> tuple[Path, str]:
@@ -42,7 +42,7 @@ class JudgedArm:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Verdicts:
     origin: str
     answers_wanted: int  # at least, until judging is complete
     uncounted: dict[str, int]  # votes of other origins
@@ -51,7 +51,9 @@ class Judgement:
     outcomes: dict[str, str | None]  # by candidate id
 
 
-def judge(runs: Sequence[Tally], stores: Sequence[Store], origin: str | None) -> Judgement | None:
+def collect_verdicts(
+    runs: Sequence[RunCounts], stores: Sequence[Store], origin: str | None
+) -> Verdicts | None:
     """None without votes. Origins are never mixed: by default people's count, if there are any."""
     if origin is not None and origin not in ORIGINS:
         raise InputError(f"{origin!r} is no origin of votes. Choose from: {', '.join(ORIGINS)}.")
@@ -60,9 +62,12 @@ def judge(runs: Sequence[Tally], stores: Sequence[Store], origin: str | None) ->
     together: dict[Domain, list[Store]] = defaultdict(list)
     for store in stores:
         together[store.domain()].append(store)
-    ledgers = list(map(Ledger, together.values()))
+    all_annotations = list(map(Annotations, together.values()))
     present = Counter(
-        v.origin for ledger in ledgers for v in ledger.all_votes() if v.repeat is None
+        v.origin
+        for annotations in all_annotations
+        for v in annotations.iter_votes()
+        if v.repeat is None
     )
     origin = origin or next((name for name in ORIGINS if present[name]), None)
     if origin is None:
@@ -72,23 +77,31 @@ def judge(runs: Sequence[Tally], stores: Sequence[Store], origin: str | None) ->
             f"There is no vote of origin {origin}. Choose from: {', '.join(sorted(+present))}."
         )
 
-    places = {run.store: (ledger, run) for ledger in ledgers for run in ledger.runs}
+    places = {
+        run.store: (annotations, run) for annotations in all_annotations for run in annotations.runs
+    }
     arms = [
-        _judge_arm(tally, number, *places[store], origin)
-        for tally, store in zip(runs, stores, strict=True)
-        for number in range(len(tally.arms))
+        _collect_arm_verdicts(counts, number, *places[store], origin)
+        for counts, store in zip(runs, stores, strict=True)
+        for number in range(len(counts.arms))
     ]
     outcomes = {c.id: o for arm in arms for c, o in zip(arm.candidates, arm.outcomes, strict=True)}
-    wanted = sum(ledger.wanted(image, origin) for ledger in ledgers for image in ledger.asked)
-    records = validator_records(ledgers, origin)
-    return Judgement(origin, wanted, dict(present), records, arms, outcomes)
+    wanted = sum(
+        annotations.count_wanted(image, origin)
+        for annotations in all_annotations
+        for image in annotations.asked
+    )
+    records = summarize_validators(all_annotations, origin)
+    return Verdicts(origin, wanted, dict(present), records, arms, outcomes)
 
 
-def _judge_arm(tally: Tally, number: int, ledger: Ledger, run: Run, origin: str) -> JudgedArm:
-    candidates = [c for c in tally.candidates if c.arm == number]
-    votes = {c.image: ledger.counted(c.image, origin) for c in candidates}
-    first_round = {image: ledger.first_round(image, origin) for image in votes}
-    outcomes = [ledger.outcome(c.image, origin, c.label, c.predicted) for c in candidates]
+def _collect_arm_verdicts(
+    counts: RunCounts, number: int, annotations: Annotations, run: RunAnnotations, origin: str
+) -> JudgedArm:
+    candidates = [c for c in counts.candidates if c.arm == number]
+    votes = {c.image: annotations.get_counted_votes(c.image, origin) for c in candidates}
+    first_round = {image: annotations.get_first_round(image, origin) for image in votes}
+    outcomes = [annotations.get_outcome(c.image, origin, c.label, c.predicted) for c in candidates]
 
     # Only what was drawn for this arm stands for it. Its images that another arm's sample
     # happens to share are no random pick.
@@ -108,11 +121,11 @@ def _judge_arm(tally: Tally, number: int, ledger: Ledger, run: Run, origin: str)
         (*c.recipe.seed, weight, o == "valid", o == "disputed", len(votes[c.image]), bool(o))
         for c, o, weight in zip(candidates, outcomes, weights, strict=True)
     ]
-    evidence = Evidence(
-        trials_of(tally, run.store, number),
-        Judged(*np.array(rows, dtype=np.float64).reshape(-1, 7).T),
-        tally.arms[number]["seconds"],
+    data = ArmData(
+        read_trials(counts, run.store, number),
+        CandidateColumns(*np.array(rows, dtype=np.float64).reshape(-1, 7).T),
+        counts.arms[number]["seconds"],
     )
     return JudgedArm(
-        tally, tally.arms[number], candidates, outcomes, votes, first_round, basis, evidence
+        counts, counts.arms[number], candidates, outcomes, votes, first_round, basis, data
     )

@@ -10,20 +10,23 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gen_testing.images import without_grey_axis
-from gen_testing.reports.counts import Candidate, Tally
+from gen_testing.reports.counts import Candidate, RunCounts
 from gen_testing.store.reader import Store
 
 SHOWN = 8
 _PER_CLASS = 2  # of the groups shown, while other classes have some, so that they are distinct
 _MEMBERS_SHOWN = 5
 _SIDE = 10  # appearance is the image at this size: its shape and tone, not its texture
-_SMALLEST, _GAIN = 5, 0.3  # a split leaves this many on each side, and explains this much variance
+_MIN_CLUSTER_SIZE, _GAIN = (
+    5,
+    0.3,
+)  # a split leaves this many on each side, and explains this much variance
 
 _Floats = NDArray[np.float32]
 
 
-def weaknesses(
-    run: Tally, store: Store, outcomes: Mapping[str, str | None]
+def find_weaknesses(
+    run: RunCounts, store: Store, outcomes: Mapping[str, str | None]
 ) -> list[dict[str, Any]]:
     """The largest groups among the images that may be faults, each with its most typical first.
 
@@ -37,22 +40,22 @@ def weaknesses(
     groups = []
     for pair in heapq.nlargest(4 * SHOWN, sorted(pairs), key=lambda pair: len(pairs[pair])):
         members = list(pairs[pair].values())
-        looks = np.stack([_appearance(store, c.image) for c in members])
-        for rows in clusters(looks):
-            gaps = np.square(looks[rows] - looks[rows].mean(axis=0)).sum(axis=1)
+        thumbnails = np.stack([_load_thumbnail(store, c.image) for c in members])
+        for rows in find_clusters(thumbnails):
+            gaps = np.square(thumbnails[rows] - thumbnails[rows].mean(axis=0)).sum(axis=1)
             groups.append([members[row] for row in rows[gaps.argsort(kind="stable")]])
-    return [_described(group, run, outcomes) for group in _distinct(groups)]
+    return [_describe_group(group, run, outcomes) for group in _pick_varied(groups)]
 
 
-def _appearance(store: Store, image: str) -> _Floats:
+def _load_thumbnail(store: Store, image: str) -> _Floats:
     picture = Image.fromarray(without_grey_axis(store.pixels(image)))
     return np.asarray(picture.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR), np.float32).ravel()
 
 
-def clusters(points: _Floats, depth: int = 2) -> Iterator[NDArray[np.int64]]:
+def find_clusters(points: _Floats, depth: int = 2) -> Iterator[NDArray[np.int64]]:
     """The rows of each. Two-means splits them, from the widest axis, while it explains enough."""
     rows, centred = np.arange(len(points)), points - points.mean(axis=0)
-    if depth and len(points) >= 2 * _SMALLEST and centred.any():
+    if depth and len(points) >= 2 * _MIN_CLUSTER_SIZE and centred.any():
         side = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
         for _ in range(10):
             if side.all() or not side.any():
@@ -60,24 +63,24 @@ def clusters(points: _Floats, depth: int = 2) -> Iterator[NDArray[np.int64]]:
             a, b = centred[side].mean(axis=0), centred[~side].mean(axis=0)
             side = (centred - (a + b) / 2) @ (a - b) > 0
         halves = [rows[side], rows[~side]]
-        if min(map(len, halves)) >= _SMALLEST:
+        if min(map(len, halves)) >= _MIN_CLUSTER_SIZE:
             left = sum(points[half].var(axis=0).sum() * len(half) for half in halves)
             if left <= (1 - _GAIN) * np.square(centred).sum():
                 for half in sorted(halves, key=min):
-                    yield from (half[inner] for inner in clusters(points[half], depth - 1))
+                    yield from (half[inner] for inner in find_clusters(points[half], depth - 1))
                 return
     yield rows
 
 
-def _distinct(groups: list[list[Candidate]]) -> list[list[Candidate]]:
+def _pick_varied(groups: list[list[Candidate]]) -> list[list[Candidate]]:
     groups = sorted(groups, key=len, reverse=True)
     labels = [group[0].label for group in groups]
     order = sorted(range(len(groups)), key=lambda n: labels[:n].count(labels[n]) >= _PER_CLASS)
     return [groups[n] for n in sorted(order[:SHOWN])]
 
 
-def _described(
-    group: Sequence[Candidate], run: Tally, outcomes: Mapping[str, str | None]
+def _describe_group(
+    group: Sequence[Candidate], run: RunCounts, outcomes: Mapping[str, str | None]
 ) -> dict[str, Any]:
     return {
         "class": group[0].label,

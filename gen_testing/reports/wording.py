@@ -5,7 +5,7 @@ from typing import Any
 
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.schema import Settings
-from gen_testing.reports.counts import Tally
+from gen_testing.reports.counts import RunCounts
 from gen_testing.reports.metric_weights import FALLBACK, LPIPS
 from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
@@ -30,43 +30,43 @@ _ORIGINS = {
 }
 
 
-def whose_votes(figures: Mapping[str, Any]) -> str:
-    origin = figures["vote_origin"]
+def describe_vote_origin(summary: Mapping[str, Any]) -> str:
+    origin = summary["vote_origin"]
     if origin is None:
         return (
             "No votes are counted yet. A candidate fooled the classifier, but it may show another "
             "class, or nothing."
         )
     text = f"Only {_ORIGINS[origin]} are counted."
-    for other, count in figures["uncounted_votes"].items():
+    for other, count in summary["uncounted_votes"].items():
         text += f" Left out: {_ORIGINS[other]} ({count:,})."
     return text if origin == "person" else f"{text} These verdicts are not people's."
 
 
-def repeats(figures: Mapping[str, Any]) -> str:
+def describe_duplicates(summary: Mapping[str, Any]) -> str:
     """Arms can find the same image, and each counts it."""
-    distinct = figures["valid_images"]
+    distinct = summary["valid_images"]
     return (
         f" ({format_count(distinct, 'different image')})"
-        if distinct < (figures["valid"] or 0)
+        if distinct < (summary["valid"] or 0)
         else ""
     )
 
 
-def valid_noun(figures: Mapping[str, Any]) -> str:
+def get_valid_noun(summary: Mapping[str, Any]) -> str:
     """Only what people confirm is a fault."""
-    return "fault" if figures["vote_origin"] == "person" else "valid input"
+    return "fault" if summary["vote_origin"] == "person" else "valid input"
 
 
-def schedule_label(arm: Mapping[str, Any]) -> str:
+def format_schedule(arm: Mapping[str, Any]) -> str:
     return "adaptive" if arm["psi"] is None else f"ψ = {arm['psi']:g}"
 
 
-def truncation_label(arm: Mapping[str, Any]) -> str:
+def format_truncation(arm: Mapping[str, Any]) -> str:
     return f"{arm['centre']} centre" + (f", cutoff {arm['cutoff']}" if arm["cutoff"] else "")
 
 
-def cost(arm: Mapping[str, Any]) -> str:
+def format_candidate_cost(arm: Mapping[str, Any]) -> str:
     """Seeds per candidate."""
     if arm.get("not_applicable"):
         return "not applicable"
@@ -74,10 +74,10 @@ def cost(arm: Mapping[str, Any]) -> str:
         return "all repeated"
     if not arm["candidates"]:
         return f"none in {format_count(arm['seeds'], 'seed')}"
-    return amount(arm["seeds_per_candidate"])
+    return format_number(arm["seeds_per_candidate"])
 
 
-def cost_of_valid(part: Mapping[str, Any]) -> str:
+def format_valid_cost(part: Mapping[str, Any]) -> str:
     """Seeds per valid input."""
     if part["valid"] is None:
         return "not judged"
@@ -85,29 +85,31 @@ def cost_of_valid(part: Mapping[str, Any]) -> str:
         if part["basis"] == "complete":
             return f"none in {format_count(part['seeds'], 'seed')}"
         return f"none in {part['validated']:,} judged"
-    return {"complete": "", "sample": "≈ ", "bound": "≤ "}[part["basis"]] + amount(
+    return {"complete": "", "sample": "≈ ", "bound": "≤ "}[part["basis"]] + format_number(
         part["seeds_per_valid"]
     )
 
 
-def amount(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     if value is None:
         return "–"
     form = ",.0f" if abs(value) >= 100 else ".1f" if abs(value) >= 1 else ".2g"
     return format(value, form).replace("-", "−")
 
 
-def interval(bounds: Sequence[float | None] | None) -> str:
+def format_interval(bounds: Sequence[float | None] | None) -> str:
     if bounds is None:
         return ""
-    return f"({amount(bounds[0])} to {'∞' if bounds[1] is None else amount(bounds[1])})"
+    return (
+        f"({format_number(bounds[0])} to {'∞' if bounds[1] is None else format_number(bounds[1])})"
+    )
 
 
-def distance(value: float | None) -> str:
+def format_metric(value: float | None) -> str:
     return "–" if value is None else f"{value:.3f}"
 
 
-def status(run: Tally) -> str | None:
+def describe_status(run: RunCounts) -> str | None:
     """Where a run stands, if that is anything but "all its seeds are searched"."""
     target, searched = run.settings.search.target, format_count(run.seeds_searched, "seed")
     if not run.is_repeating and run.seeds_searched and not any(arm["accepted"] for arm in run.arms):
@@ -124,11 +126,21 @@ def status(run: Tally) -> str | None:
     return None
 
 
-def remarks(run: Tally) -> list[str]:
-    return list(filter(None, (override(run), status(run), overlap(run), guided_note(run))))
+def list_remarks(run: RunCounts) -> list[str]:
+    return list(
+        filter(
+            None,
+            (
+                describe_override(run),
+                describe_status(run),
+                describe_overlap(run),
+                describe_guided(run),
+            ),
+        )
+    )
 
 
-def overlap(run: Tally) -> str | None:
+def describe_overlap(run: RunCounts) -> str | None:
     if not run.is_repeating:
         return None
     seeds = format_count(sum(arm["repeated_seeds"] for arm in run.arms), "seed")
@@ -136,14 +148,14 @@ def overlap(run: Tally) -> str | None:
     return f"Left out, since another run has the same: {seeds} over all arms, and {found}."
 
 
-def override(run: Tally) -> str | None:
+def describe_override(run: RunCounts) -> str | None:
     if not run.preflight or not run.preflight["problems"]:
         return None
     problems = " ".join(run.preflight["problems"])
     return f"The preflight failed and was overridden, so these results may mean nothing. {problems}"
 
 
-def guided_note(run: Tally) -> str | None:
+def describe_guided(run: RunCounts) -> str | None:
     """Its target, and what to try if it found nothing."""
     arms = [arm for arm in run.arms if arm["probe"] == "guided"]
     target, parts = run.settings.probe.guided.target_class, []
@@ -162,12 +174,12 @@ def guided_note(run: Tally) -> str | None:
     return " ".join(parts) or None
 
 
-def refutation(figures: Mapping[str, Any]) -> str | None:
+def describe_referee_conflict(summary: Mapping[str, Any]) -> str | None:
     """Where the verdicts leave no room for as many valid inputs as the referee estimates."""
-    most, estimated = _most_valid(figures), figures["estimated_valid"]
+    most, estimated = _bound_valid_count(summary), summary["estimated_valid"]
     if most is None or estimated is None or most >= 0.9 * estimated:
         return None
-    disputes = ", counting the disputed" if figures["disputed"] else ""
+    disputes = ", counting the disputed" if summary["disputed"] else ""
     return (
         f"The verdicts speak against the referee: it estimates {estimated:,} valid, and they allow "
         f"for {most:,.0f} at most{disputes}. Trust its scores, and the weaknesses that rest on "
@@ -175,19 +187,19 @@ def refutation(figures: Mapping[str, Any]) -> str | None:
     )
 
 
-def _most_valid(figures: Mapping[str, Any]) -> float | None:
+def _bound_valid_count(summary: Mapping[str, Any]) -> float | None:
     """The most valid inputs that the verdicts allow for, if every dispute ends as valid."""
-    if figures["basis"] == "complete":
-        return float(figures["valid"] + figures["disputed"])
-    if not (interval := figures["assisted_valid_interval"]):
+    if summary["basis"] == "complete":
+        return float(summary["valid"] + summary["disputed"])
+    if not (interval := summary["assisted_valid_interval"]):
         return None
-    cost = figures["seeds_per_valid_with_disputed"]
-    disputed = figures["seeds"] / cost - figures["valid_estimate"] if cost else 0
-    unjudged = figures["candidates"] - figures["validated"]
-    return float(min(interval[1] + disputed, figures["valid"] + figures["disputed"] + unjudged))
+    cost = summary["seeds_per_valid_with_disputed"]
+    disputed = summary["seeds"] / cost - summary["valid_estimate"] if cost else 0
+    unjudged = summary["candidates"] - summary["validated"]
+    return float(min(interval[1] + disputed, summary["valid"] + summary["disputed"] + unjudged))
 
 
-def accuracies(preflight: Mapping[str, Any]) -> str:
+def describe_accuracies(preflight: Mapping[str, Any]) -> str:
     kinds = {"typical_accuracy": "typical generated", "real_accuracy": "real"}
     shares = [
         f"{preflight[k]:.0%} of {kind}" for k, kind in kinds.items() if preflight[k] is not None
@@ -195,12 +207,12 @@ def accuracies(preflight: Mapping[str, Any]) -> str:
     return f"reads {' and '.join(shares)} images as their class"
 
 
-def probes(settings: Settings) -> str:
+def describe_probes(settings: Settings) -> str:
     how = "with gradients" if settings.probe.guided.gradients else "from outputs alone"
     return ", ".join(f"{p} ({how})" if p == "guided" else p for p in settings.search.probes)
 
 
-def fed(options: ClassifierOptions) -> str:
+def describe_preprocessing(options: ClassifierOptions) -> str:
     """How the classifier is given its images, and how its answers are read."""
     black, white = options.range or (0, 1)
     parts = [f"{options.layout or 'nchw'} input from {black:g} to {white:g}"]
@@ -215,7 +227,7 @@ def fed(options: ClassifierOptions) -> str:
     return f"{', '.join(parts)}; returns {options.outputs}{mapped}"
 
 
-def more_seeds(run: Tally) -> str:
+def suggest_search_command(run: RunCounts) -> str:
     """The command that finishes the run, or else doubles it."""
     command = f"gen-testing generate --out {quote_path(run.folder)}"
     if not run.is_complete:

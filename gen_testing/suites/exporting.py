@@ -20,12 +20,12 @@ from gen_testing.utils.atomic import remove_stale_partials, write_atomically
 from gen_testing.utils.locking import LOCK_FILE, lock_folder
 from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, as_path, is_file
-from gen_testing.validation.ledger import Ledger, open_ledger
-from gen_testing.validation.verdicts import majority
+from gen_testing.validation.annotations import Annotations, open_annotations
+from gen_testing.validation.verdicts import find_majority
 
 INCLUDES = ("valid", "estimated", "all")
 # What a later model of the same line will need as well, and its file cannot tell.
-_CARRIED = {"range", "mean", "std", "resize", "interpolation", "channels", "labels"}
+_PREPROCESSING_KEYS = {"range", "mean", "std", "resize", "interpolation", "channels", "labels"}
 
 
 def export(
@@ -48,42 +48,43 @@ def export(
     if include not in INCLUDES:
         raise InputError(f"include cannot be {include!r}. {suggest(include, INCLUDES)}")
     folder = as_path(out)
-    with open_ledger(runs) as ledger:
-        first = ledger.runs[0].store
-        carried = first.settings().classifier.model_dump(include=_CARRIED)
+    with open_annotations(runs) as annotations:
+        first = annotations.runs[0].store
+        carried = first.settings().classifier.model_dump(include=_PREPROCESSING_KEYS)
         names, (height, width, channels) = first.domain()
         suite = Manifest(
             class_names=names,
             image_shape=(height, width, channels),
             preprocessing=ClassifierOptions(**carried),
         )
-        old = _existing(folder, suite)
+        old = _read_existing(folder, suite)
         before = old.images
         wanted = {"valid"} | ({"relabelled"} if relabelled or include == "all" else set())
         wanted |= {None, "disputed"} if include == "all" else set()  # type: ignore[arg-type]
         found: dict[str, Case] = {}
-        for case in _cases(ledger, suite, wanted, include):
+        for case in _iter_cases(annotations, suite, wanted, include):
             found.setdefault(case.image, case)
-        holders = {image: run.store for run in ledger.runs for image in run.images}
+        holders = {image: run.store for run in annotations.runs for image in run.images}
         seen = {
-            image: majority(ledger.answers(image, "person"), ledger.validators) for image in holders
+            image: find_majority(annotations.get_answers(image, "person"), annotations.validators)
+            for image in holders
         }
         merge = merge_cases(old, found, seen)
         if not found and not merge.removed:
-            raise InputError(_why_empty(ledger, include))
+            raise InputError(_explain_empty_export(annotations, include))
 
         if merge.kept and old.preprocessing != suite.preprocessing:
             # Or a replay that works today would feed its model wrongly.
             suite.preprocessing = old.preprocessing
             note("These runs had another preprocessing than the suite, which keeps its own.")
-        own_ids = {entry.id for run in ledger.runs for entry in run.entries}
+        own_ids = {candidate.id for run in annotations.runs for candidate in run.candidates}
         own_ids |= {case.id for case in before}
         with lock_folder(folder, "export"), writing_to(folder):
-            if _existing(folder, suite).images != before:
+            if _read_existing(folder, suite).images != before:
                 raise InputError(f"Another `export` has just changed {folder}. Try again.")
             for line in describe_removals(merge.removed):  # first, in case it is interrupted
                 note(line)
-            _write(folder, suite, first, merge.kept + merge.added, holders, before, own_ids)
+            _write_suite(folder, suite, first, merge.kept + merge.added, holders, before, own_ids)
             with suppress(OSError):  # a suite goes into version control
                 (folder / LOCK_FILE).unlink()
 
@@ -97,7 +98,7 @@ def export(
     }
 
 
-def _existing(folder: Path, suite: Manifest) -> Manifest:
+def _read_existing(folder: Path, suite: Manifest) -> Manifest:
     """The suite that is there, or else `suite`, which is still empty."""
     if not is_file(folder / MANIFEST):
         with writing_to(folder):
@@ -112,36 +113,44 @@ def _existing(folder: Path, suite: Manifest) -> Manifest:
     return old
 
 
-def _cases(ledger: Ledger, suite: Manifest, wanted: set[Any], include: str) -> Iterator[Case]:
+def _iter_cases(
+    annotations: Annotations, suite: Manifest, wanted: set[Any], include: str
+) -> Iterator[Case]:
     """Only people's votes count, and the referee only where they have given no verdict."""
-    for run in ledger.runs:
+    for run in annotations.runs:
         models, referee = run.store.meta("models"), run.store.settings().referee
         for row in run.store.candidates():
-            outcome = ledger.outcome(row["image"], "person", row["class"], row["predicted"])
+            outcome = annotations.get_outcome(
+                row["image"], "person", row["class"], row["predicted"]
+            )
             is_estimated = outcome is None and referee.accepts(row["score"])
             if outcome not in wanted and not (is_estimated and include == "estimated"):
                 continue
-            seen = majority(ledger.answers(row["image"], "person"), ledger.validators)
+            seen = find_majority(
+                annotations.get_answers(row["image"], "person"), annotations.validators
+            )
             label = row["class"] if seen is None else seen
             values = {key: row[key] for key in ("id", "predicted", "image")} | {
-                "file": f"{suite.folder_of(label)}/{row['id']}.png",
+                "file": f"{suite.get_class_folder(label)}/{row['id']}.png",
                 "class": label,
                 "origin": "referee" if is_estimated else "unchecked" if seen is None else "people",
                 "relabelled": outcome == "relabelled",
                 "arm": row["arm_name"],
                 "recipe": json.loads(row["recipe"]),
-                **{f"{model}_sha256": facts["sha256"] for model, facts in models.items()},
+                **{f"{model}_sha256": info["sha256"] for model, info in models.items()},
             }
             yield Case.model_validate(values)
 
 
-def _why_empty(ledger: Ledger, include: str) -> str:
-    entries = [entry for run in ledger.runs for entry in run.entries]
-    outcomes = Counter(ledger.outcome(e.image, "person", e.label, e.predicted) for e in entries)
-    if not entries:
+def _explain_empty_export(annotations: Annotations, include: str) -> str:
+    candidates = [candidate for run in annotations.runs for candidate in run.candidates]
+    outcomes = Counter(
+        annotations.get_outcome(e.image, "person", e.label, e.predicted) for e in candidates
+    )
+    if not candidates:
         return "There is nothing to export: no candidate has been found. Search more seeds."
     if include == "estimated" and outcomes[None]:
-        if any("referee" in run.store.meta("models") for run in ledger.runs):
+        if any("referee" in run.store.meta("models") for run in annotations.runs):
             return (
                 "There is nothing to export: the referee accepts no candidate that people have "
                 "not judged. Search more seeds, or try --probe guided with a new --out."
@@ -150,7 +159,7 @@ def _why_empty(ledger: Ledger, include: str) -> str:
             "No candidate has a referee's estimate. Add those with `gen-testing generate --out RUN "
             "--referee FILE`, or use --include valid or all."
         )
-    if outcomes[None] < len(entries):
+    if outcomes[None] < len(candidates):
         counts = ", ".join(
             f"{n:,} {(o or 'not judged').replace('_', ' ')}" for o, n in outcomes.items()
         )
@@ -159,16 +168,16 @@ def _why_empty(ledger: Ledger, include: str) -> str:
             f"There is nothing to export: people confirmed no candidate ({counts}). Judge or "
             f"search on.{more}"
         )
-    others = sorted({vote.origin for vote in ledger.all_votes()} - {"person"})
+    others = sorted({vote.origin for vote in annotations.iter_votes()} - {"person"})
     uncounted = f" Votes of origin {' or '.join(others)} do not count." if others else ""
     return (
-        f"There is nothing to export: people have not judged the {len(entries):,} candidates."
+        f"There is nothing to export: people have not judged the {len(candidates):,} candidates."
         f"{uncounted} Have two do so with `gen-testing annotate`, or pass --include estimated "
         "for those that the referee accepts, or --include all."
     )
 
 
-def _write(
+def _write_suite(
     folder: Path,
     suite: Manifest,
     first: Store,
@@ -182,8 +191,10 @@ def _write(
     if not before:
         suite.write(folder)
     for label in range(len(suite.class_names)):
-        (folder / suite.folder_of(label)).mkdir(exist_ok=True)
-        (folder / suite.folder_of(label) / ".gitkeep").touch()  # or git would drop an empty class
+        (folder / suite.get_class_folder(label)).mkdir(exist_ok=True)
+        (
+            folder / suite.get_class_folder(label) / ".gitkeep"
+        ).touch()  # or git would drop an empty class
     for case in cases:
         if store := holders.get(case.image):
             write_atomically(folder / case.file, store.png(case.image), durable=False)
@@ -196,7 +207,7 @@ def _write(
     suite.images = sorted(cases, key=lambda case: case.file)
     suite.write(folder)
     # By the ids too, since an export that was killed here no longer lists what it meant to remove.
-    folders = [folder / suite.folder_of(label) for label in range(len(suite.class_names))]
+    folders = [folder / suite.get_class_folder(label) for label in range(len(suite.class_names))]
     present = (path for place in folders for path in place.glob("*.png") if path.stem in own_ids)
     listed = {folder / case.file for case in suite.images}
     for path in {*present, *(folder / case.file for case in before)} - listed:

@@ -52,7 +52,7 @@ class Manifest(BaseModel):
             raise ValueError("two images have one id")
         return self
 
-    def folder_of(self, label: int) -> str:
+    def get_class_folder(self, label: int) -> str:
         """Sorted as text, as ImageFolder does, the folders stand in the order of their classes."""
         name = unicodedata.normalize("NFKD", self.class_names[label])
         plain = re.sub(r"[^\w-]+", "_", name.encode("ascii", "ignore").decode())[:40].strip("_")

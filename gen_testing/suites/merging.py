@@ -65,7 +65,7 @@ def _assign_ids(suite: Manifest, found: Mapping[str, Case]) -> dict[str, Case]:
         # Other hardware can draw the same recipe, which has the same id, a grey level apart.
         name = ids.get(image) or (f"{case.id}_{image[-8:]}" if case.id in taken else case.id)
         taken.add(name)
-        file = f"{suite.folder_of(case.label)}/{name}.png"
+        file = f"{suite.get_class_folder(case.label)}/{name}.png"
         named[image] = case.model_copy(update={"id": name, "file": file})
     return named
 

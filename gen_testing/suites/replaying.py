@@ -16,7 +16,7 @@ from gen_testing.errors import InputError, writing_to
 from gen_testing.images import Pixels, image_key
 from gen_testing.search.request import ConfigLike, LiveModel, split_model
 from gen_testing.suites.manifest import MANIFEST, Case, Manifest, read_manifest
-from gen_testing.suites.results import as_json, junit_xml, read_baseline, result_of
+from gen_testing.suites.results import build_result, format_json, format_junit, read_baseline
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.log import warn
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
@@ -25,7 +25,7 @@ from gen_testing.utils.progress import progress
 if TYPE_CHECKING:
     from gen_testing.classifiers.classifier import Classifier
 
-_STEP = 256
+_BATCH_SIZE = 256
 
 
 def replay(
@@ -65,29 +65,31 @@ def replay(
     manifest = read_manifest(folder)
     if not manifest.images:
         raise InputError(f"The suite {folder} has no images. Run its export again.")
-    earlier = None if baseline is None else _earlier(baseline, manifest)
+    earlier = None if baseline is None else _load_baseline(baseline, manifest)
     outputs = {
-        as_path(f): write for f, write in ((junit, junit_xml), (out, as_json)) if f is not None
+        as_path(f): write
+        for f, write in ((junit, format_junit), (out, format_json))
+        if f is not None
     }
     for path in outputs:
         _check_replaceable(path)
         prepare_file(path)
 
     from gen_testing.classifiers.loading import load_adapter
-    from gen_testing.suites.controls import check_controls, fitted
+    from gen_testing.suites.preprocessing_check import build_classifier, check_controls
     from gen_testing.utils.device import choose_device
 
-    sample = np.stack([case_pixels(folder, case, manifest) for case in manifest.images[:32]])
-    tested = fitted(load_adapter(model, choose_device(device)), stated, manifest, sample)
+    sample = np.stack([read_case_pixels(folder, case, manifest) for case in manifest.images[:32]])
+    tested = build_classifier(load_adapter(model, choose_device(device)), stated, manifest, sample)
     accuracy, warnings = check_controls(tested, folder, manifest)
-    warnings += _gaps(folder, manifest, earlier)
+    warnings += _warn_of_gaps(folder, manifest, earlier)
     result = {
         "suite": str(folder),
         "classifier": {"name": short_name(tested.adapter.name), "sha256": tested.sha256()},
         "preprocessing": tested.options.model_dump(mode="json", exclude={"file"}),
         "control_accuracy": accuracy,
         "warnings": warnings,
-    } | result_of(manifest, _answers(tested, folder, manifest, quiet), earlier, max_failures)
+    } | build_result(manifest, _predict(tested, folder, manifest, quiet), earlier, max_failures)
     for path, write in outputs.items():
         is_baseline = (
             isinstance(baseline, str | os.PathLike)
@@ -113,7 +115,7 @@ def _check_replaceable(path: Path) -> None:
             ) from None
 
 
-def _gaps(folder: Path, suite: Manifest, earlier: dict[str, bool] | None) -> Iterator[str]:
+def _warn_of_gaps(folder: Path, suite: Manifest, earlier: dict[str, bool] | None) -> Iterator[str]:
     """What a user may believe to be guarded, and is not."""
     if earlier is not None and not any(earlier.get(case.id) for case in suite.images):
         yield "No image passed in the baseline, so none can break. Renew it once some are fixed."
@@ -122,16 +124,17 @@ def _gaps(folder: Path, suite: Manifest, earlier: dict[str, bool] | None) -> Ite
         yield f"Left out, as not in {MANIFEST}: {unlisted[0]} ({len(unlisted):,} in all)."
 
 
-def _answers(
+def _predict(
     tested: "Classifier", folder: Path, suite: Manifest, quiet: bool
 ) -> list[tuple[int, float]]:
     """The prediction for each image, and its probability."""
     answers: list[tuple[int, float]] = []
     count = len(suite.images)
-    with progress("images", count, show=not quiet and count > _STEP) as show:
-        for start in range(0, count, _STEP):
+    with progress("images", count, show=not quiet and count > _BATCH_SIZE) as show:
+        for start in range(0, count, _BATCH_SIZE):
             pixels = [
-                case_pixels(folder, case, suite) for case in suite.images[start : start + _STEP]
+                read_case_pixels(folder, case, suite)
+                for case in suite.images[start : start + _BATCH_SIZE]
             ]
             found = tested.probabilities(np.stack(pixels))
             answers += zip(
@@ -141,7 +144,7 @@ def _answers(
     return answers
 
 
-def _earlier(baseline: PathLike | Mapping[str, Any], manifest: Manifest) -> dict[str, bool]:
+def _load_baseline(baseline: PathLike | Mapping[str, Any], manifest: Manifest) -> dict[str, bool]:
     ids = {case.id for case in manifest.images}
     earlier = read_baseline(baseline if isinstance(baseline, Mapping) else as_path(baseline), ids)
     if ids.isdisjoint(earlier):
@@ -152,7 +155,7 @@ def _earlier(baseline: PathLike | Mapping[str, Any], manifest: Manifest) -> dict
     return earlier
 
 
-def case_pixels(folder: Path, case: Case, suite: Manifest) -> Pixels:
+def read_case_pixels(folder: Path, case: Case, suite: Manifest) -> Pixels:
     path = folder / case.file
     try:
         with open_image(

@@ -22,14 +22,14 @@ _NOT_PASSED_STATUSES = ("fail", "error", "skip", "notrun", "disabled", "suppress
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
-def result_of(
+def build_result(
     suite: Manifest,
     answers: Sequence[tuple[int, float]],
     earlier: dict[str, bool] | None,
     max_failures: int,
 ) -> dict[str, Any]:
     pairs = zip(suite.images, answers, strict=True)
-    rows = [_row(case, *answer, suite, earlier or {}) for case, answer in pairs]
+    rows = [_build_row(case, *answer, suite, earlier or {}) for case, answer in pairs]
     counts, changes = Counter(row["status"] for row in rows), None
     failures = len(rows) - counts["fixed"]
     if earlier is not None:
@@ -53,7 +53,7 @@ def result_of(
     }
 
 
-def _row(
+def _build_row(
     case: Case, predicted: int, confidence: float, suite: Manifest, earlier: dict[str, bool]
 ) -> dict[str, Any]:
     failing = "newly_broken" if earlier.get(case.id) else "still_failing"
@@ -71,21 +71,24 @@ def _row(
     }
 
 
-def as_json(result: Mapping[str, Any]) -> bytes:
+def format_json(result: Mapping[str, Any]) -> bytes:
     return json.dumps(result, indent=1).encode() + b"\n"
 
 
-def junit_xml(result: Mapping[str, Any]) -> bytes:
+def format_junit(result: Mapping[str, Any]) -> bytes:
     """Against a baseline, a failure that is not new counts as skipped."""
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name=_xml(Path(result["suite"]).name))
+    suite = ElementTree.SubElement(root, "testsuite", name=_escape_xml(Path(result["suite"]).name))
     for row in result["results"]:
-        names = {"classname": _xml(f"class {row['class_name']}"), "name": _xml(row["id"])}
-        case = ElementTree.SubElement(suite, "testcase", names, file=_xml(row["file"]))
+        names = {
+            "classname": _escape_xml(f"class {row['class_name']}"),
+            "name": _escape_xml(row["id"]),
+        }
+        case = ElementTree.SubElement(suite, "testcase", names, file=_escape_xml(row["file"]))
         if not row["passed"]:
             is_known = result["baseline"] is not None and row["status"] != "newly_broken"
             detail = ElementTree.SubElement(case, "skipped" if is_known else "failure")
-            detail.set("message", _xml(misreading(row)))
+            detail.set("message", _escape_xml(describe_failure(row)))
             detail.text = detail.get("message")  # GitLab shows only the text
     counts = {"tests": len(suite), "errors": 0}
     counts |= {
@@ -98,14 +101,14 @@ def junit_xml(result: Mapping[str, Any]) -> bytes:
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
-def misreading(row: Mapping[str, Any]) -> str:
+def describe_failure(row: Mapping[str, Any]) -> str:
     return (
         f"{row['file']}: {row['class_name']} is read as {row['predicted_name']} "
         f"({row['confidence']:.0%})"
     )
 
 
-def _xml(text: str) -> str:
+def _escape_xml(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", printable_line(text))
 
 
@@ -141,14 +144,14 @@ def _read_junit(text: str, ids: Collection[str]) -> dict[str, bool]:
     if "<!ENTITY" in text:
         raise ValueError("it defines XML entities")
     root = ElementTree.fromstring(text)
-    if not any(_tag(element).startswith("testsuite") for element in root.iter()):
+    if not any(_get_local_name(element).startswith("testsuite") for element in root.iter()):
         raise ValueError("it is XML without a <testsuite>")
     passed: dict[str, bool] = {}
     for case in root.iterfind(".//{*}testcase"):
         name = case.get("name", "")
         named = [name] if name in ids else [w for w in re.findall(r"\w+", name) if w in ids]
         statuses = (case.get(key, "").lower() for key in ("status", "result"))
-        has_failed = any(_tag(child) in _NOT_PASSED_TAGS for child in case) or any(
+        has_failed = any(_get_local_name(child) in _NOT_PASSED_TAGS for child in case) or any(
             status.startswith(_NOT_PASSED_STATUSES) for status in statuses
         )
         for key in named or [name]:
@@ -156,6 +159,6 @@ def _read_junit(text: str, ids: Collection[str]) -> dict[str, bool]:
     return passed
 
 
-def _tag(element: ElementTree.Element) -> str:
+def _get_local_name(element: ElementTree.Element) -> str:
     """Without its namespace."""
     return element.tag.rpartition("}")[2]

@@ -8,7 +8,7 @@ from typing import Any
 Ratings = Mapping[str, Hashable]  # the answers on one image, by validator
 
 
-def agreement(images: Iterable[Ratings]) -> dict[str, Any]:
+def compute_agreement(images: Iterable[Ratings]) -> dict[str, Any]:
     """Over the images with two answers or more. A figure is None where it is undefined.
 
     Cohen's κ is defined for two fixed validators. With more, all pairs of answers are pooled
@@ -16,8 +16,8 @@ def agreement(images: Iterable[Ratings]) -> dict[str, Any]:
     towards zero as the pairs share fewer images.
     """
     rated = [ratings for ratings in images if len(ratings) > 1]
-    pairs = _pairs(rated)
-    raw, fleiss, alpha = _pooled(rated)
+    pairs = _compute_pairwise(rated)
+    raw, fleiss, alpha = _compute_pooled(rated)
     return {
         "agreement_images": len(rated),
         "raw_agreement": raw,
@@ -28,11 +28,11 @@ def agreement(images: Iterable[Ratings]) -> dict[str, Any]:
     }
 
 
-def _beyond_chance(observed: float, chance: float) -> float | None:
+def _correct_for_chance(observed: float, chance: float) -> float | None:
     return (observed - chance) / (1 - chance) if chance < 1 - 1e-12 else None
 
 
-def _pairs(rated: list[Ratings]) -> list[dict[str, Any]]:
+def _compute_pairwise(rated: list[Ratings]) -> list[dict[str, Any]]:
     """Cohen's κ for each two validators, on the images that both judged."""
     shared: dict[tuple[str, str], list[tuple[Hashable, Hashable]]] = defaultdict(list)
     for ratings in rated:
@@ -44,12 +44,12 @@ def _pairs(rated: list[Ratings]) -> list[dict[str, Any]]:
         first, second = (Counter(side) for side in zip(*answers, strict=True))
         observed = sum(a == b for a, b in answers) / n
         chance = sum(count * second[answer] for answer, count in first.items()) / n**2
-        figures = {"raw_agreement": observed, "kappa": _beyond_chance(observed, chance)}
+        figures = {"raw_agreement": observed, "kappa": _correct_for_chance(observed, chance)}
         pairs.append({"validators": list(names), "images": n} | figures)
     return pairs
 
 
-def _pooled(rated: list[Ratings]) -> tuple[float | None, float | None, float | None]:
+def _compute_pooled(rated: list[Ratings]) -> tuple[float | None, float | None, float | None]:
     """Raw agreement, Fleiss' κ and nominal Krippendorff's α.
 
     All three start from the share of an image's pairs of answers that agree. Fleiss weighs
@@ -70,5 +70,5 @@ def _pooled(rated: list[Ratings]) -> tuple[float | None, float | None, float | N
             shares[answer] += count / m / len(rated)
     n = totals.total()
     drawn_twice = sum(count * (count - 1) for count in totals.values()) / (n * (n - 1))
-    fleiss = _beyond_chance(by_image, sum(share**2 for share in shares.values()))
-    return min(by_image, 1.0), fleiss, _beyond_chance(by_answer / n, drawn_twice)
+    fleiss = _correct_for_chance(by_image, sum(share**2 for share in shares.values()))
+    return min(by_image, 1.0), fleiss, _correct_for_chance(by_answer / n, drawn_twice)

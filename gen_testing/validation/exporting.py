@@ -11,8 +11,8 @@ from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.csv_tables import MAX_MIB
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
 from gen_testing.utils.text_files import csv_bytes, read_text
-from gen_testing.validation.ledger import Ledger, open_ledger
-from gen_testing.validation.votes import ORIGINS, answer_name
+from gen_testing.validation.annotations import Annotations, open_annotations
+from gen_testing.validation.votes import ORIGINS, format_answer
 
 _COLUMNS = ("id", "validator", "answer", "origin", "round", "excluded", "time", "seconds", "order")
 
@@ -31,28 +31,28 @@ def export_votes(*runs: PathLike, file: PathLike) -> int:
             f"{path} is no earlier export, and may hold answers. Name a new file, or did you "
             "mean `votes import`?"
         )
-    with open_ledger(runs) as ledger:
-        rows = list(_rows(ledger))
+    with open_annotations(runs) as annotations:
+        rows = list(_iter_rows(annotations))
     prepare_file(path)
     with writing_to(path):
         write_atomically(path, csv_bytes(_COLUMNS, rows))
     return len(rows)
 
 
-def _rows(ledger: Ledger) -> Iterator[tuple[Any, ...]]:
+def _iter_rows(annotations: Annotations) -> Iterator[tuple[Any, ...]]:
     ids: dict[str, str] = {}  # identical images stand once, under their first id
-    for entry in sorted(entry for run in ledger.runs for entry in run.entries):
-        ids.setdefault(entry.image, entry.id)
+    for candidate in sorted(candidate for run in annotations.runs for candidate in run.candidates):
+        ids.setdefault(candidate.image, candidate.id)
     for image, name in ids.items():
-        votes = [vote for origin in ORIGINS for vote in ledger.votes(Item(image), origin)]
-        for vote in sorted(votes, key=ledger.answer_order):  # an import keeps the rows' order
+        votes = [vote for origin in ORIGINS for vote in annotations.get_votes(Item(image), origin)]
+        for vote in sorted(votes, key=annotations.answer_order):  # an import keeps the rows' order
             yield (
                 name,
                 vote.validator,
-                answer_name(vote.answer or 0, ledger.names),
+                format_answer(vote.answer or 0, annotations.names),
                 vote.origin,
                 vote.round,
-                "yes" if vote.who in ledger.excluded else "",
+                "yes" if vote.who in annotations.excluded else "",
                 datetime.fromtimestamp(vote.at, UTC).isoformat(timespec="milliseconds"),
                 vote.seconds,
                 vote.served or "random",

@@ -14,7 +14,7 @@ from gen_testing.utils.formatting import format_count
 from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.text_files import CODE_PAGES
-from gen_testing.validation.ledger import Ledger, open_ledger
+from gen_testing.validation.annotations import Annotations, open_annotations
 from gen_testing.validation.rounds import guess_rounds
 from gen_testing.validation.vote_cells import (
     AnswerReader,
@@ -24,7 +24,7 @@ from gen_testing.validation.vote_cells import (
     parse_round,
 )
 from gen_testing.validation.vote_files import VoteFile
-from gen_testing.validation.votes import ORDERS, answer_name, clean_name, normalize_name
+from gen_testing.validation.votes import ORDERS, clean_name, format_answer, normalize_name
 
 MAX_ANSWERS_PER_IMAGE = 200
 MAX_LISTED_CAUSES, MAX_LISTED_ROWS = 50, 20  # in one refusal; for one cause
@@ -40,7 +40,7 @@ class _Row:
 
 
 @dataclass
-class _Sheet:
+class _ParsedFile:
     """What a file says."""
 
     rows: dict[tuple[Item, str, str], _Row] = field(default_factory=dict)
@@ -130,37 +130,37 @@ def import_votes(
         "round": "" if round is None else str(parse_round(str(round))),
     }
     named = {"id": id_column, "validator": validator_column, "answer": answer_column}
-    with open_ledger(runs) as ledger:
-        images, answers = ImageFinder(ledger), AnswerReader(ledger.names)
+    with open_annotations(runs) as annotations:
+        images, answers = ImageFinder(annotations), AnswerReader(annotations.names)
         source = VoteFile(
             as_path(file), encoding, named, images, answers, has_default_validator=bool(validator)
         )
         bad = _BadRows(source)
-        sheet = _read_sheet(source, images, answers, defaults, bad)
-        _check_numeric_names(sheet, answers, bad)
-        rows = list(sheet.rows.values())
+        parsed = _read_sheet(source, images, answers, defaults, bad)
+        _check_numeric_names(parsed, answers, bad)
+        rows = list(parsed.rows.values())
         if any(row.vote.served for row in rows):
-            ledger.upgrade()
-        with ledger.writing():
-            changes = _compare(ledger, sheet, bad, replace, encoding)
+            annotations.upgrade()
+        with annotations.writing():
+            changes = _compare(annotations, parsed, bad, replace, encoding)
             bad.refuse_if_any()
             if not rows:
                 rejected = ", apart from rejected work" if source.rejected else ""
                 raise InputError(
                     f"{source.path} holds no answer{rejected}. Fill in its answer column."
                 )
-            ledger.record([*_assign_rounds(ledger, changes.new), *changes.replaced])
-            ledger.record(vote._replace(answer=None) for vote in changes.withdrawn)
+            annotations.record([*_assign_rounds(annotations, changes.new), *changes.replaced])
+            annotations.record(vote._replace(answer=None) for vote in changes.withdrawn)
             for excluded in (False, True):
-                names = [name for name, value in sheet.excluded.items() if value is excluded]
-                ledger.mark_excluded(names, excluded)
-        ledger.share_votes()
-    _announce(source, changes)
+                names = [name for name, value in parsed.excluded.items() if value is excluded]
+                annotations.mark_excluded(names, excluded)
+        annotations.share_votes()
+    _report_changes(source, changes)
     return {
         "added": len(changes.new),
         "replaced": len(changes.replaced),
         "unchanged": len(rows) - len(changes.new) - len(changes.replaced),
-        "unanswered": sheet.unanswered,
+        "unanswered": parsed.unanswered,
         "validators": list({row.vote.who: row.vote.validator for row in rows}.values()),
     }
 
@@ -171,17 +171,17 @@ def _read_sheet(
     answers: AnswerReader,
     defaults: dict[str, str],
     bad: _BadRows,
-) -> _Sheet:
-    sheet, read_answer = _Sheet(), cache(answers.read)
-    for number, given in source.records(bad.add):
+) -> _ParsedFile:
+    parsed, read_answer = _ParsedFile(), cache(answers.read)
+    for number, given in source.iter_records(bad.add):
         cells = defaultdict(str, defaults | {role: cell for role, cell in given.items() if cell})
         with bad.catching(number):
             if cells["excluded"]:
                 excluded, name = parse_excluded(cells["excluded"]), _read_validator(cells)
-                if sheet.excluded.setdefault(name.casefold(), excluded) != excluded:
+                if parsed.excluded.setdefault(name.casefold(), excluded) != excluded:
                     raise InputError(f"excluded is both yes and no for {name}. Keep one.")
             if not (answer := answers.unwrap(cells["answer"])):
-                sheet.unanswered += 1
+                parsed.unanswered += 1
                 continue
             origin = parse_origin(cells["origin"] or "person")
             if defaults["origin"] not in ("", origin):
@@ -199,15 +199,15 @@ def _read_sheet(
                 parse_round(cells["round"] or "1"),
                 served=order if order in ORDERS and order != "random" else None,
             )
-            sheet.first_row_with.setdefault(answer, number)
+            parsed.first_row_with.setdefault(answer, number)
             row = _Row(number, vote, cells["validator"], bool(cells["round"]), order in ORDERS)
-            first = sheet.rows.setdefault((vote.item, vote.who, vote.origin), row)
+            first = parsed.rows.setdefault((vote.item, vote.who, vote.origin), row)
             if first.vote.answer != vote.answer:
                 raise InputError(
                     f"{vote.validator} gave the same image another answer in {source.row_noun} "
                     f"{first.number}. Keep one."
                 )
-    return sheet
+    return parsed
 
 
 def _read_validator(cells: dict[str, str]) -> str:
@@ -218,9 +218,9 @@ def _read_validator(cells: dict[str, str]) -> str:
     return clean_name(cells["validator"])
 
 
-def _check_numeric_names(sheet: _Sheet, answers: AnswerReader, bad: _BadRows) -> None:
+def _check_numeric_names(parsed: _ParsedFile, answers: AnswerReader, bad: _BadRows) -> None:
     """With classes named 1 to 10, a file of the indices 0 to 9 would be off by one."""
-    written = sheet.first_row_with
+    written = parsed.first_row_with
     if (name := next(filter(answers.is_name_and_other_index, written), None)) is None:
         return
     indices = list(filter(answers.is_index, written))
@@ -235,18 +235,22 @@ def _check_numeric_names(sheet: _Sheet, answers: AnswerReader, bad: _BadRows) ->
 
 
 def _compare(
-    ledger: Ledger, sheet: _Sheet, bad: _BadRows, replace: bool, encoding: str | None
+    annotations: Annotations,
+    parsed: _ParsedFile,
+    bad: _BadRows,
+    replace: bool,
+    encoding: str | None,
 ) -> _Changes:
     changes, added = _Changes(), Counter[Item]()
-    garbled_forms = cache(lambda name: _garbled_forms(name, encoding))
-    for row in sheet.rows.values():
+    garbled_forms = cache(lambda name: _list_garbled_forms(name, encoding))
+    for row in parsed.rows.values():
         vote = row.vote
-        earlier = ledger.vote_of(vote.item, vote.who, vote.origin)
+        earlier = annotations.get_vote(vote.item, vote.who, vote.origin)
         with bad.catching(row.number):
             # Without this, importing again with the right encoding would count one person twice.
             for who in garbled_forms(row.name_as_written):
-                twin = ledger.vote_of(vote.item, who, vote.origin)
-                if twin and (vote.item, who, vote.origin) not in sheet.rows:
+                twin = annotations.get_vote(vote.item, who, vote.origin)
+                if twin and (vote.item, who, vote.origin) not in parsed.rows:
                     if not (replace or encoding):
                         raise InputError(
                             f"{vote.validator} is stored as {twin.validator}, the same name in "
@@ -255,8 +259,8 @@ def _compare(
                         )
                     changes.withdrawn.append(twin)
                     earlier = earlier or twin
-                    if who in ledger.excluded:
-                        sheet.excluded.setdefault(vote.who, True)
+                    if who in annotations.excluded:
+                        parsed.excluded.setdefault(vote.who, True)
             if earlier is None:
                 changes.new.append(row)
                 added[vote.item] += vote.repeat is None
@@ -266,7 +270,7 @@ def _compare(
                     )
                 continue
             if earlier.answer != vote.answer and not replace:
-                was = answer_name(earlier.answer or 0, ledger.names)
+                was = format_answer(earlier.answer or 0, annotations.names)
                 raise InputError(
                     f"{vote.validator} already answered {was!r} on this image. Pass --replace to "
                     "change that."
@@ -283,7 +287,7 @@ def _compare(
     return changes
 
 
-def _garbled_forms(name: str, encoding: str | None) -> set[str]:
+def _list_garbled_forms(name: str, encoding: str | None) -> set[str]:
     """How a name comes out, case-folded, if a file is read in the wrong code page."""
     forms = set()
     for right in {*CODE_PAGES, encoding or "utf-8", "utf-8"} if not name.isascii() else ():
@@ -293,11 +297,11 @@ def _garbled_forms(name: str, encoding: str | None) -> set[str]:
     return forms - {normalize_name(name).casefold()}
 
 
-def _assign_rounds(ledger: Ledger, new: list[_Row]) -> list[Vote]:
+def _assign_rounds(annotations: Annotations, new: list[_Row]) -> list[Vote]:
     """The new votes, with a guessed round where the file states none."""
     on_candidates = [row for row in new if row.vote.repeat is None]
     settling, extra_images = guess_rounds(
-        ledger,
+        annotations,
         unstated=[row.vote for row in on_candidates if not row.states_round],
         stated=[row.vote for row in on_candidates if row.states_round],
     )
@@ -313,7 +317,7 @@ def _assign_rounds(ledger: Ledger, new: list[_Row]) -> list[Vote]:
     elif extra_images:
         note(
             f"No round is given, so every answer will count for agreement, also on the "
-            f"{format_count(extra_images, 'image')} with over {ledger.validators} answers. "
+            f"{format_count(extra_images, 'image')} with over {annotations.validators} answers. "
             f"If some were "
             "asked for to settle disputes, give them a 2 in a round column and import again with "
             "--replace."
@@ -321,7 +325,7 @@ def _assign_rounds(ledger: Ledger, new: list[_Row]) -> list[Vote]:
     return [row.vote._replace(round=2) if row.vote in settling else row.vote for row in new]
 
 
-def _announce(source: VoteFile, changes: _Changes) -> None:
+def _report_changes(source: VoteFile, changes: _Changes) -> None:
     if source.rejected:
         note(
             f"Left out {format_count(source.rejected, 'row')} of work that the platform marks "

@@ -13,14 +13,14 @@ from gen_testing.utils.csv_tables import Table
 MAX_COLUMNS = 200
 
 
-def table_from_json(path: Path, text: str) -> Table:
+def parse_label_studio(path: Path, text: str) -> Table:
     """The table has the columns of Label Studio's CSV export, and its rows count from 1."""
     try:
         tasks = json.loads(text)
         rows = [
             {name: _to_cell(value) for name, value in row.items()}
             for task in (tasks if isinstance(tasks, list) else [tasks])
-            for row in _annotations(task)
+            for row in _iter_annotations(task)
         ]
     except RecursionError:
         raise InputError(f"{path} nests too deeply. Export the votes as CSV.") from None
@@ -40,7 +40,7 @@ def table_from_json(path: Path, text: str) -> Table:
     return Table(path, content.getvalue(), ",", 0, header)
 
 
-def _annotations(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _iter_annotations(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
     if "annotations" not in task:  # JSON-MIN is flat already
         yield task
         return

@@ -11,9 +11,9 @@ from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.templating import render
 from gen_testing.utils.text_files import csv_bytes
-from gen_testing.validation.ledger import Ledger, open_ledger
-from gen_testing.validation.planning import prepare_judging
+from gen_testing.validation.annotations import Annotations, open_annotations
 from gen_testing.validation.queue import CHECK_EVERY
+from gen_testing.validation.study_setup import prepare_judging
 
 _SHOWN_PIXELS, _EXAMPLE_PIXELS = 140, 84
 
@@ -33,28 +33,32 @@ def pack(
     with writing_to(folder):
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} is not empty, and may hold answers. Use another --out.")
-    with open_ledger(runs) as ledger:
-        prepare_judging(ledger, validators, sample)
+    with open_annotations(runs) as annotations:
+        prepare_judging(annotations, validators, sample)
         items = [
-            Item(image) for image in ledger.asked if not only_open or ledger.wanted(image, origin)
+            Item(image)
+            for image in annotations.asked
+            if not only_open or annotations.count_wanted(image, origin)
         ]
         if not items:
             raise InputError("No image needs another answer. Leave out --open to pack them all.")
         if with_checks:
-            checks = sorted((Item(image, 0) for image in ledger.checks), key=lambda i: i.blind_id)
+            checks = sorted(
+                (Item(image, 0) for image in annotations.checks), key=lambda i: i.blind_id
+            )
             items += checks[: len(items) // (CHECK_EVERY - 1) + 1]
         with writing_to(folder):
-            _write_pack(ledger, {item.blind_id: item for item in items}, folder)
-        return {"images": len(items), "is_sample": ledger.is_sample}
+            _write_pack(annotations, {item.blind_id: item for item in items}, folder)
+        return {"images": len(items), "is_sample": annotations.is_sample}
 
 
-def _write_pack(ledger: Ledger, items: dict[str, Item], folder: Path) -> None:
+def _write_pack(annotations: Annotations, items: dict[str, Item], folder: Path) -> None:
     files = {name: f"images/{name}.png" for name in sorted(items)}  # the order tells nothing
     (folder / "images").mkdir(parents=True, exist_ok=True)
     for name, file in files.items():
-        (folder / file).write_bytes(ledger.png(items[name]))
+        (folder / file).write_bytes(annotations.read_png(items[name]))
 
-    store = ledger.runs[0].store
+    store = annotations.runs[0].store
     size = store.domain().shape[0]
     examples: dict[int, list[str]] = defaultdict(list)
     for label, png in store.examples("example"):
@@ -62,7 +66,7 @@ def _write_pack(ledger: Ledger, items: dict[str, Item], folder: Path) -> None:
     page = render(
         Path(__file__).with_name("pack.html"),
         files=files,
-        names=ledger.names,
+        names=annotations.names,
         examples=examples,
         example_side=min(display_size(size, _EXAMPLE_PIXELS), _SHOWN_PIXELS),
         side=display_size(size, _SHOWN_PIXELS),

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from gen_testing.errors import InputError
 from gen_testing.store.votes import Item, Vote
-from gen_testing.validation.ledger import Ledger
-from gen_testing.validation.orders import priorities
+from gen_testing.validation.annotations import Annotations
+from gen_testing.validation.orders import read_priorities
 from gen_testing.validation.votes import UNSURE
 
 CHECK_EVERY = 10
@@ -24,7 +24,7 @@ class Turn(NamedTuple):
     left: int  # at most: others may get there first
 
 
-def _draw(*key: object) -> int:
+def _hash32(*key: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=4).digest())
 
 
@@ -39,13 +39,15 @@ class Queue:
     have settled them meanwhile.
     """
 
-    def __init__(self, ledger: Ledger, origin: str = "person", order: str = "random") -> None:
-        self.ledger, self.origin, self.order = ledger, origin, order
-        self._priorities, self._served = priorities(ledger, order), None
+    def __init__(
+        self, annotations: Annotations, origin: str = "person", order: str = "random"
+    ) -> None:
+        self.annotations, self.origin, self.order = annotations, origin, order
+        self._priorities, self._served = read_priorities(annotations, order), None
         if order != "random":
             self._served = order
-            ledger.upgrade()
-        self._checks = sorted(ledger.checks)
+            annotations.upgrade()
+        self._checks = sorted(annotations.checks)
         self._items: dict[str, Item] = {}  # by blind id
         self._wanted: dict[str, int] = {}  # by image
         self._groups: list[set[str]] = [set()]
@@ -54,13 +56,13 @@ class Queue:
         self._voters: dict[Item, set[str]] = {}
         self._on_screen: dict[str, tuple[Item, float]] = {}
         self._undone: dict[str, list[Item]] = defaultdict(list)  # by validator, latest last
-        self._follow()
+        self._sync()
         self._read_undone()
 
     def turn(self, validator: str) -> Turn:
-        self._follow()
+        self._sync()
         who = validator.casefold()
-        item = None if who in self.ledger.excluded else self._next(who)
+        item = None if who in self.annotations.excluded else self._choose_next(who)
         if item:
             self._on_screen[who] = (item, time.monotonic())
             self._items[item.blind_id] = item
@@ -72,37 +74,41 @@ class Queue:
         )
         # The total does not move when a check is answered, or that would give checks away.
         total = round((len(judged) + remaining) * CHECK_EVERY / (CHECK_EVERY - 1))
-        return Turn(item, self._previous(who), answered, max(total - answered, 1) if item else 0)
+        return Turn(
+            item, self._find_previous(who), answered, max(total - answered, 1) if item else 0
+        )
 
     def answer(self, validator: str, blind_id: str, answer: int, seconds: float | None) -> bool:
         """Record an answer on the image that it names. False if it has another one already.
 
         The same answer twice is stored once, so a client may repeat a request that got no reply.
         """
-        if not UNSURE <= answer < len(self.ledger.names):
+        if not UNSURE <= answer < len(self.annotations.names):
             raise InputError("That is no answer to this question. Reload the page.")
         who = validator.casefold()
-        with self.ledger.writing():
-            self._follow()
-            item = self._items.get(blind_id) or self._check_named(who, blind_id)
-            if earlier := self.ledger.vote_of(item, who, self.origin):
+        with self.annotations.writing():
+            self._sync()
+            item = self._items.get(blind_id) or self._find_check(who, blind_id)
+            if earlier := self.annotations.get_vote(item, who, self.origin):
                 return earlier.answer == answer
-            given = len(self.ledger.counted(item.image, self.origin))
-            round_ = 1 if item.repeat is not None or given < self.ledger.validators else 2
+            given = len(self.annotations.get_counted_votes(item.image, self.origin))
+            round_ = 1 if item.repeat is not None or given < self.annotations.validators else 2
             vote = Vote(*item, validator, self.origin, answer, round_, 0, seconds, self._served)
-            self.ledger.record([vote])
+            self.annotations.record([vote])
         return True
 
     def undo(self, validator: str, blind_id: str) -> bool:
         """Take back the validator's last answer, if that is the one named, and show its image."""
         who = validator.casefold()
-        with self.ledger.writing():
-            self._follow()
-            item = self._previous(who)
+        with self.annotations.writing():
+            self._sync()
+            item = self._find_previous(who)
             if item is None or item.blind_id != blind_id:
                 return False
-            self.ledger.record([Vote(*item, validator, self.origin, None)])
-        if not self.ledger.vote_of(item, who, self.origin):  # it stays if no run has the image
+            self.annotations.record([Vote(*item, validator, self.origin, None)])
+        if not self.annotations.get_vote(
+            item, who, self.origin
+        ):  # it stays if no run has the image
             self._undone[who].append(item)
         self._on_screen[who] = (item, time.monotonic())
         return True
@@ -110,31 +116,31 @@ class Queue:
     def _read_undone(self) -> None:
         """Find the answers that were undone before a restart and not given again."""
         times: dict[tuple[str, Item], float] = {}
-        for run in self.ledger.runs:
-            for _, vote in run.votes_after(0):
+        for run in self.annotations.runs:
+            for _, vote in run.read_votes_after(0):
                 who, item = vote.who, vote.item
                 if vote.answer is not None or vote.origin != self.origin or not run.holds(item):
                     continue
-                if not self.ledger.vote_of(item, who, self.origin):
+                if not self.annotations.get_vote(item, who, self.origin):
                     times[who, item] = max(vote.at, times.get((who, item), 0))
         for who, item in sorted(times, key=times.__getitem__):
             self._undone[who].append(item)
 
-    def _previous(self, who: str) -> Item | None:
+    def _find_previous(self, who: str) -> Item | None:
         judged, times = self._judged[who], dict(self._checked[who])
         if judged:
             image = max(judged, key=judged.__getitem__)
             times[Item(image)] = judged[image]
         return max(times, key=times.__getitem__, default=None)
 
-    def _next(self, who: str) -> Item | None:
+    def _choose_next(self, who: str) -> Item | None:
         if self._undone[who]:
             return self._undone[who][-1]
         now = time.monotonic()
         if who in self._on_screen:
             item, since = self._on_screen[who]
             is_wanted = now - since < _LEASE_SECONDS or item.image in self._wanted
-            if is_wanted and not self.ledger.vote_of(item, who, self.origin):
+            if is_wanted and not self.annotations.get_vote(item, who, self.origin):
                 return item
             del self._on_screen[who]
 
@@ -148,50 +154,50 @@ class Queue:
         judged = self._judged[who]
         for group in [set(self._wanted)] if self._served else self._groups:
             if free := [i for i in group if i not in judged and self._wanted[i] > leased[i]]:
-                return self._check_due(who) or Item(self._first(who, free))
+                return self._find_due_check(who) or Item(self._choose_first(who, free))
         return None
 
-    def _first(self, who: str, images: list[str]) -> str:
+    def _choose_first(self, who: str, images: list[str]) -> str:
         if self._served:
             return max(images, key=lambda image: (self._priorities.get(image, -math.inf), image))
-        return min(images, key=lambda image: _draw(who, image))
+        return min(images, key=lambda image: _hash32(who, image))
 
-    def _check_due(self, who: str) -> Item | None:
+    def _find_due_check(self, who: str) -> Item | None:
         """One at a random place in every ten."""
         ten, place = divmod(len(self._judged[who]) + len(self._checked[who]), CHECK_EVERY)
-        if not self._checks or place != _draw(who, ten) % CHECK_EVERY:
+        if not self._checks or place != _hash32(who, ten) % CHECK_EVERY:
             return None
-        return next(item for item in self._check_series(who) if item not in self._checked[who])
+        return next(item for item in self._list_checks(who) if item not in self._checked[who])
 
-    def _check_series(self, who: str) -> list[Item]:
-        order = sorted(self._checks, key=lambda image: _draw(who, image))
+    def _list_checks(self, who: str) -> list[Item]:
+        order = sorted(self._checks, key=lambda image: _hash32(who, image))
         repeats = len(self._checked[who]) // max(len(order), 1) + 1
         return [Item(image, repeat) for repeat in range(repeats) for image in order]
 
-    def _check_named(self, who: str, blind_id: str) -> Item:
+    def _find_check(self, who: str, blind_id: str) -> Item:
         """A check that was handed out before a restart."""
-        for item in self._check_series(who):
+        for item in self._list_checks(who):
             if item.blind_id == blind_id:
                 return item
         raise InputError("That image is not in this queue. Reload the page.")
 
-    def _follow(self) -> None:
+    def _sync(self) -> None:
         """Take in what has changed in the ledger."""
-        ledger = self.ledger
-        ledger.refresh()
-        count = 1 << max((len(ledger.asked) // _GROUP).bit_length() - 1, 0)
+        annotations = self.annotations
+        annotations.refresh()
+        count = 1 << max((len(annotations.asked) // _GROUP).bit_length() - 1, 0)
         if count != len(self._groups):
             self._groups = [set() for _ in range(count)]
             for image in self._wanted:
-                self._group_of(image).add(image)
-        while ledger.changed:
-            item = ledger.changed.pop()
-            self._note_voters(item)
+                self._get_group(image).add(image)
+        while annotations.changed:
+            item = annotations.changed.pop()
+            self._update_voters(item)
             if item.repeat is None:
-                self._note_need(item)
+                self._update_wanted(item)
 
-    def _note_voters(self, item: Item) -> None:
-        times = {vote.who: vote.at for vote in self.ledger.votes(item, self.origin)}
+    def _update_voters(self, item: Item) -> None:
+        times = {vote.who: vote.at for vote in self.annotations.get_votes(item, self.origin)}
         for who in self._voters.pop(item, ()):
             if item.repeat is None:
                 del self._judged[who][item.image]
@@ -207,16 +213,16 @@ class Queue:
         if times:
             self._voters[item] = set(times)
 
-    def _note_need(self, item: Item) -> None:
-        ledger, image = self.ledger, item.image
+    def _update_wanted(self, item: Item) -> None:
+        annotations, image = self.annotations, item.image
         self._items[item.blind_id] = item
-        wanted = ledger.wanted(image, self.origin)
-        if wanted and image in ledger.asked:
+        wanted = annotations.count_wanted(image, self.origin)
+        if wanted and image in annotations.asked:
             self._wanted[image] = wanted
-            self._group_of(image).add(image)
+            self._get_group(image).add(image)
         elif self._wanted.pop(image, None):
-            self._group_of(image).discard(image)
+            self._get_group(image).discard(image)
 
-    def _group_of(self, image: str) -> set[str]:
+    def _get_group(self, image: str) -> set[str]:
         # By the leading bits, so that doubling the number of groups keeps their order.
-        return self._groups[_draw(image) * len(self._groups) >> 32]
+        return self._groups[_hash32(image) * len(self._groups) >> 32]

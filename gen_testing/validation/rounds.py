@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gen_testing.store.votes import Vote
-from gen_testing.validation.ledger import Ledger
-from gen_testing.validation.verdicts import majority
+from gen_testing.validation.annotations import Annotations
+from gen_testing.validation.verdicts import find_majority
 
 
 class RoundGuess(NamedTuple):
@@ -17,7 +17,9 @@ class RoundGuess(NamedTuple):
     extra_images: int  # how many of the images have more answers than the run asks for
 
 
-def guess_rounds(ledger: Ledger, unstated: Sequence[Vote], stated: Sequence[Vote]) -> RoundGuess:
+def guess_rounds(
+    annotations: Annotations, unstated: Sequence[Vote], stated: Sequence[Vote]
+) -> RoundGuess:
     """Find the votes among `unstated` whose validator saw nothing but disputes.
 
     Among many workers with few answers each, some see only disputes by chance. So the guess
@@ -31,15 +33,20 @@ def guess_rounds(ledger: Ledger, unstated: Sequence[Vote], stated: Sequence[Vote
     for vote in (*unstated, *stated):
         key = (vote.image, vote.origin)
         if key not in answers:
-            answers[key] = {stored.who: stored.answer for stored in ledger.counted(*key)}
+            answers[key] = {
+                stored.who: stored.answer for stored in annotations.get_counted_votes(*key)
+            }
         answers[key][vote.who] = vote.answer
     images = {(vote.image, vote.origin) for vote in unstated}
-    extra_images = sum(len(answers[key]) > ledger.validators for key in images)
+    extra_images = sum(len(answers[key]) > annotations.validators for key in images)
 
     def settles_dispute(vote: Vote) -> bool:
         given = answers[vote.image, vote.origin]
         others = [a for who, a in given.items() if who != vote.who and a is not None]
-        return len(others) >= ledger.validators and majority(others, ledger.validators) is None
+        return (
+            len(others) >= annotations.validators
+            and find_majority(others, annotations.validators) is None
+        )
 
     by_validator: dict[tuple[str, str], list[Vote]] = defaultdict(list)
     for vote in unstated:
@@ -58,5 +65,7 @@ def guess_rounds(ledger: Ledger, unstated: Sequence[Vote], stated: Sequence[Vote
         usual = max(len(answers[key]) for key in others)
         is_plausible = all(len(answers[key]) >= usual for key in disputes)
     else:  # with nothing to compare, the disputes must have been stored before
-        is_plausible = all(len(ledger.counted(*key)) >= ledger.validators for key in disputes)
+        is_plausible = all(
+            len(annotations.get_counted_votes(*key)) >= annotations.validators for key in disputes
+        )
     return RoundGuess(second_round if is_plausible else set(), extra_images)

@@ -9,7 +9,7 @@ FURTHER_VALIDATORS = 2
 OUTCOMES = ("valid", "classifier_right", "relabelled", "unrecognisable", "disputed")
 
 
-def majority(answers: Sequence[int], validators: int) -> int | None:
+def find_majority(answers: Sequence[int], validators: int) -> int | None:
     """The answer of a strict majority of at least two. "Unsure" abstains.
 
     Before all `validators` have answered, only a majority that the rest cannot overturn counts.
@@ -20,17 +20,19 @@ def majority(answers: Sequence[int], validators: int) -> int | None:
     return answer if count >= 2 and 2 * count > given.total() + missing else None
 
 
-def answers_wanted(answers: Sequence[int], validators: int) -> int:
+def count_answers_wanted(answers: Sequence[int], validators: int) -> int:
     """How many more validators should see the image now."""
     if len(answers) < validators:
         return validators - len(answers)
     may_go_on = len(answers) < validators + FURTHER_VALIDATORS
-    return int(may_go_on and majority(answers, validators) is None)
+    return int(may_go_on and find_majority(answers, validators) is None)
 
 
-def outcome(answers: Sequence[int], validators: int, label: int, predicted: int) -> str | None:
+def decide_outcome(
+    answers: Sequence[int], validators: int, label: int, predicted: int
+) -> str | None:
     """One of OUTCOMES, or None while too few have answered."""
-    seen = majority(answers, validators)
+    seen = find_majority(answers, validators)
     if seen is None:
         return "disputed" if len(answers) >= validators else None
     named = {predicted: "classifier_right", label: "valid", NONE: "unrecognisable"}

@@ -9,7 +9,7 @@ from typing import Any
 from gen_testing.errors import InputError, suggest
 from gen_testing.store.votes import Item
 from gen_testing.utils.csv_tables import normalize_cell
-from gen_testing.validation.ledger import Ledger
+from gen_testing.validation.annotations import Annotations
 from gen_testing.validation.votes import NONE, ORIGINS, UNSURE
 
 _WORDS = dict.fromkeys(("none", "none of these", "none of the above", "n"), NONE)
@@ -23,9 +23,9 @@ _ANSWER_KEYS = ("choices", "value", "label", "labels")  # of Label Studio, Zooni
 class ImageFinder:
     """Finds the image whose id stands anywhere in a cell, such as a file name or an address."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._items = {e.id: Item(e.image) for run in ledger.runs for e in run.entries}
-        blind = [*self._items.values(), *(Item(image, 0) for image in ledger.checks)]
+    def __init__(self, annotations: Annotations) -> None:
+        self._items = {e.id: Item(e.image) for run in annotations.runs for e in run.candidates}
+        blind = [*self._items.values(), *(Item(image, 0) for image in annotations.checks)]
         self._items |= {item.blind_id: item for item in blind}
 
     def find(self, cell: str) -> set[Item]:
@@ -57,22 +57,22 @@ class AnswerReader:
         self._loose: dict[str | int | None, list[int]] = defaultdict(list)
         self._spaced: dict[str, list[int]] = defaultdict(list)
         for label, name in enumerate(names):
-            for spelling in {normalize_cell(name), _parse_whole(name)} - {None}:
+            for spelling in {normalize_cell(name), _parse_integer(name)} - {None}:
                 self._loose[spelling].append(label)
-            self._spaced[_without_punctuation(name)].append(label)
+            self._spaced[_strip_punctuation(name)].append(label)
 
     def read(self, cell: str) -> int:
         text = normalize_cell(cell)
         matches = self._classes_named(cell)
-        if not matches and text not in _WORDS and _parse_whole(text) is None:
-            text = _without_punctuation(cell)  # Appen turns "Ankle boot" into ankle_boot
+        if not matches and text not in _WORDS and _parse_integer(text) is None:
+            text = _strip_punctuation(cell)  # Appen turns "Ankle boot" into ankle_boot
             matches = self._spaced.get(text, []) if text else []
         if len(matches) > 1:
             meant = " or ".join(repr(self._names[label]) for label in matches)
             raise InputError(f"the answer {cell!r} could be {meant}. Write it exactly.")
         if matches or text in _WORDS:
             return matches[0] if matches else _WORDS[text]
-        index = _parse_whole(normalize_cell(cell))
+        index = _parse_integer(normalize_cell(cell))
         if index is not None and index < len(self._names):
             return index
         if index is not None:
@@ -86,7 +86,7 @@ class AnswerReader:
         if cell in self._exact or not cell.startswith(("[", "{")):
             return cell
         try:
-            found = list(_answers_in(json.loads(cell)))
+            found = list(_iter_answers(json.loads(cell)))
         except (ValueError, RecursionError):
             return cell
         if len(found) > 1:
@@ -102,18 +102,18 @@ class AnswerReader:
 
     def is_index(self, cell: str) -> bool:
         """Whether a readable cell is a class index, and no class name."""
-        return _parse_whole(normalize_cell(cell)) is not None and not self._classes_named(cell)
+        return _parse_integer(normalize_cell(cell)) is not None and not self._classes_named(cell)
 
     def is_name_and_other_index(self, cell: str) -> bool:
         """Whether a readable cell is one class's name and another's index, as "1" may be."""
-        number = _parse_whole(normalize_cell(cell))
+        number = _parse_integer(normalize_cell(cell))
         return number is not None and number < len(self._names) and number != self.read(cell)
 
     def _classes_named(self, cell: str) -> list[int]:
         if cell in self._exact:
             return [self._exact[cell]]
         text = normalize_cell(cell)
-        return self._loose.get(text) or self._loose.get(_parse_whole(text)) or []
+        return self._loose.get(text) or self._loose.get(_parse_integer(text)) or []
 
     def _is_readable(self, cell: str) -> bool:
         try:
@@ -130,7 +130,7 @@ def parse_origin(cell: str) -> str:
 
 
 def parse_round(cell: str) -> int:
-    number = _parse_whole(normalize_cell(cell))
+    number = _parse_integer(normalize_cell(cell))
     if number is None or number not in (1, 2):
         raise InputError(f"{cell[:80]!r} is no round. Write 1, or 2 for settling a dispute.")
     return number
@@ -138,32 +138,32 @@ def parse_round(cell: str) -> int:
 
 def parse_excluded(cell: str) -> bool:
     word = normalize_cell(cell)
-    if word in _YES or _parse_whole(word) == 1:
+    if word in _YES or _parse_integer(word) == 1:
         return True
-    if word in _NO or _parse_whole(word) == 0:
+    if word in _NO or _parse_integer(word) == 0:
         return False
     raise InputError(f"excluded is {cell[:80]!r}. Write yes or no, or leave it empty.")
 
 
-def _parse_whole(text: str) -> int | None:
+def _parse_integer(text: str) -> int | None:
     match = _WHOLE.fullmatch(text)
     return int(match[1]) if match else None
 
 
-def _without_punctuation(text: str) -> str:
+def _strip_punctuation(text: str) -> str:
     return " ".join(re.sub(r"[_/-]", " ", normalize_cell(text)).split())
 
 
-def _answers_in(value: Any) -> Iterator[str]:
+def _iter_answers(value: Any) -> Iterator[str]:
     if isinstance(value, list):
         for element in value:
-            yield from _answers_in(element)
+            yield from _iter_answers(element)
     elif isinstance(value, dict):
         if keys := [key for key in _ANSWER_KEYS if key in value]:
-            yield from _answers_in(value[keys[0]])
+            yield from _iter_answers(value[keys[0]])
         elif all(isinstance(is_ticked, bool) for is_ticked in value.values()):
             yield from (name for name, is_ticked in value.items() if is_ticked)
         else:
-            yield from _answers_in(list(value.values()))
+            yield from _iter_answers(list(value.values()))
     elif value not in (None, ""):
         yield str(value).strip()

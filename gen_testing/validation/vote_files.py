@@ -13,7 +13,7 @@ from gen_testing.errors import InputError
 from gen_testing.utils.csv_tables import MAX_MIB, Table, find_table, normalize_cell
 from gen_testing.utils.log import note
 from gen_testing.utils.text_files import read_text, unescape_formula
-from gen_testing.validation.label_studio import table_from_json
+from gen_testing.validation.label_studio import parse_label_studio
 from gen_testing.validation.vote_cells import AnswerReader, ImageFinder
 
 _SAMPLE_ROWS = 1000  # the rows whose contents help to choose a column
@@ -56,37 +56,42 @@ class VoteFile:
         self.path, self.row_noun = path, "annotation" if is_json else "row"
         self.rejected = 0  # how many rows `records` has left out
         self._named = {role: normalize_cell(name) for role, name in named.items() if name}
-        self._table = table_from_json(path, text) if is_json else self._find_table(text)
+        self._table = parse_label_studio(path, text) if is_json else self._find_table(text)
         self._columns = self._table.columns
         rows = self._table.rows(on_error=lambda *_: None)
         self._sample = [cells for _, cells in islice(rows, _SAMPLE_ROWS)]
 
-        self._places = {name: at for name in _OPTIONAL if (at := self._place(name)) is not None}
-        self._places["id"] = self._choose_id(images)
-        if (at := self._choose_validator(has_default_validator)) is not None:
-            self._places["validator"] = at
-        self._one_hot = self._one_hot_columns()
+        self._indices = {
+            name: index for name in _OPTIONAL if (index := self._find_column(name)) is not None
+        }
+        self._indices["id"] = self._choose_id(images)
+        if (index := self._choose_validator(has_default_validator)) is not None:
+            self._indices["validator"] = index
+        self._one_hot = self._find_one_hot_columns()
         if not self._one_hot:
-            self._places["answer"] = self._choose_answer(answers)
-        self._announce()
+            self._indices["answer"] = self._choose_answer(answers)
+        self._report_guesses()
 
-    def records(self, on_error: Callable[[int, str], None]) -> Iterator[tuple[int, dict[str, str]]]:
+    def iter_records(
+        self, on_error: Callable[[int, str], None]
+    ) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row's number and its cells by role, without repeats of the header."""
-        status = {at: _REJECTED[c] for at, c in enumerate(self._columns) if c in _REJECTED}
+        status = {index: _REJECTED[c] for index, c in enumerate(self._columns) if c in _REJECTED}
         for number, cells in self._table.rows(on_error):
             if all(
-                normalize_cell(cells[at]).lstrip("# ") == self._columns[at] for at in self._chosen
+                normalize_cell(cells[index]).lstrip("# ") == self._columns[index]
+                for index in self._chosen
             ):
                 continue
-            if any(normalize_cell(cells[at]) == word for at, word in status.items()):
+            if any(normalize_cell(cells[index]) == word for index, word in status.items()):
                 self.rejected += 1
                 continue
-            record = {role: unescape_formula(cells[at]) for role, at in self._places.items()}
+            record = {role: unescape_formula(cells[index]) for role, index in self._indices.items()}
             if self._one_hot:
                 ticked = [
                     name
-                    for at, name in self._one_hot.items()
-                    if normalize_cell(cells[at]) == "true"
+                    for index, name in self._one_hot.items()
+                    if normalize_cell(cells[index]) == "true"
                 ]
                 record["answer"] = json.dumps(ticked, ensure_ascii=False)
             if any(record.values()):
@@ -94,7 +99,7 @@ class VoteFile:
 
     @property
     def _chosen(self) -> list[int]:
-        return list(self._places.values())
+        return list(self._indices.values())
 
     def _find_table(self, text: str) -> Table:
         """The header is the first line with all three columns; else with two; else with one."""
@@ -118,119 +123,125 @@ class VoteFile:
     def _choose_id(self, images: ImageFinder) -> int:
         """By content, as platforms have an `id` column of their own."""
         if "id" in self._named:
-            return self._named_place("id")
-        own = self._place("id")
-        holding = [at for at in range(len(self._columns)) if any(map(images.find, self._cells(at)))]
+            return self._find_named_column("id")
+        own = self._find_column("id")
+        holding = [
+            index
+            for index in range(len(self._columns))
+            if any(map(images.find, self._get_cells(index)))
+        ]
         if own is not None and own in holding:
             return own
-        shown = [[images.find(cells[at]) for cells in self._sample] for at in holding]
+        shown = [[images.find(cells[index]) for cells in self._sample] for index in holding]
         if any(column != shown[0] for column in shown):
-            raise self._ambiguity("id", holding)
+            raise self._ambiguous_column_error("id", holding)
         # If no column names an image of these runs, its rows will say so.
-        for at in (*holding, *self._filled(self._usual("id")), own):
-            if at is not None:
-                return at
-        raise self._absence("id")
+        for index in (*holding, *self._drop_empty(self._find_usual_columns("id")), own):
+            if index is not None:
+                return index
+        raise self._missing_column_error("id")
 
     def _choose_validator(self, has_default: bool) -> int | None:
         if "validator" in self._named:
-            return self._named_place("validator")
-        own = self._place("validator")
-        if has_default or (own is not None and self._cells(own)):
+            return self._find_named_column("validator")
+        own = self._find_column("validator")
+        if has_default or (own is not None and self._get_cells(own)):
             return own
-        usual = self._filled(self._usual("validator"))
-        if {self._columns[at] for at in usual} == {"user_name", "user_id"}:
-            return self._place("user_name")  # Zooniverse has no id for visitors
+        usual = self._drop_empty(self._find_usual_columns("validator"))
+        if {self._columns[index] for index in usual} == {"user_name", "user_id"}:
+            return self._find_column("user_name")  # Zooniverse has no id for visitors
         if len(usual) > 1:
-            raise self._ambiguity("validator", usual)
+            raise self._ambiguous_column_error("validator", usual)
         if not usual and own is None:
-            raise self._absence("validator", ", or pass --validator NAME")
+            raise self._missing_column_error("validator", ", or pass --validator NAME")
         return usual[0] if usual else own
 
     def _choose_answer(self, answers: AnswerReader) -> int:
         if "answer" in self._named:
-            return self._named_place("answer")
-        own = self._place("answer")
-        if own is not None and self._cells(own):
+            return self._find_named_column("answer")
+        own = self._find_column("answer")
+        if own is not None and self._get_cells(own):
             return own
-        usual = self._filled(self._usual("answer"))
+        usual = self._drop_empty(self._find_usual_columns("answer"))
         if len(usual) == 1:
             return usual[0]
         if not usual and own is not None:
             return own
         # Label Studio and Appen name the column after the question, so only its contents tell.
-        others = [at for at, c in enumerate(self._columns) if not _NEVER_ANSWERS.fullmatch(c)]
+        others = [index for index, c in enumerate(self._columns) if not _NEVER_ANSWERS.fullmatch(c)]
         fitting = [
-            at
-            for at in usual or self._filled(others)
-            if at not in self._chosen and answers.reads_most_of(self._cells(at))
+            index
+            for index in usual or self._drop_empty(others)
+            if index not in self._chosen and answers.reads_most_of(self._get_cells(index))
         ]
         if len(fitting) == 1:
             return fitting[0]
         if fitting or usual:
-            raise self._ambiguity("answer", fitting or usual)
-        raise self._absence("answer")
+            raise self._ambiguous_column_error("answer", fitting or usual)
+        raise self._missing_column_error("answer")
 
-    def _one_hot_columns(self) -> dict[int, str]:
+    def _find_one_hot_columns(self) -> dict[int, str]:
         """MTurk's radio buttons give a column each, called Answer.cat.on or Answer.class.cat."""
         if "answer" in self._named or "answer" in self._columns:
             return {}
         found = {
-            at: self._table.header[at].removesuffix(".on").rpartition(".")[2]
-            for at in self._filled(self._usual("answer"))
-            if set(map(normalize_cell, self._cells(at))) <= {"true", "false"}
+            index: self._table.header[index].removesuffix(".on").rpartition(".")[2]
+            for index in self._drop_empty(self._find_usual_columns("answer"))
+            if set(map(normalize_cell, self._get_cells(index))) <= {"true", "false"}
         }
         return found if len(found) > 1 else {}
 
-    def _announce(self) -> None:
+    def _report_guesses(self) -> None:
         chosen = {
-            role: self._listed([at])
-            for role, at in self._places.items()
-            if role not in self._named and self._columns[at] != role
+            role: self._format_names([index])
+            for role, index in self._indices.items()
+            if role not in self._named and self._columns[index] != role
         }
         if self._one_hot:
-            chosen["answer"] = self._listed(list(self._one_hot))
+            chosen["answer"] = self._format_names(list(self._one_hot))
         if chosen:
             parts = ", ".join(f"the {role} from {names}" for role, names in chosen.items())
             flags = ", ".join(f"--{role}-column" for role in chosen)
             note(f"{self.path}: reading {parts}. To use other columns, pass {flags}.")
 
-    def _place(self, name: str) -> int | None:
+    def _find_column(self, name: str) -> int | None:
         if self._columns.count(name) > 1:
             raise InputError(f"{self.path} has two columns called {name!r}. Keep one.")
         return self._columns.index(name) if name in self._columns else None
 
-    def _named_place(self, role: str) -> int:
+    def _find_named_column(self, role: str) -> int:
         name = self._named[role].lstrip("# ")
-        if (at := self._place(name)) is None:
+        if (index := self._find_column(name)) is None:
             raise InputError(
                 f"{self.path} has no column called {name!r}. For --{role}-column, choose from: "
-                f"{self._listed(range(len(self._columns)))}."
+                f"{self._format_names(range(len(self._columns)))}."
             )
-        return at
+        return index
 
-    def _usual(self, role: str) -> list[int]:
-        return [at for at, name in enumerate(self._columns) if _USUAL_NAMES[role].fullmatch(name)]
+    def _find_usual_columns(self, role: str) -> list[int]:
+        return [
+            index for index, name in enumerate(self._columns) if _USUAL_NAMES[role].fullmatch(name)
+        ]
 
-    def _cells(self, at: int) -> list[str]:
+    def _get_cells(self, index: int) -> list[str]:
         """The column's cells in the sample that are not empty."""
-        return [cells[at] for cells in self._sample if cells[at]]
+        return [cells[index] for cells in self._sample if cells[index]]
 
-    def _filled(self, places: list[int]) -> list[int]:
-        return [at for at in places if self._cells(at) or not self._sample]
+    def _drop_empty(self, indices: list[int]) -> list[int]:
+        return [index for index in indices if self._get_cells(index) or not self._sample]
 
-    def _listed(self, places: Sequence[int]) -> str:
-        names = ", ".join(repr(self._table.header[at][:60]) for at in places[:40])
-        return names + ", ..." * (len(places) > 40)
+    def _format_names(self, indices: Sequence[int]) -> str:
+        names = ", ".join(repr(self._table.header[index][:60]) for index in indices[:40])
+        return names + ", ..." * (len(indices) > 40)
 
-    def _ambiguity(self, role: str, places: list[int]) -> InputError:
+    def _ambiguous_column_error(self, role: str, indices: list[int]) -> InputError:
         return InputError(
-            f"{self.path} has several columns that could hold the {role}: {self._listed(places)}. "
-            f"Name one with --{role}-column."
+            f"{self.path} has several columns that could hold the {role}: "
+            f"{self._format_names(indices)}. Name one with --{role}-column."
         )
 
-    def _absence(self, role: str, other_fix: str = "") -> InputError:
+    def _missing_column_error(self, role: str, other_fix: str = "") -> InputError:
         return InputError(
             f"{self.path} has no column called {role!r}. Name the column with --{role}-column"
-            f"{other_fix}. Its columns are {self._listed(range(len(self._columns)))}."
+            f"{other_fix}. Its columns are {self._format_names(range(len(self._columns)))}."
         )

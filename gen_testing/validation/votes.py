@@ -31,7 +31,7 @@ def clean_name(name: str) -> str:
     return name
 
 
-def answer_name(answer: int, names: tuple[str, ...]) -> str:
+def format_answer(answer: int, names: tuple[str, ...]) -> str:
     if answer >= 0:
         return names[answer]
     short, long = ("none", "none of these") if answer == NONE else ("unsure", "not sure")

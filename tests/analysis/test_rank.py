@@ -16,9 +16,9 @@ from gen_testing.analysis.ranking import metrics, scores, selection
 from gen_testing.analysis.ranking.checkpoints import in_order
 from gen_testing.training.networks import lenet, to_onnx
 from gen_testing.utils.model_files import locate
-from gen_testing.validation.ledger import open_ledger
-from gen_testing.validation.planning import prepare_judging
+from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.queue import Queue
+from gen_testing.validation.study_setup import prepare_judging
 from tests.support.helpers import candidates, query, snapshot, write_idx
 from tests.training.test_training import bars
 
@@ -196,12 +196,12 @@ def test_train_classifier_keeps_checkpoints_that_rank_takes(cli):
 def answer(run, order, count):
     """Two simulated validators confirm what comes, which is returned without the checks."""
     labels, seen = {row["image"]: int(row["class"]) for row in candidates(run)}, []
-    with open_ledger([run]) as ledger:
-        queue = Queue(ledger, "simulated", order)
+    with open_annotations([run]) as annotations:
+        queue = Queue(annotations, "simulated", order)
         while len(seen) < count:
             for who in "ab":
                 while (item := queue.turn(who).item).repeat is not None:
-                    queue.answer(who, item.blind_id, ledger.checks[item.image], 1)
+                    queue.answer(who, item.blind_id, annotations.checks[item.image], 1)
                 queue.answer(who, item.blind_id, labels[item.image], 1)
             seen.append(item.image)
     return seen
@@ -232,8 +232,8 @@ def test_a_ranked_run_is_reported_and_served_in_order(digits_run, folder, refuse
 
 
 def test_a_sample_served_by_priority_gives_no_estimate_until_it_is_whole(digits_run):
-    with open_ledger([digits_run]) as ledger:
-        prepare_judging(ledger, None, 10)
+    with open_annotations([digits_run]) as annotations:
+        prepare_judging(annotations, None, 10)
     by_lot = shutil.copytree(digits_run, "by-lot")
     answer(by_lot, "random", 6)
     assert gen_testing.report(by_lot)["basis"] == "sample"

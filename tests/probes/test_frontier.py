@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import gen_testing
 from gen_testing.probes.frontier.archive import Archive
 from gen_testing.probes.frontier.selection import farthest_first, survivors, tournaments
-from gen_testing.reports.frontiers import shape
+from gen_testing.reports.frontiers import measure_shape
 from gen_testing.sources.recipe import Recipe
 from tests.support import planted
 from tests.support.helpers import candidates, query
@@ -31,7 +31,7 @@ def test_the_worked_example():
     archive.offer("near and closer", pair(11, 11.5))
     archive.offer("near and wider", pair(11, 12))
     assert archive.pairs == ["near and closer", "far"]
-    figures = shape(pair(11, 0), pair(11.5, 1), np.zeros(1))
+    figures = measure_shape(pair(11, 0), pair(11.5, 1), np.zeros(1))
     assert list(figures.values()) == [5.5, 6.25, 11, 10.5, 0.75]
 
 

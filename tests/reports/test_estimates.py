@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import gen_testing
-from gen_testing.reports.calibration import auc, recalibrated
-from gen_testing.reports.prediction_powered import Stratum, assisted_count
-from gen_testing.reports.weaknesses import clusters
+from gen_testing.reports.calibration import compute_auc, recalibrate
+from gen_testing.reports.prediction_powered import Stratum, estimate_valid_count
+from gen_testing.reports.weaknesses import find_clusters
 from tests.suites.test_suites import vote
 from tests.support import planted
 from tests.support.helpers import candidates, query
@@ -21,30 +21,30 @@ from tests.support.helpers import candidates, query
 
 def population(count=400, seed=0):
     """Scores that rank well but are far too sure."""
-    dice = np.random.RandomState(seed)
-    logits = dice.normal(0.5, 3, count)
-    return 1 / (1 + np.exp(-2 * logits - 2)), 1.0 * (dice.logistic(size=count) < logits)
+    rng = np.random.RandomState(seed)
+    logits = rng.normal(0.5, 3, count)
+    return 1 / (1 + np.exp(-2 * logits - 2)), 1.0 * (rng.logistic(size=count) < logits)
 
 
-def sampled(valid, size, dice):
-    return np.where(dice.permutation(len(valid)) < size, valid, np.nan)
+def sampled(valid, size, rng):
+    return np.where(rng.permutation(len(valid)) < size, valid, np.nan)
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), min_size=1, max_size=30))
 def test_the_auc_is_scikit_learns(rows):
     scores, valid = np.array(rows, dtype=float).T
     expected = pytest.approx(roc_auc_score(valid, scores)) if 0 < valid.mean() < 1 else None
-    assert auc(scores, valid) == expected
+    assert compute_auc(scores, valid) == expected
 
 
 def test_recalibration_mends_the_scores_without_seeing_its_own_verdict():
     scores, valid = population()
     seen = sampled(valid, 100, np.random.RandomState(0))
-    mended = recalibrated(scores, seen)
+    mended = recalibrate(scores, seen)
     assert abs(mended.mean() - valid.mean()) < 0.5 * abs(scores.mean() - valid.mean())
     row = np.flatnonzero(np.isfinite(seen))[0]
     seen[row] = 1 - seen[row]
-    again = recalibrated(scores, seen)
+    again = recalibrate(scores, seen)
     assert again[row] == mended[row]
     assert (again != mended).sum() > 300
 
@@ -52,19 +52,19 @@ def test_recalibration_mends_the_scores_without_seeing_its_own_verdict():
 @pytest.mark.parametrize("referee", ["good", "inverted", "useless", "sure"])
 def test_the_interval_holds_the_truth_whatever_the_referee(referee):
     scores, valid = population()
-    dice = np.random.RandomState(1)
+    rng = np.random.RandomState(1)
     told = {
         "good": scores,
         "inverted": 1 - scores,
-        "useless": dice.rand(400),
+        "useless": rng.rand(400),
         "sure": 0 * scores + 1,
     }
     found, alone = [], []
     for _ in range(120):
-        seen = np.concatenate([sampled(valid[:100], 40, dice), sampled(valid[100:], 40, dice)])
-        for results, predicted in ((found, recalibrated(told[referee], seen)), (alone, 0 * scores)):
+        seen = np.concatenate([sampled(valid[:100], 40, rng), sampled(valid[100:], 40, rng)])
+        for results, predicted in ((found, recalibrate(told[referee], seen)), (alone, 0 * scores)):
             parts = (np.split(column, [100]) for column in (predicted, seen))
-            results.append(assisted_count(list(map(Stratum, *parts))))
+            results.append(estimate_valid_count(list(map(Stratum, *parts))))
     (estimate, low, high), (_, alone_low, alone_high) = np.transpose(found), np.transpose(alone)
     assert ((low <= valid.sum()) & (valid.sum() <= high)).mean() >= 0.93
     assert estimate.mean() == pytest.approx(valid.sum(), abs=7)
@@ -74,7 +74,7 @@ def test_the_interval_holds_the_truth_whatever_the_referee(referee):
 
 def test_a_small_sample_that_is_all_valid_leaves_room_for_doubt():
     seen = np.where(np.arange(1000) < 10, 1.0, np.nan)
-    found = assisted_count([Stratum(np.full(1000, 0.999), seen)])
+    found = estimate_valid_count([Stratum(np.full(1000, 0.999), seen)])
     assert (found.estimate, found.high) == pytest.approx((1000, 1000))
     assert found.low == pytest.approx(1000 * 0.025**0.1, rel=0.05)  # as Clopper and Pearson have it
 
@@ -82,7 +82,7 @@ def test_a_small_sample_that_is_all_valid_leaves_room_for_doubt():
 @given(st.lists(st.tuples(st.floats(0, 1), st.sampled_from([0, 1, np.nan])), max_size=30))
 def test_the_count_never_contradicts_a_verdict(rows):
     scores, seen = np.array(rows).reshape(-1, 2).T
-    found = assisted_count([Stratum(recalibrated(scores, seen), seen)])
+    found = estimate_valid_count([Stratum(recalibrate(scores, seen), seen)])
     assert (seen == 1).sum() <= found.low <= found.estimate <= found.high <= (seen != 0).sum()
 
 
@@ -122,13 +122,13 @@ def test_verdicts_that_refute_the_referee_are_said_to(run, cli):
 
 def test_verdicts_that_are_no_random_sample_give_no_assisted_count(run):
     vote(run, {row["id"]: "00" for row in candidates(run)[:4]})
-    figures = gen_testing.report(run, offline=True)
-    assert (figures["basis"], figures["assisted_valid"]) == ("bound", None)
+    summary = gen_testing.report(run, offline=True)
+    assert (summary["basis"], summary["assisted_valid"]) == ("bound", None)
 
 
 def test_a_run_without_a_referee_has_no_estimates(config, refused):
-    figures = gen_testing.report(planted.distinct_run("run", config), offline=True)
-    assert (figures["estimated_valid"], figures["mean_score"]) == (None, None)
+    summary = gen_testing.report(planted.distinct_run("run", config), offline=True)
+    assert (summary["estimated_valid"], summary["mean_score"]) == (None, None)
     assert "--referee FILE" in refused("export", "run", "--out", "suite", "--include", "estimated")
 
 
@@ -150,12 +150,12 @@ def test_weaknesses_follow_verdicts_and_else_the_referee(run):
 
 
 def test_a_class_pair_is_split_only_where_it_has_two_looks():
-    dice = np.random.RandomState(0)
-    cloud = dice.randn(60, 100).astype(np.float32)
-    assert [len(rows) for rows in clusters(cloud)] == [60]
+    rng = np.random.RandomState(0)
+    cloud = rng.randn(60, 100).astype(np.float32)
+    assert [len(rows) for rows in find_clusters(cloud)] == [60]
     cloud[::3] += 2
-    assert next(clusters(cloud)).tolist() == list(range(0, 60, 3))
-    assert [len(rows) for rows in clusters(0 * cloud)] == [60]
+    assert next(find_clusters(cloud)).tolist() == list(range(0, 60, 3))
+    assert [len(rows) for rows in find_clusters(0 * cloud)] == [60]
 
 
 def test_an_export_of_estimates_yields_to_people(run, cli):
@@ -185,9 +185,9 @@ def test_verdicts_outside_the_sample_limit_every_estimate(run, cli, drawn, other
     sample = {row["id"] for row in query(run, "SELECT id FROM sample")}
     rest = [row["id"] for row in candidates(run) if row["id"] not in sample]
     vote(run, dict.fromkeys(sample, drawn) | dict.fromkeys(rest[1:-1], others))
-    figures = gen_testing.report(run, offline=True)
-    assert figures["basis"] == "sample"
-    for part in (figures, *figures["arms"], *figures["breakdown"]):
+    summary = gen_testing.report(run, offline=True)
+    assert summary["basis"] == "sample"
+    for part in (summary, *summary["arms"], *summary["breakdown"]):
         assert (part["basis"] == "complete") == (part["validated"] == part["candidates"])
         most = part["valid"] + part["candidates"] - part["validated"]
         assisted = (
@@ -195,4 +195,4 @@ def test_verdicts_outside_the_sample_limit_every_estimate(run, cli, drawn, other
         )
         assert all(part["valid"] <= count <= most for count in (part["valid_estimate"], *assisted))
     for key in ("valid_estimate", "assisted_valid"):
-        assert figures[key] == pytest.approx(sum(arm[key] for arm in figures["arms"]))
+        assert summary[key] == pytest.approx(sum(arm[key] for arm in summary["arms"]))

@@ -9,14 +9,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gen_testing
-from gen_testing.reports.counts import tally
+from gen_testing.reports.counts import count_run
 from gen_testing.reports.overlaps import hide_repeats
-from gen_testing.reports.summary import Facts, figures_of
-from gen_testing.reports.verdicts import judge
+from gen_testing.reports.summary import ReportData, build_summary
+from gen_testing.reports.verdicts import collect_verdicts
 from gen_testing.store.database import open_stores
 from gen_testing.utils.ranges import Ranges
-from gen_testing.validation.ledger import open_ledger
-from gen_testing.validation.planning import prepare_judging
+from gen_testing.validation.annotations import open_annotations
+from gen_testing.validation.study_setup import prepare_judging
 from tests.suites.test_suites import vote
 from tests.support import kills, planted
 from tests.support.helpers import candidates, query, snapshot
@@ -77,8 +77,8 @@ def test_ranges_intersect_as_sets_do(a, b):
 
 
 def judge_sample(run, size, answer):
-    with open_ledger([run]) as ledger:
-        prepare_judging(ledger, None, size)
+    with open_annotations([run]) as annotations:
+        prepare_judging(annotations, None, size)
     drawn = {row["id"] for row in query(run, "SELECT id FROM sample")}
     vote(run, {row["id"]: answer(row) for row in candidates(run) if row["id"] in drawn})
 
@@ -90,8 +90,10 @@ def mixed_answers(row):
 def figures_in_fixed_order(*runs):
     """Only the order of rows may follow that of the runs."""
     with open_stores(runs) as stores:
-        tallies = list(map(tally, stores, hide_repeats(stores)))
-        found = figures_of(Facts(tallies, stores, judge(tallies, stores, None)))
+        run_counts = list(map(count_run, stores, hide_repeats(stores)))
+        found = build_summary(
+            ReportData(run_counts, stores, collect_verdicts(run_counts, stores, None))
+        )
     labels = [arm["label"] for arm in found["arms"]]
     for pair in found["comparisons"]:
         first, second = labels[pair["first"]], labels[pair["second"]]

@@ -10,7 +10,7 @@ import pytest
 
 import gen_testing
 from gen_testing.store.schema import FORMAT_VERSION
-from gen_testing.validation.ledger import open_ledger
+from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.queue import Queue
 from tests.conftest import ROOT
 from tests.support.helpers import candidates, query, saved_images, write_idx
@@ -83,8 +83,8 @@ def test_a_suite_is_replayed_against_its_baseline_and_grows():
 
 def test_an_order_is_recorded_in_a_run_of_version_1():
     gen_testing.rank("run", "classifier.onnx")
-    with open_ledger(["run"]) as ledger:
-        queue = Queue(ledger, "person", "rank")
+    with open_annotations(["run"]) as annotations:
+        queue = Queue(annotations, "person", "rank")
         queue.answer("a", queue.turn("a").item.blind_id, 0, 1)
     assert [row["served"] for row in query("run", "SELECT * FROM served")] == ["rank"]
     assert gen_testing.report("run", origin="simulated", offline=True)["valid"] == 9

@@ -94,7 +94,7 @@ def test_image_folder_gives_the_classes_and_the_exact_pixels(rows):
 
 def test_many_classes_sort_in_their_order():
     suite = Manifest(class_names=[f"{-n}" for n in range(101)], image_shape=(8, 8, 1))
-    folders = list(map(suite.folder_of, range(101)))
+    folders = list(map(suite.get_class_folder, range(101)))
     assert folders == sorted(set(folders))
 
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import gen_testing
 from gen_testing.store.votes import Item, Vote
-from gen_testing.validation.agreement import agreement
-from gen_testing.validation.ledger import open_ledger
+from gen_testing.validation.agreement import compute_agreement
+from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.votes import UNSURE
 from tests.support.helpers import query
@@ -27,7 +27,7 @@ STUDIES = st.lists(st.lists(ANSWERS, min_size=1, max_size=4), min_size=1, max_si
 
 
 def figures(images):
-    found = agreement(images)
+    found = compute_agreement(images)
     return {key: found[key] for key in FIGURES}
 
 
@@ -62,7 +62,7 @@ def test_public_votes_keep_their_kappa_over_many_validators(shared):
         for _, item, _, answer in list(csv.reader(file))[1:]:
             pairs.setdefault(item, []).append(answer)
     for validators in (3, 20, 100):
-        found = agreement(spread(pairs.values(), validators, random.Random(0)))
+        found = compute_agreement(spread(pairs.values(), validators, random.Random(0)))
         assert found["cohen_kappa"] == pytest.approx(0.582315, abs=1e-6)  # two fixed: 0.583881
 
 
@@ -75,9 +75,9 @@ def copy_of(original):
     return Path(shutil.copytree(original, Path(tempfile.mkdtemp(dir="."), "run")))
 
 
-def judge(ledger, table, excluded=()):
+def judge(annotations, table, excluded=()):
     """Answer through the panel's queue, and return it with the answers."""
-    queue, images = Queue(ledger), sorted(ledger.asked)
+    queue, images = Queue(annotations), sorted(annotations.asked)
     given = [
         (name, Item(image), answer)
         for image, row in zip(images, table, strict=False)
@@ -85,19 +85,22 @@ def judge(ledger, table, excluded=()):
     ]
     for name, item, answer in given:
         assert queue.answer(name, item.blind_id, answer, None)
-    with ledger.writing():
-        ledger.mark_excluded([name for name, *_ in given if name in excluded], True)
+    with annotations.writing():
+        annotations.mark_excluded([name for name, *_ in given if name in excluded], True)
     return queue, given
 
 
 def results(run):
     """The verdicts and the agreement, as a report takes them."""
-    with open_ledger([run]) as ledger:
-        entries = sorted(ledger.runs[0].entries)
+    with open_annotations([run]) as annotations:
+        entries = sorted(annotations.runs[0].candidates)
         return (
-            [ledger.outcome(e.image, "person", e.label, e.predicted) for e in entries],
-            agreement(
-                {vote.validator: vote.answer for vote in ledger.first_round(e.image, "person")}
+            [annotations.get_outcome(e.image, "person", e.label, e.predicted) for e in entries],
+            compute_agreement(
+                {
+                    vote.validator: vote.answer
+                    for vote in annotations.get_first_round(e.image, "person")
+                }
                 for e in entries
             ),
         )
@@ -109,8 +112,8 @@ def results(run):
 @example([[0, 1, 2, 1]], "=cy", {"ada"})
 def test_undoing_and_answering_the_same_changes_nothing(original, table, name, excluded):
     run = copy_of(original)
-    with open_ledger([run]) as ledger:
-        queue, given = judge(ledger, table, excluded)
+    with open_annotations([run]) as annotations:
+        queue, given = judge(annotations, table, excluded)
         before, own = results(run), [row for row in given if row[0] == name]
         for _, item, _ in reversed(own):
             assert queue.undo(name, item.blind_id)
@@ -121,24 +124,24 @@ def test_undoing_and_answering_the_same_changes_nothing(original, table, name, e
 
 def test_a_stored_answer_that_lost_its_round_gets_it_back(original):
     run, twin = copy_of(original), copy_of(original)
-    with open_ledger([run]) as ledger:
-        _, given = judge(ledger, [[0, 0], [0, 1, 0]])
+    with open_annotations([run]) as annotations:
+        _, given = judge(annotations, [[0, 0], [0, 1, 0]])
         before, vote = results(run), Vote(*given[-1][1], "Bo", "person", 1)
         for answer in (None, 1):
-            with ledger.writing():
-                ledger.record([vote._replace(answer=answer)])
+            with annotations.writing():
+                annotations.record([vote._replace(answer=answer)])
     query(run, "UPDATE votes SET round = 2 WHERE vote = (SELECT max(vote) FROM votes)")
     assert before[1]["raw_agreement"] == 0.5
     assert results(run) == before
-    with open_ledger([twin, run]) as ledger:
-        ledger.share_votes()
+    with open_annotations([twin, run]) as annotations:
+        annotations.share_votes()
     assert results(twin) == before
 
 
 def test_a_replaced_answer_keeps_its_round_and_its_place(original):
     run = copy_of(original)
-    with open_ledger([run]) as ledger:
-        _, given = judge(ledger, [[0, 1, 2, 1]], excluded=["ada"])
+    with open_annotations([run]) as annotations:
+        _, given = judge(annotations, [[0, 1, 2, 1]], excluded=["ada"])
     before = results(run)
     for name, answer in (("Bo", 0), ("=cy", 0), ("Bo", 1), ("=cy", 2)):
         Path("votes.csv").write_text(f"id,answer\n{given[0][1].blind_id},{answer}\n")
@@ -151,8 +154,8 @@ def test_a_replaced_answer_keeps_its_round_and_its_place(original):
 @given(STUDIES, st.sets(st.sampled_from(NAMES), max_size=2))
 def test_an_export_and_an_import_keep_verdicts_and_agreement(original, table, excluded):
     run, fresh = copy_of(original), copy_of(original)
-    with open_ledger([run]) as ledger:
-        judge(ledger, table, excluded)
+    with open_annotations([run]) as annotations:
+        judge(annotations, table, excluded)
     gen_testing.export_votes(run, file=run / "votes.csv")
     gen_testing.import_votes(fresh, file=run / "votes.csv")
     assert results(fresh) == results(run)

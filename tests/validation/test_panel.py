@@ -21,7 +21,7 @@ from playwright.sync_api import expect, sync_playwright
 import gen_testing
 from gen_testing.images import data_uri, encode_png
 from gen_testing.store.database import open_store
-from gen_testing.validation.ledger import open_ledger
+from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.panel.logins import MAX_FAILURES, LoginError, Logins
 from gen_testing.validation.panel.study_id import compute_study_id
 from gen_testing.validation.queue import Queue
@@ -182,8 +182,8 @@ class Validator:
 
 
 def votes(run):
-    with open_ledger([run]) as ledger:
-        return list(ledger.all_votes())
+    with open_annotations([run]) as annotations:
+        return list(annotations.iter_votes())
 
 
 def answers(run):
@@ -515,8 +515,8 @@ def test_pages_left_open_reload_for_another_study_and_cannot_change_it(browser, 
 
 def test_the_study_id_changes_with_what_an_open_page_relies_on(run, config):
     def study_id(*runs, origin="person", has_logins=False):
-        with open_ledger(runs) as ledger:
-            return compute_study_id(Queue(ledger, origin), has_logins=has_logins)
+        with open_annotations(runs) as annotations:
+            return compute_study_id(Queue(annotations, origin), has_logins=has_logins)
 
     copy, first = shutil.copytree(run, "copy"), study_id(run)
     planted.distinct_run(run, config, seeds="6")

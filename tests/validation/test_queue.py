@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import gen_testing
 from gen_testing.validation import queue as queue_module
-from gen_testing.validation.ledger import open_ledger
-from gen_testing.validation.planning import prepare_judging
+from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.queue import Queue
+from gen_testing.validation.study_setup import prepare_judging
 from gen_testing.validation.votes import UNSURE
 from tests.support.helpers import query
 from tests.support.planted import distinct_run
@@ -24,8 +24,8 @@ def original(config, tmp_path_factory):
 
 @pytest.fixture
 def queue(original):
-    with open_ledger([shutil.copytree(original, "run")]) as ledger:
-        yield Queue(ledger, "simulated")
+    with open_annotations([shutil.copytree(original, "run")]) as annotations:
+        yield Queue(annotations, "simulated")
 
 
 def work(queue, name, answer=0, limit=10_000):
@@ -108,18 +108,18 @@ def test_undone_images_come_back_even_if_others_have_settled_them(queue, monkeyp
     undo(queue, "ada", 12)  # a check among them
     monkeypatch.setattr(queue_module, "_LEASE_SECONDS", 0)
     assert sorted(images(work(queue, "cy"))) == sorted(images(shown[-12:]))
-    with open_ledger(["run"]) as ledger:
-        later = Queue(ledger, "simulated") if restarts else queue
+    with open_annotations(["run"]) as annotations:
+        later = Queue(annotations, "simulated") if restarts else queue
         assert later.turn("ada").left >= 12
         assert work(later, "ADA") == shown[-12:]
-    with open_ledger(["run"]) as ledger:
-        assert Queue(ledger, "simulated").turn("ada").item is None
+    with open_annotations(["run"]) as annotations:
+        assert Queue(annotations, "simulated").turn("ada").item is None
 
 
 def test_a_restart_resumes_in_place_and_takes_the_answer_that_was_under_way(queue):
     for _ in range(12):
         before = queue.turn("ada")
-        with open_ledger(["run"]) as one, open_ledger(["run"]) as another:
+        with open_annotations(["run"]) as one, open_annotations(["run"]) as another:
             assert Queue(one, "simulated").turn("ada") == before
             assert Queue(another, "simulated").answer("ada", before.item.blind_id, 0, None)
     assert queue.turn("ada").answered == 12
@@ -128,8 +128,8 @@ def test_a_restart_resumes_in_place_and_takes_the_answer_that_was_under_way(queu
 def test_checks_are_one_in_ten_never_run_out_and_do_not_show_in_the_progress(config):
     run = distinct_run("large", config, seeds="0-149")
     query(run, "DELETE FROM examples WHERE role = 'check' AND rowid % 10")
-    with open_ledger([run]) as ledger:
-        queue = Queue(ledger, "simulated")
+    with open_annotations([run]) as annotations:
+        queue = Queue(annotations, "simulated")
         totals, shown = set(), []
         while (turn := queue.turn("ada")).left > 5:
             totals.add(turn.answered + turn.left)
@@ -137,7 +137,7 @@ def test_checks_are_one_in_ten_never_run_out_and_do_not_show_in_the_progress(con
         assert len(totals) == 1
         places = [place for place, item in enumerate(shown) if item.repeat is not None]
         assert [place // 10 for place in places] == list(range(len(places)))
-        assert len(places) >= len(shown) // 10 > len(ledger.checks)
+        assert len(places) >= len(shown) // 10 > len(annotations.checks)
         assert len({place % 10 for place in places}) > 5
 
         # Two who stop halfway have mostly seen the same images, so those have verdicts.
@@ -149,8 +149,8 @@ def test_excluding_a_validator_reopens_their_images_and_keeps_their_votes(queue)
     work(queue, "ada")
     work(queue, "Bo", limit=10)
     for excluded, expected in ((True, []), (False, 15)):
-        with queue.ledger.writing():
-            queue.ledger.mark_excluded(["bo"], excluded)
+        with queue.annotations.writing():
+            queue.annotations.mark_excluded(["bo"], excluded)
         if excluded:
             assert work(queue, "bo") == expected
             assert gen_testing.report("run", offline=True)["validated"] == 0
@@ -163,8 +163,8 @@ def test_after_an_exclusion_agreement_is_between_the_first_who_still_count(queue
     work(queue, "bo", answer=1, limit=12)
     work(queue, "bo")
     work(queue, "cy", answer=2, limit=5)  # disputes, in the second round
-    with queue.ledger.writing():
-        queue.ledger.mark_excluded(["bo"], True)
+    with queue.annotations.writing():
+        queue.annotations.mark_excluded(["bo"], True)
     work(queue, "cy")
     work(queue, "dee")
     (pair,) = gen_testing.report("run", offline=True)["validator_pairs"]
@@ -175,8 +175,8 @@ def test_the_queue_follows_a_search_and_the_leads_choices(queue, config):
     work(queue, "ada")
     distinct_run("run", config, seeds="12-15")
     assert len(images(work(queue, "ada"))) >= 6
-    prepare_judging(queue.ledger, validators=3, sample=5)
-    with open_ledger(["run"]) as reopened:
+    prepare_judging(queue.annotations, validators=3, sample=5)
+    with open_annotations(["run"]) as reopened:
         later = Queue(reopened, "simulated")
         assert [len(images(work(later, name))) for name in "bcd"] == [5, 5, 0]
 
@@ -191,8 +191,8 @@ def test_whatever_the_order_the_votes_on_disk_are_those_acknowledged(
 ):
     run = shutil.copytree(original, tmp_path_factory.mktemp("moves") / "run")
     acknowledged, undone = {}, defaultdict(list)
-    with open_ledger([run]) as ledger:
-        queue = Queue(ledger, "simulated")
+    with open_annotations([run]) as annotations:
+        queue = Queue(annotations, "simulated")
         for name, move in moves:
             turn = queue.turn(name)
             assert undone[name][-1:] in ([], [turn.item])
@@ -204,8 +204,10 @@ def test_whatever_the_order_the_votes_on_disk_are_those_acknowledged(
                 assert queue.answer(name, turn.item.blind_id, move, None)
                 acknowledged[name, turn.item] = move
                 del undone[name][-1:]
-    with open_ledger([run]) as ledger:
-        assert {(vote.who, vote.item): vote.answer for vote in ledger.all_votes()} == acknowledged
+    with open_annotations([run]) as annotations:
+        assert {
+            (vote.who, vote.item): vote.answer for vote in annotations.iter_votes()
+        } == acknowledged
     assert (
         max(Counter(item for _, item in acknowledged if item.repeat is None).values(), default=0)
         <= 4

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa
 
-from gen_testing.validation.agreement import agreement
-from gen_testing.validation.planning import allocate
-from gen_testing.validation.verdicts import answers_wanted, majority, outcome
+from gen_testing.validation.agreement import compute_agreement
+from gen_testing.validation.study_setup import allocate
+from gen_testing.validation.verdicts import count_answers_wanted, decide_outcome, find_majority
 from gen_testing.validation.votes import NONE, UNSURE
 
 SEED, PREDICTED, THIRD = 4, 9, 7
@@ -37,13 +37,13 @@ SEED, PREDICTED, THIRD = 4, 9, 7
     ],
 )
 def test_verdicts(answers, validators, expected, wanted):
-    assert outcome(answers, validators, SEED, PREDICTED) == expected
-    assert answers_wanted(answers, validators) == wanted
+    assert decide_outcome(answers, validators, SEED, PREDICTED) == expected
+    assert count_answers_wanted(answers, validators) == wanted
 
 
 @given(st.lists(st.integers(UNSURE, 2), min_size=5, max_size=5), st.integers(0, 5))
 def test_an_early_majority_is_never_overturned_by_those_still_to_come(answers, given_so_far):
-    assert majority(answers[:given_so_far], 5) in (None, majority(answers, 5))
+    assert find_majority(answers[:given_so_far], 5) in (None, find_majority(answers, 5))
 
 
 def read(path):
@@ -56,7 +56,7 @@ def test_agreement_on_the_public_icse23_votes(shared):
     for row in read(shared / "data/votes/icse23_mnist/votes.csv"):
         _, item, slot, answer = row.values()
         images.setdefault(item, {})[slot] = answer
-    found = agreement(images.values())
+    found = compute_agreement(images.values())
     assert found["agreement_images"] == 500
     assert found["raw_agreement"] == pytest.approx(0.848)
     assert found["cohen_kappa"] == pytest.approx(0.583881, abs=1e-6)
@@ -65,7 +65,7 @@ def test_agreement_on_the_public_icse23_votes(shared):
 
 def test_agreement_on_the_public_cifar10n_votes(shared):
     rows = read(shared / "data/votes/cifar10n/votes.csv")
-    found = agreement(dict(list(row.items())[-3:]) for row in rows)
+    found = compute_agreement(dict(list(row.items())[-3:]) for row in rows)
     assert found["fleiss_kappa"] == pytest.approx(0.683669, abs=1e-6)
     assert found["krippendorff_alpha"] == pytest.approx(0.683671, abs=1e-6)
 
@@ -78,7 +78,7 @@ def test_the_kappas_are_statsmodels(seed, raters):
         random.randint(4, size=(40, 1)),
         random.randint(4, size=(40, raters)),
     )
-    found = agreement(dict(zip("abcde", row, strict=False)) for row in table.tolist())
+    found = compute_agreement(dict(zip("abcde", row, strict=False)) for row in table.tolist())
     assert found["fleiss_kappa"] == pytest.approx(fleiss_kappa(aggregate_raters(table)[0]))
     counts = np.histogram2d(table[:, 0], table[:, 1], bins=4, range=[[0, 4]] * 2)[0]
     assert found["validator_pairs"][0]["kappa"] == pytest.approx(cohens_kappa(counts).kappa)
@@ -87,13 +87,13 @@ def test_the_kappas_are_statsmodels(seed, raters):
 def test_alpha_with_missing_answers_follows_the_coincidence_matrix():
     images = [{"a": 0, "b": 0, "c": 1}, {"a": 1, "c": 1}, {"b": 0, "c": 0}, {"a": 1}]
     # Seven pairable answers, four 0s and three 1s; the coincidences 0-1 and 1-0 are 1 each.
-    assert agreement(images)["krippendorff_alpha"] == pytest.approx(
+    assert compute_agreement(images)["krippendorff_alpha"] == pytest.approx(
         1 - (2 / 7) / (2 * 4 * 3 / (7 * 6))
     )
 
 
 def test_agreement_without_variety_is_undefined_not_perfect():
-    found = agreement([{"a": 1, "b": 1}] * 3)
+    found = compute_agreement([{"a": 1, "b": 1}] * 3)
     assert found["raw_agreement"] == 1
     assert found["cohen_kappa"] is found["fleiss_kappa"] is found["krippendorff_alpha"] is None
 

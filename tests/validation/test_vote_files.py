@@ -9,7 +9,7 @@ import pytest
 
 import gen_testing
 from gen_testing.store.votes import Item
-from gen_testing.validation.ledger import open_ledger
+from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.votes import NONE
 from tests.support.helpers import candidates, query, snapshot
 from tests.support.planted import distinct_run
@@ -38,11 +38,11 @@ def save(rows, header=("id", "validator", "answer"), encoding="utf-8", separator
 
 def stored(run, *fields):
     """The id, validator and further fields of each standing vote."""
-    with open_ledger([run]) as ledger:
-        ids = {entry.image: entry.id for entry in ledger.runs[0].entries}
+    with open_annotations([run]) as annotations:
+        ids = {entry.image: entry.id for entry in annotations.runs[0].candidates}
         return sorted(
             (ids[vote.image], vote.validator, *(getattr(vote, f) for f in fields or ["answer"]))
-            for vote in ledger.all_votes()
+            for vote in annotations.iter_votes()
         )
 
 

@@ -26,7 +26,7 @@ from gen_testing.utils.contact_sheet import contact_sheet
 from gen_testing.utils.log import warn
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
 from gen_testing.utils.progress import progress
-from gen_testing.validation.ledger import Ledger
+from gen_testing.validation.annotations import Annotations
 
 if TYPE_CHECKING:
     from gen_testing.classifiers.classifier import Classifier
@@ -130,10 +130,10 @@ def _chosen(store: Store, ids: str | Sequence[str] | None, limit: int) -> list[A
     if ids:
         return list({row["id"]: row for row in store.named(ids) if is_our_id(row["id"])}.values())
     rows = {row["id"]: row for row in store.candidates() if is_our_id(row["id"])}
-    ledger, turns, places = Ledger([store]), Counter[object](), {}
+    annotations, turns, places = Annotations([store]), Counter[object](), {}
     referee = store.settings().referee
     for name, row in rows.items():
-        outcome = ledger.outcome(row["image"], "person", row["class"], row["predicted"])
+        outcome = annotations.get_outcome(row["image"], "person", row["class"], row["predicted"])
         standing = {"valid": 0, None: 2 - referee.accepts(row["score"])}.get(outcome, 3)
         turns[standing, row["class"]] += 1
         places[name] = standing, turns[standing, row["class"]], row["class"]

@@ -25,7 +25,7 @@ from gen_testing.utils.log import note, warn
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
 from gen_testing.utils.progress import progress
 from gen_testing.utils.text_files import csv_bytes
-from gen_testing.validation.ledger import Ledger
+from gen_testing.validation.annotations import Annotations
 
 if TYPE_CHECKING:
     from gen_testing.classifiers.classifier import Classifier
@@ -185,10 +185,10 @@ def _ranked(
 
 def _confirmed(store: Store) -> dict[str, bool]:
     """For each candidate with people's verdict, whether it is a fault."""
-    ledger = Ledger([store])
+    annotations = Annotations([store])
     outcomes = {
-        e.id: ledger.outcome(e.image, "person", e.label, e.predicted)
-        for e in ledger.runs[0].entries
+        e.id: annotations.get_outcome(e.image, "person", e.label, e.predicted)
+        for e in annotations.runs[0].candidates
     }
     return {name: outcome == "valid" for name, outcome in outcomes.items() if outcome}
 

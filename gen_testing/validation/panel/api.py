@@ -33,12 +33,12 @@ class Answer(Undo):
     seconds: Annotated[float, Field(ge=0, le=1e9)] | None = None
 
 
-def validator_api(queue: Queue, lock: Lock, logins: Logins | None, study: str) -> APIRouter:
-    router, ledger = APIRouter(prefix="/panel"), queue.ledger
-    store = ledger.runs[0].store
+def build_validator_api(queue: Queue, lock: Lock, logins: Logins | None, study: str) -> APIRouter:
+    router, annotations = APIRouter(prefix="/panel"), queue.annotations
+    store = annotations.runs[0].store
     practice = store.examples("practice")
     introduction = {
-        "classes": ledger.names,
+        "classes": annotations.names,
         "size": store.domain().shape[0],
         "examples": [[label, data_uri(png)] for label, png in store.examples("example")],
         "practice": [
@@ -57,7 +57,7 @@ def validator_api(queue: Queue, lock: Lock, logins: Logins | None, study: str) -
         item, previous, answered, left = queue.turn(name)
         return {
             "id": item and item.blind_id,
-            "image": item and data_uri(ledger.png(item)),
+            "image": item and data_uri(annotations.read_png(item)),
             "previous": previous and previous.blind_id,
             "answered": answered,
             "left": left,

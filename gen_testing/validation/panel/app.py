@@ -11,8 +11,8 @@ from fastapi.responses import JSONResponse
 
 from gen_testing.errors import InputError
 from gen_testing.utils.templating import render
-from gen_testing.validation.panel.api import validator_api
-from gen_testing.validation.panel.lead import lead_page
+from gen_testing.validation.panel.api import build_validator_api
+from gen_testing.validation.panel.lead_page import build_lead_page
 from gen_testing.validation.panel.logins import LoginError, Logins
 from gen_testing.validation.panel.middleware import LEAD
 from gen_testing.validation.panel.study_id import OtherStudyError, compute_study_id
@@ -25,7 +25,7 @@ def build_app(queue: Queue, logins: Logins | None, classifier: str | None = None
     lock, has_logins = Lock(), logins is not None
     study = compute_study_id(queue, has_logins=has_logins)
     app = FastAPI(openapi_url=None)
-    app.include_router(validator_api(queue, lock, logins, study))
+    app.include_router(build_validator_api(queue, lock, logins, study))
 
     @app.exception_handler(InputError)
     def refuse(_: Request, error: InputError) -> JSONResponse:
@@ -44,12 +44,12 @@ def build_app(queue: Queue, logins: Logins | None, classifier: str | None = None
     def unsaved(_: Request, error: sqlite3.DatabaseError) -> JSONResponse:
         return JSONResponse({"error": f"The run cannot be written ({error})."}, 503)
 
-    _mount(app, lead_page(queue, lock, classifier, study), LEAD, "lead.css", study)
-    _mount(app, _validator_page(study, has_logins=has_logins), "/", "validator.css", study)
+    _mount(app, build_lead_page(queue, lock, classifier, study), LEAD, "lead.css", study)
+    _mount(app, _build_validator_page(study, has_logins=has_logins), "/", "validator.css", study)
     return app
 
 
-def _validator_page(study: str, *, has_logins: bool) -> gr.Blocks:
+def _build_validator_page(study: str, *, has_logins: bool) -> gr.Blocks:
     """One component that talks to the API itself, since each key must be answered at once."""
     with gr.Blocks(title="Which class is this?", analytics_enabled=False) as page:
         gr.HTML(

@@ -18,7 +18,7 @@ from gen_testing.store.validation_queries import read_recipes
 from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 from gen_testing.utils.templating import render
-from gen_testing.validation.ledger import Ledger
+from gen_testing.validation.annotations import Annotations
 
 if TYPE_CHECKING:
     from gen_testing.search.plan import Plan
@@ -27,7 +27,7 @@ _TEMPLATE = Path(__file__).with_name("assets") / "explorer.html"
 _BARS = 10
 
 
-class _Recorded(NamedTuple):
+class _StoredCandidate(NamedTuple):
     """A candidate as its run stores it."""
 
     recipe: Recipe
@@ -37,8 +37,8 @@ class _Recorded(NamedTuple):
 class _Explorer:
     """Loads a run's models on first use, and only if they are still the ones that it names."""
 
-    def __init__(self, ledger: Ledger, lock: Lock, classifier: str | None) -> None:
-        self._ledger, self._lock, self._classifier = ledger, lock, classifier
+    def __init__(self, annotations: Annotations, lock: Lock, classifier: str | None) -> None:
+        self._annotations, self._lock, self._classifier = annotations, lock, classifier
         self._plans: dict[int, Plan] = {}
         self._rendering = Lock()  # not the ledger's, so that validators never wait for a model
 
@@ -55,15 +55,15 @@ class _Explorer:
         request = Request.read(None, None, self._classifier)
         return make_plan(request, store.folder, None, None, searching=False)
 
-    def _read_candidate(self, run: int, candidate: str) -> _Recorded | None:
-        store = self._ledger.runs[run].store
+    def _read_candidate(self, run: int, candidate: str) -> _StoredCandidate | None:
+        store = self._annotations.runs[run].store
         with self._lock:
             if (row := read_recipes(store, candidate)) is None:
                 return None
             source = None
             if row.source_recipe and row.source_image:
                 source = Recipe.from_json(row.source_recipe), store.pixels(row.source_image)
-        return _Recorded(Recipe.from_json(row.recipe), source)
+        return _StoredCandidate(Recipe.from_json(row.recipe), source)
 
     def show(self, candidate: str, share: float | None, run: int, *controls: Any) -> str:
         """Compare the image at the controls' values with its source.
@@ -73,9 +73,12 @@ class _Explorer:
         try:
             with self._rendering:
                 if run not in self._plans:
-                    self._plans[run] = self._load(self._ledger.runs[run].store)
+                    self._plans[run] = self._load(self._annotations.runs[run].store)
                 plan = self._plans[run]
-                recipe, recorded = _recipe(plan, *controls), self._read_candidate(run, candidate)
+                recipe, recorded = (
+                    _build_recipe(plan, *controls),
+                    self._read_candidate(run, candidate),
+                )
                 if recorded and recorded.recipe.seed == recipe.seed:
                     before, after = _render_candidate(plan, recipe, share, recorded)
                 else:
@@ -87,7 +90,7 @@ class _Explorer:
         return render(
             _TEMPLATE,
             error=None,
-            names=self._ledger.names,
+            names=self._annotations.names,
             renders=[(r, data_uri(encode_png(r.pixels))) for r in (before, after) if r],
             is_recorded=recorded is not None,
             side=display_size(len(after.pixels), 196),
@@ -99,7 +102,7 @@ class _Explorer:
     def controls_for(self, candidate: str) -> list[Any]:
         """The values of all controls at which a candidate appears."""
         candidate = candidate.strip().lower()
-        for run in range(len(self._ledger.runs)):
+        for run in range(len(self._annotations.runs)):
             if recorded := self._read_candidate(run, candidate):
                 seed, psi, centre, _, mix, steer = recorded.recipe
                 move = gr.update(value=steer.share if steer else 0, visible=steer is not None)
@@ -111,7 +114,7 @@ class _Explorer:
 
 
 def _render_candidate(
-    plan: "Plan", recipe: Recipe, share: float | None, recorded: _Recorded
+    plan: "Plan", recipe: Recipe, share: float | None, recorded: _StoredCandidate
 ) -> tuple[Render | None, Render]:
     """The stored source, and `recipe` with the candidate's cutoff and a share of its move."""
     evaluator, steer = plan.evaluator, recorded.recipe.steer
@@ -124,7 +127,7 @@ def _render_candidate(
     return evaluator.judge([source], pixels[None], probabilities)[0], after
 
 
-def _recipe(
+def _build_recipe(
     plan: "Plan",
     label: int,
     number: int | None,
@@ -155,10 +158,10 @@ def _recipe(
     return Recipe(Seed(label, number), psi, centre, plan.settings.search.cutoff, mix)
 
 
-def explorer_tab(ledger: Ledger, lock: Lock, classifier: str | None) -> None:
-    explorer = _Explorer(ledger, lock, classifier)
-    classes = [(name, label) for label, name in enumerate(ledger.names)]
-    runs = [(str(run.store.folder), index) for index, run in enumerate(ledger.runs)]
+def build_explorer_tab(annotations: Annotations, lock: Lock, classifier: str | None) -> None:
+    explorer = _Explorer(annotations, lock, classifier)
+    classes = [(name, label) for label, name in enumerate(annotations.names)]
+    runs = [(str(run.store.folder), index) for index, run in enumerate(annotations.runs)]
     with gr.Tab("Explorer") as tab, gr.Row():
         with gr.Column():
             candidate = gr.Textbox(label="Start from a candidate", placeholder="its id, then Enter")

@@ -15,7 +15,7 @@ from gen_testing.validation.votes import clean_name
 MAX_FAILURES, FAILURE_SECONDS = 20, 60  # wrong logins for one name from one address
 _MAX_CALLERS = 10_000
 _NAME_COLUMNS = {"login", "name", "user", "username", "validator"}
-_REMARK = re.compile(r'[\s,;"]*+(#.*|sep=.*)?')
+_COMMENT = re.compile(r'[\s,;"]*+(#.*|sep=.*)?')
 
 
 class LoginError(InputError):
@@ -28,7 +28,7 @@ class Logins:
     """Names and passwords. Every request carries them, so a restart signs nobody out."""
 
     def __init__(self, path: Path) -> None:
-        self._known = _read(path)
+        self._known = _read_logins(path)
         self._failures: dict[tuple[str, str], deque[float]] = defaultdict(
             lambda: deque(maxlen=MAX_FAILURES)
         )
@@ -48,9 +48,9 @@ class Logins:
         raise LoginError("The name or the password is wrong. Ask the study lead.", 401)
 
 
-def _read(path: Path) -> dict[str, tuple[str, str]]:
+def _read_logins(path: Path) -> dict[str, tuple[str, str]]:
     known: dict[str, tuple[str, str]] = {}
-    for number, cells in _rows(path):
+    for number, cells in _read_login_rows(path):
         if len(cells) != 2 or not all(cells):
             raise InputError(
                 f"{path}, line {number}: write a name and a password, such as `ada,correct horse`. "
@@ -68,10 +68,10 @@ def _read(path: Path) -> dict[str, tuple[str, str]]:
     return known
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
+def _read_login_rows(path: Path) -> list[tuple[int, list[str]]]:
     """A table with a header, or bare `name,password` lines, where ; : or a tab also do."""
     lines = enumerate(read_text(path, 1).split("\n"), 1)
-    rows = [(n, _cells(line)) for n, line in lines if not _REMARK.fullmatch(line)]
+    rows = [(n, _split_line(line)) for n, line in lines if not _COMMENT.fullmatch(line)]
     for place, (_, cells) in enumerate(rows):
         header = set(map(normalize_cell, cells))
         if "password" in header and (names := header & _NAME_COLUMNS):
@@ -82,7 +82,7 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
     return rows
 
 
-def _cells(line: str) -> list[str]:
+def _split_line(line: str) -> list[str]:
     separator = re.match(r'\s*(?:"[^"]*")*[^,;:\t]*([,;:\t])', line)
     try:
         (cells,) = csv.reader(

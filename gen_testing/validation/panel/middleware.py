@@ -33,7 +33,7 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class Guard:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, lead_key: str, port: int, *, has_logins: bool) -> None:
         self._app, self._key, self._has_logins = app, lead_key, has_logins
         self._cookie = f"lead-{port}"  # browsers share cookies between ports
@@ -53,14 +53,14 @@ class Guard:
         elif scope["type"] == "http":
             request = Request(scope)
             prefix = request.headers.get("x-forwarded-prefix", "").removesuffix("/")
-            app = self._instead(request, prefix) or self._app
+            app = self._intercept(request, prefix) or self._app
             await app(_add_prefix(scope, prefix), receive, send_with_headers)
 
-    def _instead(self, request: Request, prefix: str) -> Response | None:
+    def _intercept(self, request: Request, prefix: str) -> Response | None:
         """The reply to a request that must not reach the app."""
         path, headers = request.scope["path"], request.headers
         # Without logins, another site must not reach us through a name that it points here.
-        if not self._has_logins and not is_loopback(_host_name(headers.get("host", ""))):
+        if not self._has_logins and not is_loopback(_parse_host(headers.get("host", ""))):
             return PlainTextResponse(
                 "Open the panel by its loopback address, or give it --logins.", 403
             )
@@ -78,10 +78,10 @@ class Guard:
                 return JSONResponse({"error": "The request is over the limit of 64 KiB."}, 413)
 
         if path == LEAD or path.startswith(f"{LEAD}/"):
-            return self._instead_for_lead(request, prefix, path.removeprefix(LEAD))
+            return self._intercept_lead(request, prefix, path.removeprefix(LEAD))
         return None if _PAGE.fullmatch(path) or _VALIDATOR_CALL.fullmatch(path) else _not_found()
 
-    def _instead_for_lead(self, request: Request, prefix: str, path: str) -> Response | None:
+    def _intercept_lead(self, request: Request, prefix: str, path: str) -> Response | None:
         reply: Response
         lead = prefix + LEAD
         if self._is_key(request.query_params.get("key", "")):
@@ -121,7 +121,7 @@ def _add_prefix(scope: Scope, prefix: str) -> Scope:
     }
 
 
-def _host_name(header: str) -> str:
+def _parse_host(header: str) -> str:
     try:
         return urlsplit(f"//{header}").hostname or ""
     except ValueError:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from gen_testing.errors import InputError
 from gen_testing.utils.paths import PathLike, as_path
-from gen_testing.validation.ledger import open_ledger
+from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.panel.logins import Logins
-from gen_testing.validation.panel.middleware import LEAD, Guard, is_loopback
-from gen_testing.validation.planning import prepare_judging
+from gen_testing.validation.panel.middleware import LEAD, AccessMiddleware, is_loopback
 from gen_testing.validation.queue import Queue
+from gen_testing.validation.study_setup import prepare_judging
 
 
 class Opened(NamedTuple):
@@ -48,11 +48,11 @@ def serve(
     with ExitStack() as stack:
         stack.callback(gc.enable)
         gc.disable()  # starting makes a million lasting objects, and hardly any garbage
-        ledger = stack.enter_context(open_ledger(runs))
+        annotations = stack.enter_context(open_annotations(runs))
         listener = stack.enter_context(_listen(host, port))
-        queue = Queue(ledger, origin, order)
-        prepare_judging(ledger, validators, sample)
-        ledger.share_votes()
+        queue = Queue(annotations, origin, order)
+        prepare_judging(annotations, validators, sample)
+        annotations.share_votes()
         os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
 
         import uvicorn
@@ -61,7 +61,7 @@ def serve(
 
         key, port = secrets.token_urlsafe(16), listener.getsockname()[1]
         pages = build_app(queue, known, classifier)
-        app = Guard(pages, key, port, has_logins=bool(known))
+        app = AccessMiddleware(pages, key, port, has_logins=bool(known))
         url = f"http://{_url_host(host)}:{port}"
         gc.freeze()
         gc.enable()
@@ -69,9 +69,9 @@ def serve(
             Opened(
                 f"{url}/",
                 f"{url}{LEAD}/?key={key}",
-                len(ledger.asked),
-                ledger.validators,
-                ledger.is_sample,
+                len(annotations.asked),
+                annotations.validators,
+                annotations.is_sample,
             )
         )
         config = uvicorn.Config(
@@ -80,7 +80,7 @@ def serve(
         try:
             uvicorn.Server(config).run([listener])
         except KeyboardInterrupt:
-            ledger.share_votes()
+            annotations.share_votes()
 
 
 def _listen(host: str, port: int) -> socket.socket:

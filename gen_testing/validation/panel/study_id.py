@@ -23,7 +23,7 @@ def compute_study_id(queue: Queue, *, has_logins: bool) -> str:
             [store.meta("models")[model]["sha256"] for model in ("generator", "classifier")],
             store.domain(),
         )
-        for store in (run.store for run in queue.ledger.runs)
+        for store in (run.store for run in queue.annotations.runs)
     )
     described = ascii((runs, queue.origin, queue.order, has_logins))
     return hashlib.sha256(described.encode()).hexdigest()[:16]

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from gen_testing.errors import InputError
 from gen_testing.store.votes import add_to_sample
-from gen_testing.validation.ledger import Ledger, Run
+from gen_testing.validation.annotations import Annotations, RunAnnotations
 
 MAX_VALIDATORS = 100
 
 
-def prepare_judging(ledger: Ledger, validators: int | None, sample: int | None) -> None:
+def prepare_judging(annotations: Annotations, validators: int | None, sample: int | None) -> None:
     """Store the choices that are given. The others stay as the runs have them."""
-    if not any(run.images for run in ledger.runs):
+    if not any(run.images for run in annotations.runs):
         raise InputError(
             "There is no candidate to judge yet. Search more seeds with `gen-testing generate`."
         )
@@ -22,17 +22,17 @@ def prepare_judging(ledger: Ledger, validators: int | None, sample: int | None) 
             f"validators is {validators}, and a verdict takes two. Choose 2-{MAX_VALIDATORS}."
         )
     if sample is not None:
-        _draw_sample(ledger, sample)
-    ledger.set_validators(validators or ledger.validators)
+        _draw_sample(annotations, sample)
+    annotations.set_validators(validators or annotations.validators)
 
 
-def _draw_sample(ledger: Ledger, size: int) -> None:
+def _draw_sample(annotations: Annotations, size: int) -> None:
     """Store a sample of `size` candidates. An earlier sample is added to, never cut."""
-    with ledger.writing():
-        strata: dict[tuple[Run, int], list[str]] = defaultdict(list)
-        for run in ledger.runs:
-            for entry in run.entries:
-                strata[run, entry.arm].append(entry.id)
+    with annotations.writing():
+        strata: dict[tuple[RunAnnotations, int], list[str]] = defaultdict(list)
+        for run in annotations.runs:
+            for candidate in run.candidates:
+                strata[run, candidate.arm].append(candidate.id)
         if size < max(len(strata), 1):
             raise InputError(
                 f"sample is {size}, but each arm with candidates needs at least one in it. "
@@ -44,7 +44,7 @@ def _draw_sample(ledger: Ledger, size: int) -> None:
             # A hash is as good as a draw, and the same on every machine.
             ids.sort(key=lambda n: (n not in run.sample, hashlib.sha256(n.encode()).digest()))
             add_to_sample(run.store, dict.fromkeys(ids[:count], count / len(ids)))
-    ledger.refresh(force=True)
+    annotations.refresh(force=True)
 
 
 def allocate(size: int, available: Sequence[int], held: Sequence[int]) -> list[int]:

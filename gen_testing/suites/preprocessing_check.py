@@ -18,7 +18,7 @@ from gen_testing.suites.manifest import CONTROLS, Manifest
 from gen_testing.utils.paths import is_file
 
 
-def fitted(
+def build_classifier(
     adapter: Adapter, stated: ClassifierOptions | None, suite: Manifest, sample: Pixels
 ) -> Classifier:
     """With no config, the suite's preprocessing holds, if the model has none and can take it."""

@@ -23,13 +23,13 @@ from gen_testing.store.validation_queries import (
 )
 from gen_testing.store.votes import Item, Vote
 from gen_testing.utils.paths import PathLike
-from gen_testing.validation.verdicts import answers_wanted, outcome
+from gen_testing.validation.verdicts import count_answers_wanted, decide_outcome
 from gen_testing.validation.votes import normalize_name
 
 DEFAULT_VALIDATORS = 2
 
 
-class Run:
+class RunAnnotations:
     """What the ledger has read of one run."""
 
     def __init__(self, store: Store) -> None:
@@ -44,10 +44,10 @@ class Run:
         self.version: int | None = None
 
     @property
-    def entries(self) -> Iterator[CandidateRow]:
-        return (entry for _, entries in self.blocks.values() for entry in entries)
+    def candidates(self) -> Iterator[CandidateRow]:
+        return (candidate for _, candidates in self.blocks.values() for candidate in candidates)
 
-    def votes_after(self, number: int) -> Iterator[tuple[int, Vote]]:
+    def read_votes_after(self, number: int) -> Iterator[tuple[int, Vote]]:
         """The stored votes with a higher number, undone and replaced ones included."""
         for own_number, vote in vote_queries.read_votes(self.store, number):
             yield own_number, vote._replace(validator=normalize_name(vote.validator))
@@ -55,13 +55,13 @@ class Run:
     def holds(self, item: Item) -> bool:
         return item.image in (self.images if item.repeat is None else self.checks)
 
-    def asks(self, entry: CandidateRow) -> bool:
-        return not self.sample or entry.id in self.sample
+    def is_selected(self, candidate: CandidateRow) -> bool:
+        return not self.sample or candidate.id in self.sample
 
 
-class Ledger:
+class Annotations:
     def __init__(self, stores: Sequence[Store]) -> None:
-        self.runs = list(map(Run, stores))
+        self.runs = list(map(RunAnnotations, stores))
         self.names = stores[0].settings().names
         self.validators = DEFAULT_VALIDATORS
         self.excluded: set[str] = set()
@@ -72,35 +72,39 @@ class Ledger:
         self._histories: dict[tuple[Item, str, str], dict[float, Vote]] = {}
         self.refresh()
 
-    def votes(self, item: Item, origin: str) -> list[Vote]:
+    def get_votes(self, item: Item, origin: str) -> list[Vote]:
         """The standing votes, whether they count or not."""
         latest = self._latest.get(item, {}).values()
         return [vote for vote in latest if vote.origin == origin and vote.answer is not None]
 
-    def all_votes(self) -> Iterator[Vote]:
+    def iter_votes(self) -> Iterator[Vote]:
         return (
             v for votes in self._latest.values() for v in votes.values() if v.answer is not None
         )
 
-    def vote_of(self, item: Item, who: str, origin: str) -> Vote | None:
+    def get_vote(self, item: Item, who: str, origin: str) -> Vote | None:
         vote = self._latest.get(item, {}).get((who, origin))
         return vote if vote and vote.answer is not None else None
 
-    def counted(self, image: str, origin: str) -> list[Vote]:
-        return [vote for vote in self.votes(Item(image), origin) if vote.who not in self.excluded]
+    def get_counted_votes(self, image: str, origin: str) -> list[Vote]:
+        return [
+            vote for vote in self.get_votes(Item(image), origin) if vote.who not in self.excluded
+        ]
 
-    def answers(self, image: str, origin: str) -> list[int]:
-        return [vote.answer for vote in self.counted(image, origin) if vote.answer is not None]
+    def get_answers(self, image: str, origin: str) -> list[int]:
+        return [
+            vote.answer for vote in self.get_counted_votes(image, origin) if vote.answer is not None
+        ]
 
-    def wanted(self, image: str, origin: str) -> int:
-        return answers_wanted(self.answers(image, origin), self.validators)
+    def count_wanted(self, image: str, origin: str) -> int:
+        return count_answers_wanted(self.get_answers(image, origin), self.validators)
 
-    def outcome(self, image: str, origin: str, label: int, predicted: int) -> str | None:
-        return outcome(self.answers(image, origin), self.validators, label, predicted)
+    def get_outcome(self, image: str, origin: str, label: int, predicted: int) -> str | None:
+        return decide_outcome(self.get_answers(image, origin), self.validators, label, predicted)
 
-    def first_round(self, image: str, origin: str) -> list[Vote]:
+    def get_first_round(self, image: str, origin: str) -> list[Vote]:
         """The answers before adjudication. A later one moves up for an excluded validator's."""
-        votes = sorted(self.counted(image, origin), key=self.answer_order)
+        votes = sorted(self.get_counted_votes(image, origin), key=self.answer_order)
         return [v for place, v in enumerate(votes) if v.round == 1 or place < self.validators]
 
     def answer_order(self, vote: Vote) -> tuple[int, float]:
@@ -116,7 +120,7 @@ class Ledger:
         """The class of each attention check."""
         return {image: label for run in self.runs for image, label in run.checks.items()}
 
-    def png(self, item: Item) -> bytes:
+    def read_png(self, item: Item) -> bytes:
         return next(run for run in self.runs if run.holds(item)).store.png(item.image)
 
     @contextmanager
@@ -144,17 +148,17 @@ class Ledger:
 
     def share_votes(self) -> None:
         """Give each run the votes that its images got through another, so it stands alone."""
-        if any(vote.served for vote in self._stored_votes()):
+        if any(vote.served for vote in self._iter_stored_votes()):
             self.upgrade()
         with self.writing():
             for run in self.runs if len(self.runs) > 1 else ():
-                own = {vote for _, vote in run.votes_after(0)}
-                for vote in self._stored_votes():
+                own = {vote for _, vote in run.read_votes_after(0)}
+                for vote in self._iter_stored_votes():
                     if run.holds(vote.item) and vote not in own:
                         vote_queries.insert_vote(run.store, vote)
             self.mark_excluded(self.excluded, True)
 
-    def _stored_votes(self) -> Iterator[Vote]:
+    def _iter_stored_votes(self) -> Iterator[Vote]:
         """Every vote as it is stored, undone and replaced ones included."""
         for item, votes in self._latest.items():
             for key, vote in votes.items():
@@ -184,23 +188,25 @@ class Ledger:
             run.version = None  # our own commits do not move SQLite's data_version
 
     def refresh(self, *, force: bool = False) -> None:
-        redrawn = False
+        has_new_sample = False
         for run in self.runs:
             version = vote_queries.read_data_version(run.store)
             if force or version != run.version:
                 run.version = version
-                redrawn |= self._read_rules(run)
+                has_new_sample |= self._read_study_settings(run)
                 self._read_blocks(run)
                 self._read_votes(run)
 
         validators = max(run.validators or 0 for run in self.runs) or DEFAULT_VALIDATORS
         excluded = {name for run in self.runs for name in run.excluded}
-        if redrawn or (validators, excluded) != (self.validators, self.excluded):
+        if has_new_sample or (validators, excluded) != (self.validators, self.excluded):
             self.validators, self.excluded = validators, excluded
-            self.asked = {e.image for run in self.runs for e in run.entries if run.asks(e)}
+            self.asked = {
+                e.image for run in self.runs for e in run.candidates if run.is_selected(e)
+            }
             self.changed.update(Item(image) for run in self.runs for image in run.images)
 
-    def _read_rules(self, run: Run) -> bool:
+    def _read_study_settings(self, run: RunAnnotations) -> bool:
         """True if the sample has changed."""
         store, before = run.store, run.sample
         stored = vote_queries.read_excluded(store)
@@ -209,18 +215,20 @@ class Ledger:
         run.sample = vote_queries.read_sample(store)
         return run.sample != before
 
-    def _read_blocks(self, run: Run) -> None:
+    def _read_blocks(self, run: RunAnnotations) -> None:
         for block, state in read_block_states(run.store).items():
             if block not in run.blocks or run.blocks[block][0] != state:
-                entries = read_block_candidates(run.store, block)
-                run.blocks[block] = (state, entries)
-                run.images.update(entry.image for entry in entries)
-                self.asked.update(entry.image for entry in entries if run.asks(entry))
-                self.changed.update(Item(entry.image) for entry in entries)
+                candidates = read_block_candidates(run.store, block)
+                run.blocks[block] = (state, candidates)
+                run.images.update(candidate.image for candidate in candidates)
+                self.asked.update(
+                    candidate.image for candidate in candidates if run.is_selected(candidate)
+                )
+                self.changed.update(Item(candidate.image) for candidate in candidates)
 
-    def _read_votes(self, run: Run) -> None:
+    def _read_votes(self, run: RunAnnotations) -> None:
         revised = set()
-        for number, vote in run.votes_after(run.last_vote):
+        for number, vote in run.read_votes_after(run.last_vote):
             run.last_vote = number
             known = self._latest[vote.item].setdefault((vote.who, vote.origin), vote)
             if known.at != vote.at:
@@ -241,7 +249,7 @@ def _keep_round(before: Vote, vote: Vote) -> Vote:
 
 
 @contextmanager
-def open_ledger(runs: Iterable[PathLike]) -> Iterator[Ledger]:
+def open_annotations(runs: Iterable[PathLike]) -> Iterator[Annotations]:
     """For runs that can be judged together."""
     with open_stores(runs) as stores:
         for store in stores[1:]:
@@ -250,4 +258,4 @@ def open_ledger(runs: Iterable[PathLike]) -> Iterator[Ledger]:
                     f"{stores[0].folder} and {store.folder} differ in their class names or image "
                     "size, so they cannot be judged together. Take them one at a time."
                 )
-        yield Ledger(stores)
+        yield Annotations(stores)

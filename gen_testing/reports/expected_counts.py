@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 _PRIOR_VERDICTS = 2  # a class's own rate is pulled toward its arm's with the weight of this many
 
 
-class Judged(NamedTuple):
+class CandidateColumns(NamedTuple):
     """Columns, with one row for each candidate of an arm."""
 
     label: Floats
@@ -27,10 +27,10 @@ class Judged(NamedTuple):
     has_verdict: Floats  # also outside the sample. Without one, `valid` and `disputed` are 0
 
 
-def expected_valid(found: Judged) -> Floats:
+def estimate_valid(found: CandidateColumns) -> Floats:
     """The sample decides how many of the unjudged are valid, and in which classes they lie."""
     unjudged = found.has_verdict == 0
-    missing = _beyond_verdicts(found, found.valid)
+    missing = _estimate_unjudged(found, found.valid)
     if missing <= 0 or missing >= unjudged.sum():
         return found.valid + unjudged * (missing > 0)
 
@@ -48,15 +48,15 @@ def expected_valid(found: Judged) -> Floats:
     return expected
 
 
-def expected_disputed(found: Judged, valid: Floats) -> Floats:
+def estimate_disputed(found: CandidateColumns, valid: Floats) -> Floats:
     """Unjudged candidates share the estimate by their chance, 1 − `valid`, of not being valid."""
     room = (found.has_verdict == 0) * (1 - valid)
-    share = _beyond_verdicts(found, found.disputed) / room.sum() if room.any() else 0
+    share = _estimate_unjudged(found, found.disputed) / room.sum() if room.any() else 0
     expected: Floats = found.disputed + room * np.clip(share, 0, 1)
     return expected
 
 
-def _beyond_verdicts(found: Judged, outcome: Floats) -> float:
+def _estimate_unjudged(found: CandidateColumns, outcome: Floats) -> float:
     """How many more candidates have `outcome` by the sample's estimate than by their verdicts."""
     if not found.weight.any():
         return 0

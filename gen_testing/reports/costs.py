@@ -14,7 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.reports.expected import Floats, Judged, expected_disputed, expected_valid
+from gen_testing.reports.expected_counts import (
+    CandidateColumns,
+    Floats,
+    estimate_disputed,
+    estimate_valid,
+)
 
 COSTS = ("seeds", "renders", "seconds", "answers")
 _REPLICATES = 2000
@@ -30,21 +35,21 @@ class Trials(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ArmData:
     """One arm."""
 
     trials: Trials
-    candidates: Judged
+    candidates: CandidateColumns
     seconds: float
 
     @cached_property
     def valid(self) -> Floats:
         """How much each candidate counts as valid."""
-        return expected_valid(self.candidates)
+        return estimate_valid(self.candidates)
 
     @cached_property
     def disputed(self) -> Floats:
-        return expected_disputed(self.candidates, self.valid)
+        return estimate_disputed(self.candidates, self.valid)
 
 
 class _Sums(NamedTuple):
@@ -72,30 +77,30 @@ class _Estimate(NamedTuple):
 class Bootstrap:
     """Figures for any arms and classes, all under the same resampling."""
 
-    def __init__(self, arms: Sequence[Evidence]) -> None:
+    def __init__(self, arms: Sequence[ArmData]) -> None:
         self._integers = np.unique(np.concatenate([[], *(arm.trials.integer for arm in arms)]))
         self._count = max(min(len(self._integers), _CLUSTERS), 1)
         self._pooled = -(-len(self._integers) // self._count) or 1  # integers in a cluster
-        self._weights = _weights(self._count)
+        self._weights = _draw_weights(self._count)
 
-    def costs(self, arms: Sequence[Evidence], label: int | None = None) -> dict[str, Any]:
+    def costs(self, arms: Sequence[ArmData], label: int | None = None) -> dict[str, Any]:
         """Each cost per valid input, over `arms` and one class or all."""
         found = self._estimate(arms, label, None, stream=1)
         valid, seeds = found.valid, float(found.costs["seeds"][0])
         best = valid + found.disputed
-        figures: dict[str, Any] = {
+        summary: dict[str, Any] = {
             "valid_estimate": valid,
             "seeds_per_valid_with_disputed": seeds / best if best else None,
         }
         for name, cost in found.costs.items():
-            figures[f"{name}_per_valid"] = float(cost[0]) / valid if valid else None
-            figures[f"{name}_per_valid_interval"] = None
+            summary[f"{name}_per_valid"] = float(cost[0]) / valid if valid else None
+            summary[f"{name}_per_valid_interval"] = None
             if cost[0] > 0:
-                low, high = _bounds(found.low / cost, found.high / cost, valid / cost[0])
-                figures[f"{name}_per_valid_interval"] = [1 / high, 1 / low if low > 0 else None]
-        return figures
+                low, high = _compute_interval(found.low / cost, found.high / cost, valid / cost[0])
+                summary[f"{name}_per_valid_interval"] = [1 / high, 1 / low if low > 0 else None]
+        return summary
 
-    def difference(self, first: Evidence, second: Evidence) -> dict[str, Any] | None:
+    def difference(self, first: ArmData, second: ArmData) -> dict[str, Any] | None:
         """Valid inputs per 1,000 seeds, the first arm's minus the second's, on shared seeds."""
         shared = np.intersect1d(first.trials.integer, second.trials.integer)
         if not len(shared):
@@ -107,11 +112,11 @@ class Bootstrap:
         return {
             "seeds": round(a.costs["seeds"][0]),
             "difference": difference,
-            "interval": list(_bounds(low, high, difference)),
+            "interval": list(_compute_interval(low, high, difference)),
         }
 
     def _estimate(
-        self, arms: Sequence[Evidence], label: int | None, only: Floats | None, stream: int
+        self, arms: Sequence[ArmData], label: int | None, only: Floats | None, stream: int
     ) -> _Estimate:
         tables = [self._table(arm, label, only) for arm in arms]
         # The imagined integer is shared among the arms, by how much one verdict weighs in each.
@@ -133,8 +138,8 @@ class Bootstrap:
         for arm, table, one, share in zip(arms, tables, reach, shares.T, strict=True):
             sums = _Sums(*(np.array(table) @ self._weights.T))
             extra, weighted = share * max(richest, unseen), share * max(richest * one, unseen)
-            widened = _ratio(sums.candidates + extra, sums.judged + weighted)
-            chosen = _selected(arm.candidates, label, only)
+            widened = _safe_divide(sums.candidates + extra, sums.judged + weighted)
+            chosen = _select_rows(arm.candidates, label, only)
             valid += float(arm.valid[chosen].sum())
             disputed += float(arm.disputed[chosen].sum())
             # No replicate contradicts its own verdicts.
@@ -157,11 +162,11 @@ class Bootstrap:
             high = np.minimum(high, costs["seeds"])  # a seed gives one valid input at most
         return _Estimate(costs, valid, disputed, low, high)
 
-    def _table(self, arm: Evidence, label: int | None, only: Floats | None) -> _Sums:
+    def _table(self, arm: ArmData, label: int | None, only: Floats | None) -> _Sums:
         """As `_Sums`, but with one entry for each cluster of integers."""
 
-        def by_cluster(rows: Trials | Judged, values: Floats | float) -> Floats:
-            keep = _selected(rows, label, only)
+        def by_cluster(rows: Trials | CandidateColumns, values: Floats | float) -> Floats:
+            keep = _select_rows(rows, label, only)
             clusters = np.searchsorted(self._integers, rows.integer[keep]) % self._count
             amounts = np.broadcast_to(values, keep.shape)[keep]
             return np.bincount(clusters, amounts, self._count).astype(np.float64)
@@ -181,32 +186,38 @@ class Bootstrap:
         )
 
 
-def _selected(rows: Trials | Judged, label: int | None, only: Floats | None) -> NDArray[np.bool_]:
+def _select_rows(
+    rows: Trials | CandidateColumns, label: int | None, only: Floats | None
+) -> NDArray[np.bool_]:
     """The rows of one class or all, and of the integers in `only` or all."""
     keep = np.ones(len(rows.label), bool) if label is None else rows.label == label
     return keep if only is None else keep & np.isin(rows.integer, only)
 
 
 @lru_cache(maxsize=1)
-def _weights(clusters: int) -> Floats:
+def _draw_weights(clusters: int) -> Floats:
     weights = np.random.RandomState(0).exponential(size=(_REPLICATES + 1, clusters))
     weights[0] = 1
     return weights
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
+def _safe_divide(top: Floats, bottom: Floats) -> Floats:
     result: Floats = np.divide(top, bottom, out=np.ones_like(top), where=bottom > 0)
     return result
 
 
-def _bounds(low: Floats, high: Floats, estimate: float) -> tuple[float, float]:
+def _compute_interval(low: Floats, high: Floats, estimate: float) -> tuple[float, float]:
     bottom, top = np.quantile(low[1:], 0.025), np.quantile(high[1:], 0.975)
     return float(min(bottom, estimate)), float(max(top, estimate))
 
 
-def seeds_per_find_interval(trials: Trials, integers: Sequence[int]) -> list[float | None] | None:
+def estimate_seeds_per_find_interval(
+    trials: Trials, integers: Sequence[int]
+) -> list[float | None] | None:
     """The same interval for anything that seeds yield, given the integer of each find."""
     zeros, ones = np.zeros(len(integers)), np.ones(len(integers))
-    arm = Evidence(trials, Judged(zeros, zeros + integers, ones, ones, zeros, zeros, ones), 0)
+    arm = ArmData(
+        trials, CandidateColumns(zeros, zeros + integers, ones, ones, zeros, zeros, ones), 0
+    )
     interval: list[float | None] | None = Bootstrap([arm]).costs([arm])["seeds_per_valid_interval"]
     return interval

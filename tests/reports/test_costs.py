@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from benchmarks.coverage import STUDIES, coverage
-from gen_testing.reports.efficiency import Bootstrap, Evidence, Trials
-from gen_testing.reports.expected import Judged
+from gen_testing.reports.costs import ArmData, Bootstrap, Trials
+from gen_testing.reports.expected_counts import CandidateColumns
 
 
 def arm(integers, valid_at, classes=1):
@@ -14,8 +14,8 @@ def arm(integers, valid_at, classes=1):
     integer, label = np.indices((integers, classes)).reshape(2, -1).astype(float)
     found = np.isin(integer, valid_at)
     ones = np.ones(found.sum())
-    judged = Judged(label[found], integer[found], ones, ones, 0 * ones, 2 * ones, ones)
-    return Evidence(Trials(label, integer, np.full(len(label), 10.0)), judged, seconds=5.0)
+    judged = CandidateColumns(label[found], integer[found], ones, ones, 0 * ones, 2 * ones, ones)
+    return ArmData(Trials(label, integer, np.full(len(label), 10.0)), judged, seconds=5.0)
 
 
 def costs(evidence):
@@ -76,8 +76,10 @@ def sampled_arm(rows):
     is_sample = weight.any() and not judged.all()
     weight = weight * len(rows) / weight.sum() if is_sample else np.ones(len(rows))
     verdicts = (1.0 * (outcomes == kind) for kind in ("valid", "disputed"))
-    found = Judged(1.0 * labels, 1.0 * np.arange(len(rows)), weight, *verdicts, 2 * judged, judged)
-    return Evidence(Trials(label, integer, np.full(len(label), 10.0)), found, seconds=5.0)
+    found = CandidateColumns(
+        1.0 * labels, 1.0 * np.arange(len(rows)), weight, *verdicts, 2 * judged, judged
+    )
+    return ArmData(Trials(label, integer, np.full(len(label), 10.0)), found, seconds=5.0)
 
 
 def test_a_small_class_that_is_lucky_in_the_sample_stays_within_its_candidates():

@@ -7,20 +7,22 @@ from typing import Any
 
 from gen_testing.store.validation_queries import CandidateRow
 from gen_testing.store.votes import Vote
-from gen_testing.validation.ledger import Ledger, Run
+from gen_testing.validation.annotations import Annotations, RunAnnotations
 from gen_testing.validation.votes import UNSURE
 
-_ATTENTIVE = 0.8  # the share of checks below which a validator is pointed out
+_MIN_CHECKS_PASSED = 0.8  # the share of checks below which a validator is pointed out
 
 
-def validator_records(ledgers: Iterable[Ledger], origin: str) -> list[dict[str, Any]]:
+def summarize_validators(
+    all_annotations: Iterable[Annotations], origin: str
+) -> list[dict[str, Any]]:
     votes: dict[str, list[Vote]] = defaultdict(list)
     checks: dict[str, int] = {}
     excluded: set[str] = set()
-    for ledger in ledgers:
-        checks |= ledger.checks
-        excluded |= ledger.excluded
-        for vote in ledger.all_votes():
+    for annotations in all_annotations:
+        checks |= annotations.checks
+        excluded |= annotations.excluded
+        for vote in annotations.iter_votes():
             if vote.origin == origin:
                 votes[vote.who].append(vote)
 
@@ -36,7 +38,7 @@ def validator_records(ledgers: Iterable[Ledger], origin: str) -> list[dict[str, 
                 "unsure": sum(vote.answer == UNSURE for vote in own if vote.repeat is None),
                 "checks": len(on_checks),
                 "checks_passed": passed,
-                "inattentive": passed < _ATTENTIVE * len(on_checks),
+                "inattentive": passed < _MIN_CHECKS_PASSED * len(on_checks),
                 "median_seconds": median(seconds) if seconds else None,
                 "excluded": who in excluded,
             }
@@ -44,12 +46,16 @@ def validator_records(ledgers: Iterable[Ledger], origin: str) -> list[dict[str, 
     return records
 
 
-def by_outcome(ledger: Ledger, origin: str) -> dict[str | None, list[tuple[Run, CandidateRow]]]:
+def group_by_outcome(
+    annotations: Annotations, origin: str
+) -> dict[str | None, list[tuple[RunAnnotations, CandidateRow]]]:
     """None holds the candidates that are asked about but lack answers."""
     found = defaultdict(list)
-    for run in ledger.runs:
-        for entry in run.entries:
-            outcome = ledger.outcome(entry.image, origin, entry.label, entry.predicted)
-            if outcome or run.asks(entry):
-                found[outcome].append((run, entry))
+    for run in annotations.runs:
+        for candidate in run.candidates:
+            outcome = annotations.get_outcome(
+                candidate.image, origin, candidate.label, candidate.predicted
+            )
+            if outcome or run.is_selected(candidate):
+                found[outcome].append((run, candidate))
     return found
