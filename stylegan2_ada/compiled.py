@@ -1,4 +1,4 @@
-"""The generator on the fused CPU kernels. `generator.py` defines the result.
+"""The generator on the fused CPU kernels. `synthesis.py` defines the result.
 
 Synthesis goes in steps, one for each row of ws. Step k draws the image of the block that has just
 ended, if k is odd, and then applies convolution k.
@@ -7,7 +7,7 @@ ended, if k is odd, and then applies convolution k.
 import math
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,10 +17,8 @@ from cuda_ops import fused
 from cuda_ops._library import Library
 from cuda_ops.fused import Rows
 from stylegan2_ada.folded import folded_affine
-from stylegan2_ada.layers import normalise
-
-if TYPE_CHECKING:
-    from stylegan2_ada.generator import Mapping, StyledConv, Synthesis, SynthesisBlock
+from stylegan2_ada.layers import LatentMapping, normalise
+from stylegan2_ada.synthesis import ReferenceSynthesis, StyledConv, SynthesisBlock
 
 _BATCH_BYTES = 8 * 2**20  # of one layer's activations, unless the weights are larger
 
@@ -32,7 +30,7 @@ class State(NamedTuple):
     image: Rows | None = None
 
 
-def can_compile(synthesis: "Synthesis") -> bool:
+def can_compile(synthesis: ReferenceSynthesis) -> bool:
     spec = synthesis.spec
     filters = [b for name, b in synthesis.named_buffers() if name.endswith("resample_filter")]
     return (
@@ -43,25 +41,23 @@ def can_compile(synthesis: "Synthesis") -> bool:
     )
 
 
-def _is_as_built(synthesis: "Synthesis") -> bool:
+def _is_as_built(synthesis: ReferenceSynthesis) -> bool:
     """Users graft layers and reshape tensors, and the kernels go by the spec."""
 
-    def outline(network: "Synthesis") -> tuple[list[Any], list[Any]]:
+    def outline(network: ReferenceSynthesis) -> tuple[list[Any], list[Any]]:
         shapes = [tensor.shape for tensor in network.parameters()]
-        return list(map(type, network.modules())), shapes
-
-    from stylegan2_ada.generator import Synthesis
+        return list(map(type, network.modules()))[1:], shapes
 
     with torch.device("meta"):
-        return outline(Synthesis(synthesis.spec)) == outline(synthesis)
+        return outline(ReferenceSynthesis(synthesis.spec)) == outline(synthesis)
 
 
 class CompiledMapping:
     """From z and class indices to w, for a mapping network with lrelu and at least one layer."""
 
     @torch.no_grad()
-    def __init__(self, mapping: "Mapping", library: Library) -> None:
-        self._embedded = normalise(mapping.embed(torch.eye(mapping.c_dim).to(mapping.w_avg)))
+    def __init__(self, mapping: LatentMapping, library: Library) -> None:
+        self._embedded = normalise(mapping.embed(torch.eye(mapping.c_dim).to(mapping.embed.weight)))
         layers = (mapping.get_submodule(f"fc{index}") for index in range(mapping.num_layers))
         affines = (folded_affine(layer, math.sqrt(2)) for layer in layers)  # type: ignore[arg-type]
         self._layers = [fused.Dense(library, *affine) for affine in affines]
@@ -77,7 +73,7 @@ class CompiledSynthesis:
     """`synthesis`, for as long as its weights do not change."""
 
     @torch.no_grad()
-    def __init__(self, synthesis: "Synthesis", library: Library) -> None:
+    def __init__(self, synthesis: ReferenceSynthesis, library: Library) -> None:
         self._const = fused.blocked(synthesis.blocks[0].const, library.lanes)[None]
         self._convs: list[_Conv] = []
         self._drawers: dict[int, fused.ToImage] = {}
@@ -188,7 +184,7 @@ def _part(rows: Rows, part: slice) -> Rows:
 
 
 class _Conv:
-    def __init__(self, library: Library, layer: "StyledConv", size: int) -> None:
+    def __init__(self, library: Library, layer: StyledConv, size: int) -> None:
         matrix, offset = folded_affine(layer.affine)
         weights = fused.Weights(
             matrix,
@@ -215,7 +211,7 @@ class _Conv:
         return noise.new_empty(count, *noise.shape).normal_().mul_(self._strength)
 
 
-def _drawer(library: Library, block: "SynthesisBlock", size: int) -> fused.ToImage:
+def _drawer(library: Library, block: SynthesisBlock, size: int) -> fused.ToImage:
     layer, taps = block.torgb, fused.doubling_taps(block.resample_filter)
     affine = folded_affine(layer.affine, 1 / math.sqrt(layer.weight.shape[1]))
     weights = fused.Weights(*affine, layer.weight, layer.bias, size, layer.clamp, taps)

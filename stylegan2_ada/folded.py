@@ -1,11 +1,10 @@
 """Synthesis in PyTorch with its constants folded once, and activations updated in place.
 
 It stands in for the fused kernels where there are none. It has gradients in ws, and nothing else.
-`generator.py` defines the result; this is the same arithmetic in fewer passes and calls.
+`synthesis.py` defines the result; this is the same arithmetic in fewer passes and calls.
 """
 
 import math
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -14,9 +13,7 @@ from torch.nn import functional
 from cuda_ops import upfirdn2d
 from stylegan2_ada.layers import Dense, upsample
 from stylegan2_ada.spec import GeneratorSpec
-
-if TYPE_CHECKING:
-    from stylegan2_ada.generator import StyledConv, Synthesis, ToImage
+from stylegan2_ada.synthesis import ReferenceSynthesis, StyledConv, ToImage
 
 
 def can_fold(spec: GeneratorSpec) -> bool:
@@ -26,7 +23,7 @@ def can_fold(spec: GeneratorSpec) -> bool:
 class FoldedSynthesis:
     """`synthesis(ws, noise_mode="const")`, for as long as its weights do not change."""
 
-    def __init__(self, synthesis: "Synthesis") -> None:
+    def __init__(self, synthesis: ReferenceSynthesis) -> None:
         first = synthesis.blocks[0]
         self._const = first.const.permute(1, 2, 0)[None]
         self._blocks = [
@@ -63,7 +60,7 @@ def _along_row(values: Tensor, width: int) -> Tensor:
 
 
 class _Conv:
-    def __init__(self, layer: "StyledConv") -> None:
+    def __init__(self, layer: StyledConv) -> None:
         self._layer = layer
         self._affine = folded_affine(layer.affine)
         weight = layer.weight.transpose(0, 1) if layer.up else layer.weight
@@ -98,7 +95,7 @@ class _Conv:
 
 
 class _ToImage:
-    def __init__(self, layer: "ToImage") -> None:
+    def __init__(self, layer: ToImage) -> None:
         self._layer, self._weight = layer, layer.weight.flatten(1)
         self._affine = folded_affine(layer.affine, 1 / math.sqrt(self._weight.shape[1]))
 

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stylegan2_ada.atomic import (
-    write_atomically,
-)
+from stylegan2_ada.atomic import write_atomically
 from stylegan2_ada.errors import CheckpointError
 
 if TYPE_CHECKING:

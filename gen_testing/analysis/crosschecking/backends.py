@@ -83,7 +83,7 @@ def lineup(model: Model, feed: Feed, names: Sequence[str]) -> tuple[list[Entrant
     classifier, entrants, absent = feed.classifier, [], {}
     adapter, is_onnx = classifier.adapter, classifier.adapter.onnx() is not None
     try:
-        content = as_onnx(feed)
+        content = as_onnx(classifier, feed.shape)
         graph = Graph.read(content, classifier.output if is_onnx else None, feed.shape)
     except Exception as error:  # the exporter and the user's model may raise anything
         graph, untraced = None, f"the model cannot be traced to ONNX ({one_line(error)})"

@@ -5,15 +5,12 @@ import io
 import sys
 import warnings
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING
 
 import torch
 
 from gen_testing.classifiers.adapter import Adapter
+from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.outputs import named_outputs
-
-if TYPE_CHECKING:
-    from gen_testing.analysis.crosschecking.backends import Feed
 
 
 def can_compile(adapter: Adapter) -> bool:
@@ -37,14 +34,14 @@ class _OneOutput(torch.nn.Module):
         return scores
 
 
-def as_onnx(feed: "Feed") -> bytes:
-    adapter = feed.classifier.adapter
+def as_onnx(classifier: Classifier, shape: tuple[int, ...]) -> bytes:
+    adapter = classifier.adapter
     if content := adapter.onnx():
         return content
-    module: torch.nn.Module = _OneOutput(adapter, feed.classifier.output)
+    module: torch.nn.Module = _OneOutput(adapter, classifier.output)
     if isinstance(adapter.module, torch.jit.ScriptModule):  # which cannot be traced from outside
         module = copy.deepcopy(adapter.module).eval()
-    example, file = torch.ones(feed.shape, dtype=getattr(torch, adapter.dtype.name)), io.BytesIO()
+    example, file = torch.ones(shape, dtype=getattr(torch, adapter.dtype.name)), io.BytesIO()
     with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr), torch.no_grad():
         torch.onnx.export(module, (example,), file, opset_version=17, dynamo=False)  # type: ignore[arg-type]
     return file.getvalue()

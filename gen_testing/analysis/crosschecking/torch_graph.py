@@ -10,8 +10,6 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional
 
-from gen_testing.analysis.crosschecking.runtimes import Run
-
 Attributes = dict[str, Any]
 
 
@@ -156,7 +154,7 @@ class TorchGraph(torch.nn.Module):
         return [values[name] for name in self._outputs]
 
 
-def on_arrays(module: Callable[[Tensor], list[Tensor]]) -> Run:
+def on_arrays(module: Callable[[Tensor], list[Tensor]]) -> Callable[[Any], list[Any]]:
     @torch.no_grad()
     def run(batch: Any) -> list[Any]:
         return [output.numpy() for output in module(torch.tensor(batch))]

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -17,7 +17,6 @@ from gen_testing.store.rows import BlockRows
 from gen_testing.utils.log import note
 
 if TYPE_CHECKING:
-    from gen_testing.search.engines.factory import Engine
     from gen_testing.search.plan import Plan
 
 _INSTALL = "Install the same gen-testing, Python and Ray on every node."
@@ -26,7 +25,7 @@ _INSTALL = "Install the same gen-testing, Python and Ray on every node."
 @contextmanager
 def open_cluster(
     address: str, workers: int | None, device: str | None, timeout: float
-) -> Iterator["Engine"]:
+) -> Iterator[Callable[["Plan"], Results]]:
     """By default a worker for each GPU of the cluster or, if it has none, for each CPU."""
     with connected(address, workers) as ray:
         has_cards = bool(ray.cluster_resources().get("GPU"))
