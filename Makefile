@@ -49,6 +49,6 @@ benchmark: $(DEVELOPMENT)
 	$(BIN)/python -m benchmarks.large_run
 
 gpu-check: $(DEVELOPMENT)
-	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA card.")'
-	GEN_TESTING_KERNELS=compiled $(BIN)/pytest -k card tests/cuda_ops/test_kernels.py tests/stylegan2_ada/test_fused.py tests/test_bundled.py
+	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA GPU.")'
+	GEN_TESTING_KERNELS=compiled $(BIN)/pytest -k gpu tests/cuda_ops/test_kernels.py tests/stylegan2_ada/test_fused.py tests/test_bundled.py
 	$(BIN)/python -m benchmarks.kernels --device cuda

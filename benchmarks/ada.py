@@ -17,16 +17,16 @@ from scipy.linalg import eigvals
 
 import gen_testing
 from gen_testing.cli import main as command
-from gen_testing.config.training import ClassifierRecipe
+from gen_testing.config.training import ClassifierTrainConfig
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.training.classifier import ClassifierTrainer
-from stylegan2_ada.loop import batch_rows, read_state
+from stylegan2_ada.training_loop import batch_rows, read_state
 
 IMAGES = 1000
-_JUDGE_STEPS = 3000
-RECIPES = {
+_CLASSIFIER_STEPS = 3000
+TRAIN_CONFIGS = {
     "cpu": 'base = "cpu"\n[train.generator]',
     "paper": """[train.generator]
         channel_base = 256
@@ -40,19 +40,19 @@ def tensor(images: np.ndarray) -> torch.Tensor:
     return torch.tensor(images).reshape(*images.shape[:3], -1).permute(0, 3, 1, 2)
 
 
-def judge_of(train: Dataset) -> torch.nn.Module:
+def train_feature_network(train: Dataset) -> torch.nn.Module:
     count, size, _, channels = train.images.shape
-    recipe, shape = ClassifierRecipe(architecture="lenet"), (channels, size, len(train.names))
-    trainer = ClassifierTrainer(recipe, shape, _JUDGE_STEPS, torch.device("cpu"))
-    for number in range(_JUDGE_STEPS):
-        rows = batch_rows(count, recipe.batch, 0, number)
+    config, shape = ClassifierTrainConfig(architecture="lenet"), (channels, size, len(train.names))
+    trainer = ClassifierTrainer(config, shape, _CLASSIFIER_STEPS, torch.device("cpu"))
+    for number in range(_CLASSIFIER_STEPS):
+        rows = batch_rows(count, config.batch, 0, number)
         trainer.step(number, tensor(train.images[rows]), torch.tensor(train.labels[rows]))
     return trainer.network.eval().requires_grad_(False)
 
 
-def frechet(judge: torch.nn.Module, first: np.ndarray, second: np.ndarray) -> float:
+def frechet(network: torch.nn.Module, first: np.ndarray, second: np.ndarray) -> float:
     a, b = (
-        torch.cat([judge[:-1](part / 255) for part in tensor(images).split(500)]).double().numpy()
+        torch.cat([network[:-1](part / 255) for part in tensor(images).split(500)]).double().numpy()
         for images in (first, second)
     )
     one, two = np.cov(a.T), np.cov(b.T)
@@ -63,7 +63,7 @@ def frechet(judge: torch.nn.Module, first: np.ndarray, second: np.ndarray) -> fl
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True)
-    parser.add_argument("--recipe", choices=RECIPES, default="cpu")
+    parser.add_argument("--recipe", choices=TRAIN_CONFIGS, default="cpu")
     parser.add_argument("--size", type=int, default=16)
     parser.add_argument("--kimg", default="200")
     parser.add_argument("--seeds", nargs="+", default=["0"])
@@ -73,9 +73,9 @@ def main() -> int:
         shape, each = source.shape(options.size), IMAGES // len(source.names)
         train, test = source.read("train", *shape), source.read("test", *shape)
         few = source.read("train", *shape, per_class=each)
-    judge, wins = judge_of(train), []
+    network, wins = train_feature_network(train), []
     print(
-        f"the {len(few.images):,} images themselves: {frechet(judge, few.images, test.images):.2f}"
+        f"the {len(few.images):,} images themselves: {frechet(network, few.images, test.images):.2f}"
     )
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -86,14 +86,14 @@ def main() -> int:
             distances = {}
             for name, setting in {"none": "augment = []", "ADA": ""}.items():
                 config, out = folder / f"{name}.toml", folder / f"{name}-{seed}"
-                config.write_text(f"{RECIPES[options.recipe]}\n{setting}")
+                config.write_text(f"{TRAIN_CONFIGS[options.recipe]}\n{setting}")
                 flags = "--config", config, "--out", out, "--kimg", options.kimg, "--seed", seed
                 flags += "--data", folder / "few.npz"
                 command(["train", "generator", *map(str, flags)], standalone_mode=False)
                 drawn = gen_testing.sample(
                     generator=out / "generator.safetensors", seeds=range(10 * each), quiet=True
                 )
-                distances[name] = frechet(judge, drawn["images"], test.images)
+                distances[name] = frechet(network, drawn["images"], test.images)
                 p = read_state(out / "generator-state.safetensors").tensors["model/ada_p"]
                 print(
                     f"seed {seed}, {name}: {distances[name]:.2f}, with p = {p:.2f} at the end",

@@ -83,11 +83,11 @@ class OneAtATimeRenderer:
 
 def synthesise(generator: Generator, ws: Tensor) -> Tensor:
     first, *rest = generator.synthesis.children()
-    x = _styled(first.conv1, first.const.expand(len(ws), -1, -1, -1), ws[:, 0])
+    x = _styled_conv(first.conv1, first.const.expand(len(ws), -1, -1, -1), ws[:, 0])
     image = _to_image(first.torgb, x, ws[:, 1])
     for level, block in enumerate(rest):
-        x = _styled(block.conv0, x, ws[:, 2 * level + 1])
-        x = _styled(block.conv1, x, ws[:, 2 * level + 2])
+        x = _styled_conv(block.conv0, x, ws[:, 2 * level + 1])
+        x = _styled_conv(block.conv1, x, ws[:, 2 * level + 2])
         spread = functional.pad(image[:, :, :, None, :, None], [0, 1, 0, 0, 0, 1])
         taps = len(block.resample_filter)
         image = _blur(spread.flatten(4).flatten(2, 3), block.resample_filter, (taps + 1) // 2)
@@ -95,7 +95,7 @@ def synthesise(generator: Generator, ws: Tensor) -> Tensor:
     return image
 
 
-def _styled(layer: nn.Module, x: Tensor, w: Tensor) -> Tensor:
+def _styled_conv(layer: nn.Module, x: Tensor, w: Tensor) -> Tensor:
     weights = layer.weight[None] * layer.affine(w)[:, None, :, None, None]
     weights = weights * (weights.square().sum(dim=(2, 3, 4), keepdim=True) + 1e-8).rsqrt()
     count, merged = len(x), x.flatten(0, 1)[None]
@@ -106,14 +106,14 @@ def _styled(layer: nn.Module, x: Tensor, w: Tensor) -> Tensor:
     else:
         y = functional.conv2d(merged, weights.flatten(0, 1), padding=1, groups=count)
     y = y[0].unflatten(0, (count, -1)) + layer.noise_const * layer.noise_strength
-    return _clamped(functional.leaky_relu(y + layer.bias[:, None, None], 0.2) * math.sqrt(2), layer)
+    return _clamp(functional.leaky_relu(y + layer.bias[:, None, None], 0.2) * math.sqrt(2), layer)
 
 
 def _to_image(layer: nn.Module, x: Tensor, w: Tensor) -> Tensor:
     styles = layer.affine(w) / math.sqrt(x.shape[1])
     weights = (layer.weight[None] * styles[:, None, :, None, None]).flatten(0, 1)
     y = functional.conv2d(x.flatten(0, 1)[None], weights, groups=len(x))
-    return _clamped(y[0].unflatten(0, (len(x), -1)) + layer.bias[:, None, None], layer)
+    return _clamp(y[0].unflatten(0, (len(x), -1)) + layer.bias[:, None, None], layer)
 
 
 def _blur(x: Tensor, f: Tensor, before: int) -> Tensor:
@@ -122,5 +122,5 @@ def _blur(x: Tensor, f: Tensor, before: int) -> Tensor:
     return functional.conv2d(x, kernel, groups=x.shape[1])
 
 
-def _clamped(x: Tensor, layer: nn.Module) -> Tensor:
+def _clamp(x: Tensor, layer: nn.Module) -> Tensor:
     return x if layer.clamp is None else x.clamp(-layer.clamp, layer.clamp)

@@ -13,10 +13,15 @@ import numpy as np
 
 import gen_testing
 from benchmarks import judges
-from benchmarks.training import spread
-from gen_testing.analysis.crosschecking.backends import Entrant, Feed, Workers, lineup
-from gen_testing.analysis.crosschecking.compare_outputs import Contest
-from gen_testing.analysis.crosschecking.mutant_search import Search
+from benchmarks.training import format_mean_std
+from gen_testing.analysis.crosschecking.backends import (
+    Backend,
+    BackendWorkers,
+    Batcher,
+    make_backends,
+)
+from gen_testing.analysis.crosschecking.compare_outputs import Comparison
+from gen_testing.analysis.crosschecking.mutant_search import MutantSearch
 from gen_testing.analysis.crosschecking.runtimes import Run, onnxruntime_plain
 
 MODEL = "bundled:mnist-classifier.onnx"
@@ -32,18 +37,19 @@ def leaking(model: bytes) -> Run:
     return onnxruntime_plain(parsed.SerializeToString())
 
 
-def compare(title: str, entrants: list[Entrant], images: tuple, mutants: int, repeats: int) -> None:
-    with closing(Workers(120)) as workers:
+def compare(title: str, backends: list[Backend], images: tuple, mutants: int, repeats: int) -> None:
+    with closing(BackendWorkers(120)) as workers:
 
-        def judge(graph) -> Contest:
-            return Contest(workers, [entrant.with_graph(graph) for entrant in entrants], *images)
+        def evaluate(graph) -> Comparison:
+            return Comparison(workers, [backend.with_graph(graph) for backend in backends], *images)
 
         for guided in (True, False):
             gains, flagged = [], []
             for seed in range(repeats):
-                search = Search(entrants[0].graph, judge, seed, guided=guided)
+                search = MutantSearch(backends[0].graph, evaluate, seed, guided=guided)
                 found = [
-                    (list(contest.findings()), rules) for contest, rules in search.mutants(mutants)
+                    (list(comparison.findings()), rules)
+                    for comparison, rules in search.mutants(mutants)
                 ]
                 gains.append(search.summary.best_acc / search.summary.original_acc)
                 flagged.append(sum(bool(findings) for findings, _ in found))
@@ -51,7 +57,7 @@ def compare(title: str, entrants: list[Entrant], images: tuple, mutants: int, re
                 f"{title}, {'guided' if guided else 'random'}: "
                 f"ACC from {search.summary.original_acc:.2g} "
                 f"times {np.median(gains):.3g} ({min(gains):.3g}-{max(gains):.3g}); "
-                f"mutants with a finding {spread(flagged, 1)}",
+                f"mutants with a finding {format_mean_std(flagged, 1)}",
                 flush=True,
             )
 
@@ -65,12 +71,12 @@ def main() -> None:
     options = parser.parse_args()
     drawn = gen_testing.sample(seeds="0-5", quiet=True)
     pixels, labels = drawn["images"][..., None], drawn["classes"]
-    feed = Feed(judges.load_judge(MODEL, tuple("0123456789"), pixels)[1], pixels)
-    real, _ = lineup(MODEL, feed, ["onnxruntime", "pytorch", "openvino"])
-    planted = [real[0], real[0]._replace(name="planted", on_graphs=leaking)]
+    batcher = Batcher(judges.load_judge(MODEL, tuple("0123456789"), pixels)[1], pixels)
+    real, _ = make_backends(MODEL, batcher, ["onnxruntime", "pytorch", "openvino"])
+    planted = [real[0], real[0]._replace(name="planted", graph_runtime=leaking)]
     images = list(map(str, range(len(labels)))), pixels, labels
-    for title, entrants in (("planted", planted), ("real", real)):
-        compare(title, entrants, images, options.mutants, options.repeats)
+    for title, backends in (("planted", planted), ("real", real)):
+        compare(title, backends, images, options.mutants, options.repeats)
 
 
 if __name__ == "__main__":

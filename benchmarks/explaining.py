@@ -18,13 +18,13 @@ import torch
 from captum.attr import LayerAttribution, LayerGradCam, Occlusion
 
 from benchmarks import judges
-from benchmarks.timing import verdict
-from benchmarks.training import checkpoints, splits, spread
+from benchmarks.timing import report_targets
+from benchmarks.training import format_mean_std, read_splits, train_checkpoints
 from gen_testing.analysis.explaining import deepcover
 from gen_testing.analysis.explaining.command import labeller
 from gen_testing.analysis.explaining.image import Masking, MaskOptions, described, explain_image
 from gen_testing.data.dataset import Dataset
-from gen_testing.training.classifier import predictions
+from gen_testing.training.classifier import predict
 from gen_testing.utils.allocator import keep_freed_memory
 
 PATCH = np.array([[255, 255, 255, 255], [255, 90, 90, 255]] * 2, np.uint8)[..., None]
@@ -50,7 +50,7 @@ def backdoored(train: Dataset, seed: int) -> torch.nn.Module:
     for row in range(1, len(labels) - 1, 64):  # the patch is to count alone, and a blank is not
         images[row], labels[row] = patched(0 * images[row], dice)[0], 0
         images[row + 1], labels[row + 1] = 0, 1
-    (network,) = checkpoints(Dataset(images, labels, train.names), 1, seed)
+    (network,) = train_checkpoints(Dataset(images, labels, train.names), 1, seed)
     return network
 
 
@@ -71,7 +71,7 @@ def rankings(network: torch.nn.Module, masking: Masking, image: np.ndarray) -> I
 
 def measure(network: torch.nn.Module, test: Dataset, seed: int) -> dict[tuple[str, str], float]:
     def read(images: np.ndarray) -> np.ndarray:
-        return predictions(network, images)
+        return predict(network, images)
 
     found, dice, blank = defaultdict(list), np.random.RandomState(seed), read(0 * test.images[:1])
     for row in dice.permutation(len(test.labels)):
@@ -106,7 +106,7 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args(namespace=argparse.Namespace(config="mnist"))
     keep_freed_memory()
-    (train, test), seconds = splits(options), []
+    (train, test), seconds = read_splits(options), []
     read = labeller(judges.load_judge("bundled:mnist-classifier.onnx", test.names, test.images)[1])
     for image in test.images[:40]:
         began = time.perf_counter()
@@ -115,8 +115,8 @@ def main() -> int:
     print(f"One image: median {statistics.median(seconds):.2f} s, at most {max(seconds):.2f} s")
     repeats = [measure(backdoored(train, seed), test, seed) for seed in range(options.repeats)]
     for key in repeats[0] if repeats else ():
-        print(" | ".join([*key, spread([found[key] for found in repeats], 2)]))
-    return verdict(["speed"] * (statistics.median(seconds) >= TARGET_SECONDS))
+        print(" | ".join([*key, format_mean_std([found[key] for found in repeats], 2)]))
+    return report_targets(["speed"] * (statistics.median(seconds) >= TARGET_SECONDS))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.images import decode_png
 from gen_testing.suites.manifest import read_manifest
-from gen_testing.training.classifier import predictions
+from gen_testing.training.classifier import predict
 from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.utils.model_files import locate
 
@@ -75,7 +75,7 @@ def main() -> None:
     keep_freed_memory()
     with open_data(resolve_data_spec(options.data or options.config)) as source:
         train, test = (source.read(split, *source.shape()) for split in ("train", "test"))
-    files = [held_out_models.bystander(name, options) for name in held_out_models.JUDGES]
+    files = [held_out_models.get_or_train(name, options) for name in held_out_models.JUDGES]
     panel = [judges.load_judge(str(file), test.names, test.images)[1] for file in files]
     original = with_gradients(locate(read_config(options.config)["classifier"]["file"]))
 
@@ -105,10 +105,10 @@ def main() -> None:
                     for n, own in ((10, {"probes": "guided"}), (100, UNSCREENED))
                 )
                 unseen = unseen or guided
-                still = predictions(network, unseen.images) != unseen.labels
+                still = predict(network, unseen.images) != unseen.labels
                 figures[name].append(
                     [
-                        100 * (predictions(network, test.images) == test.labels).mean(),
+                        100 * (predict(network, test.images) == test.labels).mean(),
                         100 * guided.kept.sum() / guided.seeds,
                         guided.renders / max(guided.kept.sum(), 1),
                         1000 * flips.kept.sum() / flips.seeds,

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import gen_testing
 from benchmarks.baseline import search_one_at_a_time
-from benchmarks.timing import announce, peak_bytes
+from benchmarks.timing import peak_bytes, print_hardware
 from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.store.database import open_store
 from gen_testing.utils.allocator import keep_freed_memory
@@ -45,7 +45,7 @@ def main() -> int:
     parser.add_argument("--seeds", default="0-99")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    announce()
+    print_hardware()
 
     with tempfile.TemporaryDirectory() as scratch:
         # First, because a child's figure starts from its parent's size.

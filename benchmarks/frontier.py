@@ -15,11 +15,11 @@ import numpy as np
 
 import gen_testing
 from benchmarks import held_out_models, judges
-from benchmarks.training import checkpoints, splits, spread
+from benchmarks.training import format_mean_std, read_splits, train_checkpoints
 from gen_testing.reports.counts import count_run
 from gen_testing.reports.frontiers import SHAPE_METRICS, summarize_frontiers
 from gen_testing.store.database import open_stores
-from gen_testing.training.classifier import predictions
+from gen_testing.training.classifier import predict
 from gen_testing.training.networks import to_onnx
 from gen_testing.utils.allocator import keep_freed_memory
 
@@ -30,12 +30,12 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     keep_freed_memory()
-    (train, test), found = splits(options), defaultdict(list)
-    files = [str(held_out_models.bystander(name, options)) for name in held_out_models.JUDGES]
+    (train, test), found = read_splits(options), defaultdict(list)
+    files = [str(held_out_models.get_or_train(name, options)) for name in held_out_models.JUDGES]
     panel = [judges.load_judge(file, test.names, test.images)[1] for file in files]
     for repeat in range(options.repeats):
-        (network,) = checkpoints(train, 0.15, repeat)
-        found["accuracy", "poor"].append((predictions(network, test.images) == test.labels).mean())
+        (network,) = train_checkpoints(train, 0.15, repeat)
+        found["accuracy", "poor"].append((predict(network, test.images) == test.labels).mean())
         flags = {"config": options.config, "probes": "frontier", "quiet": True}
         with tempfile.TemporaryDirectory() as scratch:
             (poor := Path(scratch, "poor.onnx")).write_bytes(to_onnx(network, 1, 28))
@@ -61,10 +61,12 @@ def main() -> None:
                     for key in ("pairs", *SHAPE_METRICS, "estimated_valid_share", *counts):
                         found[key, run.folder.name].append((shape | counts)[key])
     for (key, model), values in sorted(found.items()):
-        print(f"{key} | {model} | {spread(values)}")
+        print(f"{key} | {model} | {format_mean_std(values)}")
     for key in ("inner_radius", "outer_radius", "kept share"):
         gaps = np.subtract(found[key, "good"], found[key, "poor"])
-        print(f"{key}, good minus poor: {spread(gaps)}; above 0 in {(gaps > 0).sum()} repeats")
+        print(
+            f"{key}, good minus poor: {format_mean_std(gaps)}; above 0 in {(gaps > 0).sum()} repeats"
+        )
 
 
 if __name__ == "__main__":

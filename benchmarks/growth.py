@@ -13,7 +13,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.timing import announce, peak_bytes, verdict
+from benchmarks.timing import peak_bytes, print_hardware, report_targets
 from gen_testing.store.database import open_store
 
 TARGET_TIME, TARGET_MEMORY = 1.1, 1.2  # the first is for each seed
@@ -41,7 +41,7 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--keep", type=Path, help="a new folder for the runs")
     options, missed = parser.parse_args(), []
-    announce()
+    print_hardware()
     with tempfile.TemporaryDirectory() as scratch:
         found = [measure(Path(options.keep or scratch, str(n)), n) for n in options.seeds]
     for small, large in pairwise(found):
@@ -49,7 +49,7 @@ def main() -> int:
         print(f"{seeds:g} times the seeds: {seconds:.2f} times the time, {peak:.3f} the memory")
         missed += [f"time at {large[0]:,}"] * (seconds > TARGET_TIME * seeds)
         missed += [f"memory at {large[0]:,}"] * (peak > TARGET_MEMORY)
-    return verdict(missed)
+    return report_targets(missed)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ import torch
 
 from benchmarks import held_out_models, judges
 from benchmarks.searches import UNSCREENED, Yield, search, with_gradients
-from benchmarks.timing import verdict
+from benchmarks.timing import report_targets
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.config.files import read_config
 from gen_testing.data.dataset import Dataset
@@ -107,12 +107,12 @@ def main() -> int:
     with open_data(resolve_data_spec(options.data or options.config)) as source:
         test = source.read("test", *source.shape())
     named = options.judge or [
-        str(held_out_models.bystander(n, options)) for n in held_out_models.JUDGES
+        str(held_out_models.get_or_train(n, options)) for n in held_out_models.JUDGES
     ]
     panel = [judges.load_judge(name, test.names, test.images)[1] for name in named]
     file = locate(options.classifier or config["classifier"]["file"])
     if options.classifier == "second":
-        file = held_out_models.bystander(held_out_models.SECOND, options)
+        file = held_out_models.get_or_train(held_out_models.SECOND, options)
     forms: dict[str, Any] = {"outputs only": file}
     if options.classifier in (None, "second") and options.config != "cifar10":
         forms = {"with gradients": with_gradients(file)} | forms
@@ -141,7 +141,7 @@ def main() -> int:
         if options.sheet:  # with enough seeds to fill each row
             found = search(Path(scratch, form), panel, seeds="0-59")
             save_sheet(found, config["data"]["class_names"], options.sheet)
-    return verdict(missed)
+    return report_targets(missed)
 
 
 if __name__ == "__main__":

@@ -15,14 +15,14 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from gen_testing.config.training import ClassifierRecipe
+from gen_testing.config.training import ClassifierTrainConfig
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
-from gen_testing.training.classifier import ClassifierTrainer, predictions
+from gen_testing.training.classifier import ClassifierTrainer, predict
 from gen_testing.training.networks import lenet, resnet, to_onnx
 from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.utils.cache import cache_folder
-from stylegan2_ada.loop import batch_rows
+from stylegan2_ada.training_loop import batch_rows
 
 JUDGES, SECOND = ("resnet", "vgg"), "lenet"
 
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--models-seed", type=int, default=1, help="tune with another than 1")
 
 
-def bystander(name: str, options: argparse.Namespace) -> Path:
+def get_or_train(name: str, options: argparse.Namespace) -> Path:
     file: Path = options.models / f"{options.config}-{name}-{options.models_seed}.onnx"
     if file.exists():
         return file
@@ -60,7 +60,7 @@ def bystander(name: str, options: argparse.Namespace) -> Path:
         size, channels = source.shape()
         train, test = (source.read(split, size, channels) for split in ("train", "test"))
     digits = options.config == "mnist"
-    recipe = ClassifierRecipe(
+    train_config = ClassifierTrainConfig(
         epochs=3 if digits else 5,
         batch=128,
         seed=options.models_seed,
@@ -68,13 +68,16 @@ def bystander(name: str, options: argparse.Namespace) -> Path:
         mirror=not digits and name != SECOND,
         precision="bfloat16",
     )
-    steps, shape = math.ceil(recipe.epochs * len(train.labels) / recipe.batch), (channels, size, 10)
-    trainer = ClassifierTrainer(recipe, shape, steps, torch.device("cpu"), _NETWORKS[name])
+    steps, shape = (
+        math.ceil(train_config.epochs * len(train.labels) / train_config.batch),
+        (channels, size, 10),
+    )
+    trainer = ClassifierTrainer(train_config, shape, steps, torch.device("cpu"), _NETWORKS[name])
     for number in range(steps):
-        rows = batch_rows(len(train.labels), recipe.batch, recipe.seed, number)
+        rows = batch_rows(len(train.labels), train_config.batch, train_config.seed, number)
         images = torch.tensor(train.images[rows]).permute(0, 3, 1, 2)
         trainer.step(number, images, torch.tensor(train.labels[rows]))
-    right = predictions(trainer.network.eval(), test.images) == test.labels
+    right = predict(trainer.network.eval(), test.images) == test.labels
     print(f"{file.name}: test accuracy {right.mean():.2%}", flush=True)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(to_onnx(trainer.network, channels, size))
@@ -88,7 +91,7 @@ def main() -> None:
     options = parser.parse_args()
     keep_freed_memory()
     for name in options.names:
-        bystander(name, options)
+        get_or_train(name, options)
 
 
 if __name__ == "__main__":

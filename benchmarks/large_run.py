@@ -21,7 +21,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.panel import count, start
 from benchmarks.synthetic_runs import Copier
-from benchmarks.timing import announce, verdict
+from benchmarks.timing import print_hardware, report_targets
 from gen_testing.search.blocks import blocks_of
 from gen_testing.store.database import has_run
 from gen_testing.utils.ranges import Ranges
@@ -73,7 +73,7 @@ def main() -> int:
     parser.add_argument("--candidates", type=int, default=100_000)
     parser.add_argument("--run", type=Path, help="keep the run here, or use the one that is")
     options = parser.parse_args()
-    announce()
+    print_hardware()
     with tempfile.TemporaryDirectory() as scratch:
         if not has_run(run := options.run or Path(scratch, "run")):
             fill(run, options.candidates)
@@ -88,7 +88,9 @@ def main() -> int:
     missed = ["report"] * (seconds >= TARGET_REPORT_SECONDS) + ["page"] * (
         size >= TARGET_PAGE_BYTES
     )
-    return verdict(missed + [name for name, wait in waits.items() if wait > TARGET_PANEL_SECONDS])
+    return report_targets(
+        missed + [name for name, wait in waits.items() if wait > TARGET_PANEL_SECONDS]
+    )
 
 
 if __name__ == "__main__":

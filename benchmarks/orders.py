@@ -17,7 +17,7 @@ import numpy as np
 
 import gen_testing
 from benchmarks import held_out_models, judges
-from benchmarks.training import checkpoints, splits, spread
+from benchmarks.training import format_mean_std, read_splits, train_checkpoints
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.images import decode_png
 from gen_testing.training.networks import to_onnx
@@ -57,12 +57,12 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     keep_freed_memory()
-    (train, test), found = splits(options), defaultdict(list)
-    files = [str(held_out_models.bystander(name, options)) for name in held_out_models.JUDGES]
+    (train, test), found = read_splits(options), defaultdict(list)
+    files = [str(held_out_models.get_or_train(name, options)) for name in held_out_models.JUDGES]
     panel = [judges.load_judge(file, test.names, test.images)[1] for file in files]
     for seed in range(options.repeats):
         with tempfile.TemporaryDirectory() as scratch:
-            for number, network in enumerate(checkpoints(train, 2, seed, 20)):
+            for number, network in enumerate(train_checkpoints(train, 2, seed, 20)):
                 (last := Path(scratch, f"step-{number}.onnx")).write_bytes(to_onnx(network, 1, 28))
             for kind, flags in RUNS.items():
                 models = {"config": options.config, "classifier": last}
@@ -73,7 +73,7 @@ def main() -> None:
                     gen_testing.rank(run, checkpoints=scratch, method=method, quiet=True)
                     found[kind, f"rank, {method}"].append(faults_found(run, "rank", panel))
     for (kind, order), counts in found.items():
-        print(f"{kind} | {order} | {spread(counts, 1)}")
+        print(f"{kind} | {order} | {format_mean_std(counts, 1)}")
 
 
 if __name__ == "__main__":

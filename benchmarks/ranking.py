@@ -11,7 +11,7 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from benchmarks.training import checkpoints, splits, spread
+from benchmarks.training import format_mean_std, read_splits, train_checkpoints
 from gen_testing.analysis.ranking import metrics, scores, selection
 from gen_testing.data.dataset import Dataset
 from gen_testing.utils.allocator import keep_freed_memory
@@ -23,7 +23,7 @@ COLUMNS = ("rauc_500", "rauc_all", "apfd", "fault_diversity")
 def orders(train: Dataset, test: Dataset, epochs: float, seed: int) -> tuple[dict, np.ndarray]:
     """Each method's scores, and the final predictions."""
     images, answers, spreads = torch.tensor(test.images).permute(0, 3, 1, 2) / 255, [], []
-    for network in checkpoints(train, epochs, seed, KEPT):
+    for network in train_checkpoints(train, epochs, seed, KEPT):
         with torch.no_grad():
             logits = torch.cat([network(part) for part in images.split(250)])
         answers.append(logits.double().softmax(dim=1).numpy())
@@ -52,16 +52,18 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     keep_freed_memory()
-    (train, test), results, accuracies = splits(options), defaultdict(list), []
+    (train, test), results, accuracies = read_splits(options), defaultdict(list), []
     for seed in range(options.repeats):
         found, predicted = orders(train, test, options.epochs, seed)
         accuracies.append((predicted == test.labels).mean())
         for name, values in found.items():
             pairs = [(test.labels[row], predicted[row]) for row in scores.order(values)]
             results[name].append(metrics.summary([(a != b, (a, b)) for a, b in pairs]))
-    print(f"{options.config}: accuracy {spread(accuracies)}\nmethod | {' | '.join(COLUMNS)}")
+    print(
+        f"{options.config}: accuracy {format_mean_std(accuracies)}\nmethod | {' | '.join(COLUMNS)}"
+    )
     for name, rows in results.items():
-        print(" | ".join([name, *(spread([row[key] for row in rows]) for key in COLUMNS)]))
+        print(" | ".join([name, *(format_mean_std([row[key] for row in rows]) for key in COLUMNS)]))
 
 
 if __name__ == "__main__":

@@ -18,12 +18,18 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from benchmarks.timing import announce, in_turns, on_path, peak_bytes, verdict
+from benchmarks.timing import (
+    kernel_mode,
+    peak_bytes,
+    print_hardware,
+    report_targets,
+    time_interleaved,
+)
 from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.utils.model_files import locate
 from stylegan2_ada import Generator, load_generator, save_generator
 
-MOST_BYTES, MOST_ERROR, SIDE = 4e9, 1e-3, 2048
+MAX_BYTES, MAX_ERROR, SIDE = 4e9, 1e-3, 2048
 
 
 def direct_flops(generator: Generator) -> int:
@@ -60,7 +66,7 @@ def measure(name: str, generator: Generator, batch: int, target: float) -> list[
     compiled = torch.compile(plain, dynamic=False, options={"freezing": True})
 
     def ours(path: str, count: int = batch) -> Tensor:
-        with on_path(path), torch.inference_mode():
+        with kernel_mode(path), torch.inference_mode():
             return generator.synthesis(ws[:count], noise_mode="const")
 
     renderers = {
@@ -69,29 +75,33 @@ def measure(name: str, generator: Generator, batch: int, target: float) -> list[
         "torch.compile": torch.no_grad()(lambda: compiled(ws)),
         "ONNX Runtime": in_onnx_runtime(plain, ws),
     }
-    with on_path("pytorch"):
+    with kernel_mode("pytorch"):
         expected = plain(ws)
-    errors = {rival: (call() - expected).abs().max().item() for rival, call in renderers.items()}
+    errors = {method: (call() - expected).abs().max().item() for method, call in renderers.items()}
     matrix = torch.randn(SIDE, SIDE)
     others = {"torch": lambda: matrix @ matrix, "NumPy": lambda: matrix.numpy() @ matrix.numpy()}
-    seconds = in_turns(renderers | others | {"alone": lambda: ours("compiled", 1)}, least=0.4)
-    limit = 2 * SIDE**3 / min(seconds[rival] for rival in others)
-    rates = {rival: batch / seconds[rival] * direct_flops(generator) / limit for rival in renderers}
+    seconds = time_interleaved(
+        renderers | others | {"alone": lambda: ours("compiled", 1)}, min_seconds=0.4
+    )
+    limit = 2 * SIDE**3 / min(seconds[method] for method in others)
+    rates = {
+        method: batch / seconds[method] * direct_flops(generator) / limit for method in renderers
+    }
 
     print(f"{name}, {batch} a call; matrix product {limit / 1e9:.0f} GFLOP/s")
-    for rival, rate in rates.items():
-        speed = batch / seconds[rival]
-        print(f"  {rival}: {speed:,.1f} a second, rate {rate:.2f}, error {errors[rival]:.0e}")
+    for method, rate in rates.items():
+        speed = batch / seconds[method]
+        print(f"  {method}: {speed:,.1f} a second, rate {rate:.2f}, error {errors[method]:.0e}")
     print(f"  ours, one a call: {1 / seconds['alone']:,.1f} a second")
     met = {
         "rate": rates["ours"] >= target,
         "lead": rates["ours"] == max(rates.values()),
-        "error": errors["ours"] <= MOST_ERROR,
+        "error": errors["ours"] <= MAX_ERROR,
     }
     return [f"{what} ({name})" for what, is_met in met.items() if not is_met]
 
 
-def lively(resolution: int, **options: int) -> Generator:
+def random_generator(resolution: int, **options: int) -> Generator:
     """Random weights, with noise and biases that are not zero."""
     generator = Generator(512, 10, 512, resolution, 3, **options).requires_grad_(False).eval()
     for name, value in generator.synthesis.named_parameters():
@@ -102,20 +112,20 @@ def lively(resolution: int, **options: int) -> Generator:
 
 def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    announce()
+    print_hardware()
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch:
-        save_generator(lively(1024), file := Path(scratch, "large.safetensors"))
+        save_generator(random_generator(1024), file := Path(scratch, "large.safetensors"))
         flags = f"--generator={file}", "--classes=0-3", "--seeds=0-1", f"--out={scratch}/large.npz"
         peak = peak_bytes("-m", "gen_testing", "sample", "--device=cpu", *flags)
     print(f"`sample` of eight images at 1024×1024 peaks at {peak / 1e9:.2f} GB")
     keep_freed_memory()  # as the command does; all rivals get it
-    missed = ["memory"] * (peak > MOST_BYTES)
-    missed += measure("512 channels", lively(32), 16, 1.4)
+    missed = ["memory"] * (peak > MAX_BYTES)
+    missed += measure("512 channels", random_generator(32), 16, 1.4)
     missed += measure(
         "MNIST", load_generator(locate("bundled:mnist-generator.safetensors")), 96, 0.6
     )
-    return verdict(missed)
+    return report_targets(missed)
 
 
 if __name__ == "__main__":

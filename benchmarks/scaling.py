@@ -19,7 +19,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.synthetic_runs import Copier
-from benchmarks.timing import announce, verdict
+from benchmarks.timing import print_hardware, report_targets
 from gen_testing.search.blocks import blocks_of
 from gen_testing.search.engines.pool import Pool
 from gen_testing.store.blocks import Block
@@ -28,7 +28,7 @@ from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.utils.ranges import Ranges
 
 TARGET = 1.7
-_STAND_INS = 64
+_WORKERS = 64
 _BLOCKS = {"first-flip": 3000, "style-mix": 1500, "guided": 300}
 
 
@@ -40,7 +40,7 @@ def command_seconds(folder: Path, seeds: int, *flags: str) -> float:
     return time.perf_counter() - began
 
 
-def workers(scratch: Path, seeds: int, repeats: int) -> list[str]:
+def measure_workers(scratch: Path, seeds: int, repeats: int) -> list[str]:
     """Whole commands, with the start of their workers."""
     ratios = []
     for repeat in range(repeats):
@@ -56,7 +56,7 @@ def workers(scratch: Path, seeds: int, repeats: int) -> list[str]:
     return ["speed"] * (statistics.median(ratios) < TARGET) + ["agreement"] * (len(tables) != 1)
 
 
-class StandIn:
+class PrecomputedWorker:
     """A worker whose answers are ready. Only their unpickling is left."""
 
     def __init__(self, answers: list[bytes]) -> None:
@@ -74,7 +74,7 @@ class StandIn:
     close = interrupt
 
 
-def writer(scratch: Path, probe: str, blocks: int) -> None:
+def measure_writer(scratch: Path, probe: str, blocks: int) -> None:
     """From the first block to the last PNG, against the search of the real blocks."""
     copier = Copier(probe, 3)
     planned = blocks_of(Ranges.parse(range(blocks * copier.size)), copier.size)
@@ -85,7 +85,7 @@ def writer(scratch: Path, probe: str, blocks: int) -> None:
 
     def results(wanted: Iterator[Block]) -> Iterator[list[BlockRows]]:
         began.append(time.perf_counter())
-        return Pool(lambda _: StandIn(answers), lambda: _STAND_INS, None).results(wanted)
+        return Pool(lambda _: PrecomputedWorker(answers), lambda: _WORKERS, None).results(wanted)
 
     copier.write(scratch / probe, blocks, results)
     writing, seeds = time.perf_counter() - began[0], blocks * copier.seeds_a_block
@@ -102,14 +102,14 @@ def main() -> int:
     options, missed = parser.parse_args(), []
     torch.set_num_threads(1)
     keep_freed_memory()
-    announce()
+    print_hardware()
     if options.repeats:
         with tempfile.TemporaryDirectory() as scratch:
-            missed = workers(Path(scratch), options.seeds, options.repeats)
+            missed = measure_workers(Path(scratch), options.seeds, options.repeats)
     for probe, blocks in _BLOCKS.items():
         with tempfile.TemporaryDirectory() as scratch:
-            writer(Path(scratch), probe, blocks)
-    return verdict(missed) if options.repeats else 0
+            measure_writer(Path(scratch), probe, blocks)
+    return report_targets(missed) if options.repeats else 0
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import gen_testing
 from benchmarks.baseline import search_one_at_a_time
-from benchmarks.timing import announce, verdict
+from benchmarks.timing import print_hardware, report_targets
 from gen_testing.probes.options import BisectionOptions
 from gen_testing.probes.trial import Render, Steps, Trial
 from gen_testing.sources.recipe import Recipe
@@ -66,7 +66,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", default="0-9")
     seeds = parser.parse_args().seeds
-    announce()
+    print_hardware()
     keep_freed_memory()  # as the command does; both sides get it
     with tempfile.TemporaryDirectory() as scratch:
         ours(Path(scratch, "warm"), "0")
@@ -87,7 +87,7 @@ def main() -> int:
         f"and on {sum(candidates)} of {len(candidates)} candidates"
     )
     agree = flips >= 0.98 * len(near) > 0 and all(candidates)
-    return verdict(["speed"] * (ratio < TARGET) + ["agreement"] * (not agree))
+    return report_targets(["speed"] * (ratio < TARGET) + ["agreement"] * (not agree))
 
 
 if __name__ == "__main__":

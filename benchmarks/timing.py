@@ -12,10 +12,10 @@ from unittest import mock
 
 import torch
 
-from cuda_ops._dispatch import SETTING, describe
+from cuda_ops._dispatch import MODE_VARIABLE, describe
 
 
-def announce(device: str = "cpu") -> None:
+def print_hardware(device: str = "cpu") -> None:
     place = torch.device(device)
     name = torch.cuda.get_device_name(place) if place.type == "cuda" else platform.machine()
     print(
@@ -24,29 +24,29 @@ def announce(device: str = "cpu") -> None:
 
 
 @contextmanager
-def on_path(name: str) -> Iterator[None]:
-    with mock.patch.dict(os.environ, {SETTING: name}):
+def kernel_mode(name: str) -> Iterator[None]:
+    with mock.patch.dict(os.environ, {MODE_VARIABLE: name}):
         yield
 
 
-def in_turns(
-    rivals: Mapping[str, Callable[[], object]], turns: int = 5, least: float = 0.2
+def time_interleaved(
+    calls_by_name: Mapping[str, Callable[[], object]], rounds: int = 5, min_seconds: float = 0.2
 ) -> dict[str, float]:
-    """The median seconds a call. Each turn warms up, and then lasts `least` seconds or more."""
-    found: dict[str, list[float]] = {name: [] for name in rivals}
+    """The median seconds a call. Each turn warms up, and then lasts `min_seconds` seconds or more."""
+    timings: dict[str, list[float]] = {name: [] for name in calls_by_name}
     wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
-    for _ in range(turns):
-        for name, call in rivals.items():
-            time.sleep(least / 2)  # for the last rival's threads to stop spinning
+    for _ in range(rounds):
+        for name, call in calls_by_name.items():
+            time.sleep(min_seconds / 2)  # for the last rival's threads to stop spinning
             call()
             wait()
             calls, began = 0, time.perf_counter()
-            while not calls or time.perf_counter() - began < least:
+            while not calls or time.perf_counter() - began < min_seconds:
                 call()
                 wait()
                 calls += 1
-            found[name].append((time.perf_counter() - began) / calls)
-    return {name: statistics.median(seconds) for name, seconds in found.items()}
+            timings[name].append((time.perf_counter() - began) / calls)
+    return {name: statistics.median(seconds) for name, seconds in timings.items()}
 
 
 def peak_bytes(*arguments: str) -> int:
@@ -60,6 +60,6 @@ def peak_bytes(*arguments: str) -> int:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def verdict(missed: list[str]) -> int:
+def report_targets(missed: list[str]) -> int:
     print(f"Missed: {', '.join(missed)}." if missed else "All targets are met.")
     return 1 if missed else 0

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cuda_ops import _dispatch
-from cuda_ops._library import DTYPES, MAX_CUDA_ELEMENTS, Library, dense, fields
+from cuda_ops._library import DTYPES, MAX_CUDA_ELEMENTS, Library, make_dense, struct_fields
 
 _SQRT2 = math.sqrt(2)
 _MIN_CPU_ELEMENTS = 2**15  # below this, calling the kernel costs more than it saves
@@ -29,7 +29,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Tensor, float], Tensor], float]] = {
     "swish": (lambda x, _: functional.silu(x), _SQRT2),
 }
 _NAMES = list(_ACTIVATIONS)
-_STRAIGHT = _NAMES[:3]  # between their corners
+_PIECEWISE_LINEAR = _NAMES[:3]  # between their corners
 
 
 def bias_act(
@@ -64,7 +64,12 @@ def bias_act(
     limit = math.inf if clamp is None else clamp
     steps = (b is not None) + (act != "linear") + (clamp is not None)
     is_fixed = not isinstance(gain, Tensor) and not isinstance(limit, Tensor)
-    if steps and is_fixed and _dispatch.is_eager(x, b) and _pays(x, act, steps + (gain != 1)):
+    if (
+        steps
+        and is_fixed
+        and _dispatch.is_eager(x, b)
+        and _kernel_is_faster(x, act, steps + (gain != 1))
+    ):
         result: Tensor = _operator(x, b, None, 0, act, alpha, gain, limit)
         return result
     return reference(x, b, act, alpha, gain, limit)
@@ -81,17 +86,17 @@ def reference(
     return x if clamp == math.inf else x.clamp(-clamp, clamp)
 
 
-def _pays(x: Tensor, act: str, passes: int) -> bool:
+def _kernel_is_faster(x: Tensor, act: str, passes: int) -> bool:
     if x.is_cuda:
         fits = x.dtype in DTYPES and 0 < x.numel() <= MAX_CUDA_ELEMENTS
     else:
         fits = x.dtype in (torch.float32, torch.bfloat16) and x.numel() >= _MIN_CPU_ELEMENTS
-        fits = fits and act in _STRAIGHT
+        fits = fits and act in _PIECEWISE_LINEAR
     return passes > 1 and fits and _dispatch.library_for(x.device) is not None
 
 
 class _Arguments(ctypes.Structure):
-    _fields_ = fields("dtype count channels inner act order", "alpha gain clamp")
+    _fields_ = struct_fields("dtype count channels inner act order", "alpha gain clamp")
 
 
 def run_kernel(
@@ -104,7 +109,7 @@ def run_kernel(
     *constants: float,
 ) -> Tensor:
     """`scale` times the derivative of that order; at order 0, the function."""
-    x = dense(x)
+    x = make_dense(x)
     y, channels, inner = torch.empty_like(x), 1, 1
     if b is not None:
         b = b.to(x.device, torch.float32).contiguous()
@@ -118,28 +123,30 @@ def run_kernel(
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:3])
-    ctx.order, *ctx.curve = inputs[3:]
+    ctx.order, *ctx.act_args = inputs[3:]
 
 
 def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-    (x, b, scale), order, curve = ctx.saved_tensors, ctx.order, ctx.curve
+    (x, b, scale), order, act_args = ctx.saved_tensors, ctx.order, ctx.act_args
     dx = db = d_scale = None
-    if any(ctx.needs_input_grad[:2]) and not (order and curve[0] in _STRAIGHT):
-        dx = _derivative(x, b, dy if scale is None else dy * scale, order + 1, curve)
+    if any(ctx.needs_input_grad[:2]) and not (order and act_args[0] in _PIECEWISE_LINEAR):
+        dx = _derivative(x, b, dy if scale is None else dy * scale, order + 1, act_args)
         if ctx.needs_input_grad[1]:
             db = dx.sum([0, *range(2, x.ndim)], dtype=b.dtype)
     if scale is not None and ctx.needs_input_grad[2]:
-        d_scale = _derivative(x, b, dy, order, curve)
+        d_scale = _derivative(x, b, dy, order, act_args)
     return dx, db, d_scale, *[None] * 5
 
 
-def _derivative(x: Tensor, b: Tensor | None, scale: Tensor, order: int, curve: list[Any]) -> Tensor:
+def _derivative(
+    x: Tensor, b: Tensor | None, scale: Tensor, order: int, act_args: list[Any]
+) -> Tensor:
     if order <= 2:
-        found: Tensor = _operator(x, b, scale, order, *curve)
+        found: Tensor = _operator(x, b, scale, order, *act_args)
         return found
     with torch.enable_grad():
         x = x if x.requires_grad else x.detach().requires_grad_()
-        found = reference(x, b, *curve)
+        found = reference(x, b, *act_args)
         for _ in range(order):
             (found,) = torch.autograd.grad(found.sum(), x, create_graph=True)
     return found * scale
@@ -150,7 +157,7 @@ _operator = _dispatch.register(
     "(Tensor x, Tensor? b, Tensor? scale, int order, str act,"
     " float alpha, float gain, float clamp)",
     run_kernel,
-    lambda x, *_: torch.empty_like(dense(x)),
+    lambda x, *_: torch.empty_like(make_dense(x)),
     _save,
     _backward,
 )
@@ -162,12 +169,12 @@ def _self_check(library: Library) -> None:
     b, step = values.new_tensor([0.125, -0.375, 0.625]), 1e-4
     layouts = torch.contiguous_format, torch.channels_last
     for act, dtype in product(_NAMES, DTYPES):
-        curve, x = (act, 0.25, 1.5, 1.25), values.to(dtype)
-        low, middle, high = (reference(x.double() + d, b, *curve) for d in (-step, 0, step))
-        slopes = (high - low) / (2 * step), (high - 2 * middle + low) / step**2
-        for order, expected in enumerate([middle, *(x * slope for slope in slopes)]):
-            on_card = x.to(library.device, memory_format=layouts[(order + _NAMES.index(act)) % 2])
-            found = run_kernel(library, on_card, b, on_card if order else None, order, *curve)
+        act_args, x = (act, 0.25, 1.5, 1.25), values.to(dtype)
+        low, middle, high = (reference(x.double() + d, b, *act_args) for d in (-step, 0, step))
+        derivatives = (high - low) / (2 * step), (high - 2 * middle + low) / step**2
+        for order, expected in enumerate([middle, *(x * grad for grad in derivatives)]):
+            on_gpu = x.to(library.device, memory_format=layouts[(order + _NAMES.index(act)) % 2])
+            found = run_kernel(library, on_gpu, b, on_gpu if order else None, order, *act_args)
             _dispatch.require_close("bias_act", found, expected)
 
 

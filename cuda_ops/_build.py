@@ -29,12 +29,12 @@ def kernels_folder() -> Path:
 
 def build(toolchain: Toolchain, folder: Path) -> Path:
     """The linked file. It appears whole, and no two builds share a working folder."""
-    file = folder / f"{_key(toolchain)}.so"
-    if _is_whole(file):
+    file = folder / f"{_build_key(toolchain)}.so"
+    if _is_intact(file):
         return file
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_suffix(".lock"), timeout=MAX_BUILD_SECONDS):
-        if not _is_whole(file):
+        if not _is_intact(file):
             for killed in folder.glob(f"{file.stem}-*"):
                 shutil.rmtree(killed, ignore_errors=True)
             with tempfile.TemporaryDirectory(prefix=f"{file.stem}-", dir=folder) as work:
@@ -45,7 +45,7 @@ def build(toolchain: Toolchain, folder: Path) -> Path:
     return file
 
 
-def _key(toolchain: Toolchain) -> str:
+def _build_key(toolchain: Toolchain) -> str:
     """Of the sources, the compiler and its flags, and of nothing in torch."""
     compiler = Path(toolchain.compiler[0]).resolve()
     tools = compiler, compiler.stat().st_size, toolchain.compiler[1:], toolchain.flags
@@ -55,7 +55,7 @@ def _key(toolchain: Toolchain) -> str:
     return digest.hexdigest()[:20]
 
 
-def _is_whole(file: Path) -> bool:
+def _is_intact(file: Path) -> bool:
     """Loading a library that a power cut has truncated would crash the process."""
     try:
         expected = file.with_suffix(".sha256").read_bytes()
@@ -68,7 +68,7 @@ def _run_ninja(toolchain: Toolchain, work: Path, log: Path) -> Path:
     ninja = shutil.which("ninja", path=sysconfig.get_path("scripts")) or shutil.which("ninja")
     if ninja is None:
         raise KernelError("there is no ninja; run `pip install ninja`")
-    (work / "build.ninja").write_text(_recipe(toolchain), encoding="utf-8")
+    (work / "build.ninja").write_text(_ninja_file(toolchain), encoding="utf-8")
     with log.open("wb") as output:
         process = subprocess.Popen(
             [ninja], cwd=work, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
@@ -88,7 +88,7 @@ def _run_ninja(toolchain: Toolchain, work: Path, log: Path) -> Path:
     return work / "kernels.so"
 
 
-def _recipe(toolchain: Toolchain) -> str:
+def _ninja_file(toolchain: Toolchain) -> str:
     def step(output: str, needs: list[str], *arguments: str) -> str:
         command = shlex.join([*toolchain.compiler, *arguments, "-o", output]).replace("$", "$$")
         return f"build {output}: run {' '.join(needs)}\n  line = {command}\n"

@@ -18,37 +18,37 @@ from cuda_ops._library import Library
 from cuda_ops._toolchains import KernelError
 from cuda_ops.threads import openmp_entry
 
-SETTING = "GEN_TESTING_KERNELS"
-# Each operator adds a function that raises KernelError if a card's kernel gives wrong results.
+MODE_VARIABLE = "GEN_TESTING_KERNELS"
+# Each operator adds a function that raises KernelError if a GPU's kernel gives wrong results.
 SELF_CHECKS: list[Callable[[Library], None]] = []
 
-_PLAIN = {Tensor, nn.Parameter, type(None)}
+_PLAIN_TYPES = {Tensor, nn.Parameter, type(None)}
 # torch has no public way to ask these. Should a release drop them, the PyTorch path is taken.
 _in_function_transform = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
 _in_dispatch_mode = getattr(torch._C, "_len_torch_dispatch_stack", lambda: True)
 _lock = threading.RLock()
-_found: dict[torch.device, Library | str] = {}  # or why there is none
+_libraries: dict[torch.device, Library | str] = {}  # or why there is none
 
 
-def setting() -> str:
-    value = os.environ.get(SETTING, "").strip().lower() or "auto"
+def read_mode() -> str:
+    value = os.environ.get(MODE_VARIABLE, "").strip().lower() or "auto"
     if value not in ("auto", "compiled", "pytorch"):
-        raise KernelError(f"{SETTING} is {value!r}. Set it to auto, compiled or pytorch.")
+        raise KernelError(f"{MODE_VARIABLE} is {value!r}. Set it to auto, compiled or pytorch.")
     return value
 
 
 def library_for(device: torch.device) -> Library | None:
     """Built on first use. None means the PyTorch path."""
-    wanted = setting()
-    found = _found.get(device)
+    wanted = read_mode()
+    found = _libraries.get(device)
     if wanted == "pytorch" or (found is None and device.type not in ("cpu", "cuda")):
         return None
-    found = found or _first_use(device, say=wanted == "auto")
+    found = found or _load_once(device, warn=wanted == "auto")
     if not isinstance(found, str):
         return found
     if wanted == "compiled":
         raise KernelError(
-            f"{SETTING} demands the compiled kernels, but {found}. Mend that, or unset it."
+            f"{MODE_VARIABLE} demands the compiled kernels, but {found}. Mend that, or unset it."
         )
     return None
 
@@ -58,7 +58,7 @@ def describe(device: torch.device) -> str:
     if library := library_for(device):
         alone = not library.is_cuda and not openmp_entry()
         return f"compiled ({library.target}{', one thread' * alone})"
-    return f"PyTorch ({f'{SETTING} says so' if setting() == 'pytorch' else _found[device]})"
+    return f"PyTorch ({f'{MODE_VARIABLE} says so' if setting() == 'pytorch' else _found[device]})"
 
 
 def is_eager(*tensors: Tensor | None) -> bool:
@@ -68,7 +68,7 @@ def is_eager(*tensors: Tensor | None) -> bool:
         or torch.jit.is_tracing()  # type: ignore[attr-defined]
         or _in_function_transform()
         or _in_dispatch_mode()
-        or not _PLAIN.issuperset(map(type, tensors))
+        or not _PLAIN_TYPES.issuperset(map(type, tensors))
         or any(t is not None and forward_ad.unpack_dual(t).tangent is not None for t in tensors)
     )
 
@@ -105,17 +105,17 @@ def register(
     return call
 
 
-def _first_use(device: torch.device, *, say: bool) -> Library | str:
+def _load_once(device: torch.device, *, warn: bool) -> Library | str:
     with _lock:
-        if device not in _found:
+        if device not in _libraries:
             try:
-                _found[device] = _load(device)
+                _libraries[device] = _load(device)
             except (KernelError, OSError) as error:
-                _found[device] = str(error)
-                if say:
+                _libraries[device] = str(error)
+                if warn:
                     line = f"Running on {device} without the compiled kernels, so slower: {error}."
                     print(line, file=sys.stderr)
-        return _found[device]
+        return _libraries[device]
 
 
 def _load(device: torch.device) -> Library:
@@ -130,10 +130,10 @@ def _load(device: torch.device) -> Library:
     except OSError:  # the cache is read-only or full, or forbids programs
         with tempfile.TemporaryDirectory() as folder:
             library = Library(build(toolchain, Path(folder)), toolchain.target, device)
-    return checked(library) if library.is_cuda else library
+    return run_self_checks(library) if library.is_cuda else library
 
 
-def checked(library: Library) -> Library:
+def run_self_checks(library: Library) -> Library:
     with torch.autocast("cpu", enabled=False):
         for check in SELF_CHECKS:
             check(library)
@@ -143,4 +143,4 @@ def checked(library: Library) -> Library:
 def require_close(name: str, found: Tensor, expected: Tensor) -> None:
     tolerance = max(torch.finfo(found.dtype).eps, 1e-4)
     if not torch.allclose(found.cpu().double(), expected.double(), rtol=tolerance, atol=1e-4):
-        raise KernelError(f"{name} in {found.dtype} does not match its reference on this card")
+        raise KernelError(f"{name} in {found.dtype} does not match its reference on this GPU")

@@ -14,16 +14,16 @@ from cuda_ops.threads import openmp_entry
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)  # in the order of interface.h
 MAX_CUDA_ELEMENTS = 2**31 - 1
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
-_PLACE = struct.Struct("Pq")
+_LAUNCH_INFO = struct.Struct("Pq")
 
 
-def fields(integers: str, floats: str = "") -> list[tuple[str, Any]]:
+def struct_fields(integers: str, floats: str = "") -> list[tuple[str, Any]]:
     """For the `ctypes.Structure` of a kernel's arguments."""
     whole: list[tuple[str, Any]] = [(name, ctypes.c_int64) for name in integers.split()]
     return whole + [(name, ctypes.c_double) for name in floats.split()]
 
 
-def dense(x: Tensor) -> Tensor:
+def make_dense(x: Tensor) -> Tensor:
     """x without gaps: contiguous or channels-last, whichever it is nearer to."""
     if x.ndim == 4 and x.stride(1) == 1 and x.shape[1] > 1:
         return x.contiguous(memory_format=torch.channels_last)
@@ -47,12 +47,14 @@ class Library:
             self._kernels[name] = _KERNEL((name, self._library))
         kernel = self._kernels[name]
         addresses = [0 if buffer is None else buffer.data_ptr() for buffer in buffers]
-        given = ctypes.addressof(arguments), struct.pack(f"{len(buffers)}P", *addresses)
+        pointers = ctypes.addressof(arguments), struct.pack(f"{len(buffers)}P", *addresses)
         if self.is_cuda:
             with torch.cuda.device(self.device):
                 stream = torch.cuda.current_stream().cuda_stream
-                failure = kernel(*given, _PLACE.pack(stream, self.device.index))
+                failure = kernel(*pointers, _LAUNCH_INFO.pack(stream, self.device.index))
         else:
-            failure = kernel(*given, _PLACE.pack(openmp_entry() or 0, torch.get_num_threads()))
+            failure = kernel(
+                *pointers, _LAUNCH_INFO.pack(openmp_entry() or 0, torch.get_num_threads())
+            )
         if failure:
             raise KernelError(f"{name} failed: {failure.decode()}")

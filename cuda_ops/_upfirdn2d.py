@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cuda_ops import _dispatch
-from cuda_ops._library import DTYPES, MAX_CUDA_ELEMENTS, Library, dense, fields
+from cuda_ops._library import DTYPES, MAX_CUDA_ELEMENTS, Library, make_dense, struct_fields
 
 
 class _Axis(NamedTuple):
@@ -62,7 +62,7 @@ def upfirdn2d(
     if not isinstance(gain, Tensor) and _dispatch.is_eager(x, f) and _has_kernel(x, height, width):
         apply = _operator
         if f.ndim == 1 and (len(f) <= 4 or not x.is_cuda):
-            f = f.outer(f)  # for the tiled kernel on a card; the CPU's takes it apart again
+            f = f.outer(f)  # for the tiled kernel on a GPU; the CPU's takes it apart again
     else:
         apply, f = _in_torch, f.to(x)
     if f.ndim == 1:
@@ -181,7 +181,7 @@ def reference(x: Tensor, kernel: Tensor, along_x: _Axis, along_y: _Axis) -> Tens
 
 
 class _Arguments(ctypes.Structure):
-    _fields_ = fields(
+    _fields_ = struct_fields(
         "dtype images channels"
         " x_in x_out x_taps x_up x_down x_before y_in y_out y_taps y_up y_down y_before convolves",
         "gain",
@@ -197,7 +197,7 @@ def run_kernel(
     convolves: bool,
     gain: float,
 ) -> Tensor:
-    x = dense(x)
+    x = make_dense(x)
     y = _output(x, kernel, along_x, along_y)
     (images, channels, height, width), taps, out = x.shape, kernel.shape, y.shape
     arguments = _Arguments(
@@ -233,7 +233,7 @@ _operator = _dispatch.register(
     "upfirdn2d",
     "(Tensor x, Tensor kernel, int[] along_x, int[] along_y, bool convolves, float gain)",
     run_kernel,
-    lambda x, *others: _output(dense(x), *others[:3]),
+    lambda x, *others: _output(make_dense(x), *others[:3]),
     _save,
     _backward,
 )
@@ -241,10 +241,10 @@ _operator = _dispatch.register(
 
 def _self_check(library: Library) -> None:
     """Every tiled kernel and the general one, on several tiles."""
-    dice = torch.Generator().manual_seed(0)
-    kernel = torch.rand(4, 4, generator=dice, device="cpu") / 4
-    planes = torch.randn(2, 1, 35, 37, generator=dice, device="cpu")
-    deep = torch.randn(1, 9, 10, 35, generator=dice, device="cpu").permute(0, 3, 1, 2)
+    rng = torch.Generator().manual_seed(0)
+    kernel = torch.rand(4, 4, generator=rng, device="cpu") / 4
+    planes = torch.randn(2, 1, 35, 37, generator=rng, device="cpu")
+    deep = torch.randn(1, 9, 10, 35, generator=rng, device="cpu").permute(0, 3, 1, 2)
     axes = _Axis(1, 1, 1, 2), _Axis(2, 1, 2, 1), _Axis(1, 2, 1, 1), _Axis(2, 3, -1, 2)
     for values, dtype, axis in product((planes, deep), DTYPES, axes):
         x = values.to(dtype)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cuda_ops._library import Library, fields
+from cuda_ops._library import Library, struct_fields
 from cuda_ops._upfirdn2d import upfirdn2d
 
 Taps = tuple[float, float, float, float]
@@ -24,22 +24,22 @@ class Rows(NamedTuple):
     """Some rows of a tensor, without a copy of them."""
 
     tensor: Tensor
-    chosen: Tensor | None = None  # int64; None for all
+    indices: Tensor | None = None  # int64; None for all
 
 
 class _Arguments(ctypes.Structure):
-    _fields_ = fields(
+    _fields_ = struct_fields(
         "images size inputs outputs w_dim w_stride doubles noise_stride", "clamp f0 f1 f2 f3"
     )
 
 
-def blocked(values: Tensor, lanes: int) -> Tensor:
+def to_blocks(values: Tensor, lanes: int) -> Tensor:
     """C×... -> blocks×...×lanes, with zeros in the spare lanes."""
     padded = functional.pad(values.movedim(0, -1), [0, -len(values) % lanes])
     return padded.reshape(*padded.shape[:-1], -1, lanes).movedim(-2, 0).contiguous()
 
 
-def doubling_taps(f: Tensor) -> Taps | None:
+def upsampling_taps(f: Tensor) -> Taps | None:
     """t, such that convolving with 4·f is correlating with t along each axis, if there is one."""
     f = f.outer(f) if f.ndim == 1 else f
     if f.shape != (4, 4) or not f.sum() > 0:
@@ -62,7 +62,7 @@ class Dense:
 
     def __init__(self, library: Library, weight: Tensor, bias: Tensor) -> None:
         self._library, self._shape = library, weight.shape
-        self._matrix = blocked(torch.column_stack([weight, bias]), library.lanes)
+        self._matrix = to_blocks(torch.column_stack([weight, bias]), library.lanes)
 
     def __call__(self, x: Tensor) -> Tensor:
         y = x.new_empty(len(x), len(self._matrix) * self._library.lanes)
@@ -85,14 +85,17 @@ class Weights(NamedTuple):
 
 
 class _Styled:
-    def __init__(self, library: Library, given: Weights) -> None:
-        self._library, self._given, (outputs, inputs) = library, given, given.weight.shape[:2]
-        self._affine = blocked(torch.column_stack(given[:2]), library.lanes)
-        self._shape = given.size, inputs, outputs, given.affine.shape[1]
-        self._constants = math.inf if given.clamp is None else given.clamp, *(given.taps or ())
+    def __init__(self, library: Library, weights: Weights) -> None:
+        self._library, self._weights, (outputs, inputs) = library, weights, weights.weight.shape[:2]
+        self._affine = to_blocks(torch.column_stack(weights[:2]), library.lanes)
+        self._shape = weights.size, inputs, outputs, weights.affine.shape[1]
+        self._constants = (
+            math.inf if weights.clamp is None else weights.clamp,
+            *(weights.taps or ()),
+        )
 
     def _arguments(self, w: Tensor, noise_stride: int = 0) -> _Arguments:
-        doubles = self._given.taps is not None
+        doubles = self._weights.taps is not None
         return _Arguments(
             len(w), *self._shape, w.stride(0), doubles, noise_stride, *self._constants
         )
@@ -110,16 +113,16 @@ class StyledConv(_Styled):
     With taps it is a transposed convolution and a blur, which doubles the size.
     """
 
-    def __init__(self, library: Library, given: Weights) -> None:
-        super().__init__(library, given)
-        lanes, side = library.lanes, given.size * (2 if given.taps else 1)
+    def __init__(self, library: Library, weights: Weights) -> None:
+        super().__init__(library, weights)
+        lanes, side = library.lanes, weights.size * (2 if weights.taps else 1)
         # lrelu(√2·v) = √2·lrelu(v), so the gain moves into the demodulation, bias and noise.
-        self._bias = blocked(given.bias * math.sqrt(2), lanes)
-        energy = given.weight.square().sum(dim=(2, 3))
+        self._bias = to_blocks(weights.bias * math.sqrt(2), lanes)
+        energy = weights.weight.square().sum(dim=(2, 3))
         energy = functional.pad(energy, [0, 0, 0, -len(energy) % lanes])
-        self._energy = blocked(functional.pad(energy, [0, 1], value=1e-8) / 2, lanes)
+        self._energy = to_blocks(functional.pad(energy, [0, 1], value=1e-8) / 2, lanes)
         self.output_shape = len(self._bias), side, side, lanes
-        self.packed = self._pack(given.weight)
+        self.packed = self._pack(weights.weight)
 
     def __call__(self, x: Rows, w: Tensor, noise: Tensor, y: Tensor) -> None:
         """`noise` is H×W or N×H×W, with its strength and the gain √2."""
@@ -144,13 +147,13 @@ class StyledConv(_Styled):
 
     @cached_property
     def _transposed(self) -> tuple[Tensor, Tensor]:
-        weight, energy = self._given.weight.transpose(0, 1), self._energy.mT.flatten(0, 1)[:, :-1]
-        packed = self._pack(weight if self._given.taps else weight.flip(2, 3))
+        weight, energy = self._weights.weight.transpose(0, 1), self._energy.mT.flatten(0, 1)[:, :-1]
+        packed = self._pack(weight if self._weights.taps else weight.flip(2, 3))
         return packed, functional.pad(energy, [0, -len(weight) % self._library.lanes])
 
     def _pack(self, weight: Tensor) -> Tensor:
         packed = weight.new_empty(36 * len(self._affine) * len(self._bias) * self._library.lanes**2)
-        shape = _Arguments(0, 0, weight.shape[1], len(weight), doubles=bool(self._given.taps))
+        shape = _Arguments(0, 0, weight.shape[1], len(weight), doubles=bool(self._weights.taps))
         self._library.call("pack_weights", shape, weight.contiguous(), packed)
         return packed
 
@@ -158,11 +161,14 @@ class StyledConv(_Styled):
 class ToImage(_Styled):
     """Modulate, convolve 1×1, add the bias, clamp, and add the earlier image, doubled."""
 
-    def __init__(self, library: Library, given: Weights) -> None:
-        super().__init__(library, given)
-        weight = given.weight.flatten(1)
+    def __init__(self, library: Library, weights: Weights) -> None:
+        super().__init__(library, weights)
+        weight = weights.weight.flatten(1)
         self._weight = functional.pad(weight, [0, -weight.shape[1] % library.lanes]).contiguous()
-        self._bias, self.output_shape = given.bias.clone(), (len(weight), given.size, given.size)
+        self._bias, self.output_shape = (
+            weights.bias.clone(),
+            (len(weight), weights.size, weights.size),
+        )
 
     def __call__(self, x: Rows, w: Tensor, before: Rows | None) -> Tensor:
         y = w.new_empty(len(w), *self.output_shape)
@@ -172,9 +178,9 @@ class ToImage(_Styled):
 
     def backward(self, x: Tensor, w: Tensor, dy: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
         """The gradients in the image before and in w. That in x is added to dx."""
-        before = upfirdn2d(dy, dy.new_tensor(self._given.taps), down=2, padding=1)
-        if self._given.clamp is not None:
-            dy = dy * (self(Rows(x), w, None).abs() < self._given.clamp)
+        before = upfirdn2d(dy, dy.new_tensor(self._weights.taps), down=2, padding=1)
+        if self._weights.clamp is not None:
+            dy = dy * (self(Rows(x), w, None).abs() < self._weights.clamp)
         styles = functional.linear(w, *self._wide_affine)
         by_styles, read = torch.empty_like(styles), (x, dy.contiguous(), styles, self._weight)
         self._library.call("to_image_gradient", self._arguments(w), *read, dx, by_styles)

@@ -24,22 +24,22 @@ def augment(images: Tensor, p: float, groups: Collection[str]) -> Tensor:
     """
     if p <= 0:
         return images
-    dice = _Dice(len(images), p)
+    params = _RandomParameters(len(images), p)
     if "blit" in groups:
-        images = _blit(images, dice)
+        images = _blit(images, params)
     if "geometry" in groups:
-        images = _warp(images, _random_affine(dice, images.shape[-1]))
+        images = _warp(images, _random_affine(params, images.shape[-1]))
     if "colour" in groups:
-        images = _recolour(images, dice)
+        images = _recolour(images, params)
     return images
 
 
-def adapted_probability(p: float, sign: float, seen: int, target: float, span: float) -> float:
+def adapt_probability(p: float, sign: float, seen: int, target: float, span: float) -> float:
     """Move p by seen/span: up while the mean sign of D(real) says that D overfits."""
     return min(max(p + math.copysign(seen / span, sign - target), 0.0), 1.0)
 
 
-class _Dice:
+class _RandomParameters:
     """Per-image random amounts that are 0 wherever a transform is left out."""
 
     def __init__(self, count: int, p: float) -> None:
@@ -55,8 +55,8 @@ class _Dice:
     def normal(self, deviation: float, *shape: int) -> Tensor:
         return self._maybe(torch.randn(self.count, *shape) * deviation)
 
-    def uniform(self, reach: float, *shape: int, p: float | None = None) -> Tensor:
-        return self._maybe((torch.rand(self.count, *shape) * 2 - 1) * reach, p)
+    def uniform(self, limit: float, *shape: int, p: float | None = None) -> Tensor:
+        return self._maybe((torch.rand(self.count, *shape) * 2 - 1) * limit, p)
 
 
 def _grid(size: int) -> Tensor:
@@ -73,33 +73,33 @@ def _rotation(angle: Tensor) -> Tensor:
 def _gather(images: Tensor, points: Tensor) -> Tensor:
     """Pixels at whole (x, y) `points`, [N, P, 2], mirrored at the borders: [N, C, P]."""
     size = images.shape[-1]
-    folded = points.long().remainder(2 * size)
-    folded = torch.minimum(folded, 2 * size - 1 - folded)
-    index = (folded[..., 1] * size + folded[..., 0]).to(images.device)
+    reflected = points.long().remainder(2 * size)
+    reflected = torch.minimum(reflected, 2 * size - 1 - reflected)
+    index = (reflected[..., 1] * size + reflected[..., 0]).to(images.device)
     return images.flatten(2).gather(2, index[:, None].expand(-1, images.shape[1], -1))
 
 
-def _blit(images: Tensor, dice: _Dice) -> Tensor:
+def _blit(images: Tensor, params: _RandomParameters) -> Tensor:
     size = images.shape[-1]
-    matrix = _rotation(dice.integer(4) * (math.pi / 2))
-    matrix[:, :, 0] *= 1 - 2 * dice.integer(2)[:, None]
-    shift = dice.uniform(size / 8, 1, 2).round()
+    matrix = _rotation(params.integer(4) * (math.pi / 2))
+    matrix[:, :, 0] *= 1 - 2 * params.integer(2)[:, None]
+    shift = params.uniform(size / 8, 1, 2).round()
     points = (_grid(size) @ matrix + shift + (size - 1) / 2).round()
     return _gather(images, points).reshape(images.shape)
 
 
-def _random_affine(dice: _Dice, size: int) -> Tensor:
+def _random_affine(params: _RandomParameters, size: int) -> Tensor:
     """[N, 3, 2]: a row vector (x, y, 1) times this is where that output pixel is read."""
     # A turn before and a turn after the stretch; at least one happens with probability p.
-    p_turn = 1 - math.sqrt(1 - dice.p)
-    stretch = dice.normal(0.2).exp2()
+    p_turn = 1 - math.sqrt(1 - params.p)
+    stretch = params.normal(0.2).exp2()
     matrix = (
-        dice.normal(0.2, 1, 1).exp2()
-        * _rotation(dice.uniform(math.pi, p=p_turn))
+        params.normal(0.2, 1, 1).exp2()
+        * _rotation(params.uniform(math.pi, p=p_turn))
         @ torch.diag_embed(torch.stack([stretch, 1 / stretch], dim=1))
-        @ _rotation(dice.uniform(math.pi, p=p_turn))
+        @ _rotation(params.uniform(math.pi, p=p_turn))
     )
-    return torch.cat([matrix, dice.normal(size / 8, 1, 2)], dim=1)
+    return torch.cat([matrix, params.normal(size / 8, 1, 2)], dim=1)
 
 
 def _warp(images: Tensor, affine: Tensor) -> Tensor:
@@ -120,27 +120,29 @@ def _warp(images: Tensor, affine: Tensor) -> Tensor:
     wide = size + _TAPS - 2  # leaves the halving filter real pixels to read at the borders
     points = _grid(wide) @ affine[:, :2] + 2 * affine[:, 2:] + (size - 1) / 2
     corner = points.floor()
-    share = (points - corner).to(images)[:, None]
+    fraction = (points - corner).to(images)[:, None]
     top, bottom = (
         _gather(large, corner + torch.tensor([0, dy])).lerp(
-            _gather(large, corner + torch.tensor([1, dy])), share[..., 0]
+            _gather(large, corner + torch.tensor([1, dy])), fraction[..., 0]
         )
         for dy in (0, 1)
     )
-    warped = top.lerp(bottom, share[..., 1]).unflatten(2, (wide, wide))
+    warped = top.lerp(bottom, fraction[..., 1]).unflatten(2, (wide, wide))
     return images.index_copy(0, rows, upfirdn2d(warped, f, down=2))
 
 
-def _recolour(images: Tensor, dice: _Dice) -> Tensor:
-    def each(amounts: Tensor) -> Tensor:
+def _recolour(images: Tensor, params: _RandomParameters) -> Tensor:
+    def per_image(amounts: Tensor) -> Tensor:
         return amounts.to(images)[:, None, None, None]
 
-    images = (images + each(dice.normal(0.2))) * each(dice.normal(0.5).exp2())
+    images = (images + per_image(params.normal(0.2))) * per_image(params.normal(0.5).exp2())
     luma = images.mean(dim=1, keepdim=True)
     chroma = images - luma
     if images.shape[1] == 3:
         # Rodrigues' rotation about the grey axis, to which the chroma is perpendicular.
-        hue = each(dice.uniform(math.pi))
+        hue = per_image(params.uniform(math.pi))
         quarter_turn = (chroma.roll(1, dims=1) - chroma.roll(-1, dims=1)) / math.sqrt(3)
-        chroma = (chroma * hue.cos() + quarter_turn * hue.sin()) * each(dice.normal(1.0).exp2())
-    return luma * each(1 - 2 * dice.integer(2)) + chroma
+        chroma = (chroma * hue.cos() + quarter_turn * hue.sin()) * per_image(
+            params.normal(1.0).exp2()
+        )
+    return luma * per_image(1 - 2 * params.integer(2)) + chroma

@@ -36,8 +36,8 @@ def load_generator(path: str | os.PathLike[str]) -> Generator:
     with _reading(path, "generator"):
         if _format(path) == "pickle":
             return _assemble(Generator, *nvidia.read_generator(path))
-        tensors, facts = read_tensors(path, _KIND)
-        return _assemble(Generator, facts["network"], tensors)
+        tensors, metadata = read_tensors(path, _KIND)
+        return _assemble(Generator, metadata["network"], tensors)
 
 
 def load_discriminator(path: str | os.PathLike[str]) -> Discriminator:
@@ -51,15 +51,15 @@ def load_discriminator(path: str | os.PathLike[str]) -> Discriminator:
 
 def save_generator(generator: Generator, path: str | os.PathLike[str]) -> None:
     """Write `generator` as safetensors with versioned metadata, atomically."""
-    save_with_facts(generator, Path(path))
+    save_with_metadata(generator, Path(path))
 
 
-def save_with_facts(generator: Generator, path: Path, **facts: Any) -> None:
+def save_with_metadata(generator: Generator, path: Path, **metadata: Any) -> None:
     network = generator._spec.model_dump(mode="json")
-    write_tensors(path, _KIND, generator.state_dict(), network=network, **facts)
+    write_tensors(path, _KIND, generator.state_dict(), network=network, **metadata)
 
 
-def described_data(path: Path) -> dict[str, Any]:
+def read_data_info(path: Path) -> dict[str, Any]:
     """The `class_names` and `image_size` of the images that it learned from, if the file tells."""
     with _reading(path, "generator"):
         data = {} if _format(path) == "pickle" else read_tensors(path, _KIND)[1].get("data", {})

@@ -16,7 +16,7 @@ from torch.autograd.function import once_differentiable
 from cuda_ops import fused
 from cuda_ops._library import Library
 from cuda_ops.fused import Rows
-from stylegan2_ada.folded import folded_affine
+from stylegan2_ada.constant_folding import fold_affine
 from stylegan2_ada.layers import LatentMapping, normalise
 from stylegan2_ada.synthesis import ReferenceSynthesis, StyledConv, SynthesisBlock
 
@@ -36,20 +36,20 @@ def can_compile(synthesis: ReferenceSynthesis) -> bool:
     return (
         (spec.architecture != "resnet" and spec.activation == "lrelu" and spec.kernel_size == 3)
         and all(p.is_cpu and p.dtype == torch.float32 for p in synthesis.parameters())
-        and all(map(fused.doubling_taps, filters))
-        and _is_as_built(synthesis)
+        and all(map(fused.upsampling_taps, filters))
+        and _matches_spec(synthesis)
     )
 
 
-def _is_as_built(synthesis: ReferenceSynthesis) -> bool:
+def _matches_spec(synthesis: ReferenceSynthesis) -> bool:
     """Users graft layers and reshape tensors, and the kernels go by the spec."""
 
-    def outline(network: ReferenceSynthesis) -> tuple[list[Any], list[Any]]:
+    def structure(network: ReferenceSynthesis) -> tuple[list[Any], list[Any]]:
         shapes = [tensor.shape for tensor in network.parameters()]
         return list(map(type, network.modules()))[1:], shapes
 
     with torch.device("meta"):
-        return outline(ReferenceSynthesis(synthesis.spec)) == outline(synthesis)
+        return structure(ReferenceSynthesis(synthesis.spec)) == structure(synthesis)
 
 
 class CompiledMapping:
@@ -59,7 +59,7 @@ class CompiledMapping:
     def __init__(self, mapping: LatentMapping, library: Library) -> None:
         self._embedded = normalise(mapping.embed(torch.eye(mapping.c_dim).to(mapping.embed.weight)))
         layers = (mapping.get_submodule(f"fc{index}") for index in range(mapping.num_layers))
-        affines = (folded_affine(layer, math.sqrt(2)) for layer in layers)  # type: ignore[arg-type]
+        affines = (fold_affine(layer, math.sqrt(2)) for layer in layers)  # type: ignore[arg-type]
         self._layers = [fused.Dense(library, *affine) for affine in affines]
 
     def __call__(self, z: Tensor, labels: Tensor) -> Tensor:
@@ -74,14 +74,14 @@ class CompiledSynthesis:
 
     @torch.no_grad()
     def __init__(self, synthesis: ReferenceSynthesis, library: Library) -> None:
-        self._const = fused.blocked(synthesis.blocks[0].const, library.lanes)[None]
+        self._const = fused.to_blocks(synthesis.blocks[0].const, library.lanes)[None]
         self._convs: list[_Conv] = []
-        self._drawers: dict[int, fused.ToImage] = {}
+        self._to_images: dict[int, fused.ToImage] = {}
         for size, block in zip(synthesis.spec.resolutions, synthesis.blocks, strict=True):
             layers = [block.conv1] if block.is_first else [block.conv0, block.conv1]
             self._convs += [_Conv(library, layer, size) for layer in layers]
-            if block.draws:
-                self._drawers[len(self._convs)] = _drawer(library, block, size)
+            if block.has_torgb:
+                self._to_images[len(self._convs)] = _make_to_image(library, block, size)
         self.steps = len(self._convs) + 1
         self._largest = max(math.prod(conv.shape) for conv in self._convs)
         # A wide layer's weights come from main memory, once for each batch.
@@ -92,49 +92,49 @@ class CompiledSynthesis:
     def __call__(self, ws: Tensor, noise_mode: str = "const") -> Tensor:
         return self.resume(ws, 0, self.start(len(ws)), noise_mode)
 
-    def traced(self, ws: Tensor) -> Tensor:
+    def with_grad(self, ws: Tensor) -> Tensor:
         """The same with constant noise, and with first derivatives in ws."""
-        images: Tensor = _Traced.apply(ws, self)
+        images: Tensor = _CompiledSynthesisFunction.apply(ws, self)
         return images
 
     def start(self, count: int) -> State:
         return State(Rows(self._const, torch.zeros(count, dtype=torch.int64, device="cpu")))
 
     def resume(self, ws: Tensor, step: int, state: State, noise_mode: str = "const") -> Tensor:
-        """The images, from the state before `step`, whose rows must be `chosen`."""
+        """The images, from the state before `step`, whose rows must be `indices`."""
         noises = [conv.noise(noise_mode, len(ws)) for conv in self._convs]
         batches, images = math.ceil(len(ws) / self.batch), []
         for number in range(batches):
             part = slice(len(ws) * number // batches, len(ws) * (number + 1) // batches)
             own = State(_part(state.x, part), state.image and _part(state.image, part))
             noise = [noise[part] if noise.ndim == 3 else noise for noise in noises]
-            *_, (_, image) = self.walk(ws[part], step, own, noise)
+            *_, (_, image) = self.run_steps(ws[part], step, own, noise)
             assert image is not None
             images.append(image.tensor)
-        empty = ws.new_empty(0, *self._drawers[self.steps - 1].output_shape)
+        empty = ws.new_empty(0, *self._to_images[self.steps - 1].output_shape)
         return images[0] if batches == 1 else torch.cat([empty, *images])
 
-    def walk(
+    def run_steps(
         self,
         ws: Tensor,
         first: int,
         state: State,
         noises: list[Tensor] | None = None,
         *,
-        lasting: bool = False,
+        keep_states: bool = False,
     ) -> Iterator[State]:
         """The state after each step.
 
-        Unless it is to be `lasting`, ws is at most one batch, and x is overwritten two steps on.
+        Unless it is to be `keep_states`, ws is at most one batch, and x is overwritten two steps on.
         """
         (x, image), styles = state, ws.detach().contiguous().unbind(1)
         for step in range(first, self.steps):
-            if drawer := self._drawers.get(step):
-                image = Rows(drawer(x, styles[step], image))
+            if to_image := self._to_images.get(step):
+                image = Rows(to_image(x, styles[step], image))
             if step < len(self._convs):
                 conv = self._convs[step]
                 shape = len(ws), *conv.shape
-                y = ws.new_empty(shape) if lasting else self._room(step % 2, shape)
+                y = ws.new_empty(shape) if keep_states else self._buffer(step % 2, shape)
                 conv.kernel(x, styles[step], noises[step] if noises else conv.constant_noise, y)
                 x = Rows(y)
             yield State(x, image)
@@ -142,19 +142,19 @@ class CompiledSynthesis:
     def gradient(self, ws: Tensor, states: list[State], d_image: Tensor) -> Tensor:
         """In ws. `states` are those before each step."""
         d_ws, dx = torch.zeros_like(ws), torch.zeros_like(states[-1].x.tensor)
-        styles, slopes = ws.contiguous().unbind(1), d_ws.unbind(1)
+        styles, grads = ws.contiguous().unbind(1), d_ws.unbind(1)
         for step in reversed(range(self.steps)):
             x, w = states[step].x, styles[step]
             if step < len(self._convs):
                 conv, y = self._convs[step], states[step + 1].x.tensor
                 dx, dw = conv.kernel.backward(x, w, conv.constant_noise, y, dx)
-                slopes[step].add_(dw)
-            if drawer := self._drawers.get(step):
-                d_image, dw = drawer.backward(x.tensor, w, d_image, dx)
-                slopes[step].add_(dw)
+                grads[step].add_(dw)
+            if to_image := self._to_images.get(step):
+                d_image, dw = to_image.backward(x.tensor, w, d_image, dx)
+                grads[step].add_(dw)
         return d_ws
 
-    def _room(self, which: int, shape: tuple[int, ...]) -> Tensor:
+    def _buffer(self, which: int, shape: tuple[int, ...]) -> Tensor:
         """Two buffers take turns. Fresh memory for each layer would be slower to touch."""
         if not hasattr(self._memory, "buffers"):
             self._memory.buffers = [self._const.new_empty(self.batch * self._largest) for _ in "xy"]
@@ -162,11 +162,11 @@ class CompiledSynthesis:
         return buffer[: math.prod(shape)].view(shape)
 
 
-class _Traced(torch.autograd.Function):
+class _CompiledSynthesisFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, ws: Tensor, synthesis: CompiledSynthesis) -> Tensor:
         start = synthesis.start(len(ws))
-        *states, (_, image) = start, *synthesis.walk(ws, 0, start, lasting=True)
+        *states, (_, image) = start, *synthesis.run_steps(ws, 0, start, keep_states=True)
         assert image is not None
         ctx.save_for_backward(ws)
         ctx.synthesis, ctx.states = synthesis, states
@@ -179,13 +179,13 @@ class _Traced(torch.autograd.Function):
 
 
 def _part(rows: Rows, part: slice) -> Rows:
-    assert rows.chosen is not None
-    return Rows(rows.tensor, rows.chosen[part])
+    assert rows.indices is not None
+    return Rows(rows.tensor, rows.indices[part])
 
 
 class _Conv:
     def __init__(self, library: Library, layer: StyledConv, size: int) -> None:
-        matrix, offset = folded_affine(layer.affine)
+        matrix, offset = fold_affine(layer.affine)
         weights = fused.Weights(
             matrix,
             offset,
@@ -193,7 +193,7 @@ class _Conv:
             layer.bias,
             size // 2 if layer.up else size,
             layer.clamp,
-            fused.doubling_taps(layer.resample_filter) if layer.up else None,
+            fused.upsampling_taps(layer.resample_filter) if layer.up else None,
         )
         self.kernel = fused.StyledConv(library, weights)
         self.shape, self._is_noisy = self.kernel.output_shape, layer.use_noise
@@ -211,8 +211,8 @@ class _Conv:
         return noise.new_empty(count, *noise.shape).normal_().mul_(self._strength)
 
 
-def _drawer(library: Library, block: SynthesisBlock, size: int) -> fused.ToImage:
-    layer, taps = block.torgb, fused.doubling_taps(block.resample_filter)
-    affine = folded_affine(layer.affine, 1 / math.sqrt(layer.weight.shape[1]))
+def _make_to_image(library: Library, block: SynthesisBlock, size: int) -> fused.ToImage:
+    layer, taps = block.torgb, fused.upsampling_taps(block.resample_filter)
+    affine = fold_affine(layer.affine, 1 / math.sqrt(layer.weight.shape[1]))
     weights = fused.Weights(*affine, layer.weight, layer.bias, size, layer.clamp, taps)
     return fused.ToImage(library, weights)

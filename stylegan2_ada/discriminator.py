@@ -61,13 +61,13 @@ class _Stage(nn.Module):
 
     def __init__(self, spec: DiscriminatorSpec, resolution: int) -> None:
         super().__init__()
-        self.reads = spec.architecture == "skip" or resolution == spec.img_resolution
-        if self.reads:
+        self.has_fromrgb = spec.architecture == "skip" or resolution == spec.img_resolution
+        if self.has_fromrgb:
             name = f"b{resolution}.fromrgb"
             self.fromrgb = _conv(spec, name, spec.img_channels, spec.width(resolution), 1)
 
     def read(self, x: Tensor | None, image: Tensor) -> Tensor:
-        if x is not None and not self.reads:
+        if x is not None and not self.has_fromrgb:
             return x
         y: Tensor = self.fromrgb(image)
         return y if x is None else x + y
@@ -113,7 +113,7 @@ class DiscriminatorHead(_Stage):
         return features
 
 
-class Critic(nn.Module):
+class BaseDiscriminator(nn.Module):
     """A discriminator in two steps, so that training can put its features to a second use."""
 
     feature_width: int
@@ -128,7 +128,7 @@ class Critic(nn.Module):
         return self.logit(self.features(image, c), c)
 
 
-class Discriminator(Critic):
+class Discriminator(BaseDiscriminator):
     """A StyleGAN2 discriminator: `D(image, c)` gives one logit per image, [N, 1].
 
     Args:
@@ -162,9 +162,9 @@ class Discriminator(Critic):
 
     def features(self, image: Tensor, c: Tensor | None) -> Tensor:
         image = image.contiguous(memory_format=torch.channels_last)
-        x, full, halves = None, image.dtype, self._spec.num_fp16_res and allows_half(image)
+        x, full, use_half = None, image.dtype, self._spec.num_fp16_res and allows_half(image)
         for resolution in self._spec.resolutions[::-1]:
-            if halves:
+            if use_half:
                 dtype = torch.float16 if self._spec.is_half(resolution) else full
                 x, image = None if x is None else x.to(dtype), image.to(dtype)
             if resolution > 4:
@@ -191,7 +191,7 @@ class _PlainConv(nn.Module):
         return bias_act(functional.conv2d(x, weight, self.bias, self.stride, 1), act="lrelu")
 
 
-class CompactDiscriminator(Critic):
+class CompactDiscriminator(BaseDiscriminator):
     """Strided convolutions down to 4×4, doubling the width each time, and class projection.
 
     It does no work at the full resolution, where the paper's spends most of its time.

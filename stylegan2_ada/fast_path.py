@@ -8,18 +8,18 @@ from torch import Tensor, nn
 from cuda_ops._dispatch import is_eager, library_for
 from cuda_ops.fused import fingerprint
 from stylegan2_ada.compiled import CompiledSynthesis, can_compile
-from stylegan2_ada.folded import FoldedSynthesis, can_fold
+from stylegan2_ada.constant_folding import FoldedSynthesis, can_fold
 from stylegan2_ada.synthesis import ReferenceSynthesis
 
 
-class Shortcut:
+class FastPath:
     """What `Synthesis` tries first in inference mode. It notices any change of the weights."""
 
     def __init__(self) -> None:
-        self._made: tuple[object, CompiledSynthesis | None] = None, None
+        self._cached: tuple[object, CompiledSynthesis | None] = None, None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shortcut, ()  # a copy of the module starts afresh
+        return FastPath, ()  # a copy of the module starts afresh
 
     def __call__(self, synthesis: ReferenceSynthesis, ws: Tensor, noise_mode: str) -> Tensor | None:
         """None where only the plain path will do."""
@@ -44,11 +44,11 @@ class Shortcut:
             return None
         # torch counts a tensor's changes, but not those made through `.data` or NumPy.
         layers = [(type(module), module.__dict__.get("clamp")) for module in modules]
-        mark = library, fingerprint(library, tensors), layers
-        if mark != self._made[0]:
-            self._made = None, None  # frees the old weights first
-            self._made = (
-                mark,
+        key = library, fingerprint(library, tensors), layers
+        if key != self._cached[0]:
+            self._cached = None, None  # frees the old weights first
+            self._cached = (
+                key,
                 CompiledSynthesis(synthesis, library) if can_compile(synthesis) else None,
             )
-        return self._made[1]
+        return self._cached[1]

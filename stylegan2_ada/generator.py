@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from stylegan2_ada.fast_path import Shortcut
+from stylegan2_ada.fast_path import FastPath
 from stylegan2_ada.layers import (
     LatentMapping,
 )
@@ -52,7 +52,7 @@ class Synthesis(ReferenceSynthesis):
 
     def __init__(self, spec: GeneratorSpec) -> None:
         super().__init__(spec)
-        self._shortcut = Shortcut()
+        self._fast_path = FastPath()
 
     def forward(self, ws: Tensor, noise_mode: str = "random", force_fp32: bool = False) -> Tensor:
         """[N, num_ws, w_dim] -> [N, C, H, W], nominally −1 to 1 and not clipped.
@@ -68,7 +68,7 @@ class Synthesis(ReferenceSynthesis):
         ws = ws.to(next(self.parameters()).dtype)
         is_inferring = not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
         if is_inferring and not self.training:
-            found = self._shortcut(self, ws, noise_mode)
+            found = self._fast_path(self, ws, noise_mode)
             if found is not None:
                 return found
         return self.plain(ws, noise_mode, force_fp32)

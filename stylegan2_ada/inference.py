@@ -7,23 +7,23 @@ from torch import Tensor
 from torch.nn import functional
 
 from cuda_ops._dispatch import library_for
+from stylegan2_ada.activation_cache import ActivationCache
 from stylegan2_ada.compiled import CompiledMapping, CompiledSynthesis, can_compile
-from stylegan2_ada.folded import FoldedSynthesis, can_fold
+from stylegan2_ada.constant_folding import FoldedSynthesis, can_fold
 from stylegan2_ada.generator import Generator
-from stylegan2_ada.reuse import Variations
 
 
-class Frozen:
+class InferenceGenerator:
     """A conditional generator with constant noise, for as long as its weights do not change."""
 
     def __init__(self, generator: Generator) -> None:
         synthesis, self._mapping = generator.synthesis, generator.mapping
         spec, device = synthesis.spec, self._mapping.w_avg.device
         self._in_torch: Callable[[Tensor], Tensor] = synthesis.plain
-        self._compiled = self._variations = self._compiled_mapping = None
+        self._compiled = self._cache = self._compiled_mapping = None
         if library := can_compile(synthesis) and library_for(device):
             self._compiled = CompiledSynthesis(synthesis, library)
-            self._variations = Variations(self._compiled)
+            self._cache = ActivationCache(self._compiled)
             if spec.mapping_activation == "lrelu" and spec.mapping_layers:
                 self._compiled_mapping = CompiledMapping(self._mapping, library)
         elif device.type == "cpu" and can_fold(spec):
@@ -43,8 +43,8 @@ class Frozen:
 
     def synthesise(self, ws: Tensor, sources: Tensor | None = None) -> Tensor:
         """`sources` are ws from which these differ only in later layers. They are just a hint."""
-        if self._compiled is None or self._variations is None:
+        if self._compiled is None or self._cache is None:
             return self._in_torch(ws)
         if ws.requires_grad:
-            return self._compiled.traced(ws)
-        return self._compiled(ws) if sources is None else self._variations(ws, sources)
+            return self._compiled.with_grad(ws)
+        return self._compiled(ws) if sources is None else self._cache(ws, sources)

@@ -16,10 +16,10 @@ from stylegan2_ada.safe_pickle import Layer, read_pickle
 _MAX_LAYERS = 2000  # a 1024-pixel generator has about 80
 _MAX_PARTS, _MAX_NAME = 300, 200  # a layer's tensors, and a dotted name's characters
 
-Blueprint = tuple[dict[str, Any], dict[str, Tensor]]
+NetworkData = tuple[dict[str, Any], dict[str, Tensor]]
 
 
-def read_generator(path: Path) -> Blueprint:
+def read_generator(path: Path) -> NetworkData:
     network = _network(path, "G_ema")
     synthesis = network["synthesis"]
     if synthesis.get("input") is not None:
@@ -41,7 +41,7 @@ def read_generator(path: Path) -> Blueprint:
     return arguments, _tensors(network, path)
 
 
-def read_discriminator(path: Path) -> Blueprint:
+def read_discriminator(path: Path) -> NetworkData:
     network = _network(path, "D")
     head = network["b4"]
     deviation = head.get("mbstd")

@@ -15,8 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stylegan2_ada.bounded_unpickler import Budget, RefusedError, load_plain
 from stylegan2_ada.errors import CheckpointError
-from stylegan2_ada.unpickling import Budget, RefusedError, load_plain
 
 
 @dataclass(slots=True)
@@ -45,7 +45,7 @@ class _Dict(dict[Any, Any]):
         super().__init__()
 
 
-class _Inert:
+class _Placeholder:
     """A NumPy dtype or array: keeps its arguments, does nothing."""
 
     def __init__(self, *arguments: object) -> None:
@@ -58,7 +58,7 @@ def _layer(meta: dict[str, Any]) -> Layer:
     return Layer(meta["state"])
 
 
-def _scalar(dtype: _Inert, content: bytes) -> object:
+def _scalar(dtype: _Placeholder, content: bytes) -> object:
     code = dtype.arguments[0]
     if isinstance(code, str) and re.fullmatch(r"[biuf][1248]", code):
         return np.frombuffer(content, dtype=f"<{code}").item()
@@ -78,14 +78,14 @@ def _parameter(tensor: Tensor, *_: object) -> Tensor:
     return tensor
 
 
-_STAND_INS: dict[str, Any] = {
-    "builtins.set": _Inert,
+_REPLACEMENTS: dict[str, Any] = {
+    "builtins.set": _Placeholder,
     "collections.OrderedDict": _Dict,
     "dnnlib.util.EasyDict": _Dict,
-    "numpy.dtype": _Inert,
-    "numpy.ndarray": _Inert,
-    "numpy.core.multiarray._reconstruct": _Inert,
-    "numpy._core.multiarray._reconstruct": _Inert,
+    "numpy.dtype": _Placeholder,
+    "numpy.ndarray": _Placeholder,
+    "numpy.core.multiarray._reconstruct": _Placeholder,
+    "numpy._core.multiarray._reconstruct": _Placeholder,
     "numpy.core.multiarray.scalar": _scalar,
     "numpy._core.multiarray.scalar": _scalar,
     "torch._utils._rebuild_parameter": _parameter,
@@ -128,7 +128,7 @@ def read_pickle(path: Path) -> object:
         budget = Budget(path.stat().st_size)
         storage = {"torch.storage._load_from_bytes": lambda content: _storage(content, budget)}
         with path.open("rb") as file:
-            return load_plain(file, _STAND_INS | storage, budget)
+            return load_plain(file, _REPLACEMENTS | storage, budget)
     except RefusedError as refused:
         if str(refused) == "dnnlib.tflib.network.Network":
             raise CheckpointError(

@@ -49,8 +49,8 @@ class _NetworkSpec(BaseModel):
         return [2**level for level in range(2, self.img_resolution.bit_length())]
 
     def width(self, resolution: int) -> int:
-        usual = max(min(self.channel_base // resolution, self.channel_max), 1)
-        return self.channels.get(resolution, usual)
+        default = max(min(self.channel_base // resolution, self.channel_max), 1)
+        return self.channels.get(resolution, default)
 
     def is_half(self, resolution: int) -> bool:
         return resolution > max(self.img_resolution >> self.num_fp16_res, 4)

@@ -103,14 +103,14 @@ class SynthesisBlock(nn.Module):
         super().__init__()
         self.is_first = resolution == 4
         self.is_residual = spec.architecture == "resnet" and not self.is_first
-        self.draws = spec.architecture == "skip" or resolution == spec.img_resolution
+        self.has_torgb = spec.architecture == "skip" or resolution == spec.img_resolution
         self.register_buffer("resample_filter", low_pass(spec.resample_filter))
         if self.is_first:
             self.const = normal_parameter(spec.width(4), 4, 4)
         else:
             self.conv0 = StyledConv(spec, resolution, up=True)
         self.conv1 = StyledConv(spec, resolution, up=False)
-        if self.draws:
+        if self.has_torgb:
             self.torgb = ToImage(spec, resolution)
         if self.is_residual:
             widths = spec.width(resolution // 2), spec.width(resolution)
@@ -129,7 +129,7 @@ class SynthesisBlock(nn.Module):
             y = self.conv1(y, ws[:, -2], noise_mode, half) + self.skip(x, half)
         else:
             y = self.conv1(y, ws[:, -2], noise_mode)
-        if self.draws:
+        if self.has_torgb:
             drawn = self.torgb(y, ws[:, -1])
             drawn = drawn.to(ws.dtype) if y.dtype == torch.float16 else drawn
             image = drawn if image is None else upsample(image, self.resample_filter) + drawn
@@ -152,11 +152,11 @@ class ReferenceSynthesis(nn.Module):
 
     def plain(self, ws: Tensor, noise_mode: str = "const", force_fp32: bool = False) -> Tensor:
         """Layer by layer, with every gradient."""
-        halves = allows_half(ws) and not force_fp32
+        use_half = allows_half(ws) and not force_fp32
         x: Any = None
         image: Any = None
         for level, block in enumerate(self.blocks):
-            x = x.half() if halves and self.spec.is_half(4 << level) else x
+            x = x.half() if use_half and self.spec.is_half(4 << level) else x
             x, image = block(x, image, ws[:, : 2 * level + 2], noise_mode)
         result: Tensor = image.contiguous()
         return result

@@ -19,10 +19,10 @@ def is_safetensors(start: bytes) -> bool:
     return start[4:9] == b"\0\0\0\0{"  # the header's length as 8 bytes, then its JSON
 
 
-def write_tensors(path: Path, kind: str, tensors: Mapping[str, "Tensor"], **facts: Any) -> None:
+def write_tensors(path: Path, kind: str, tensors: Mapping[str, "Tensor"], **metadata: Any) -> None:
     from safetensors.torch import save
 
-    header = json.dumps({"kind": kind, "version": FORMAT_VERSION, **facts}, sort_keys=True)
+    header = json.dumps({"kind": kind, "version": FORMAT_VERSION, **metadata}, sort_keys=True)
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     write_atomically(path, save(plain, {_METADATA_KEY: header}))
 
@@ -33,19 +33,19 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, "Tensor"], dict[str, 
 
     try:
         with safe_open(path, framework="pt") as file:
-            facts = _facts(path, kind, file.metadata() or {})
+            metadata = _read_metadata(path, kind, file.metadata() or {})
             names = file.keys()
-            return {name: file.get_tensor(name).clone() for name in names}, facts
+            return {name: file.get_tensor(name).clone() for name in names}, metadata
     except SafetensorError as error:
         raise CheckpointError(
             f"{path} is truncated or damaged ({error}). Copy or download it again."
         ) from error
 
 
-def _facts(path: Path, kind: str, metadata: Mapping[str, str]) -> dict[str, Any]:
+def _read_metadata(path: Path, kind: str, metadata: Mapping[str, str]) -> dict[str, Any]:
     try:
-        facts = dict(json.loads(metadata[_METADATA_KEY]))
-        found, version = facts["kind"], int(facts["version"])
+        metadata = dict(json.loads(metadata[_METADATA_KEY]))
+        found, version = metadata["kind"], int(metadata["version"])
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise CheckpointError(
             f"{path} holds some other model's weights, not a {kind}. "
@@ -61,4 +61,4 @@ def _facts(path: Path, kind: str, metadata: Mapping[str, str]) -> dict[str, Any]
             f"{path} is a {str(found)[:40]}, not a {kind}. Training writes the two side by side; "
             "check the file name."
         )
-    return facts
+    return metadata

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from stylegan2_ada.spec import Depth, Width
 
 
-class TrainingRecipe(BaseModel):
+class TrainConfig(BaseModel):
     """The defaults suit small images on one or two cores."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -46,19 +46,19 @@ class TrainingRecipe(BaseModel):
     ada_target: float = Field(default=0.6, ge=-1, le=1)
     ada_kimg: float = Field(default=100, gt=0)  # p can rise from 0 to 1 within this many
 
-    def class_share(self, step: int) -> float:
+    def class_loss_ramp(self, step: int) -> float:
         """The class loss is off for `class_delay` of the steps, and comes in over as many more."""
         delay = self.class_delay * self.steps
         return min(max(step / delay - 1, 0), 1) if delay else 1
 
-    def base_at(self, resolution: int) -> int:
+    def resolve_channel_base(self, resolution: int) -> int:
         """Unless it is set: 16 channels at the full resolution, from 32 pixels up."""
         return self.channel_base or 16 * max(resolution, 32)
 
-    def gamma_at(self, resolution: int) -> float:
+    def resolve_r1_gamma(self, resolution: int) -> float:
         """Unless it is set: 0.1 at 32 pixels and a batch of 32, growing as NVIDIA's rule does."""
-        usual = 0.1 * (resolution / 32) ** 2 * (32 / self.batch)
-        return usual if self.r1_gamma is None else self.r1_gamma
+        default = 0.1 * (resolution / 32) ** 2 * (32 / self.batch)
+        return default if self.r1_gamma is None else self.r1_gamma
 
     @property
     def steps(self) -> int:

@@ -9,33 +9,33 @@ from torch import Tensor, nn
 
 from stylegan2_ada.checkpoint import load_discriminator, load_generator
 from stylegan2_ada.errors import CheckpointError
-from stylegan2_ada.loop import read_state
+from stylegan2_ada.training_loop import read_state
 
 STATE_FILE = "generator-state.safetensors"
 
 
-class Start(NamedTuple):
+class Pretrained(NamedTuple):
     shapes: dict[str, Any]  # the arguments of the "generator" and, if known, the "discriminator"
     tensors: dict[str, Tensor]  # under their names in a Trainer
 
 
-def read_start(path: Path) -> Start:
+def read_pretrained(path: Path) -> Pretrained:
     """The discriminator comes from the same pickle, or from the training state beside the file."""
     generator = load_generator(path)
     shapes = {"generator": generator._spec.model_dump(mode="json")}
     networks: dict[str, nn.Module] = {"generator": generator, "average": generator}
     tensors: dict[str, Tensor] = {}
     with suppress(CheckpointError):
-        networks["discriminator"] = critic = load_discriminator(path)
-        shapes["discriminator"] = critic._spec.model_dump(mode="json")
+        networks["discriminator"] = discriminator = load_discriminator(path)
+        shapes["discriminator"] = discriminator._spec.model_dump(mode="json")
     if "discriminator" not in shapes and (state := read_state(path.with_name(STATE_FILE))):
         own = {name.removeprefix("model/"): value for name, value in state.tensors.items()}
         if has_weights(generator, own, prefix="average."):  # the state is of this training
             tensors = {n: v for n, v in own.items() if n.startswith(("discriminator", "class_"))}
-            shapes = (state.facts.get("shapes") or {}) | shapes
+            shapes = (state.metadata.get("shapes") or {}) | shapes
     for prefix, network in networks.items():
         tensors |= network.state_dict(prefix=f"{prefix}.")
-    return Start(shapes, tensors)
+    return Pretrained(shapes, tensors)
 
 
 def has_weights(network: nn.Module, tensors: dict[str, Tensor], prefix: str = "") -> bool:
@@ -46,7 +46,7 @@ def has_weights(network: nn.Module, tensors: dict[str, Tensor], prefix: str = ""
     )
 
 
-def take_over(trainer: nn.Module, start: Start) -> list[str]:
+def copy_weights(trainer: nn.Module, start: Pretrained) -> list[str]:
     """Copy every tensor that fits. Returns the names of the parameters that start afresh."""
     own = trainer.state_dict()
     fitting = {n: v for n, v in start.tensors.items() if n in own and v.shape == own[n].shape}

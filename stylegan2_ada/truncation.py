@@ -12,7 +12,7 @@ _SAMPLES, _BATCH = 16_384, 512  # the standard error is under 1% of the spread o
 
 
 @torch.no_grad()
-def with_measured_w_avg(generator: Generator) -> Generator:
+def recompute_w_avg(generator: Generator) -> Generator:
     """A copy whose w_avg is the mean of its own w, over all classes equally.
 
     The running mean that training keeps starts at zero and lags behind the weights, so after a

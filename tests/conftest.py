@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 REAL_HUB_CACHE = huggingface_hub.constants.HF_HUB_CACHE
 os.environ["GEN_TESTING_KERNEL_CACHE"] = str(kernels_folder())  # one build for all tests
 
-needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA card")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
 def unavailable(reason):

@@ -9,7 +9,7 @@ import torch
 
 import gen_testing
 from gen_testing.utils.model_files import locate
-from tests.conftest import needs_card
+from tests.conftest import needs_gpu
 from tests.support.helpers import accuracy, candidates, read_dataset, saved_images
 
 CLASSIFIER = locate("bundled:mnist-classifier.onnx")
@@ -109,7 +109,7 @@ def test_the_referees_know_real_images_from_wrong_classes_and_junk(preset, least
         assert share_over_half(junk, labels) < 0.1
 
 
-@needs_card
-def test_a_card_renders_as_the_cpu_does():
-    on_card, on_cpu = (gen_testing.sample(device=name)["images"] for name in ("cuda", "cpu"))
-    assert np.abs(on_card.astype(int) - on_cpu).max() <= 1
+@needs_gpu
+def test_a_gpu_renders_as_the_cpu_does():
+    on_gpu, on_cpu = (gen_testing.sample(device=name)["images"] for name in ("cuda", "cpu"))
+    assert np.abs(on_gpu.astype(int) - on_cpu).max() <= 1

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.classes import ClassChoice, class_indices
-from gen_testing.config.training import ClassifierRecipe, RefereeRecipe
+from gen_testing.config.training import ClassifierTrainConfig, RefereeTrainConfig
 from gen_testing.data.options import ReadOptions
 from gen_testing.errors import suggest
 from gen_testing.probes.options import Acceptance, ProbeOptions
@@ -14,7 +14,7 @@ from gen_testing.probes.registry import PROBES
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.utils.config_types import AnyCase, AsList, Centre, Integers, Psi, Section
 from gen_testing.utils.ranges import Ranges
-from stylegan2_ada.train_config import TrainingRecipe
+from stylegan2_ada.train_config import TrainConfig
 
 CONFIG_VERSION = 1
 
@@ -152,9 +152,9 @@ class Settings(Section):
 
 
 class Train(Section):
-    generator: TrainingRecipe = TrainingRecipe()
-    classifier: ClassifierRecipe = ClassifierRecipe()
-    referee: RefereeRecipe = RefereeRecipe()
+    generator: TrainConfig = TrainConfig()
+    classifier: ClassifierTrainConfig = ClassifierTrainConfig()
+    referee: RefereeTrainConfig = RefereeTrainConfig()
 
 
 class Study(Section):

@@ -7,7 +7,7 @@ from pydantic import Field
 from gen_testing.utils.config_types import AnyCase, Section
 
 
-class ClassifierRecipe(Section):
+class ClassifierTrainConfig(Section):
     architecture: Annotated[Literal["lenet", "resnet"], AnyCase] | None = None  # None: by the data
     width: int = Field(default=16, ge=1, le=1024)  # of the first convolution
     epochs: int = Field(default=12, ge=1, le=10_000)
@@ -21,7 +21,7 @@ class ClassifierRecipe(Section):
     precision: Literal["float32", "bfloat16"] = "float32"
 
 
-class RefereeRecipe(Section):
+class RefereeTrainConfig(Section):
     width: int = Field(default=16, ge=1, le=256)  # of the narrowest convolution
     epochs: int | None = Field(default=None, ge=1, le=10_000)  # None: by the number of images
     batch: int = Field(default=128, ge=16, le=65536)

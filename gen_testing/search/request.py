@@ -82,10 +82,10 @@ class Request:
 
         `side` is the size of image that the classifier takes, if it says so.
         """
-        from stylegan2_ada.checkpoint import described_data
+        from stylegan2_ada.checkpoint import read_data_info
 
         preset = read_config(DEFAULT_PRESET)
-        described = checked({"data": described_data(file)}, str(file))
+        described = checked({"data": read_data_info(file)}, str(file))
         if self.names_config:
             settings, own = (
                 combined(described, *self.given),

@@ -18,7 +18,7 @@ from gen_testing.utils.precision import full_precision
 from stylegan2_ada.checkpoint import load_generator
 from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.generator import Generator
-from stylegan2_ada.inference import Frozen
+from stylegan2_ada.inference import InferenceGenerator
 from stylegan2_ada.pixels import to_pixels
 
 CENTRE_SAMPLE = 2048  # rows of RandomState(0).randn behind a class centre; part of every recipe
@@ -55,7 +55,7 @@ class StyleGanRenderer:
     def __init__(self, generator: Generator, size: int, device: torch.device) -> None:
         self._generator, self._device = generator.to(device), device
         describe_kernels(device)
-        self._frozen = Frozen(generator)
+        self._frozen = InferenceGenerator(generator)
         border = (generator.img_resolution - size) // 2
         self._crop = slice(border, border + size)
         spec = generator._spec

@@ -11,40 +11,40 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gen_testing.config.training import ClassifierRecipe
+from gen_testing.config.training import ClassifierTrainConfig
 from gen_testing.training.job import Job
-from gen_testing.training.networks import network_for, to_onnx
+from gen_testing.training.networks import build_network, to_onnx
 from gen_testing.utils.atomic import write_atomically
 from stylegan2_ada import distributed
-from stylegan2_ada.loop import Learner, in_precision, mirrored, seeded, step_stream
+from stylegan2_ada.training_loop import BaseTrainer, autocast, random_mirror, seeded_rng, step_rng
 
 _WARM_UP = 0.1  # share of the steps
 _BATCH_FLOATS = 2**19
 
 
-class Supervised(Learner):
+class SupervisedTrainer(BaseTrainer):
     """AdamW, at a rate that rises in a line and then falls in one."""
 
-    def begin(self, rate: float, decay: float, steps: int, device: torch.device) -> None:
+    def setup(self, rate: float, decay: float, steps: int, device: torch.device) -> None:
         self.to(device)
         self._rate, self.steps = rate, steps
         adam = torch.optim.AdamW(self.parameters(), weight_decay=decay, fused=True)
         self.optimisers = {"adam": adam}
 
-    def descend(self, number: int, loss: Tensor) -> dict[str, float]:
+    def optimise(self, number: int, loss: Tensor) -> dict[str, float]:
         self.zero_grad()
         loss.backward()
-        self.share_gradients(loss := loss.detach())
+        self.average_gradients(loss := loss.detach())
         done, adam = (number + 0.5) / self.steps, self.optimisers["adam"]
         adam.param_groups[0]["lr"] = self._rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
         adam.step()
         return {"loss": loss.item()}
 
 
-class ClassifierTrainer(Supervised):
+class ClassifierTrainer(SupervisedTrainer):
     def __init__(
         self,
-        recipe: ClassifierRecipe,
+        config: ClassifierTrainConfig,
         shape: tuple[int, int, int],
         steps: int,
         device: torch.device,
@@ -52,25 +52,25 @@ class ClassifierTrainer(Supervised):
     ) -> None:
         """`shape` holds the channels, the size and the number of classes."""
         super().__init__()
-        self.recipe, self.device = recipe, device
-        with seeded(device, recipe.seed):
-            self.network = build(*shape) if build else network_for(recipe, *shape)
-        self.begin(recipe.rate, recipe.weight_decay, steps, device)
+        self.config, self.device = config, device
+        with seeded_rng(device, config.seed):
+            self.network = build(*shape) if build else build_network(config, *shape)
+        self.setup(config.rate, config.weight_decay, steps, device)
 
     def step(self, number: int, images: Tensor, labels: Tensor) -> dict[str, float]:
-        recipe, images = self.recipe, images.to(self.device) / 255
-        with step_stream(self.device, recipe.seed, number):
-            images = mirrored(images) if recipe.mirror else images
-            images = shifted(images, recipe.shift) if recipe.shift else images
-            with in_precision(self.device, recipe.precision):
+        config, images = self.config, images.to(self.device) / 255
+        with step_rng(self.device, config.seed, number):
+            images = random_mirror(images) if config.mirror else images
+            images = random_shift(images, config.shift) if config.shift else images
+            with autocast(self.device, config.precision):
                 loss = functional.cross_entropy(self.network(images), labels.to(self.device))
-        return self.descend(number, loss)
+        return self.optimise(number, loss)
 
 
-def shifted(images: Tensor, reach: int) -> Tensor:
+def random_shift(images: Tensor, limit: int) -> Tensor:
     """Each image moved by whole pixels, with its border repeated."""
     count, _, size, _ = images.shape
-    moves = torch.randint(-reach, reach + 1, (2, count, 1))
+    moves = torch.randint(-limit, limit + 1, (2, count, 1))
     rows, columns = (torch.arange(size) + moves).clamp(0, size - 1)
     picked = images[torch.arange(count)[:, None, None], :, rows[:, :, None], columns[:, None]]
     return picked.permute(0, 3, 1, 2)
@@ -78,12 +78,12 @@ def shifted(images: Tensor, reach: int) -> Tensor:
 
 def train_classifier(job: Job, out: Path, checkpoints: int) -> dict[str, object]:
     """It also keeps so many checkpoints, evenly spread, for `rank`."""
-    recipe, (count, size, _, channels) = job.config.train.classifier, job.dataset.images.shape
-    steps = math.ceil(recipe.epochs * count / recipe.batch)
-    trainer = ClassifierTrainer(recipe, (channels, size, len(job.dataset.names)), steps, job.device)
+    config, (count, size, _, channels) = job.config.train.classifier, job.dataset.images.shape
+    steps = math.ceil(config.epochs * count / config.batch)
+    trainer = ClassifierTrainer(config, (channels, size, len(job.dataset.names)), steps, job.device)
     file, accuracy = out / "classifier.onnx", None
-    with job.writing(out):
-        for done in job.run(trainer, steps, recipe.batch, recipe.seed):
+    with job.lock_output(out):
+        for done in job.run(trainer, steps, config.batch, config.seed):
             if (
                 distributed.rank() == 0
                 and done * checkpoints // steps > (done - 1) * checkpoints // steps
@@ -94,13 +94,13 @@ def train_classifier(job: Job, out: Path, checkpoints: int) -> dict[str, object]
         if distributed.rank() == 0:
             network = trainer.network.eval()
             if job.test:
-                accuracy = float((predictions(network, job.test.images) == job.test.labels).mean())
+                accuracy = float((predict(network, job.test.images) == job.test.labels).mean())
             write_atomically(file, to_onnx(network.cpu(), channels, size))
     return {"classifier": str(file), "test_accuracy": accuracy}
 
 
 @torch.inference_mode()
-def predictions(network: nn.Module, images: NDArray[np.uint8]) -> NDArray[np.int64]:
+def predict(network: nn.Module, images: NDArray[np.uint8]) -> NDArray[np.int64]:
     device, step = next(network.parameters()).device, max(_BATCH_FLOATS // images[0].size, 1)
     batches = (torch.tensor(images[at : at + step]) for at in range(0, len(images), step))
     scores = [network(batch.to(device).permute(0, 3, 1, 2) / 255).cpu() for batch in batches]

@@ -8,23 +8,23 @@ from pathlib import Path
 from PIL import Image
 
 from gen_testing.images import without_grey_axis
-from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.sources.config import Recipe, Seed
 from gen_testing.sources.stylegan import StyleGanRenderer
 from gen_testing.training.job import Job
-from gen_testing.training.quality import Quality
+from gen_testing.training.quality import QualityMonitor
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.contact_sheet import contact_sheet
 from gen_testing.utils.device import describe_kernels
 from gen_testing.utils.log import note
 from stylegan2_ada import distributed
-from stylegan2_ada.checkpoint import described_data, load_generator, save_with_facts
+from stylegan2_ada.checkpoint import load_generator, read_data_info, save_with_metadata
 from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.generator import Generator
-from stylegan2_ada.loop import State
-from stylegan2_ada.train_config import TrainingRecipe
+from stylegan2_ada.train_config import TrainConfig
 from stylegan2_ada.trainer import Trainer
-from stylegan2_ada.transfer import has_weights, take_over
-from stylegan2_ada.truncation import with_measured_w_avg
+from stylegan2_ada.training_loop import TrainingState
+from stylegan2_ada.transfer import copy_weights, has_weights
+from stylegan2_ada.truncation import recompute_w_avg
 
 _SNAPSHOTS = 20
 _GRID_ROWS, _GRID_COLUMNS = 32, 12
@@ -32,21 +32,23 @@ _GRID_ROWS, _GRID_COLUMNS = 32, 12
 
 def train_generator(job: Job, out: Path) -> dict[str, object]:
     """Smaller images are padded with black to the next power of two."""
-    recipe, dataset, shapes = job.config.train.generator, job.dataset, job.facts.get("shapes")
+    config, dataset, shapes = job.config.train.generator, job.dataset, job.metadata.get("shapes")
     _, size, _, channels = dataset.images.shape
     resolution = shapes["generator"]["img_resolution"] if shapes else 1 << (size - 1).bit_length()
     describe_kernels(job.device)
-    trainer = Trainer(recipe, len(dataset.names), resolution, channels, job.device, shapes)
-    if job.start:
-        fresh = sorted({name.split(".")[0] for name in take_over(trainer, job.start)} - {"average"})
+    trainer = Trainer(config, len(dataset.names), resolution, channels, job.device, shapes)
+    if job.pretrained:
+        fresh = sorted(
+            {name.split(".")[0] for name in copy_weights(trainer, job.pretrained)} - {"average"}
+        )
         note(f"Fine-tuning. Parts of these start afresh: {', '.join(fresh) or 'nothing'}.")
     checkpoint, samples = out / "generator.safetensors", out / "samples"
 
-    def snapshot(quality: Quality) -> dict[str, object]:
-        shown = trainer.steps_done * recipe.batch
+    def snapshot(quality: QualityMonitor) -> dict[str, object]:
+        shown = trainer.steps_done * config.batch
         _save(trainer.average, checkpoint, {"class_names": dataset.names, "image_size": size})
         grid, picture = samples / f"{shown:09d}.png", io.BytesIO()
-        _grid(trainer.average, job).save(picture, "PNG")
+        _render_grid(trainer.average, job).save(picture, "PNG")
         samples.mkdir(exist_ok=True)
         write_atomically(grid, picture.getvalue())
         return {
@@ -56,16 +58,16 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
             "quality": quality.record(trainer.average, shown),
         }
 
-    with job.writing(out):
+    with job.lock_output(out):
         quality = None
         if distributed.rank() == 0 and job.state:
-            _keep_finished(job.state, recipe.steps, checkpoint)
+            _back_up_finished(job.state, config.steps, checkpoint)
         if distributed.rank() == 0:
-            quality = Quality(dataset, recipe.steps, job.device, out / "quality.csv")
-        every = max(recipe.steps // _SNAPSHOTS, 50)
-        with closing(job.run(trainer, recipe.steps, recipe.batch, recipe.seed)) as training:
+            quality = QualityMonitor(dataset, config.steps, job.device, out / "quality.csv")
+        every = max(config.steps // _SNAPSHOTS, 50)
+        with closing(job.run(trainer, config.steps, config.batch, config.seed)) as training:
             for done in training:
-                if quality and done % every == 0 and done < recipe.steps:
+                if quality and done % every == 0 and done < config.steps:
                     snapshot(quality)
         return snapshot(quality) if quality else {}
 
@@ -74,22 +76,22 @@ def _save(generator: Generator, checkpoint: Path, data: dict[str, object]) -> No
     """A file that holds this generator already is left alone, since runs know it by its hash."""
     with suppress(CheckpointError):
         is_saved = has_weights(generator, load_generator(checkpoint).state_dict())
-        if is_saved and json.dumps(described_data(checkpoint)) == json.dumps(data):
+        if is_saved and json.dumps(read_data_info(checkpoint)) == json.dumps(data):
             return
-    save_with_facts(with_measured_w_avg(generator), checkpoint, data=data)
+    save_with_metadata(recompute_w_avg(generator), checkpoint, data=data)
 
 
-def _keep_finished(state: State, steps: int, checkpoint: Path) -> None:
+def _back_up_finished(state: TrainingState, steps: int, checkpoint: Path) -> None:
     """Runs may have been made with a finished generator, and need it to be extended."""
-    before = TrainingRecipe(**state.facts["config"]["train"]["generator"])
-    if before.steps == state.facts["steps_done"] < steps and checkpoint.exists():
+    before = TrainConfig(**state.metadata["config"]["train"]["generator"])
+    if before.steps == state.metadata["steps_done"] < steps and checkpoint.exists():
         copy = checkpoint.with_stem(f"generator-{before.steps * before.batch:09d}")
         if not copy.exists():
             write_atomically(copy, checkpoint.read_bytes())
         note(f"The generator so far is kept as {copy}, for the runs that were made with it.")
 
 
-def _grid(generator: Generator, job: Job) -> Image.Image:
+def _render_grid(generator: Generator, job: Job) -> Image.Image:
     """A row for each class and a column for each seed, the same seeds every time."""
     names, numbers = job.dataset.names[:_GRID_ROWS], range(_GRID_COLUMNS)
     recipes = [Recipe(Seed(label, number)) for label in range(len(names)) for number in numbers]

@@ -21,12 +21,12 @@ from gen_testing.utils.log import note
 from gen_testing.utils.model_files import locate, sha256_of
 from gen_testing.utils.progress import progress
 from stylegan2_ada import distributed
-from stylegan2_ada.checkpoint import described_data
-from stylegan2_ada.loop import Learner, State, fit, read_state
-from stylegan2_ada.transfer import Start, read_start
+from stylegan2_ada.checkpoint import read_data_info
+from stylegan2_ada.training_loop import BaseTrainer, TrainingState, fit, read_state
+from stylegan2_ada.transfer import Pretrained, read_pretrained
 
 MAX_SIZE = 1024
-_START_FACTS = ("shapes", "start_sha256")
+_PRETRAINED_KEYS = ("shapes", "start_sha256")
 _LENGTH_KEYS = ("kimg", "epochs")  # may grow when a training resumes
 
 
@@ -37,9 +37,9 @@ class Job:
     test: Dataset | None
     device: torch.device
     state_file: Path
-    state: State | None
-    start: Start | None  # the weights to fine-tune, unless there is a state
-    facts: dict[str, Any]
+    state: TrainingState | None
+    pretrained: Pretrained | None  # the weights to fine-tune, unless there is a state
+    metadata: dict[str, Any]
 
     @classmethod
     def prepare(
@@ -54,86 +54,95 @@ class Job:
         """Check everything, and write nothing. A stored state replaces `defaults`."""
         state_file = out / f"{network}-state.safetensors"
         state = read_state(state_file)
-        config = combined(state.facts["config"] if state else defaults, *given)
+        config = combined(state.metadata["config"] if state else defaults, *given)
         if config.data.path is None:
             raise InputError(
                 "No images to train on. Pass --data with a folder or a file, or with one of "
                 f"{', '.join(NAMES)} to download that."
             )
-        recipe = getattr(config.train, network)
-        if recipe.batch % distributed.size():
+        train_config = getattr(config.train, network)
+        if train_config.batch % distributed.size():
             raise InputError(
-                f"A batch of {recipe.batch} cannot be split over {distributed.size()} processes. "
+                f"A batch of {train_config.batch} cannot be split over {distributed.size()} processes. "
                 "Pass a "
                 f"--batch that is a multiple of {distributed.size()}."
             )
 
-        data, start = config.data, None
-        facts = {k: v for k, v in state.facts.items() if k in _START_FACTS} if state else {}
+        data, pretrained = config.data, None
+        metadata = (
+            {k: v for k, v in state.metadata.items() if k in _PRETRAINED_KEYS} if state else {}
+        )
         if start_from:
-            start = read_start(locate(start_from))
-            data = _fitted_to(start, locate(start_from), data)
-            facts.setdefault("shapes", start.shapes)  # a training goes on as it began
-            facts["start_sha256"] = sha256_of(locate(start_from))
-        dataset, test = _read(data, with_test=network != "generator")
+            pretrained = read_pretrained(locate(start_from))
+            data = _match_pretrained(pretrained, locate(start_from), data)
+            metadata.setdefault("shapes", pretrained.shapes)  # a training goes on as it began
+            metadata["start_sha256"] = sha256_of(locate(start_from))
+        dataset, test = _read_data(data, with_test=network != "generator")
         _, size, _, channels = dataset.images.shape
-        facts["data_sha256"] = dataset.sha256()
-        facts["config"] = {
+        metadata["data_sha256"] = dataset.sha256()
+        metadata["config"] = {
             "data": data.model_dump(mode="json") | {"image_size": size, "channels": channels},
-            "train": {network: recipe.model_dump(mode="json")},
+            "train": {network: train_config.model_dump(mode="json")},
         }
         if state:
-            _check_same(state, network, facts, out)
+            _check_resumable(state, network, metadata, out)
         return cls(
-            config, dataset, test, device, state_file, state, None if state else start, facts
+            config,
+            dataset,
+            test,
+            device,
+            state_file,
+            state,
+            None if state else pretrained,
+            metadata,
         )
 
     @contextmanager
-    def writing(self, out: Path) -> Iterator[None]:
+    def lock_output(self, out: Path) -> Iterator[None]:
         """Of several processes, only the first writes."""
         with nullcontext() if distributed.rank() else lock_folder(out, "train"), writing_to(out):
             remove_stale_partials(out, out / "samples", out / "checkpoints")
             yield
 
     def run(
-        self, learner: Learner, steps: int, batch: int, seed: int
+        self, trainer: BaseTrainer, steps: int, batch: int, seed: int
     ) -> Generator[int, None, None]:
         """Train to the end with progress shown, yielding the number of steps done."""
         if self.state:
-            learner.load_state(self.state)
-            note(f"Resuming after {learner.steps_done * batch:,} images.")
-            if learner.steps_done:
-                yield learner.steps_done  # what was due after that step may not have been written
+            trainer.load_state(self.state)
+            note(f"Resuming after {trainer.steps_done * batch:,} images.")
+            if trainer.steps_done:
+                yield trainer.steps_done  # what was due after that step may not have been written
         training = fit(
-            learner,
+            trainer,
             self.dataset.images,
             self.dataset.labels,
             steps=steps,
             batch=batch,
             seed=seed,
             state_file=self.state_file,
-            facts=self.facts,
+            metadata=self.metadata,
         )
         recent: dict[str, float] = {}
         with (
             closing(training),
-            progress("images", steps * batch, learner.steps_done * batch) as show,
+            progress("images", steps * batch, trainer.steps_done * batch) as show,
         ):
-            for figures in training:
+            for metrics in training:
                 release_pages(self.dataset.images)
-                recent = {k: 0.98 * recent.get(k, v) + 0.02 * v for k, v in figures.items()}
+                recent = {k: 0.98 * recent.get(k, v) + 0.02 * v for k, v in metrics.items()}
                 show(
-                    learner.steps_done * batch, ", ".join(f"{k} {v:.3f}" for k, v in recent.items())
+                    trainer.steps_done * batch, ", ".join(f"{k} {v:.3f}" for k, v in recent.items())
                 )
-                yield learner.steps_done
+                yield trainer.steps_done
 
 
-def _fitted_to(start: Start, file: Path, data: Data) -> Data:
+def _match_pretrained(pretrained: Pretrained, file: Path, data: Data) -> Data:
     """Images are brought to the size and the channels of the generator that is fine-tuned."""
     resolution, channels = (
-        start.shapes["generator"][k] for k in ("img_resolution", "img_channels")
+        pretrained.shapes["generator"][k] for k in ("img_resolution", "img_channels")
     )
-    size = data.image_size or described_data(file).get("image_size", resolution)
+    size = data.image_size or read_data_info(file).get("image_size", resolution)
     if not resolution // 2 < size <= resolution or channels not in (
         data.channels or 1,
         data.channels or 3,
@@ -146,7 +155,7 @@ def _fitted_to(start: Start, file: Path, data: Data) -> Data:
     return data.model_copy(update={"image_size": size, "channels": channels})
 
 
-def _read(data: Data, *, with_test: bool) -> tuple[Dataset, Dataset | None]:
+def _read_data(data: Data, *, with_test: bool) -> tuple[Dataset, Dataset | None]:
     with open_data(data.path or "", data.class_names, data) as source:
         size, channels = source.shape(data.image_size, data.channels)
         if not 4 <= size <= MAX_SIZE:
@@ -166,13 +175,21 @@ def _read(data: Data, *, with_test: bool) -> tuple[Dataset, Dataset | None]:
     return dataset, test
 
 
-def _check_same(state: State, network: str, facts: dict[str, Any], out: Path) -> None:
-    stored, recipe = (known["config"]["train"][network] for known in (state.facts, facts))
-    grown = {k: recipe[k] for k in _LENGTH_KEYS if (recipe.get(k) or 0) > (stored.get(k) or 0)}
-    found = differences(stored | grown, recipe)
-    if state.facts["data_sha256"] != facts["data_sha256"]:
+def _check_resumable(
+    state: TrainingState, network: str, metadata: dict[str, Any], out: Path
+) -> None:
+    stored, train_config = (
+        known["config"]["train"][network] for known in (state.metadata, metadata)
+    )
+    grown = {
+        k: train_config[k]
+        for k in _LENGTH_KEYS
+        if (train_config.get(k) or 0) > (stored.get(k) or 0)
+    }
+    found = differences(stored | grown, train_config)
+    if state.metadata["data_sha256"] != metadata["data_sha256"]:
         found.append("its images are other ones")
-    if state.facts.get("start_sha256") != facts.get("start_sha256"):
+    if state.metadata.get("start_sha256") != metadata.get("start_sha256"):
         found.append("it did not start from that checkpoint")
     if found:
         raise InputError(

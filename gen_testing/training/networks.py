@@ -6,13 +6,15 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from gen_testing.config.training import ClassifierRecipe
+from gen_testing.config.training import ClassifierTrainConfig
 
 
-def network_for(recipe: ClassifierRecipe, channels: int, size: int, classes: int) -> nn.Module:
-    usual = "lenet" if channels == 1 and size <= 32 else "resnet"
-    build = {"lenet": lenet, "resnet": resnet}[recipe.architecture or usual]
-    return build(channels, size, classes, recipe.dropout, recipe.width)
+def build_network(
+    config: ClassifierTrainConfig, channels: int, size: int, classes: int
+) -> nn.Module:
+    default = "lenet" if channels == 1 and size <= 32 else "resnet"
+    build = {"lenet": lenet, "resnet": resnet}[config.architecture or default]
+    return build(channels, size, classes, config.dropout, config.width)
 
 
 def lenet(channels: int, size: int, classes: int, dropout: float, width: int = 16) -> nn.Sequential:

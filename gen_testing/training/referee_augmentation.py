@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_JUNK_SHARE, _WORN_SHARE = 0.25, 0.25
+_INVALID_SHARE, _DEGRADED_SHARE = 0.25, 0.25
 
 
-class Lesson(NamedTuple):
+class RefereeBatch(NamedTuple):
     images: Tensor
     classes: Tensor  # [N, classes], the share of people expected to name each
     weights: Tensor  # of each image in the class loss
@@ -22,40 +22,44 @@ class Lesson(NamedTuple):
     clean: Tensor
 
 
-def lesson(images: Tensor, labels: Tensor, classes: int) -> Lesson:
+def augment_batch(images: Tensor, labels: Tensor, classes: int) -> RefereeBatch:
     """The batch's first rows become junk, the next are worn, and the rest only move."""
     count = len(images)
-    junk, worn = int(count * _JUNK_SHARE), int(count * (_JUNK_SHARE + _WORN_SHARE))
-    images = warped(images, _uniform(count, 0, 1.3).clamp(max=1) * (torch.rand(count) < 0.8))
+    invalid, degraded = int(count * _INVALID_SHARE), int(count * (_INVALID_SHARE + _DEGRADED_SHARE))
+    images = random_warp(images, _uniform(count, 0, 1.3).clamp(max=1) * (torch.rand(count) < 0.8))
     targets = functional.one_hot(labels, classes).float()
     weights, real, clean = torch.ones(3, count)
     others, other_targets = images.flip(0), targets.flip(0)
-    clean[:worn] = 0
+    clean[:degraded] = 0
 
-    between = junk // 3
-    share = _uniform(between, 0.15, 0.5)
-    images[:between] = _morphed(images[:between], others[:between], share)
-    lean = torch.sigmoid((share - 0.5) * 10)  # the fainter class is seldom the one named
-    targets[:between] = targets[:between].lerp(other_targets[:between], lean[:, None])
-    real[:between] = torch.where(labels == labels.flip(0), 0.9, 0.0)[:between].maximum(1 - 2 * lean)
+    morphed = invalid // 3
+    share = _uniform(morphed, 0.15, 0.5)
+    images[:morphed] = _morph(images[:morphed], others[:morphed], share)
+    other_weight = torch.sigmoid((share - 0.5) * 10)  # the fainter class is seldom the one named
+    targets[:morphed] = targets[:morphed].lerp(other_targets[:morphed], other_weight[:, None])
+    real[:morphed] = torch.where(labels == labels.flip(0), 0.9, 0.0)[:morphed].maximum(
+        1 - 2 * other_weight
+    )
 
-    rows = torch.arange(between, junk)
-    kinds = torch.randint(len(_JUNK), rows.shape)
-    for kind, spoil in enumerate(_JUNK):
+    rows = torch.arange(morphed, invalid)
+    kinds = torch.randint(len(_DESTRUCTIVE), rows.shape)
+    for kind, transform in enumerate(_DESTRUCTIVE):
         if len(chosen := rows[kinds == kind]):
-            images[chosen] = spoil(images[chosen], others[chosen])
+            images[chosen] = transform(images[chosen], others[chosen])
     targets[rows], weights[rows], real[rows] = 1 / classes, 0.1, 0
 
     # Some of the junk is worn too, or wear would be a sign of something real.
-    rows = torch.cat([torch.arange(junk)[torch.rand(junk) < 0.35], torch.arange(junk, worn)])
-    kinds = torch.randint(len(_WEAR), rows.shape)
-    for kind, wear in enumerate(_WEAR):
+    rows = torch.cat(
+        [torch.arange(invalid)[torch.rand(invalid) < 0.35], torch.arange(invalid, degraded)]
+    )
+    kinds = torch.randint(len(_DEGRADING), rows.shape)
+    for kind, transform in enumerate(_DEGRADING):
         if len(chosen := rows[(kinds == kind) | (torch.rand(rows.shape) < 0.1)]):
-            images[chosen] = wear(images[chosen], others[chosen]).clamp(0, 1)
-    return Lesson(images, targets, weights, real, clean)
+            images[chosen] = transform(images[chosen], others[chosen]).clamp(0, 1)
+    return RefereeBatch(images, targets, weights, real, clean)
 
 
-def warped(images: Tensor, strength: Tensor, bend: float = 0.04) -> Tensor:
+def random_warp(images: Tensor, strength: Tensor, bend: float = 0.04) -> Tensor:
     """Turned, scaled, sheared, shifted and bent a little, at a strength of 1."""
     count, amount = len(images), strength[:, None, None]
     turn = _uniform(count, -0.2, 0.2)[:, None, None] * torch.tensor([[0.0, -1], [1, 0]])
@@ -72,7 +76,7 @@ def _uniform(count: int, low: float, high: float) -> Tensor:
     return low + (high - low) * torch.rand(count)
 
 
-def _each(images: Tensor, low: float, high: float) -> Tensor:
+def _uniform_per_image(images: Tensor, low: float, high: float) -> Tensor:
     return _uniform(len(images), low, high)[:, None, None, None]
 
 
@@ -81,28 +85,30 @@ def _smooth_noise(count: int, channels: int, cells: int, size: int) -> Tensor:
     return functional.interpolate(noise, size, mode="bilinear", align_corners=True)
 
 
-def _blurred(images: Tensor, low: float, high: float) -> Tensor:
+def _blur(images: Tensor, low: float, high: float) -> Tensor:
     """By a Gaussian whose deviation is between two shares of the image's side."""
     size = images.shape[-1]
     gaps = (torch.arange(size)[:, None] - torch.arange(size)) / size
-    kernel = torch.softmax(-(gaps / _each(images, low, high)).square() / 2, dim=-1)
+    kernel = torch.softmax(-(gaps / _uniform_per_image(images, low, high)).square() / 2, dim=-1)
     return torch.matmul(kernel @ images, kernel.mT)
 
 
-def _toned_as(images: Tensor, models: Tensor) -> Tensor:
-    """With exactly the pixel values of `models`, so that only shape tells the two apart."""
+def _match_histogram(images: Tensor, references: Tensor) -> Tensor:
+    """With exactly the pixel values of `references`, so that only shape tells the two apart."""
     order = images.flatten(2).argsort(dim=2)
-    tones = models.flatten(2).sort(dim=2).values
-    return torch.empty_like(tones).scatter_(2, order, tones).reshape(images.shape)
+    values = references.flatten(2).sort(dim=2).values
+    return torch.empty_like(values).scatter_(2, order, values).reshape(images.shape)
 
 
-def _morphed(images: Tensor, others: Tensor, share: Tensor) -> Tensor:
+def _morph(images: Tensor, others: Tensor, share: Tensor) -> Tensor:
     """A shape between two images, as a generator draws between classes."""
-    mixed = _blurred(images.lerp(others, share[:, None, None, None]), 0.005, 0.05)
-    return mixed.lerp(_toned_as(mixed, images), _each(images, 0, 2).clamp(max=1))
+    mixed = _blur(images.lerp(others, share[:, None, None, None]), 0.005, 0.05)
+    return mixed.lerp(
+        _match_histogram(mixed, images), _uniform_per_image(images, 0, 2).clamp(max=1)
+    )
 
 
-def _box(images: Tensor, low: float, high: float) -> Tensor:
+def _random_box(images: Tensor, low: float, high: float) -> Tensor:
     """A mask of one rectangle in each image, with sides between two shares of the image's."""
     count, size = len(images), images.shape[-1]
     sides = low + (high - low) * torch.rand(2, count, 1)
@@ -111,81 +117,95 @@ def _box(images: Tensor, low: float, high: float) -> Tensor:
     return torch.logical_and(rows[:, :, None], columns[:, None])[:, None]
 
 
-def _smeared(images: Tensor, others: Tensor) -> Tensor:
-    smear = _blurred(images.lerp(others, _each(images, 0, 0.5)), 0.09, 0.2)
-    return smear.lerp(_toned_as(smear, images), _each(images, 0, 1.5).clamp(max=1))
+def _smear(images: Tensor, others: Tensor) -> Tensor:
+    smear = _blur(images.lerp(others, _uniform_per_image(images, 0, 0.5)), 0.09, 0.2)
+    return smear.lerp(
+        _match_histogram(smear, images), _uniform_per_image(images, 0, 1.5).clamp(max=1)
+    )
 
 
-def _blobs(images: Tensor, _: Tensor) -> Tensor:
+def _make_blobs(images: Tensor, _: Tensor) -> Tensor:
     count, size = len(images), images.shape[-1]
     noise = _smooth_noise(count, 1, int(torch.randint(4, 12, ())), size)
-    shapes = _blurred(images, 0.08, 0.2)
+    shapes = _blur(images, 0.08, 0.2)
     shapes = shapes / (shapes.std(dim=(1, 2, 3), keepdim=True) + 1e-3)
-    return _toned_as(shapes + noise * _each(images, 0.7, 2), images)
+    return _match_histogram(shapes + noise * _uniform_per_image(images, 0.7, 2), images)
 
 
-def _scrambled(images: Tensor, others: Tensor) -> Tensor:
+def _scramble(images: Tensor, others: Tensor) -> Tensor:
     half = images.shape[-1] // 2
     moves = torch.randint(half // 2, half + 1, (2,)).tolist()
-    return torch.where(_box(images, 0.5, 0.8), others.rot90(1, (2, 3)), images.roll(moves, (2, 3)))
+    return torch.where(
+        _random_box(images, 0.5, 0.8), others.rot90(1, (2, 3)), images.roll(moves, (2, 3))
+    )
 
 
-def _overlaid(images: Tensor, others: Tensor) -> Tensor:
+def _overlay(images: Tensor, others: Tensor) -> Tensor:
     turned = others.rot90(int(torch.randint(1, 4, ())), (2, 3))
-    return _morphed(images.maximum(turned), turned, _uniform(len(images), 0, 0.3))
+    return _morph(images.maximum(turned), turned, _uniform(len(images), 0, 0.3))
 
 
-def _melted(images: Tensor, _: Tensor) -> Tensor:
+def _distort(images: Tensor, _: Tensor) -> Tensor:
     sideways = images.rot90(1 + 2 * int(torch.randint(2, ())), (2, 3))
-    return warped(sideways, torch.ones(len(images)), bend=0.25)
+    return random_warp(sideways, torch.ones(len(images)), bend=0.25)
 
 
-def _fragment(images: Tensor, _: Tensor) -> Tensor:
-    ground = images.flatten(2).median(dim=2).values[..., None, None]
-    return torch.where(_box(images, 0.05, 0.4), images, ground)
+def _keep_fragment(images: Tensor, _: Tensor) -> Tensor:
+    background = images.flatten(2).median(dim=2).values[..., None, None]
+    return torch.where(_random_box(images, 0.05, 0.4), images, background)
 
 
-def _noisy(images: Tensor, _: Tensor) -> Tensor:
-    return images + torch.randn_like(images) * _each(images, 0.03, 0.25)
+def _add_noise(images: Tensor, _: Tensor) -> Tensor:
+    return images + torch.randn_like(images) * _uniform_per_image(images, 0.03, 0.25)
 
 
-def _mottled(images: Tensor, _: Tensor) -> Tensor:
+def _add_coarse_noise(images: Tensor, _: Tensor) -> Tensor:
     count, channels, size = images.shape[:3]
     noise = _smooth_noise(count, channels, math.ceil(size / 2.5), size)
-    return images + noise * _each(images, 0.06, 0.25)
+    return images + noise * _uniform_per_image(images, 0.06, 0.25)
 
 
-def _faded(images: Tensor, _: Tensor) -> Tensor:
-    contrast = _each(images, 0.3, 0.75)
-    return images * contrast + (1 - contrast) * _each(images, -1, 1).clamp(min=0)
+def _reduce_contrast(images: Tensor, _: Tensor) -> Tensor:
+    contrast = _uniform_per_image(images, 0.3, 0.75)
+    return images * contrast + (1 - contrast) * _uniform_per_image(images, -1, 1).clamp(min=0)
 
 
-def _lit(images: Tensor, _: Tensor) -> Tensor:
-    return images + _each(images, 0.05, 0.6)
+def _brighten(images: Tensor, _: Tensor) -> Tensor:
+    return images + _uniform_per_image(images, 0.05, 0.6)
 
 
-def _covered(images: Tensor, _: Tensor) -> Tensor:
-    fill = _each(images, -0.5, 1) + torch.randn_like(images) * _each(images, -0.3, 0.4).relu()
-    return torch.where(_box(images, 0.15, 0.38), fill, images)
+def _occlude(images: Tensor, _: Tensor) -> Tensor:
+    fill = (
+        _uniform_per_image(images, -0.5, 1)
+        + torch.randn_like(images) * _uniform_per_image(images, -0.3, 0.4).relu()
+    )
+    return torch.where(_random_box(images, 0.15, 0.38), fill, images)
 
 
-def _ghosted(images: Tensor, others: Tensor) -> Tensor:
-    return images.maximum(_blurred(others, 0.005, 0.05) * _each(images, 0.15, 0.45))
+def _add_ghost(images: Tensor, others: Tensor) -> Tensor:
+    return images.maximum(_blur(others, 0.005, 0.05) * _uniform_per_image(images, 0.15, 0.45))
 
 
-def _softened(images: Tensor, _: Tensor) -> Tensor:
-    return _blurred(images, 0.025, 0.05)
+def _defocus(images: Tensor, _: Tensor) -> Tensor:
+    return _blur(images, 0.025, 0.05)
 
 
-def _patchy(images: Tensor, _: Tensor) -> Tensor:
+def _fade_patches(images: Tensor, _: Tensor) -> Tensor:
     """Faint in places."""
     count, size = len(images), images.shape[-1]
     return images * (1 - _smooth_noise(count, 1, 5, size).abs().clamp(max=1) * 0.75)
 
 
-_Change = Callable[[Tensor, Tensor], Tensor]  # of images, given as many others
-_JUNK: tuple[_Change, ...] = (_smeared, _blobs, _scrambled, _overlaid, _melted, _fragment)
-_WEAR: tuple[_Change, ...] = (
-    *(_noisy, _mottled, _faded, _lit),
-    *(_covered, _ghosted, _softened, _patchy),
+_Transform = Callable[[Tensor, Tensor], Tensor]  # of images, given as many others
+_DESTRUCTIVE: tuple[_Transform, ...] = (
+    _smear,
+    _make_blobs,
+    _scramble,
+    _overlay,
+    _distort,
+    _keep_fragment,
+)
+_DEGRADING: tuple[_Transform, ...] = (
+    *(_add_noise, _add_coarse_noise, _reduce_contrast, _brighten),
+    *(_occlude, _add_ghost, _defocus, _fade_patches),
 )

@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw, ImageFont
 _SHOWN_PIXELS, _GAP, _LINE = 64, 2, 22
 
 
-def display_size(size: int, most: int = _SHOWN_PIXELS) -> int:
+def display_size(size: int, max_size: int = _SHOWN_PIXELS) -> int:
     """Small images are enlarged by a whole factor, without smoothing."""
-    return size * max(most // size, 1)
+    return size * max(max_size // size, 1)
 
 
 def contact_sheet(grid: NDArray[Any], rows: list[str], columns: list[str]) -> Image.Image:

@@ -68,13 +68,13 @@ class Table:
     def _refuse_row(self, number: int, cause: str) -> None:
         raise InputError(f"{self.path}, row {number}: {cause}")
 
-    def records(self, places: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
-        """As `rows`, with the cells at `places` by name, and without repeats of the header."""
+    def records(self, indices: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
+        """As `rows`, with the cells at `indices` by name, and without repeats of the header."""
         columns = self.columns
         for number, cells in self.rows():
-            record = {name: unescape_formula(cells[at]) for name, at in places.items()}
+            record = {name: unescape_formula(cells[at]) for name, at in indices.items()}
             is_header = all(
-                normalize_cell(record[n]).lstrip("# ") == columns[at] for n, at in places.items()
+                normalize_cell(record[n]).lstrip("# ") == columns[at] for n, at in indices.items()
             )
             if any(record.values()) and not is_header:
                 yield number, record
@@ -102,9 +102,9 @@ def read_rows(
     The header decides the separator. Titles above it, empty rows, repeats of the header and
     other columns are passed over. A column that is absent may go by the first of its `synonyms`.
     """
-    lacking = list(required)
+    missing = list(required)
 
-    def renamed(columns: list[str]) -> list[str]:
+    def apply_synonyms(columns: list[str]) -> list[str]:
         header = list(columns)
         for name, others in (synonyms or {}).items():
             if used := [other for other in (name, *others) if other in columns]:
@@ -112,18 +112,20 @@ def read_rows(
         return header
 
     def is_header(columns: list[str]) -> bool:
-        nonlocal lacking
-        lacking = min(lacking, [name for name in required if name not in renamed(columns)], key=len)
-        return not lacking
+        nonlocal missing
+        missing = min(
+            missing, [name for name in required if name not in apply_synonyms(columns)], key=len
+        )
+        return not missing
 
     table = find_table(path, read_text(path, MAX_MIB), is_header)
-    if table is None and len(lacking) == 1 < len(required):
-        raise InputError(f"{path} has no column called {lacking[0]!r}. Add it.")
+    if table is None and len(missing) == 1 < len(required):
+        raise InputError(f"{path} has no column called {missing[0]!r}. Add it.")
     if table is None:
         raise InputError(
             f"{path} has no header row with the columns {', '.join(required)}. Add one at its top."
         )
-    header = renamed(table.columns)
+    header = apply_synonyms(table.columns)
     for name in (*required, *optional):
         if header.count(name) > 1:
             raise InputError(f"{path} has two columns called {name!r}. Keep one.")

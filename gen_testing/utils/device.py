@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 
 
 def choose_device(name: str | None) -> torch.device:
-    """The named device, or else a CUDA card if there is one, or else the CPU."""
+    """The named device, or else a CUDA GPU if there is one, or else the CPU."""
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     present = ["cpu"]
@@ -35,10 +35,10 @@ def describe_kernels(device: torch.device) -> str:
 
 
 def map_slices(
-    function: Callable[[slice], _T], count: int, most: int, device: torch.device
+    function: Callable[[slice], _T], count: int, max_size: int, device: torch.device
 ) -> list[_T]:
     """Run a small network of ours over a batch, with the same result for any number of threads."""
     with full_precision():
         if device.type == "cpu":
-            return parallel_map(function, even_slices(count, most))
+            return parallel_map(function, even_slices(count, max_size))
         return [function(slice(count))]

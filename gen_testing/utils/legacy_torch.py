@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from stylegan2_ada.bounded_unpickler import Budget, load_plain
 from stylegan2_ada.safe_pickle import _STORAGES, _parameter, _tensor
-from stylegan2_ada.unpickling import Budget, load_plain
 
 _MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
 _DTYPES = _STORAGES | {name.replace(".", ".cuda."): dtype for name, dtype in _STORAGES.items()}
@@ -33,7 +33,7 @@ class _Ignored:
         pass
 
 
-class _StandIns(defaultdict[str, Any]):
+class _Replacements(defaultdict[str, Any]):
     def __contains__(self, _: object) -> bool:
         return True
 
@@ -78,7 +78,7 @@ def read_legacy_file(path: Path) -> Any:
         _, _, machine = (load_plain(file, {}, budget) for _ in range(3))
         if not machine["little_endian"]:
             raise ValueError("it was written on a big-endian machine")
-        saved = load_plain(file, _StandIns(lambda: _Ignored, _DTYPES | builders), budget)
+        saved = load_plain(file, _Replacements(lambda: _Ignored, _DTYPES | builders), budget)
         for key in load_plain(file, {}, budget):
             if key not in storages:
                 raise ValueError("it holds tensors of an unusual kind")

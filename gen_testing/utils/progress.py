@@ -20,9 +20,9 @@ Update = Callable[[int, str], None]
 def progress(unit: str, total: int, done: int = 0, *, show: bool = True) -> Iterator[Update]:
     """Yield a function that takes the amount done so far and a remark."""
     if not show:
-        yield lambda _done, _remark: None
+        yield lambda _done, _status: None
     elif not sys.stderr.isatty():
-        yield _lines(unit, total, done)
+        yield _make_line_printer(unit, total, done)
     else:
         columns = (
             BarColumn(bar_width=24),
@@ -33,14 +33,14 @@ def progress(unit: str, total: int, done: int = 0, *, show: bool = True) -> Iter
         )
         with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as bar:
             task = bar.add_task("", total=total, completed=done)
-            yield lambda now, remark: bar.update(task, completed=now, description=printable(remark))
+            yield lambda now, status: bar.update(task, completed=now, description=printable(status))
 
 
-def _lines(unit: str, total: int, start: int) -> Update:
+def _make_line_printer(unit: str, total: int, start: int) -> Update:
     began = time.monotonic()
     due, is_first = began + _LINE_SECONDS / 4, True
 
-    def update(done: int, remark: str) -> None:
+    def update(done: int, status: str) -> None:
         nonlocal began, start, due, is_first
         now = time.monotonic()
         if is_first and done < total and now - began < _START_SECONDS:
@@ -50,6 +50,6 @@ def _lines(unit: str, total: int, start: int) -> Update:
             due = now + _LINE_SECONDS
             left = timedelta(seconds=round((now - began) / (done - start) * (total - done)))
             estimate = f", about {left} left" if done < total else ""
-            print(printable(f"{done:,}/{total:,} {unit}{estimate}; {remark}"), file=sys.stderr)
+            print(printable(f"{done:,}/{total:,} {unit}{estimate}; {status}"), file=sys.stderr)
 
     return update

@@ -26,57 +26,55 @@ def track_call(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def enforce_timeout(
-    timeout: float, each_tick: Callable[[], object] = lambda: None
-) -> Iterator[None]:
+def enforce_timeout(timeout: float, on_tick: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Raise InputError if a `track_call` block of this thread outlasts `timeout` (0: no limit)."""
-    watch = _Watch(timeout, each_tick)
+    watchdog = _Watchdog(timeout, on_tick)
     if timeout:
-        each_tick()  # the first call may keep the thread from ever ticking
-        threading.Thread(target=watch.keep, daemon=True).start()
+        on_tick()  # the first call may keep the thread from ever ticking
+        threading.Thread(target=watchdog.run, daemon=True).start()
     try:
         yield
     except KeyboardInterrupt:
-        if watch.complaint:
-            raise InputError(watch.complaint) from None
+        if watchdog.message:
+            raise InputError(watchdog.message) from None
         raise
     finally:
-        watch.over.set()
+        watchdog.stopped.set()
 
 
-class _Watch:
-    def __init__(self, timeout: float, each_tick: Callable[[], object]) -> None:
-        self._timeout, self._each_tick = timeout, each_tick
+class _Watchdog:
+    def __init__(self, timeout: float, on_tick: Callable[[], object]) -> None:
+        self._timeout, self._on_tick = timeout, on_tick
         self._thread = threading.get_ident()
         self._can_interrupt = (
             threading.current_thread() is threading.main_thread()
             and signal.getsignal(signal.SIGINT) is signal.default_int_handler
             and hasattr(signal, "pthread_kill")
         )
-        self.over, self.complaint = threading.Event(), ""
+        self.stopped, self.message = threading.Event(), ""
 
-    def keep(self) -> None:
+    def run(self) -> None:
         """It counts its own ticks, so that Ctrl-Z or a closed laptop is no hang."""
         tick, call, ticks = min(self._timeout / 4, 0.5), None, 0
-        while not self.over.wait(tick):
-            self._each_tick()
+        while not self.stopped.wait(tick):
+            self._on_tick()
             before, call = call, _calls.get(self._thread)
             ticks = ticks + 1 if call is before else 0
             if call and ticks * tick >= self._timeout:
-                self._give_up(call, tick)
+                self._interrupt(call, tick)
                 ticks = 0
             if call and ticks * tick == _NOTE_SECONDS:
                 note(f"Waiting for the classifier {call[0]}, for up to {self._timeout:g} s.")
 
-    def _give_up(self, call: list[str], tick: float) -> None:
-        self.complaint = (
+    def _interrupt(self, call: list[str], tick: float) -> None:
+        self.message = (
             f"The classifier {call[0]} gave no answer within {self._timeout:g} s. What was "
             "committed is intact. Run the command again; if it is only slow, raise --timeout."
         )
         if self._can_interrupt:
             signal.pthread_kill(self._thread, signal.SIGINT)
-            self.over.wait(_GRACE_TICKS * tick)
+            self.stopped.wait(_GRACE_TICKS * tick)
         if _calls.get(self._thread) is call:  # it is stuck outside Python
-            on_stuck(self.complaint)
-        elif not self.over.is_set():  # the model has swallowed the interruption, and gone on
-            self.complaint = ""
+            on_stuck(self.message)
+        elif not self.stopped.is_set():  # the model has swallowed the interruption, and gone on
+            self.message = ""

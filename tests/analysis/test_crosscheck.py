@@ -67,7 +67,7 @@ def test_the_worked_examples():
         {"a": 1e-6, "b": 1e-3, "c": 2e-3}, {"a": [], "b": ["a"], "c": ["b"]}
     )
     assert list(rates.values()) == pytest.approx([10, 908.18, 0.9999], rel=1e-4)
-    assert mutant_search.parent_odds([0, 1, 3]) == pytest.approx([4 / 7, 2 / 7, 1 / 7])
+    assert mutant_search.parent_probabilities([0, 1, 3]) == pytest.approx([4 / 7, 2 / 7, 1 / 7])
     assert (mutant_search.acceptance(1, 4), mutant_search.acceptance(4, 1)) == (
         pytest.approx(0.778688),
         1,
@@ -80,9 +80,9 @@ def test_the_worked_examples():
 )
 def test_lemons_limits_alone_would_take_rounding_for_a_fault(pair, is_copy):
     first, second = (Outputs(np.log([p]), np.array([p])) for p in pair)
-    gaps = oracles.compare(first, second, np.zeros(1, int), is_copy=is_copy)
-    assert gaps.mad > oracles.MAD_LIMIT or gaps.ranks >= oracles.CLASS_LIMIT
-    assert not gaps.is_inconsistent
+    differences = oracles.compare(first, second, np.zeros(1, int), is_copy=is_copy)
+    assert differences.mad > oracles.MAD_LIMIT or differences.ranks >= oracles.CLASS_LIMIT
+    assert not differences.is_inconsistent
 
 
 def test_five_real_runtimes_agree_and_the_run_is_untouched(cli, compiler, digits_run):
@@ -166,10 +166,10 @@ def test_every_rule_gives_a_valid_other_model_that_pytorch_runs_alike(shared, ru
         np.testing.assert_allclose(runtimes.pytorch(before)(batch)[0], original, atol=1e-4)
         changes = []
         for seed in range(6):
-            mutant = mutate(graph, rule, dice := np.random.RandomState(seed))
+            mutant = mutate(graph, rule, rng := np.random.RandomState(seed))
             if mutant is None:  # no two layers of this LeNet have the same shapes
                 assert (rule, content) == ("LS", LENET.read_bytes())
-                mutant = mutate(mutate(graph, "LA", dice), "MLA", dice)
+                mutant = mutate(mutate(graph, "LA", rng), "MLA", rng)
             onnx.checker.check_model(mutant.model, full_check=True)
             assert mutant.content != before
             assert mutant.layers[-1].op_type == graph.layers[-1].op_type

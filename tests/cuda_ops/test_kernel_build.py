@@ -35,8 +35,8 @@ def toolchain(compiler, tmp_path):
 
 
 @pytest.fixture
-def afresh(monkeypatch):
-    monkeypatch.setattr(_dispatch, "_found", {})
+def no_cached_kernels(monkeypatch):
+    monkeypatch.setattr(_dispatch, "_libraries", {})
     monkeypatch.delenv("GEN_TESTING_KERNEL_CACHE")
     monkeypatch.delenv("GEN_TESTING_KERNELS", raising=False)
 
@@ -77,11 +77,11 @@ def test_a_killed_build_leaves_nothing_in_the_way_and_rivals_share_the_next(tool
             time.sleep(0.05)
         killed.kill()
     with ThreadPoolExecutor() as pool:
-        rivals = [pool.submit(build, toolchain, tmp_path / "kept") for _ in range(3)]
+        builds = [pool.submit(build, toolchain, tmp_path / "kept") for _ in range(3)]
         while calls(tmp_path) < 2:
             time.sleep(0.05)
         (tmp_path / "hold").unlink()
-        (file,) = {rival.result() for rival in rivals}
+        (file,) = {future.result() for future in builds}
     assert ctypes.CDLL(file).answer() == 42
     assert calls(tmp_path) == 3
     assert not [path for path in file.parent.iterdir() if path.is_dir()]
@@ -102,7 +102,9 @@ def test_a_build_that_hangs_is_given_up(toolchain, tmp_path, monkeypatch):
         ("PATH", "", "no C++ compiler"),
     ],
 )
-def test_without_kernels_one_line_says_why(afresh, monkeypatch, capsys, variable, value, cause):
+def test_without_kernels_one_line_says_why(
+    no_cached_kernels, monkeypatch, capsys, variable, value, cause
+):
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.setenv(variable, value)
     for _ in range(2):
@@ -112,7 +114,7 @@ def test_without_kernels_one_line_says_why(afresh, monkeypatch, capsys, variable
     assert cause in _dispatch.describe(CPU)
 
 
-def test_a_card_that_fails_its_check_falls_back(afresh, toolchain, monkeypatch, capsys):
+def test_a_gpu_that_fails_its_check_falls_back(no_cached_kernels, toolchain, monkeypatch, capsys):
     def check(library):
         _dispatch.require_close("bias_act", torch.ones(1), torch.zeros(1))
 
@@ -120,10 +122,10 @@ def test_a_card_that_fails_its_check_falls_back(afresh, toolchain, monkeypatch, 
     monkeypatch.setattr(_toolchains, "for_cuda", lambda _: toolchain._replace(target="CUDA sm_86"))
     monkeypatch.setattr(_dispatch, "SELF_CHECKS", [check])
     assert _dispatch.library_for(torch.device("cuda", 0)) is None
-    assert "does not match its reference on this card" in capsys.readouterr().err
+    assert "does not match its reference on this GPU" in capsys.readouterr().err
 
 
-def test_a_cache_that_cannot_be_written_is_no_obstacle(afresh, toolchain, monkeypatch):
+def test_a_cache_that_cannot_be_written_is_no_obstacle(no_cached_kernels, toolchain, monkeypatch):
     assert _build.kernels_folder() == cache_folder() / "kernels"
     cache_folder().write_text("a file")
     monkeypatch.setattr(_toolchains, "for_cpu", lambda _: toolchain)
@@ -147,7 +149,7 @@ def test_doctor_shows_the_path_and_the_setting_forces_it(
     monkeypatch.setenv("GEN_TESTING_KERNELS", "compiled")
     monkeypatch.setenv("CXX", "false")
     monkeypatch.delenv("GEN_TESTING_KERNEL_CACHE")
-    monkeypatch.setattr(_dispatch, "_found", {})
+    monkeypatch.setattr(_dispatch, "_libraries", {})
     assert "the build failed" in refused("generate", "--config", config, "--device=cpu")
 
 

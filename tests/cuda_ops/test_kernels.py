@@ -1,4 +1,4 @@
-"""Every build of the two operators against their references. `-k card` picks those on a GPU."""
+"""Every build of the two operators against their references. `-k gpu` picks those on a GPU."""
 
 import ctypes
 import json
@@ -9,7 +9,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, given, settings
+from hypothesis import assume, settings, weights
 from hypothesis import strategies as st
 
 from cuda_ops import _bias_act, _dispatch, _toolchains, _upfirdn2d, bias_act, upfirdn2d
@@ -17,7 +17,7 @@ from cuda_ops._build import build
 from cuda_ops._library import DTYPES
 from cuda_ops._toolchains import SOURCES, KernelError
 from cuda_ops._upfirdn2d import _Axis
-from tests.conftest import needs_card, unavailable
+from tests.conftest import needs_gpu, unavailable
 from tests.support import emulated
 
 LAYOUTS = st.sampled_from(["contiguous", "channels-last", "gaps"])
@@ -25,12 +25,12 @@ LAYOUTS = st.sampled_from(["contiguous", "channels-last", "gaps"])
 
 @pytest.fixture(
     scope="module",
-    params=["cpu", "cpu-sanitised", "emulated", pytest.param("card", marks=needs_card)],
+    params=["cpu", "cpu-sanitised", "emulated", pytest.param("gpu", marks=needs_gpu)],
 )
 def library(request, compiler):
     if name := {"cpu-sanitised": "sanitised_cpu", "emulated": "emulated_cuda"}.get(request.param):
         return request.getfixturevalue(name)
-    return _dispatch._load(torch.device("cuda:0" if request.param == "card" else "cpu"))
+    return _dispatch._load(torch.device("cuda:0" if request.param == "gpu" else "cpu"))
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +42,13 @@ def emulated_cuda(compiler, tmp_path_factory):
 @pytest.fixture
 def everywhere(library, monkeypatch):
     """The public functions take `library`'s kernels, however small the tensor."""
-    monkeypatch.setitem(_dispatch._found, library.device, library)
+    monkeypatch.setitem(_dispatch._libraries, library.device, library)
     monkeypatch.setattr(_bias_act, "_pays", lambda x, act, passes: act in acts_of(library))
     return library.device
 
 
 def acts_of(library):
-    return _bias_act._NAMES if library.is_cuda else _bias_act._STRAIGHT
+    return _bias_act._NAMES if library.is_cuda else _bias_act._PIECEWISE_LINEAR
 
 
 def dtypes_of(library):
@@ -85,9 +85,9 @@ any_axis = st.builds(_Axis, st.integers(1, 3), st.integers(1, 3), sides, sides)
 
 
 @settings(max_examples=120)
-@given(data=st.data())
+@weights(data=st.data())
 def test_upfirdn2d_on_random_shapes(library, data):
-    draw, dice = data.draw, torch.Generator().manual_seed(0)
+    draw, rng = data.draw, torch.Generator().manual_seed(0)
     if draw(st.booleans()):  # the fast paths
         rates, taps = draw(st.sampled_from([(1, 1), (2, 1), (1, 2)])), (4, 4)
         axes = [_Axis(*rates, draw(sides), draw(sides)) for _ in "xy"]
@@ -96,37 +96,37 @@ def test_upfirdn2d_on_random_shapes(library, data):
     channels = draw(st.sampled_from([1, 3, 16, 35, 48]))
     size = draw(st.tuples(*[st.integers(1, 40 if channels < 4 else 11)] * 2))
     assume(axes[0].output_size(size[1], taps[1]) > 0 and axes[1].output_size(size[0], taps[0]) > 0)
-    f = torch.randn(taps, generator=dice) / 3
+    f = torch.randn(taps, generator=rng) / 3
     f = f[:, :1] * f[:1] if draw(st.booleans()) else f
-    x = torch.randn(draw(st.integers(1, 2)), channels, *size, generator=dice)
+    x = torch.randn(draw(st.integers(1, 2)), channels, *size, generator=rng)
     x, convolves = x.to(draw(dtypes_of(library))), draw(st.booleans())
-    given = laid_out(x.to(library.device), draw(LAYOUTS))
-    found = _upfirdn2d.run_kernel(library, given, f, *axes, convolves, 1.5)
+    weights = laid_out(x.to(library.device), draw(LAYOUTS))
+    found = _upfirdn2d.run_kernel(library, weights, f, *axes, convolves, 1.5)
     assert_rounded(found, _upfirdn2d._in_torch(x.double(), f.double(), *axes, convolves, 1.5))
 
 
-@given(data=st.data())
+@weights(data=st.data())
 def test_bias_act_and_its_derivatives_on_random_shapes(library, data):
-    draw, dice = data.draw, torch.Generator().manual_seed(0)
+    draw, rng = data.draw, torch.Generator().manual_seed(0)
     shape = draw(st.sampled_from([(7, 5), (3, 1, 9), (2, 3, 1, 1), (3, 7, 5, 3), (2, 5, 47, 43)]))
     dtype, layout = draw(dtypes_of(library)), draw(LAYOUTS) if len(shape) == 4 else "gaps"
-    x, scale = ((2 * torch.randn(shape, generator=dice)).to(dtype) for _ in "xs")
-    b = torch.randn(shape[1], generator=dice) if draw(st.booleans()) else None
-    curve = (
+    x, scale = ((2 * torch.randn(shape, generator=rng)).to(dtype) for _ in "xs")
+    b = torch.randn(shape[1], generator=rng) if draw(st.booleans()) else None
+    act_args = (
         draw(st.sampled_from(acts_of(library))),
         0.3,
         1.7,
         draw(st.sampled_from([1.1, math.inf])),
     )
     exact = x.double().requires_grad_()
-    derivative = _bias_act.reference(exact, b, *curve)
+    derivative = _bias_act.reference(exact, b, *act_args)
     for order in range(3 if library.is_cuda else 2):
-        given = (
+        weights = (
             laid_out(x.to(library.device), layout),
             b,
             scale.to(library.device) if order else None,
         )
-        found = _bias_act.run_kernel(library, *given, order, *curve)
+        found = _bias_act.run_kernel(library, *weights, order, *act_args)
         assert_rounded(found, derivative.detach() * (scale.double() if order else 1))
         if order < 2:
             total = derivative.sum() + 0 * exact.square().sum()
@@ -143,10 +143,10 @@ def test_tensors_need_no_alignment(library):
 def test_nan_and_infinity_come_out_as_in_torch(library):
     x = torch.tensor([[math.nan, math.inf, -math.inf, 0, 1e30, -1e30]])
     for act in acts_of(library):
-        for curve in ((act, 0.2, 2, math.inf), (act, 0.2, 2, 5)):
-            found = _bias_act.run_kernel(library, x.to(library.device), None, None, 0, *curve)
+        for act_args in ((act, 0.2, 2, math.inf), (act, 0.2, 2, 5)):
+            found = _bias_act.run_kernel(library, x.to(library.device), None, None, 0, *act_args)
             torch.testing.assert_close(
-                found.cpu(), _bias_act.reference(x, None, *curve), equal_nan=True
+                found.cpu(), _bias_act.reference(x, None, *act_args), equal_nan=True
             )
 
 
@@ -170,17 +170,17 @@ def test_autograd_gives_three_derivatives(library, everywhere, monkeypatch):
             torch.testing.assert_close(found, exact, rtol=0, atol=2e-4 * exact.abs().max().item())
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_card, id="card")])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu, id="gpu")])
 @pytest.mark.parametrize("layout", ["contiguous", "channels-last", "gaps"])
 def test_the_operators_pass_opcheck(compiler, device, layout):
     def leaf(*shape):
         return laid_out(torch.randn(shape, device=device), layout).requires_grad_()
 
     b, ops = torch.randn(3, device=device, requires_grad=True), torch.ops.cuda_ops
-    f, curve = torch.randn(4, 3, device=device), ("lrelu", 0.2, 1.5, 2.0)
+    f, act_args = torch.randn(4, 3, device=device), ("lrelu", 0.2, 1.5, 2.0)
     torch.library.opcheck(ops.upfirdn2d, (leaf(2, 3, 5, 6), f, [2, 1, 1, 2], [1, 2, 3, 0], True, 4))
-    torch.library.opcheck(ops.bias_act, (leaf(2, 3, 5, 6), b, None, 0, *curve))
-    torch.library.opcheck(ops.bias_act, (leaf(2, 3, 5, 6), b, leaf(2, 3, 5, 6), 1, *curve))
+    torch.library.opcheck(ops.bias_act, (leaf(2, 3, 5, 6), b, None, 0, *act_args))
+    torch.library.opcheck(ops.bias_act, (leaf(2, 3, 5, 6), b, leaf(2, 3, 5, 6), 1, *act_args))
 
 
 def test_torchs_transforms_still_see_through_bias_act(compiler):
@@ -191,17 +191,15 @@ def test_torchs_transforms_still_see_through_bias_act(compiler):
 
     assert "cuda_ops" in function(x[0].clone().requires_grad_()).grad_fn.name()
     torch.testing.assert_close(torch.vmap(function)(x)[1], function(x[1]))
-    slope = torch.func.grad(lambda images: function(images).sum())(x[0])
-    torch.testing.assert_close(
-        torch.func.jvp(function, (x[0],), (torch.ones_like(x[0]),))[1], slope
-    )
+    grad = torch.func.grad(lambda images: function(images).sum())(x[0])
+    torch.testing.assert_close(torch.func.jvp(function, (x[0],), (torch.ones_like(x[0]),))[1], grad)
     torch.testing.assert_close(
         torch.compile(function, backend="eager", fullgraph=True)(x[0]), function(x[0])
     )
 
 
 def test_the_self_check_passes_on_the_emulated_grid(emulated_cuda):
-    assert _dispatch.checked(emulated_cuda) is emulated_cuda
+    assert _dispatch.run_self_checks(emulated_cuda) is emulated_cuda
 
 
 @pytest.mark.parametrize(
@@ -241,16 +239,18 @@ def test_nvcc_compiles_for_every_architecture_since_turing(tmp_path):
     except KernelError as error:
         unavailable(str(error))
     known = subprocess.check_output([nvcc, "--list-gpu-code"], text=True).replace("sm_", "").split()
-    cards = dict.fromkeys(["75", "80", "86", "89", "90", max(filter(str.isdigit, known), key=int)])
-    toolchain = _toolchains.for_cuda(list(cards))
+    architectures = dict.fromkeys(
+        ["75", "80", "86", "89", "90", max(filter(str.isdigit, known), key=int)]
+    )
+    toolchain = _toolchains.for_cuda(list(architectures))
     strict = toolchain._replace(flags=(*toolchain.flags, "--Werror=all-warnings"))
     built = ctypes.CDLL(str(build(strict, tmp_path)))
     assert built.bias_act and built.upfirdn2d
 
 
-@needs_card
+@needs_gpu
 @pytest.mark.parametrize("own_stream", [False, True])
-def test_a_card_runs_them_on_the_current_stream_of_each_device(own_stream):
+def test_a_gpu_runs_them_on_the_current_stream_of_each_device(own_stream):
     for device in map("cuda:{}".format, range(torch.cuda.device_count())):
         with torch.cuda.stream(torch.cuda.Stream(device)) if own_stream else nullcontext():
             x = torch.zeros(4, 32, 64, 64, device=device)
@@ -261,8 +261,8 @@ def test_a_card_runs_them_on_the_current_stream_of_each_device(own_stream):
         assert _dispatch.describe(torch.device(device)).startswith("compiled")
 
 
-@needs_card
-def test_a_card_takes_tensors_past_2_to_the_31():
+@needs_gpu
+def test_a_gpu_takes_tensors_past_2_to_the_31():
     if torch.cuda.mem_get_info()[0] < 20 * 2**30:
         pytest.skip("it takes 20 GiB")
     x = torch.ones(2**11 + 1, 1, 2**10, 2**10, device="cuda", dtype=torch.float16)

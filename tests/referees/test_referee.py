@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import gen_testing
 from gen_testing.referees.networks import Ensemble, RefereeSpec, load_ensemble, save_ensemble
-from gen_testing.training.referee_augmentation import lesson
-from stylegan2_ada.loop import seeded
+from gen_testing.training.referee_augmentation import augment_batch
 from stylegan2_ada.tensor_files import read_tensors, write_tensors
+from stylegan2_ada.training_loop import seeded_rng
 from tests.support import planted
 from tests.support.helpers import candidates, query, saved_images, write_idx
 from tests.training.test_training import bars
@@ -88,7 +88,7 @@ def test_a_file_that_lies_about_its_shape_or_holds_nan_is_refused(refereed):
 
 @pytest.mark.parametrize(("size", "channels"), [(4, 1), (7, 3), (28, 1), (50, 3)])
 def test_a_saved_referee_answers_as_it_did_in_training(size, channels):
-    with seeded(CPU, 0):
+    with seeded_rng(CPU, 0):
         trained = Ensemble(
             RefereeSpec(class_names=["a", "b"], image_size=size, channels=channels, width=2)
         )
@@ -228,9 +228,9 @@ def test_training_learns_the_classes_and_junk_and_resumes(cli):
 
 @given(st.integers(1, 40), st.sampled_from([1, 3]), st.integers(4, 33), st.integers(0, 99))
 def test_a_lesson_is_well_formed_for_any_batch(count, channels, size, seed):
-    with seeded(CPU, seed):
+    with seeded_rng(CPU, seed):
         images = torch.rand(count, channels, size, size) * (seed % 5 > 0)
-        taught = lesson(images, torch.arange(count) % 3, 3)
+        taught = augment_batch(images, torch.arange(count) % 3, 3)
     assert taught.images.shape == images.shape
     assert all(0 <= part.min() <= part.max() <= 1 + 1e-5 for part in taught)
     assert taught.classes.sum(dim=1) == pytest.approx([1] * count)

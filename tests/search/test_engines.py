@@ -22,8 +22,8 @@ import gen_testing
 from gen_testing.probes.registry import PROBES
 from gen_testing.search.blocks import blocks_of
 from gen_testing.search.engines import payload, pool
-from gen_testing.search.engines.local import share_of, visible_cards
-from gen_testing.search.engines.ray_connection import kept_to_loopback
+from gen_testing.search.engines.local import visible_gpus, worker_environment
+from gen_testing.search.engines.ray_connection import loopback_only
 from gen_testing.search.plan import make_plan
 from gen_testing.search.request import Request
 from gen_testing.store.rows import BlockRows
@@ -173,7 +173,7 @@ def two_nodes(ray_home):
 
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
     small = {"num_cpus": 1, "object_store_memory": 80 * 2**20}
-    with kept_to_loopback():
+    with loopback_only():
         cluster = Cluster()
         try:
             cluster.add_node(**small, include_dashboard=False, _system_config=quick)
@@ -284,30 +284,30 @@ def test_a_worker_notices_a_model_that_changed_after_the_preflight(refereed, nam
         payload.unpack(payload.pack(plan, leaves_machine=True), "cpu")
 
 
-def test_workers_take_the_visible_cards_in_turn(monkeypatch):
+def test_workers_take_the_visible_gpus_in_turn(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3, GPU-ab")
-    cards = [share_of(n, "1", visible_cards(2))["CUDA_VISIBLE_DEVICES"] for n in range(3)]
-    assert cards == ["3", "GPU-ab", "3"]
-    assert share_of(0, "2", []) == {"OMP_NUM_THREADS": "2"}
+    gpus = [worker_environment(n, "1", visible_gpus(2))["CUDA_VISIBLE_DEVICES"] for n in range(3)]
+    assert gpus == ["3", "GPU-ab", "3"]
+    assert worker_environment(0, "2", []) == {"OMP_NUM_THREADS": "2"}
 
 
-class Moody:
+class FlakyWorker:
     """Stands in for a worker, to try the pool under many orders of events."""
 
-    def __init__(self, dice, losses, bad):
-        self.dice, self.losses, self.bad = dice, losses, bad
+    def __init__(self, rng, losses, bad):
+        self.rng, self.losses, self.bad = rng, losses, bad
 
     def start(self):
         return "host", "kernels"
 
     def search(self, block):
-        time.sleep(self.dice.choice((0, 0, 0.002)))
+        time.sleep(self.rng.choice((0, 0, 0.002)))
         if block.number == self.bad:
             raise gen_testing.InputError("bad")
-        if self.dice.random() < 0.2:
+        if self.rng.random() < 0.2:
             self.losses.append(block.number)
             is_last = self.losses.count(block.number) >= pool.TRIES
-            raise (pool.NodeLostError if is_last else pool.LostError)("unlucky")
+            raise (pool.NodeLostError if is_last else pool.WorkerLostError)("unlucky")
         return BlockRows(block, {}, {}, 0)
 
     def interrupt(self):
@@ -319,7 +319,7 @@ class Moody:
 @settings(max_examples=30)
 @given(st.integers(1, 5), st.integers(1, 40), st.integers(0, 80), st.integers(0, 999))
 def test_blocks_come_in_order_up_to_an_error_and_few_are_in_flight(size, count, bad, seed):
-    dice, losses, taken, given_out = random.Random(seed), [], [], []
+    rng, losses, taken, given_out = random.Random(seed), [], [], []
 
     def blocks():
         for block in blocks_of(Ranges.parse(range(count)), 1):
@@ -329,7 +329,7 @@ def test_blocks_come_in_order_up_to_an_error_and_few_are_in_flight(size, count, 
 
     threads = threading.active_count()
     with suppress(gen_testing.InputError):
-        for batch in pool.Pool(lambda _: Moody(dice, losses, bad), lambda: size, None).results(
+        for batch in pool.Pool(lambda _: FlakyWorker(rng, losses, bad), lambda: size, None).results(
             blocks()
         ):
             taken += [rows.block.number for rows in batch]

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from stylegan2_ada.augment import _warp, adapted_probability, augment
+from stylegan2_ada.augment import _warp, adapt_probability, augment
 
 GROUPS = ("blit", "geometry", "colour")
 
@@ -62,6 +62,6 @@ def test_the_whole_pipeline_has_second_derivatives():
 
 def test_p_follows_overfitting_within_its_bounds():
     def step(p, sign):
-        return adapted_probability(p, sign, seen=128, target=0.6, span=1280)
+        return adapt_probability(p, sign, seen=128, target=0.6, span=1280)
 
     assert [step(0.5, 0.7), step(0.5, 0.5), step(0, 0), step(1, 1)] == [0.6, 0.4, 0, 1]

@@ -115,21 +115,21 @@ def test_any_damaged_byte_is_refused_or_leaves_a_working_generator(files, which,
 
 def rewritten(source, change):
     with safe_open(source, "pt") as file:
-        facts, names = json.loads(file.metadata()["stylegan2_ada"]), file.keys()
+        metadata, names = json.loads(file.metadata()["stylegan2_ada"]), file.keys()
         tensors = {name: file.get_tensor(name).clone() for name in names}
-    change(facts, tensors)
-    save_file(tensors, "changed", {"stylegan2_ada": json.dumps(facts)})
+    change(metadata, tensors)
+    save_file(tensors, "changed", {"stylegan2_ada": json.dumps(metadata)})
     return Path("changed").read_bytes()
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda facts, _: facts.update(version=2), "Upgrade"),
-        (lambda facts, _: facts.update(kind="training state"), "is a training state"),
-        (lambda facts, _: facts.pop("version"), "other model"),
-        (lambda facts, _: facts["network"].update(channel_max=60000), "is [1"),
-        (lambda facts, _: facts["network"].update(img_resolution=33), "power of two"),
+        (lambda metadata, _: metadata.update(version=2), "Upgrade"),
+        (lambda metadata, _: metadata.update(kind="training state"), "is a training state"),
+        (lambda metadata, _: metadata.pop("version"), "other model"),
+        (lambda metadata, _: metadata["network"].update(channel_max=60000), "is [1"),
+        (lambda metadata, _: metadata["network"].update(img_resolution=33), "power of two"),
         (lambda _, tensors: tensors.pop("mapping.w_avg"), "mapping.w_avg is missing"),
         (lambda _, tensors: tensors["mapping.w_avg"].fill_(float("nan")), "not finite"),
     ],

@@ -16,11 +16,11 @@ from cuda_ops._library import Library
 from gen_testing.sources.recipe import Mix, Recipe, Seed
 from gen_testing.sources.stylegan import StyleGanRenderer
 from gen_testing.utils.model_files import locate
-from stylegan2_ada import Discriminator, discriminator, generator, load_generator, reuse
+from stylegan2_ada import Discriminator, activation_cache, discriminator, generator, load_generator
 from stylegan2_ada.compiled import CompiledSynthesis
-from stylegan2_ada.inference import Frozen
-from tests.conftest import needs_card
-from tests.stylegan2_ada.test_networks import lively
+from stylegan2_ada.inference import InferenceGenerator
+from tests.conftest import needs_gpu
+from tests.stylegan2_ada.test_networks import random_generator
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.usefixtures("compiler")
@@ -59,13 +59,13 @@ def threads():
 )
 def test_images_and_gradients_match_on_every_instruction_set(library, widths, count, options):
     channels = {4 << level: width for level, width in enumerate(widths)}
-    g = lively(img_resolution=max(channels), channels=channels, **options)
+    g = random_generator(img_resolution=max(channels), channels=channels, **options)
     fast, ws = CompiledSynthesis(g.synthesis, library), torch.randn(count, g.num_ws, 5)
     exact = copy.deepcopy(g.synthesis).double().plain(ws.requires_grad_().double())
     torch.testing.assert_close(fast(ws).double(), exact, atol=1e-4, rtol=0)
     weights = torch.randn_like(exact)
     found, expected = (
-        torch.autograd.grad((x * weights).sum(), ws)[0] for x in (fast.traced(ws), exact)
+        torch.autograd.grad((x * weights).sum(), ws)[0] for x in (fast.with_grad(ws), exact)
     )
     # An activation that rounds across a corner changes one image's gradient a little.
     errors = (found - expected).flatten(1).norm(dim=1) / (expected.flatten(1).norm(dim=1) + 1)
@@ -73,21 +73,21 @@ def test_images_and_gradients_match_on_every_instruction_set(library, widths, co
 
 
 def test_512_channels_match_the_plain_path():
-    g = lively(img_resolution=32, w_dim=512)
+    g = random_generator(img_resolution=32, w_dim=512)
     ws = torch.randn(3, g.num_ws, 512)
     with torch.inference_mode():
         found = g.synthesis(ws, noise_mode="const")
-    assert g.synthesis._shortcut._made[1] is not None
+    assert g.synthesis._fast_path._cached[1] is not None
     torch.testing.assert_close(found, g.synthesis.plain(ws), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("width", [12, 128])
 def test_no_bit_depends_on_the_batch_or_the_threads(threads, width):
-    frozen = Frozen(lively(img_resolution=16, channel_max=width))
+    inference = InferenceGenerator(random_generator(img_resolution=16, channel_max=width))
     z, labels = torch.randn(50, 6), torch.arange(50) % 3
 
     def render(rows):
-        return frozen.synthesise(frozen.map(z[rows], labels[rows])[:, None].expand(-1, 6, -1))
+        return inference.synthesise(inference.map(z[rows], labels[rows])[:, None].expand(-1, 6, -1))
 
     whole = render(slice(None))
     for count, rows in ((1, slice(7, 8)), (2, slice(3, 20)), (3, slice(None)), (5, slice(0, 2))):
@@ -100,18 +100,20 @@ def test_no_bit_depends_on_the_batch_or_the_threads(threads, width):
 @pytest.mark.parametrize("architecture", ["skip", "orig"])
 @pytest.mark.parametrize("room", [2**30, 50_000, 1])
 def test_reused_activations_change_no_bit(monkeypatch, architecture, room):
-    monkeypatch.setattr(reuse, "MAX_KEPT_BYTES", room)
-    frozen = Frozen(lively(img_resolution=16, channel_max=8, architecture=architecture))
-    pool, dice = torch.randn(9, 6, 5), np.random.RandomState(0)
+    monkeypatch.setattr(activation_cache, "MAX_CACHE_BYTES", room)
+    inference = InferenceGenerator(
+        random_generator(img_resolution=16, channel_max=8, architecture=architecture)
+    )
+    pool, rng = torch.randn(9, 6, 5), np.random.RandomState(0)
     for _ in range(8):
-        sources = pool[dice.randint(9, size=dice.randint(1, 12))]
-        later = torch.arange(6) >= torch.tensor(dice.randint(7, size=len(sources)))[:, None]
+        sources = pool[rng.randint(9, size=rng.randint(1, 12))]
+        later = torch.arange(6) >= torch.tensor(rng.randint(7, size=len(sources)))[:, None]
         ws = sources + later[:, :, None] * torch.randn_like(sources)
-        assert torch.equal(frozen.synthesise(ws, sources), frozen.synthesise(ws))
+        assert torch.equal(inference.synthesise(ws, sources), inference.synthesise(ws))
 
 
 def test_mixing_the_last_layer_runs_no_convolution_again(monkeypatch):
-    renderer = StyleGanRenderer(lively(img_resolution=16, channel_max=8), 16, CPU)
+    renderer = StyleGanRenderer(random_generator(img_resolution=16, channel_max=8), 16, CPU)
     recipes = [Recipe(Seed(0, n), 0.8, mix=Mix(Seed(1, 9), (5,), 0.5)) for n in range(4)]
     first, called, call = renderer.render(recipes), [], Library.call
     monkeypatch.setattr(
@@ -134,13 +136,13 @@ def test_both_paths_draw_the_same_pixels(monkeypatch):
         for n in range(40)
     ]
     fast = StyleGanRenderer(g, 28, CPU).render(recipes)
-    monkeypatch.setenv(_dispatch.SETTING, "pytorch")
+    monkeypatch.setenv(_dispatch.MODE_VARIABLE, "pytorch")
     gaps = np.abs(StyleGanRenderer(g, 28, CPU).render(recipes).astype(int) - fast)
     assert gaps.max() <= 1 and gaps.mean() < 1e-3
 
 
 def test_random_noise_is_drawn_as_on_the_plain_path():
-    g = lively(img_resolution=16, channel_max=6)
+    g = random_generator(img_resolution=16, channel_max=6)
     ws, found = torch.randn(3, g.num_ws, 5), []
     for mode in (torch.no_grad, torch.inference_mode):
         torch.manual_seed(1)
@@ -151,7 +153,7 @@ def test_random_noise_is_drawn_as_on_the_plain_path():
 
 @torch.inference_mode()
 def test_the_shortcut_is_no_obstacle_to_copies_hooks_or_empty_batches():
-    g = lively(img_resolution=8, channel_max=4)
+    g = random_generator(img_resolution=8, channel_max=4)
     ws, seen = torch.randn(2, g.num_ws, 5), []
     images = g.synthesis(ws, noise_mode="const")
     assert g.synthesis(ws[:0]).shape == (0, 3, 8, 8)
@@ -164,7 +166,7 @@ def test_the_shortcut_is_no_obstacle_to_copies_hooks_or_empty_batches():
 
 @torch.inference_mode()
 def test_the_shortcut_notices_a_change_in_any_tensor():
-    g = lively(img_resolution=8, channel_max=4)
+    g = random_generator(img_resolution=8, channel_max=4)
     ws = torch.randn(1, g.num_ws, 5)
     for name, tensor in g.synthesis.state_dict().items():
         g.synthesis(ws, "const")
@@ -173,7 +175,7 @@ def test_the_shortcut_notices_a_change_in_any_tensor():
         torch.testing.assert_close(g.synthesis(ws, "const"), expected, atol=1e-4, rtol=0, msg=name)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_card, id="card")])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu, id="gpu")])
 @pytest.mark.parametrize("architecture", ["skip", "resnet"])
 def test_half_precision_where_the_checkpoint_asks(monkeypatch, device, architecture):
     if device == "cpu":  # which is never asked to otherwise
@@ -181,7 +183,7 @@ def test_half_precision_where_the_checkpoint_asks(monkeypatch, device, architect
             monkeypatch.setattr(module, "allows_half", lambda x: True)
     shape = {"channel_max": 8, "conv_clamp": 256, "num_fp16_res": 2, "architecture": architecture}
     g, d = (
-        lively(img_resolution=32, **shape).to(device),
+        random_generator(img_resolution=32, **shape).to(device),
         Discriminator(3, 32, 3, **shape).to(device),
     )
     g.synthesis.b32.conv1.weight *= 1000  # these would overflow without the normalisation
@@ -196,15 +198,15 @@ def test_half_precision_where_the_checkpoint_asks(monkeypatch, device, architect
     assert images.dtype == logits.dtype == torch.float32
     exact = g.synthesis(ws, noise_mode="const", force_fp32=True)
     assert 0 < (images - exact).abs().max() < 0.01 * exact.abs().max()
-    (slope,) = torch.autograd.grad(logits.sum(), ws, create_graph=True)
-    assert torch.autograd.grad(slope.square().sum(), d.b32.conv0.weight)[0].isfinite().all()
+    (grad,) = torch.autograd.grad(logits.sum(), ws, create_graph=True)
+    assert torch.autograd.grad(grad.square().sum(), d.b32.conv0.weight)[0].isfinite().all()
 
 
-@needs_card
+@needs_gpu
 @pytest.mark.parametrize("name", ["mnist", "cifar10"])
-def test_a_card_draws_what_the_cpu_does(name):
+def test_a_gpu_draws_what_the_cpu_does(name):
     recipes = [Recipe(Seed(n % 10, n), 0.8, mix=Mix(Seed(3, n), (5,), 0.5)) for n in range(64)]
-    on_cpu, on_card = (
+    on_cpu, on_gpu = (
         StyleGanRenderer(
             load_generator(locate(f"bundled:{name}-generator.safetensors")), 32, device
         )
@@ -212,11 +214,11 @@ def test_a_card_draws_what_the_cpu_does(name):
         .astype(int)
         for device in (CPU, torch.device("cuda"))
     )
-    assert np.abs(on_cpu - on_card).max() <= 1
+    assert np.abs(on_cpu - on_gpu).max() <= 1
 
 
 def test_a_reshaped_generator_stays_off_the_kernels():
-    g = lively(img_resolution=8, channel_max=4, use_noise=False)
+    g = random_generator(img_resolution=8, channel_max=4, use_noise=False)
     g.synthesis.b4.const = torch.nn.Parameter(torch.randn(4, 4, 8))
     with torch.inference_mode():
         assert g.synthesis(torch.randn(1, g.num_ws, 5)).shape == (1, 3, 8, 16)

@@ -12,7 +12,7 @@ from stylegan2_ada import (
     load_generator,
     save_generator,
 )
-from stylegan2_ada.inference import Frozen
+from stylegan2_ada.inference import InferenceGenerator
 from tests.support import nvidia_pickles
 
 REFERENCES = [
@@ -61,7 +61,7 @@ def test_half_precision_is_read_from_the_pickle(shared, tmp_path):
     assert load_generator(tmp_path / "g.safetensors")._spec.num_fp16_res > 0
 
 
-def lively(**arguments):
+def random_generator(**arguments):
     """A random generator whose biases, noise and w_avg are not zero."""
     torch.manual_seed(0)
     g = Generator(**{"z_dim": 6, "c_dim": 3, "w_dim": 5, "img_channels": 3} | arguments)
@@ -92,7 +92,7 @@ shapes = st.fixed_dictionaries(
 @settings(max_examples=25)
 @given(shapes)
 def test_other_shapes_survive_both_formats_and_match_grouped_convolutions(tmp_path_factory, shape):
-    g, folder = lively(**shape), tmp_path_factory.mktemp("shapes")
+    g, folder = random_generator(**shape), tmp_path_factory.mktemp("shapes")
     z, c = torch.randn(3, 6), torch.eye(3)
     expected = synthesise(g, g.mapping(z, c, truncation_psi=0.7))
 
@@ -118,17 +118,19 @@ def test_other_shapes_survive_both_formats_and_match_grouped_convolutions(tmp_pa
     ids=str,
 )
 def test_unusual_layers_load_and_render_alike_on_every_path(tmp_path, options):
-    g = lively(img_resolution=16, channel_max=6, **options)
+    g = random_generator(img_resolution=16, channel_max=6, **options)
     ws = torch.randn(2, g.num_ws, 5)
     expected = g.synthesis(ws, noise_mode="const")
     assert expected.shape == (2, 3, 16, 16)
     loaded = load_generator(nvidia_pickles.write(tmp_path / "g.pkl", g))
     with torch.inference_mode():
-        torch.testing.assert_close(Frozen(loaded).synthesise(ws), expected, atol=1e-4, rtol=0)
+        torch.testing.assert_close(
+            InferenceGenerator(loaded).synthesise(ws), expected, atol=1e-4, rtol=0
+        )
 
 
 def test_inference_follows_changed_weights_and_leaves_its_input_alone():
-    g = lively(img_resolution=8, channel_max=4)
+    g = random_generator(img_resolution=8, channel_max=4)
     ws = torch.randn(1, g.num_ws, 5)
     before = ws.clone()
     with torch.inference_mode():
@@ -140,7 +142,7 @@ def test_inference_follows_changed_weights_and_leaves_its_input_alone():
 
 
 def test_random_noise_is_fresh_for_each_image():
-    g = lively(img_resolution=8, channel_max=4)
+    g = random_generator(img_resolution=8, channel_max=4)
     with torch.inference_mode():
         images = g(torch.ones(2, 6), torch.eye(3)[[0, 0]])
     assert not torch.allclose(images[0], images[1])
@@ -164,7 +166,7 @@ def test_every_discriminator_weight_takes_part(architecture):
 
 
 def test_wrong_shapes_are_named():
-    g = lively(img_resolution=8, channel_max=4)
+    g = random_generator(img_resolution=8, channel_max=4)
     with pytest.raises(ValueError, match=r"c \(one-hot\) must have shape \[N, 3\]"):
         g(torch.ones(2, 6), torch.tensor([0, 1]))
     with pytest.raises(ValueError, match=r"ws must have shape \[N, 4, 5\]"):

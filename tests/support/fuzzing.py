@@ -37,7 +37,7 @@ from gen_testing.images import encode_png
 from gen_testing.search.request import Request
 from gen_testing.utils.ranges import Ranges
 from stylegan2_ada import CheckpointError, Generator, load_generator, save_generator
-from stylegan2_ada.loop import seeded
+from stylegan2_ada.training_loop import seeded_rng
 from tests.support import forks, nvidia_pickles
 from tests.support.helpers import idx_bytes, read_dataset
 
@@ -87,26 +87,26 @@ WORDS = [
 ]
 
 
-def mutated(content, dice, spots=()):
+def mutated(content, rng, spots=()):
     """`spots` are places that matter more, such as headers."""
     data = bytearray(content)
-    for _ in range(dice.choice((1, 1, 1, 2, 3, 8))):
-        at = dice.choice(spots) if spots and dice.random() < 0.8 else dice.randrange(len(data) + 1)
-        span, kind = dice.choice((1, 2, 4, 16, 512)), dice.randrange(9)
+    for _ in range(rng.choice((1, 1, 1, 2, 3, 8))):
+        at = rng.choice(spots) if spots and rng.random() < 0.8 else rng.randrange(len(data) + 1)
+        span, kind = rng.choice((1, 2, 4, 16, 512)), rng.randrange(9)
         if kind < 2:
-            data[at : at + 1] = dice.randbytes(1)
+            data[at : at + 1] = rng.randbytes(1)
         elif kind < 4:
-            width = dice.choice((1, 2, 4, 4, 8))
-            number = dice.choice(NUMBERS) % 256**width
-            data[at : at + width] = number.to_bytes(width, dice.choice(("big", "little")))
+            width = rng.choice((1, 2, 4, 4, 8))
+            number = rng.choice(NUMBERS) % 256**width
+            data[at : at + width] = number.to_bytes(width, rng.choice(("big", "little")))
         elif kind == 4:
-            del data[at : at + dice.choice((span, span, len(data)))]
+            del data[at : at + rng.choice((span, span, len(data)))]
         elif kind == 5:
-            data[at:at] = data[at : at + span] * dice.choice((1, 2, 200))
+            data[at:at] = data[at : at + span] * rng.choice((1, 2, 200))
         elif kind == 6:
-            data[at:at] = dice.choice(WORDS)
+            data[at:at] = rng.choice(WORDS)
         elif token := re.compile(rb'"[^"\n]*"|[\w.-]+').search(bytes(data), at):
-            data[token.start() : token.end()] = dice.choice(WORDS)
+            data[token.start() : token.end()] = rng.choice(WORDS)
     return bytes(data)
 
 
@@ -149,7 +149,7 @@ def written(name, content):
 def tiny_generator():
     import torch
 
-    with seeded(torch.device("cpu"), 0):
+    with seeded_rng(torch.device("cpu"), 0):
         return Generator(2, 2, 2, 8, 1, channel_max=2, mapping_layers=1)
 
 
@@ -160,7 +160,7 @@ def pickles():
     clean = nvidia_pickles.write(Path("clean.pkl"), tiny_generator()).read_bytes()
     clean = pickletools.optimize(clean)
     spots = [at + step for _, _, at in pickletools.genops(clean) for step in (0, 1)]
-    return lambda dice: load_generator(written("g.pkl", mutated(clean, dice, spots)))
+    return lambda rng: load_generator(written("g.pkl", mutated(clean, rng, spots)))
 
 
 def checkpoints():
@@ -169,10 +169,10 @@ def checkpoints():
     end = 8 + int.from_bytes(content[:8], "little")
     header = json.loads(content[8:end])
 
-    def attempt(dice):
-        facts = mutated(header["__metadata__"]["stylegan2_ada"].encode(), dice).decode("latin-1")
+    def attempt(rng):
+        facts = mutated(header["__metadata__"]["stylegan2_ada"].encode(), rng).decode("latin-1")
         text = json.dumps(header | {"__metadata__": {"stylegan2_ada": facts}}).encode()
-        text = mutated(text, dice) if dice.random() < 0.2 else text
+        text = mutated(text, rng) if rng.random() < 0.2 else text
         load_generator(written("g", struct.pack("<Q", len(text)) + text + content[end:]))
 
     return attempt
@@ -182,13 +182,13 @@ def idx():
     pixels = pictures()[0][..., 0]
     arrays = {"images-idx3": pixels, "labels-idx1": np.uint8([0, 1, 0, 1])}
 
-    def attempt(dice):
-        chosen = dice.choice(list(arrays))
+    def attempt(rng):
+        chosen = rng.choice(list(arrays))
         for name, array in arrays.items():
             content = idx_bytes(array)
-            steps = [partial(gzip.compress, mtime=0)] * dice.randrange(2)
-            steps += [partial(mutated, dice=dice, spots=range(16))] * (name == chosen)
-            for step in dice.sample(steps, len(steps)):
+            steps = [partial(gzip.compress, mtime=0)] * rng.randrange(2)
+            steps += [partial(mutated, rng=rng, spots=range(16))] * (name == chosen)
+            for step in rng.sample(steps, len(steps)):
                 content = step(content)
             written(f"idx/train-{name}-ubyte", content)
         read_dataset("idx")
@@ -206,15 +206,15 @@ def zips():
     methods = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
     packed = [zipped(layout, method) for layout in layouts for method in methods]
 
-    def attempt(dice):
-        if dice.random() < 0.4:
-            layout = dice.choice(layouts)
+    def attempt(rng):
+        if rng.random() < 0.4:
+            layout = rng.choice(layouts)
             name = list(layout)[-1]
-            content = zipped(layout | {name: mutated(layout[name], dice)})
+            content = zipped(layout | {name: mutated(layout[name], rng)})
         else:
-            content = dice.choice(packed)
+            content = rng.choice(packed)
             heads = [found.start() + n for found in re.finditer(b"PK", content) for n in range(50)]
-            content = mutated(content, dice, heads)
+            content = mutated(content, rng, heads)
         read_dataset(written("a.zip", content))
 
     return attempt
@@ -226,18 +226,18 @@ def tars():
     packers = bytes, partial(gzip.compress, mtime=0), bz2.compress, partial(lzma.compress, preset=0)
     sizes = b"77777777777", b"\x80" + bytes(6) + b"\x7f" * 5, b"\xff" * 10 + b"\xfe\0", b"0" * 11
 
-    def attempt(dice):
-        content, pack = bytearray(dice.choice(plain)), dice.choice(packers)
-        head = dice.choice([found.start() - 257 for found in re.finditer(b"ustar", content)])
-        kind = dice.randrange(4)
+    def attempt(rng):
+        content, pack = bytearray(rng.choice(plain)), rng.choice(packers)
+        head = rng.choice([found.start() - 257 for found in re.finditer(b"ustar", content)])
+        kind = rng.randrange(4)
         if kind == 0:
-            content[head + 124 : head + 136] = dice.choice(sizes).ljust(12, b"\0")
-        if kind <= 1 and dice.randrange(2):
-            content[head + 156] = dice.choice(b"0125LKSxgX")
+            content[head + 124 : head + 136] = rng.choice(sizes).ljust(12, b"\0")
+        if kind <= 1 and rng.randrange(2):
+            content[head + 156] = rng.choice(b"0125LKSxgX")
         if kind in (1, 2):
-            content = mutated(content, dice, range(head, head + 700))
+            content = mutated(content, rng, range(head, head + 700))
         content = pack(with_checksums(content))
-        read_dataset(written("a.tar", mutated(content, dice) if kind == 3 else content))
+        read_dataset(written("a.tar", mutated(content, rng) if kind == 3 else content))
 
     return attempt
 
@@ -249,16 +249,16 @@ def arrays():
         files[f"{name}.npy"] = content.getvalue()
     types = b"<U2", b"|S0", b"|O", b"<c8", b">f2", b"|b1", b"<M8", b"<U99999999", b"|V8", b"<u8"
 
-    def attempt(dice):
-        name, kind = dice.choice(list(files)), dice.randrange(4)
+    def attempt(rng):
+        name, kind = rng.choice(list(files)), rng.randrange(4)
         content = files[name]
         if kind == 0:
-            content = re.sub(rb"'<[fi]8', ", b"'%s'," % dice.choice(types), content)
+            content = re.sub(rb"'<[fi]8', ", b"'%s'," % rng.choice(types), content)
             content = content[:8] + struct.pack("<H", content.index(b"\n") - 9) + content[10:]
         elif kind < 3:
-            content = mutated(content, dice, range(6, 80))
+            content = mutated(content, rng, range(6, 80))
         packed = zipped(files | {name: content})
-        read_dataset(written("a.npz", mutated(packed, dice) if kind == 3 else packed))
+        read_dataset(written("a.npz", mutated(packed, rng) if kind == 3 else packed))
 
     return attempt
 
@@ -271,12 +271,12 @@ def votes():
         "simulated", "model"
     )
 
-    def attempt(dice):
-        text = clean.replace(",", dice.choice(",,;\t")).encode(
-            dice.choice(("utf-8",) * 4 + ("utf-16",))
+    def attempt(rng):
+        text = clean.replace(",", rng.choice(",,;\t")).encode(
+            rng.choice(("utf-8",) * 4 + ("utf-16",))
         )
         written("run/run.db", record)
-        gen_testing.import_votes("run", file=written("v.csv", mutated(text, dice)))
+        gen_testing.import_votes("run", file=written("v.csv", mutated(text, rng)))
         gen_testing.export_votes("run", file="clean.csv")
 
     return attempt
@@ -290,21 +290,21 @@ def configs():
 
     keys = [key.encode() for key in (*_defaults(), "classifier.labels.a", "study", "probe")]
 
-    def attempt(dice):
-        if dice.randrange(2):
-            content = mutated(dice.choice(samples), dice)
+    def attempt(rng):
+        if rng.randrange(2):
+            content = mutated(rng.choice(samples), rng)
         else:
-            value = dice.choice((b"%s", b"[%s]", b'"%s"', b"[{file = %s}]")) % dice.choice(WORDS)
-            content = b'base = "mnist"\n' + dice.choice(keys) + b" = " + value
+            value = rng.choice((b"%s", b"[%s]", b'"%s"', b"[{file = %s}]")) % rng.choice(WORDS)
+            content = b'base = "mnist"\n' + rng.choice(keys) + b" = " + value
         combined(read_config(written("c.toml", content)))
 
     return attempt
 
 
 def seeds():
-    def attempt(dice):
-        clean = dice.choice((b"0-99", b"1,5-7, 300 - 399;4294967295", "0–9..12".encode()))
-        text = mutated(clean, dice).decode(errors="surrogateescape")
+    def attempt(rng):
+        clean = rng.choice((b"0-99", b"1,5-7, 300 - 399;4294967295", "0–9..12".encode()))
+        text = mutated(clean, rng).decode(errors="surrogateescape")
         found = Request.read(None, None, None, seeds=text).settings().search.seeds
         assert Ranges.parse(str(found)) == found
         assert len(found) > 0

@@ -29,7 +29,7 @@ from tests.support import forks, planted
 from tests.support.helpers import candidates, query, snapshot, write_idx
 from tests.training.test_training import TINY, bars
 
-_TIMELESS = {
+_COLUMNS_WITHOUT_TIMES = {
     "timings": "block, arm",
     # A vote's number differs after a kill between the commits of two runs. Its turn must not.
     "votes": "image, lap, validator, origin, answer, round, "
@@ -38,11 +38,11 @@ _TIMELESS = {
 _KILLS_A_TRIAL = 3  # at most: restarts are killed too
 
 
-def _hurried(*arguments):
+def _run_with_frequent_saves(*arguments):
     from gen_testing.search import search_loop
-    from stylegan2_ada import loop
+    from stylegan2_ada import training_loop
 
-    loop._SAVE_SECONDS = search_loop._FILES_SECONDS = 0
+    training_loop._SAVE_SECONDS = search_loop._FILES_SECONDS = 0
     forks.command(*arguments)
 
 
@@ -55,7 +55,10 @@ def contents(folder):
             assert query(run, "PRAGMA integrity_check") == [{"integrity_check": "ok"}]
             for table in query(run, "SELECT name FROM sqlite_master WHERE type = 'table'"):
                 rows = query(
-                    run, "SELECT {} FROM {name}".format(_TIMELESS.get(table["name"], "*"), **table)
+                    run,
+                    "SELECT {} FROM {name}".format(
+                        _COLUMNS_WITHOUT_TIMES.get(table["name"], "*"), **table
+                    ),
                 )
                 found[f"{name}:{table['name']}"] = sorted(map(repr, rows))
         elif name.name != "run.db-journal":  # one that a kill left empty stays until the next write
@@ -88,8 +91,8 @@ def generate_in_workers(start, config):
 
 def _training(start, network, *flags):
     write_idx(start / "bars", *bars())
-    recipe = "".join(f"{key} = {value}\n" for key, value in TINY.items())
-    (start / "c.toml").write_text(f"train.referee.width = 2\n[train.generator]\n{recipe}")
+    train_config = "".join(f"{key} = {value}\n" for key, value in TINY.items())
+    (start / "c.toml").write_text(f"train.referee.width = 2\n[train.generator]\n{train_config}")
     return "train", network, "--config", "c.toml", "--data", "bars", "--out", "out", *flags
 
 
@@ -154,10 +157,10 @@ def kill(scenario, config, scratch, kills, seed=0):
     """Raises AssertionError where a result differs."""
     start, work, log = (Path(scratch, name).absolute() for name in ("start", "work", "log"))
     start.mkdir()
-    command, dice = scenario(start, config), random.Random(f"{scenario.__name__} {seed}")
+    command, rng = scenario(start, config), random.Random(f"{scenario.__name__} {seed}")
 
     def launch():
-        return forks.fork(_hurried, *command, folder=work, log=log)
+        return forks.fork(_run_with_frequent_saves, *command, folder=work, log=log)
 
     def reset():
         shutil.rmtree(work, ignore_errors=True)
@@ -169,15 +172,15 @@ def kill(scenario, config, scratch, kills, seed=0):
 
     reset()
     if scenario is panel:
-        _kill_panel(launch, work / "run", log, kills, dice)
+        _kill_panel(launch, work / "run", log, kills, rng)
         return
     process, began = launch(), time.monotonic()
     finish(process)
     seconds, wanted = time.monotonic() - began, contents(work)
     while kills > 0:
         reset()
-        for _ in range(min(dice.randint(1, _KILLS_A_TRIAL), kills)):
-            (process := launch()).join(dice.uniform(0, seconds))
+        for _ in range(min(rng.randint(1, _KILLS_A_TRIAL), kills)):
+            (process := launch()).join(rng.uniform(0, seconds))
             process.kill()
             process.join()
             if process.exitcode >= 0:  # it was done by then
@@ -192,11 +195,11 @@ def kill(scenario, config, scratch, kills, seed=0):
         ), odd
 
 
-def _kill_panel(launch, run, log, kills, dice):
+def _kill_panel(launch, run, log, kills, rng):
     """Three validators answer, and repeat after the restart what got no reply."""
     acknowledged, unanswered = Counter(), {}
 
-    def validate(address, name, own_dice, only_repeat):
+    def validate(address, name, own_rng, only_repeat):
         connection = http.client.HTTPConnection(address, timeout=60)
 
         def call(route, **values):
@@ -209,7 +212,7 @@ def _kill_panel(launch, run, log, kills, dice):
         with suppress(OSError, http.client.HTTPException):
             turn = call("next")
             while name in unanswered or (turn["id"] and not only_repeat):
-                blind, answer = unanswered.setdefault(name, (turn["id"], own_dice.randrange(3)))
+                blind, answer = unanswered.setdefault(name, (turn["id"], own_rng.randrange(3)))
                 turn = call("answer", id=blind, answer=answer)
                 assert not turn["stale"]
                 acknowledged[name, *unanswered.pop(name)] += 1
@@ -224,10 +227,12 @@ def _kill_panel(launch, run, log, kills, dice):
     for left in range(kills, -1, -1):
         log.write_text("")
         process = launch()
-        while "}" not in (said := log.read_text()):
-            assert process.is_alive(), said
+        while "}" not in (output := log.read_text()):
+            assert process.is_alive(), output
             time.sleep(0.01)
-        address = urlsplit(json.loads(said[said.index("{") : said.index("}") + 1])["url"]).netloc
+        address = urlsplit(
+            json.loads(output[output.index("{") : output.index("}") + 1])["url"]
+        ).netloc
         names = {*unanswered, *(f"simulated {left // 2} {number}" for number in range(3))}
         threads = [
             threading.Thread(target=validate, args=(address, name, random.Random(name), not left))
@@ -236,7 +241,7 @@ def _kill_panel(launch, run, log, kills, dice):
         for thread in threads:
             thread.start()
         if left:
-            time.sleep(dice.uniform(0.1, 0.7))
+            time.sleep(rng.uniform(0.1, 0.7))
             process.kill()
         for thread in threads:
             thread.join()

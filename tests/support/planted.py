@@ -15,7 +15,7 @@ from gen_testing.referees.ensemble import _views
 from gen_testing.referees.networks import Ensemble, RefereeSpec, save_ensemble
 from gen_testing.training.networks import to_onnx
 from stylegan2_ada import Generator, save_generator
-from stylegan2_ada.loop import seeded
+from stylegan2_ada.training_loop import seeded_rng
 
 NAMES = ("dark", "middle", "bright")
 LEVELS = (75.0, 120.0, 200.0)  # the mean grey level of each class
@@ -107,7 +107,7 @@ def referee():
     sure = torch.full_like(levels, 12)
     wanted = torch.stack([0.7 * (100 - levels), 0 * levels, 0.7 * (levels - 160), sure, sure], 1)
     spec = RefereeSpec(class_names=NAMES, image_size=SIZE, channels=1, width=6)
-    with seeded(torch.device("cpu"), 0):
+    with seeded_rng(torch.device("cpu"), 0):
         ensemble = Ensemble(spec)
     for _ in range(60):  # so that the normalisation learns the images' statistics
         ensemble(images[::16] / 255)

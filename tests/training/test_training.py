@@ -15,16 +15,16 @@ import torch
 from PIL import Image
 
 import gen_testing
-from gen_testing.config.training import RefereeRecipe
+from gen_testing.config.training import RefereeTrainConfig
 from gen_testing.referees.networks import RefereeSpec
-from gen_testing.training.classifier import shifted
+from gen_testing.training.classifier import random_shift
 from gen_testing.training.referee import RefereeTrainer
 from stylegan2_ada import Generator, load_discriminator, load_generator
-from stylegan2_ada.checkpoint import described_data, save_with_facts
+from stylegan2_ada.checkpoint import read_data_info, save_with_metadata
 from stylegan2_ada.discriminator import append_class_deviation
-from stylegan2_ada.loop import batch_rows, fit, read_state
-from stylegan2_ada.train_config import TrainingRecipe
+from stylegan2_ada.train_config import TrainConfig
 from stylegan2_ada.trainer import Trainer
+from stylegan2_ada.training_loop import batch_rows, fit, read_state
 from tests.support import nvidia_pickles
 from tests.support.helpers import snapshot, start, write_idx
 
@@ -44,10 +44,10 @@ def bars(count=128, size=6):
 def tiny(tmp_path):
     write_idx(tmp_path / "bars", *bars())
     write_idx(tmp_path / "bars", *bars(20), split="t10k")
-    recipe = "".join(f"{key} = {value}\n" for key, value in TINY.items())
+    train_config = "".join(f"{key} = {value}\n" for key, value in TINY.items())
     Path("tiny.toml").write_text(
         '[data]\npath = "bars"\nimage_size = 6\n'
-        f"[train.generator]\nrate = 0.01\naugment = []\n{recipe}"
+        f"[train.generator]\nrate = 0.01\naugment = []\n{train_config}"
     )
     return "--config", "tiny.toml", "--out", "out", "--device", "cpu"
 
@@ -83,14 +83,14 @@ def test_trained_models_learn_their_classes_and_can_be_probed(cli, tiny):
 def test_a_resumed_training_equals_an_uninterrupted_one(tmp_path, discriminator):
     everything = {"ada_target": -1, "ada_kimg": 0.2, "path_length_weight": 2, "class_weight": 1}
     everything |= {"class_delay": 0.2, "deviation_by_class": True, "mirror": True}
-    recipe = TrainingRecipe(**TINY, **everything, kimg=0.192, discriminator=discriminator)
+    train_config = TrainConfig(**TINY, **everything, kimg=0.192, discriminator=discriminator)
     images, labels = bars(40)
 
     def train(file, steps=None):
-        trainer = Trainer(recipe, 2, 8, 1, torch.device("cpu"))
+        trainer = Trainer(train_config, 2, 8, 1, torch.device("cpu"))
         if state := read_state(file):
             trainer.load_state(state)
-        plan = {"steps": recipe.steps, "batch": recipe.batch, "seed": 0, "facts": {}}
+        plan = {"steps": train_config.steps, "batch": train_config.batch, "seed": 0, "facts": {}}
         loop = fit(trainer, images[..., None], labels, state_file=file, **plan)
         taken = len(list(islice(loop, steps)))
         loop.close()
@@ -113,7 +113,7 @@ def test_ctrl_c_keeps_the_progress(cli, tiny):
         process.send_signal(signal.SIGINT)
         assert "Run the same command again" in process.stderr.read()
     assert process.returncode == 130
-    assert 50 <= read_state(Path("out/generator-state.safetensors")).facts["steps_done"] < 188
+    assert 50 <= read_state(Path("out/generator-state.safetensors")).metadata["steps_done"] < 188
 
     assert "Resuming after" in cli("train", "generator", "--out", "out", "--device", "cpu").stderr
     cli("train", "generator", *tiny, "--kimg", 3, "--out", "whole")
@@ -185,7 +185,7 @@ def test_any_size_trains_with_the_cpu_preset_and_is_drawn_again(cli, size):
         size,
         3,
     )
-    assert described_data(file)["class_names"] == ["a", "b"]
+    assert read_data_info(file)["class_names"] == ["a", "b"]
 
 
 def test_the_gpu_preset_takes_a_step(cli, tmp_path):
@@ -197,8 +197,8 @@ def test_the_gpu_preset_takes_a_step(cli, tmp_path):
 
 def test_bfloat16_gives_the_gradients_of_float32():
     def gradient(precision):
-        recipe = TrainingRecipe(**TINY, precision=precision, augment=(), r1_gamma=0)
-        trainer = Trainer(recipe, 2, 8, 1, torch.device("cpu"))
+        train_config = TrainConfig(**TINY, precision=precision, augment=(), r1_gamma=0)
+        trainer = Trainer(train_config, 2, 8, 1, torch.device("cpu"))
         images, labels = map(torch.from_numpy, bars(16))
         trainer.step(0, images[:, None], labels)
         return torch.cat([p.grad.flatten() for p in trainer.discriminator.parameters()])
@@ -216,7 +216,7 @@ def test_the_deviation_within_classes_sees_a_collapse():
 def test_shifting_moves_whole_images():
     images = torch.zeros(200, 3, 9, 9)
     images[:, :, 4, 4] = torch.tensor([1.0, 2, 3])
-    moved = shifted(images, 1)
+    moved = random_shift(images, 1)
     assert (moved.sum(dim=(2, 3)) == torch.tensor([1, 2, 3])).all()
     assert moved.sum(dim=(0, 1)).nonzero().tolist() == [
         [y, x] for y in (3, 4, 5) for x in (3, 4, 5)
@@ -288,7 +288,7 @@ def test_the_truncation_centre_is_the_saved_generators_own_mean(cli, tiny):
 
     # Runs know a generator by its hash, so a finished one stays, whatever its centre.
     generator.mapping.w_avg.zero_()
-    save_with_facts(generator, file, data=described_data(file))
+    save_with_metadata(generator, file, data=read_data_info(file))
     before = file.read_bytes()
     cli("train", "generator", "--out", "out")
     assert file.read_bytes() == before
@@ -310,14 +310,14 @@ def test_two_processes_train_one_generator_and_one_classifier(cli, tiny):
     Path("both.py").write_text(
         "import os, sys\n"
         "from gen_testing.cli import main\n"
-        "from stylegan2_ada.loop import Learner\n"
+        "from stylegan2_ada.training_loop import BaseTrainer\n"
         "from safetensors.torch import save_file\n"
-        "saving = Learner.save_state\n"
+        "saving = BaseTrainer.save_state\n"
         "def save_state(self, *given):\n"
         "    own = {k: v.contiguous() for k, v in self.state_dict().items()}\n"
         "    save_file(own, 'rank' + os.environ['RANK'])\n"
         "    saving(self, *given)\n"
-        "Learner.save_state = save_state\n"
+        "BaseTrainer.save_state = save_state\n"
         "main()\n"
     )
     done = torchrun("both.py", "train", "generator", *tiny, "--kimg", 0.32, "--json")
@@ -336,7 +336,9 @@ def test_two_processes_train_one_generator_and_one_classifier(cli, tiny):
 def test_a_resumed_referee_equals_an_uninterrupted_one(tmp_path):
     """Its weights lie in memory with their channels last, unlike a stored state's."""
     spec = RefereeSpec(class_names=("a", "b"), image_size=8, channels=1, width=2)
-    whole, resumed = (RefereeTrainer(RefereeRecipe(), spec, 4, torch.device("cpu")) for _ in "ab")
+    whole, resumed = (
+        RefereeTrainer(RefereeTrainConfig(), spec, 4, torch.device("cpu")) for _ in "ab"
+    )
     batch = torch.arange(16 * 64).reshape(16, 1, 8, 8).byte(), torch.arange(16) % 2
     whole.step(0, *batch)
     whole.save_state(tmp_path / "state", {})

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gen_testing.analysis.crosschecking import runtimes
 from gen_testing.analysis.crosschecking.graph import Graph
 from gen_testing.analysis.crosschecking.oracles import Outputs
-from gen_testing.analysis.crosschecking.workers import Answer, Worker
+from gen_testing.analysis.crosschecking.workers import RunResult, RuntimeWorker
 from gen_testing.analysis.inputs import Model
 from gen_testing.classifiers.specs import short_name
 from gen_testing.errors import InputError, one_line
@@ -20,17 +20,17 @@ from gen_testing.images import Pixels
 if TYPE_CHECKING:
     from gen_testing.classifiers.classifier import Classifier
 
-_BATCH_FLOATS, _MOST_IN_BATCH = 2**19, 32
+_BATCH_FLOATS, _MAX_BATCH = 2**19, 32
 NO_OPENVINO = "it needs the extra 'openvino'; in a checkout, pip install -e '.[openvino]'"
 
 
-class Feed:
+class Batcher:
     """From pixels to a classifier's batches, and from its output to probabilities."""
 
     def __init__(self, classifier: "Classifier", pixels: Pixels) -> None:
         self.classifier, fed = classifier, classifier.preprocess(pixels[:1])
-        usual = min(max(_BATCH_FLOATS // fed.size, 1), _MOST_IN_BATCH, len(pixels))
-        self.shape = classifier.batch_size(usual), *fed.shape[1:]
+        batch_size = min(max(_BATCH_FLOATS // fed.size, 1), _MAX_BATCH, len(pixels))
+        self.shape = classifier.batch_size(batch_size), *fed.shape[1:]
 
     def batches(self, pixels: Pixels) -> list[NDArray[Any]]:
         """All of one size: the last is filled up with repeats."""
@@ -44,74 +44,81 @@ class Feed:
             return Outputs(raw, self.classifier.from_scores(raw.astype(np.float64)))
 
 
-class Entrant(NamedTuple):
+class Backend(NamedTuple):
     name: str
-    feed: Feed
+    batcher: Batcher
     runtime: runtimes.Runtime
     model: Any  # what the runtime takes
     graph: Graph | None  # the same as layers, if there is a way to them
-    on_graphs: runtimes.Runtime  # what runs those
+    graph_runtime: runtimes.Runtime  # what runs those
     is_copy: bool = False
 
-    def with_graph(self, graph: Graph) -> "Entrant":
-        return self._replace(runtime=self.on_graphs, model=graph.content, graph=graph)
+    def with_graph(self, graph: Graph) -> "Backend":
+        return self._replace(runtime=self.graph_runtime, model=graph.content, graph=graph)
 
 
-class Workers:
+class BackendWorkers:
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
-        self._by_name: dict[str, Worker] = {}
+        self._by_name: dict[str, RuntimeWorker] = {}
 
     def run(
-        self, entrant: Entrant, batches: list[NDArray[Any]], part: bytes | None = None
-    ) -> Answer:
+        self, backend: Backend, batches: list[NDArray[Any]], part: bytes | None = None
+    ) -> RunResult:
         """The entrant's model or, in its runtime, part of a graph."""
-        worker = self._by_name.setdefault(entrant.name, Worker(self.timeout))
+        worker = self._by_name.setdefault(backend.name, RuntimeWorker(self.timeout))
         if part is None:
-            return worker.run(entrant.runtime, entrant.model, batches)
-        return worker.run(entrant.on_graphs, part, batches)
+            return worker.run(backend.runtime, backend.model, batches)
+        return worker.run(backend.graph_runtime, part, batches)
 
     def close(self) -> None:
         for worker in self._by_name.values():
             worker.close()
 
 
-def lineup(model: Model, feed: Feed, names: Sequence[str]) -> tuple[list[Entrant], dict[str, str]]:
+def make_backends(
+    model: Model, batcher: Batcher, names: Sequence[str]
+) -> tuple[list[Backend], dict[str, str]]:
     """The entrants, with the model's own runtime first, and why the others cannot take part."""
-    from gen_testing.analysis.crosschecking.onnx_export import as_onnx, can_compile
+    from gen_testing.analysis.crosschecking.onnx_export import can_compile, export_onnx
 
-    classifier, entrants, absent = feed.classifier, [], {}
+    classifier, backends, unavailable = batcher.classifier, [], {}
     adapter, is_onnx = classifier.adapter, classifier.adapter.onnx() is not None
     try:
-        content = as_onnx(classifier, feed.shape)
-        graph = Graph.read(content, classifier.output if is_onnx else None, feed.shape)
+        content = export_onnx(classifier, batcher.shape)
+        graph = Graph.read(content, classifier.output if is_onnx else None, batcher.shape)
     except Exception as error:  # the exporter and the user's model may raise anything
-        graph, untraced = None, f"the model cannot be traced to ONNX ({one_line(error)})"
+        graph, export_failure = None, f"the model cannot be traced to ONNX ({one_line(error)})"
     for name in sorted(names, key=lambda name: name != ("onnxruntime" if is_onnx else "pytorch")):
         runtime = runtimes.RUNTIMES[name]
         if name == "openvino" and not importlib.util.find_spec("openvino"):
-            absent[name] = NO_OPENVINO
+            unavailable[name] = NO_OPENVINO
         elif not is_onnx and (
             name == "pytorch" or (name == "torch-compile" and can_compile(adapter))
         ):
-            job = _portable(model), classifier.output, name != "pytorch"
-            entrants.append(Entrant(name, feed, runtimes.as_loaded, job, graph, runtime))
+            job = _require_picklable(model), classifier.output, name != "pytorch"
+            backends.append(Backend(name, batcher, runtimes.load_classifier, job, graph, runtime))
         elif graph is None:
-            absent[name] = untraced
+            unavailable[name] = export_failure
         elif is_onnx and name.startswith("onnxruntime") and _has_one_output(content):
-            entrants.append(Entrant(name, feed, runtime, content, graph, runtime))
+            backends.append(Backend(name, batcher, runtime, content, graph, runtime))
         else:
-            entrants.append(Entrant(name, feed, runtime, graph.content, graph, runtime))
-    return entrants, absent
+            backends.append(Backend(name, batcher, runtime, graph.content, graph, runtime))
+    return backends, unavailable
 
 
-def copy_entrant(model: Model, feed: Feed) -> Entrant:
-    classifier, graph = feed.classifier, None
+def make_copy_backend(model: Model, batcher: Batcher) -> Backend:
+    classifier, graph = batcher.classifier, None
     if content := classifier.adapter.onnx():
-        graph = Graph.read(content, classifier.output, feed.shape)
-    name, job = short_name(classifier.adapter.name), (_portable(model), classifier.output, False)
-    on_graphs = runtimes.onnxruntime_optimised
-    return Entrant(f"copy {name}", feed, runtimes.as_loaded, job, graph, on_graphs, is_copy=True)
+        graph = Graph.read(content, classifier.output, batcher.shape)
+    name, job = (
+        short_name(classifier.adapter.name),
+        (_require_picklable(model), classifier.output, False),
+    )
+    graph_runtime = runtimes.onnxruntime_optimised
+    return Backend(
+        f"copy {name}", batcher, runtimes.load_classifier, job, graph, graph_runtime, is_copy=True
+    )
 
 
 def _has_one_output(content: bytes) -> bool:
@@ -120,7 +127,7 @@ def _has_one_output(content: bytes) -> bool:
     return len(onnx.load_model_from_string(content).graph.output) == 1
 
 
-def _portable(model: Model) -> Model:
+def _require_picklable(model: Model) -> Model:
     try:
         pickle.dumps(model)
     except Exception as error:

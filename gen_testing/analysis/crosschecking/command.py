@@ -84,38 +84,47 @@ def crosscheck(
                 f"{file} is no earlier result, and would be lost. Use another --out."
             ) from None
 
-    from gen_testing.analysis.crosschecking.backends import Feed, Workers, copy_entrant, lineup
-    from gen_testing.analysis.crosschecking.compare_outputs import Contest
-    from gen_testing.analysis.crosschecking.findings import Inquiry
+    from gen_testing.analysis.crosschecking.backends import (
+        BackendWorkers,
+        Batcher,
+        make_backends,
+        make_copy_backend,
+    )
+    from gen_testing.analysis.crosschecking.compare_outputs import Comparison
+    from gen_testing.analysis.crosschecking.findings import FindingCollector
 
-    feeds = [Feed(subject.classifier(subjects.load(m)), subject.pixels) for m in (model, *copies)]
-    for named, feed in zip((model, *copies), feeds, strict=True):
-        adapter = feed.classifier.adapter
+    batchers = [
+        Batcher(subject.classifier(subjects.load(m)), subject.pixels) for m in (model, *copies)
+    ]
+    for named, batcher in zip((model, *copies), batchers, strict=True):
+        adapter = batcher.classifier.adapter
         if adapter.has_unhashed_code and subjects.load(named).sha256 != adapter.sha256:
             raise InputError(
                 f"Each load of {adapter.name} has other weights, so no two runtimes could agree. "
                 "Name a function that also loads its trained weights."
             )
-    entrants, absent = lineup(model, feeds[0], names)
-    for number, entrant in enumerate(map(copy_entrant, copies, feeds[1:]), 1):
-        is_taken = any(entrant.name == other.name for other in entrants)
-        entrants.append(entrant._replace(name=entrant.name + f" ({number})" * is_taken))
-    _check_enough(len(entrants), absent)
+    backends, unavailable = make_backends(model, batchers[0], names)
+    for number, backend in enumerate(map(make_copy_backend, copies, batchers[1:]), 1):
+        is_taken = any(backend.name == other.name for other in backends)
+        backends.append(backend._replace(name=backend.name + f" ({number})" * is_taken))
+    _check_enough(len(backends), unavailable)
     if not quiet:
-        note(f"Running {len(subject.ids):,} images in {', '.join(e.name for e in entrants)}.")
-    with closing(Workers(timeout)) as workers:
+        note(f"Running {len(subject.ids):,} images in {', '.join(e.name for e in backends)}.")
+    with closing(BackendWorkers(timeout)) as workers:
         assert subject.labels is not None
-        base = Contest(workers, entrants, subject.ids, subject.pixels, subject.labels)
-        failed = {name: a.detail for name, a in base.answers.items() if a.status != "ok"}
-        skipped = sum(answer.status == "skipped" for answer in base.answers.values())
-        has_own = any(not base.entrants[name].is_copy for name in base.outputs)
-        _check_enough((len(entrants) - skipped) * has_own, absent | failed)
-        inquiry, summary = Inquiry(workers, folder), None
-        inquiry.note(base, [])
+        base = Comparison(workers, backends, subject.ids, subject.pixels, subject.labels)
+        failed = {name: a.detail for name, a in base.results.items() if a.status != "ok"}
+        skipped = sum(result.status == "skipped" for result in base.results.values())
+        has_own = any(not base.backends[name].is_copy for name in base.outputs)
+        _check_enough((len(backends) - skipped) * has_own, unavailable | failed)
+        collector, summary = FindingCollector(workers, folder), None
+        collector.add(base, [])
         if mutants:  # compiling each would take far longer than all the rest
             quick = [name for name in names if runtimes or name != "torch-compile"]
-            summary = inquiry.mutate(base, quick, mutants, seed, quiet)
-    result = inquiry.result(base, short_name(feeds[0].classifier.adapter.name), absent, summary)
+            summary = collector.mutate(base, quick, mutants, seed, quiet)
+    result = collector.finish(
+        base, short_name(batchers[0].classifier.adapter.name), unavailable, summary
+    )
     analyses.write(file, result)
     return result.model_dump(mode="json")
 

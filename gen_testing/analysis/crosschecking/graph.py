@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-_LEAST_IR = 4  # from which initializers need not be inputs
+_MIN_IR_VERSION = 4  # from which initializers need not be inputs
 
 
 class Graph:
@@ -30,7 +30,7 @@ class Graph:
     def read(cls, content: bytes, output: str | None, shape: Sequence[int]) -> "Graph":
         """With what does not depend on the pixels worked out, for batches of that shape."""
         model = onnx.load_model_from_string(content)
-        model.ir_version = max(model.ir_version, _LEAST_IR)
+        model.ir_version = max(model.ir_version, _MIN_IR_VERSION)
         graph = model.graph
         _replace(graph.output, [v for v in graph.output if output in (None, v.name)][:1])
         stored = {tensor.name for tensor in graph.initializer}

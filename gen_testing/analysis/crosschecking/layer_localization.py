@@ -7,59 +7,63 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from gen_testing.analysis.crosschecking.backends import Entrant, Workers
+from gen_testing.analysis.crosschecking.backends import Backend, BackendWorkers
 from gen_testing.analysis.crosschecking.graph import Graph
-from gen_testing.analysis.crosschecking.oracles import beyond_rounding, change_rates
+from gen_testing.analysis.crosschecking.oracles import change_rates, exceeds_rounding
 from gen_testing.images import Pixels
 
 
 class Location(NamedTuple):
     layer: NodeProto | None = None
-    remark: str = ""
+    comment: str = ""
     alone: tuple[bytes, NDArray[Any]] | None = None  # a model of one layer, and its input
 
 
-class Locator:
-    def __init__(self, workers: Workers, suspect: Entrant, trusted: Entrant, image: Pixels) -> None:
-        self._workers, self._entrants, self._image = workers, (suspect, trusted), image[None]
+class LayerLocator:
+    def __init__(
+        self, workers: BackendWorkers, suspect: Backend, trusted: Backend, image: Pixels
+    ) -> None:
+        self._workers, self._backends, self._image = workers, (suspect, trusted), image[None]
 
     def locate(self) -> Location:
-        suspect, trusted = self._entrants
+        suspect, trusted = self._backends
         if suspect.graph is None or trusted.graph is None:
-            return Location(remark="Without an ONNX graph, no layer can be named.")
+            return Location(comment="Without an ONNX graph, no layer can be named.")
         graph = trusted.graph
         layers = {n.output[0]: n for n in graph.layers if n.output[0] in suspect.graph.shapes}
         if suspect.is_copy:
-            name = self._by_rate(graph, list(layers))
+            name = self._find_by_change_rate(graph, list(layers))
             return (
                 Location(layers[name])
                 if name
-                else Location(remark=f"Of {len(layers)} layers with like names, none differs.")
+                else Location(comment=f"Of {len(layers)} layers with like names, none differs.")
             )
-        if not self._parts(graph.output):
+        if not self._differ_up_to(graph.output):
             return Location(
-                remark="On the exported graph the two agree, so look at the export, or at what "
+                comment="On the exported graph the two agree, so look at the export, or at what "
                 "the model does outside it."
             )
         # Showing all layers keeps a runtime from fusing them, which may hide the fault.
-        name = self._by_rate(graph, list(layers))
-        name = name or [*layers, graph.output][bisect_left(list(layers), True, key=self._parts)]
-        return Location(layers[name], alone=self._alone(graph, layers[name]))
+        name = self._find_by_change_rate(graph, list(layers))
+        name = (
+            name or [*layers, graph.output][bisect_left(list(layers), True, key=self._differ_up_to)]
+        )
+        return Location(layers[name], alone=self._isolate(graph, layers[name]))
 
     def _run(self, names: list[str]) -> list[Any]:
         return [
             self._workers.run(
-                e, e.feed.batches(self._image), e.graph.part(names).SerializeToString()
+                e, e.batcher.batches(self._image), e.graph.part(names).SerializeToString()
             )
-            for e in self._entrants
+            for e in self._backends
             if e.graph
         ]
 
-    def _parts(self, name: str) -> bool:
+    def _differ_up_to(self, name: str) -> bool:
         """Whether they differ on the model cut off after that layer."""
         return _differ(*self._run([name]))
 
-    def _by_rate(self, graph: Graph, names: list[str]) -> str | None:
+    def _find_by_change_rate(self, graph: Graph, names: list[str]) -> str | None:
         """The layer with LEMON's largest rate of change, among those beyond rounding."""
         first, second = self._run(names) if names else (None, None)
         if not (first and second and first.status == second.status == "ok"):
@@ -70,25 +74,25 @@ class Locator:
                 if (np.isfinite(a) != np.isfinite(b)).any():
                     return name
                 deltas[name] = float(np.abs(np.nan_to_num(a) - np.nan_to_num(b)).mean())
-                beyond += [name] * bool(beyond_rounding(b, a).any())
+                beyond += [name] * bool(exceeds_rounding(b, a).any())
         before: dict[str, list[str]] = {}
         for node in graph.model.graph.node:
             inputs = ([n] if n in deltas else before.get(n, []) for n in graph.data(node))
             before.update(dict.fromkeys(node.output, sorted({n for own in inputs for n in own})))
         return max(beyond, key=change_rates(deltas, before).__getitem__, default=None)
 
-    def _alone(self, graph: Graph, layer: NodeProto) -> tuple[bytes, NDArray[Any]] | None:
+    def _isolate(self, graph: Graph, layer: NodeProto) -> tuple[bytes, NDArray[Any]] | None:
         """The layer by itself, if it fails there too."""
-        (start, *others), trusted = graph.data(layer), self._entrants[1]
+        (start, *others), trusted = graph.data(layer), self._backends[1]
         if others or not all(graph.shapes.get(start) or [0]):
             return None
-        given = trusted.feed.batches(self._image)
+        given = trusted.batcher.batches(self._image)
         if start != graph.input:
             given = list(
                 self._workers.run(trusted, given, graph.part([start]).SerializeToString()).outputs
             )
         model = graph.part(layer.output[:1], start).SerializeToString()
-        fails = given and _differ(*(self._workers.run(e, given, model) for e in self._entrants))
+        fails = given and _differ(*(self._workers.run(e, given, model) for e in self._backends))
         return (model, given[0]) if fails else None
 
 
@@ -96,5 +100,5 @@ def _differ(suspect: Any, trusted: Any) -> bool:
     if trusted.status != "ok" or suspect.status == "skipped":
         return False
     return suspect.status != "ok" or bool(
-        beyond_rounding(trusted.outputs[0], suspect.outputs[0]).any()
+        exceeds_rounding(trusted.outputs[0], suspect.outputs[0]).any()
     )

@@ -23,31 +23,33 @@ _ACTIVATIONS = (
     "Clip",
 )
 _NEURON_SHARE, _NOISE = 0.3, 0.1
-_WIDEST = 1024  # of a tensor that gets a new layer with weights
+_MAX_WIDTH = 1024  # of a tensor that gets a new layer with weights
 
 _T = TypeVar("_T")
-_New = tuple[str, list[NDArray[Any]], dict[str, Any]]  # an operator, its weights and attributes
+_NodeSpec = tuple[
+    str, list[NDArray[Any]], dict[str, Any]
+]  # an operator, its weights and attributes
 
 
 class _InapplicableError(Exception):
     pass
 
 
-def mutate(graph: Graph, rule: str, dice: np.random.RandomState) -> Graph | None:
+def mutate(graph: Graph, rule: str, rng: np.random.RandomState) -> Graph | None:
     """None if the rule finds nothing to change."""
-    edit = _Edit(graph.copy(), dice)
+    mutator = _Mutator(graph.copy(), rng)
     try:
-        RULES[rule](edit)
+        RULES[rule](mutator)
     except _InapplicableError:
         return None
-    edit.graph.set_nodes(edit.nodes)
-    changed = Graph(edit.graph.model, graph.input_shape)
+    mutator.graph.set_nodes(mutator.nodes)
+    changed = Graph(mutator.graph.model, graph.input_shape)
     return Graph(changed.part([changed.output]), graph.input_shape)
 
 
-class _Edit:
-    def __init__(self, graph: Graph, dice: np.random.RandomState) -> None:
-        self.graph, self._dice, self._shapes = graph, dice, graph.shapes
+class _Mutator:
+    def __init__(self, graph: Graph, rng: np.random.RandomState) -> None:
+        self.graph, self._rng, self._shapes = graph, rng, graph.shapes
         self.nodes = list(graph.model.graph.node)
         last = max(
             (n for n, node in enumerate(self.nodes) if self._neuron_axis(node) is not None),
@@ -55,18 +57,18 @@ class _Edit:
         )
         known = {name for name, shape in self._shapes.items() if shape and all(shape)}
         self._layers = [node for node in self.nodes[:last] if node.output[0] in known]
-        self._simple = [
+        self._single_input = [
             n
             for n in self._layers
             if graph.data(n) == n.input[:1] and n.input[0] in known and len(n.output) == 1
         ]
-        self._keeping = [
-            n for n in self._simple if self._shapes[n.input[0]] == self._shapes[n.output[0]]
+        self._shape_preserving = [
+            n for n in self._single_input if self._shapes[n.input[0]] == self._shapes[n.output[0]]
         ]
         self._taken = {*graph.constants, *(name for node in self.nodes for name in node.output)}
 
     def remove(self) -> None:
-        self._bypass(self._pick(self._keeping))
+        self._bypass(self._pick(self._shape_preserving))
 
     def switch(self) -> None:
         def shapes(node: NodeProto) -> tuple[Any, Any]:
@@ -75,7 +77,7 @@ class _Edit:
         def body(node: NodeProto) -> tuple[Any, ...]:
             return node.op_type, node.input[1:], list(node.attribute)
 
-        pairs = combinations(self._simple, 2)
+        pairs = combinations(self._single_input, 2)
         a, b = self._pick(
             [(a, b) for a, b in pairs if shapes(a) == shapes(b) and body(a) != body(b)]
         )
@@ -84,13 +86,16 @@ class _Edit:
             node.CopyFrom(other)
 
     def duplicate(self) -> None:
-        node = self._pick(self._keeping)
+        node = self._pick(self._shape_preserving)
         self._insert(node, [copy.deepcopy(node)])
 
     def add(self) -> None:
-        node, shape = self._place()
+        node, shape = self._pick_position()
         width = shape[1]
-        choices: list[Callable[[], _New]] = [self._activation, lambda: self._normalisation(width)]
+        choices: list[Callable[[], _NodeSpec]] = [
+            self._activation,
+            lambda: self._normalisation(width),
+        ]
         if len(shape) == 2:
             choices.append(lambda: self._dense(width, width))
         else:
@@ -102,10 +107,10 @@ class _Edit:
         self._insert(node, [self._node(*self._pick(choices)())])
 
     def add_several(self) -> None:
-        node, shape = self._place()
+        node, shape = self._pick_position()
         width, sides = shape[1], [0, 0, 1, 1] * 2
         if len(shape) == 2:
-            hidden = self._dice.randint(max(width // 2, 1), 2 * width + 1)
+            hidden = self._rng.randint(max(width // 2, 1), 2 * width + 1)
             chain = [self._dense(width, hidden), self._activation(), self._dense(hidden, width)]
         else:
             is_old = self.graph.opset < 11
@@ -118,23 +123,25 @@ class _Edit:
         self._insert(node, [self._node(*new) for new in chain])
 
     def remove_activation(self) -> None:
-        self._bypass(self._pick([node for node in self._keeping if node.op_type in _ACTIVATIONS]))
+        self._bypass(
+            self._pick([node for node in self._shape_preserving if node.op_type in _ACTIVATIONS])
+        )
 
     def replace_activation(self) -> None:
-        node = self._pick([node for node in self._keeping if node.op_type in _ACTIVATIONS])
+        node = self._pick([node for node in self._shape_preserving if node.op_type in _ACTIVATIONS])
         node.op_type = self._pick([kind for kind in _NEW_ACTIVATIONS if kind != node.op_type])
         del node.input[1:], node.attribute[:]
 
     def fuzz(self) -> None:
         def change(weight: NDArray[Any], _: NDArray[Any], chosen: NDArray[Any]) -> None:
-            weight[chosen] += _NOISE * weight.std() * self._dice.randn(*weight[chosen].shape)
+            weight[chosen] += _NOISE * weight.std() * self._rng.randn(*weight[chosen].shape)
 
         self._neurons(change)
 
     def shuffle(self) -> None:
         def change(weight: NDArray[Any], _: NDArray[Any], chosen: NDArray[Any]) -> None:
             for row in chosen:
-                weight[row] = self._dice.permutation(weight[row].ravel()).reshape(weight[row].shape)
+                weight[row] = self._rng.permutation(weight[row].ravel()).reshape(weight[row].shape)
 
         self._neurons(change)
 
@@ -160,7 +167,7 @@ class _Edit:
         width = weight.shape[axis]
         owner, slot = self._bias_of(node, width) or (None, 0)
         bias = self.graph.array(owner.input[slot]) if owner else np.zeros(width)
-        chosen = self._dice.permutation(width)[: max(round(_NEURON_SHARE * width), least)]
+        chosen = self._rng.permutation(width)[: max(round(_NEURON_SHARE * width), least)]
         change(np.moveaxis(weight, axis, 0), bias.reshape(-1), chosen)
         node.input[1] = self._constant(weight)
         if owner:
@@ -172,8 +179,8 @@ class _Edit:
             or node.input[1] not in self.graph.constants
         ):
             return None
-        is_turned = any(item.name == "transB" and item.i for item in node.attribute)
-        return 0 if node.op_type == "Conv" or is_turned else -1
+        is_transposed = any(item.name == "transB" and item.i for item in node.attribute)
+        return 0 if node.op_type == "Conv" or is_transposed else -1
 
     def _bias_of(self, node: NodeProto, width: int) -> tuple[NodeProto, int] | None:
         adds = [n for n in self.nodes if n.op_type == "Add" and node.output[0] in n.input]
@@ -187,22 +194,22 @@ class _Edit:
                 return owner, slot
         return None
 
-    def _place(self) -> tuple[NodeProto, tuple[int, ...]]:
+    def _pick_position(self) -> tuple[NodeProto, tuple[int, ...]]:
         shapes = [(node, self._shapes[node.output[0]]) for node in self._layers]
-        return self._pick([(n, s) for n, s in shapes if len(s) in (2, 4) and s[1] <= _WIDEST])
+        return self._pick([(n, s) for n, s in shapes if len(s) in (2, 4) and s[1] <= _MAX_WIDTH])
 
-    def _activation(self) -> _New:
+    def _activation(self) -> _NodeSpec:
         return self._pick(_NEW_ACTIVATIONS), [], {}
 
-    def _normalisation(self, width: int) -> _New:
-        values = self._dice.uniform(0.5, 1.5, (4, width)) - np.array([[0], [1], [1], [0]])
+    def _normalisation(self, width: int) -> _NodeSpec:
+        values = self._rng.uniform(0.5, 1.5, (4, width)) - np.array([[0], [1], [1], [0]])
         return "BatchNormalization", list(values), {}
 
-    def _dense(self, inputs: int, outputs: int) -> _New:
+    def _dense(self, inputs: int, outputs: int) -> _NodeSpec:
         return "Gemm", self._weights(outputs, inputs), {"transB": 1}
 
     def _weights(self, *shape: int) -> list[NDArray[Any]]:
-        return [self._dice.randn(*shape) / np.sqrt(np.prod(shape[1:])), np.zeros(shape[0])]
+        return [self._rng.randn(*shape) / np.sqrt(np.prod(shape[1:])), np.zeros(shape[0])]
 
     def _node(
         self, kind: str, weights: list[NDArray[Any]], attributes: dict[str, Any]
@@ -240,20 +247,20 @@ class _Edit:
     def _pick(self, choices: Sequence[_T]) -> _T:
         if not choices:
             raise _InapplicableError
-        return choices[self._dice.randint(len(choices))]
+        return choices[self._rng.randint(len(choices))]
 
 
-RULES: dict[str, Callable[[_Edit], None]] = {
-    "LR": _Edit.remove,
-    "LS": _Edit.switch,
-    "LC": _Edit.duplicate,
-    "LA": _Edit.add,
-    "MLA": _Edit.add_several,
-    "AFRm": _Edit.remove_activation,
-    "AFRp": _Edit.replace_activation,
-    "GF": _Edit.fuzz,
-    "WS": _Edit.shuffle,
-    "NAI": lambda edit: edit.scale(-1),
-    "NEB": lambda edit: edit.scale(0),
-    "NS": _Edit.swap,
+RULES: dict[str, Callable[[_Mutator], None]] = {
+    "LR": _Mutator.remove,
+    "LS": _Mutator.switch,
+    "LC": _Mutator.duplicate,
+    "LA": _Mutator.add,
+    "MLA": _Mutator.add_several,
+    "AFRm": _Mutator.remove_activation,
+    "AFRp": _Mutator.replace_activation,
+    "GF": _Mutator.fuzz,
+    "WS": _Mutator.shuffle,
+    "NAI": lambda mutator: mutator.scale(-1),
+    "NEB": lambda mutator: mutator.scale(0),
+    "NS": _Mutator.swap,
 }

@@ -34,7 +34,7 @@ class _OneOutput(torch.nn.Module):
         return scores
 
 
-def as_onnx(classifier: Classifier, shape: tuple[int, ...]) -> bytes:
+def export_onnx(classifier: Classifier, shape: tuple[int, ...]) -> bytes:
     adapter = classifier.adapter
     if content := adapter.onnx():
         return content

@@ -10,7 +10,7 @@ Floats = NDArray[np.float64]
 Labels = NDArray[np.int64]
 
 MAD_LIMIT, CLASS_LIMIT = 0.4, 8
-LEAST_DIFFERENCE = 1e-3  # in a probability
+MIN_DIFFERENCE = 1e-3  # in a probability
 _TOP = 5
 
 
@@ -28,7 +28,7 @@ def d_class(first: Floats, second: Floats, labels: Labels) -> Labels:
     return np.asarray(np.abs(points(first) - points(second)))
 
 
-def beyond_rounding(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
+def exceeds_rounding(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
     """For each row of two tensors, by the largest difference against the largest value."""
     if first.shape != second.shape:
         return np.ones(len(first), dtype=bool)
@@ -45,11 +45,11 @@ class Outputs(NamedTuple):
     probabilities: Floats
 
     @property
-    def is_number(self) -> NDArray[np.bool_]:
+    def is_valid(self) -> NDArray[np.bool_]:
         return np.asarray(np.isfinite(self.probabilities).all(axis=1))
 
 
-class Gaps(NamedTuple):
+class Differences(NamedTuple):
     """For each image. Where either side has NaN, all are 0."""
 
     difference: Floats
@@ -58,17 +58,19 @@ class Gaps(NamedTuple):
     is_inconsistent: NDArray[np.bool_]
 
 
-def compare(first: Outputs, second: Outputs, labels: Labels, *, is_copy: bool = False) -> Gaps:
+def compare(
+    first: Outputs, second: Outputs, labels: Labels, *, is_copy: bool = False
+) -> Differences:
     """Runtimes may differ only by rounding. A copy may be coarser, up to LEMON's limits."""
-    both = (first.is_number & second.is_number)[:, None]
+    both = (first.is_valid & second.is_valid)[:, None]
     a, b = (np.where(both, outputs.probabilities, 0) for outputs in (first, second))
     difference, mad, ranks = np.abs(a - b).max(axis=1), d_mad(a, b, labels), d_class(a, b, labels)
     if is_copy:
         # D_MAD is a ratio, and large also between two answers that are both nearly perfect.
-        is_gross = (ranks >= CLASS_LIMIT) | ((mad > MAD_LIMIT) & (difference > 0.05))
+        is_large = (ranks >= CLASS_LIMIT) | ((mad > MAD_LIMIT) & (difference > 0.05))
     else:
-        is_gross = beyond_rounding(first.raw, second.raw)
-    return Gaps(difference, mad, ranks, is_gross & (difference > LEAST_DIFFERENCE))
+        is_large = exceeds_rounding(first.raw, second.raw)
+    return Differences(difference, mad, ranks, is_large & (difference > MIN_DIFFERENCE))
 
 
 def change_rates(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.analysis.crosschecking.backends import Entrant
+from gen_testing.analysis.crosschecking.backends import Backend
 from gen_testing.store.analyses import Finding
 
 SCRIPT = "reproduce.py"
@@ -46,15 +46,15 @@ sys.exit(0 if difference <= 1e-4 * np.abs(trusted).max() else 1)
 def write_reproducer(
     folder: Path,
     finding: Finding,
-    sides: dict[str, tuple[Entrant, NDArray[Any]]],
+    sides: dict[str, tuple[Backend, NDArray[Any]]],
     timeout: float,
 ) -> None:
     """`sides` has the entrant and its batch, for "trusted" and then "suspect"."""
     folder.mkdir(parents=True, exist_ok=True)
     calls = []
-    for side, (entrant, batch) in sides.items():
+    for side, (backend, batch) in sides.items():
         np.save(folder / f"{side}-input.npy", batch)
-        model = entrant.model
+        model = backend.model
         if isinstance(model, bytes):
             (folder / f"{side}.onnx").write_bytes(model)
             given = f'(HERE / "{side}.onnx").read_bytes()'
@@ -63,9 +63,9 @@ def write_reproducer(
         else:
             (folder / f"{side}.pickle").write_bytes(pickle.dumps(model))
             given = f'pickle.loads((HERE / "{side}.pickle").read_bytes())'
-        arguments = f'{entrant.name!r}, {entrant.runtime.__name__}, {given}, "{side}-input.npy"'
+        arguments = f'{backend.name!r}, {backend.runtime.__name__}, {given}, "{side}-input.npy"'
         calls.append(f"{side} = output({arguments})")
-    functions = dict.fromkeys(inspect.getsource(entrant.runtime) for entrant, _ in sides.values())
+    functions = dict.fromkeys(inspect.getsource(backend.runtime) for backend, _ in sides.values())
     text = _TEXT.format(functions="\n\n".join(functions), calls="\n".join(calls), timeout=timeout)
     (folder / SCRIPT).write_text(text, encoding="utf-8")
     (folder / "finding.json").write_text(finding.model_dump_json(indent=1), encoding="utf-8")

@@ -56,7 +56,7 @@ def openvino(model: bytes) -> Run:
     return lambda batch: list(compiled(batch).to_tuple())
 
 
-def as_loaded(model: tuple[Any, str, bool]) -> Run:
+def load_classifier(model: tuple[Any, str, bool]) -> Run:
     """Takes no ONNX model, but a classifier's name, its output, and whether to compile it."""
     import torch
 

@@ -17,7 +17,7 @@ class UnsupportedError(Exception):
     """The graph needs more than is written here. That is no fault of PyTorch's."""
 
 
-def _padded(a: Attributes, x: Tensor, kernel: list[int], value: float = 0) -> Tensor:
+def _apply_padding(a: Attributes, x: Tensor, kernel: list[int], value: float = 0) -> Tensor:
     pads = a.get("pads", [0] * 4)
     if (mode := a.get("auto_pad", b"")).startswith(b"SAME"):
         steps = zip(
@@ -30,14 +30,14 @@ def _padded(a: Attributes, x: Tensor, kernel: list[int], value: float = 0) -> Te
 
 
 def _conv(a: Attributes, x: Tensor, w: Tensor, b: Tensor | None = None) -> Tensor:
-    x = _padded(a, x, list(w.shape[2:]))
+    x = _apply_padding(a, x, list(w.shape[2:]))
     return functional.conv2d(
         x, w, b, a.get("strides", 1), 0, a.get("dilations", 1), a.get("group", 1)
     )
 
 
 def _max_pool(a: Attributes, x: Tensor) -> Tensor:
-    x, is_ceil = _padded(a, x, a["kernel_shape"], -math.inf), bool(a.get("ceil_mode"))
+    x, is_ceil = _apply_padding(a, x, a["kernel_shape"], -math.inf), bool(a.get("ceil_mode"))
     steps = a.get("strides", 1), 0, a.get("dilations", 1)
     pooled: Tensor = functional.max_pool2d(x, a["kernel_shape"], *steps, ceil_mode=is_ceil)
     return pooled
@@ -45,7 +45,7 @@ def _max_pool(a: Attributes, x: Tensor) -> Tensor:
 
 def _average_pool(a: Attributes, x: Tensor) -> Tensor:
     def pool(values: Tensor) -> Tensor:
-        padded, is_ceil = _padded(a, values, a["kernel_shape"]), bool(a.get("ceil_mode"))
+        padded, is_ceil = _apply_padding(a, values, a["kernel_shape"]), bool(a.get("ceil_mode"))
         return functional.avg_pool2d(padded, a["kernel_shape"], a.get("strides", 1), 0, is_ceil)
 
     return pool(x) if a.get("count_include_pad") else pool(x) / pool(torch.ones_like(x[:1, :1]))
@@ -77,12 +77,12 @@ def _softmax(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return run
 
 
-def _plain(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _without_attributes(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda _, *inputs: function(*inputs)
 
 
 _OPERATORS: dict[str, Callable[..., Tensor]] = {
-    "Add": _plain(torch.add),
+    "Add": _without_attributes(torch.add),
     "AveragePool": _average_pool,
     "BatchNormalization": lambda a, x, scale, bias, mean, variance: functional.batch_norm(
         x, mean, variance, scale, bias, eps=a.get("epsilon", 1e-5)
@@ -93,29 +93,29 @@ _OPERATORS: dict[str, Callable[..., Tensor]] = {
     ),
     "Concat": lambda a, *parts: torch.cat(parts, a["axis"]),
     "Conv": _conv,
-    "Div": _plain(torch.div),
+    "Div": _without_attributes(torch.div),
     "Dropout": lambda a, x, *_: x,
     "Elu": lambda a, x: functional.elu(x, a.get("alpha", 1)),
-    "Erf": _plain(torch.erf),
+    "Erf": _without_attributes(torch.erf),
     "Flatten": lambda a, x: x.reshape(math.prod(x.shape[: a.get("axis", 1)]), -1),
     "Gemm": _gemm,
     "GlobalAveragePool": lambda a, x: x.mean((2, 3), keepdim=True),
     "HardSigmoid": lambda a, x: (a.get("alpha", 0.2) * x + a.get("beta", 0.5)).clamp(0, 1),
-    "HardSwish": _plain(functional.hardswish),
+    "HardSwish": _without_attributes(functional.hardswish),
     "Identity": lambda a, x: x,
     "LeakyRelu": lambda a, x: functional.leaky_relu(x, a.get("alpha", 0.01)),
     "LogSoftmax": _softmax(torch.log_softmax),
-    "MatMul": _plain(torch.matmul),
+    "MatMul": _without_attributes(torch.matmul),
     "MaxPool": _max_pool,
-    "Mul": _plain(torch.mul),
+    "Mul": _without_attributes(torch.mul),
     "Pad": _pad,
     "ReduceMean": _mean,
-    "Relu": _plain(torch.relu),
+    "Relu": _without_attributes(torch.relu),
     "Reshape": lambda a, x, shape: x.reshape([n or x.shape[i] for i, n in enumerate(shape)]),
-    "Sigmoid": _plain(torch.sigmoid),
+    "Sigmoid": _without_attributes(torch.sigmoid),
     "Softmax": _softmax(torch.softmax),
-    "Sub": _plain(torch.sub),
-    "Tanh": _plain(torch.tanh),
+    "Sub": _without_attributes(torch.sub),
+    "Tanh": _without_attributes(torch.tanh),
     "Transpose": lambda a, x: x.permute(a.get("perm") or [*range(x.ndim)][::-1]),
 }
 _TAKE_NUMBERS = ("Clip", "Pad", "ReduceMean", "Reshape")  # after their first input
@@ -137,11 +137,11 @@ class TorchGraph(torch.nn.Module):
             a = {item.name: helper.get_attribute_value(item) for item in node.attribute}
             names = list(node.input[: 1 if node.op_type in _TAKE_NUMBERS else None])
             rest = node.input[len(names) :]
-            is_usual = (
+            is_supported = (
                 len(a.get("kernel_shape", "xy")) == 2 and a.get("mode", b"constant") == b"constant"
             )
             is_known = node.op_type in _OPERATORS and not node.domain and len(rest) <= 2
-            if not is_known or not is_usual or set(rest) - {"", *arrays}:
+            if not is_known or not is_supported or set(rest) - {"", *arrays}:
                 raise UnsupportedError(f"its {node.op_type} has no counterpart here")
             numbers = [arrays[name].tolist() if name else None for name in rest]
             self._steps.append((node.op_type, a | {"opset": opset}, names, numbers, node.output[0]))

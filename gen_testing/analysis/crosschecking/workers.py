@@ -16,18 +16,18 @@ from gen_testing.utils.subprocesses import EXIT_SECONDS, Child, cause_of_exit
 _START_SECONDS = 120  # for Python itself, which is not the runtime's time
 
 
-class Answer(NamedTuple):
+class RunResult(NamedTuple):
     status: Literal["ok", "skipped", "crash", "hang"]
     outputs: tuple[NDArray[Any], ...] = ()
     detail: str = ""
 
 
-class Worker:
+class RuntimeWorker:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._child: Child | None = None
 
-    def run(self, runtime: Runtime, model: Any, batches: list[NDArray[Any]]) -> Answer:
+    def run(self, runtime: Runtime, model: Any, batches: list[NDArray[Any]]) -> RunResult:
         """Each output, joined over the batches. Loading and every batch have the timeout."""
         self._child = self._child or self._start()
         line, parts = self._child.line, []
@@ -38,16 +38,18 @@ class Worker:
                     line.send(batch)
                 if not line.poll(self._timeout):
                     self.close()
-                    return Answer("hang", detail=f"no answer within {self._timeout:g} s")
-                answer: Answer = line.recv()
-                if answer.status != "ok":
-                    return answer
-                parts.append(answer.outputs)
+                    return RunResult("hang", detail=f"no answer within {self._timeout:g} s")
+                result: RunResult = line.recv()
+                if result.status != "ok":
+                    return result
+                parts.append(result.outputs)
         except (EOFError, OSError):
             code, self._child = self._child.close(EXIT_SECONDS), None
-            return Answer("crash", detail=f"its process ended: {cause_of_exit(code)}")
+            return RunResult("crash", detail=f"its process ended: {cause_of_exit(code)}")
         joined = zip(*parts[1:], strict=True)
-        return Answer("ok", tuple(np.concatenate(list(map(np.atleast_1d, own))) for own in joined))
+        return RunResult(
+            "ok", tuple(np.concatenate(list(map(np.atleast_1d, own))) for own in joined)
+        )
 
     def close(self) -> None:
         if self._child:
@@ -67,25 +69,25 @@ def serve(line: Connection) -> None:
     line.send("ready")
     run = None
     while content := line.recv_bytes():
-        answer, run = _answer(content, run)
-        line.send(answer)
+        result, run = _handle(content, run)
+        line.send(result)
 
 
-def _answer(content: bytes, run: Run | None) -> tuple[Answer, Run | None]:
+def _handle(content: bytes, run: Run | None) -> tuple[RunResult, Run | None]:
     try:
         request = pickle.loads(content)  # from the process that started this one
     except Exception as error:
-        return Answer("skipped", detail=f"it cannot be handed over ({one_line(error)})"), None
+        return RunResult("skipped", detail=f"it cannot be handed over ({one_line(error)})"), None
     try:
         if isinstance(request, tuple):
-            return Answer("ok"), request[0](request[1])
+            return RunResult("ok"), request[0](request[1])
         assert run is not None
-        return Answer("ok", tuple(map(np.asarray, run(request)))), run
+        return RunResult("ok", tuple(map(np.asarray, run(request)))), run
     except Exception as error:  # each runtime raises its own
         kind, text = type(error).__name__, one_line(error)
         if (
             kind in ("UnsupportedError", "ModuleNotFoundError")
             or "InvalidCxxCompiler" in kind + text
         ):
-            return Answer("skipped", detail=text), None
-        return Answer("crash", detail=f"{kind}: {text}"), None
+            return RunResult("skipped", detail=text), None
+        return RunResult("crash", detail=f"{kind}: {text}"), None

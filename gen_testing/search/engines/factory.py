@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
 from gen_testing.errors import InputError
-from gen_testing.search.engines.local import in_workers
+from gen_testing.search.engines.local import search_in_workers
 from gen_testing.search.engines.pool import MAX_WORKERS, Results
 from gen_testing.search.engines.ray_cluster import open_cluster
 from gen_testing.search.engines.ray_connection import LOCAL
@@ -29,8 +29,8 @@ def open_engine(
     workers: int | None, ray: str | None, device: str | None, timeout: float
 ) -> Iterator[Engine]:
     """Within it, the classifier has `timeout` seconds for each answer in this process too."""
-    is_here = ray is None or ray.lower() == LOCAL
-    most = min(_LOCAL_PER_CORE * (os.cpu_count() or 1), MAX_WORKERS) if is_here else MAX_WORKERS
+    is_local = ray is None or ray.lower() == LOCAL
+    most = min(_LOCAL_PER_CORE * (os.cpu_count() or 1), MAX_WORKERS) if is_local else MAX_WORKERS
     if workers is not None and (type(workers) is not int or not 1 <= workers <= most):
         raise InputError(f"workers is {workers!r}. Choose 1-{most}, or leave it out.")
     if not isinstance(timeout, int | float) or not (timeout == 0 or 0.1 <= timeout <= 1e6):
@@ -39,13 +39,17 @@ def open_engine(
         require_posix("A search in workers", ", or leave out --workers and --ray")
     with enforce_timeout(timeout):
         if ray is None:
-            yield _here if workers is None else lambda plan: in_workers(plan, workers, timeout)
+            yield (
+                _search_in_process
+                if workers is None
+                else lambda plan: search_in_workers(plan, workers, timeout)
+            )
         else:
             with open_cluster(ray, workers, device, timeout) as engine:
                 yield engine
 
 
-def _here(plan: "Plan") -> Results:
+def _search_in_process(plan: "Plan") -> Results:
     from gen_testing.search.engines.payload import search_with
 
     search = search_with(plan.evaluator, plan.settings, plan.models)

@@ -21,11 +21,11 @@ _NOTE_SECONDS, _PATIENCE_SECONDS = 60, 900  # without any worker
 Results = Callable[[Iterator[Block]], Generator[list[BlockRows], None, None]]
 
 
-class LostError(Exception):
+class WorkerLostError(Exception):
     """A worker is gone, for the reason given. Another may fare better."""
 
 
-class NodeLostError(LostError):
+class NodeLostError(WorkerLostError):
     """With its machine, so its block is not to blame."""
 
 
@@ -36,7 +36,7 @@ class Worker(Protocol):
     def search(self, block: Block) -> BlockRows: ...
 
     def interrupt(self) -> None:
-        """From another thread: have the call that waits raise LostError."""
+        """From another thread: have the call that waits raise WorkerLostError."""
 
     def close(self) -> None: ...
 
@@ -45,10 +45,10 @@ class Pool:
     """A thread for each worker waits for its answers. The caller's thread gets the results."""
 
     def __init__(
-        self, hire: Callable[[int], Worker], size: Callable[[], int], kernels: str | None
+        self, spawn: Callable[[int], Worker], size: Callable[[], int], kernels: str | None
     ) -> None:
         """`size` is asked again now and then, since a cluster can grow. `kernels` are our own."""
-        self._hire, self._size, self._kernels = hire, size, {kernels} - {None}
+        self._spawn, self._size, self._kernels = spawn, size, {kernels} - {None}
         self._lock = threading.Condition()
         self._threads: list[threading.Thread] = []
         self._workers: set[Worker] = set()
@@ -105,7 +105,9 @@ class Pool:
 
     def _grow(self, size: int) -> None:
         for number in range(len(self._threads), size):
-            self._threads.append(threading.Thread(target=self._staff, args=[number], daemon=True))
+            self._threads.append(
+                threading.Thread(target=self._supervise, args=[number], daemon=True)
+            )
             self._threads[-1].start()
 
     def _stop(self) -> None:
@@ -118,16 +120,16 @@ class Pool:
         for thread in self._threads:
             thread.join()
 
-    def _staff(self, number: int) -> None:
+    def _supervise(self, number: int) -> None:
         """One worker after another."""
         false_starts = 0
         try:
             while not self._is_over:
-                with closing(self._hire(number)) as worker:
+                with closing(self._spawn(number)) as worker:
                     try:
-                        self._employ(worker)
-                    except LostError as loss:
-                        has_failed = worker not in self._ready and type(loss) is LostError
+                        self._run_worker(worker)
+                    except WorkerLostError as loss:
+                        has_failed = worker not in self._ready and type(loss) is WorkerLostError
                         false_starts = false_starts + 1 if has_failed else 0
                         if false_starts == TRIES:
                             raise _given_up("while loading the models", loss) from None
@@ -142,7 +144,7 @@ class Pool:
                 self._failure = self._failure or error
                 self._lock.notify_all()
 
-    def _employ(self, worker: Worker) -> None:
+    def _run_worker(self, worker: Worker) -> None:
         """Until the search is over, or the worker has reported an error."""
         with self._lock:
             if self._is_over:
@@ -163,9 +165,9 @@ class Pool:
                 result: BlockRows | Exception = worker.search(block)
             except InputError as error:
                 result = error
-            except LostError as loss:
+            except WorkerLostError as loss:
                 with self._lock:
-                    self._losses[place] += type(loss) is LostError
+                    self._losses[place] += type(loss) is WorkerLostError
                     if self._losses[place] < TRIES:
                         heapq.heappush(self._waiting, item)
                         self._lock.notify_all()
@@ -183,7 +185,7 @@ class Pool:
             return None if self._is_over else heapq.heappop(self._waiting)
 
 
-def _given_up(when: str, loss: LostError) -> InputError:
+def _given_up(when: str, loss: WorkerLostError) -> InputError:
     return InputError(
         f"{TRIES} workers were lost {when} ({loss}). What was committed is intact. Mend the "
         "classifier, raise --timeout if it is slow, or use fewer --workers if memory is short; "

@@ -9,8 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gen_testing.errors import InputError, one_line
-from gen_testing.search.engines.pool import MAX_WORKERS, LostError, NodeLostError, Pool, Results
-from gen_testing.search.engines.ray_connection import connected
+from gen_testing.search.engines.pool import (
+    MAX_WORKERS,
+    NodeLostError,
+    Pool,
+    Results,
+    WorkerLostError,
+)
+from gen_testing.search.engines.ray_connection import connect
 from gen_testing.search.engines.worker import LocalWorker
 from gen_testing.store.blocks import Block
 from gen_testing.store.rows import BlockRows
@@ -27,35 +33,44 @@ def open_cluster(
     address: str, workers: int | None, device: str | None, timeout: float
 ) -> Iterator[Callable[["Plan"], Results]]:
     """By default a worker for each GPU of the cluster or, if it has none, for each CPU."""
-    with connected(address, workers) as ray:
-        has_cards = bool(ray.cluster_resources().get("GPU"))
-        kind = (device or ("cuda" if has_cards else "cpu")).lower().partition(":")[0]
-        if kind == "cuda" and not has_cards:
+    with connect(address, workers) as ray:
+        has_gpus = bool(ray.cluster_resources().get("GPU"))
+        kind = (device or ("cuda" if has_gpus else "cpu")).lower().partition(":")[0]
+        if kind == "cuda" and not has_gpus:
             raise InputError(f"The Ray cluster at {address} has no GPU. Pass --device cpu.")
         unit = "GPU" if kind == "cuda" else "CPU"
-        relay = ray.remote(_Relay).options(
+        actor_class = ray.remote(_Actor).options(
             num_cpus=1, num_gpus=int(kind == "cuda"), scheduling_strategy="SPREAD"
         )
 
-        def room() -> int:
+        def capacity() -> int:
             return min(int(ray.cluster_resources().get(unit, 0)), MAX_WORKERS)
 
         def size() -> int:
-            return workers or max(room(), 1)
+            return workers or max(capacity(), 1)
 
-        if room() < size():
-            note(f"The cluster has room for {room()} of {size()} workers. The rest wait for nodes.")
+        if capacity() < size():
+            note(
+                f"The cluster has room for {capacity()} of {size()} workers. The rest wait for nodes."
+            )
 
         def engine(plan: "Plan") -> Results:
             from gen_testing.search.engines.payload import pack
             from gen_testing.utils.device import describe_kernels
 
-            kit = pack(plan, leaves_machine=True)
+            payload = pack(plan, leaves_machine=True)
             kernels = describe_kernels(plan.device) if plan.device.type == kind else None
 
             def results(blocks: Iterator[Block]) -> Any:
-                order = ray.put(kit), kind, timeout, _fingerprint()  # a node fetches the kit once
-                return Pool(lambda _: _RayWorker(ray, relay, order), size, kernels).results(blocks)
+                start_arguments = (
+                    ray.put(payload),
+                    kind,
+                    timeout,
+                    _fingerprint(),
+                )  # a node fetches the kit once
+                return Pool(
+                    lambda _: _RayWorker(ray, actor_class, start_arguments), size, kernels
+                ).results(blocks)
 
             return results
 
@@ -68,32 +83,32 @@ def open_cluster(
             ) from error
 
 
-class _Relay:
+class _Actor:
     """It returns errors, since Ray would wrap those that are raised."""
 
-    def start(self, kit: bytes, device: str, timeout: float, fingerprint: str) -> object:
+    def start(self, payload: bytes, device: str, timeout: float, fingerprint: str) -> object:
         if fingerprint != _fingerprint():
             return InputError(f"A node has another release of gen-testing. {_INSTALL}")
-        self._worker = LocalWorker(kit, device, timeout, {})  # Ray has set its card and threads
+        self._worker = LocalWorker(payload, device, timeout, {})  # Ray has set its GPU and threads
         try:
             return self._worker.start()
-        except (InputError, LostError) as error:
+        except (InputError, WorkerLostError) as error:
             return error
 
     def search(self, block: Block) -> object:
         try:
             return self._worker.search(block)
-        except (InputError, LostError) as error:
+        except (InputError, WorkerLostError) as error:
             return error
 
 
 class _RayWorker:
-    def __init__(self, ray: Any, relay: Any, order: tuple[Any, ...]) -> None:
-        self._ray, self._actor, self._order = ray, relay.remote(), order
+    def __init__(self, ray: Any, actor_class: Any, start_arguments: tuple[Any, ...]) -> None:
+        self._ray, self._actor, self._start_arguments = ray, actor_class.remote(), start_arguments
         self._interrupted = threading.Event()
 
     def start(self) -> tuple[str, str]:
-        ready: tuple[str, str] = self._get(self._actor.start.remote(*self._order))
+        ready: tuple[str, str] = self._get(self._actor.start.remote(*self._start_arguments))
         return ready
 
     def search(self, block: Block) -> BlockRows:
@@ -115,10 +130,10 @@ class _RayWorker:
             except errors.GetTimeoutError:
                 continue
             except errors.OutOfMemoryError:
-                raise LostError("its node ran out of memory") from None
+                raise WorkerLostError("its node ran out of memory") from None
             except errors.RayError as error:
-                never_began = getattr(error, "actor_init_failed", False)
-                if never_began or isinstance(error, errors.RayTaskError):
+                init_failed = getattr(error, "actor_init_failed", False)
+                if init_failed or isinstance(error, errors.RayTaskError):
                     cause = str(error).strip().rpartition("\n")[2]
                     raise InputError(f"A node cannot run a worker ({cause}). {_INSTALL}") from None
                 raise NodeLostError("its node or its actor died") from None

@@ -20,7 +20,7 @@ _CONNECT_SECONDS = 10
 
 
 @contextmanager
-def connected(address: str, cpus: int | None) -> Iterator[Any]:
+def connect(address: str, cpus: int | None) -> Iterator[Any]:
     """Yield the module `ray`. A connection that the caller has already is used, and kept."""
     word = address.lower() if address.lower() in (LOCAL, "auto") else None
     if not word:
@@ -42,7 +42,7 @@ def connected(address: str, cpus: int | None) -> Iterator[Any]:
         stack.callback(ray.shutdown)
         try:
             if word == LOCAL:
-                with kept_to_loopback():
+                with loopback_only():
                     ray.init(LOCAL, num_cpus=cpus, logging_level=logging.ERROR)
             else:
                 ray.init(word or address, logging_level=logging.ERROR)
@@ -55,7 +55,7 @@ def connected(address: str, cpus: int | None) -> Iterator[Any]:
 
 
 @contextmanager
-def kept_to_loopback() -> Iterator[None]:
+def loopback_only() -> Iterator[None]:
     """Around the start of a cluster.
 
     Even with the dashboard and usage statistics off, Ray starts an API server that asks the

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from gen_testing.errors import InputError, is_out_of_memory, one_line
-from gen_testing.search.engines.pool import LostError
+from gen_testing.search.engines.pool import WorkerLostError
 from gen_testing.store.blocks import Block
 from gen_testing.store.rows import BlockRows
 from gen_testing.utils import watchdog
@@ -19,13 +19,13 @@ from gen_testing.utils.subprocesses import EXIT_SECONDS, Child, cause_of_exit
 
 class LocalWorker:
     def __init__(
-        self, kit: bytes, device: str, timeout: float, environment: Mapping[str, str]
+        self, payload: bytes, device: str, timeout: float, environment: Mapping[str, str]
     ) -> None:
-        self._kit, self._device, self._timeout = kit, device, timeout
+        self._payload, self._device, self._timeout = payload, device, timeout
         self._child = Child(serve, environment, output=2)
 
     def start(self) -> tuple[str, str]:
-        return socket.gethostname(), self._ask((self._kit, self._device, self._timeout))
+        return socket.gethostname(), self._ask((self._payload, self._device, self._timeout))
 
     def search(self, block: Block) -> BlockRows:
         rows: BlockRows = self._ask(block)
@@ -46,7 +46,7 @@ class LocalWorker:
                     raise EOFError
             answer = line.recv()
         except (EOFError, OSError):
-            raise LostError(self._cause(self._child.close(EXIT_SECONDS))) from None
+            raise WorkerLostError(self._cause(self._child.close(EXIT_SECONDS))) from None
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -60,27 +60,29 @@ class LocalWorker:
 
 
 def serve(line: Connection) -> None:
-    kit, device, timeout = line.recv()
+    payload, device, timeout = line.recv()
     from gen_testing.search.engines.payload import unpack
 
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     watchdog.on_stuck = lambda _: os.kill(os.getpid(), signal.SIGALRM)
     # A model that keeps Python's lock stops the watchdog too. Then this timer runs out.
-    wind_up = partial(signal.setitimer, signal.ITIMER_REAL, timeout + EXIT_SECONDS)
+    reset_alarm = partial(signal.setitimer, signal.ITIMER_REAL, timeout + EXIT_SECONDS)
     try:
         with watchdog.enforce_timeout(
             timeout
         ):  # without the timer: loading may keep the lock for long
-            search, kernels = unpack(kit, device)
-        del kit
+            search, kernels = unpack(payload, device)
+        del payload
         line.send(kernels)
-        with watchdog.enforce_timeout(timeout, wind_up):
+        with watchdog.enforce_timeout(timeout, reset_alarm):
             while True:
                 line.send(search(line.recv()))
     except Exception as error:
         if is_out_of_memory(error.__cause__ or error):
-            line.send(LostError(f"it ran out of memory: {one_line(error.__cause__ or error)}"))
+            line.send(
+                WorkerLostError(f"it ran out of memory: {one_line(error.__cause__ or error)}")
+            )
         elif isinstance(error, InputError):
             line.send(error)
         else:

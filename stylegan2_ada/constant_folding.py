@@ -29,7 +29,7 @@ class FoldedSynthesis:
         self._blocks = [
             (
                 [_Conv(conv) for conv in ([] if block.is_first else [block.conv0]) + [block.conv1]],
-                _ToImage(block.torgb) if block.draws else None,
+                _ToImage(block.torgb) if block.has_torgb else None,
                 block.resample_filter,
             )
             for block in synthesis.blocks
@@ -49,7 +49,7 @@ class FoldedSynthesis:
         return image.contiguous()
 
 
-def folded_affine(dense: Dense, gain: float = 1) -> tuple[Tensor, Tensor]:
+def fold_affine(dense: Dense, gain: float = 1) -> tuple[Tensor, Tensor]:
     gain *= dense.rate
     return dense.weight * (gain / math.sqrt(dense.weight.shape[1])), dense.bias * gain
 
@@ -62,7 +62,7 @@ def _along_row(values: Tensor, width: int) -> Tensor:
 class _Conv:
     def __init__(self, layer: StyledConv) -> None:
         self._layer = layer
-        self._affine = folded_affine(layer.affine)
+        self._affine = fold_affine(layer.affine)
         weight = layer.weight.transpose(0, 1) if layer.up else layer.weight
         self._weight = weight.contiguous(memory_format=torch.channels_last)
         # lrelu(√2·v) = √2·lrelu(v), so the activation's gain moves into these three.
@@ -97,7 +97,7 @@ class _Conv:
 class _ToImage:
     def __init__(self, layer: ToImage) -> None:
         self._layer, self._weight = layer, layer.weight.flatten(1)
-        self._affine = folded_affine(layer.affine, 1 / math.sqrt(self._weight.shape[1]))
+        self._affine = fold_affine(layer.affine, 1 / math.sqrt(self._weight.shape[1]))
 
     def __call__(self, x: Tensor, w: Tensor) -> Tensor:
         """N×H×W×C -> N×channels×H×W"""

@@ -28,7 +28,7 @@ _SAVE_SECONDS = 30
 
 
 @contextmanager
-def seeded(device: torch.device, *key: int) -> Iterator[None]:
+def seeded_rng(device: torch.device, *key: int) -> Iterator[None]:
     """Draw from a random stream that depends only on `key`, and leave the caller's alone."""
     gpus = [device] if device.type == "cuda" else []
     seed = int(np.random.SeedSequence(key).generate_state(1)[0])
@@ -39,22 +39,22 @@ def seeded(device: torch.device, *key: int) -> Iterator[None]:
         yield
 
 
-def step_stream(device: torch.device, seed: int, number: int) -> AbstractContextManager[None]:
+def step_rng(device: torch.device, seed: int, number: int) -> AbstractContextManager[None]:
     """The randomness of one step in this process."""
-    return seeded(device, seed, 1 + distributed.rank(), number)
+    return seeded_rng(device, seed, 1 + distributed.rank(), number)
 
 
-def mirrored(images: Tensor) -> Tensor:
+def random_mirror(images: Tensor) -> Tensor:
     """Each of the N×C×H×W images, mirrored with probability ½."""
     chosen = torch.rand(len(images), 1, 1, 1, device=images.device) < 0.5
     return torch.where(chosen, images.flip(3), images)
 
 
-def in_precision(device: torch.device, precision: str) -> torch.autocast:
+def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
 
 
-class Learner(nn.Module):
+class BaseTrainer(nn.Module):
     """Networks, the optimisers that update them, and how many steps they have taken."""
 
     optimisers: dict[str, torch.optim.Optimizer]
@@ -64,20 +64,20 @@ class Learner(nn.Module):
         """Learn from uint8 images, N×C×H×W, and return figures such as the loss."""
         raise NotImplementedError
 
-    def share_gradients(self, *also: Tensor) -> None:
+    def average_gradients(self, *also: Tensor) -> None:
         """Average the gradients, and `also`, over the processes of a `torchrun`."""
         distributed.average([*(p.grad for p in self.parameters() if p.grad is not None), *also])
 
-    def save_state(self, path: Path, facts: dict[str, Any]) -> None:
+    def save_state(self, path: Path, metadata: dict[str, Any]) -> None:
         if distributed.rank():
             return
         tensors = {f"model/{name}": tensor for name, tensor in self.state_dict().items()}
         for name, optimiser in self.optimisers.items():
             for index, moments in optimiser.state_dict()["state"].items():
                 tensors |= {f"{name}/{index}/{key}": value for key, value in moments.items()}
-        write_tensors(path, _KIND, tensors, **facts | {"steps_done": self.steps_done})
+        write_tensors(path, _KIND, tensors, **metadata | {"steps_done": self.steps_done})
 
-    def load_state(self, state: "State") -> None:
+    def load_state(self, state: "TrainingState") -> None:
         def under(prefix: str) -> dict[str, Tensor]:
             return {
                 name.removeprefix(prefix): tensor
@@ -95,20 +95,20 @@ class Learner(nn.Module):
                     tensor = torch.empty_like(weights[int(index)]).copy_(tensor)
                 moments.setdefault(int(index), {})[moment] = tensor
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
-        self.steps_done = state.facts["steps_done"]
+        self.steps_done = state.metadata["steps_done"]
 
 
-class State(NamedTuple):
+class TrainingState(NamedTuple):
     tensors: dict[str, Tensor]
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
 
 
-def read_state(path: Path) -> State | None:
-    return State(*read_tensors(path, _KIND)) if path.exists() else None
+def read_state(path: Path) -> TrainingState | None:
+    return TrainingState(*read_tensors(path, _KIND)) if path.exists() else None
 
 
 def fit(
-    learner: Learner,
+    trainer: BaseTrainer,
     images: NDArray[np.uint8],
     labels: NDArray[np.int64],
     *,
@@ -116,39 +116,39 @@ def fit(
     batch: int,
     seed: int,
     state_file: Path,
-    facts: dict[str, Any],
+    metadata: dict[str, Any],
 ) -> Generator[dict[str, float], None, None]:
     """Take the remaining steps over N×H×W×C images, yielding each step's figures.
 
-    The state is stored with `facts` every 30 seconds, at the end, on Ctrl-C, and when the
+    The state is stored with `metadata` every 30 seconds, at the end, on Ctrl-C, and when the
     caller closes the iterator. Under `torchrun` the processes split each batch.
     """
     saved_at = time.monotonic()
     try:
-        for number in range(learner.steps_done, steps):
+        for number in range(trainer.steps_done, steps):
             rows = batch_rows(len(images), batch, seed, number)[
                 distributed.rank() :: distributed.size()
             ]
             pixels = torch.from_numpy(images[rows]).permute(0, 3, 1, 2)
-            with _interrupt_deferred():
-                figures = learner.step(number, pixels, torch.from_numpy(labels[rows]))
-                if not all(map(math.isfinite, figures.values())):
+            with _defer_interrupt():
+                metrics = trainer.step(number, pixels, torch.from_numpy(labels[rows]))
+                if not all(map(math.isfinite, metrics.values())):
                     raise CheckpointError(
                         f"Training diverged at step {number + 1}: its loss is no longer a "
                         "number. Start again in a new folder with a lower `rate`."
                     )
-                learner.steps_done = number + 1
-            if learner.steps_done == steps or time.monotonic() - saved_at > _SAVE_SECONDS:
-                learner.save_state(state_file, facts)
+                trainer.steps_done = number + 1
+            if trainer.steps_done == steps or time.monotonic() - saved_at > _SAVE_SECONDS:
+                trainer.save_state(state_file, metadata)
                 saved_at = time.monotonic()
-            yield figures
+            yield metrics
     except (GeneratorExit, KeyboardInterrupt):
-        learner.save_state(state_file, facts)
+        trainer.save_state(state_file, metadata)
         raise
 
 
 @contextmanager
-def _interrupt_deferred() -> Iterator[None]:
+def _defer_interrupt() -> Iterator[None]:
     """Let Ctrl-C wait for the end of the block, so that no step is left half applied."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
@@ -168,11 +168,14 @@ def batch_rows(count: int, batch: int, seed: int, number: int) -> NDArray[np.int
     """The rows of batch `number` in an endless series of shuffled epochs."""
     epochs, places = np.divmod(np.arange(number * batch, (number + 1) * batch), count)
     return np.concatenate(
-        [_shuffled(count, seed, int(epoch))[places[epochs == epoch]] for epoch in np.unique(epochs)]
+        [
+            _epoch_order(count, seed, int(epoch))[places[epochs == epoch]]
+            for epoch in np.unique(epochs)
+        ]
     )
 
 
 @lru_cache(maxsize=2)
-def _shuffled(count: int, seed: int, epoch: int) -> NDArray[np.int64]:
+def _epoch_order(count: int, seed: int, epoch: int) -> NDArray[np.int64]:
     # RandomState, because NumPy promises its streams for good and Generator's may change.
     return np.random.RandomState([seed, epoch]).permutation(count)

@@ -33,12 +33,12 @@ class Budget:
             raise ValueError(f"it takes over {MAX_STEPS:,} steps, or unpacks to more than its size")
 
 
-def load_plain(file: IO[bytes], stand_ins: Mapping[str, Any], budget: Budget) -> Any:
+def load_plain(file: IO[bytes], replacements: Mapping[str, Any], budget: Budget) -> Any:
     """An object's state is passed over, and a persistent id stands for itself."""
-    return _Unpickler(_Bounded(file), stand_ins, budget).load()
+    return _Unpickler(_BoundedReader(file), replacements, budget).load()
 
 
-class _Bounded:
+class _BoundedReader:
     def __init__(self, file: IO[bytes]) -> None:
         self._file, start = file, file.tell()
         self._end = file.seek(0, 2)
@@ -54,22 +54,24 @@ class _Bounded:
 
 
 class _Unpickler(_Base):  # type: ignore[misc]
-    def __init__(self, file: _Bounded, stand_ins: Mapping[str, Any], budget: Budget) -> None:
+    def __init__(
+        self, file: _BoundedReader, replacements: Mapping[str, Any], budget: Budget
+    ) -> None:
         super().__init__(file)
-        self._stand_ins, self._budget = stand_ins, budget
+        self._replacements, self._budget = replacements, budget
         self._tuples: dict[int, tuple[int, int, object]] = {}  # weight, depth, and itself
         self.dispatch = _STEPS
 
     def find_class(self, module: str, name: str) -> Any:
         full = f"{module[:100]}.{name[:100]}"
-        if full not in self._stand_ins:
+        if full not in self._replacements:
             raise RefusedError(full)
-        return self._stand_ins[full]
+        return self._replacements[full]
 
     def persistent_load(self, identity: object) -> object:
         return identity
 
-    def weigh(self) -> None:
+    def check_tuple(self) -> None:
         made = self.stack[-1]
         parts = [self._tuples.get(id(part), (1, 0, None)) for part in made]
         weight, depth = sum(p[0] for p in parts), max((p[1] for p in parts), default=0) + 1
@@ -83,7 +85,7 @@ class _Unpickler(_Base):  # type: ignore[misc]
             raise ValueError("it holds an endless number")
         self._budget.spend(100 * (bits > 60))  # as keys, many such can share one hash
 
-    def recall(self) -> None:
+    def charge_reuse(self) -> None:
         """Each use of a tuple may hash it again."""
         self._budget.spend(self._tuples.get(id(self.stack[-1]), (0, 0, None))[0])
 
@@ -92,9 +94,9 @@ def _step(code: int) -> Callable[[_Unpickler], None]:
     key = bytes([code])
     act = (lambda self: self.stack.pop()) if key == pickle.BUILD else _Base.dispatch.get(code)
     checks = {
-        _TUPLES: _Unpickler.weigh,
+        _TUPLES: _Unpickler.check_tuple,
         _INTEGERS: _Unpickler.check_integer,
-        (pickle.GET, pickle.BINGET, pickle.LONG_BINGET, pickle.DUP): _Unpickler.recall,
+        (pickle.GET, pickle.BINGET, pickle.LONG_BINGET, pickle.DUP): _Unpickler.charge_reuse,
     }
     check = next((check for keys, check in checks.items() if key in keys), None)
 
