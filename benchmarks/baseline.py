@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.onnx_adapter import OnnxAdapter
-from gen_testing.config.resolving import arms_of
+from gen_testing.config.resolving import list_arms
 from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.registry import PROBES
@@ -40,7 +40,7 @@ def search_one_at_a_time(folder: Path, kind: type[Trial] = Trial) -> tuple[float
         settings.acceptance,
         settings.search.margin,
     )
-    (arm,) = arms_of(settings)
+    (arm,) = list_arms(settings)
     seeds = [Seed(label, number) for label in settings.labels for number in settings.search.seeds]
     trials = [kind(seed, arm, settings.search.ladder) for seed in seeds]
     began = time.perf_counter()

@@ -22,7 +22,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.panel import count, start
 from benchmarks.synthetic_runs import Copier
 from benchmarks.timing import print_hardware, report_targets
-from gen_testing.search.blocks import blocks_of
+from gen_testing.search.blocks import split_into_blocks
 from gen_testing.store.database import has_run
 from gen_testing.utils.ranges import Ranges
 
@@ -31,7 +31,7 @@ TARGET_REPORT_SECONDS, TARGET_PAGE_BYTES, TARGET_PANEL_SECONDS = 60, 20e6, 3
 
 def fill(run: Path, candidates: int) -> None:
     copier = Copier("guided", 5)
-    real = blocks_of(Ranges.parse(range(5 * copier.size)), copier.size)
+    real = split_into_blocks(Ranges.parse(range(5 * copier.size)), copier.size)
     copier.write(run, -(-5 * candidates // sum(copier.rows(block).candidates for block in real)))
 
 

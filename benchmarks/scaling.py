@@ -20,7 +20,7 @@ import torch
 
 from benchmarks.synthetic_runs import Copier
 from benchmarks.timing import print_hardware, report_targets
-from gen_testing.search.blocks import blocks_of
+from gen_testing.search.blocks import split_into_blocks
 from gen_testing.search.engines.pool import Pool
 from gen_testing.store.blocks import Block
 from gen_testing.store.rows import BlockRows
@@ -77,7 +77,7 @@ class PrecomputedWorker:
 def measure_writer(scratch: Path, probe: str, blocks: int) -> None:
     """From the first block to the last PNG, against the search of the real blocks."""
     copier = Copier(probe, 3)
-    planned = blocks_of(Ranges.parse(range(blocks * copier.size)), copier.size)
+    planned = split_into_blocks(Ranges.parse(range(blocks * copier.size)), copier.size)
     copies = list(map(copier.rows, planned))
     searching = sum(row["seconds"] for rows in copies for row in rows.tables["timings"])
     answers, began = list(map(pickle.dumps, copies)), []

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from gen_testing.probes.trial import Flip, Render, Trial
-from gen_testing.search.blocks import blocks_of, search_block
+from gen_testing.search.blocks import search_block, split_into_blocks
 from gen_testing.search.engines.pool import Results
 from gen_testing.search.plan import make_plan
 from gen_testing.search.request import Request
-from gen_testing.search.runner import Prepared, carry_out
+from gen_testing.search.runner import PreparedSearch, run_search
 from gen_testing.store.blocks import Block
-from gen_testing.store.rows import BlockRows, rows_of
+from gen_testing.store.rows import BlockRows, block_to_rows
 
 
 class Copier:
@@ -24,7 +24,7 @@ class Copier:
         self._plan = plan = make_plan(self._request("0-999"), None, None, "cpu")
         self.size = plan.settings.search.block_size
         self.seeds_a_block = self.size * len(plan.settings.labels)
-        real = itertools.islice(blocks_of(plan.settings.search.seeds, self.size), blocks)
+        real = itertools.islice(split_into_blocks(plan.settings.search.seeds, self.size), blocks)
         self._results = [search_block(block, plan.settings, plan.evaluator) for block in real]
 
     def _request(self, seeds: str) -> Request:
@@ -33,7 +33,7 @@ class Copier:
     def rows(self, block: Block) -> BlockRows:
         real = self._results[block.number % len(self._results)]
         arms = [arm._replace(trials=[self._trial(t, block) for t in arm.trials]) for arm in real]
-        return rows_of(block, arms, self._plan.models)
+        return block_to_rows(block, arms, self._plan.models)
 
     def write(self, folder: Path, blocks: int, results: Results | None = None) -> None:
         """All that `generate` does once it has loaded the models."""
@@ -43,7 +43,7 @@ class Copier:
 
         request = self._request(f"0-{blocks * self.size - 1}")
         plan = make_plan(request, folder, None, "cpu")
-        carry_out(Prepared(plan, results or copied), request, folder, quiet=True)
+        run_search(PreparedSearch(plan, results or copied), request, folder, quiet=True)
 
     def _trial(self, trial: Trial, block: Block) -> Trial:
         seed = trial.seed._replace(number=block.number * self.size + trial.seed.number % self.size)

@@ -12,7 +12,7 @@ from gen_testing.classifiers.labels import LabelCountError
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.config.files import DEFAULT_PRESET, read_config
-from gen_testing.config.merging import combined
+from gen_testing.config.merging import merge_config
 from gen_testing.data.large_arrays import allocate
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.unlabelled import ImageRequest, load_images
@@ -122,7 +122,9 @@ def of_suite(folder: Path, config: ConfigLike | None) -> Subject:
         raise InputError(f"The suite {folder} has no images. Run its export again.")
     pixels = np.stack([read_case_pixels(folder, case, suite) for case in suite.images])
     ids, labels = [c.id for c in suite.images], np.array([c.label for c in suite.images])
-    options = suite.preprocessing if config is None else combined(read_config(config)).classifier
+    options = (
+        suite.preprocessing if config is None else merge_config(read_config(config)).classifier
+    )
     return Subject(ids, pixels, labels, suite.class_names, options)
 
 
@@ -132,7 +134,7 @@ def of_files(
     """The images are brought to the config's size, or else to what the model says it takes."""
     from gen_testing.classifiers.preprocessing import declared_image_shape
 
-    settings = combined({} if config is None else read_config(config))
+    settings = merge_config({} if config is None else read_config(config))
     data, options = settings.data, settings.classifier
     channels, side, _ = declared_image_shape(adapter.shape and adapter.shape[1:]) or (
         None,

@@ -10,7 +10,7 @@ from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
 from gen_testing.cli.output import echo
 from gen_testing.commands.init_config import config_text
-from gen_testing.config.merging import checked, combined
+from gen_testing.config.merging import merge_config, validate_layer
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError, writing_to
 from gen_testing.utils.formatting import quote_path
@@ -46,8 +46,8 @@ def init(
         raise click.UsageError("Name your labelled images with --data.")
     file, data = as_path(out), resolve_data_spec(data)
     classifier = None if classifier is None else resolve_classifier_spec(classifier)
-    checked({"data": {"image_size": size}})
-    stated = checked({"data": read_keys})
+    validate_layer({"data": {"image_size": size}})
+    stated = validate_layer({"data": read_keys})
     prepare_file(file)
     if file.exists():
         raise InputError(f"{file} exists already. Delete it, or use another --out.")
@@ -56,7 +56,7 @@ def init(
     from gen_testing.utils.device import choose_device
 
     chosen = choose_device(device)
-    found = survey(data, combined(stated).data, classifier, size, chosen)
+    found = survey(data, merge_config(stated).data, classifier, size, chosen)
     generator = Path("training", file.stem, "generator.safetensors").absolute()
     base = "gpu" if chosen.type == "cuda" else "cpu"
     text = config_text(found, base, data, stated["data"], generator, classifier, file.parent)

@@ -12,7 +12,7 @@ from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
 from gen_testing.cli.output import echo
 from gen_testing.config.files import find_config, read_config
-from gen_testing.config.merging import checked
+from gen_testing.config.merging import validate_layer
 from gen_testing.data.named_datasets import NAMES, resolve_data_spec
 from gen_testing.utils.formatting import quote_path
 from gen_testing.utils.model_files import make_absolute
@@ -66,7 +66,7 @@ def _prepared(
 ) -> Iterator[tuple["Job", Path]]:
     path = None if data is None else resolve_data_spec(data)
     data_keys = {"path": path, "image_size": size, **read_keys}
-    flags = checked({"data": data_keys, "train": {network: recipe}})
+    flags = validate_layer({"data": data_keys, "train": {network: recipe}})
     given = [read_config(config), flags] if config else [flags]
     name = find_config(config).stem if config else Path(data or "data").name.split(".")[0]
     folder = Path("training", name) if out is None else as_path(out)

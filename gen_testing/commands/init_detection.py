@@ -18,9 +18,9 @@ from gen_testing.data.options import ReadOptions
 from gen_testing.data.reader import open_data
 from gen_testing.errors import InputError
 from gen_testing.probes.options import Acceptance
-from gen_testing.search.preflight.checks import WEAK, check_classifier
-from gen_testing.search.preflight.preprocessing_search import Remedy, best_remedy
-from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measurement, Photos
+from gen_testing.search.preflight.checks import WEAK_ACCURACY, check_classifier
+from gen_testing.search.preflight.preprocessing_search import Correction, find_best_correction
+from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measurement, RealImages
 from gen_testing.utils.log import note
 
 _IMAGES = 300
@@ -49,13 +49,13 @@ def survey(
         side = adapter and declared_image_size(adapter)
         size = size or (side if side and 4 <= side <= _LARGEST[device.type] else natural)
         note(source.describe_counts())
-        photos = Photos(source, size, channels, max(math.ceil(_IMAGES / len(source.names)), 2))
+        photos = RealImages(source, size, channels, max(math.ceil(_IMAGES / len(source.names)), 2))
         found = Survey(source.names, size, channels)
         photos.read(found.fit)  # images that cannot be read are reported even without a model
         return found if adapter is None else _try_classifier(found, adapter, photos)
 
 
-def _try_classifier(found: Survey, adapter: Adapter, photos: Photos) -> Survey:
+def _try_classifier(found: Survey, adapter: Adapter, photos: RealImages) -> Survey:
     real = photos.read(found.fit)
     try:
         _tune(found, _first_that_runs(found, adapter, real), photos)
@@ -67,7 +67,7 @@ def _try_classifier(found: Survey, adapter: Adapter, photos: Photos) -> Survey:
                 warnings=[],
                 keys=found.keys | {"labels": [*range(len(real.names))] + [-1] * spare},
             )
-            if _tune(tried, _classifier(adapter, tried, real), photos) >= WEAK:
+            if _tune(tried, _classifier(adapter, tried, real), photos) >= WEAK_ACCURACY:
                 return tried
         found.finding = (
             f"It has {error.count:,} labels, and the data has {len(real.names)} classes. If those "
@@ -103,7 +103,7 @@ def _first_that_runs(found: Survey, adapter: Adapter, real: Dataset) -> Classifi
     raise errors[0]
 
 
-def _tune(found: Survey, classifier: Classifier, photos: Photos) -> float:
+def _tune(found: Survey, classifier: Classifier, photos: RealImages) -> float:
     """Take over the settings that clearly work better, and return the accuracy."""
     adapter, small, keys = classifier.adapter, photos.read(found.fit), dict(found.keys)
     first = photos.measure(classifier, found.fit)
@@ -141,13 +141,15 @@ def _tune(found: Survey, classifier: Classifier, photos: Photos) -> float:
     return best.accuracy
 
 
-def _remedy_for(measured: Measurement, least_accuracy: float) -> Remedy | None:
-    remedy = best_remedy(measured.classifier, measured.images.images, measured.images.labels)
+def _remedy_for(measured: Measurement, least_accuracy: float) -> Correction | None:
+    remedy = find_best_correction(
+        measured.classifier, measured.images.images, measured.images.labels
+    )
     return remedy if remedy and remedy.accuracy >= least_accuracy else None
 
 
 def _best_geometry(
-    found: Survey, classifier: Classifier, photos: Photos, best: Measurement
+    found: Survey, classifier: Classifier, photos: RealImages, best: Measurement
 ) -> Measurement:
     """Choose the input size, if the model leaves it open, and then data.fit. Updates `found`."""
     adapter = classifier.adapter

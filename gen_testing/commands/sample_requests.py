@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.config.resolving import fitted
+from gen_testing.config.resolving import resolve_settings
 from gen_testing.errors import InputError
 from gen_testing.images import without_grey_axis
 from gen_testing.search.relocation import relocated_settings
-from gen_testing.search.request import ConfigLike, Request, file_of, generator_file
+from gen_testing.search.request import ConfigLike, Request, generator_file, require_file
 from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.store.database import open_store
 from gen_testing.utils.model_files import locate, make_absolute, sha256_of
@@ -72,7 +72,7 @@ def order_samples(
     file = generator_file(request.settings())
     network = load_conditional(file)
     asked = request.fresh_settings(file, shape_of(network), None)
-    settings, chosen = fitted(asked, shape_of(network)), asked.search
+    settings, chosen = resolve_settings(asked, shape_of(network)), asked.search
     size = settings.data.image_size or network.img_resolution
     _check_amount(len(settings.labels) * len(chosen.seeds) * len(chosen.psi), network, size)
     recipes = [
@@ -96,7 +96,7 @@ def order_candidates(
 
     from gen_testing.sources.stylegan import load_conditional
 
-    file = locate(make_absolute(generator) if generator else file_of(settings, "generator"))
+    file = locate(make_absolute(generator) if generator else require_file(settings, "generator"))
     network = load_conditional(file)
     if sha256_of(file) != stored["sha256"]:
         raise InputError(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gen_testing.config.merging import checked
+from gen_testing.config.merging import validate_layer
 from gen_testing.config.schema import Settings
 from gen_testing.data.classes import match_labels
 from gen_testing.data.decoding import decode, warn_if_dark
@@ -59,7 +59,7 @@ def score_file(
 ) -> dict[str, Any]:
     """Score labelled images into the table `out`. `read_keys` are keys of [data]."""
     request = Request.read(config, None, None, referee)
-    request = replace(request, given=[*request.given, checked({"data": read_keys})])
+    request = replace(request, given=[*request.given, validate_layer({"data": read_keys})])
     if out.suffix.lower() != ".csv":
         raise InputError(f"The scores are a table, so {out} must end in .csv.")
     path = as_path(data)
@@ -143,7 +143,7 @@ def _columns(
 ) -> dict[str, NDArray[Any]]:
     settings = _with_referee(request)
 
-    from gen_testing.referees.ensemble import combined, load_referee
+    from gen_testing.referees.ensemble import combine_scores, load_referee
     from gen_testing.search.preflight.checks import TIMES_CHANCE
     from gen_testing.utils.device import choose_device
 
@@ -164,7 +164,7 @@ def _columns(
     return {
         "row": np.arange(len(labels)),
         "class": labels,
-        "score": combined(own, real),
+        "score": combine_scores(own, real),
         "class_probability": own,
         "real_probability": real,
         "likeliest_class": probabilities.argmax(axis=1),

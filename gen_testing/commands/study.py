@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.config.files import find_config, read_config
-from gen_testing.config.merging import checked
+from gen_testing.config.merging import validate_layer
 from gen_testing.config.schema import Search
 from gen_testing.errors import InputError, writing_to
 from gen_testing.reports.counts import RunCounts
@@ -13,7 +13,7 @@ from gen_testing.reports.metric_weights import find_metric
 from gen_testing.reports.reporting import write_report
 from gen_testing.search.engines.factory import open_engine
 from gen_testing.search.request import Request
-from gen_testing.search.runner import carry_out, prepare
+from gen_testing.search.runner import prepare_search, run_search
 from gen_testing.store.derived_files import PAGE
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.log import note
@@ -42,7 +42,7 @@ def run_study(
         prepared = {}
         for run, request in requests.items():
             try:
-                prepared[run] = prepare(
+                prepared[run] = prepare_search(
                     request, run, None, device, engine, override_preflight=override_preflight
                 )
             except InputError as error:
@@ -50,7 +50,7 @@ def run_study(
         prepare_file(folder / PAGE)
         for number, (run, request) in enumerate(requests.items(), 1):
             note(f"Data set {number} of {len(requests)}: {run.name}")
-            carry_out(prepared.pop(run), request, run, quiet=False)
+            run_search(prepared.pop(run), request, run, quiet=False)
     run_counts, figures = write_report(
         list(requests),
         folder / PAGE,
@@ -83,5 +83,7 @@ def _requests(config: str, seeds: str | None) -> dict[str, Request]:
                 f"Two of the study's folders would be called {name}. Rename {dataset}."
             )
         own.get("search", {}).pop("target", None)
-        requests[name] = Request([own, shared, checked({"search": search})], names_config=True)
+        requests[name] = Request(
+            [own, shared, validate_layer({"search": search})], names_config=True
+        )
     return requests

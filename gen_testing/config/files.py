@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.classifiers.specs import resolve_classifier_spec
-from gen_testing.config.merging import Layer, checked, merged
-from gen_testing.config.schema import CONFIG_VERSION, key_of
+from gen_testing.config.merging import Layer, merge_layers, validate_layer
+from gen_testing.config.schema import CONFIG_VERSION, normalize_key
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError, newer_format_error, suggest
 from gen_testing.utils.model_files import make_absolute
@@ -21,7 +21,7 @@ MAX_DEPTH = 8  # of sections within sections, and of configs based on configs
 
 _PACKAGE = Path(__file__).parents[1]
 # tomllib's time grows with the square of the number of dots in a key.
-_ENDLESS_KEY = re.compile(
+_OVERLONG_KEY = re.compile(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}"""
 )
 _PATH_KEYS = (
@@ -52,7 +52,10 @@ def find_config(name: PathLike, beside: Path = Path()) -> Path:
 def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
     """The keys that a config and its bases set, with paths made absolute."""
     if isinstance(config, Mapping):
-        folder, chain = Path(), [_anchored_paths(checked(_plain_keys(config), "config"))]
+        folder, chain = (
+            Path(),
+            [_make_paths_absolute(validate_layer(_normalize_keys(config), "config"))],
+        )
     else:
         path = find_config(config)
         folder, chain = path.parent, [_read_one(path)]
@@ -61,10 +64,10 @@ def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
             raise InputError(f"base = {base!r} leads in a circle, or {MAX_DEPTH} deep. Remove it.")
         path = find_config(base, beside=folder)
         folder, chain = path.parent, [_read_one(path), *chain]
-    return merged(*chain)
+    return merge_layers(*chain)
 
 
-def _anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
+def _make_paths_absolute(layer: Layer, folder: Path = Path()) -> Layer:
     """Make the layer's paths absolute, taking them as relative to `folder`."""
     if datasets := layer.get("study", {}).get("datasets"):
         named = [n if n.lower() in presets() else make_absolute(n, folder) for n in datasets]
@@ -82,9 +85,9 @@ def _anchored_paths(layer: Layer, folder: Path = Path()) -> Layer:
 def _read_one(path: Path) -> Layer:
     text = read_text(path, MAX_CONFIG_MIB)
     try:
-        if _ENDLESS_KEY.search(text):
+        if _OVERLONG_KEY.search(text):
             raise RecursionError
-        values = _plain_keys(tomllib.loads(text))
+        values = _normalize_keys(tomllib.loads(text))
     except RecursionError:
         raise InputError(f"{path} nests too deeply to be a config. Flatten it.") from None
     except InputError as error:
@@ -98,16 +101,18 @@ def _read_one(path: Path) -> Layer:
     version = values.get("version")
     if isinstance(version, int) and version > CONFIG_VERSION:
         raise newer_format_error(path, version, CONFIG_VERSION)
-    return _anchored_paths(checked(values, str(path)), path.parent)
+    return _make_paths_absolute(validate_layer(values, str(path)), path.parent)
 
 
-def _plain_keys(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
+def _normalize_keys(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
     if depth > MAX_DEPTH:
         raise RecursionError
     plain: dict[str, Any] = {}
     for key, value in values.items():
-        if key_of(key) in plain:
+        if normalize_key(key) in plain:
             raise InputError(f"{key!r} is set twice, in two spellings. Keep one.")
-        is_section = isinstance(value, dict) and key_of(key) != "labels"  # those are class names
-        plain[key_of(key)] = _plain_keys(value, depth + 1) if is_section else value
+        is_section = (
+            isinstance(value, dict) and normalize_key(key) != "labels"
+        )  # those are class names
+        plain[normalize_key(key)] = _normalize_keys(value, depth + 1) if is_section else value
     return plain

@@ -15,14 +15,14 @@ SEED_LIMIT = "0-999"  # where a target gives up, unless the seeds are stated wit
 _DEPTHS = {"classifier": 2, "referee": 3, "probe": 3}
 
 
-def checked(values: Mapping[str, Any], origin: str | None = None) -> Layer:
+def validate_layer(values: Mapping[str, Any], origin: str | None = None) -> Layer:
     """Validate what a file (`origin`) or the flags set. None stands for "not given"."""
     prefix = f"{origin}: " if origin else ""
     try:
-        config = Config.model_validate(_given(values))
+        config = Config.model_validate(_drop_none(values))
     except ValidationError as error:
-        raise InputError(prefix + _explain(error, short=origin is None)) from None
-    for key, value in _flat(values):  # pydantic would take true for 1
+        raise InputError(prefix + _describe_error(error, short=origin is None)) from None
+    for key, value in _flatten(values):  # pydantic would take true for 1
         if isinstance(value, bool) and not isinstance(_defaults().get(key), bool):
             raise InputError(f"{prefix}{key} is no switch. Give it a value, or leave it out.")
     layer = config.model_dump(mode="json", exclude_unset=True)
@@ -37,10 +37,10 @@ def checked(values: Mapping[str, Any], origin: str | None = None) -> Layer:
     return layer
 
 
-def merged(*layers: Layer) -> Layer:
+def merge_layers(*layers: Layer) -> Layer:
     result: Layer = {}
     for layer in layers:
-        before, result = result.get("generator", {}), _overlaid(result, layer)
+        before, result = result.get("generator", {}), _overlay(result, layer)
         # A notice belongs to its file.
         if "notice" in before and layer.get("generator", {}).get("file") not in (
             None,
@@ -54,59 +54,59 @@ def merged(*layers: Layer) -> Layer:
     return result
 
 
-def combined(*layers: Layer) -> Config:
-    return Config.model_validate(merged(*layers))
+def merge_config(*layers: Layer) -> Config:
+    return Config.model_validate(merge_layers(*layers))
 
 
-def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+def describe_differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
     """One phrase for each dotted key whose values differ."""
-    before, now = dict(_flat(stored)), dict(_flat(wanted))
+    before, now = dict(_flatten(stored)), dict(_flatten(wanted))
     return [
-        f"{key} is {_shown(before[key])} there, not {_shown(now[key])}"
+        f"{key} is {_format_value(before[key])} there, not {_format_value(now[key])}"
         for key in before
         if key in now and before[key] != now[key]
     ]
 
 
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 
 
 def _defaults() -> dict[str, Any]:
-    return dict(_flat(Config().model_dump()))
+    return dict(_flatten(Config().model_dump()))
 
 
-def _shown(value: object) -> str:
+def _format_value(value: object) -> str:
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     return "unset" if value is None else text[:200] or "empty"
 
 
-def _given(values: Mapping[str, Any]) -> Layer:
+def _drop_none(values: Mapping[str, Any]) -> Layer:
     return {
-        key: _given(value) if isinstance(value, Mapping) else value
+        key: _drop_none(value) if isinstance(value, Mapping) else value
         for key, value in values.items()
         if value is not None
     }
 
 
-def _overlaid(below: Layer, above: Layer) -> Layer:
+def _overlay(below: Layer, above: Layer) -> Layer:
     return below | {
-        key: _overlaid(below.get(key, {}), value)
+        key: _overlay(below.get(key, {}), value)
         if isinstance(value, dict) and key != "labels"  # a mapping is replaced whole
         else value
         for key, value in above.items()
     }
 
 
-def _explain(error: ValidationError, *, short: bool) -> str:
+def _describe_error(error: ValidationError, *, short: bool) -> str:
     first = error.errors()[0]
     path = [part for part in first["loc"] if isinstance(part, str)]
     if first["type"] == "extra_forbidden":
-        return f"unknown key {'.'.join(path)!r}. {_nearest_key(path)}"
+        return f"unknown key {'.'.join(path)!r}. {_suggest_key(path)}"
     path = path[: _DEPTHS.get(path[0])]  # beyond that come the kinds of a union
     name = path[-1] if short else ".".join(path)
     found = f"{name} = {reprlib.repr(first['input'])}"
@@ -131,7 +131,7 @@ def _section(path: Sequence[str]) -> type[BaseModel]:
     return section
 
 
-def _nearest_key(path: Sequence[str]) -> str:
+def _suggest_key(path: Sequence[str]) -> str:
     """The nearest spelling in this section, unless another section has a nearer one."""
     here = _section(path[:-1]).model_fields
     everywhere = [key.rpartition(".") for key in _defaults()]

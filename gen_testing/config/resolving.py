@@ -3,8 +3,8 @@
 import math
 
 from gen_testing.config.classes import class_indices
-from gen_testing.config.merging import Layer, merged
-from gen_testing.config.schema import Settings, key_of
+from gen_testing.config.merging import Layer, merge_layers
+from gen_testing.config.schema import Settings, normalize_key
 from gen_testing.errors import InputError
 from gen_testing.probes.registry import PROBES
 from gen_testing.probes.trial import Arm
@@ -14,7 +14,7 @@ from gen_testing.utils.ranges import Ranges
 _BLOCK_SEEDS = 100  # enough to fill a batch, few enough to lose little to an interruption
 
 
-def lent_data(preset: Layer, generator: GeneratorShape, side: int | None) -> Layer:
+def inherit_preset_crop(preset: Layer, generator: GeneratorShape, side: int | None) -> Layer:
     """What a preset that nobody named lends to a generator that is not its own.
 
     Only its crop, and only where the models look like the preset's: a grey generator of the
@@ -27,7 +27,7 @@ def lent_data(preset: Layer, generator: GeneratorShape, side: int | None) -> Lay
     return {"image_size": size} if alike else {}
 
 
-def fitted(settings: Settings, generator: GeneratorShape) -> Settings:
+def resolve_settings(settings: Settings, generator: GeneratorShape) -> Settings:
     """`settings` with nothing left to derive."""
     data, search = settings.data, settings.search
     names = data.class_names or tuple(map(str, range(generator.classes)))
@@ -65,20 +65,24 @@ def fitted(settings: Settings, generator: GeneratorShape) -> Settings:
             "block_size": search.block_size or math.ceil(_BLOCK_SEEDS / len(classes)),
         },
     }
-    settings = Settings.model_validate(merged(settings.as_layer(), derived))
-    return fitted_probes(settings, generator, search.centre)
+    settings = Settings.model_validate(merge_layers(settings.as_layer(), derived))
+    return resolve_probe_options(settings, generator, search.centre)
 
 
-def fitted_probes(settings: Settings, generator: GeneratorShape, centre: str | None) -> Settings:
+def resolve_probe_options(
+    settings: Settings, generator: GeneratorShape, centre: str | None
+) -> Settings:
     """`centre` overrides each probe's own."""
     sections = {}
     for name in settings.search.probes:
         options = PROBES[name].resolve(settings.options(name), generator.layers, settings.names)
-        sections[key_of(name)] = options.model_copy(update={"centre": centre or options.centre})
+        sections[normalize_key(name)] = options.model_copy(
+            update={"centre": centre or options.centre}
+        )
     return settings.model_copy(update={"probe": settings.probe.model_copy(update=sections)})
 
 
-def arms_of(settings: Settings) -> list[Arm]:
+def list_arms(settings: Settings) -> list[Arm]:
     """Every probe under every schedule, in the order in which runs and reports list them."""
     search, arms = settings.search, []
     for name in search.probes:

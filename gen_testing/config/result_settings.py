@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gen_testing.config.schema import Settings, key_of
+from gen_testing.config.schema import Settings, normalize_key
 
 _DATA_KEYS = ("class_names", "image_size")  # the others only say how real images are read
 # These choose which seeds and arms are searched, and do not change what one seed finds in one arm.
@@ -30,7 +30,7 @@ def result_settings(settings: Settings) -> dict[str, Any]:
         del layer["search"]["psi"]
     if "adaptive" not in search.schedules:
         del layer["search"]["ladder"]
-    layer["probe"] = {key: layer["probe"][key] for key in map(key_of, search.probes)}
+    layer["probe"] = {key: layer["probe"][key] for key in map(normalize_key, search.probes)}
     return layer
 
 

@@ -19,17 +19,17 @@ from stylegan2_ada.train_config import TrainConfig
 CONFIG_VERSION = 1
 
 
-def key_of(name: str) -> str:
+def normalize_key(name: str) -> str:
     """Keys are read without regard to case, and with - and _ alike."""
     return name.strip().lower().replace("-", "_")
 
 
-def _known_probes(names: tuple[str, ...]) -> tuple[str, ...]:
-    by_key = {key_of(name): name for name in PROBES}
+def _check_probes(names: tuple[str, ...]) -> tuple[str, ...]:
+    by_key = {normalize_key(name): name for name in PROBES}
     for name in names:
-        if key_of(name) not in by_key:
+        if normalize_key(name) not in by_key:
             raise ValueError(f"names no probe. {suggest(name, PROBES)}")
-    chosen = set(map(key_of, names))
+    chosen = set(map(normalize_key, names))
     return tuple(name for key, name in by_key.items() if key in chosen)
 
 
@@ -37,11 +37,11 @@ def _descending(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(sorted(set(values), reverse=True))
 
 
-def _once_each(values: tuple[float, ...]) -> tuple[float, ...]:
+def _deduplicate(values: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(dict.fromkeys(values))
 
 
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+def _check_distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     if len(set(names)) < len(names):
         raise ValueError("names a class twice; give each its own name")
     return names
@@ -51,16 +51,16 @@ def _as_text(value: object) -> object:
     return str(value) if isinstance(value, int) else value
 
 
-_Some = Field(min_length=1, max_length=1000)
+_NonEmpty = Field(min_length=1, max_length=1000)
 ClassName = Annotated[
     str, StringConstraints(min_length=1, max_length=200), BeforeValidator(_as_text)
 ]
-PsiList = Annotated[tuple[Psi, ...], _Some, AsList, AfterValidator(_once_each)]
+PsiList = Annotated[tuple[Psi, ...], _NonEmpty, AsList, AfterValidator(_deduplicate)]
 Schedule = Annotated[Literal["fixed", "adaptive"], AnyCase]
 
 
 class Data(ReadOptions):
-    class_names: Annotated[tuple[ClassName, ...], AfterValidator(_distinct)] | None = None
+    class_names: Annotated[tuple[ClassName, ...], AfterValidator(_check_distinct)] | None = None
     image_size: int | None = Field(default=None, ge=2)  # cropped from the generator's centre
     path: str | None = None
     channels: Literal[1, 3] | None = None
@@ -73,11 +73,11 @@ class GeneratorSection(Section):
 
 
 class Search(Section):
-    probes: Annotated[tuple[str, ...], _Some, AsList, AfterValidator(_known_probes)] = (
+    probes: Annotated[tuple[str, ...], _NonEmpty, AsList, AfterValidator(_check_probes)] = (
         "first-flip",
         "style-mix",
     )  # unless they are stated, a referee adds "guided"
-    schedules: Annotated[tuple[Schedule, ...], _Some, AsList, AfterValidator(_descending)] = (
+    schedules: Annotated[tuple[Schedule, ...], _NonEmpty, AsList, AfterValidator(_descending)] = (
         "adaptive",
     )
     psi: PsiList = (0.6,)
@@ -103,7 +103,7 @@ class Search(Section):
 
 
 _probe_fields: dict[str, Any] = {
-    key_of(name): (type(probe.defaults), probe.defaults) for name, probe in PROBES.items()
+    normalize_key(name): (type(probe.defaults), probe.defaults) for name, probe in PROBES.items()
 }
 ProbeSections: Any = create_model("ProbeSections", __base__=Section, **_probe_fields)
 
@@ -144,7 +144,7 @@ class Settings(Section):
         return any(self.options(probe).needs_referee for probe in self.search.probes)
 
     def options(self, probe: str) -> ProbeOptions:
-        options: ProbeOptions = getattr(self.probe, key_of(probe))
+        options: ProbeOptions = getattr(self.probe, normalize_key(probe))
         return options
 
     def as_layer(self) -> dict[str, Any]:

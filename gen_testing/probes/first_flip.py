@@ -9,7 +9,7 @@ class FirstFlip(SeedProbe[BisectionOptions]):
     name = "first-flip"
     defaults = BisectionOptions()
 
-    def objection(self, psi: float | None) -> str | None:
+    def why_not_applicable(self, psi: float | None) -> str | None:
         return "its source is the image at ψ = 1, so nothing can flip there" if psi == 1 else None
 
     def search(self, trial: Trial, options: BisectionOptions) -> Steps[None]:

@@ -27,7 +27,7 @@ class Probe(ABC, Generic[_Options]):
         """Fill in and check the options that depend on the generator's layers and classes."""
         return options
 
-    def objection(self, psi: float | None) -> str | None:
+    def why_not_applicable(self, psi: float | None) -> str | None:
         """Why the probe is not applicable at this fixed ψ, if it is not."""
         return None
 

@@ -18,7 +18,7 @@ class Screening(NamedTuple):
     failed: str | None = None  # "ssim", "l2" or "referee"; None for a candidate
 
 
-def measures(source: Pixels, flip: Pixels) -> Screening:
+def measure_change(source: Pixels, flip: Pixels) -> Screening:
     return Screening(ssim(source, flip), relative_l2(source, flip))
 
 

@@ -147,15 +147,17 @@ class Trial:
 def advance(
     searches: Sequence[tuple[Trial, Generator[Any, Any, None]]],
     answer: Callable[[list[Any]], Sequence[Any]],
-    lanes: int | None = None,
+    max_active: int | None = None,
 ) -> None:
     """Take the searches to their ends together, one render each a round.
 
-    With `lanes`, only so many go at once, and the next starts as one ends.
+    With `max_active`, only so many go at once, and the next starts as one ends.
     """
     waiting = iter(searches)
     active: list[tuple[Trial, Generator[Any, Any, None], Any]] = []
-    while active := active + [(*s, None) for s in islice(waiting, lanes and lanes - len(active))]:
+    while active := active + [
+        (*s, None) for s in islice(waiting, max_active and max_active - len(active))
+    ]:
         going, asked = [], []
         for trial, steps, answered in active:
             try:

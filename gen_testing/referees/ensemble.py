@@ -26,12 +26,14 @@ from gen_testing.utils.model_files import locate, sha256_of
 _BATCH_FLOATS = 2**17
 
 
-def combined(of_class: NDArray[np.float64], of_real: NDArray[np.float64]) -> NDArray[np.float64]:
+def combine_scores(
+    of_class: NDArray[np.float64], of_real: NDArray[np.float64]
+) -> NDArray[np.float64]:
     """The score. The root, since people name a class in many images that look doubtful."""
     return of_class * np.sqrt(of_real)
 
 
-class MisfitError(InputError):
+class RefereeMismatchError(InputError):
     """The referee works, but was made for other images."""
 
 
@@ -57,7 +59,7 @@ class Referee:
 
     def scores(self, pixels: Pixels, labels: Sequence[int] | NDArray[Any]) -> NDArray[np.float64]:
         classes, real = self.signals(pixels)
-        return combined(classes[np.arange(len(pixels)), labels], real)
+        return combine_scores(classes[np.arange(len(pixels)), labels], real)
 
     def signals(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The probability of each class, [N, classes], and that of a real thing, [N]."""
@@ -74,7 +76,7 @@ class Referee:
         real = np.ones(len(pixels))
         if self.ensemble:
             images = torch.tensor(pixels, device=next(self.ensemble.parameters()).device)
-            views = torch.stack(_views(images.permute(0, 3, 1, 2) / 255))
+            views = torch.stack(_shifted_copies(images.permute(0, 3, 1, 2) / 255))
             classes, reals = self._logits(self.ensemble, views)
             votes += list(classes.softmax(dim=3).mean(dim=1).numpy())
             real = reals.sigmoid().mean(dim=(0, 1)).numpy()
@@ -89,7 +91,7 @@ class Referee:
         return [torch.unflatten(logits, 1, views.shape[:2]) for logits in joined]
 
 
-def _views(images: torch.Tensor) -> list[torch.Tensor]:
+def _shifted_copies(images: torch.Tensor) -> list[torch.Tensor]:
     """The images, and each moved a little toward every corner."""
     size = images.shape[-1]
     step = round(size / 32)
@@ -137,13 +139,13 @@ def _check_fit(ensemble: Ensemble, file: str, names: Sequence[str], shape: Seque
     spec, own = ensemble.spec, ensemble.spec.class_names
     takes = spec.image_size, spec.image_size, spec.channels
     if tuple(shape) != takes or len(own) != len(names):
-        raise MisfitError(
+        raise RefereeMismatchError(
             f"The referee {file} is for {len(own)} classes of {'×'.join(map(str, takes))} images, "
             f"not {len(names)} of {'×'.join(map(str, shape))}. If yours are of its kind, bring "
             "them to its size and channels. If not, name theirs with --config or --referee, or "
             "make one with `gen-testing train referee`."
         )
     if tuple(names) != own and sorted(names) == sorted(own):
-        raise MisfitError(
+        raise RefereeMismatchError(
             f"The referee {file} has the classes in another order. Train it with the same config."
         )

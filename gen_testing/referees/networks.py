@@ -55,15 +55,15 @@ class Ensemble(nn.Module):
         outputs = torch.stack([member(centred) for member in self.members]).float()
         return Logits(outputs[..., :-2], outputs[..., -2], outputs[..., -1])
 
-    def folded(self) -> "Ensemble":
+    def fuse_batch_norm(self) -> "Ensemble":
         """Make it fast and frozen: each normalisation moves into the convolution before it."""
         for unit in self.eval().modules():
-            if isinstance(unit, _Unit):
+            if isinstance(unit, _ConvBnRelu):
                 unit[0], unit[1] = fuse_conv_bn_eval(unit[0], unit[1]), nn.Identity()  # type: ignore[type-var, arg-type]
         return self.requires_grad_(False).to(memory_format=torch.channels_last)
 
 
-class _Unit(nn.Sequential):
+class _ConvBnRelu(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
         convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
         super().__init__(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
@@ -77,10 +77,10 @@ def _head(inputs: int, spec: RefereeSpec) -> list[nn.Module]:
 def _strided(spec: RefereeSpec) -> nn.Module:
     w, last = spec.width, -(-spec.side // 8)
     return nn.Sequential(
-        _Unit(spec.channels, w, 5, 2),
-        _Unit(w, 2 * w, stride=2),
-        _Unit(2 * w, 3 * w),
-        _Unit(3 * w, 4 * w, stride=2),
+        _ConvBnRelu(spec.channels, w, 5, 2),
+        _ConvBnRelu(w, 2 * w, stride=2),
+        _ConvBnRelu(2 * w, 3 * w),
+        _ConvBnRelu(3 * w, 4 * w, stride=2),
         *_head(4 * w * last**2, spec),
     )
 
@@ -88,10 +88,10 @@ def _strided(spec: RefereeSpec) -> nn.Module:
 def _pooled(spec: RefereeSpec) -> nn.Module:
     w, last = spec.width, -(-(spec.side // 2) // 4)
     return nn.Sequential(
-        _Unit(spec.channels, w, 4, 2),
-        _Unit(w, 2 * w),
+        _ConvBnRelu(spec.channels, w, 4, 2),
+        _ConvBnRelu(w, 2 * w),
         nn.MaxPool2d(2, ceil_mode=True),
-        _Unit(2 * w, 4 * w),
+        _ConvBnRelu(2 * w, 4 * w),
         nn.MaxPool2d(2, ceil_mode=True),
         *_head(4 * w * last**2, spec),
     )
@@ -101,10 +101,10 @@ def _patched(spec: RefereeSpec) -> nn.Module:
     """Sees no position: it ends in a mean over the image."""
     w = spec.width
     return nn.Sequential(
-        _Unit(spec.channels, 3 * w, 7, 4),
-        _Unit(3 * w, 3 * w),
-        _Unit(3 * w, 4 * w, stride=2),
-        _Unit(4 * w, 6 * w),
+        _ConvBnRelu(spec.channels, 3 * w, 7, 4),
+        _ConvBnRelu(3 * w, 3 * w),
+        _ConvBnRelu(3 * w, 4 * w, stride=2),
+        _ConvBnRelu(4 * w, 6 * w),
         nn.AdaptiveAvgPool2d(1),
         *_head(6 * w, spec),
     )
@@ -140,4 +140,4 @@ def load_ensemble(path: Path) -> Ensemble:
         raise InputError(f"The referee {path} is damaged. {advice}") from error
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise InputError(f"The referee {path} holds NaN or infinite weights. Train it again.")
-    return ensemble.folded()
+    return ensemble.fuse_batch_norm()

@@ -125,8 +125,8 @@ def _parse_candidate(row: sqlite3.Row) -> Candidate:
         Candidate(*(row[n] for n in Candidate._fields[:-1])),
         Recipe.from_json(row["recipe"]),
     )
-    moved = recipe.steer.distance if recipe.steer else None
-    return stored._replace(recipe=recipe._replace(steer=None), moved=moved)
+    moved = recipe.offset.distance if recipe.offset else None
+    return stored._replace(recipe=recipe._replace(offset=None), moved=moved)
 
 
 def _count_arms(

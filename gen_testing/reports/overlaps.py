@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gen_testing.config.resolving import arms_of
+from gen_testing.config.resolving import list_arms
 from gen_testing.config.result_settings import arm_result_settings
 from gen_testing.store.overlap_queries import (
     SeedResult,
@@ -50,7 +50,7 @@ def _precedence_key(store: Store) -> tuple[int, int, int, Path]:
 def _iter_search_keys(store: Store) -> Iterator[str]:
     """For each arm, all that decides what it finds."""
     settings, models = store.settings(), store.meta("models")
-    for arm in arms_of(settings):
+    for arm in list_arms(settings):
         roles = ["generator", "classifier"]
         roles += ["referee"] if settings.options(arm.probe).needs_referee else []
         deciding = arm_result_settings(settings, arm.probe, arm.schedule)

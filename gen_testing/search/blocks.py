@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from gen_testing.config.resolving import arms_of
+from gen_testing.config.resolving import list_arms
 from gen_testing.config.schema import Settings
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.probe import SeedProbe
@@ -22,7 +22,7 @@ from gen_testing.store.blocks import ArmResult, Block, BlockResult
 from gen_testing.utils.ranges import Ranges
 
 
-def blocks_of(
+def split_into_blocks(
     seeds: Ranges, size: int, class_groups: Sequence[Ranges | None] = (None,)
 ) -> Iterator[Block]:
     """Yield the blocks in their order: each range of integers in every group of classes."""
@@ -34,9 +34,9 @@ def blocks_of(
 
 def search_block(block: Block, settings: Settings, evaluator: Evaluator) -> BlockResult:
     result, labels = [], block.classes or settings.labels
-    for number, arm in enumerate(arms_of(settings)):
+    for number, arm in enumerate(list_arms(settings)):
         probe = PROBES[arm.probe]
-        if not probe.objection(arm.psi):
+        if not probe.why_not_applicable(arm.psi):
             began = time.perf_counter()
             kept = set(() if isinstance(probe, SeedProbe) else block.stored or ())
             seeds = [Seed(c, n) for c in labels for n in block.integers if n not in kept]

@@ -9,8 +9,8 @@ import numpy as np
 from gen_testing.config.schema import Settings
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.reader import open_data
-from gen_testing.search.preflight.checks import Preflight, check_classifier, check_with_photos
-from gen_testing.search.preflight.real_images import Photos
+from gen_testing.search.preflight.checks import Preflight, check_classifier, check_with_real_images
+from gen_testing.search.preflight.real_images import RealImages
 from gen_testing.sources.recipe import Recipe, Renderer, Seed
 from gen_testing.store.rows import Example
 from gen_testing.utils.ranges import MAX_INTEGER
@@ -47,9 +47,11 @@ def check_on_images(
         # A generator that does not name its classes has them in the data's order.
         is_unnamed = settings.names == tuple(map(str, range(len(source.names))))
         named = source if is_unnamed else replace(source, names=settings.names)
-        photos = Photos(named, size, channels, count)
-        real = photos.read(data.fit)
-        return check_with_photos(classifier, typical, photos, data.fit, settings.acceptance), real
+        real_images = RealImages(named, size, channels, count)
+        real = real_images.read(data.fit)
+        return check_with_real_images(
+            classifier, typical, real_images, data.fit, settings.acceptance
+        ), real
 
 
 def choose_examples(

@@ -10,7 +10,7 @@ from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.preprocessing import declared_image_size
 from gen_testing.classifiers.specs import short_name
-from gen_testing.config.resolving import arms_of, fitted, fitted_probes
+from gen_testing.config.resolving import list_arms, resolve_probe_options, resolve_settings
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
@@ -22,7 +22,7 @@ from gen_testing.search.preflight.checks import Preflight
 from gen_testing.search.preflight.collapse import check_generator
 from gen_testing.search.referee_setup import fitting_referee, with_referee
 from gen_testing.search.relocation import relocated_settings
-from gen_testing.search.request import LiveModel, Request, file_of, generator_file
+from gen_testing.search.request import LiveModel, Request, generator_file, require_file
 from gen_testing.sources.stylegan import StyleGanRenderer, load_conditional, shape_of
 from gen_testing.store.database import has_run, open_store
 from gen_testing.store.rows import Example
@@ -61,7 +61,7 @@ def make_plan(
     if folder and stored:
         resuming.check_present(stored, settings, folder, live=live is not None)
         if live is None and not request.sets("file", "classifier"):
-            trust.check(folder, file_of(settings, "classifier"), "classifier", "--classifier")
+            trust.check(folder, require_file(settings, "classifier"), "classifier", "--classifier")
         if searching and not request.sets("members", "referee"):
             for member in settings.referee.members:
                 trust.check(folder, member.file or "", "referee", "--config")
@@ -70,12 +70,14 @@ def make_plan(
     generator = load_conditional(file)
     models = {"generator": {"name": file.name, "sha256": sha256_of(file)}}
     resuming.check_model("generator", models, stored_models, folder)
-    adapter = load_adapter(file_of(settings, "classifier") if live is None else live, chosen_device)
+    adapter = load_adapter(
+        require_file(settings, "classifier") if live is None else live, chosen_device
+    )
     shape = shape_of(generator)
     asked = (
         settings if stored else request.fresh_settings(file, shape, declared_image_size(adapter))
     )
-    settings = fitted(asked, shape)
+    settings = resolve_settings(asked, shape)
 
     renderer = StyleGanRenderer(generator, settings.data.image_size or shape.size, chosen_device)
     typical = typical_images(renderer, settings.names)
@@ -101,7 +103,7 @@ def make_plan(
         models["referee"] = {"name": referee.name, "sha256": referee.sha256}
     may_guide = not stored and not request.sets("probes")
     settings = with_referee(settings, referee, classifier, typical, may_guide=may_guide)
-    settings = settings if stored else fitted_probes(settings, shape, asked.search.centre)
+    settings = settings if stored else resolve_probe_options(settings, shape, asked.search.centre)
     evaluator = replace(evaluator, referee=referee, min_score=settings.referee.min_score)
     plan = replace(plan, settings=settings, evaluator=evaluator)
     if folder and stored:
@@ -136,7 +138,9 @@ def _within(known: list[int], settings: Settings, *, stated: bool) -> Settings:
 
 
 def _check_arms(settings: Settings) -> None:
-    objections = {arm.name: PROBES[arm.probe].objection(arm.psi) for arm in arms_of(settings)}
-    if all(objections.values()):
-        name, objection = objections.popitem()
-        raise InputError(f"{name} is not applicable: {objection}. Choose a lower ψ.")
+    reasons = {
+        arm.name: PROBES[arm.probe].why_not_applicable(arm.psi) for arm in list_arms(settings)
+    }
+    if all(reasons.values()):
+        name, why_not_applicable = reasons.popitem()
+        raise InputError(f"{name} is not applicable: {why_not_applicable}. Choose a lower ψ.")

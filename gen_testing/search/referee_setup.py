@@ -9,8 +9,8 @@ from gen_testing.config.schema import Settings
 from gen_testing.data.dataset import Dataset
 from gen_testing.errors import InputError
 from gen_testing.probes.guided.thresholds import with_limits
-from gen_testing.referees.ensemble import MisfitError, Referee, load_referee
-from gen_testing.search.preflight.checks import TIMES_CHANCE, WEAK
+from gen_testing.referees.ensemble import Referee, RefereeMismatchError, load_referee
+from gen_testing.search.preflight.checks import TIMES_CHANCE, WEAK_ACCURACY
 from gen_testing.utils.class_names import class_index
 from gen_testing.utils.model_files import BUNDLED
 
@@ -32,19 +32,19 @@ def fitting_referee(
         referee = load_referee(options, settings.names, typical.images, device)
         classes, real = referee.signals(typical.images)
         accuracy = float((classes.argmax(axis=1) == typical.labels).mean())
-        poor = list(referee.poor_members(typical.images, typical.labels, WEAK))
+        poor = list(referee.poor_members(typical.images, typical.labels, WEAK_ACCURACY))
         reads = f"The referee {referee.name} reads {accuracy:.0%} of typical images as their class"
         if accuracy < (0.5 if is_bundled else TIMES_CHANCE / len(settings.names)):
-            raise MisfitError(
+            raise RefereeMismatchError(
                 poor[0] if poor else f"{reads}, so it is likely meant for others. {_HOW_TO_ADD}"
             )
-    except MisfitError as error:
+    except RefereeMismatchError as error:
         if not is_bundled or options.members or settings.needs_referee:
             raise
         return None, [f"The preset's referee is left out, so nothing is scored or guided. {error}"]
 
     warnings = poor
-    if accuracy < WEAK:
+    if accuracy < WEAK_ACCURACY:
         warnings.append(f"{reads}, which is weak. Trust its scores the less.")
     elif np.median(real) < 0.5:
         warnings.append(

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.config.files import DEFAULT_PRESET, read_config
-from gen_testing.config.merging import Layer, checked, combined
-from gen_testing.config.resolving import lent_data
-from gen_testing.config.schema import Settings, key_of
+from gen_testing.config.merging import Layer, merge_config, validate_layer
+from gen_testing.config.resolving import inherit_preset_crop
+from gen_testing.config.schema import Settings, normalize_key
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError
 from gen_testing.probes.options import ScreenOptions
@@ -55,10 +55,10 @@ class Request:
         if referee is not None:
             flags["referee"] = {"file": make_absolute(referee)}
         if screen is not None:
-            flags["probe"] = {key_of(name): {"screen": screen} for name in SCREENED_PROBES}
+            flags["probe"] = {normalize_key(name): {"screen": screen} for name in SCREENED_PROBES}
         if target_class is not None:
             flags.setdefault("probe", {})["guided"] = {"target_class": target_class}
-        given = [checked(flags | {"search": search})]
+        given = [validate_layer(flags | {"search": search})]
         if config is not None:
             given.insert(0, read_config(config))
             if "study" in given[0]:
@@ -74,8 +74,10 @@ class Request:
 
     def settings(self, stored: Settings | None = None) -> Settings:
         if stored:
-            return combined(stored.as_layer(), *self.given)
-        return combined(*([] if self.names_config else [read_config(DEFAULT_PRESET)]), *self.given)
+            return merge_config(stored.as_layer(), *self.given)
+        return merge_config(
+            *([] if self.names_config else [read_config(DEFAULT_PRESET)]), *self.given
+        )
 
     def fresh_settings(self, file: Path, generator: GeneratorShape, side: int | None) -> Settings:
         """As `settings`, but a preset that nobody named does not bind another generator.
@@ -85,10 +87,10 @@ class Request:
         from stylegan2_ada.checkpoint import read_data_info
 
         preset = read_config(DEFAULT_PRESET)
-        described = checked({"data": read_data_info(file)}, str(file))
+        described = validate_layer({"data": read_data_info(file)}, str(file))
         if self.names_config:
             settings, own = (
-                combined(described, *self.given),
+                merge_config(described, *self.given),
                 described["data"].get("class_names", []),
             )
             if list(settings.names) != own and sorted(settings.names) == sorted(own) != []:
@@ -98,8 +100,8 @@ class Request:
                 )
             return settings
         if self.settings().generator.file != preset["generator"]["file"]:
-            preset["data"] = described["data"] or lent_data(preset, generator, side)
-        return combined(preset, *self.given)
+            preset["data"] = described["data"] or inherit_preset_crop(preset, generator, side)
+        return merge_config(preset, *self.given)
 
 
 def split_model(
@@ -118,10 +120,10 @@ def generator_file(settings: Settings) -> Path:
     """Its notice comes first, since that may be the licence of a download."""
     if settings.generator.notice:
         note(f"Note: {settings.generator.notice}")
-    return locate(file_of(settings, "generator"))
+    return locate(require_file(settings, "generator"))
 
 
-def file_of(settings: Settings, model: str) -> str:
+def require_file(settings: Settings, model: str) -> str:
     file: str | None = getattr(settings, model).file
     if file is None:
         raise InputError(

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.classifiers.specs import is_file_spec
-from gen_testing.config.merging import differences
+from gen_testing.config.merging import describe_differences
 from gen_testing.config.result_settings import result_settings
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
-from gen_testing.search.request import file_of
+from gen_testing.search.request import require_file
 from gen_testing.utils.model_files import is_local, locate
 from gen_testing.utils.paths import is_file
 
@@ -21,7 +21,7 @@ def check_present(stored: Settings, wanted: Settings, folder: Path, *, live: boo
             "or name it with --classifier file.py:attribute."
         )
     for model in ("generator",) if live else ("generator", "classifier"):
-        file = file_of(wanted, model)
+        file = require_file(wanted, model)
         is_path = is_local(file) and (model == "generator" or is_file_spec(file))
         if is_path and file == getattr(stored, model).file and not is_file(locate(file)):
             raise InputError(
@@ -44,7 +44,7 @@ def check_model(
 
 
 def check_same(stored: Settings, wanted: Settings, folder: Path) -> None:
-    if found := differences(result_settings(stored), result_settings(wanted)):
+    if found := describe_differences(result_settings(stored), result_settings(wanted)):
         raise refusal(folder, found)
 
 

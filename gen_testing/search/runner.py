@@ -19,11 +19,11 @@ from gen_testing.store.database import check_sqlite, open_store
 from gen_testing.store.derived_files import write_derived
 from gen_testing.store.integrity import check_pages
 from gen_testing.store.writing import (
-    adopt_referee,
-    check_vacant,
+    check_folder_is_free,
     create_run,
     extend_run,
     record_kernels,
+    rescore_flips,
 )
 from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.log import warn
@@ -106,19 +106,19 @@ def generate(
         import torch
 
         with torch.inference_mode(False):  # the caller's may be on, and guided has gradients
-            prepared = prepare(
+            prepared = prepare_search(
                 request, folder, live, device, engine, override_preflight=override_preflight
             )
-            carry_out(prepared, request, folder, quiet=quiet)
+            run_search(prepared, request, folder, quiet=quiet)
     return folder
 
 
-class Prepared(NamedTuple):
+class PreparedSearch(NamedTuple):
     plan: "Plan"
     results: Results
 
 
-def prepare(
+def prepare_search(
     request: Request,
     folder: Path,
     live: LiveModel | None,
@@ -126,7 +126,7 @@ def prepare(
     engine: Engine,
     *,
     override_preflight: bool,
-) -> Prepared:
+) -> PreparedSearch:
     check_sqlite()
     from gen_testing.search.plan import make_plan  # imports torch
 
@@ -145,16 +145,16 @@ def prepare(
             )
         for text in found.problems + found.warnings:
             warn(text)
-    return Prepared(plan, engine(plan))
+    return PreparedSearch(plan, engine(plan))
 
 
-def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool) -> None:
+def run_search(prepared: PreparedSearch, request: Request, folder: Path, *, quiet: bool) -> None:
     from gen_testing.utils.device import describe_kernels
 
     plan = prepared.plan
     with lock_folder(folder, "generate"):
         if plan.examples and plan.preflight:
-            check_vacant(folder)
+            check_folder_is_free(folder)
             meta = {"models": plan.models, "preflight": asdict(plan.preflight)}
             create_run(folder, plan.settings, plan.examples, **meta)
         for model in (plan.settings.classifier, *plan.settings.referee.members):
@@ -167,7 +167,7 @@ def carry_out(prepared: Prepared, request: Request, folder: Path, *, quiet: bool
             settings = extend_run(store, plan.settings, past_target=past_target)
             try:
                 if referee := plan.evaluator.referee:
-                    adopt_referee(store, referee, plan.models)
+                    rescore_flips(store, referee, plan.models)
                 search_run(store, settings, prepared.results, quiet=quiet)
             except BaseException:
                 with suppress(InputError, sqlite3.DatabaseError):  # the first cause is told

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from gen_testing.config.schema import Settings
-from gen_testing.search.blocks import blocks_of
+from gen_testing.search.blocks import split_into_blocks
 from gen_testing.search.engines.pool import Results
 from gen_testing.store.blocks import Block
 from gen_testing.store.derived_files import write_derived
@@ -30,7 +30,7 @@ def search_run(store: Store, settings: Settings, results: Results, *, quiet: boo
         _announce(store, settings, total, had)
 
     def blocks() -> Iterator[Block]:
-        for block in blocks_of(search.seeds, search.block_size or 1, settings.class_groups):
+        for block in split_into_blocks(search.seeds, search.block_size or 1, settings.class_groups):
             text = stored.get(block.number)
             yield block._replace(stored=Ranges.parse(text)) if text else block
 

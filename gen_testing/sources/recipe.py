@@ -29,14 +29,14 @@ class Mix(NamedTuple):
     weight: float
 
 
-class Steer(NamedTuple):
+class LatentOffset(NamedTuple):
     """Layer k is styled by z + share·moves[k], in place of z."""
 
     packed: bytes  # the moves, as little-endian float16
     share: float = 1.0
 
     @classmethod
-    def by(cls, moves: NDArray[np.float32]) -> "Steer":
+    def by(cls, moves: NDArray[np.float32]) -> "LatentOffset":
         return cls(moves.astype("<f2").tobytes())
 
     @property
@@ -58,7 +58,7 @@ class Recipe(NamedTuple):
     centre: str = "global"
     cutoff: int | None = None
     mix: Mix | None = None
-    steer: Steer | None = None
+    offset: LatentOffset | None = None
 
     def to_json(self) -> str:
         fields: dict[str, object] = {
@@ -75,24 +75,24 @@ class Recipe(NamedTuple):
                 "layers": self.mix.layers,
                 "lambda": self.mix.weight,
             }
-        if self.steer:
+        if self.offset:
             fields["steer"] = {
-                "moves": base64.b64encode(self.steer.packed).decode(),
-                "share": self.steer.share,
+                "moves": base64.b64encode(self.offset.packed).decode(),
+                "share": self.offset.share,
             }
         return json.dumps(fields, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str) -> "Recipe":
         fields = json.loads(text)
-        mix, steer = fields.get("mix"), fields.get("steer")
+        mix, offset = fields.get("mix"), fields.get("steer")
         return cls(
             Seed(fields["class"], fields["seed"]),
             fields["psi"],
             fields["centre"],
             fields["cutoff"],
             mix and Mix(Seed(mix["class"], mix["seed"]), tuple(mix["layers"]), mix["lambda"]),
-            steer and Steer(base64.b64decode(steer["moves"]), steer["share"]),
+            offset and LatentOffset(base64.b64decode(offset["moves"]), offset["share"]),
         )
 
 

@@ -97,8 +97,8 @@ class StyleGanRenderer:
     def _styles(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor | None]:
         """The ws and, if any recipe mixes, what they were before that."""
         mixing = [recipe for recipe in recipes if recipe.mix]
-        is_steered = any(recipe.steer for recipe in recipes)
-        moves = self._moves([*recipes, *(Recipe(r.seed) for r in mixing)]) if is_steered else None
+        has_offsets = any(recipe.offset for recipe in recipes)
+        moves = self._moves([*recipes, *(Recipe(r.seed) for r in mixing)]) if has_offsets else None
         seeds = [r.seed for r in recipes] + [r.mix.donor for r in recipes if r.mix]
         both = self._truncated(seeds, [*recipes, *mixing], moves)
         ws, donors = both[: len(recipes)], both[len(recipes) :]
@@ -115,8 +115,8 @@ class StyleGanRenderer:
         """What is added to z for each layer: [N, layers, z_dim]."""
         moves = np.zeros((len(recipes), self.layers, self.z_dim), dtype=np.float32)
         for row, recipe in enumerate(recipes):
-            if recipe.steer:
-                moves[row] = recipe.steer.moves.reshape(self.layers, -1)
+            if recipe.offset:
+                moves[row] = recipe.offset.moves.reshape(self.layers, -1)
         return self._tensor(moves)
 
     def _truncated(

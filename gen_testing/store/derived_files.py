@@ -82,8 +82,8 @@ def _describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]
         "cutoff": recipe.cutoff,
     }
     inner = candidate["inner_recipe"] and Recipe.from_json(candidate["inner_recipe"])
-    if recipe.steer:
-        row["moved"] = round(recipe.steer.distance, 4)
+    if recipe.offset:
+        row["moved"] = round(recipe.offset.distance, 4)
     elif recipe.mix:
         row |= {
             "donor_class": recipe.mix.donor.label,

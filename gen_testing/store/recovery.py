@@ -20,7 +20,7 @@ from gen_testing.store.database import (
 from gen_testing.store.reader import Store
 from gen_testing.store.rows import arm_rows, block_row
 from gen_testing.store.schema import insert
-from gen_testing.store.writing import check_vacant
+from gen_testing.store.writing import check_folder_is_free
 from gen_testing.utils.atomic import remove_stale_partials
 from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.ranges import Ranges
@@ -50,7 +50,7 @@ def recover(folder: Path, out: Path) -> list[str]:
                 "can be imported."
             ) from error
         with lock_folder(out, "generate"), writing_to(out):
-            check_vacant(out)
+            check_folder_is_free(out)
             remove_stale_partials(out)
             with creating_database(out) as new:
                 lost = _Recovery(old, new, settings, models).run()

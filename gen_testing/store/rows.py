@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gen_testing.config.resolving import arms_of
+from gen_testing.config.resolving import list_arms
 from gen_testing.config.schema import Settings
 from gen_testing.images import Pixels, encode_png, image_key
 from gen_testing.probes.registry import PROBES
@@ -25,7 +25,7 @@ class BlockRows(NamedTuple):
     added_to: tuple[int, ...] = ()  # the arms whose stored rows of this block stay
 
 
-def rows_of(block: Block, result: BlockResult, models: Mapping[str, Any]) -> BlockRows:
+def block_to_rows(block: Block, result: BlockResult, models: Mapping[str, Any]) -> BlockRows:
     tables: dict[str, list[Row]] = defaultdict(list)
     images: dict[str, bytes] = {}
     flips: dict[str, Row] = {}  # by id: a seed that draws a donor twice finds one flip twice
@@ -60,9 +60,9 @@ def arm_rows(settings: Settings) -> list[Row]:
             "psi": arm.psi,
             "centre": arm.centre,
             "cutoff": arm.cutoff,
-            "not_applicable": PROBES[arm.probe].objection(arm.psi),
+            "not_applicable": PROBES[arm.probe].why_not_applicable(arm.psi),
         }
-        for number, arm in enumerate(arms_of(settings))
+        for number, arm in enumerate(list_arms(settings))
     ]
 
 
@@ -102,12 +102,12 @@ def _flip_columns(flip: Flip, images: dict[str, bytes]) -> dict[str, Any]:
         "class_probability": float(render.probabilities[seed.label]),
     }
     for prefix, member in (("", render), ("source_", flip.source), ("inner_", flip.inner)):
-        row[f"{prefix}image"] = member and keep_image(images, member.pixels)
+        row[f"{prefix}image"] = member and add_image(images, member.pixels)
         row[f"{prefix}recipe"] = member and member.recipe.to_json()
     return row | flip.screening._asdict()
 
 
-def keep_image(images: dict[str, bytes], pixels: Pixels) -> str:
+def add_image(images: dict[str, bytes], pixels: Pixels) -> str:
     key = image_key(pixels)
     if key not in images:
         images[key] = encode_png(pixels)

@@ -15,7 +15,7 @@ from gen_testing.errors import InputError
 from gen_testing.store.database import DATABASE, creating_database, has_run
 from gen_testing.store.derived_files import PAGE, PICTURES, TABLE
 from gen_testing.store.reader import Store
-from gen_testing.store.rows import BlockRows, Example, arm_rows, block_row, image_rows, keep_image
+from gen_testing.store.rows import BlockRows, Example, add_image, arm_rows, block_row, image_rows
 from gen_testing.store.schema import BLOCK_TABLES, Row, insert, upgrade
 from gen_testing.utils.log import warn
 from gen_testing.utils.ranges import Ranges
@@ -28,7 +28,7 @@ _PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
 _REPLACED = "DELETE FROM {} WHERE block = ? AND arm NOT IN ({})"
 
 
-def check_vacant(folder: Path) -> None:
+def check_folder_is_free(folder: Path) -> None:
     if has_run(folder):
         raise InputError(f"{folder} holds a run already. Name another folder.")
     for name in (DATABASE, TABLE, PICTURES, PAGE):
@@ -50,7 +50,7 @@ def create_run(
         for role, label, origin, pixels in examples:  # one at a time, as there may be thousands
             images: dict[str, bytes] = {}
             row = {"role": role, "class": label, "origin": origin}
-            insert(db, "examples", [row | {"image": keep_image(images, pixels)}])
+            insert(db, "examples", [row | {"image": add_image(images, pixels)}])
             insert(db, "images", image_rows(images))
 
 
@@ -92,7 +92,7 @@ def record_kernels(store: Store, device: str, kernels: str) -> None:
             )
 
 
-def adopt_referee(store: Store, referee: "Referee", models: Mapping[str, Any]) -> None:
+def rescore_flips(store: Store, referee: "Referee", models: Mapping[str, Any]) -> None:
     """Score all of the run's flips with `referee`, unless it gave the stored scores."""
     if store.meta("models").get("referee", {}).get("sha256") == referee.sha256:
         return

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from gen_testing.config.merging import Layer, combined, differences
+from gen_testing.config.merging import Layer, describe_differences, merge_config
 from gen_testing.config.schema import Config, Data
 from gen_testing.data.dataset import Dataset, describe_counts
 from gen_testing.data.large_arrays import release_pages
@@ -54,7 +54,7 @@ class Job:
         """Check everything, and write nothing. A stored state replaces `defaults`."""
         state_file = out / f"{network}-state.safetensors"
         state = read_state(state_file)
-        config = combined(state.metadata["config"] if state else defaults, *given)
+        config = merge_config(state.metadata["config"] if state else defaults, *given)
         if config.data.path is None:
             raise InputError(
                 "No images to train on. Pass --data with a folder or a file, or with one of "
@@ -186,7 +186,7 @@ def _check_resumable(
         for k in _LENGTH_KEYS
         if (train_config.get(k) or 0) > (stored.get(k) or 0)
     }
-    found = differences(stored | grown, train_config)
+    found = describe_differences(stored | grown, train_config)
     if state.metadata["data_sha256"] != metadata["data_sha256"]:
         found.append("its images are other ones")
     if state.metadata.get("start_sha256") != metadata.get("start_sha256"):

@@ -5,7 +5,7 @@ import pytest
 
 import gen_testing
 from gen_testing.commands.study import _requests
-from gen_testing.config.resolving import arms_of
+from gen_testing.config.resolving import list_arms
 from tests.support.helpers import candidates, snapshot
 
 
@@ -53,7 +53,7 @@ def test_the_paper_preset_is_the_papers_grid():
     grid = {name: request.settings() for name, request in _requests("paper", None).items()}
     assert list(grid) == ["mnist", "fashion-mnist", "cifar10"]
     for settings in grid.values():
-        assert [(arm.probe, arm.psi) for arm in arms_of(settings)] == [
+        assert [(arm.probe, arm.psi) for arm in list_arms(settings)] == [
             (probe, psi)
             for probe in ("first-flip", "style-mix")
             for psi in (1, 0.9, 0.8, 0.7, 0.6, 0.5, None)

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from gen_testing import InputError
 from gen_testing.config.files import presets, read_config
-from gen_testing.config.merging import checked, combined
-from gen_testing.config.resolving import arms_of, fitted
-from gen_testing.search.blocks import blocks_of
+from gen_testing.config.merging import merge_config, validate_layer
+from gen_testing.config.resolving import list_arms, resolve_settings
+from gen_testing.search.blocks import split_into_blocks
 from gen_testing.sources.recipe import GeneratorShape
 from gen_testing.utils.ranges import Ranges
 
@@ -17,7 +17,7 @@ CLEAN = 'base = "mnist"  # café\n[search]\npsi = [0.8, 0.6]\n[probe.style_mix]\
 
 def read(content):
     Path("c.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return combined(read_config("c.toml"))
+    return merge_config(read_config("c.toml"))
 
 
 @pytest.mark.parametrize(
@@ -77,14 +77,14 @@ def test_paths_are_relative_to_the_file_that_states_them(tmp_path):
     (tmp_path / "a/b").mkdir(parents=True)
     Path("a/b/base.toml").write_text("[generator]\nfile = 'g.pkl'\n[search]\ncutoff = 2\nseeds = 5")
     Path("a/top.toml").write_text("base = 'b/base.toml'\n[classifier]\nfile = 'c.onnx'")
-    config = combined(read_config("a/top.toml"), checked({"search": {"cutoff": 3}}))
+    config = merge_config(read_config("a/top.toml"), validate_layer({"search": {"cutoff": 3}}))
     assert config.generator.file == str(tmp_path / "a/b/g.pkl")
     assert config.classifier.file == str(tmp_path / "a/c.onnx")
     assert (config.search.cutoff, str(config.search.seeds)) == (3, "5")
 
 
 def test_the_presets_are_valid():
-    assert {name: len(combined(read_config(name)).names) for name in presets()} == {
+    assert {name: len(merge_config(read_config(name)).names) for name in presets()} == {
         **dict.fromkeys(["mnist", "fashion-mnist", "cifar10", "cifar10-nvidia"], 10),
         **dict.fromkeys(["cpu", "gpu", "paper"], 0),
     }
@@ -104,16 +104,18 @@ def test_the_presets_are_valid():
     ],
 )
 def test_arms(search, names):
-    assert [arm.name for arm in arms_of(combined(checked({"search": search})))] == names
+    assert [
+        arm.name for arm in list_arms(merge_config(validate_layer({"search": search})))
+    ] == names
 
 
 @pytest.mark.parametrize(
     ("layers", "expected"), [(8, [7, 6, 5, 4, 3]), (4, [3, 2, 1]), (2, [1, 0])]
 )
 def test_mixing_layers_and_centres_follow_the_method(layers, expected):
-    settings = fitted(combined(), GeneratorShape(10, layers, 32, 1))
+    settings = resolve_settings(merge_config(), GeneratorShape(10, layers, 32, 1))
     assert settings.options("style-mix").layers == tuple((layer,) for layer in expected)
-    assert [arm.centre for arm in arms_of(settings)] == ["global", "class"]
+    assert [arm.centre for arm in list_arms(settings)] == ["global", "class"]
 
 
 numbers = st.sets(st.integers(0, 60), min_size=1)
@@ -130,7 +132,9 @@ def test_ranges_behave_as_sets(a, b):
 @given(numbers, st.integers(1, 9))
 def test_a_seeds_block_depends_on_no_other_seed(seeds, size):
     placed = [
-        (n, block.number) for block in blocks_of(Ranges.parse(seeds), size) for n in block.integers
+        (n, block.number)
+        for block in split_into_blocks(Ranges.parse(seeds), size)
+        for n in block.integers
     ]
     assert placed == [(n, n // size) for n in sorted(seeds)]
 
@@ -148,4 +152,4 @@ def test_bad_ranges(text):
 
 def test_a_vast_range_costs_nothing():
     assert len(Ranges.parse(range(2**32))) == 2**32
-    assert next(blocks_of(Ranges.parse("0-4294967295"), 10)).number == 0
+    assert next(split_into_blocks(Ranges.parse("0-4294967295"), 10)).number == 0

@@ -52,12 +52,10 @@ def test_no_survivor_is_dominated_by_one_that_was_dropped(rows, count):
 def test_selection_prefers_the_dominant_the_uncrowded_and_the_far():
     front = np.array([[0, 10], [1, 9], [2, 8], [7, 3], [10, 0]], dtype=float)
     assert set(survivors(front, 3)[0]) == {0, 3, 4}
-    dice = np.random.RandomState(0)
+    rng = np.random.RandomState(0)
     for costs, crowding in (([[0, 0], [1, 1]], [0, 9]), ([[0, 1], [1, 0]], [9, 0])):
         won = [
-            row
-            for _ in range(500)
-            for row in tournaments(np.array(costs), np.array(crowding), dice)
+            row for _ in range(500) for row in tournaments(np.array(costs), np.array(crowding), rng)
         ]
         assert np.mean(won) == pytest.approx(0.25, abs=0.04)  # only against itself
     assert farthest_first(np.array([[0.0], [1], [4], [10]]), 9, np.random.RandomState(0)) == [
@@ -114,7 +112,7 @@ def test_two_frontiers_are_compared_and_stay_on_the_generators_distribution(shar
     assert "mnist_torch_lenet.onnx<small>theirs" in Path(figures["page"]).read_text()
     recipes = [Recipe.from_json(row["recipe"]) for row in query("ours", "SELECT recipe FROM flips")]
     z = [
-        r.steer.moves.reshape(8, 64) + np.random.RandomState(r.seed.number).randn(64)
+        r.offset.moves.reshape(8, 64) + np.random.RandomState(r.seed.number).randn(64)
         for r in recipes
     ]
     assert np.std(z) == pytest.approx(1, abs=0.1)

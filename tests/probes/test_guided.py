@@ -11,10 +11,10 @@ from scipy.optimize import minimize
 
 import gen_testing
 from gen_testing.probes.guided import gradient_estimation
-from gen_testing.probes.guided.bandit import Payoff
-from gen_testing.probes.guided.queries import Slopes
+from gen_testing.probes.guided.bandit import PsiBandit
+from gen_testing.probes.guided.queries import Gradients
 from gen_testing.probes.guided.step import Stepper, shortest_step
-from gen_testing.sources.recipe import Recipe, Seed, Steer
+from gen_testing.sources.recipe import LatentOffset, Recipe, Seed
 from tests.support import planted
 from tests.support.helpers import candidates, classifier_of, query, saved_images
 
@@ -170,11 +170,11 @@ def test_gradients_follow_every_way_of_reading_a_classifier(outputs, options):
 def test_nudges_recover_the_slope_of_a_linear_function():
     images = torch.linspace(60, 190, 144).reshape(1, 1, 12, 12).round()
     slope = torch.linspace(-1, 1, 12).expand(1, 1, 12, 12)
-    dice, found = np.random.RandomState(0), torch.zeros_like(images)
+    rng, found = np.random.RandomState(0), torch.zeros_like(images)
     value = (images * slope).sum()[None]
     for _ in range(3):
         found = gradient_estimation.estimate(
-            images, value, found, 32, lambda x: (x * slope).sum((2, 3, 4)), dice
+            images, value, found, 32, lambda x: (x * slope).sum((2, 3, 4)), rng
         )
     assert torch.cosine_similarity(found.flatten(), slope.flatten(), dim=0) > 0.9
 
@@ -193,19 +193,19 @@ def test_a_step_is_the_shortest_that_meets_both_conditions(lead, slack, seed):
 
 
 def test_steps_learn_to_shun_a_direction_that_every_slope_has():
-    stepper, dice = Stepper(size=1), np.random.RandomState(0)
+    stepper, rng = Stepper(size=1), np.random.RandomState(0)
     shares = []
     for _ in range(40):
-        slopes = dice.randn(3, 2, 10).astype(np.float32)
+        slopes = rng.randn(3, 2, 10).astype(np.float32)
         slopes[:, 0, 0] += 10
-        step = stepper.step(1, 100, Slopes(*slopes))
+        step = stepper.step(1, 100, Gradients(*slopes))
         assert np.vdot(step, slopes[0]) == pytest.approx(-2.5, abs=1e-3)
         shares.append(abs(step[0, 0]) / np.linalg.norm(step))
     assert np.mean(shares[32:]) < 0.5 < 0.8 < np.mean(shares[:30])
 
 
 def test_psi_follows_what_has_paid_off_in_each_class():
-    payoff, chosen = Payoff(), {0: [], 1: []}
+    payoff, chosen = PsiBandit(), {0: [], 1: []}
     for _ in range(30):
         for label, best in ((0, 1.0), (1, 0.7)):
             chosen[label].append(psi := payoff.choose(label, [1.0, 0.85, 0.7]))
@@ -215,5 +215,5 @@ def test_psi_follows_what_has_paid_off_in_each_class():
 
 @given(st.lists(st.floats(-1000, 1000), min_size=1, max_size=40), st.floats(0, 1))
 def test_a_steered_recipe_survives_its_json(moves, share):
-    recipe = Recipe(Seed(1, 2), steer=Steer.by(np.float32(moves))._replace(share=share))
+    recipe = Recipe(Seed(1, 2), offset=LatentOffset.by(np.float32(moves))._replace(share=share))
     assert Recipe.from_json(recipe.to_json()) == recipe

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import gen_testing
 from gen_testing.probes.registry import PROBES
-from gen_testing.search.blocks import blocks_of
+from gen_testing.search.blocks import split_into_blocks
 from gen_testing.search.engines import payload, pool
 from gen_testing.search.engines.local import visible_gpus, worker_environment
 from gen_testing.search.engines.ray_connection import loopback_only
@@ -322,7 +322,7 @@ def test_blocks_come_in_order_up_to_an_error_and_few_are_in_flight(size, count, 
     rng, losses, taken, given_out = random.Random(seed), [], [], []
 
     def blocks():
-        for block in blocks_of(Ranges.parse(range(count)), 1):
+        for block in split_into_blocks(Ranges.parse(range(count)), 1):
             given_out.append(block)
             assert len(given_out) - len(taken) <= pool.AHEAD * size
             yield block

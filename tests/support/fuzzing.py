@@ -32,7 +32,7 @@ import numpy as np
 
 import gen_testing
 from gen_testing.config.files import read_config
-from gen_testing.config.merging import combined
+from gen_testing.config.merging import merge_config
 from gen_testing.images import encode_png
 from gen_testing.search.request import Request
 from gen_testing.utils.ranges import Ranges
@@ -296,7 +296,7 @@ def configs():
         else:
             value = rng.choice((b"%s", b"[%s]", b'"%s"', b"[{file = %s}]")) % rng.choice(WORDS)
             content = b'base = "mnist"\n' + rng.choice(keys) + b" = " + value
-        combined(read_config(written("c.toml", content)))
+        merge_config(read_config(written("c.toml", content)))
 
     return attempt
 

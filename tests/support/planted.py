@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import gen_testing
-from gen_testing.referees.ensemble import _views
+from gen_testing.referees.ensemble import _shifted_copies
 from gen_testing.referees.networks import Ensemble, RefereeSpec, save_ensemble
 from gen_testing.training.networks import to_onnx
 from stylegan2_ada import Generator, save_generator
@@ -103,7 +103,7 @@ def referee():
     levels = torch.linspace(40, 240, 201)
     drawn = generator()(torch.ones(1, 4), torch.eye(3)[1:2], noise_mode="const")[:, :, 6:26, 6:26]
     images = (levels[:, None, None, None] + 127.5 * (drawn - drawn.mean())).round().clamp(0, 255)
-    images, levels = torch.cat(_views(images)), levels.repeat(5)
+    images, levels = torch.cat(_shifted_copies(images)), levels.repeat(5)
     sure = torch.full_like(levels, 12)
     wanted = torch.stack([0.7 * (100 - levels), 0 * levels, 0.7 * (levels - 160), sure, sure], 1)
     spec = RefereeSpec(class_names=NAMES, image_size=SIZE, channels=1, width=6)

@@ -40,9 +40,9 @@ class Archive(Generic[_Pair]):
         least = np.where(between > 0, between, np.inf).min(axis=1)
         return np.where(np.isfinite(least), least, 1)
 
-    def objectives(self, points: Floats, leads: Floats, closeness: float) -> Floats:
-        """N×2: f₁, to be maximised, and f₂, to be minimised. `leads` holds each member's e."""
-        product = leads.prod(axis=1)
+    def objectives(self, points: Floats, margins: Floats, closeness: float) -> Floats:
+        """N×2: f₁, to be maximised, and f₂, to be minimised. `margins` holds each member's e."""
+        product = margins.prod(axis=1)
         first = self.sparseness(points) - closeness * width(points)
         return np.column_stack([first, np.where(product < 0, -0.1, product)])
 

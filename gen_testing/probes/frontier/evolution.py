@@ -11,7 +11,7 @@ from gen_testing.probes.frontier.archive import Archive, Floats
 from gen_testing.probes.frontier.options import FrontierOptions
 from gen_testing.probes.frontier.selection import farthest_first, survivors, tournaments
 from gen_testing.probes.trial import Render, Trial
-from gen_testing.sources.recipe import Recipe, Renderer, Steer
+from gen_testing.sources.recipe import LatentOffset, Recipe, Renderer
 
 _THRESHOLD_A_PIXEL = 4 / 28  # the paper's t, as a root mean square
 _LEAST_STEP = 1 / 60  # of the largest, as in the paper
@@ -33,16 +33,16 @@ class Pair(NamedTuple):
     inner: Render
     outer: Render
     points: Floats
-    leads: tuple[float, float]
+    margins: tuple[float, float]
 
     @classmethod
     def of(cls, start: Start, *members: Render) -> "Pair":
         inner, outer = sorted(members, key=lambda member: not member.is_correct)
         points = np.stack([inner.pixels.ravel(), outer.pixels.ravel()]) / 255
-        return cls(start, inner, outer, points, (_lead(inner), _lead(outer)))
+        return cls(start, inner, outer, points, (_margin(inner), _margin(outer)))
 
 
-def _lead(render: Render) -> float:
+def _margin(render: Render) -> float:
     label, p = render.recipe.seed.label, render.probabilities.tolist()
     own = p.pop(label)
     return float(own - (max(p) if render.is_correct else render.confidence))
@@ -50,31 +50,31 @@ def _lead(render: Render) -> float:
 
 def _halfway(pair: Pair) -> Recipe:
     inner, outer = pair.inner.recipe, pair.outer.recipe
-    assert inner.steer and outer.steer
-    return inner._replace(steer=Steer.by((inner.steer.moves + outer.steer.moves) / 2))
+    assert inner.offset and outer.offset
+    return inner._replace(offset=LatentOffset.by((inner.offset.moves + outer.offset.moves) / 2))
 
 
 class Evolution:
     def __init__(self, starts: list[Start], options: FrontierOptions, renderer: Renderer) -> None:
         self._starts = sorted(starts, key=lambda start: start.trial.seed)
         self._options, self._renderer = options, renderer
-        self._dice = np.random.RandomState(self._starts[0].trial.seed)
-        self._left = sum(options.budget - start.trial.renders for start in starts)
+        self._rng = np.random.RandomState(self._starts[0].trial.seed)
+        self._budget_left = sum(options.budget - start.trial.renders for start in starts)
         usual = _THRESHOLD_A_PIXEL * math.sqrt(starts[0].source.pixels.size)
         self.archive = Archive[Pair](usual if options.threshold is None else options.threshold)
         self._ever_archived: set[int] = set()  # integers of starts
 
     def search(self) -> _Batches[None]:
         yield from self._evolve()
-        yield from self._tighten()
+        yield from self._bisect_pairs()
 
     def _evolve(self) -> _Batches[None]:
-        size = min(self._options.population, self._left // 2)
+        size = min(self._options.population, self._budget_left // 2)
         if size < 1:
             return
         points = np.stack([start.source.pixels.ravel() for start in self._starts]) / 255
-        first = islice(cycle(farthest_first(points, size, self._dice)), size)
-        pairs = yield from self._fresh([self._starts[row] for row in first])
+        first = islice(cycle(farthest_first(points, size, self._rng)), size)
+        pairs = yield from self._new_pairs([self._starts[row] for row in first])
         new = pairs
         while True:
             costs = self._costs(pairs)
@@ -84,23 +84,23 @@ class Evolution:
                     self._ever_archived.add(pair.start.trial.seed.number)
             best, crowding = survivors(costs, size)
             parents = [pairs[row] for row in best]
-            renewed = self._newcomers(size)
+            renewed = self._choose_restarts(size)
             reserved = len(self.archive.pairs) * self._options.bisection_steps
-            if self._left - reserved < size + 2 * len(renewed):
+            if self._budget_left - reserved < size + 2 * len(renewed):
                 return
-            new = yield from self._fresh(renewed)
-            chosen = [parents[row] for row in tournaments(costs[best], crowding, self._dice)]
-            new += yield from self._mutated(chosen)
+            new = yield from self._new_pairs(renewed)
+            chosen = [parents[row] for row in tournaments(costs[best], crowding, self._rng)]
+            new += yield from self._mutate(chosen)
             pairs = parents[: size - len(renewed)] + new
 
-    def _tighten(self) -> _Batches[None]:
+    def _bisect_pairs(self) -> _Batches[None]:
         """Bisect between each archived pair's members, which random steps leave far apart."""
         pairs = self.archive.pairs
         going = list(range(len(pairs)))
         for _ in range(self._options.bisection_steps):
-            going = going[: self._left]
+            going = going[: self._budget_left]
             middles = [(pairs[row].start, _halfway(pairs[row])) for row in going]
-            renders = yield from self._rendered(middles)
+            renders = yield from self._render(middles)
             tried, going = going, []
             for row, render in zip(tried, renders, strict=True):
                 if render.is_correct or render.is_flip:  # or it lies within the margin
@@ -109,39 +109,39 @@ class Evolution:
                     going.append(row)
 
     def _costs(self, pairs: list[Pair]) -> Floats:
-        points, leads = np.array([p.points for p in pairs]), np.array([p.leads for p in pairs])
-        return self.archive.objectives(points, leads, self._options.closeness) * [-1, 1]
+        points, margins = np.array([p.points for p in pairs]), np.array([p.margins for p in pairs])
+        return self.archive.objectives(points, margins, self._options.closeness) * [-1, 1]
 
-    def _newcomers(self, size: int) -> list[Start]:
+    def _choose_restarts(self, size: int) -> list[Start]:
         """Those that replace the worst parents: the paper's 1 to 9 of 100, in scale."""
         if not self.archive.pairs:
             return []
-        count = self._dice.randint(1, max(round(0.09 * size), 1) + 1)
+        count = self._rng.randint(1, max(round(0.09 * size), 1) + 1)
         unused = [s for s in self._starts if s.trial.seed.number not in self._ever_archived]
         pool = unused or self._starts
-        return [pool[row] for row in self._dice.randint(len(pool), size=count)]
+        return [pool[row] for row in self._rng.randint(len(pool), size=count)]
 
-    def _fresh(self, starts: list[Start]) -> _Batches[list[Pair]]:
+    def _new_pairs(self, starts: list[Start]) -> _Batches[list[Pair]]:
         """Each start, moved both ways along one direction."""
         asked = []
         for start in starts:
-            layer, share, noise = self._draw()
-            asked += [(start, self._moved(start.source, layer, s, noise)) for s in (share, -share)]
-        renders = yield from self._rendered(asked)
+            layer, share, noise = self._draw_mutation()
+            asked += [(start, self._move(start.source, layer, s, noise)) for s in (share, -share)]
+        renders = yield from self._render(asked)
         return list(map(Pair.of, starts, renders[::2], renders[1::2]))
 
-    def _mutated(self, parents: list[Pair]) -> _Batches[list[Pair]]:
+    def _mutate(self, parents: list[Pair]) -> _Batches[list[Pair]]:
         """One member of each moves, until it differs from what it was and from its partner."""
         waiting = [
-            (pair, (pair.inner, pair.outer)[:: self._dice.choice([1, -1])]) for pair in parents
+            (pair, (pair.inner, pair.outer)[:: self._rng.choice([1, -1])]) for pair in parents
         ]
         children = []
         for attempt in range(1, _ATTEMPTS + 1):
-            waiting, asked = waiting[: self._left], []
+            waiting, asked = waiting[: self._budget_left], []
             for pair, (member, _) in waiting:
-                layer, share, noise = self._draw()
-                asked.append((pair.start, self._moved(member, layer, share * attempt, noise)))
-            renders = yield from self._rendered(asked)
+                layer, share, noise = self._draw_mutation()
+                asked.append((pair.start, self._move(member, layer, share * attempt, noise)))
+            renders = yield from self._render(asked)
             tried, waiting = waiting, []
             for (pair, members), render in zip(tried, renders, strict=True):
                 if any(np.array_equal(render.pixels, member.pixels) for member in members):
@@ -150,23 +150,23 @@ class Evolution:
                     children.append(Pair.of(pair.start, render, members[1]))
         return children
 
-    def _draw(self) -> tuple[int, float, Floats]:
-        dice, renderer = self._dice, self._renderer
-        share = self._options.step * dice.uniform(_LEAST_STEP, 1)
-        return dice.randint(renderer.layers), share, dice.randn(renderer.z_dim)
+    def _draw_mutation(self) -> tuple[int, float, Floats]:
+        rng, renderer = self._rng, self._renderer
+        share = self._options.step * rng.uniform(_LEAST_STEP, 1)
+        return rng.randint(renderer.layers), share, rng.randn(renderer.z_dim)
 
-    def _moved(self, member: Render, layer: int, share: float, noise: Floats) -> Recipe:
+    def _move(self, member: Render, layer: int, share: float, noise: Floats) -> Recipe:
         """z ← √(1 − u²)·z + u·noise in one layer. Unlike adding noise, it leaves z normal."""
         recipe, renderer = member.recipe, self._renderer
         moves = np.zeros((renderer.layers, renderer.z_dim), np.float32)
-        if recipe.steer:
-            moves += recipe.steer.moves.reshape(moves.shape)
+        if recipe.offset:
+            moves += recipe.offset.moves.reshape(moves.shape)
         origin, share = renderer.latent(recipe.seed.number), min(max(share, -1), 1)
         moves[layer] = math.sqrt(1 - share**2) * (origin + moves[layer]) + share * noise - origin
-        return recipe._replace(steer=Steer.by(moves))
+        return recipe._replace(offset=LatentOffset.by(moves))
 
-    def _rendered(self, asked: Sequence[tuple[Start, Recipe]]) -> _Batches[list[Render]]:
-        self._left -= len(asked)
+    def _render(self, asked: Sequence[tuple[Start, Recipe]]) -> _Batches[list[Render]]:
+        self._budget_left -= len(asked)
         for start, _ in asked:
             start.trial.renders += 1
         return (yield [recipe for _, recipe in asked]) if asked else []

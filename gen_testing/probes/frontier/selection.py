@@ -22,17 +22,17 @@ def survivors(costs: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
     return best, crowding[best]
 
 
-def tournaments(costs: Floats, crowding: Floats, dice: np.random.RandomState) -> list[int]:
+def tournaments(costs: Floats, crowding: Floats, rng: np.random.RandomState) -> list[int]:
     """As many winners as there are rows. One that dominates wins, or else the less crowded."""
-    a, b = dice.randint(len(costs), size=(2, len(costs)))
+    a, b = rng.randint(len(costs), size=(2, len(costs)))
     no_worse, no_better = (costs[a] <= costs[b]).all(axis=1), (costs[a] >= costs[b]).all(axis=1)
     wins = np.where(no_worse != no_better, no_worse, crowding[a] >= crowding[b])
     return [int(row) for row in np.where(wins, a, b)]
 
 
-def farthest_first(points: Floats, count: int, dice: np.random.RandomState) -> list[int]:
+def farthest_first(points: Floats, count: int, rng: np.random.RandomState) -> list[int]:
     """One row at random, and then each time the one that is farthest from all so far."""
-    chosen, nearest = [int(dice.randint(len(points)))], np.full(len(points), np.inf)
+    chosen, nearest = [int(rng.randint(len(points)))], np.full(len(points), np.inf)
     while len(chosen) < min(count, len(points)):
         nearest = np.minimum(nearest, cdist(points, points[chosen[-1:]])[:, 0])
         nearest[chosen[-1]] = -1

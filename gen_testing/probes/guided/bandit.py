@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 _OTHER_CLASSES = 0.3  # how much their attempts count
-_HOPE, _IMAGINED = 0.7, 4  # each ψ starts as if this many attempts had won at _HOPE·ψ
-_CURIOSITY = 0.1
+_PRIOR_RATE, _PRIOR_ATTEMPTS = 0.7, 4  # each ψ starts as if this many attempts had won at _HOPE·ψ
+_EXPLORATION = 0.1
 
 
-class Payoff:
+class PsiBandit:
     """A bandit without dice: the share of attempts won, plus a little for being seldom tried."""
 
     def __init__(self) -> None:
@@ -18,15 +18,15 @@ class Payoff:
         self._won: Counter[tuple[float, int | None]] = Counter()
 
     def choose(self, label: int, among: Sequence[float]) -> float:
-        def promise(psi: float) -> float:
+        def value(psi: float) -> float:
             won, ended = (
                 counts[psi, label] + _OTHER_CLASSES * (counts[psi, None] - counts[psi, label])
                 for counts in (self._won, self._ended)
             )
-            rate = (won + _IMAGINED * _HOPE * psi) / (ended + _IMAGINED)
-            return rate + _CURIOSITY / math.sqrt(1 + self._begun[psi])
+            rate = (won + _PRIOR_ATTEMPTS * _PRIOR_RATE * psi) / (ended + _PRIOR_ATTEMPTS)
+            return rate + _EXPLORATION / math.sqrt(1 + self._begun[psi])
 
-        chosen = max(among, key=promise)
+        chosen = max(among, key=value)
         self._begun[chosen] += 1
         return chosen
 

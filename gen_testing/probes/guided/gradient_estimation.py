@@ -20,35 +20,35 @@ _SHADING = 0.15
 _RIDGE = 0.02
 
 
-def estimate(
+def estimate_gradient(
     images: Tensor,
     values: Tensor,
     prior: Tensor,
     count: int,
     measure: Callable[[Tensor], Tensor],
-    dice: np.random.RandomState,
+    rng: np.random.RandomState,
 ) -> Tensor:
     """Correct `prior` by as little as explains how `count` nudges change each image's value.
 
     `images` are N×C×H×W grey levels. `measure` takes N×count×C×H×W and returns N×count.
     """
     length = _GREY_LEVELS * math.sqrt(images[0].numel())
-    nudges = functional.normalize(_directions(images, count, dice).flatten(2), dim=2) * length
-    nudged = (images.flatten(1)[:, None] + nudges).round_().clamp_(0, 255)
-    changes = measure(nudged.unflatten(2, images.shape[1:])) - values[:, None]
-    nudges = nudged.sub_(images.flatten(1)[:, None])
+    nudges = functional.normalize(_directions(images, count, rng).flatten(2), dim=2) * length
+    perturbed = (images.flatten(1)[:, None] + nudges).round_().clamp_(0, 255)
+    changes = measure(perturbed.unflatten(2, images.shape[1:])) - values[:, None]
+    nudges = perturbed.sub_(images.flatten(1)[:, None])
     with single_threaded_matmul():
-        surprise = changes[..., None] - nudges @ prior.flatten(1)[..., None]
+        residual = changes[..., None] - nudges @ prior.flatten(1)[..., None]
         gram = nudges @ nudges.mT + _RIDGE * length**2 * torch.eye(count, device=images.device)
-        shares: Tensor = torch.linalg.solve(gram, surprise)
+        shares: Tensor = torch.linalg.solve(gram, residual)
         return prior + (shares.mT @ nudges).reshape(images.shape)
 
 
-def _directions(images: Tensor, count: int, dice: np.random.RandomState) -> Tensor:
+def _directions(images: Tensor, count: int, rng: np.random.RandomState) -> Tensor:
     channels, size = images.shape[1:3]
-    noise = torch.from_numpy(dice.randn(count, 2 + channels, _CELLS, _CELLS)).to(images)
+    noise = torch.from_numpy(rng.randn(count, 2 + channels, _CELLS, _CELLS)).to(images)
     fields = functional.interpolate(noise, size, mode="bicubic", align_corners=True)
-    down, across = (slope[:, None] * (size / 28) for slope in torch.gradient(images, dim=(2, 3)))
+    down, across = (grad[:, None] * (size / 28) for grad in torch.gradient(images, dim=(2, 3)))
     directions = across * fields[:, :1]
     directions.addcmul_(down, fields[:, 1:2])
     return directions.addcmul_(_SHADING * (images[:, None] + 8), fields[:, 2:])

@@ -11,7 +11,7 @@ from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.guided import gradient_estimation
 from gen_testing.probes.guided.options import GuidedOptions
-from gen_testing.probes.guided.queries import Question, Reading, Slopes
+from gen_testing.probes.guided.queries import Evaluation, Gradients, Query
 from gen_testing.probes.trial import Render
 from gen_testing.sources.recipe import Recipe
 from gen_testing.utils.device import map_slices
@@ -19,44 +19,46 @@ from gen_testing.utils.precision import full_precision
 from gen_testing.utils.threads import single_threaded_matmul
 
 _APART_LOGITS = 20  # for being twice as far from an earlier find as need be
-_MEMORY = 0.85  # of an estimated gradient, from step to step
-_NUDGED_FLOATS = 2**22
+_GRAD_DECAY = 0.85  # of an estimated gradient, from step to step
+_PERTURBED_FLOATS = 2**22
 
 
-class Surveyor:
+class Objective:
     def __init__(self, evaluator: Evaluator, options: GuidedOptions, seed: int) -> None:
         assert evaluator.referee is not None and evaluator.referee.ensemble is not None
         self._evaluator, self._options = evaluator, options
         self._ensemble = evaluator.referee.ensemble
         self._device = next(self._ensemble.parameters()).device
-        self._dice = np.random.RandomState(seed)
+        self._rng = np.random.RandomState(seed)
         spec = self._ensemble.spec
-        nudged = _NUDGED_FLOATS // (options.nudges * spec.channels * spec.image_size**2)
-        room = evaluator.classifier.safe_batch_size if options.gradients else max(nudged, 1)
+        perturbed = _PERTURBED_FLOATS // (options.nudges * spec.channels * spec.image_size**2)
+        room = evaluator.classifier.safe_batch_size if options.gradients else max(perturbed, 1)
         self._batch = min(evaluator.renderer.batch, room)
 
-    def answer(self, asked: Sequence[Recipe | Question]) -> list[Render | Reading]:
-        answers: dict[int, Render | Reading] = {}
+    def evaluate(self, asked: Sequence[Recipe | Query]) -> list[Render | Evaluation]:
+        answers: dict[int, Render | Evaluation] = {}
         if recipes := {n: item for n, item in enumerate(asked) if isinstance(item, Recipe)}:
             renders = self._evaluator.evaluate(list(recipes.values()))
             answers.update(zip(recipes, renders, strict=True))
-        for traced in (False, True):
+        for with_grads in (False, True):
             items = [
                 (n, item)
                 for n, item in enumerate(asked)
-                if isinstance(item, Question) and item.wants_slopes == traced
+                if isinstance(item, Query) and item.needs_grads == with_grads
             ]
             for at in range(0, len(items), self._batch):
-                places, questions = zip(*items[at : at + self._batch], strict=True)
-                with torch.set_grad_enabled(traced), full_precision():
-                    answers.update(zip(places, self._read(questions, traced), strict=True))
+                places, queries = zip(*items[at : at + self._batch], strict=True)
+                with torch.set_grad_enabled(with_grads), full_precision():
+                    answers.update(
+                        zip(places, self._evaluate_queries(queries, with_grads), strict=True)
+                    )
         return [answers[n] for n in range(len(asked))]
 
-    def _read(self, questions: Sequence[Question], traced: bool) -> list[Reading]:
+    def _evaluate_queries(self, queries: Sequence[Query], with_grads: bool) -> list[Evaluation]:
         evaluator, options = self._evaluator, self._options
-        recipes = [question.recipe for question in questions]
+        recipes = [query.recipe for query in queries]
         labels = torch.tensor([recipe.seed.label for recipe in recipes], device=self._device)
-        if traced:
+        if with_grads:
             with single_threaded_matmul():
                 moves, drawn = evaluator.renderer.trace(recipes)
             # Everything is judged on the 8-bit image, and gradients pass over the rounding.
@@ -64,82 +66,101 @@ class Surveyor:
         else:
             images = self._tensor(evaluator.renderer.render(recipes)).permute(0, 3, 1, 2)
         pixels = _pixels(images)
-        is_own = traced and options.gradients
-        logs = evaluator.classifier.log_probabilities(images) if is_own else self._logs(pixels)
+        is_own = with_grads and options.gradients
+        logs = (
+            evaluator.classifier.log_probabilities(images)
+            if is_own
+            else self._log_probabilities(pixels)
+        )
         renders = evaluator.judge(recipes, pixels, logs.detach().exp().cpu().numpy())
-        lead = self._lead(logs, labels)
-        within, slack, of_slack = self._slack(images, labels, questions)
-        has_arrived = [
+        margin = self._margin(logs, labels)
+        within, constraint_margin, constraint_grad = self._constraint_margin(
+            images, labels, queries
+        )
+        is_solution = [
             is_within and render.is_flip and options.target_class in (None, render.predicted)
             for render, is_within in zip(renders, within.tolist(), strict=True)
         ]
-        renders = evaluator.scored(renders, has_arrived)
-        readings = list(map(Reading, renders, has_arrived, lead.tolist(), slack.tolist()))
-        going = [row for row, is_there in enumerate(has_arrived) if not is_there]
-        if not traced or not going:
-            return readings
+        renders = evaluator.scored(renders, is_solution)
+        evaluations = list(
+            map(Evaluation, renders, is_solution, margin.tolist(), constraint_margin.tolist())
+        )
+        unsolved = [row for row, solved in enumerate(is_solution) if not solved]
+        if not with_grads or not unsolved:
+            return evaluations
 
         if options.gradients:
             with evaluator.classifier.deterministic():
-                of_lead = _gradient(lead, images)
+                margin_grad = _gradient(margin, images)
         else:
-            of_lead, hints = torch.zeros_like(images), [questions[row].hint for row in going]
-            of_lead[going] = self._estimate(images[going], lead[going], labels[going], hints)
+            margin_grad, previous = (
+                torch.zeros_like(images),
+                [queries[row].pixel_grad for row in unsolved],
+            )
+            margin_grad[unsolved] = self._estimate(
+                images[unsolved], margin[unsolved], labels[unsolved], previous
+            )
         with single_threaded_matmul():
-            in_z = [_gradient(drawn * slope, moves) for slope in (of_lead, of_slack)]
-        slopes = list(map(Slopes, *(slope.cpu().numpy() for slope in (*in_z, of_lead))))
+            in_z = [_gradient(drawn * grad, moves) for grad in (margin_grad, constraint_grad)]
+        grads = list(map(Gradients, *(grad.cpu().numpy() for grad in (*in_z, margin_grad))))
         nudges = 0 if options.gradients else options.nudges
-        for row in going:
-            readings[row] = readings[row]._replace(slopes=self._usable(slopes[row]), nudges=nudges)
-        return readings
+        for row in unsolved:
+            evaluations[row] = evaluations[row]._replace(
+                grads=self._randomize_if_flat(grads[row]), nudges=nudges
+            )
+        return evaluations
 
-    def _usable(self, slopes: Slopes) -> Slopes:
+    def _randomize_if_flat(self, grads: Gradients) -> Gradients:
         """Where the classifier is flat, as one that returns only labels is, the search wanders."""
-        if slopes.lead.any():
-            return slopes
-        return slopes._replace(lead=self._dice.randn(*slopes.lead.shape).astype(np.float32) * 1e-6)
+        if grads.margin.any():
+            return grads
+        return grads._replace(margin=self._rng.randn(*grads.margin.shape).astype(np.float32) * 1e-6)
 
-    def _logs(self, pixels: Pixels) -> Tensor:
+    def _log_probabilities(self, pixels: Pixels) -> Tensor:
         found = self._evaluator.classifier.precise_probabilities(pixels)
         return torch.from_numpy(np.log(found + 1e-300)).to(self._device, torch.float32)
 
-    def _lead(self, logs: Tensor, labels: Tensor) -> Tensor:
+    def _margin(self, logs: Tensor, labels: Tensor) -> Tensor:
         target = self._options.target_class
         if target is None:
-            return odds(logs, labels)
-        return -odds(logs, torch.full_like(labels, int(target)))
+            return log_odds(logs, labels)
+        return -log_odds(logs, torch.full_like(labels, int(target)))
 
-    def _slack(self, images: Tensor, labels: Tensor, questions: Sequence[Question]) -> list[Tensor]:
+    def _constraint_margin(
+        self, images: Tensor, labels: Tensor, queries: Sequence[Query]
+    ) -> list[Tensor]:
         """Whether each image is within the limits, by how much, and the gradient of that."""
 
         def measure(part: slice) -> tuple[Tensor, Tensor, Tensor]:
             own = images[part].detach().requires_grad_(images.requires_grad)
             with torch.enable_grad():
-                limits = self._limits(own, labels[part], questions[part])
-                slack = -(-limits).logsumexp(dim=0)  # the least of them, without its corners
-                slope = _gradient(slack, own) if own.requires_grad else own
-            return limits.amin(dim=0) >= 0, slack.detach(), slope
+                limits = self._constraints(own, labels[part], queries[part])
+                constraint_margin = -(-limits).logsumexp(
+                    dim=0
+                )  # the least of them, without its corners
+                grad = _gradient(constraint_margin, own) if own.requires_grad else own
+            return limits.amin(dim=0) >= 0, constraint_margin.detach(), grad
 
         found = map_slices(measure, len(images), 32, self._device)
         return list(map(torch.cat, zip(*found, strict=True)))
 
-    def _limits(self, images: Tensor, labels: Tensor, questions: Sequence[Question]) -> Tensor:
+    def _constraints(self, images: Tensor, labels: Tensor, queries: Sequence[Query]) -> Tensor:
         """[limits, N], in logits. A find has none below 0."""
         options, found = self._options, self._ensemble(images / 255)
-        sure = images.new_tensor([(options.sure or 0) + question.bar for question in questions])
+        sure = images.new_tensor([(options.sure or 0) + query.extra_margin for query in queries])
         limits = [
-            odds(found.classes, labels) - sure,
+            log_odds(found.classes, labels) - sure,
             found.real.mean(dim=0, keepdim=True) - (options.real or 0),
             found.clean.mean(dim=0, keepdim=True) - (options.clean or 0),
-            self._room(images, questions)[None],
+            self._distance_constraint(images, queries)[None],
         ]
         return torch.cat(limits)
 
-    def _room(self, images: Tensor, questions: Sequence[Question]) -> Tensor:
+    def _distance_constraint(self, images: Tensor, queries: Sequence[Query]) -> Tensor:
         """How clear each image is of the earlier find that it comes nearest to repeating."""
         nearest, wanted = _pixels(images).copy(), np.zeros(len(images), np.float32)
-        for row, question in enumerate(questions):
-            if avoid := [pair for pair in question.avoid if pair[1] > 0]:
+        for row, query in enumerate(queries):
+            if avoid := [pair for pair in query.avoid if pair[1] > 0]:
                 finds, distances = map(np.array, zip(*avoid, strict=True))
                 gaps = np.square(finds.astype(np.int32) - nearest[row]).sum(axis=(1, 2, 3))
                 worst = (np.sqrt(gaps) / distances).argmin()
@@ -150,16 +171,18 @@ class Surveyor:
 
     @torch.no_grad()
     def _estimate(
-        self, images: Tensor, lead: Tensor, labels: Tensor, hints: Sequence[np.ndarray | None]
+        self, images: Tensor, margin: Tensor, labels: Tensor, previous: Sequence[np.ndarray | None]
     ) -> Tensor:
-        def measure(nudged: Tensor) -> Tensor:
-            logs = self._logs(_pixels(nudged.flatten(0, 1)))
-            return self._lead(logs.unflatten(0, nudged.shape[:2]).transpose(0, 1), labels).T
+        def measure(perturbed: Tensor) -> Tensor:
+            logs = self._log_probabilities(_pixels(perturbed.flatten(0, 1)))
+            return self._margin(logs.unflatten(0, perturbed.shape[:2]).transpose(0, 1), labels).T
 
         nothing = np.zeros(images.shape[1:], np.float32)
-        prior = _MEMORY * self._tensor(np.stack([nothing if h is None else h for h in hints]))
-        return gradient_estimation.estimate(
-            images, lead, prior, self._options.nudges, measure, self._dice
+        prior = _GRAD_DECAY * self._tensor(
+            np.stack([nothing if h is None else h for h in previous])
+        )
+        return gradient_estimation.estimate_gradient(
+            images, margin, prior, self._options.nudges, measure, self._rng
         )
 
     def _tensor(self, values: np.ndarray) -> Tensor:
@@ -174,7 +197,7 @@ def _pixels(images: Tensor) -> Pixels:
     return images.detach().permute(0, 2, 3, 1).byte().contiguous().cpu().numpy()
 
 
-def odds(logits: Tensor, labels: Tensor) -> Tensor:
+def log_odds(logits: Tensor, labels: Tensor) -> Tensor:
     """The log-odds of each image's label, from [..., N, classes]."""
     own = functional.one_hot(labels, logits.shape[-1]).bool()
     return (logits * own).sum(dim=-1) - logits.masked_fill(own, -torch.inf).logsumexp(dim=-1)

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from gen_testing.probes.evaluator import Evaluator
 
 
-_LANES = 70  # seeds at once: enough for a batch, and those that wait learn from the first
+_CONCURRENT_SEEDS = (
+    70  # seeds at once: enough for a batch, and those that wait learn from the first
+)
 
 
 class Guided(Probe[GuidedOptions]):
@@ -32,11 +34,15 @@ class Guided(Probe[GuidedOptions]):
     def run(self, evaluator: "Evaluator", trials: Sequence[Trial], options: GuidedOptions) -> None:
         from threadpoolctl import threadpool_limits
 
-        from gen_testing.probes.guided.objective import Surveyor  # imports torch
+        from gen_testing.probes.guided.objective import Objective  # imports torch
 
-        in_turn = sorted(trials, key=lambda trial: trial.seed[::-1])
-        surveyor = Surveyor(evaluator, options, in_turn[0].seed.number)
+        ordered = sorted(trials, key=lambda trial: trial.seed[::-1])
+        objective = Objective(evaluator, options, ordered[0].seed.number)
         block = BlockSearch(options, evaluator.renderer, evaluator.min_score)
         # NumPy's threads would make the steps depend on their number, and spin against torch's.
         with threadpool_limits(1, "blas"):
-            advance([(trial, block.search(trial)) for trial in in_turn], surveyor.answer, _LANES)
+            advance(
+                [(trial, block.search(trial)) for trial in ordered],
+                objective.evaluate,
+                _CONCURRENT_SEEDS,
+            )

@@ -12,26 +12,26 @@ from gen_testing.sources.recipe import Recipe
 Floats = NDArray[np.float32]
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     recipe: Recipe
     avoid: tuple[tuple[Pixels, float], ...] = ()  # earlier finds, and how far to stay from each
-    bar: float = 0  # added to the logit that the referee's networks must give the class
-    wants_slopes: bool = True
-    hint: Floats | None = None  # the last reading's
+    extra_margin: float = 0  # added to the logit that the referee's networks must give the class
+    needs_grads: bool = True
+    pixel_grad: Floats | None = None  # the last reading's
 
 
-class Slopes(NamedTuple):
+class Gradients(NamedTuple):
     """Of the lead and the slack in each layer's z."""
 
-    lead: Floats
-    slack: Floats
-    hint: Floats  # what the next estimate of the classifier's gradient can start from
+    margin: Floats
+    constraint_margin: Floats
+    pixel_grad: Floats  # what the next estimate of the classifier's gradient can start from
 
 
-class Reading(NamedTuple):
+class Evaluation(NamedTuple):
     render: Render
-    has_arrived: bool  # it is the wanted flip, and within all limits
-    lead: float  # of the right answer over the wanted one, in logits; below 0 for a flip
-    slack: float  # in logits, to the nearest limit that a find must keep
-    slopes: Slopes | None = None  # unless it has arrived
+    is_solution: bool  # it is the wanted flip, and within all limits
+    margin: float  # of the right answer over the wanted one, in logits; below 0 for a flip
+    constraint_margin: float  # in logits, to the nearest limit that a find must keep
+    grads: Gradients | None = None  # unless it has arrived
     nudges: int = 0  # further images that the classifier was asked about

@@ -5,11 +5,11 @@ from collections import deque
 
 import numpy as np
 
-from gen_testing.probes.guided.queries import Floats, Slopes
+from gen_testing.probes.guided.queries import Floats, Gradients
 
 _OVERSHOOT, _CLEARANCE = 1.5, 0.5  # in logits, since both surfaces curve
 _MOST_ALIGNED = 0.97
-_FIRST_FIT, _REMEMBERED, _AXES = 64, 384, 128  # slopes, slopes, and principal axes
+_FIRST_FIT, _HISTORY, _AXES = 64, 384, 128  # slopes, slopes, and principal axes
 _FLOOR = 0.5  # of the mean variance, under which an axis is not enlarged further
 
 
@@ -22,26 +22,28 @@ class Stepper:
 
     def __init__(self, size: float) -> None:
         self._size, self._seen, self._due = size, 0, _FIRST_FIT
-        self._slopes: deque[Floats] = deque(maxlen=_REMEMBERED)
+        self._grads: deque[Floats] = deque(maxlen=_HISTORY)
         self._axes: Floats | None = None
         self._gains = np.zeros(0, np.float32)
 
-    def step(self, lead: float, slack: float, slopes: Slopes) -> Floats:
-        both = np.stack([slopes.lead.ravel(), slopes.slack.ravel()])
-        self._slopes.extend(_unit(slope)[0] for slope in both)
+    def step(self, margin: float, constraint_margin: float, grads: Gradients) -> Floats:
+        both = np.stack([grads.margin.ravel(), grads.constraint_margin.ravel()])
+        self._grads.extend(_unit(grad)[0] for grad in both)
         self._seen += len(both)
         if self._seen >= self._due:
             self._fit()
-        reach = self._size * math.sqrt(both.shape[1])
-        move = shortest_step(lead, slack, *self._whitened(both), reach=reach)
-        return self._whitened(move).reshape(slopes.lead.shape)
+        max_length = self._size * math.sqrt(both.shape[1])
+        move = shortest_step(
+            margin, constraint_margin, *self._whitened(both), max_length=max_length
+        )
+        return self._whitened(move).reshape(grads.margin.shape)
 
     def _fit(self) -> None:
-        slopes, self._due = np.stack(self._slopes), 2 * self._due
-        energies, mixes = np.linalg.eigh(slopes @ slopes.T)
+        grads, self._due = np.stack(self._grads), 2 * self._due
+        energies, mixes = np.linalg.eigh(grads @ grads.T)
         energies, mixes = energies[-_AXES:].clip(1e-6), mixes[:, -_AXES:]
-        self._axes = (mixes / np.sqrt(energies)).T @ slopes
-        variances = energies * (slopes.shape[1] / len(slopes))  # 1 on average
+        self._axes = (mixes / np.sqrt(energies)).T @ grads
+        variances = energies * (grads.shape[1] / len(grads))  # 1 on average
         self._gains = (variances + _FLOOR) ** -0.5 - _FLOOR**-0.5
 
     def _whitened(self, vectors: Floats) -> Floats:
@@ -52,7 +54,12 @@ class Stepper:
 
 
 def shortest_step(
-    lead: float, slack: float, of_lead: Floats, of_slack: Floats, *, reach: float
+    margin: float,
+    constraint_margin: float,
+    margin_grad: Floats,
+    constraint_grad: Floats,
+    *,
+    max_length: float,
 ) -> Floats:
     """The shortest move that, to first order, flips the classifier and keeps within the limits.
 
@@ -60,14 +67,17 @@ def shortest_step(
     the lead falls and the slack grows. So it slides along a limit, where a weighted sum of the
     two gradients would bounce off it, and it needs no weight that depends on the classifier.
     """
-    (a, fall), (b, rise) = _unit(-of_lead), _unit(of_slack)
-    p, q = min((lead + _OVERSHOOT) / fall, reach), min((_CLEARANCE - slack) / rise, reach)
+    (a, fall), (b, rise) = _unit(-margin_grad), _unit(constraint_grad)
+    p, q = (
+        min((margin + _OVERSHOOT) / fall, max_length),
+        min((_CLEARANCE - constraint_margin) / rise, max_length),
+    )
     cosine = float(np.clip(np.vdot(a, b), -_MOST_ALIGNED, _MOST_ALIGNED))
     along_a, along_b = (p - cosine * q) / (1 - cosine**2), (q - cosine * p) / (1 - cosine**2)
     if along_a < 0 or along_b < 0:  # one of the two conditions is enough
         along_a, along_b = (max(p, 0), 0) if p >= q else (0, max(q, 0))
     direction, length = _unit(along_a * a + along_b * b)
-    return direction * np.float32(min(length, reach))
+    return direction * np.float32(min(length, max_length))
 
 
 def _unit(vector: Floats) -> tuple[Floats, float]:

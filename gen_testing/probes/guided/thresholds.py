@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from gen_testing.images import Pixels
-from gen_testing.probes.guided.objective import odds
+from gen_testing.probes.guided.objective import log_odds
 from gen_testing.probes.guided.options import GuidedOptions
 from gen_testing.referees.networks import Ensemble
 from gen_testing.utils.precision import full_precision
@@ -22,7 +22,7 @@ def with_limits(
     device, step = next(ensemble.parameters()).device, max(len(labels) // 256, 1)
     found = ensemble(torch.tensor(typical[::step], device=device).permute(0, 3, 1, 2) / 255)
     logits = {
-        "sure": odds(found.classes, torch.tensor(labels[::step], device=device)).amin(dim=0),
+        "sure": log_odds(found.classes, torch.tensor(labels[::step], device=device)).amin(dim=0),
         "real": found.real.mean(dim=0),
         "clean": found.clean.mean(dim=0),
     }

@@ -22,10 +22,10 @@ from gen_testing.probes.evaluator import Evaluator
 from gen_testing.referees.ensemble import load_referee
 from gen_testing.search.blocks import search_block
 from gen_testing.search.plan import Plan
-from gen_testing.search.request import file_of
+from gen_testing.search.request import require_file
 from gen_testing.sources.stylegan import StyleGanRenderer, load_conditional
 from gen_testing.store.blocks import Block
-from gen_testing.store.rows import BlockRows, rows_of
+from gen_testing.store.rows import BlockRows, block_to_rows
 from gen_testing.utils.device import choose_device, describe_kernels
 from gen_testing.utils.model_files import locate, sha256_of
 
@@ -44,7 +44,7 @@ class Kit:
 
 
 def search_with(evaluator: Evaluator, settings: Settings, models: dict[str, Any]) -> Search:
-    return lambda block: rows_of(block, search_block(block, settings, evaluator), models)
+    return lambda block: block_to_rows(block, search_block(block, settings, evaluator), models)
 
 
 def pack(plan: Plan, *, leaves_machine: bool) -> bytes:
@@ -55,7 +55,7 @@ def pack(plan: Plan, *, leaves_machine: bool) -> bytes:
         settings,
         plan.models,
         plan.sample,
-        serialize_file(locate(file_of(settings, "generator"))),
+        serialize_file(locate(require_file(settings, "generator"))),
         packed(plan.evaluator.classifier.adapter, settings.classifier.file),
         serialize_file(locate(settings.referee.file)) if settings.referee.file else None,
         {stated.file: packed(member.adapter, stated.file) for stated, member in members},

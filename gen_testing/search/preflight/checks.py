@@ -9,12 +9,16 @@ from gen_testing.classifiers.classifier import Classifier
 from gen_testing.data.dataset import Dataset
 from gen_testing.images import Pixels
 from gen_testing.probes.options import Acceptance
-from gen_testing.search.preflight.preprocessing_search import Labels, Remedy, best_remedy
-from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measurement, Photos
+from gen_testing.search.preflight.preprocessing_search import (
+    Correction,
+    Labels,
+    find_best_correction,
+)
+from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measurement, RealImages
 
 STOPPING_GAIN = 0.2
 TIMES_CHANCE = 1.5
-WEAK = 0.8
+WEAK_ACCURACY = 0.8
 _TRIED = 200  # images for each remedy; more where there are many classes
 
 
@@ -28,18 +32,22 @@ class Preflight:
     warnings: list[str] = field(default_factory=list)
 
 
-def check_with_photos(
-    classifier: Classifier, typical: Dataset, photos: Photos, fit: str, acceptance: Acceptance
+def check_with_real_images(
+    classifier: Classifier,
+    typical: Dataset,
+    real_images: RealImages,
+    fit: str,
+    acceptance: Acceptance,
 ) -> Preflight:
     """Check on generated images, and on real ones as the model takes them."""
-    as_stated = photos.measure(classifier, fit)
+    as_stated = real_images.measure(classifier, fit)
     if not len(as_stated.is_right):
         return check_classifier(classifier, typical, None, acceptance)
     # A wrong data.fit must not be mistaken for wrong preprocessing or a weak model.
-    best = photos.best_fit(classifier, as_stated)
+    best = real_images.best_fit(classifier, as_stated)
     found = check_classifier(classifier, typical, best, acceptance)
     found.real_accuracy = as_stated.accuracy
-    warnings = [photos.shrinking_warning(classifier, best)]
+    warnings = [real_images.shrinking_warning(classifier, best)]
     if best is not as_stated:
         warnings.insert(
             0,
@@ -58,14 +66,14 @@ def check_classifier(
     acceptance: Acceptance,
     typical_kind: str = "typical generated",
 ) -> Preflight:
-    pixels, labels = _of_classes(typical, classifier.classes)
+    pixels, labels = _select_classes(typical, classifier.classes)
     answers = classifier.probabilities(pixels)
     is_right = classifier.predictions(answers) == labels
     accuracies = [float(is_right.mean()), *([real.accuracy] if real else [])]
     found = Preflight(*accuracies)  # type: ignore[arg-type]
     found.warnings += filter(None, [classifier.adapter.caveat])
-    if unsteady := _unsteadiness(classifier, pixels[:32]):
-        found.problems.append(unsteady)
+    if nondeterminism := _find_nondeterminism(classifier, pixels[:32]):
+        found.problems.append(nondeterminism)
         return found
 
     shares = zip(accuracies, (typical_kind, "real"), strict=False)
@@ -74,13 +82,13 @@ def check_classifier(
     )
     reads += " as their class"
     if real is None:
-        remedy, gain = _remedy(classifier, pixels, labels, is_right)
+        correction, gain = _find_correction(classifier, pixels, labels, is_right)
     elif real.images.images.shape[1:] != pixels.shape[1:]:  # larger, so they are better evidence
-        remedy, gain = _remedy(
+        correction, gain = _find_correction(
             real.classifier, real.images.images, real.images.labels, real.is_right
         )
     else:
-        remedy, gain = _remedy(
+        correction, gain = _find_correction(
             classifier,
             np.concatenate([pixels, real.images.images]),
             np.concatenate([labels, real.images.labels]),
@@ -88,24 +96,26 @@ def check_classifier(
         )
     chance = 1 / max(len(classifier.classes), 2)
 
-    if remedy and gain >= STOPPING_GAIN - 1e-9 and remedy.accuracy >= TIMES_CHANCE * chance:
+    if correction and gain >= STOPPING_GAIN - 1e-9 and correction.accuracy >= TIMES_CHANCE * chance:
         found.problems.append(
-            f"{reads}, but {remedy.accuracy:.0%} with {remedy.cause}, which is likely what it "
-            f"was trained on. {remedy.advice()}"
+            f"{reads}, but {correction.accuracy:.0%} with {correction.cause}, which is likely what it "
+            f"was trained on. {correction.advice()}"
         )
     elif min(accuracies) < TIMES_CHANCE * chance:
-        found.problems.append(f"{reads}; chance is {chance:.0%}. {_blame(accuracies, chance)}")
-    elif remedy and gain >= NOTABLE_GAIN:
-        found.warnings.append(
-            f"{reads}, and {remedy.accuracy:.0%} with {remedy.cause}. Check what it was trained "
-            f"on. {remedy.advice()}"
+        found.problems.append(
+            f"{reads}; chance is {chance:.0%}. {_explain_low_accuracy(accuracies, chance)}"
         )
-    elif real and accuracies[0] < WEAK <= real.accuracy:
+    elif correction and gain >= NOTABLE_GAIN:
+        found.warnings.append(
+            f"{reads}, and {correction.accuracy:.0%} with {correction.cause}. Check what it was trained "
+            f"on. {correction.advice()}"
+        )
+    elif real and accuracies[0] < WEAK_ACCURACY <= real.accuracy:
         found.warnings.append(
             f"{reads}. So the generator's images are harder than real ones: expect many "
             "candidates that show no class. Look at them with `gen-testing sample`."
         )
-    elif min(accuracies) < WEAK:
+    elif min(accuracies) < WEAK_ACCURACY:
         found.warnings.append(
             f"{reads}, which is weak. Expect many candidates that are plain errors, or that show "
             "no class."
@@ -121,23 +131,23 @@ def check_classifier(
     return found
 
 
-def _of_classes(data: Dataset, classes: list[int]) -> tuple[Pixels, Labels]:
+def _select_classes(data: Dataset, classes: list[int]) -> tuple[Pixels, Labels]:
     rows = np.isin(data.labels, classes)
     return data.images[rows], data.labels[rows]
 
 
-def _remedy(
+def _find_correction(
     classifier: Classifier, pixels: Pixels, labels: Labels, right: np.ndarray
-) -> tuple[Remedy | None, float]:
+) -> tuple[Correction | None, float]:
     if right.mean() > 1 - NOTABLE_GAIN:
         return None, 0
     step = math.ceil(len(labels) / max(_TRIED, 4 * len(classifier.classes)))
     rows = np.argsort(labels, kind="stable")[::step]
-    remedy = best_remedy(classifier, pixels[rows], labels[rows])
-    return remedy, remedy.accuracy - right[rows].mean() if remedy else 0
+    correction = find_best_correction(classifier, pixels[rows], labels[rows])
+    return correction, correction.accuracy - right[rows].mean() if correction else 0
 
 
-def _blame(accuracies: list[float], chance: float) -> str:
+def _explain_low_accuracy(accuracies: list[float], chance: float) -> str:
     if accuracies[-1] >= TIMES_CHANCE * chance:
         return (
             "So the generator is the likely cause: it may be undertrained, or have other classes. "
@@ -152,7 +162,7 @@ def _blame(accuracies: list[float], chance: float) -> str:
     )
 
 
-def _unsteadiness(classifier: Classifier, pixels: Pixels) -> str | None:
+def _find_nondeterminism(classifier: Classifier, pixels: Pixels) -> str | None:
     first, again = classifier.probabilities(pixels), classifier.probabilities(pixels)
     if not np.allclose(first, again, atol=1e-3, rtol=0) or _logs_differ(first, again):
         return (

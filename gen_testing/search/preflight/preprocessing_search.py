@@ -38,7 +38,7 @@ _SCALINGS: dict[str, Keys] = {
 }
 
 
-class Remedy(NamedTuple):
+class Correction(NamedTuple):
     cause: str
     keys: Keys  # of [classifier]
     accuracy: float
@@ -51,31 +51,47 @@ class Remedy(NamedTuple):
         return f"Under [classifier] in a config, {', and '.join(steps)}."
 
 
-def best_remedy(classifier: Classifier, pixels: Pixels, labels: Labels) -> Remedy | None:
-    feeds = list(_feeds(classifier, pixels))
+def find_best_correction(
+    classifier: Classifier, pixels: Pixels, labels: Labels
+) -> Correction | None:
+    preprocessings = list(_list_preprocessings(classifier, pixels))
     if (
         math.prod(preprocessed_shape(pixels.shape[1:], classifier.options)) > _LARGE
-        and len(feeds) > 3
+        and len(preprocessings) > 3
     ):
         # A large model is slow, so a few images pick the ways that are worth a full try.
         note("Trying the usual other ways to feed the classifier...")
         few = np.argsort(labels, kind="stable")[:: math.ceil(len(labels) / _PILOT)]
         scores = [
             max(
-                (r.accuracy for r in _tried(classifier, *feed, pixels[few], labels[few])), default=0
+                (
+                    r.accuracy
+                    for r in _try_preprocessing(
+                        classifier, *preprocessing, pixels[few], labels[few]
+                    )
+                ),
+                default=0,
             )
-            for feed in feeds
+            for preprocessing in preprocessings
         ]
-        feeds = [feeds[at] for at in sorted({0, *np.argsort(scores, kind="stable")[-2:]})]
-    remedies = [found for feed in feeds for found in _tried(classifier, *feed, pixels, labels)]
-    remedies.sort(key=lambda remedy: "labels" in remedy.keys and len(remedy.keys))
-    top = max((remedy.accuracy for remedy in remedies), default=0)
-    return next((remedy for remedy in remedies if remedy.accuracy >= top - _TIE), None)
+        preprocessings = [
+            preprocessings[at] for at in sorted({0, *np.argsort(scores, kind="stable")[-2:]})
+        ]
+    corrections = [
+        found
+        for preprocessing in preprocessings
+        for found in _try_preprocessing(classifier, *preprocessing, pixels, labels)
+    ]
+    corrections.sort(key=lambda correction: "labels" in correction.keys and len(correction.keys))
+    top = max((correction.accuracy for correction in corrections), default=0)
+    return next(
+        (correction for correction in corrections if correction.accuracy >= top - _TIE), None
+    )
 
 
-def _tried(
+def _try_preprocessing(
     classifier: Classifier, cause: str, keys: Keys, pixels: Pixels, labels: Labels
-) -> Iterator[Remedy]:
+) -> Iterator[Correction]:
     """One way to feed the classifier, with its labels as they are and in their best order."""
     other = classifier.with_preprocessing(**keys)
     try:
@@ -83,13 +99,13 @@ def _tried(
     except InputError:  # some models overflow on input that is not theirs
         return
     if keys:
-        yield Remedy(cause, keys, float((other.mapping[top] == labels).mean()))
-    if found := _renumbering(classifier, top, labels):
+        yield Correction(cause, keys, float((other.mapping[top] == labels).mean()))
+    if found := _find_label_order(classifier, top, labels):
         both = " and ".join(filter(None, (cause, "its labels in another order")))
-        yield Remedy(both, keys | {"labels": found[0]}, found[1])
+        yield Correction(both, keys | {"labels": found[0]}, found[1])
 
 
-def _feeds(classifier: Classifier, pixels: Pixels) -> Iterator[tuple[str, Keys]]:
+def _list_preprocessings(classifier: Classifier, pixels: Pixels) -> Iterator[tuple[str, Keys]]:
     """Each way, and the keys in which it differs from the present one. The present one is first."""
     options, channels = (
         classifier.options,
@@ -124,7 +140,7 @@ def _feeds(classifier: Classifier, pixels: Pixels) -> Iterator[tuple[str, Keys]]
                 yield " and ".join(filter(None, (scaling, order))), changed | order_keys
 
 
-def _renumbering(
+def _find_label_order(
     classifier: Classifier, top: Labels, labels: Labels
 ) -> tuple[list[int], float] | None:
     """The best class for each label, and its accuracy on images that did not choose it."""

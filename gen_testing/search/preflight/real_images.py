@@ -42,7 +42,7 @@ class Measurement(NamedTuple):
         return bool(is_notable and wins - losses > 2 * math.sqrt(wins + losses))
 
 
-class Photos:
+class RealImages:
     """A few held-out images of each class. Use it while `source` is open."""
 
     def __init__(self, source: DataReader, size: int, channels: int, per_class: int) -> None:

@@ -104,8 +104,8 @@ class _Explorer:
         candidate = candidate.strip().lower()
         for run in range(len(self._annotations.runs)):
             if recorded := self._read_candidate(run, candidate):
-                seed, psi, centre, _, mix, steer = recorded.recipe
-                move = gr.update(value=steer.share if steer else 0, visible=steer is not None)
+                seed, psi, centre, _, mix, offset = recorded.recipe
+                move = gr.update(value=offset.share if offset else 0, visible=offset is not None)
                 mixing: list[Any] = [gr.skip(), gr.skip(), gr.skip(), 0]
                 if mix:
                     mixing = [*mix.donor, ",".join(map(str, mix.layers)), mix.weight]
@@ -117,9 +117,9 @@ def _render_candidate(
     plan: "Plan", recipe: Recipe, share: float | None, recorded: _StoredCandidate
 ) -> tuple[Render | None, Render]:
     """The stored source, and `recipe` with the candidate's cutoff and a share of its move."""
-    evaluator, steer = plan.evaluator, recorded.recipe.steer
-    steer = steer._replace(share=share) if steer and share else None
-    (after,) = evaluator.evaluate([recipe._replace(cutoff=recorded.recipe.cutoff, steer=steer)])
+    evaluator, offset = plan.evaluator, recorded.recipe.offset
+    offset = offset._replace(share=share) if offset and share else None
+    (after,) = evaluator.evaluate([recipe._replace(cutoff=recorded.recipe.cutoff, offset=offset)])
     if recorded.source is None:
         return None, after
     source, pixels = recorded.source
