@@ -11,7 +11,7 @@ import gen_testing
 from gen_testing.cli import main
 from gen_testing.config.files import read_config
 from gen_testing.config.merging import _defaults
-from gen_testing.store.derived_files import _COLUMNS
+from gen_testing.store.derived_files import COLUMNS
 from tests.conftest import ROOT
 from tests.support import kills
 
@@ -97,7 +97,7 @@ def test_the_config_example_is_valid(tmp_path):
 def test_every_key_flag_and_column_is_described():
     keys = set(re.findall(r"[`.](\w+)`", text("config.md")))
     assert [key for key in _defaults() if key.split(".")[-1] not in keys] == []
-    assert [column for column in _COLUMNS if f"`{column}`" not in text("formats.md")] == []
+    assert [column for column in COLUMNS if f"`{column}`" not in text("formats.md")] == []
     commands = list(main.commands.values())
     commands += [inner for group in commands for inner in getattr(group, "commands", {}).values()]
     flags = {flag for command in commands for option in command.params for flag in option.opts}

@@ -1,4 +1,4 @@
-"""What an analysis looks at: some images, and the classifier that reads them."""
+"""Load the inputs of an analysis: a set of images, and the classifier that reads them."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -35,17 +35,23 @@ Model = str | LiveModel
 
 
 @dataclass(frozen=True)
-class Subject:
+class ImageSet:
+    """Images to analyse, with their ids, their labels if any, and the classifier's options."""
+
     ids: list[str]
     pixels: Pixels
     labels: NDArray[np.int64] | None
     names: tuple[str, ...] | None  # None: as many as the classifier has labels
     options: ClassifierOptions
-    rows: list[Any] = field(default_factory=list)  # of a run's candidates
+    rows: list[Any] = field(default_factory=list)  # the candidates' rows, for a run
     are_names_guessed: bool = False  # from the labels that happen to occur
 
     def classifier(self, adapter: "Adapter") -> "Classifier":
-        """For the model that `options` describe, or another form of it."""
+        """Wrap an adapter in a `Classifier` that is configured for these images.
+
+        The adapter may be another export of the same model. If the stored layout and output do not
+        fit it, they are detected again.
+        """
         from gen_testing.classifiers.classifier import Classifier
 
         options, sample = self.options.replace(layout=None, output=None), self.pixels[:32]
@@ -66,19 +72,22 @@ class Subject:
             return replace(self, options=options).classifier(adapter)
 
 
-def named_model(classifier: PathLike | LiveModel | None) -> Model | None:
+def resolve_model(classifier: PathLike | LiveModel | None) -> Model | None:
+    """Return a Python model as it is, and a name as an absolute spec."""
     live, name = split_model(classifier)
     return live if name is None else resolve_classifier_spec(name)
 
 
 def load(model: Model, device: str | None = "cpu") -> "Adapter":
+    """Load a classifier spec, or wrap a Python model, on the named device."""
     from gen_testing.classifiers.loading import load_adapter
     from gen_testing.utils.device import choose_device
 
     return load_adapter(model, choose_device(device))
 
 
-def of_run(store: Store, rows: list[Any] | None = None) -> Subject:
+def load_run_images(store: Store, rows: list[Any] | None = None) -> ImageSet:
+    """Load the images of the candidates in `rows`, or of all of the run's candidates."""
     rows, settings = list(store.candidates()) if rows is None else rows, store.settings()
     if not rows:
         raise InputError(
@@ -88,21 +97,22 @@ def of_run(store: Store, rows: list[Any] | None = None) -> Subject:
     for number, row in enumerate(rows):
         pixels[number] = store.pixels(row["image"])
     ids, labels = [row["id"] for row in rows], np.array([row["class"] for row in rows])
-    return Subject(ids, pixels, labels, settings.names, settings.classifier, rows)
+    return ImageSet(ids, pixels, labels, settings.names, settings.classifier, rows)
 
 
-def own_model(store: Store) -> str:
-    """The run's classifier, if a run may have it loaded."""
+def run_classifier_spec(store: Store) -> str:
+    """Return the spec of the run's classifier, unless loading it would run untrusted code."""
     file = relocated_settings(store).classifier.file
     if file is None:
         raise InputError(
-            f"{store.folder} was searched with a live model. Name it with --classifier."
+            f"{store.folder} was searched with a Python model. Name it with --classifier."
         )
     trust.check(store.folder, file, "classifier", "--classifier")
     return file
 
 
-def check_own(store: Store, classifier: "Classifier") -> None:
+def check_same_classifier(store: Store, classifier: "Classifier") -> None:
+    """Raise InputError unless `classifier` is the one that the run was searched with."""
     stored = store.meta("models")["classifier"]
     if classifier.sha256() != stored["sha256"]:
         raise InputError(
@@ -116,39 +126,36 @@ def refuse_config(config: ConfigLike | None, run: Path) -> None:
         raise InputError(f"{run} is a run, and has its own settings. Leave out --config.")
 
 
-def of_suite(folder: Path, config: ConfigLike | None) -> Subject:
+def load_suite_images(folder: Path, config: ConfigLike | None) -> ImageSet:
+    """Load a suite's images. A config replaces the preprocessing that the suite records."""
     suite = read_manifest(folder)
     if not suite.images:
         raise InputError(f"The suite {folder} has no images. Run its export again.")
     pixels = np.stack([read_case_pixels(folder, case, suite) for case in suite.images])
     ids, labels = [c.id for c in suite.images], np.array([c.label for c in suite.images])
-    options = (
-        suite.preprocessing if config is None else merge_config(read_config(config)).classifier
-    )
-    return Subject(ids, pixels, labels, suite.class_names, options)
+    options = suite.preprocessing if config is None else merge_config(read_config(config)).classifier
+    return ImageSet(ids, pixels, labels, suite.class_names, options)
 
 
-def of_files(
-    place: PathLike, config: ConfigLike | None, adapter: "Adapter", *, unlabelled: bool = False
-) -> Subject:
-    """The images are brought to the config's size, or else to what the model says it takes."""
+def load_image_files(
+    path: PathLike, config: ConfigLike | None, adapter: "Adapter", *, unlabelled: bool = False
+) -> ImageSet:
+    """Load image files, resized to the config's size or else to the model's declared input size."""
     from gen_testing.classifiers.preprocessing import declared_image_shape
 
     settings = merge_config({} if config is None else read_config(config))
     data, options = settings.data, settings.classifier
-    channels, side, _ = declared_image_shape(adapter.shape and adapter.shape[1:]) or (
-        None,
-        None,
-        None,
-    )
+    declared = declared_image_shape(adapter.shape and adapter.shape[1:])
+    channels, side, _ = declared or (None, None, None)
     channels = data.channels or (None if options.channels else channels)
-    wanted = ImageRequest(data.class_names, data.image_size or side, channels, data.fit)
-    found = load_images(resolve_data_spec(os.fspath(place)), wanted, unlabelled=unlabelled)
-    names, is_guessed = data.class_names or found.names, not data.class_names
-    return Subject(found.ids, found.images, found.labels, names, options, [], is_guessed)
+    request = ImageRequest(data.class_names, data.image_size or side, channels, data.fit)
+    loaded = load_images(resolve_data_spec(os.fspath(path)), request, unlabelled=unlabelled)
+    names, is_guessed = data.class_names or loaded.names, not data.class_names
+    return ImageSet(loaded.ids, loaded.images, loaded.labels, names, options, [], is_guessed)
 
 
 def default_config() -> str:
+    """Return the default preset's name, and log that it is used."""
     note(
         f"Note: No --config or --classifier is named, so the preset {DEFAULT_PRESET} reads the "
         "images, as small grey digits."
@@ -156,7 +163,8 @@ def default_config() -> str:
     return DEFAULT_PRESET
 
 
-def configured_model(config: ConfigLike | None) -> str:
+def config_classifier_spec(config: ConfigLike | None) -> str:
+    """Return the spec of the classifier that a config names."""
     file: str | None = read_config(config or DEFAULT_PRESET).get("classifier", {}).get("file")
     if file is None:
         raise InputError("No classifier is named. Pass --classifier SPEC.")

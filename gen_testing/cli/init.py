@@ -9,7 +9,7 @@ from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
 from gen_testing.cli.output import echo
-from gen_testing.commands.init_config import config_text
+from gen_testing.commands.init_config import format_config
 from gen_testing.config.merging import merge_config, validate_layer
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError, writing_to
@@ -52,22 +52,22 @@ def init(
     if file.exists():
         raise InputError(f"{file} exists already. Delete it, or use another --out.")
 
-    from gen_testing.commands.init_detection import survey
+    from gen_testing.commands.init_detection import detect_settings
     from gen_testing.utils.device import choose_device
 
     chosen = choose_device(device)
-    found = survey(data, merge_config(stated).data, classifier, size, chosen)
+    detected = detect_settings(data, merge_config(stated).data, classifier, size, chosen)
     generator = Path("training", file.stem, "generator.safetensors").absolute()
     base = "gpu" if chosen.type == "cuda" else "cpu"
-    text = config_text(found, base, data, stated["data"], generator, classifier, file.parent)
+    text = format_config(detected, base, data, stated["data"], generator, classifier, file.parent)
     with writing_to(file):
         file.write_text(text, encoding="utf-8", errors="replace")
     if as_json:
-        options.print_json({"config": str(file), **vars(found)})
+        options.print_json({"config": str(file), **vars(detected)})
         return
-    if found.finding:
-        echo(found.finding.replace("It", "The classifier", 1))
-    for warning in found.warnings:
+    if detected.finding:
+        echo(detected.finding.replace("It", "The classifier", 1))
+    for warning in detected.warnings:
         echo(f"Warning: {warning}")
-    echo(f"Wrote {file}, for images of {found.size}×{found.size}. Read it through.")
+    echo(f"Wrote {file}, for images of {detected.size}×{detected.size}. Read it through.")
     echo(f"Next: gen-testing train generator --config {quote_path(file)}")

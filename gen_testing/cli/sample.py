@@ -6,8 +6,8 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.commands.sample_output import check_destination, check_room, write_samples
-from gen_testing.commands.sample_requests import order_candidates, order_samples
+from gen_testing.commands.sample_output import check_output_suffix, prepare_output, write_samples
+from gen_testing.commands.sample_requests import request_candidates, request_samples
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.paths import as_path
 
@@ -44,12 +44,14 @@ def sample(
     if run is not None and (clashing := sorted(given.keys() - {"generator"})):
         raise click.UsageError(f"With --run, the recipes decide. Leave out --{clashing[0]}.")
     path = as_path(out)
-    check_destination(path)
+    check_output_suffix(path)
 
-    order = order_samples(**given) if run is None else order_candidates(run, ids or None, **given)
-    check_room(order, path)
-    arrays = order.render(device, quiet=False)
-    write_samples(arrays, order.names, path)
+    sample_request = (
+        request_samples(**given) if run is None else request_candidates(run, ids or None, **given)
+    )
+    prepare_output(sample_request, path)
+    arrays = sample_request.render(device, quiet=False)
+    write_samples(arrays, sample_request.names, path)
     count, height, width = arrays["images"].shape[:3]
     if as_json:
         options.print_json({"file": str(path), "images": count})

@@ -1,4 +1,4 @@
-"""`doctor RUN`: whether a run is sound."""
+"""`doctor RUN`: check a run for damage, and rebuild the files that derive from `run.db`."""
 
 import hashlib
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from gen_testing.utils.paths import is_file
 
 
 def check_run(folder: Path) -> dict[str, Any]:
-    """Read the whole record, and write again what derives from it. No model is loaded."""
+    """Check all of `run.db`, and rebuild candidates.csv and the PNG files. No model is loaded."""
     with open_store(folder) as store:
         if cause := find_damage(store):
             raise damage_error(folder, cause)
@@ -47,28 +47,30 @@ def check_run(folder: Path) -> dict[str, Any]:
 
 
 def _model_warnings(store: Store) -> list[str]:
-    settings, found = relocated_settings(store), []
-    for role, facts in store.meta("models").items():
+    """Return a warning for each of the run's model files that is missing or has changed."""
+    settings, warnings = relocated_settings(store), []
+    for role, model in store.meta("models").items():
         name = getattr(settings, role).file
         if not name or not is_local(name) or not is_file_spec(name):
             continue
         has_members = role == "referee" and settings.referee.members  # which its hash covers too
         if not is_file(path := locate(name)):
             problem = "does not exist here"
-        elif not has_members and facts["sha256"] not in _hashes(path):
+        elif not has_members and model["sha256"] not in _hashes(path):
             problem = "has changed"
         else:
             continue
-        found.append(
+        warnings.append(
             f"Its {role}, {name}, {problem}. Reports and votes need no model; `generate` does."
         )
-    return found
+    return warnings
 
 
 def _hashes(path: Path) -> Iterator[str]:
+    """Yield the file's hash and, for an ONNX model, the hash that includes its external data."""
     with suppress(OSError):
         yield sha256_of(path)
     from gen_testing.classifiers.onnx_adapter import read_with_external_data
 
-    with suppress(Exception):  # it may be no ONNX file, with weights beside it
+    with suppress(Exception):  # it may not be an ONNX file
         yield hashlib.sha256(read_with_external_data(path)).hexdigest()

@@ -1,4 +1,4 @@
-"""`doctor`: whether a search could start."""
+"""`doctor` without a run: check whether a search could start."""
 
 from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
@@ -13,6 +13,7 @@ _PACKAGES = ("gen-testing", "torch", "onnxruntime", "keras", "timm", "transforme
 
 
 def check_setup(request: Request, device: str | None) -> tuple["Settings", dict[str, Any]]:
+    """Load the models and run the preflight. Return the settings and what `--json` prints."""
     from gen_testing.search.plan import make_plan
     from gen_testing.utils.device import describe_kernels
 

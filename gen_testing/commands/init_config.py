@@ -1,4 +1,4 @@
-"""The commented config that `init` writes."""
+"""Format the commented config file that `init` writes."""
 
 import json
 import os
@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 from gen_testing.config.schema import CONFIG_VERSION
 
 if TYPE_CHECKING:
-    from gen_testing.commands.init_detection import Survey
+    from gen_testing.commands.init_detection import DetectedSettings
 
-# Each key with an example, for where it is not set, and what it means.
+# For each key: the example that is shown if it is not set, and its comment.
 _CLASSIFIER_KEYS = {
     "channels": ("rgb", '"grey", "rgb" or "bgr", if not as the images are'),
     "resize": ((224, 224), "height and width, if not data.image_size"),
     "range": ((0, 1), "the values of black and of white"),
-    "mean": ((0.485, 0.456, 0.406), "taken off after that"),
-    "std": ((0.229, 0.224, 0.225), "and divided by"),
+    "mean": ((0.485, 0.456, 0.406), "subtracted after scaling to that range"),
+    "std": ((0.229, 0.224, 0.225), "the result is divided by this"),
     "layout": ("nhwc", "only if it cannot be worked out"),
 }
 
 
-def config_text(
-    found: "Survey",
+def format_config(
+    detected: "DetectedSettings",
     base: str,
     data: str,
     read_keys: dict[str, Any],
@@ -31,39 +31,39 @@ def config_text(
     classifier: str | None,
     folder: Path,
 ) -> str:
-    """`read_keys` are the keys of [data] that the user gave as flags."""
-    names = textwrap.indent("".join(f"{_toml(name)},\n" for name in found.names), "    ")
+    """Return the config as TOML. `read_keys` are the keys of [data] that were given as flags."""
+    names = textwrap.indent("".join(f"{_to_toml(name)},\n" for name in detected.names), "    ")
     lines = [
         "# A gen-testing config. Paths count from this file's folder.",
         f"version = {CONFIG_VERSION}",
-        f'base = "{base}"  # the recipe for training: "cpu" or "gpu"',
+        f'base = "{base}"  # the preset for training: "cpu" or "gpu"',
         "\n[data]",
-        f"path = {_toml(_relative(data, folder))}",
-        *(f"{key} = {_toml(value)}" for key, value in read_keys.items()),
-        f"image_size = {found.size}  # of what the generator draws and validators see",
-        f"channels = {found.channels}  # 1 for grey, 3 for RGB",
-        f'{"# " * (found.fit == "crop")}fit = "{found.fit}"'
+        f"path = {_to_toml(_relative_path(data, folder))}",
+        *(f"{key} = {_to_toml(value)}" for key, value in read_keys.items()),
+        f"image_size = {detected.size}  # of what the generator draws and validators see",
+        f"channels = {detected.channels}  # 1 for grey, 3 for RGB",
+        f'{"# " * (detected.fit == "crop")}fit = "{detected.fit}"'
         '  # "crop", "stretch" or "pad", for images that are not square',
         f"class_names = [  # in the order of the generator's classes\n{names}]",
         "\n[generator]",
-        f"file = {_toml(_relative(str(generator), folder))}  # `train generator` writes it",
+        f"file = {_to_toml(_relative_path(str(generator), folder))}  # `train generator` writes it",
         "\n[classifier]",
-        *(f"# {line}" for line in textwrap.wrap(found.finding, 96)),
-        f"file = {_toml(_relative(classifier or '', folder))}"
+        *(f"# {line}" for line in textwrap.wrap(detected.finding, 96)),
+        f"file = {_to_toml(_relative_path(classifier or '', folder))}"
         if classifier
         else '# file = "model.onnx"',
     ]
     for key, (example, meaning) in _CLASSIFIER_KEYS.items():
-        line = f"{key} = {_toml(found.keys.get(key, example))}  # {meaning}"
-        lines.append(line if key in found.keys else f"# {line}")
-    if labels := found.keys.get("labels"):
-        lines.append(f"labels = {_toml(labels)}  # the class of each of the model's labels")
+        line = f"{key} = {_to_toml(detected.keys.get(key, example))}  # {meaning}"
+        lines.append(line if key in detected.keys else f"# {line}")
+    if labels := detected.keys.get("labels"):
+        lines.append(f"labels = {_to_toml(labels)}  # the class of each of the model's labels")
     else:
-        table = ", ".join(f"{_toml(name)} = [{n}]" for n, name in enumerate(found.names[:3]))
+        table = ", ".join(f"{_to_toml(name)} = [{n}]" for n, name in enumerate(detected.names[:3]))
         lines.append(f"# labels = {{ {table} }}  # the model's labels for each class")
     lines += [
-        "\n[referee]  # scores the candidates, and leads the guided probe",
-        f"# file = {_toml(_relative(str(generator.with_stem('referee')), folder))}"
+        "\n[referee]  # scores the candidates, and steers the guided probe",
+        f"# file = {_to_toml(_relative_path(str(generator.with_stem('referee')), folder))}"
         "  # `train referee` writes it",
         "\n[train.generator]",
         "# kimg = 300  # thousands of images to show; more gives better images",
@@ -75,12 +75,12 @@ def config_text(
     return "\n".join(lines) + "\n"
 
 
-def _toml(value: Any) -> str:
+def _to_toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _relative(name: str, folder: Path) -> str:
-    """Files near the config move with it."""
+def _relative_path(name: str, folder: Path) -> str:
+    """Return a path relative to `folder` if it is nearby, so that it moves with the config."""
     if not Path(name).is_absolute():
         return name
     try:

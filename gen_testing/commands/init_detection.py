@@ -1,4 +1,4 @@
-"""Finding out, on a few real images, how a model wants to be fed."""
+"""Detect the preprocessing that a classifier needs, by trying it on a few real images."""
 
 import math
 from contextlib import suppress
@@ -23,79 +23,89 @@ from gen_testing.search.preflight.preprocessing_search import Correction, find_b
 from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measurement, RealImages
 from gen_testing.utils.log import note
 
-_IMAGES = 300
-_LARGEST = {"cpu": 64, "cuda": 256}  # what trains in reasonable time
+_SAMPLE_IMAGES = 300
+_MAX_TRAINABLE_SIZE = {"cpu": 64, "cuda": 256}  # in reasonable time
 _USUAL_SIZES = (28, 32, 64, 224)  # tried on a model that does not say
 _PHOTO_SIZES = (128, 224)  # tried on a model that runs at any size
 
 
 @dataclass
-class Survey:
+class DetectedSettings:
+    """What `init` found out. The fields are keys of its JSON output."""
+
     names: tuple[str, ...]
     size: int
     channels: int
     keys: dict[str, Any] = field(default_factory=dict)  # of [classifier]
     fit: str = "crop"
-    finding: str = ""  # how the classifier fared
+    finding: str = ""  # a sentence on the classifier's accuracy
     warnings: list[str] = field(default_factory=list)
 
 
-def survey(
+def detect_settings(
     data: str, options: ReadOptions, classifier: str | None, size: int | None, device: torch.device
-) -> Survey:
+) -> DetectedSettings:
+    """Choose the image size and channels, and detect the classifier's preprocessing."""
     adapter = None if classifier is None else load_adapter(classifier, device)
     with open_data(data, options=options) as source:
-        natural, channels = source.shape()
+        default_size, channels = source.shape()
         side = adapter and declared_image_size(adapter)
-        size = size or (side if side and 4 <= side <= _LARGEST[device.type] else natural)
+        size = size or (
+            side if side and 4 <= side <= _MAX_TRAINABLE_SIZE[device.type] else default_size
+        )
         note(source.describe_counts())
-        photos = RealImages(source, size, channels, max(math.ceil(_IMAGES / len(source.names)), 2))
-        found = Survey(source.names, size, channels)
-        photos.read(found.fit)  # images that cannot be read are reported even without a model
-        return found if adapter is None else _try_classifier(found, adapter, photos)
+        photos = RealImages(
+            source, size, channels, max(math.ceil(_SAMPLE_IMAGES / len(source.names)), 2)
+        )
+        detected = DetectedSettings(source.names, size, channels)
+        photos.read(detected.fit)  # images that cannot be read are reported even without a model
+        return detected if adapter is None else _try_classifier(detected, adapter, photos)
 
 
-def _try_classifier(found: Survey, adapter: Adapter, photos: RealImages) -> Survey:
-    real = photos.read(found.fit)
+def _try_classifier(
+    detected: DetectedSettings, adapter: Adapter, photos: RealImages
+) -> DetectedSettings:
+    real = photos.read(detected.fit)
     try:
-        _tune(found, _first_that_runs(found, adapter, real), photos)
+        _tune(detected, _find_working_input(detected, adapter, real), photos)
     except LabelCountError as error:
-        spare = error.count - len(real.names)
-        if 0 < spare <= len(real.names):
-            tried = replace(
-                found,
+        extra_labels = error.count - len(real.names)
+        if 0 < extra_labels <= len(real.names):
+            attempt = replace(
+                detected,
                 warnings=[],
-                keys=found.keys | {"labels": [*range(len(real.names))] + [-1] * spare},
+                keys=detected.keys | {"labels": [*range(len(real.names))] + [-1] * extra_labels},
             )
-            if _tune(tried, _classifier(adapter, tried, real), photos) >= WEAK_ACCURACY:
-                return tried
-        found.finding = (
+            if _tune(attempt, _build_classifier(adapter, attempt, real), photos) >= WEAK_ACCURACY:
+                return attempt
+        detected.finding = (
             f"It has {error.count:,} labels, and the data has {len(real.names)} classes. If those "
             "are the classes that you meant, fill in `labels`."
         )
-    return found
+    return detected
 
 
-def _classifier(adapter: Adapter, found: Survey, real: Dataset) -> Classifier:
-    return Classifier(adapter, ClassifierOptions(**found.keys), real.names, real.images)
+def _build_classifier(adapter: Adapter, detected: DetectedSettings, real: Dataset) -> Classifier:
+    return Classifier(adapter, ClassifierOptions(**detected.keys), real.names, real.images)
 
 
-def _first_that_runs(found: Survey, adapter: Adapter, real: Dataset) -> Classifier:
-    taken = declared_image_shape(adapter.shape and adapter.shape[1:])
-    other = "rgb" if found.channels == 1 else "grey"
-    tries: list[dict[str, Any]] = [{}]
-    if taken:
-        channels, height, width = taken
-        tries[0] |= {"channels": other} if channels not in (None, found.channels) else {}
-        if {height, width} - {None, found.size}:
-            tries[0]["resize"] = (height or found.size, width or found.size)
+def _find_working_input(detected: DetectedSettings, adapter: Adapter, real: Dataset) -> Classifier:
+    """Try likely sizes and channel counts, and return the first classifier that runs."""
+    declared = declared_image_shape(adapter.shape and adapter.shape[1:])
+    other = "rgb" if detected.channels == 1 else "grey"
+    attempts: list[dict[str, Any]] = [{}]
+    if declared:
+        channels, height, width = declared
+        attempts[0] |= {"channels": other} if channels not in (None, detected.channels) else {}
+        if {height, width} - {None, detected.size}:
+            attempts[0]["resize"] = (height or detected.size, width or detected.size)
     elif not adapter.preprocessing:
         sizes: list[dict[str, Any]] = [{}, *({"resize": (n, n)} for n in _USUAL_SIZES)]
-        tries = [size | colour for size in sizes for colour in ({}, {"channels": other})]
+        attempts = [size | colour for size in sizes for colour in ({}, {"channels": other})]
     errors = []
-    for found.keys in tries:
+    for detected.keys in attempts:
         try:
-            return _classifier(adapter, found, real)
+            return _build_classifier(adapter, detected, real)
         except LabelCountError:
             raise
         except InputError as error:
@@ -103,66 +113,70 @@ def _first_that_runs(found: Survey, adapter: Adapter, real: Dataset) -> Classifi
     raise errors[0]
 
 
-def _tune(found: Survey, classifier: Classifier, photos: RealImages) -> float:
-    """Take over the settings that clearly work better, and return the accuracy."""
-    adapter, small, keys = classifier.adapter, photos.read(found.fit), dict(found.keys)
-    first = photos.measure(classifier, found.fit)
-    best, causes = _best_geometry(found, classifier, photos, first), []
-    plainly = max(best.accuracy + NOTABLE_GAIN, (1 + 1 / len(found.names)) / 2)
-    remedy = None if plainly > 1 else _remedy_for(best, plainly)
-    if not remedy and best.accuracy < (1 + 1 / len(found.names)) / 2 and not photos.are_square:
+def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages) -> float:
+    """Keep in `detected` the settings that clearly work better, and return the accuracy."""
+    adapter, small, keys = classifier.adapter, photos.read(detected.fit), dict(detected.keys)
+    first = photos.measure(classifier, detected.fit)
+    best, causes = _choose_size_and_fit(detected, classifier, photos, first), []
+    required_accuracy = max(best.accuracy + NOTABLE_GAIN, (1 + 1 / len(detected.names)) / 2)
+    remedy = None if required_accuracy > 1 else _find_preprocessing(best, required_accuracy)
+    if not remedy and best.accuracy < (1 + 1 / len(detected.names)) / 2 and not photos.are_square:
         # With both wrong, neither the right fit nor the right preprocessing shows on its own.
         other = "stretch" if best.fit == "crop" else "crop"
-        remedy = _remedy_for(photos.measure(classifier, other), plainly)
+        remedy = _find_preprocessing(photos.measure(classifier, other), required_accuracy)
     if remedy:
         # The size and the fit were chosen with the wrong preprocessing, so choose them again.
-        found.keys = keys | {key: value for key, value in remedy.keys.items() if value is not None}
-        classifier, causes = _classifier(adapter, found, small), [remedy.cause]
-        best = _best_geometry(found, classifier, photos, photos.measure(classifier, first.fit))
-    if found.keys.get("resize") != keys.get("resize"):
-        causes.append("input of {}×{}".format(*found.keys["resize"]))
+        detected.keys = keys | {
+            key: value for key, value in remedy.keys.items() if value is not None
+        }
+        classifier, causes = _build_classifier(adapter, detected, small), [remedy.cause]
+        best = _choose_size_and_fit(
+            detected, classifier, photos, photos.measure(classifier, first.fit)
+        )
+    if detected.keys.get("resize") != keys.get("resize"):
+        causes.append("input of {}×{}".format(*detected.keys["resize"]))
     if best.fit != first.fit:
         causes.append(f'the images {FITS[best.fit]} (data.fit = "{best.fit}")')
 
     how = f" with {' and '.join(causes)}, and {first.accuracy:.0%} without"
-    found.finding = (
+    detected.finding = (
         f"It reads {best.accuracy:.0%} of {len(best.is_right):,} of your images as their class"
         + (f"{how}. Check that against its training." if causes else ".")
     )
-    if best.accuracy < (1 + 1 / len(found.names)) / 2:
-        found.warnings.append(
-            "That is poor, and no usual preprocessing mends it. Before you train a generator, "
+    if best.accuracy < (1 + 1 / len(detected.names)) / 2:
+        detected.warnings.append(
+            "That is poor, and no usual preprocessing fixes it. Before you train a generator, "
             "check that the model has its weights, and set [classifier] as it was trained."
         )
     else:
         checked = check_classifier(best.classifier, best.images, None, Acceptance(), "your")
-        shrinking = photos.shrinking_warning(_classifier(adapter, found, small), best)
-        found.warnings += checked.problems + checked.warnings + ([shrinking] if shrinking else [])
+        shrinking = photos.shrinking_warning(_build_classifier(adapter, detected, small), best)
+        detected.warnings += (
+            checked.problems + checked.warnings + ([shrinking] if shrinking else [])
+        )
     return best.accuracy
 
 
-def _remedy_for(measured: Measurement, least_accuracy: float) -> Correction | None:
-    remedy = find_best_correction(
-        measured.classifier, measured.images.images, measured.images.labels
-    )
-    return remedy if remedy and remedy.accuracy >= least_accuracy else None
+def _find_preprocessing(measured: Measurement, min_accuracy: float) -> Correction | None:
+    remedy = find_best_correction(measured.classifier, measured.images.images, measured.images.labels)
+    return remedy if remedy and remedy.accuracy >= min_accuracy else None
 
 
-def _best_geometry(
-    found: Survey, classifier: Classifier, photos: RealImages, best: Measurement
+def _choose_size_and_fit(
+    detected: DetectedSettings, classifier: Classifier, photos: RealImages, best: Measurement
 ) -> Measurement:
-    """Choose the input size, if the model leaves it open, and then data.fit. Updates `found`."""
+    """Choose the input size, if the model leaves it open, and data.fit. Update `detected`."""
     adapter = classifier.adapter
     if (
         not (declared_image_size(adapter) or classifier.options.resize)
         and best.accuracy < 1 - NOTABLE_GAIN
     ):
-        for side in [side for side in _PHOTO_SIZES if found.size < side <= photos.side]:
+        for side in [side for side in _PHOTO_SIZES if detected.size < side <= photos.side]:
             with suppress(InputError):  # it does not run at that size
-                tried = replace(found, keys=found.keys | {"resize": (side, side)})
-                resized = _classifier(adapter, tried, photos.read(best.fit))
+                attempt = replace(detected, keys=detected.keys | {"resize": (side, side)})
+                resized = _build_classifier(adapter, attempt, photos.read(best.fit))
                 if (measured := photos.measure(resized, best.fit)).is_better_than(best):
-                    found.keys, classifier, best = tried.keys, resized, measured
+                    detected.keys, classifier, best = attempt.keys, resized, measured
     best = photos.best_fit(classifier, best)
-    found.fit = best.fit
+    detected.fit = best.fit
     return best

@@ -1,4 +1,4 @@
-"""`sample` and `rerender`."""
+"""`sample` and `rerender`: render images from seeds, or from the recipes in a run."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,8 +6,8 @@ from gen_testing.commands.sample_requests import (
     DEFAULT_PSI,
     DEFAULT_SEEDS,
     Arrays,
-    order_candidates,
-    order_samples,
+    request_candidates,
+    request_samples,
 )
 from gen_testing.search.request import ConfigLike
 from gen_testing.utils.paths import PathLike
@@ -25,13 +25,29 @@ def sample(
     device: str | None = None,
     quiet: bool = False,
 ) -> Arrays:
-    """Render seeds as the classifier would get them: by class, then seed, then ψ.
+    """Render images from seeds, ordered by class, then by seed, then by ψ.
+
+    Args:
+        config: A preset's name, a TOML file, or a dict with the same keys. `mnist` by default.
+        generator: A checkpoint to use in place of the config's.
+        classes: Class indices or names. By default all.
+        seeds: The integers to render in each class, such as "0-9".
+        psi: One or more truncation values in (0, 1].
+        cutoff: Truncate only the layers below this one.
+        centre: What truncation pulls toward: "global" (the default) or "class".
+        device: "cpu", "cuda" or "cuda:N". By default the best one present.
+        quiet: Show no progress.
 
     Returns:
         `images` (uint8, N×H×W or N×H×W×3) and, row for row, `classes`, `seeds` and `psi`.
+
+    Example:
+        >>> sevens = gen_testing.sample(classes=7, seeds="0-4", psi=0.7)
+        >>> sevens.images.shape
+        (5, 28, 28)
     """
     search = {"classes": classes, "seeds": seeds, "psi": psi, "cutoff": cutoff, "centre": centre}
-    return order_samples(config, generator, **search).render(device, quiet=quiet)
+    return request_samples(config, generator, **search).render(device, quiet=quiet)
 
 
 def rerender(
@@ -48,9 +64,15 @@ def rerender(
         run: The run folder.
         ids: Which candidates; by default all, in the order of candidates.csv.
         generator: The run's generator, if its file has moved.
+        device: "cpu", "cuda" or "cuda:N". By default the best one present.
+        quiet: Show no progress.
 
     Returns:
         As `sample`, with `ids`, `predicted`, `sources` and `inner` (the last images that were
         still classified correctly). Those two are black where `has_source` is False.
+
+    Example:
+        >>> rendered = gen_testing.rerender("runs/mnist")
+        >>> source, image = rendered.sources[0], rendered.images[0]
     """
-    return order_candidates(run, ids, generator).render(device, quiet=quiet)
+    return request_candidates(run, ids, generator).render(device, quiet=quiet)

@@ -1,4 +1,4 @@
-"""Writing samples as an archive of arrays, or as a sheet to look at."""
+"""Write samples as an .npz archive, or as a contact sheet in a PNG file."""
 
 import io
 from pathlib import Path
@@ -7,28 +7,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.commands.sample_requests import Arrays, Order
+from gen_testing.commands.sample_requests import Arrays, SampleRequest
 from gen_testing.errors import InputError, writing_to
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.contact_sheet import contact_sheet, display_size
 from gen_testing.utils.paths import prepare_file
 
-MAX_SHEET_PIXELS = 40_000_000  # with its headings, still under where Pillow warns of a bomb
+MAX_SHEET_PIXELS = 40_000_000  # stays below Pillow's decompression bomb warning
 
 
-def check_destination(path: Path) -> None:
+def check_output_suffix(path: Path) -> None:
     if path.suffix.lower() not in (".png", ".npz"):
         raise InputError(f"{path} must end in .png (a sheet to look at) or .npz (arrays).")
 
 
-def check_room(order: Order, path: Path) -> None:
+def prepare_output(sample_request: SampleRequest, path: Path) -> None:
+    """Check, before rendering, that the sheet is not too large and that `path` is writable."""
     if (
         path.suffix.lower() == ".png"
-        and order.count * display_size(order.size) ** 2 > MAX_SHEET_PIXELS
+        and sample_request.count * display_size(sample_request.size) ** 2 > MAX_SHEET_PIXELS
     ):
         raise InputError(
-            f"A sheet of {order.count:,} images is too large to open. "
+            f"A sheet of {sample_request.count:,} images is too large to open. "
             "Ask for fewer, or write an .npz."
         )
     prepare_file(path)
@@ -39,22 +40,25 @@ def write_samples(arrays: Arrays, names: tuple[str, ...], path: Path) -> None:
     if path.suffix.lower() == ".npz":
         np.savez_compressed(content, allow_pickle=False, **arrays)
     else:
-        contact_sheet(*_arranged(arrays, names)).save(content, "PNG")
+        contact_sheet(*_arrange_grid(arrays, names)).save(content, "PNG")
     with writing_to(path):
         write_atomically(path, content.getvalue())
 
 
-def _arranged(arrays: Arrays, names: tuple[str, ...]) -> tuple[NDArray[Any], list[str], list[str]]:
-    """The images as rows × columns, with a heading for each row and each column."""
+def _arrange_grid(
+    arrays: Arrays, names: tuple[str, ...]
+) -> tuple[NDArray[Any], list[str], list[str]]:
+    """Return the images as rows × columns, with a heading for each row and each column."""
     images, classes, seeds = arrays["images"], arrays["classes"], arrays["seeds"]
     if "ids" in arrays:
-        described = zip(arrays["ids"], classes, arrays["predicted"], strict=True)
+        candidates = zip(arrays["ids"], classes, arrays["predicted"], strict=True)
         rows = [
-            f"{key}: {names[own]} read as {class_name(said, names)}" for key, own, said in described
+            f"{candidate_id}: {names[label]} read as {class_name(predicted, names)}"
+            for candidate_id, label, predicted in candidates
         ]
         columns = ["source", "inner", "flip"]
         grid = np.stack([arrays["sources"], arrays["inner"], images], axis=1)
-        grid[~arrays["has_source"], :2] = 255  # as blank as the paper
+        grid[~arrays["has_source"], :2] = 255  # white, like the sheet's background
         return grid, rows, columns
     if len(levels := dict.fromkeys(arrays["psi"])) > 1:
         columns = [f"psi {psi:g}" for psi in levels]

@@ -1,4 +1,4 @@
-"""`referee score`."""
+"""`referee score`: score labelled images with the referee."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ from gen_testing.utils.model_files import locate
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
 from gen_testing.utils.text_files import csv_bytes
 
-_CHECKED = 500  # images on which a member is checked
+_MEMBER_CHECK_IMAGES = 500
 
 
 def score(
@@ -35,18 +35,26 @@ def score(
     referee: PathLike | None = None,
     device: str | None = None,
 ) -> NDArray[np.float64]:
-    """The referee's estimate, for each image, that a person who is asked blind names its class.
+    """Estimate for each image the probability that a person, asked blind, names its class.
 
     Args:
         images: As `sample` returns them: uint8, N×H×W or N×H×W×3.
         classes: The index or the name of each image's class.
         config: Whose referee to ask; `mnist` by default.
         referee: A file of `gen-testing train referee`, in place of the config's.
+        device: "cpu", "cuda" or "cuda:N". By default the best one present.
+
+    Returns:
+        The referee's score for each image, from 0 to 1.
+
+    Example:
+        >>> samples = gen_testing.sample(seeds="0-1")
+        >>> scores = gen_testing.score(samples.images, samples.classes)
     """
     request = Request.read(config, None, None, referee)
     options = request.settings().data
     listing = as_listing("The call", np.asarray(images), np.asarray(classes), options)
-    return _columns(request, listing.images, listing.labels, device)["score"]
+    return _score_columns(request, listing.images, listing.labels, device)["score"]
 
 
 def score_file(
@@ -69,15 +77,15 @@ def score_file(
         columns = _score_arrays(request, path, out, device)
     else:
         columns = _score_data(request, resolve_data_spec(data), out, device)
-    shown = [c.round(6) if c.dtype.kind == "f" else c for c in columns.values()]
+    rounded = [c.round(6) if c.dtype.kind == "f" else c for c in columns.values()]
     with writing_to(out):
-        write_atomically(out, csv_bytes(list(columns), zip(*map(list, shown), strict=True)))
-    least = request.settings().referee.min_score
+        write_atomically(out, csv_bytes(list(columns), zip(*map(list, rounded), strict=True)))
+    min_score = request.settings().referee.min_score
     return {
         "file": str(out),
         "images": len(columns["row"]),
-        "estimated_valid": int((columns["score"] >= least).sum()),
-        "min_score": least,
+        "estimated_valid": int((columns["score"] >= min_score).sum()),
+        "min_score": min_score,
     }
 
 
@@ -89,17 +97,17 @@ def _score_arrays(
         raise InputError(f"{file} is not a file. Name an .npz as `gen-testing sample` writes it.")
     images, labels, names = next(iter(list_npz(file, request.settings().data).values()))
     if names:
-        index = match_labels({names[int(n)] for n in set(labels)}, _expected(request)[0], file)
+        index = match_labels({names[int(n)] for n in set(labels)}, _referee_input(request)[0], file)
         labels = [str(index[names[int(label)]]) for label in labels]
     prepare_file(out)
-    return _columns(request, images, labels, device)
+    return _score_columns(request, images, labels, device)
 
 
 def _score_data(
     request: Request, data: str, out: Path, device: str | None
 ) -> dict[str, NDArray[Any]]:
-    """Score the test split, or else all images, brought to the referee's size."""
-    (names, size, channels), options = _expected(request), request.settings().data
+    """Score the test split, or else all images, after resizing them to the referee's size."""
+    (names, size, channels), options = _referee_input(request), request.settings().data
     with open_data(data, names, options) as source:
         split = source.held_out_split
         listing, index = source.listings[split], source.class_indices(split)
@@ -107,20 +115,22 @@ def _score_data(
         if len(source.listings) > 1:
             note(f"Only the test split of {source.path} is scored.")
         size, channels = source.shape(size, channels)
-        everything = range(len(listing.labels))
-        images, rows = decode(listing, everything, size, channels, options.fit, source.converter)
+        all_rows = range(len(listing.labels))
+        images, rows = decode(listing, all_rows, size, channels, options.fit, source.converter)
     warn_if_dark(images)
-    columns = _columns(request, images, [str(index[listing.labels[row]]) for row in rows], device)
+    columns = _score_columns(
+        request, images, [str(index[listing.labels[row]]) for row in rows], device
+    )
     columns["row"] = np.array(rows)
     if not isinstance(listing.images, np.ndarray):
         columns["file"] = np.array([listing.images[row].name for row in rows])
     return columns
 
 
-def _expected(request: Request) -> tuple[Sequence[str], int | None, int | None]:
-    """The classes, the image size and the channels that the referee takes."""
-    settings = _with_referee(request)
-    names, data = _stated_names(request), settings.data
+def _referee_input(request: Request) -> tuple[Sequence[str], int | None, int | None]:
+    """Return the class names, the image size and the channels that the referee takes."""
+    settings = _require_referee(request)
+    names, data = _configured_class_names(request), settings.data
     if not settings.referee.file:
         if not names:
             raise InputError("The referee's members need the classes. Set data.class_names.")
@@ -132,46 +142,49 @@ def _expected(request: Request) -> tuple[Sequence[str], int | None, int | None]:
     return names or spec.class_names, spec.image_size, spec.channels
 
 
-def _stated_names(request: Request) -> Sequence[str] | None:
-    """The default preset's class names do not belong to another referee."""
-    is_own = request.sets("file", "referee") and not request.names_config
-    return None if is_own else request.settings().data.class_names
+def _configured_class_names(request: Request) -> Sequence[str] | None:
+    """Return the config's class names, but not the default preset's for a custom referee."""
+    is_custom_referee = request.sets("file", "referee") and not request.names_config
+    return None if is_custom_referee else request.settings().data.class_names
 
 
-def _columns(
+def _score_columns(
     request: Request, images: Any, classes: Sequence[str], device: str | None
 ) -> dict[str, NDArray[Any]]:
-    settings = _with_referee(request)
+    """Score the images, and return the columns of the table of scores."""
+    settings = _require_referee(request)
 
     from gen_testing.referees.ensemble import combine_scores, load_referee
     from gen_testing.search.preflight.checks import TIMES_CHANCE
     from gen_testing.utils.device import choose_device
 
-    names = _stated_names(request)
+    names = _configured_class_names(request)
     referee = load_referee(settings.referee, names, images[:32], choose_device(device))
-    index = {text: _index(text, referee.names) for text in sorted(set(classes))}
+    index = {text: _class_index(text, referee.names) for text in sorted(set(classes))}
     labels = np.array([index[text] for text in classes])
     probabilities, real = referee.signals(images)
-    agreed = (probabilities.argmax(axis=1) == labels).mean()
-    for text in referee.poor_members(images[:_CHECKED], labels[:_CHECKED], agreed / 2):
+    accuracy = (probabilities.argmax(axis=1) == labels).mean()
+    for text in referee.poor_members(
+        images[:_MEMBER_CHECK_IMAGES], labels[:_MEMBER_CHECK_IMAGES], accuracy / 2
+    ):
         warn(text)
-    if len(labels) >= 10 and agreed < TIMES_CHANCE / len(referee.names):
+    if len(labels) >= 10 and accuracy < TIMES_CHANCE / len(referee.names):
         warn(
-            f"the referee {referee.name} reads only {agreed:.0%} of the images as their "
+            f"the referee {referee.name} reads only {accuracy:.0%} of the images as their "
             "class. Check that it is the one for their kind, and that they are not inverted."
         )
-    own = probabilities[np.arange(len(labels)), labels]
+    class_probability = probabilities[np.arange(len(labels)), labels]
     return {
         "row": np.arange(len(labels)),
         "class": labels,
-        "score": combine_scores(own, real),
-        "class_probability": own,
+        "score": combine_scores(class_probability, real),
+        "class_probability": class_probability,
         "real_probability": real,
         "likeliest_class": probabilities.argmax(axis=1),
     }
 
 
-def _with_referee(request: Request) -> Settings:
+def _require_referee(request: Request) -> Settings:
     settings = request.settings()
     if not settings.referee.is_named:
         raise InputError(
@@ -181,8 +194,8 @@ def _with_referee(request: Request) -> Settings:
     return settings
 
 
-def _index(text: str, names: Sequence[str]) -> int:
-    """A number is an index, as `sample` writes them, even where the names are numbers too."""
+def _class_index(text: str, names: Sequence[str]) -> int:
+    """Return a class's index. A number is always an index, even if the names are numbers too."""
     found = class_index(int(text) if text.isdecimal() else text, names, "`classes`")
     if found == UNMAPPED:
         raise InputError(f"`classes` has an empty entry. Choose within 0-{len(names) - 1}.")

@@ -1,4 +1,4 @@
-"""`study`: one run for each data set, under shared settings, and one report."""
+"""`study`: search several data sets under shared settings, and write one report."""
 
 import json
 from pathlib import Path
@@ -35,7 +35,7 @@ def run_study(
 ) -> tuple[list[RunCounts], dict[str, Any]]:
     """Every data set passes its preflight before the first is searched."""
     folder = Path("studies", find_config(config).stem) if out is None else as_path(out)
-    requests = {folder / name: request for name, request in _requests(config, seeds).items()}
+    requests = {folder / name: request for name, request in _read_requests(config, seeds).items()}
     if alexnet is not None:
         find_metric(as_path(alexnet), offline=True)
     with open_engine(workers, ray, device, timeout) as engine:
@@ -65,7 +65,8 @@ def run_study(
     return run_counts, figures
 
 
-def _requests(config: str, seeds: str | None) -> dict[str, Request]:
+def _read_requests(config: str, seeds: str | None) -> dict[str, Request]:
+    """Return the search request of each data set, by the name of its run folder."""
     shared = read_config(config)
     datasets = shared.pop("study", {}).get("datasets")
     if not datasets:
@@ -77,13 +78,13 @@ def _requests(config: str, seeds: str | None) -> dict[str, Request]:
     search = {"seeds": seeds or shared.get("search", {}).get("seeds") or Search().seeds}
     requests: dict[str, Request] = {}
     for dataset in datasets:
-        name, own = find_config(dataset).stem, read_config(dataset)
+        name, dataset_config = find_config(dataset).stem, read_config(dataset)
         if name.casefold() in map(str.casefold, ["tables", *requests]):
             raise InputError(
                 f"Two of the study's folders would be called {name}. Rename {dataset}."
             )
-        own.get("search", {}).pop("target", None)
+        dataset_config.get("search", {}).pop("target", None)
         requests[name] = Request(
-            [own, shared, validate_layer({"search": search})], names_config=True
+            [dataset_config, shared, validate_layer({"search": search})], names_config=True
         )
     return requests

@@ -16,7 +16,7 @@ from gen_testing.utils.text_files import csv_bytes
 
 TABLE, PICTURES, PAGE = "candidates.csv", "candidates", "report.html"
 
-_COLUMNS = (
+COLUMNS = (
     *("id", "file", "probe", "class", "seed", "predicted", "class_name", "predicted_name"),
     *("confidence", "class_probability", "ssim", "l2"),
     *("arm", "schedule", "psi", "psi_accept", "psi_flip", "centre", "cutoff"),
@@ -44,14 +44,14 @@ def write_derived(store: Store) -> int:
                 raise sqlite3.DatabaseError(f"{candidate['id']!r} is no candidate's id")
             changed += _refresh(pictures / name, store.png(candidate["image"]))
             stale.discard(name)
-            yield map((_describe(candidate, names) | {"file": f"{PICTURES}/{name}"}).get, _COLUMNS)
+            yield map(candidate_row(candidate, names).get, COLUMNS)
 
     # In no transaction, which would keep votes waiting. The lock keeps the candidates still.
     with writing_to(store.folder):
         pictures.mkdir(exist_ok=True)
         remove_stale_partials(store.folder, pictures)
         stale = {path.name for path in pictures.iterdir() if _OUR_PICTURE.fullmatch(path.name)}
-        table = csv_bytes(_COLUMNS, rows())
+        table = csv_bytes(COLUMNS, rows())
         changed += _refresh(store.folder / TABLE, table)
         for name in stale:
             (pictures / name).unlink()
@@ -67,13 +67,14 @@ def restore_derived(store: Store) -> None:
                 write_derived(store)
 
 
-def _describe(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]:
+def candidate_row(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, object]:
     recipe = Recipe.from_json(candidate["recipe"])
     copied = ("id", "probe", "class", "seed", "predicted", "schedule", "psi_accept", "image")
     row = {key: candidate[key] for key in copied}
     for key in ("confidence", "class_probability", "ssim", "l2", "score"):
         row[key] = None if candidate[key] is None else round(candidate[key], 4)
     row |= {
+        "file": f"{PICTURES}/{candidate['id']}.png",
         "class_name": names[candidate["class"]],
         "predicted_name": class_name(candidate["predicted"], names),
         "arm": candidate["arm_name"],

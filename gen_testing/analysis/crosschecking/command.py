@@ -50,7 +50,7 @@ def crosscheck(
         out: The folder for the result and the findings. By default it is within the run.
     """
     require_posix("crosscheck")
-    path, model, names = as_path(target), subjects.named_model(classifier), _names(runtimes)
+    path, model, names = as_path(target), subjects.resolve_model(classifier), _names(runtimes)
     for key, value, least, most in (
         ("mutants", mutants, 0, MAX_MUTANTS),
         ("seed", seed, 0, 2**32 - 1),
@@ -59,16 +59,22 @@ def crosscheck(
         if not least <= value <= most:
             raise InputError(f"{key} is {value}. Choose {least} to {most:,}.")
     listed = [against] if isinstance(against, str | os.PathLike) else against
-    copies = [copy for copy in map(subjects.named_model, listed) if copy]
+    copies = [copy for copy in map(subjects.resolve_model, listed) if copy]
     if has_run(path):
         subjects.refuse_config(config, path)
         with open_store(path) as store:
-            subject, model = subjects.of_run(store), model or subjects.own_model(store)
+            subject, model = (
+                subjects.load_run_images(store),
+                model or subjects.run_classifier_spec(store),
+            )
         folder = analyses.place(path, Crosscheck).parent
     elif is_file(path / MANIFEST):
         if model is None and config is None:
             raise InputError("A suite names no classifier. Pass --classifier SPEC.")
-        subject, model = subjects.of_suite(path, config), model or subjects.configured_model(config)
+        subject, model = (
+            subjects.load_suite_images(path, config),
+            model or subjects.config_classifier_spec(config),
+        )
         folder = Path("crosscheck")  # within the suite, ImageFolder would take it for a class
     else:
         raise InputError(

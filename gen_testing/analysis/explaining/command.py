@@ -62,7 +62,7 @@ def explain(
     """
     settings, path = MaskOptions(mutants, measure, background), as_path(target)
     _check(settings, limit)
-    model, sheet = subjects.named_model(classifier), None if out is None else as_path(out)
+    model, sheet = subjects.resolve_model(classifier), None if out is None else as_path(out)
     if sheet:
         if sheet.suffix.lower() != ".png" or sheet.resolve() == path.resolve():
             raise InputError(
@@ -75,8 +75,8 @@ def explain(
         if ids:
             warn("--id has no effect on an image file. It names a run's candidates.")
         config = config or (None if model else subjects.default_config())
-        adapter = subjects.load(model or subjects.configured_model(config), device)
-        subject = subjects.of_files(path, config, adapter)
+        adapter = subjects.load(model or subjects.config_classifier_spec(config), device)
+        subject = subjects.load_image_files(path, config, adapter)
         tested = subject.classifier(adapter)
         side = _side(tested, subject.pixels[0], settings)
         found = [
@@ -85,10 +85,12 @@ def explain(
     else:
         with open_store(path) as store:
             subjects.refuse_config(config, path)
-            subject = subjects.of_run(store, _chosen(store, ids, limit))
+            subject = subjects.load_run_images(store, _chosen(store, ids, limit))
             is_stored = analyses.can_store(path, Explanation, has_out=out is not None)
-            tested = subject.classifier(subjects.load(model or subjects.own_model(store), device))
-            subjects.check_own(store, tested)
+            tested = subject.classifier(
+                subjects.load(model or subjects.run_classifier_spec(store), device)
+            )
+            subjects.check_same_classifier(store, tested)
             with progress("candidates", len(subject.ids), show=not quiet) as show:
                 found = []
                 for row in subject.rows:

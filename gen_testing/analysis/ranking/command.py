@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gen_testing.analysis import inputs as subjects
-from gen_testing.analysis.inputs import Subject
+from gen_testing.analysis.inputs import ImageSet
 from gen_testing.analysis.ranking import metrics, scores
 from gen_testing.analysis.ranking.checkpoints import SELECTIONS, Checkpoints
 from gen_testing.errors import InputError, suggest, writing_to
@@ -60,7 +60,7 @@ def rank(
         out: A file for the ranking as CSV.
     """
     _check(method, select, count, has_checkpoints=checkpoints is not None)
-    path, model = as_path(images), subjects.named_model(classifier)
+    path, model = as_path(images), subjects.resolve_model(classifier)
     table = None if out is None else _table(as_path(out))
     series = None if checkpoints is None else Checkpoints(as_path(checkpoints), model, device)
     errors, is_stored = None, False
@@ -69,26 +69,26 @@ def rank(
         if unlabelled:
             warn("--unlabelled has no effect on a run, whose candidates have classes.")
         with open_store(path) as store:
-            subject, errors = subjects.of_run(store), _confirmed(store)
+            subject, errors = subjects.load_run_images(store), _confirmed(store)
             is_stored = analyses.can_store(path, Ranking, has_out=out is not None)
             final = subject.classifier(
                 series.final
                 if series
-                else subjects.load(model or subjects.own_model(store), device)
+                else subjects.load(model or subjects.run_classifier_spec(store), device)
             )
             if not series:
-                subjects.check_own(store, final)
+                subjects.check_same_classifier(store, final)
     else:
         config = config or (None if model or series else subjects.default_config())
         adapter = (
             series.final
             if series
-            else subjects.load(model or subjects.configured_model(config), device)
+            else subjects.load(model or subjects.config_classifier_spec(config), device)
         )
         if is_file(path / MANIFEST):
-            subject = subjects.of_suite(path, config)
+            subject = subjects.load_suite_images(path, config)
         else:
-            subject = subjects.of_files(images, config, adapter, unlabelled=unlabelled)
+            subject = subjects.load_image_files(images, config, adapter, unlabelled=unlabelled)
         final = subject.classifier(adapter)
 
     result = _ranked(subject, final, series, method, select, count, quiet)
@@ -129,7 +129,7 @@ def _check(method: str | None, select: str, count: int, *, has_checkpoints: bool
 
 
 def _ranked(
-    subject: Subject,
+    subject: ImageSet,
     final: "Classifier",
     series: Checkpoints | None,
     method: str | None,
@@ -193,7 +193,7 @@ def _confirmed(store: Store) -> dict[str, bool]:
     return {name: outcome == "valid" for name, outcome in outcomes.items() if outcome}
 
 
-def _doubts(subject: Subject, result: Ranking, pairs: list[tuple[int, int]]) -> list[str]:
+def _doubts(subject: ImageSet, result: Ranking, pairs: list[tuple[int, int]]) -> list[str]:
     right = sum(label == predicted for label, predicted in pairs) / len(pairs)
     if subject.rows:
         said = {row["id"]: row["predicted"] for row in subject.rows}
