@@ -8,6 +8,7 @@ from gen_testing.analysis.explaining.command import explain
 from gen_testing.analysis.ranking.command import rank
 from gen_testing.commands.sample import rerender, sample
 from gen_testing.commands.score import score
+from gen_testing.commands.study import study
 from gen_testing.errors import InputError
 from gen_testing.reports.reporting import report
 from gen_testing.search.runner import generate
@@ -15,6 +16,8 @@ from gen_testing.suites.exporting import export
 from gen_testing.suites.replaying import replay
 from gen_testing.validation.exporting import export_votes
 from gen_testing.validation.importing import import_votes
+
+__version__ = "0.1.0"
 
 __all__ = [
     "InputError",
@@ -30,4 +33,5 @@ __all__ = [
     "rerender",
     "sample",
     "score",
+    "study",
 ]

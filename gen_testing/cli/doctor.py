@@ -10,9 +10,6 @@ from gen_testing.cli.output import echo
 from gen_testing.commands import doctor_run, doctor_setup
 from gen_testing.errors import InputError
 from gen_testing.reports import wording
-from gen_testing.reports.reporting import report
-from gen_testing.search.request import Request
-from gen_testing.store import recovery
 from gen_testing.store.derived_files import PAGE
 from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.utils.paths import as_path
@@ -41,66 +38,58 @@ def doctor(run: str | None, recover: str | None, as_json: bool, **setup: Any) ->
     if run is None:
         if recover is not None:
             raise click.UsageError("Name the run that --recover is to read.")
-        _of_setup(as_json, **setup)
+        _print_setup_check(as_json, **setup)
     elif given := [name for name, value in setup.items() if value is not None]:
         raise click.UsageError(f"A run is checked without its models. Leave out --{given[0]}.")
     else:
-        _of_run(as_path(run), None if recover is None else as_path(recover), as_json)
+        _print_run_check(as_path(run), None if recover is None else as_path(recover), as_json)
 
 
-def _of_setup(as_json: bool, data: str | None, device: str | None, **models: Any) -> None:
-    settings, found = doctor_setup.check_setup(Request.read(**models).with_data(data), device)
+def _print_setup_check(as_json: bool, **arguments: Any) -> None:
+    settings, result = doctor_setup.check_setup(**arguments)
     if as_json:
-        options.print_json(found)
+        options.print_json(result)
     else:
-        size, names = settings.data.image_size, {k: m["name"] for k, m in found["models"].items()}
-        software = (f"{k} {v or 'not installed'}" for k, v in found["versions"].items())
+        size, names = settings.data.image_size, {k: m["name"] for k, m in result["models"].items()}
+        software = (f"{k} {v or 'not installed'}" for k, v in result["versions"].items())
         lines = {
             "Software": ", ".join(software),
-            "Device": found["device"],
-            "Kernels": found["kernels"],
+            "Device": result["device"],
+            "Kernels": result["kernels"],
             "Generator": f"{names['generator']}: {len(settings.names)} classes, {size}×{size}",
             "Classifier": f"{names['classifier']}: "
             f"{wording.describe_preprocessing(settings.classifier)}",
             "Referee": names.get("referee", "none"),
-            "Probes": wording.describe_probes(settings),
-            "Preflight": f"it {wording.describe_accuracies(found['preflight'])}",
+            "Probes": wording.probes(settings),
+            "Preflight": f"it {wording.accuracies(result['preflight'])}",
         }
-        _show(lines, found["preflight"]["warnings"])
-        if found["ok"]:
+        _print_lines(lines, result["preflight"]["warnings"])
+        if result["ok"]:
             echo("Nothing stands in the way of `gen-testing generate`.")
-    if not found["ok"]:
-        raise InputError(f"The preflight failed. {' '.join(found['preflight']['problems'])}")
+    if not result["ok"]:
+        raise InputError(f"The preflight failed. {' '.join(result['preflight']['problems'])}")
 
 
-def _of_run(folder: Path, recover: Path | None, as_json: bool) -> None:
-    lost = recovery.recover(folder, recover) if recover else []
-    source = f", with what could be read of {folder}" if recover else ""
-    folder = recover or folder
-    found = doctor_run.check_run(folder)
-    found["warnings"] += lost
-    if found["files_rebuilt"] is not None:
-        try:
-            found["page"] = report(folder, offline=True)["page"]
-        except InputError as error:
-            found["warnings"].append(f"{PAGE} was not rebuilt. {error}")
+def _print_run_check(folder: Path, recover: Path | None, as_json: bool) -> None:
+    result = doctor_run.check_run(folder, recover)
     if as_json:
-        options.print_json(found)
+        options.print_json(result)
         return
+    source = f", with what could be read of {folder}" if recover else ""
     lines = {
-        "Record": f"{folder} is sound, in format {found['version']}{source}",
-        "Seeds": "{seeds_searched:,} of {seeds_planned:,} are searched".format(**found),
-        "Candidates": f"{found['candidates']:,}",
-        "Votes": f"{found['votes']:,}, counting attention checks and undone answers",
+        "Record": f"{result['run']} is sound, in format {result['version']}{source}",
+        "Seeds": "{seeds_searched:,} of {seeds_planned:,} are searched".format(**result),
+        "Candidates": f"{result['candidates']:,}",
+        "Votes": f"{result['votes']:,}, counting attention checks and undone answers",
     }
-    if "page" in found:
-        lines["Rebuilt"] = f"{PAGE}, and {format_count(found['files_rebuilt'], 'other file')}"
-    _show(lines, found["warnings"])
-    has_enough = found["target"] and found["candidates"] >= found["target"]
-    if found["seeds_searched"] < found["seeds_planned"] and not has_enough:
-        echo(f"Next: gen-testing generate --out {quote_path(folder)}")
+    if "page" in result:
+        lines["Rebuilt"] = f"{PAGE}, and {format_count(result['files_rebuilt'], 'other file')}"
+    _print_lines(lines, result["warnings"])
+    has_enough = result["target"] and result["candidates"] >= result["target"]
+    if result["seeds_searched"] < result["seeds_planned"] and not has_enough:
+        echo(f"Next: gen-testing generate --out {quote_path(result['run'])}")
 
 
-def _show(lines: dict[str, str], warnings: list[str]) -> None:
+def _print_lines(lines: dict[str, str], warnings: list[str]) -> None:
     for heading, text in [*lines.items(), *(("Warning", warning) for warning in warnings)]:
         echo(f"{heading:<11}{text}")

@@ -6,8 +6,11 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.commands.study import run_study
-from gen_testing.reports.terminal import format_report_summary
+from gen_testing.commands import study as command
+from gen_testing.reports.counts import count_run
+from gen_testing.reports.overlaps import hide_repeats
+from gen_testing.reports.terminal import report_summary
+from gen_testing.store.database import open_stores
 
 
 @click.command()
@@ -29,8 +32,10 @@ def study(as_json: bool, **arguments: Any) -> None:
     Example:
       gen-testing study paper --out studies/paper
     """
-    run_counts, figures = run_study(**arguments)
+    result = command.study(**arguments)
     if as_json:
-        options.print_json(figures)
-    else:
-        echo("\n".join(format_report_summary(run_counts, figures)))
+        options.print_json(result)
+        return
+    with open_stores(entry["run"] for entry in result["runs"]) as stores:
+        run_counts = list(map(count_run, stores, hide_repeats(stores)))
+    echo("\n".join(report_summary(run_counts, result)))

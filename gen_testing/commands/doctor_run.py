@@ -8,19 +8,36 @@ from typing import Any
 
 from gen_testing.classifiers.specs import is_file_spec
 from gen_testing.errors import InputError
+from gen_testing.reports.reporting import report
 from gen_testing.search.relocation import relocated_settings
 from gen_testing.store import analyses
-from gen_testing.store.database import damage_error, open_store
-from gen_testing.store.derived_files import write_derived
-from gen_testing.store.integrity import find_damage
-from gen_testing.store.reader import Store
-from gen_testing.store.schema import read_version
+from gen_testing.store.database import Store, damaged, open_store
+from gen_testing.store.derived_files import PAGE, write_derived
+from gen_testing.store.integrity import first_damage
+from gen_testing.store.recovery import recover
 from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.model_files import is_local, locate, sha256_of
 from gen_testing.utils.paths import is_file
 
 
-def check_run(folder: Path) -> dict[str, Any]:
+def check_run(folder: Path, recover_to: Path | None = None) -> dict[str, Any]:
+    """Check a run and rebuild its files, and return what `doctor RUN --json` prints.
+
+    With `recover_to`, what can be read of the run is copied there first, and the copy is checked.
+    """
+    losses = recover(folder, recover_to) if recover_to else []
+    folder = recover_to or folder
+    result = _check_database(folder)
+    result["warnings"] += losses
+    if result["files_rebuilt"] is not None:
+        try:
+            result["page"] = report(folder, offline=True)["page"]
+        except InputError as error:
+            result["warnings"].append(f"{PAGE} was not rebuilt. {error}")
+    return result
+
+
+def _check_database(folder: Path) -> dict[str, Any]:
     """Check all of `run.db`, and rebuild candidates.csv and the PNG files. No model is loaded."""
     with open_store(folder) as store:
         if cause := find_damage(store):

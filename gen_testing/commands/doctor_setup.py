@@ -12,12 +12,14 @@ if TYPE_CHECKING:
 _PACKAGES = ("gen-testing", "torch", "onnxruntime", "keras", "timm", "transformers", "ray")
 
 
-def check_setup(request: Request, device: str | None) -> tuple["Settings", dict[str, Any]]:
+def check_setup(
+    data: str | None, device: str | None, **models: Any
+) -> tuple["Settings", dict[str, Any]]:
     """Load the models and run the preflight. Return the settings and what `--json` prints."""
     from gen_testing.search.plan import make_plan
     from gen_testing.utils.device import describe_kernels
 
-    plan = make_plan(request, None, None, device)
+    plan = make_plan(Request.read(**models).with_data(data), None, None, device)
     assert plan.preflight is not None
     return plan.settings, {
         "ok": not plan.preflight.problems,

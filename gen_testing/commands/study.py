@@ -1,6 +1,7 @@
 """`study`: search several data sets under shared settings, and write one report."""
 
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,33 +9,58 @@ from gen_testing.config.files import find_config, read_config
 from gen_testing.config.merging import validate_layer
 from gen_testing.config.schema import Search
 from gen_testing.errors import InputError, writing_to
-from gen_testing.reports.counts import RunCounts
 from gen_testing.reports.metric_weights import find_metric
-from gen_testing.reports.reporting import write_report
+from gen_testing.reports.reporting import report
 from gen_testing.search.engines.factory import open_engine
-from gen_testing.search.request import Request
-from gen_testing.search.runner import prepare_search, run_search
+from gen_testing.search.request import ConfigLike, Request
+from gen_testing.search.runner import run_search, prepare
 from gen_testing.store.derived_files import PAGE
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.log import note
 from gen_testing.utils.paths import PathLike, as_path, prepare_file
+from gen_testing.utils.watchdog import DEFAULT_TIMEOUT
 
 
-def run_study(
-    config: str,
-    out: PathLike | None,
+def study(
+    config: ConfigLike,
+    out: PathLike | None = None,
     *,
-    seeds: str | None,
-    override_preflight: bool,
-    device: str | None,
-    workers: int | None,
-    ray: str | None,
-    timeout: float,
-    alexnet: PathLike | None,
-    offline: bool,
-) -> tuple[list[RunCounts], dict[str, Any]]:
-    """Every data set passes its preflight before the first is searched."""
-    folder = Path("studies", find_config(config).stem) if out is None else as_path(out)
+    seeds: str | int | Iterable[int] | None = None,
+    override_preflight: bool = False,
+    device: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    alexnet: PathLike | None = None,
+    offline: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Search several data sets on the same seeds, and write one report that compares them.
+
+    Every data set passes its preflight before the first is searched. The same call again resumes.
+
+    Args:
+        config: The preset "paper", or a TOML file or dict with a `[study]` section.
+        out: The folder for the runs and the report, `studies/<config>` by default.
+        seeds: The integers to try in each class, in place of the config's.
+        override_preflight: Search even if a preflight fails.
+        device: "cpu", "cuda" or "cuda:N". By default the best one present.
+        workers: The number of processes that search.
+        ray: The address of a Ray cluster to search on, or "local" to start one.
+        timeout: The seconds that the classifier may take for one batch; 0 for no limit.
+        alexnet: torchvision's AlexNet weights for LPIPS, in place of a download.
+        offline: Do not download those weights.
+        quiet: Show no progress.
+
+    Returns:
+        The report's figures, as `report` returns them. `runs` has an entry for each data set.
+
+    Example:
+        >>> result = gen_testing.study("paper", "studies/paper", seeds="0-9")
+        >>> runs = [gen_testing.open_run(entry["run"]) for entry in result.runs]
+    """
+    name = "custom" if isinstance(config, Mapping) else find_config(config).stem
+    folder = Path("studies", name) if out is None else as_path(out)
     requests = {folder / name: request for name, request in _read_requests(config, seeds).items()}
     if alexnet is not None:
         find_metric(as_path(alexnet), offline=True)
@@ -49,33 +75,34 @@ def run_study(
                 raise InputError(f"{run.name}: {error}") from error
         prepare_file(folder / PAGE)
         for number, (run, request) in enumerate(requests.items(), 1):
-            note(f"Data set {number} of {len(requests)}: {run.name}")
-            run_search(prepared.pop(run), request, run, quiet=False)
-    run_counts, figures = write_report(
-        list(requests),
-        folder / PAGE,
-        folder / "tables",
-        None,
-        alexnet,
+            if not quiet:
+                note(f"Data set {number} of {len(requests)}: {run.name}")
+            run_search(prepared.pop(run), request, run, quiet=quiet)
+    result = report(
+        *requests,
+        out=folder / PAGE,
+        tables=folder / "tables",
+        alexnet=alexnet,
         offline=offline,
-        quiet=False,
+        quiet=quiet,
     )
     with writing_to(folder):
-        write_atomically(folder / "report.json", json.dumps(figures, indent=1).encode())
-    return run_counts, figures
+        write_atomically(folder / "report.json", json.dumps(result, indent=1).encode())
+    return result
 
 
-def _read_requests(config: str, seeds: str | None) -> dict[str, Request]:
+def _read_requests(config: ConfigLike, seeds: object) -> dict[str, Request]:
     """Return the search request of each data set, by the name of its run folder."""
     shared = read_config(config)
     datasets = shared.pop("study", {}).get("datasets")
     if not datasets:
         raise InputError(
-            f"{config} names no data sets. Add a [study] section with datasets = [...], listing "
+            "The config names no data sets. Add a [study] section with datasets = [...], listing "
             "presets or config files, as the preset `paper` does."
         )
-    # Each data set's own seeds would differ, and a target would end each at another one.
-    search = {"seeds": seeds or shared.get("search", {}).get("seeds") or Search().seeds}
+    # All runs get the same seeds. A data set's own seeds or target would make them differ.
+    default_seeds = shared.get("search", {}).get("seeds") or Search().seeds
+    search = {"seeds": default_seeds if seeds is None else seeds}
     requests: dict[str, Request] = {}
     for dataset in datasets:
         name, dataset_config = find_config(dataset).stem, read_config(dataset)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import gen_testing
-from gen_testing.commands.study import _requests
+from gen_testing.commands.study import _read_requests
 from gen_testing.config.resolving import list_arms
 from tests.support.helpers import candidates, snapshot
 
@@ -37,6 +37,14 @@ def test_a_study_is_its_runs_on_the_same_seeds_and_one_report(cli, study, config
     cli("votes", "pack", "out/second", "--out", "pack")
 
 
+def test_a_study_runs_from_python_with_a_dict_and_one_seed(config, capsys):
+    settings = {"study": {"datasets": [str(config)]}, "search": {"probes": ["first-flip"]}}
+    result = gen_testing.study(settings, seeds=0, quiet=True)
+    assert result["seeds"] == 3
+    assert result == json.loads(Path("studies/custom/report.json").read_text())
+    assert "Data set" not in capsys.readouterr().err
+
+
 def test_every_data_set_is_checked_before_the_first_is_searched(refused, study):
     with Path("configs/second.toml").open("a") as file:
         file.write("\nclassifier.range = [0, 255]")
@@ -50,7 +58,7 @@ def test_a_study_and_a_run_are_not_mistaken_for_each_other(refused):
 
 
 def test_the_paper_preset_is_the_papers_grid():
-    grid = {name: request.settings() for name, request in _requests("paper", None).items()}
+    grid = {name: request.settings() for name, request in _read_requests("paper", None).items()}
     assert list(grid) == ["mnist", "fashion-mnist", "cifar10"]
     for settings in grid.values():
         assert [(arm.probe, arm.psi) for arm in list_arms(settings)] == [
