@@ -74,9 +74,7 @@ def main() -> int:
         train, test = source.read("train", *shape), source.read("test", *shape)
         few = source.read("train", *shape, per_class=each)
     network, wins = train_feature_network(train), []
-    print(
-        f"the {len(few.images):,} images themselves: {frechet(network, few.images, test.images):.2f}"
-    )
+    print(f"the {len(few.images):,} real images: {frechet(network, few.images, test.images):.2f}")
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.out or Path(scratch)

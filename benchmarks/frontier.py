@@ -65,7 +65,8 @@ def main() -> None:
     for key in ("inner_radius", "outer_radius", "kept share"):
         gaps = np.subtract(found[key, "good"], found[key, "poor"])
         print(
-            f"{key}, good minus poor: {format_mean_std(gaps)}; above 0 in {(gaps > 0).sum()} repeats"
+            f"{key}, good minus poor: {format_mean_std(gaps)}; "
+            f"above 0 in {(gaps > 0).sum()} repeats"
         )
 
 

@@ -32,7 +32,7 @@ def kernel_mode(name: str) -> Iterator[None]:
 def time_interleaved(
     calls_by_name: Mapping[str, Callable[[], object]], rounds: int = 5, min_seconds: float = 0.2
 ) -> dict[str, float]:
-    """The median seconds a call. Each turn warms up, and then lasts `min_seconds` seconds or more."""
+    """The median seconds a call. Each turn warms up, and then lasts at least `min_seconds`."""
     timings: dict[str, list[float]] = {name: [] for name in calls_by_name}
     wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
     for _ in range(rounds):

@@ -58,7 +58,8 @@ def describe(device: torch.device) -> str:
     if library := library_for(device):
         alone = not library.is_cuda and not openmp_entry()
         return f"compiled ({library.target}{', one thread' * alone})"
-    return f"PyTorch ({f'{MODE_VARIABLE} says so' if setting() == 'pytorch' else _found[device]})"
+    reason = f"{MODE_VARIABLE} says so" if read_mode() == "pytorch" else _libraries[device]
+    return f"PyTorch ({reason})"
 
 
 def is_eager(*tensors: Tensor | None) -> bool:

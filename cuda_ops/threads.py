@@ -40,7 +40,7 @@ def single_threaded_matmul() -> Iterator[None]:
 
 
 def even_slices(count: int, max_size: int) -> list[slice]:
-    """One slice, or else an even number, of at most `max_size` items. They suit any thread count."""
+    """Split into one slice or an even number of them, independently of the thread count."""
     parts = 1 if count <= max_size // 4 else 2 * math.ceil(count / (2 * max_size))
     return [slice(count * n // parts, count * (n + 1) // parts) for n in range(parts)]
 

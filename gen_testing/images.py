@@ -3,16 +3,12 @@
 import base64
 import hashlib
 import io
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 Pixels = NDArray[np.uint8]  # H×W×C, or N×H×W×C for a batch
-
-if TYPE_CHECKING:
-    pass
 
 
 def without_grey_axis(pixels: Pixels) -> Pixels:

@@ -125,7 +125,7 @@ class CompiledSynthesis:
     ) -> Iterator[State]:
         """The state after each step.
 
-        Unless it is to be `keep_states`, ws is at most one batch, and x is overwritten two steps on.
+        Without `keep_states`, ws is at most one batch, and x is overwritten two steps later.
         """
         (x, image), styles = state, ws.detach().contiguous().unbind(1)
         for step in range(first, self.steps):

@@ -133,7 +133,9 @@ def load_suite_images(folder: Path, config: ConfigLike | None) -> ImageSet:
         raise InputError(f"The suite {folder} has no images. Run its export again.")
     pixels = np.stack([read_case_pixels(folder, case, suite) for case in suite.images])
     ids, labels = [c.id for c in suite.images], np.array([c.label for c in suite.images])
-    options = suite.preprocessing if config is None else merge_config(read_config(config)).classifier
+    options = (
+        suite.preprocessing if config is None else merge_config(read_config(config)).classifier
+    )
     return ImageSet(ids, pixels, labels, suite.class_names, options)
 
 

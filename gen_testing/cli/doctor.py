@@ -60,8 +60,8 @@ def _print_setup_check(as_json: bool, **arguments: Any) -> None:
             "Classifier": f"{names['classifier']}: "
             f"{wording.describe_preprocessing(settings.classifier)}",
             "Referee": names.get("referee", "none"),
-            "Probes": wording.probes(settings),
-            "Preflight": f"it {wording.accuracies(result['preflight'])}",
+            "Probes": wording.describe_probes(settings),
+            "Preflight": f"it {wording.describe_accuracies(result['preflight'])}",
         }
         _print_lines(lines, result["preflight"]["warnings"])
         if result["ok"]:

@@ -9,7 +9,7 @@ from gen_testing.cli.output import echo
 from gen_testing.commands import study as command
 from gen_testing.reports.counts import count_run
 from gen_testing.reports.overlaps import hide_repeats
-from gen_testing.reports.terminal import report_summary
+from gen_testing.reports.terminal import format_report_summary
 from gen_testing.store.database import open_stores
 
 
@@ -38,4 +38,4 @@ def study(as_json: bool, **arguments: Any) -> None:
         return
     with open_stores(entry["run"] for entry in result["runs"]) as stores:
         run_counts = list(map(count_run, stores, hide_repeats(stores)))
-    echo("\n".join(report_summary(run_counts, result)))
+    echo("\n".join(format_report_summary(run_counts, result)))

@@ -158,7 +158,9 @@ def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages
 
 
 def _find_preprocessing(measured: Measurement, min_accuracy: float) -> Correction | None:
-    remedy = find_best_correction(measured.classifier, measured.images.images, measured.images.labels)
+    remedy = find_best_correction(
+        measured.classifier, measured.images.images, measured.images.labels
+    )
     return remedy if remedy and remedy.accuracy >= min_accuracy else None
 
 

@@ -38,7 +38,8 @@ def _read_lists(
     root: Path, texts: list[Entry], options: ReadOptions
 ) -> tuple[list[str], dict[str, str]]:
     """train.txt and test.txt hold one path on each line."""
-    files, split_of = [], {}
+    files = []
+    split_of: dict[str, str] = {}
     for entry in texts:
         words = [word for word in words_of(entry.parts[-1]) if word not in _FILLER_WORDS]
         if len(words) == 1 and words[0] in TRAIN + TEST:

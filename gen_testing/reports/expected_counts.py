@@ -32,7 +32,7 @@ def estimate_valid(found: CandidateColumns) -> Floats:
     unjudged = found.has_verdict == 0
     missing = _estimate_unjudged(found, found.valid)
     if missing <= 0 or missing >= unjudged.sum():
-        return found.valid + unjudged * (missing > 0)
+        return np.asarray(found.valid + unjudged * (missing > 0))
 
     sampled, (_, classes) = found.weight > 0, np.unique(found.label, return_inverse=True)
     rates = (

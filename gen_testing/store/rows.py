@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from gen_testing.config.resolving import list_arms
 from gen_testing.config.schema import Settings
@@ -12,9 +12,6 @@ from gen_testing.probes.registry import PROBES
 from gen_testing.probes.trial import Flip, Trial
 from gen_testing.store.blocks import Block, BlockResult
 from gen_testing.store.schema import Row
-
-if TYPE_CHECKING:
-    pass
 
 
 class BlockRows(NamedTuple):
@@ -36,7 +33,7 @@ def block_to_rows(block: Block, result: BlockResult, models: Mapping[str, Any]) 
         if nudges := sum(trial.nudges for trial in trials):
             tables["nudges"].append(place | {"nudges": nudges})
         for arm, flip in ((trial.arm, flip) for trial in trials for flip in trial.flips):
-            row = place | _flip_columns(flip, images)
+            row: dict[str, Any] = place | _flip_columns(flip, images)
             row["id"] = flip_id(models, arm.name, row["recipe"])
             flips.setdefault(row["id"], row)
             if (score := flip.render.score) is not None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from gen_testing.images import without_grey_axis
-from gen_testing.sources.config import Recipe, Seed
+from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.sources.stylegan import StyleGanRenderer
 from gen_testing.training.job import Job
 from gen_testing.training.quality import QualityMonitor

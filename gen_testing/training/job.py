@@ -63,9 +63,8 @@ class Job:
         train_config = getattr(config.train, network)
         if train_config.batch % distributed.size():
             raise InputError(
-                f"A batch of {train_config.batch} cannot be split over {distributed.size()} processes. "
-                "Pass a "
-                f"--batch that is a multiple of {distributed.size()}."
+                f"A batch of {train_config.batch} cannot be split over {distributed.size()} "
+                f"processes. Pass a --batch that is a multiple of {distributed.size()}."
             )
 
         data, pretrained = config.data, None

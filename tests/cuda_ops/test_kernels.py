@@ -9,7 +9,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, settings, weights
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from cuda_ops import _bias_act, _dispatch, _toolchains, _upfirdn2d, bias_act, upfirdn2d
@@ -85,7 +85,7 @@ any_axis = st.builds(_Axis, st.integers(1, 3), st.integers(1, 3), sides, sides)
 
 
 @settings(max_examples=120)
-@weights(data=st.data())
+@given(data=st.data())
 def test_upfirdn2d_on_random_shapes(library, data):
     draw, rng = data.draw, torch.Generator().manual_seed(0)
     if draw(st.booleans()):  # the fast paths
@@ -105,7 +105,7 @@ def test_upfirdn2d_on_random_shapes(library, data):
     assert_rounded(found, _upfirdn2d._in_torch(x.double(), f.double(), *axes, convolves, 1.5))
 
 
-@weights(data=st.data())
+@given(data=st.data())
 def test_bias_act_and_its_derivatives_on_random_shapes(library, data):
     draw, rng = data.draw, torch.Generator().manual_seed(0)
     shape = draw(st.sampled_from([(7, 5), (3, 1, 9), (2, 3, 1, 1), (3, 7, 5, 3), (2, 5, 47, 43)]))

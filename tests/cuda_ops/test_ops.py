@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, weights
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.signal import convolve2d
 
@@ -43,7 +43,7 @@ def by_definition(plane, f, up, down, padding):
     return convolve2d(padded, f, mode="valid")[:: down[1], :: down[0]]
 
 
-@weights(sizes, sizes, factors, factors, paddings, st.booleans(), st.booleans())
+@given(sizes, sizes, factors, factors, paddings, st.booleans(), st.booleans())
 def test_upfirdn2d_follows_its_definition(size, taps, up, down, padding, flip, separable):
     random = np.random.RandomState(0)
     x, f = random.randn(2, 3, *size), random.randn(*taps[:1] if separable else taps)

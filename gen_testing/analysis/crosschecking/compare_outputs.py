@@ -59,7 +59,7 @@ class Comparison:
         for name, result in self.results.items():
             row = RuntimeRow(name=name, status=result.status, detail=result.detail)
             if name in self.outputs:
-                row.misclassified = int(self.misclassified(name).sum())
+                row.misread = int(self.misclassified(name).sum())
                 row.nan = int((~self.outputs[name].is_valid).sum())
             yield row
 

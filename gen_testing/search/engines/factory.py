@@ -1,9 +1,9 @@
 """Where blocks are searched: in this process, in local workers, or on a Ray cluster."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from gen_testing.errors import InputError
 from gen_testing.search.engines.local import search_in_workers
@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 _LOCAL_PER_CORE = 4  # more can be of use only to a classifier that waits for something else
 
 
-class Engine(Protocol):
-    def __call__(self, plan: "Plan") -> Results:
-        """Check that the models can be used there. No worker starts until a block is asked for."""
+# Checks that the plan's models can be used there. No worker starts until a block is asked for.
+Engine = Callable[["Plan"], Results]
 
 
 @contextmanager

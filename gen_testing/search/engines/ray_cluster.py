@@ -51,7 +51,8 @@ def open_cluster(
 
         if capacity() < size():
             note(
-                f"The cluster has room for {capacity()} of {size()} workers. The rest wait for nodes."
+                f"The cluster has room for {capacity()} of {size()} workers. The rest wait "
+                "for nodes."
             )
 
         def engine(plan: "Plan") -> Results:

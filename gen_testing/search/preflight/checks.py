@@ -98,8 +98,8 @@ def check_classifier(
 
     if correction and gain >= STOPPING_GAIN - 1e-9 and correction.accuracy >= TIMES_CHANCE * chance:
         found.problems.append(
-            f"{reads}, but {correction.accuracy:.0%} with {correction.cause}, which is likely what it "
-            f"was trained on. {correction.advice()}"
+            f"{reads}, but {correction.accuracy:.0%} with {correction.cause}, which is likely "
+            f"what it was trained on. {correction.advice()}"
         )
     elif min(accuracies) < TIMES_CHANCE * chance:
         found.problems.append(
@@ -107,8 +107,8 @@ def check_classifier(
         )
     elif correction and gain >= NOTABLE_GAIN:
         found.warnings.append(
-            f"{reads}, and {correction.accuracy:.0%} with {correction.cause}. Check what it was trained "
-            f"on. {correction.advice()}"
+            f"{reads}, and {correction.accuracy:.0%} with {correction.cause}. Check what it was "
+            f"trained on. {correction.advice()}"
         )
     elif real and accuracies[0] < WEAK_ACCURACY <= real.accuracy:
         found.warnings.append(
