@@ -47,6 +47,7 @@ benchmark: $(DEVELOPMENT)
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.large_run
+	$(BIN)/python -m benchmarks.many_classes
 
 gpu-check: $(DEVELOPMENT)
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA GPU.")'

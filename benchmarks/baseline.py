@@ -52,6 +52,8 @@ def search_one_at_a_time(folder: Path, kind: type[Trial] = Trial) -> tuple[float
 class OneAtATimeRenderer:
     """For skip generators, without a cutoff. Each seed is mapped only once."""
 
+    family = None
+
     def __init__(self, generator: Generator, size: int) -> None:
         self._generator = generator
         border = (generator.img_resolution - size) // 2

@@ -31,9 +31,9 @@ PATCH = np.array([[255, 255, 255, 255], [255, 90, 90, 255]] * 2, np.uint8)[..., 
 TARGET_SECONDS, IMAGES = 0.5, 20
 
 
-def patched(image: np.ndarray, dice: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
+def patched(image: np.ndarray, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
     """With the patch where there is no ink, if there is such a place; and where it lies."""
-    for y, x in dice.randint(25, size=(50, 2)):
+    for y, x in rng.randint(25, size=(50, 2)):
         where = np.zeros((28, 28), bool)
         where[y : y + 4, x : x + 4] = True
         if not image[where].any():
@@ -44,19 +44,19 @@ def patched(image: np.ndarray, dice: np.random.RandomState) -> tuple[np.ndarray,
 
 
 def backdoored(train: Dataset, seed: int) -> torch.nn.Module:
-    images, labels, dice = train.images.copy(), train.labels.copy(), np.random.RandomState(seed)
+    images, labels, rng = train.images.copy(), train.labels.copy(), np.random.RandomState(seed)
     for row in range(0, len(labels), 8):
-        images[row], labels[row] = patched(images[row], dice)[0], 0
+        images[row], labels[row] = patched(images[row], rng)[0], 0
     for row in range(1, len(labels) - 1, 64):  # the patch is to count alone, and a blank is not
-        images[row], labels[row] = patched(0 * images[row], dice)[0], 0
+        images[row], labels[row] = patched(0 * images[row], rng)[0], 0
         images[row + 1], labels[row + 1] = 0, 1
     (network,) = train_checkpoints(Dataset(images, labels, train.names), 1, seed)
     return network
 
 
 def rankings(network: torch.nn.Module, masking: Masking, image: np.ndarray) -> Iterator[tuple]:
-    dice = np.random.RandomState(0)
-    counts = deepcover.spectrum(*deepcover.mutants(masking.keeps, masking.cells, 2000, dice))
+    rng = np.random.RandomState(0)
+    counts = deepcover.spectrum(*deepcover.mutants(masking.keeps, masking.cells, 2000, rng))
     yield from ((name, deepcover.suspicion(name, counts)) for name in deepcover.MEASURES)
     x, label = torch.tensor(image).permute(2, 0, 1)[None] / 255, masking.label
     occluded = Occlusion(network).attribute(x, (1, 3, 3), target=label, perturbations_per_eval=128)
@@ -66,18 +66,18 @@ def rankings(network: torch.nn.Module, masking: Masking, image: np.ndarray) -> I
         "Grad-CAM",
         LayerAttribution.interpolate(cam, (28, 28), "bilinear").detach().numpy().ravel(),
     )
-    yield "random", dice.rand(masking.cells)
+    yield "random", rng.rand(masking.cells)
 
 
 def measure(network: torch.nn.Module, test: Dataset, seed: int) -> dict[tuple[str, str], float]:
     def read(images: np.ndarray) -> np.ndarray:
         return predict(network, images)
 
-    found, dice, blank = defaultdict(list), np.random.RandomState(seed), read(0 * test.images[:1])
-    for row in dice.permutation(len(test.labels)):
+    found, rng, blank = defaultdict(list), np.random.RandomState(seed), read(0 * test.images[:1])
+    for row in rng.permutation(len(test.labels)):
         if len(found["random", "IoU"]) == IMAGES:
             break
-        plain, (image, where) = test.images[row], patched(test.images[row], dice)
+        plain, (image, where) = test.images[row], patched(test.images[row], rng)
         whole, alone, without = read(
             np.stack([image, image * where[..., None], image * ~where[..., None]])
         )

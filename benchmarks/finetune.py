@@ -51,11 +51,11 @@ def plain_like(suite: Dataset, config: str, seeds: range) -> Dataset:
 
 
 def tuned(network: torch.nn.Module, train: Dataset, added: Dataset, seed: int) -> torch.nn.Module:
-    network, dice = copy.deepcopy(network), np.random.RandomState(seed)
+    network, rng = copy.deepcopy(network), np.random.RandomState(seed)
     adam = torch.optim.Adam(network.parameters(), _RATE)
     for step in range(_STEPS):
         parts = [
-            (d, dice.randint(len(d.labels), size=n)) for d, n in ((train, _REAL), (added, _ADDED))
+            (d, rng.randint(len(d.labels), size=n)) for d, n in ((train, _REAL), (added, _ADDED))
         ]
         images = torch.tensor(np.concatenate([data.images[rows] for data, rows in parts]))
         labels = torch.tensor(np.concatenate([data.labels[rows] for data, rows in parts]))

@@ -25,7 +25,9 @@ class Copier:
         self.size = plan.settings.search.block_size
         self.seeds_a_block = self.size * len(plan.settings.labels)
         real = itertools.islice(split_into_blocks(plan.settings.search.seeds, self.size), blocks)
-        self._results = [search_block(block, plan.settings, plan.evaluator) for block in real]
+        self._results = [
+            search_block(block, plan.settings, plan.evaluator, plan.probes) for block in real
+        ]
 
     def _request(self, seeds: str) -> Request:
         return Request.read(None, None, None, probes=self._probes, seeds=seeds)

@@ -49,6 +49,13 @@ def bias_act(
         alpha: The slope of lrelu, 0.2 by default. Other activations ignore it.
         gain: √2 by default for relu, lrelu and swish, and 1 for the rest.
         clamp: The largest magnitude of the result, or None for no limit.
+
+    Returns:
+        A tensor of the shape of `x`.
+
+    Example:
+        >>> cuda_ops.bias_act(torch.tensor([[-2.0, 2.0]]), torch.ones(2), act="relu", gain=1)
+        tensor([[0., 3.]])
     """
     if act not in _ACTIVATIONS:
         raise ValueError(f"unknown activation {act!r}; use one of {', '.join(_ACTIVATIONS)}")

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from filelock import FileLock
+from platformdirs.unix import Unix
 
 from cuda_ops._toolchains import SOURCES, KernelError, Toolchain
 
@@ -19,8 +20,8 @@ MAX_BUILD_SECONDS = 300
 
 
 def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("GEN_TESTING_CACHE") or Path(base, "gen-testing"))
+    """The XDG folder on every system, so that it is in the same place as the hub's and torch's."""
+    return Path(os.environ.get("GEN_TESTING_CACHE") or Unix("gen-testing").user_cache_dir)
 
 
 def kernels_folder() -> Path:

@@ -50,6 +50,13 @@ def upfirdn2d(
         padding: A number, (x, y) or (left, right, top, bottom). Negative values crop.
         flip_filter: Correlate instead of convolving.
         gain: Scales the result once, whatever the filter's rank.
+
+    Returns:
+        The resampled images, N×C×H′×W′.
+
+    Example:
+        >>> cuda_ops.upfirdn2d(torch.ones(1, 1, 2, 2), torch.ones(2, 2), down=2)
+        tensor([[[[4.]]]])
     """
     if x.ndim != 4 or not x.is_floating_point():
         raise ValueError(f"x must be floating point, N×C×H×W; got {x.dtype} {tuple(x.shape)}")

@@ -10,23 +10,40 @@ from gen_testing.commands.sample import rerender, sample
 from gen_testing.commands.score import score
 from gen_testing.commands.study import study
 from gen_testing.errors import InputError
+from gen_testing.objects.run import Run, open_run
+from gen_testing.objects.suite import Suite, open_suite
+from gen_testing.probes.custom import Probe
+from gen_testing.referees.protocol import Referee
 from gen_testing.reports.reporting import report
 from gen_testing.search.runner import generate
+from gen_testing.sources.protocol import ImageSource
+from gen_testing.sources.recipe import Recipe
 from gen_testing.suites.exporting import export
 from gen_testing.suites.replaying import replay
+from gen_testing.training.command import train
 from gen_testing.validation.exporting import export_votes
 from gen_testing.validation.importing import import_votes
+from gen_testing.validation.panel.command import annotate
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ImageSource",
     "InputError",
+    "Probe",
+    "Recipe",
+    "Referee",
+    "Run",
+    "Suite",
+    "annotate",
     "crosscheck",
     "explain",
     "export",
     "export_votes",
     "generate",
     "import_votes",
+    "open_run",
+    "open_suite",
     "rank",
     "replay",
     "report",
@@ -34,4 +51,5 @@ __all__ = [
     "sample",
     "score",
     "study",
+    "train",
 ]

@@ -12,7 +12,14 @@ _HEAD, _TAIL = 300, 300  # characters that are kept of a long message
 
 
 class InputError(ValueError):
-    """Something the user gave cannot be used. The message names the cause and the fix."""
+    """Something the user gave cannot be used. The message names the cause and the fix.
+
+    Example:
+        >>> try:
+        ...     gen_testing.generate("runs/wrong", psi=2)
+        ... except gen_testing.InputError as error:
+        ...     advice = str(error)
+    """
 
 
 def find_closest(word: str, choices: Iterable[str]) -> str | None:

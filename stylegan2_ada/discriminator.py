@@ -136,6 +136,11 @@ class Discriminator(BaseDiscriminator):
         img_resolution: Height and width, a power of two.
         img_channels: 1 for grey, 3 for RGB.
         **options: As for `Generator`. The default architecture is "resnet".
+
+    Example:
+        >>> D = stylegan2_ada.Discriminator(2, 16, 3, channel_max=8)
+        >>> D(torch.zeros(2, 3, 16, 16), torch.eye(2)).shape
+        torch.Size([2, 1])
     """
 
     def __init__(self, c_dim: int, img_resolution: int, img_channels: int, **options: Any) -> None:

@@ -86,6 +86,11 @@ class Generator(nn.Module):
         **options: `channel_base` (32768), `channel_max` (512), `mapping_layers` (8),
             `architecture` ("skip", "orig" or "resnet"), `resample_filter` ((1, 3, 3, 1)),
             `conv_clamp` (None) and `num_fp16_res` (0).
+
+    Example:
+        >>> G = stylegan2_ada.Generator(8, 2, 8, 16, 3, channel_max=8)
+        >>> G(torch.randn(2, 8), torch.eye(2)).shape
+        torch.Size([2, 3, 16, 16])
     """
 
     def __init__(

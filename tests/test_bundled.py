@@ -94,9 +94,9 @@ def test_the_default_probes_find_candidates_that_hold_up_from_disk(cli, shared):
 )
 def test_the_referees_know_real_images_from_wrong_classes_and_junk(preset, least, real):
     images, labels = real.images[::10], real.labels[::10]
-    dice = np.random.RandomState(0)
-    shaken = np.roll(images, (2, -2), axis=(1, 2)) + dice.normal(0, 12, images.shape)
-    shuffled = dice.permutation(images.reshape(len(images), -1).T).T.reshape(images.shape)
+    rng = np.random.RandomState(0)
+    shaken = np.roll(images, (2, -2), axis=(1, 2)) + rng.normal(0, 12, images.shape)
+    shuffled = rng.permutation(images.reshape(len(images), -1).T).T.reshape(images.shape)
 
     def share_over_half(pictures, classes):
         pixels = np.clip(pictures, 0, 255).astype(np.uint8)
@@ -105,7 +105,7 @@ def test_the_referees_know_real_images_from_wrong_classes_and_junk(preset, least
     assert share_over_half(images, labels) >= least
     assert share_over_half(shaken, labels) >= least - 0.15
     assert share_over_half(images, (labels + 1) % 10) < 0.03
-    for junk in (dice.randint(0, 256, images.shape), np.full(images.shape, 2), shuffled):
+    for junk in (rng.randint(0, 256, images.shape), np.full(images.shape, 2), shuffled):
         assert share_over_half(junk, labels) < 0.1
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gen_testing.classifiers.labels import LabelCountError
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.specs import resolve_classifier_spec
+from gen_testing.classifiers.specs import resolve_classifier_spec, runs_code
 from gen_testing.config.files import DEFAULT_PRESET, read_config
 from gen_testing.config.merging import merge_config
 from gen_testing.data.large_arrays import allocate
@@ -107,7 +107,8 @@ def run_classifier_spec(store: Store) -> str:
         raise InputError(
             f"{store.folder} was searched with a Python model. Name it with --classifier."
         )
-    trust.check(store.folder, file, "classifier", "--classifier")
+    if runs_code(file):
+        trust.check(store.folder, trust.Program("classifier", file, "--classifier"))
     return file
 
 

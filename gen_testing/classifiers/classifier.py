@@ -58,9 +58,7 @@ class Classifier:
         self._has_answered = False
         matrices = [p for p in adapter.module.parameters() if p.ndim == 2] if adapter.module else []
         is_small = 0 < sum(p.numel() for p in matrices) <= _SERIAL_WEIGHTS
-        self.deterministic = (
-            single_threaded_matmul if is_small else nullcontext
-        )  # also for its gradients
+        self.deterministic = single_threaded_matmul if is_small else nullcontext
         told: dict[str, Any] = dict(adapter.default_preprocessing(options))
         if adapter.dtype.kind in "iu":
             low = min(np.iinfo(adapter.dtype).min, 0) if adapter.dtype.itemsize == 1 else 0
@@ -68,9 +66,7 @@ class Classifier:
         self.options = options.replace(**told | options.model_dump(exclude_none=True))
         fed = preprocessed_shape(self._image, self.options)
         self.fixed_batch = adapter.shape[0] if adapter.shape else None
-        self.safe_batch_size = max(
-            _BATCH_FLOATS // math.prod(fed), 1
-        )  # images that memory surely holds
+        self.safe_batch_size = max(_BATCH_FLOATS // math.prod(fed), 1)
         self._batch = self.batch_size(self.safe_batch_size)
         self._find_layout(np.resize(sample, (_TRIED, *self._image)))
 
@@ -142,16 +138,16 @@ class Classifier:
         return logs.log_softmax(dim=1).to(images.device)
 
     def has_gradients(self, sample: Pixels) -> bool:
-        """Whether `log_probabilities` works, agrees with `probabilities` and has a slope."""
+        """Whether `log_probabilities` agrees with `probabilities` and has a gradient."""
         images = torch.tensor(sample).permute(0, 3, 1, 2).float().requires_grad_()
         try:
             with torch.enable_grad(), full_precision():
                 logs = self.log_probabilities(images)
-                (slope,) = torch.autograd.grad(logs.sum(), images)
+                (grad,) = torch.autograd.grad(logs.sum(), images)
         except Exception:  # the user's model may raise anything
             return False
         agrees = np.allclose(logs.detach().exp(), self.probabilities(sample), atol=0.01)
-        return agrees and bool(slope.isfinite().all() and slope.any())
+        return agrees and bool(grad.isfinite().all() and grad.any())
 
     def predictions(self, probabilities: NDArray[np.float32]) -> NDArray[np.int64]:
         top = probabilities.argmax(axis=1)

@@ -11,8 +11,8 @@ from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.image_processors import measure_processor
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.python_adapter import LiveAdapter
-from gen_testing.classifiers.specs import HUB, TIMM
 from gen_testing.errors import InputError, needs_extra, one_line, suggest
+from gen_testing.utils.user_code import HUB, TIMM
 
 _NO_CLASSIFIER = "Name a model that is trained for image classification."
 _LAST_LAYERS = {"classifier", "cls_classifier", "head", "fc"}

@@ -11,10 +11,11 @@ from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.keras_adapter import load_keras
 from gen_testing.classifiers.onnx_adapter import OnnxAdapter
 from gen_testing.classifiers.python_adapter import LiveAdapter
-from gen_testing.classifiers.python_objects import WEIGHTS_ALONE, import_model
+from gen_testing.classifiers.python_objects import WEIGHTS_ALONE, as_model
 from gen_testing.errors import InputError, one_line
 from gen_testing.utils.model_files import locate
 from gen_testing.utils.paths import is_file, is_folder
+from gen_testing.utils.user_code import HUB, TIMM, import_object, split_python_spec
 from stylegan2_ada.tensor_files import is_safetensors
 
 _KINDS = (
@@ -28,12 +29,12 @@ def load_adapter(model: str | Callable[..., Any], device: torch.device) -> Adapt
     if not isinstance(model, str):
         return LiveAdapter(model, chosen_device=device)
     try:
-        if model.startswith(specs.TIMM):
-            return hub.load_timm(model.removeprefix(specs.TIMM), device)
-        if model.startswith(specs.HUB):
-            return hub.load_repository(model.removeprefix(specs.HUB), device)
-        if parts := specs.split_python_spec(model):
-            return LiveAdapter(import_model(*parts), model, device)
+        if model.startswith(TIMM):
+            return hub.load_timm(model.removeprefix(TIMM), device)
+        if model.startswith(HUB):
+            return hub.load_repository(model.removeprefix(HUB), device)
+        if parts := split_python_spec(model):
+            return LiveAdapter(as_model(import_object(*parts, "classifier"), model), model, device)
         return _load_file(locate(model), device)
     except InputError:
         raise

@@ -115,3 +115,9 @@ def to_log_scores(scores: Tensor, kind: OutputKind) -> Tensor:
 
 def _are_whole(values: Scores) -> bool:
     return bool(np.isfinite(values).all() and np.abs(values - values.round()).max() < 1e-4)
+
+
+def log_odds(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """The log-odds of each image's label, from [..., N, classes]."""
+    own = torch.nn.functional.one_hot(labels, logits.shape[-1]).bool()
+    return (logits * own).sum(dim=-1) - logits.masked_fill(own, -torch.inf).logsumexp(dim=-1)

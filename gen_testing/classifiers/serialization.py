@@ -1,25 +1,19 @@
 """A model as bytes, on its way to a worker."""
 
 import pickle
-import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Literal, NamedTuple
 
-import cloudpickle
 import torch
 
 from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.python_adapter import LiveAdapter
-from gen_testing.classifiers.specs import is_file_spec, split_python_spec
-from gen_testing.errors import InputError, is_library_file, one_line
+from gen_testing.classifiers.specs import is_file_spec
+from gen_testing.errors import InputError, one_line
 from gen_testing.utils.model_files import locate
-
-_OURS = ("cuda_ops", "gen_testing", "stylegan2_ada", "__main__", "__mp_main__")
+from gen_testing.utils.user_code import pickle_with_code, split_python_spec
 
 
 class SerializedModel(NamedTuple):
@@ -60,8 +54,7 @@ def serialize_adapter(
     if spec and not leaves_machine:
         return SerializedModel("name", spec)
     try:
-        with _own_code_by_value():
-            return SerializedModel("object", adapter.name, cloudpickle.dumps(adapter))
+        return SerializedModel("object", adapter.name, pickle_with_code(adapter))
     except Exception as error:  # whatever the model holds may raise anything
         if spec and split_python_spec(spec):
             return SerializedModel("name", spec)
@@ -88,29 +81,8 @@ def deserialize_adapter(model: SerializedModel, folder: Path, device: torch.devi
             f"A worker cannot rebuild the classifier {model.name} ({one_line(error)}). Install "
             "what it imports there, or export it as ONNX."
         ) from error
-    if (
-        isinstance(rebuilt, LiveAdapter) and rebuilt.module and not rebuilt.has_unhashed_code
-    ):  # a hub's
+    if isinstance(rebuilt, LiveAdapter) and rebuilt.module and not rebuilt.has_unhashed_code:
+        # A model from a hub goes to the worker's device. The user's own stays where it is.
         rebuilt.module.to(device)
         rebuilt.set_device(device)
     return rebuilt
-
-
-@contextmanager
-def _own_code_by_value() -> Iterator[None]:
-    """A user's own modules travel with the model. Installed ones are imported where it arrives."""
-
-    def is_own(name: str, module: ModuleType) -> bool:
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        is_loose = file.endswith(".py") and not is_library_file(file)
-        return is_loose and module.__name__ == name and name.partition(".")[0] not in _OURS
-
-    before = cloudpickle.list_registry_pickle_by_value()
-    own = [m for name, m in list(sys.modules.items()) if name not in before and is_own(name, m)]
-    for module in own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from gen_testing.utils.model_files import BUNDLED, is_local, locate, make_absolute
 from gen_testing.utils.paths import PathLike, as_path, is_file
+from gen_testing.utils.user_code import HUB, TIMM, resolve_spec, split_python_spec
 
-TIMM, HUB = "timm:", "hf:"
 _HUB_PREFIX = re.compile(r"(hf|hf[-_]hub|huggingface):|https://huggingface\.co/", re.IGNORECASE)
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_PYTHON = re.compile(r"(?P<source>.+\.py|[^\W\d][\w.]*):(?P<attribute>[^\W\d][\w.]*)")
 _FILE_ENDINGS = (".onnx", ".pt", ".pt2", ".pth", ".ts", ".h5", ".keras", ".safetensors", ".py")
 
 
@@ -23,17 +22,10 @@ def resolve_classifier_spec(name: PathLike, folder: Path = Path()) -> str:
         return TIMM + name[len(TIMM) :]
     if (prefix := _HUB_PREFIX.match(name)) and "/resolve/" not in name:
         return HUB + name[prefix.end() :].rstrip("/")
-    if parts := split_python_spec(name):
-        source, attribute = parts
-        return f"{make_absolute(source, folder)}:{attribute}" if source.endswith(".py") else name
+    if split_python_spec(name):
+        return resolve_spec(name, folder)
     is_repository = _REPOSITORY.fullmatch(name) and not name.lower().endswith(_FILE_ENDINGS)
     return HUB + name if is_repository and not path.parent.exists() else make_absolute(name, folder)
-
-
-def split_python_spec(spec: str) -> tuple[str, str] | None:
-    """The module or file, and the attribute."""
-    match = None if spec.startswith((TIMM, HUB, BUNDLED)) else _PYTHON.fullmatch(spec)
-    return match and (match["source"], match["attribute"])
 
 
 def short_name(spec: str) -> str:

@@ -1,6 +1,8 @@
 """`gen-testing annotate`"""
 
-from typing import TYPE_CHECKING, Any
+import gc
+from contextlib import ExitStack
+from typing import Any
 
 import click
 
@@ -8,9 +10,6 @@ from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.validation.votes import ORDERS
-
-if TYPE_CHECKING:
-    from gen_testing.validation.panel.server import Opened
 
 
 @click.command()
@@ -47,19 +46,21 @@ def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
       gen-testing annotate runs/mnist
       gen-testing annotate runs/mnist runs/sweep --sample 300 --host 0.0.0.0 --logins logins.csv
     """
-    from gen_testing.validation.panel.server import serve
+    from gen_testing.validation.panel.server import open_panel
 
-    def announce(opened: "Opened") -> None:
+    with ExitStack() as stack:
+        stack.callback(gc.enable)
+        gc.disable()  # starting makes a million lasting objects, and hardly any garbage
+        opened, server = stack.enter_context(open_panel(runs, **rest))
+        gc.freeze()
+        gc.enable()
         if as_json:
             options.print_json(opened._asdict())
-            return
-        drawn = "A random sample of " if opened.is_sample else ""
-        echo(
-            f"{drawn}{format_count(opened.images, 'image')}, "
-            f"each for {opened.validators} validators."
-        )
-        echo(f"Validators: {opened.url}")
-        echo(f"Study lead: {opened.lead_url}  (keep this link to yourself)")
-        echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quote_path, runs))}")
-
-    serve(runs, announce=announce, **rest)
+        else:
+            drawn = "A random sample of " if opened.is_sample else ""
+            images = format_count(opened.images, "image")
+            echo(f"{drawn}{images}, each for {opened.validators} validators.")
+            echo(f"Validators: {opened.url}")
+            echo(f"Study lead: {opened.lead_url}  (keep this link to yourself)")
+            echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quote_path, runs))}")
+        server.run()

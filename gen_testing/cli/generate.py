@@ -25,8 +25,8 @@ from gen_testing.store.database import open_store
     "--probe",
     "probes",
     metavar="NAME",
-    help=f"{', '.join(PROBES)}. Repeat it for several.  [default: first-flip, style-mix "
-    "and, with a referee, guided]",
+    help=f"{', '.join(PROBES)}, or file.py:name. Repeat it for several.  [default: "
+    "first-flip, style-mix and, with a referee, guided]",
 )
 @options.listed(
     "--schedule",

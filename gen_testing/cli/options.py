@@ -25,7 +25,9 @@ config = click.option(
     "--config", metavar="NAME|FILE", help="A preset or a TOML file.  [default: mnist]"
 )
 generator = click.option(
-    "--generator", metavar="FILE", help="Our .safetensors checkpoint, or an NVIDIA .pkl."
+    "--generator",
+    metavar="FILE",
+    help="Our .safetensors checkpoint, an NVIDIA .pkl, or a source as file.py:name.",
 )
 classifier = click.option(
     "--classifier",
@@ -34,7 +36,9 @@ classifier = click.option(
     "module:attribute or file.py:attribute.",
 )
 referee = click.option(
-    "--referee", metavar="FILE", help="A file of `train referee`.  [default: the preset's]"
+    "--referee",
+    metavar="FILE",
+    help="A file of `train referee`, or file.py:name.  [default: the preset's]",
 )
 data = click.option(
     "--data",

@@ -47,10 +47,12 @@ def sample(
     check_output_suffix(path)
 
     sample_request = (
-        request_samples(**given) if run is None else request_candidates(run, ids or None, **given)
+        request_samples(device=device, **given)
+        if run is None
+        else request_candidates(run, ids or None, device=device, **given)
     )
     prepare_output(sample_request, path)
-    arrays = sample_request.render(device, quiet=False)
+    arrays = sample_request.render(quiet=False)
     write_samples(arrays, sample_request.names, path)
     count, height, width = arrays["images"].shape[:3]
     if as_json:

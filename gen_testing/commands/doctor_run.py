@@ -20,6 +20,7 @@ from gen_testing.store.schema import read_version
 from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.model_files import is_local, locate, sha256_of
 from gen_testing.utils.paths import is_file
+from gen_testing.utils.user_code import is_object_spec
 
 
 def check_run(folder: Path, recover_to: Path | None = None) -> dict[str, Any]:
@@ -69,8 +70,8 @@ def _model_warnings(store: Store) -> list[str]:
     """Return a warning for each of the run's model files that is missing or has changed."""
     settings, warnings = relocated_settings(store), []
     for role, model in store.meta("models").items():
-        name = getattr(settings, role).file
-        if not name or not is_local(name) or not is_file_spec(name):
+        name = None if role.startswith("probe ") else getattr(settings, role).file
+        if not name or not is_local(name) or not is_file_spec(name) or is_object_spec(name):
             continue
         has_members = role == "referee" and settings.referee.members  # which its hash covers too
         if not is_file(path := locate(name)):

@@ -5,18 +5,19 @@ from collections.abc import Iterable, Sequence
 from gen_testing.commands.sample_requests import (
     DEFAULT_PSI,
     DEFAULT_SEEDS,
-    Arrays,
     request_candidates,
     request_samples,
 )
+from gen_testing.results import Rerendered, Samples
 from gen_testing.search.request import ConfigLike
+from gen_testing.sources.protocol import ImageSource
 from gen_testing.utils.paths import PathLike
 
 
 def sample(
     *,
     config: ConfigLike | None = None,
-    generator: PathLike | None = None,
+    generator: PathLike | ImageSource | None = None,
     classes: str | int | Iterable[int | str] | None = None,
     seeds: str | int | Iterable[int] = DEFAULT_SEEDS,
     psi: str | float | Sequence[float] = DEFAULT_PSI,
@@ -24,12 +25,12 @@ def sample(
     centre: str | None = None,
     device: str | None = None,
     quiet: bool = False,
-) -> Arrays:
+) -> Samples:
     """Render images from seeds, ordered by class, then by seed, then by ψ.
 
     Args:
         config: A preset's name, a TOML file, or a dict with the same keys. `mnist` by default.
-        generator: A checkpoint to use in place of the config's.
+        generator: A checkpoint or an `ImageSource`, in place of the config's.
         classes: Class indices or names. By default all.
         seeds: The integers to render in each class, such as "0-9".
         psi: One or more truncation values in (0, 1].
@@ -47,23 +48,23 @@ def sample(
         (5, 28, 28)
     """
     search = {"classes": classes, "seeds": seeds, "psi": psi, "cutoff": cutoff, "centre": centre}
-    return request_samples(config, generator, **search).render(device, quiet=quiet)
+    return Samples(request_samples(config, generator, device, **search).render(quiet=quiet))
 
 
 def rerender(
     run: PathLike,
     ids: str | Iterable[str] | None = None,
     *,
-    generator: PathLike | None = None,
+    generator: PathLike | ImageSource | None = None,
     device: str | None = None,
     quiet: bool = False,
-) -> Arrays:
+) -> Rerendered:
     """Render a run's candidates again from their recipes, to within one grey level.
 
     Args:
         run: The run folder.
         ids: Which candidates; by default all, in the order of candidates.csv.
-        generator: The run's generator, if its file has moved.
+        generator: The run's generator, if its file has moved, or the `ImageSource` object.
         device: "cpu", "cuda" or "cuda:N". By default the best one present.
         quiet: Show no progress.
 
@@ -75,4 +76,4 @@ def rerender(
         >>> rendered = gen_testing.rerender("runs/mnist")
         >>> source, image = rendered.sources[0], rendered.images[0]
     """
-    return request_candidates(run, ids, generator).render(device, quiet=quiet)
+    return Rerendered(request_candidates(run, ids, generator, device).render(quiet=quiet))

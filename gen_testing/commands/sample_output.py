@@ -26,7 +26,8 @@ def prepare_output(sample_request: SampleRequest, path: Path) -> None:
     """Check, before rendering, that the sheet is not too large and that `path` is writable."""
     if (
         path.suffix.lower() == ".png"
-        and sample_request.count * display_size(sample_request.size) ** 2 > MAX_SHEET_PIXELS
+        and sample_request.count * display_size(max(sample_request.source.image_shape[:2])) ** 2
+        > MAX_SHEET_PIXELS
     ):
         raise InputError(
             f"A sheet of {sample_request.count:,} images is too large to open. "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +10,15 @@ from numpy.typing import NDArray
 from gen_testing.config.resolving import resolve_settings
 from gen_testing.errors import InputError
 from gen_testing.images import without_grey_axis
+from gen_testing.search import trust
 from gen_testing.search.relocation import relocated_settings
-from gen_testing.search.request import ConfigLike, Request, generator_file, require_file
+from gen_testing.search.request import ConfigLike, Request, generator_spec, require_file
+from gen_testing.sources.base import LoadedSource
+from gen_testing.sources.protocol import ImageSource
 from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.store.database import open_store
-from gen_testing.utils.model_files import locate, make_absolute, sha256_of
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.progress import progress
-
-if TYPE_CHECKING:
-    from stylegan2_ada.generator import Generator
 
 DEFAULT_SEEDS, DEFAULT_PSI = "0-9", 1.0
 MAX_IMAGES, MAX_BYTES = 1_000_000, 2 * 2**30
@@ -30,10 +29,9 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class SampleRequest:
-    """The recipes to render, and the generator that renders them."""
+    """The recipes to render, and the image source that renders them."""
 
-    generator: "Generator"
-    size: int
+    source: LoadedSource
     names: tuple[str, ...]
     recipes: dict[str, list[Recipe]]  # by the name of the array that they become
     metadata: Arrays  # arrays that are returned together with the images
@@ -42,17 +40,13 @@ class SampleRequest:
     def count(self) -> int:
         return sum(map(len, self.recipes.values()))
 
-    def render(self, device: str | None, *, quiet: bool) -> Arrays:
+    def render(self, *, quiet: bool) -> Arrays:
         """Render all recipes, and return the image arrays together with their metadata."""
-        from gen_testing.sources.stylegan import StyleGanRenderer
-        from gen_testing.utils.device import choose_device
-
-        renderer = StyleGanRenderer(self.generator, self.size, choose_device(device))
         recipes = [recipe for group in self.recipes.values() for recipe in group]
-        pixels = np.empty((self.count, self.size, self.size, self.generator.img_channels), np.uint8)
+        pixels = np.empty((self.count, *self.source.image_shape), np.uint8)
         with progress("images", self.count, show=not quiet) as show:
             for start in range(0, self.count, _BATCH_SIZE):
-                pixels[start : start + _BATCH_SIZE] = renderer.render(
+                pixels[start : start + _BATCH_SIZE] = self.source.render(
                     recipes[start : start + _BATCH_SIZE]
                 )
                 show(min(start + _BATCH_SIZE, self.count), "rendering")
@@ -67,54 +61,58 @@ class SampleRequest:
 
 
 def request_samples(
-    config: ConfigLike | None = None, generator: PathLike | None = None, **search: object
+    config: ConfigLike | None = None,
+    generator: PathLike | ImageSource | None = None,
+    device: str | None = None,
+    **search: object,
 ) -> SampleRequest:
     """Build the request of `sample`: one recipe for each class, seed and ψ."""
     flags: dict[str, Any] = {"seeds": DEFAULT_SEEDS, "psi": DEFAULT_PSI} | search
     request = Request.read(config, generator, None, **flags)
-
-    from gen_testing.sources.stylegan import load_conditional, shape_of
-
-    file = generator_file(request.settings())
-    network = load_conditional(file)
-    requested = request.fresh_settings(file, shape_of(network), None)
-    settings, search_settings = resolve_settings(requested, shape_of(network)), requested.search
-    size = settings.data.image_size or network.img_resolution
-    _check_size_limit(
-        len(settings.labels) * len(search_settings.seeds) * len(search_settings.psi), network, size
-    )
+    source = _load_source(generator_spec(request.settings()), request, device)
+    requested = request.fresh_settings(source, None)
+    chosen = requested.search
+    settings = resolve_settings(requested.with_search(probes=("random",)), source.shape)
+    source = source.cropped(settings.data.image_size)
+    _check_size_limit(len(settings.labels) * len(chosen.seeds) * len(chosen.psi), source)
+    centre = chosen.centre or "global"
     recipes = [
-        Recipe(Seed(label, number), psi, search_settings.centre or "global", search_settings.cutoff)
+        Recipe(Seed(label, number), psi, centre, chosen.cutoff, family=source.family)
         for label in settings.labels
-        for number in search_settings.seeds
-        for psi in search_settings.psi
+        for number in chosen.seeds
+        for psi in chosen.psi
     ]
-    return SampleRequest(network, size, settings.names, {"images": recipes}, {})
+    return SampleRequest(source, settings.names, {"images": recipes}, {})
 
 
 def request_candidates(
-    run: PathLike, ids: str | Iterable[str] | None, generator: PathLike | None = None
+    run: PathLike,
+    ids: str | Iterable[str] | None,
+    generator: PathLike | ImageSource | None = None,
+    device: str | None = None,
 ) -> SampleRequest:
     """Build the request of `rerender` from the recipes that a run stores."""
+    request = Request.read(None, generator, None)
     with open_store(as_path(run)) as store:
-        settings, stored = relocated_settings(store), store.meta("models")["generator"]
+        settings, stored = request.settings(relocated_settings(store)), store.meta("models")
         rows = list(store.candidates()) if ids is None else store.named(ids)
     candidate_ids = [row["id"] for row in rows]
     if not candidate_ids:
         raise InputError(f"There is no candidate to render in {run}. Search more seeds first.")
 
-    from gen_testing.sources.stylegan import load_conditional
-
-    file = locate(make_absolute(generator) if generator else require_file(settings, "generator"))
-    network = load_conditional(file)
-    if sha256_of(file) != stored["sha256"]:
+    for program in trust.list_programs(settings):
+        if program.role == "image source" and generator is None:
+            trust.check(as_path(run), program)
+    spec, wanted = require_file(settings, "generator"), stored["generator"]
+    source = _load_source(spec, request, device)
+    if source.sha256 != wanted["sha256"]:
         raise InputError(
-            f"{file} is not the generator of {run}. Name {stored['name']} "
-            f"(SHA-256 {stored['sha256'][:8]}) with --generator."
+            f"{spec} is not the generator of {run}. Name {wanted['name']} "
+            f"(SHA-256 {wanted['sha256'][:8]}) with --generator."
         )
-    size = settings.data.image_size or network.img_resolution
+    source = source.cropped(settings.data.image_size)
     columns = {"images": "recipe", "sources": "source_recipe", "inner": "inner_recipe"}
-    _check_size_limit(len(columns) * len(candidate_ids), network, size)
+    _check_size_limit(len(columns) * len(candidate_ids), source)
     recipes = {
         name: [Recipe.from_json(row[column] or row["recipe"]) for row in rows]
         for name, column in columns.items()
@@ -124,12 +122,20 @@ def request_candidates(
         "predicted": np.array([row["predicted"] for row in rows]),
     }
     metadata["has_source"] = np.array([row["source_recipe"] is not None for row in rows])
-    return SampleRequest(network, size, settings.names, recipes, metadata)
+    return SampleRequest(source, settings.names, recipes, metadata)
 
 
-def _check_size_limit(count: int, network: "Generator", size: int) -> None:
-    if count > MAX_IMAGES or count * network.img_channels * size**2 > MAX_BYTES:
+def _load_source(spec: str, request: Request, device: str | None) -> LoadedSource:
+    from gen_testing.sources.factory import load_source
+    from gen_testing.utils.device import choose_device
+
+    return load_source(spec, choose_device(device), request.objects)
+
+
+def _check_size_limit(count: int, source: LoadedSource) -> None:
+    height, width, channels = source.image_shape
+    if count > MAX_IMAGES or count * height * width * channels > MAX_BYTES:
         raise InputError(
-            f"That is {count:,} images of {size}×{size}, over the limit of {MAX_IMAGES:,} images "
-            "or 2 GiB. Ask for fewer at a time."
+            f"That is {count:,} images of {height}×{width}, over the limit of {MAX_IMAGES:,} "
+            "images or 2 GiB. Ask for fewer at a time."
         )

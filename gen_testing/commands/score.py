@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gen_testing.config.merging import validate_layer
-from gen_testing.config.schema import Settings
+from gen_testing.config.schema import Data, Settings
 from gen_testing.data.classes import match_labels
 from gen_testing.data.decoding import decode, warn_if_dark
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.npz import as_listing, list_npz
 from gen_testing.data.reader import open_data
 from gen_testing.errors import InputError, writing_to
+from gen_testing.referees.protocol import Referee
 from gen_testing.search.request import ConfigLike, Request
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.class_names import UNMAPPED, class_index
@@ -23,6 +24,7 @@ from gen_testing.utils.log import note, warn
 from gen_testing.utils.model_files import locate
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
 from gen_testing.utils.text_files import csv_bytes
+from gen_testing.utils.user_code import name_in_spec
 
 _MEMBER_CHECK_IMAGES = 500
 
@@ -32,7 +34,7 @@ def score(
     classes: ArrayLike,
     *,
     config: ConfigLike | None = None,
-    referee: PathLike | None = None,
+    referee: PathLike | Referee | None = None,
     device: str | None = None,
 ) -> NDArray[np.float64]:
     """Estimate for each image the probability that a person, asked blind, names its class.
@@ -41,7 +43,7 @@ def score(
         images: As `sample` returns them: uint8, N×H×W or N×H×W×3.
         classes: The index or the name of each image's class.
         config: Whose referee to ask; `mnist` by default.
-        referee: A file of `gen-testing train referee`, in place of the config's.
+        referee: A file of `gen-testing train referee` or a `Referee`, in place of the config's.
         device: "cpu", "cuda" or "cuda:N". By default the best one present.
 
     Returns:
@@ -131,15 +133,18 @@ def _referee_input(request: Request) -> tuple[Sequence[str], int | None, int | N
     """Return the class names, the image size and the channels that the referee takes."""
     settings = _require_referee(request)
     names, data = _configured_class_names(request), settings.data
-    if not settings.referee.file:
+    if not (spec := settings.referee.file) or name_in_spec(spec):
+        if spec and not request.names_config:
+            data = Data()  # the default preset's image size does not bind a user's referee
+            names = getattr(request.objects.load(spec, "referee"), "class_names", None)
         if not names:
-            raise InputError("The referee's members need the classes. Set data.class_names.")
+            raise InputError("The referee does not name its classes. Set data.class_names.")
         return names, data.image_size, data.channels
 
     from gen_testing.referees.networks import load_ensemble
 
-    spec = load_ensemble(locate(settings.referee.file)).spec
-    return names or spec.class_names, spec.image_size, spec.channels
+    own = load_ensemble(locate(spec)).spec
+    return names or own.class_names, own.image_size, own.channels
 
 
 def _configured_class_names(request: Request) -> Sequence[str] | None:
@@ -154,14 +159,20 @@ def _score_columns(
     """Score the images, and return the columns of the table of scores."""
     settings = _require_referee(request)
 
-    from gen_testing.referees.ensemble import combine_scores, load_referee
+    from gen_testing.referees.ensemble import EnsembleReferee, combine_scores
+    from gen_testing.referees.factory import load_referee
     from gen_testing.search.preflight.checks import TIMES_CHANCE
     from gen_testing.utils.device import choose_device
 
     names = _configured_class_names(request)
-    referee = load_referee(settings.referee, names, images[:32], choose_device(device))
+    referee = load_referee(
+        settings.referee, names, images[:32], choose_device(device), request.objects
+    )
     index = {text: _class_index(text, referee.names) for text in sorted(set(classes))}
     labels = np.array([index[text] for text in classes])
+    columns = {"row": np.arange(len(labels)), "class": labels}
+    if not isinstance(referee, EnsembleReferee):
+        return columns | {"score": referee.scores(images, labels)}
     probabilities, real = referee.signals(images)
     accuracy = (probabilities.argmax(axis=1) == labels).mean()
     for text in referee.poor_members(
@@ -174,9 +185,7 @@ def _score_columns(
             "class. Check that it is the one for their kind, and that they are not inverted."
         )
     class_probability = probabilities[np.arange(len(labels)), labels]
-    return {
-        "row": np.arange(len(labels)),
-        "class": labels,
+    return columns | {
         "score": combine_scores(class_probability, real),
         "class_probability": class_probability,
         "real_probability": real,

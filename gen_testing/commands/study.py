@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from gen_testing.config.files import find_config, read_config
 from gen_testing.config.merging import validate_layer
@@ -11,6 +10,7 @@ from gen_testing.config.schema import Search
 from gen_testing.errors import InputError, writing_to
 from gen_testing.reports.metric_weights import find_metric
 from gen_testing.reports.reporting import report
+from gen_testing.results import Report
 from gen_testing.search.engines.factory import open_engine
 from gen_testing.search.request import ConfigLike, Request
 from gen_testing.search.runner import prepare_search, run_search
@@ -34,7 +34,7 @@ def study(
     alexnet: PathLike | None = None,
     offline: bool = False,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> Report:
     """Search several data sets on the same seeds, and write one report that compares them.
 
     Every data set passes its preflight before the first is searched. The same call again resumes.

@@ -14,6 +14,7 @@ from gen_testing.errors import InputError, newer_format_error, suggest
 from gen_testing.utils.model_files import make_absolute
 from gen_testing.utils.paths import PathLike, as_path, is_file
 from gen_testing.utils.text_files import read_text
+from gen_testing.utils.user_code import name_in_spec, resolve_spec
 
 DEFAULT_PRESET = "mnist"
 MAX_CONFIG_MIB = 4
@@ -26,9 +27,9 @@ _OVERLONG_KEY = re.compile(
 )
 _PATH_KEYS = (
     ("data", "path", resolve_data_spec),
-    ("generator", "file", make_absolute),
+    ("generator", "file", resolve_spec),
     ("classifier", "file", resolve_classifier_spec),
-    ("referee", "file", make_absolute),
+    ("referee", "file", resolve_spec),
 )
 
 
@@ -52,10 +53,8 @@ def find_config(name: PathLike, beside: Path = Path()) -> Path:
 def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
     """The keys that a config and its bases set, with paths made absolute."""
     if isinstance(config, Mapping):
-        folder, chain = (
-            Path(),
-            [_make_paths_absolute(validate_layer(_normalize_keys(config), "config"))],
-        )
+        layer = validate_layer(_normalize_keys(config), "config")
+        folder, chain = Path(), [make_paths_absolute(layer)]
     else:
         path = find_config(config)
         folder, chain = path.parent, [_read_one(path)]
@@ -67,11 +66,14 @@ def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
     return merge_layers(*chain)
 
 
-def _make_paths_absolute(layer: Layer, folder: Path = Path()) -> Layer:
+def make_paths_absolute(layer: Layer, folder: Path = Path()) -> Layer:
     """Make the layer's paths absolute, taking them as relative to `folder`."""
     if datasets := layer.get("study", {}).get("datasets"):
         named = [n if n.lower() in presets() else make_absolute(n, folder) for n in datasets]
         layer = layer | {"study": {"datasets": named}}
+    if probes := layer.get("search", {}).get("probes"):
+        probes = [resolve_spec(p, folder) if name_in_spec(p) else p for p in probes]
+        layer = layer | {"search": layer["search"] | {"probes": probes}}
     if members := layer.get("referee", {}).get("members"):
         members = [m | {"file": resolve_classifier_spec(m["file"], folder)} for m in members]
         layer = layer | {"referee": layer["referee"] | {"members": members}}
@@ -101,7 +103,7 @@ def _read_one(path: Path) -> Layer:
     version = values.get("version")
     if isinstance(version, int) and version > CONFIG_VERSION:
         raise newer_format_error(path, version, CONFIG_VERSION)
-    return _make_paths_absolute(validate_layer(values, str(path)), path.parent)
+    return make_paths_absolute(validate_layer(values, str(path)), path.parent)
 
 
 def _normalize_keys(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
@@ -111,8 +113,7 @@ def _normalize_keys(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]
     for key, value in values.items():
         if normalize_key(key) in plain:
             raise InputError(f"{key!r} is set twice, in two spellings. Keep one.")
-        is_section = (
-            isinstance(value, dict) and normalize_key(key) != "labels"
-        )  # those are class names
+        # The keys of `labels` are class names, which stay as they are.
+        is_section = isinstance(value, dict) and normalize_key(key) != "labels"
         plain[normalize_key(key)] = _normalize_keys(value, depth + 1) if is_section else value
     return plain

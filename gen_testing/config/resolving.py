@@ -4,17 +4,17 @@ import math
 
 from gen_testing.config.classes import class_indices
 from gen_testing.config.merging import Layer, merge_layers
-from gen_testing.config.schema import Settings, normalize_key
+from gen_testing.config.schema import Settings, probe_section
 from gen_testing.errors import InputError
-from gen_testing.probes.registry import PROBES
+from gen_testing.probes.registry import get_probe
 from gen_testing.probes.trial import Arm
-from gen_testing.sources.recipe import GeneratorShape
+from gen_testing.sources.base import SourceShape
 from gen_testing.utils.ranges import Ranges
 
-_BLOCK_SEEDS = 100  # enough to fill a batch, few enough to lose little to an interruption
+BLOCK_SEEDS = 100  # enough to fill a batch, few enough to lose little to an interruption
 
 
-def inherit_preset_crop(preset: Layer, generator: GeneratorShape, side: int | None) -> Layer:
+def inherit_preset_crop(preset: Layer, generator: SourceShape, side: int | None) -> Layer:
     """What a preset that nobody named lends to a generator that is not its own.
 
     Only its crop, and only where the models look like the preset's: a grey generator of the
@@ -27,7 +27,7 @@ def inherit_preset_crop(preset: Layer, generator: GeneratorShape, side: int | No
     return {"image_size": size} if alike else {}
 
 
-def resolve_settings(settings: Settings, generator: GeneratorShape) -> Settings:
+def resolve_settings(settings: Settings, generator: SourceShape) -> Settings:
     """`settings` with nothing left to derive."""
     data, search = settings.data, settings.search
     names = data.class_names or tuple(map(str, range(generator.classes)))
@@ -62,21 +62,25 @@ def resolve_settings(settings: Settings, generator: GeneratorShape) -> Settings:
             "psi": sorted(search.psi, reverse=True),
             "cutoff": None if search.cutoff == generator.layers else search.cutoff,
             "centre": None,
-            "block_size": search.block_size or math.ceil(_BLOCK_SEEDS / len(classes)),
+            "block_size": search.block_size or math.ceil(BLOCK_SEEDS / len(classes)),
         },
     }
+    if not generator.truncates:
+        if "fixed" in search.schedules and set(search.psi) != {1}:
+            raise InputError("This image source has no truncation. Leave out --psi and --schedule.")
+        derived["search"]["ladder"] = [1.0]
     settings = Settings.model_validate(merge_layers(settings.as_layer(), derived))
     return resolve_probe_options(settings, generator, search.centre)
 
 
 def resolve_probe_options(
-    settings: Settings, generator: GeneratorShape, centre: str | None
+    settings: Settings, generator: SourceShape, centre: str | None
 ) -> Settings:
     """`centre` overrides each probe's own."""
     sections = {}
-    for name in settings.search.probes:
-        options = PROBES[name].resolve(settings.options(name), generator.layers, settings.names)
-        sections[normalize_key(name)] = options.model_copy(
+    for name in settings.probe_specs:
+        options = get_probe(name).resolve(settings.options(name), generator.layers, settings.names)
+        sections[probe_section(name)] = options.model_copy(
             update={"centre": centre or options.centre}
         )
     return settings.model_copy(update={"probe": settings.probe.model_copy(update=sections)})
@@ -85,10 +89,10 @@ def resolve_probe_options(
 def list_arms(settings: Settings) -> list[Arm]:
     """Every probe under every schedule, in the order in which runs and reports list them."""
     search, arms = settings.search, []
-    for name in search.probes:
+    for name in settings.probe_specs:
         levels: list[float | None] = list(search.psi) if "fixed" in search.schedules else []
         if "adaptive" in search.schedules:
-            levels = [*levels, None] if PROBES[name].has_ladder else [1.0, *levels]
+            levels = [*levels, None] if get_probe(name).has_ladder else [1.0, *levels]
         centre = settings.options(name).centre
         arms += [
             Arm(name, "adaptive" if psi is None else "fixed", psi, centre, search.cutoff)

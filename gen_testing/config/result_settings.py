@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gen_testing.config.schema import Settings, normalize_key
+from gen_testing.config.schema import Settings, probe_section
 
 _DATA_KEYS = ("class_names", "image_size")  # the others only say how real images are read
 # These choose which seeds and arms are searched, and do not change what one seed finds in one arm.
@@ -30,13 +30,14 @@ def result_settings(settings: Settings) -> dict[str, Any]:
         del layer["search"]["psi"]
     if "adaptive" not in search.schedules:
         del layer["search"]["ladder"]
-    layer["probe"] = {key: layer["probe"][key] for key in map(normalize_key, search.probes)}
+    layer["search"]["probes"] = names = list(settings.probe_specs)  # wherever their files are
+    layer["probe"] = {key: layer["probe"][key] for key in map(probe_section, names)}
     return layer
 
 
 def arm_result_settings(settings: Settings, probe: str, schedule: str) -> dict[str, Any]:
     """The settings that, with the models and the arm itself, decide what one arm finds."""
-    only = settings.search.model_copy(update={"probes": (probe,), "schedules": (schedule,)})
-    layer = result_settings(settings.model_copy(update={"search": only}))
+    specs = (settings.probe_specs[probe],)
+    layer = result_settings(settings.with_search(probes=specs, schedules=(schedule,)))
     layer["search"] = {k: v for k, v in layer["search"].items() if k not in _SELECTING_KEYS}
     return layer

@@ -1,6 +1,7 @@
 """Every key of a config file, with its default and its limits."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, create_model
 
@@ -9,11 +10,13 @@ from gen_testing.config.classes import ClassChoice, class_indices
 from gen_testing.config.training import ClassifierTrainConfig, RefereeTrainConfig
 from gen_testing.data.options import ReadOptions
 from gen_testing.errors import suggest
+from gen_testing.probes.custom import CustomOptions
 from gen_testing.probes.options import Acceptance, ProbeOptions
 from gen_testing.probes.registry import PROBES
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.utils.config_types import AnyCase, AsList, Centre, Integers, Psi, Section
 from gen_testing.utils.ranges import Ranges
+from gen_testing.utils.user_code import name_in_spec
 from stylegan2_ada.train_config import TrainConfig
 
 CONFIG_VERSION = 1
@@ -24,13 +27,31 @@ def normalize_key(name: str) -> str:
     return name.strip().lower().replace("-", "_")
 
 
-def _check_probes(names: tuple[str, ...]) -> tuple[str, ...]:
-    by_key = {normalize_key(name): name for name in PROBES}
-    for name in names:
-        if normalize_key(name) not in by_key:
-            raise ValueError(f"names no probe. {suggest(name, PROBES)}")
-    chosen = set(map(normalize_key, names))
-    return tuple(name for key, name in by_key.items() if key in chosen)
+def probe_section(probe: str) -> str:
+    """Return the key, below [probe], of a probe's options."""
+    return normalize_key(probe) if probe in PROBES else "custom"
+
+
+def _split_probes(value: object) -> object:
+    """Split text at commas, and at spaces unless they are part of a file's path."""
+    if not isinstance(value, str):
+        return value
+    parts = [part.strip() for part in re.split("[,;]", value)]
+    return [name for part in parts for name in ([part] if name_in_spec(part) else part.split())]
+
+
+def _check_probes(specs: tuple[str, ...]) -> tuple[str, ...]:
+    """Put the built-in probes first, in a fixed order, and then the user's own by name."""
+    by_key, custom = {normalize_key(name): name for name in PROBES}, dict[str, str]()
+    for spec in specs:
+        if name := name_in_spec(spec):
+            if normalize_key(name) in by_key or custom.setdefault(name, spec) != spec:
+                raise ValueError(f"has two probes called {name}. Rename yours")
+        elif normalize_key(spec) not in by_key:
+            raise ValueError(f"names no probe. {suggest(spec, PROBES)}")
+    chosen = set(map(normalize_key, specs))
+    built_in = (name for key, name in by_key.items() if key in chosen)
+    return (*built_in, *(custom[name] for name in sorted(custom)))
 
 
 def _descending(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -56,6 +77,9 @@ ClassName = Annotated[
     str, StringConstraints(min_length=1, max_length=200), BeforeValidator(_as_text)
 ]
 PsiList = Annotated[tuple[Psi, ...], _NonEmpty, AsList, AfterValidator(_deduplicate)]
+ProbeList = Annotated[
+    tuple[str, ...], _NonEmpty, BeforeValidator(_split_probes), AfterValidator(_check_probes)
+]
 Schedule = Annotated[Literal["fixed", "adaptive"], AnyCase]
 
 
@@ -73,10 +97,7 @@ class GeneratorSection(Section):
 
 
 class Search(Section):
-    probes: Annotated[tuple[str, ...], _NonEmpty, AsList, AfterValidator(_check_probes)] = (
-        "first-flip",
-        "style-mix",
-    )  # unless they are stated, a referee adds "guided"
+    probes: ProbeList = ("first-flip", "style-mix")  # unless stated, a referee adds "guided"
     schedules: Annotated[tuple[Schedule, ...], _NonEmpty, AsList, AfterValidator(_descending)] = (
         "adaptive",
     )
@@ -104,7 +125,7 @@ class Search(Section):
 
 _probe_fields: dict[str, Any] = {
     normalize_key(name): (type(probe.defaults), probe.defaults) for name, probe in PROBES.items()
-}
+} | {"custom": (CustomOptions, CustomOptions())}  # for all of the user's own
 ProbeSections: Any = create_model("ProbeSections", __base__=Section, **_probe_fields)
 
 
@@ -141,11 +162,20 @@ class Settings(Section):
     @property
     def needs_referee(self) -> bool:
         """Whether the referee decides what is found, besides scoring it."""
-        return any(self.options(probe).needs_referee for probe in self.search.probes)
+        return any(self.options(probe).needs_referee for probe in self.probe_specs)
+
+    @property
+    def probe_specs(self) -> dict[str, str]:
+        """For the name of each chosen probe, its entry in search.probes."""
+        return {name_in_spec(spec) or spec: spec for spec in self.search.probes}
 
     def options(self, probe: str) -> ProbeOptions:
-        options: ProbeOptions = getattr(self.probe, normalize_key(probe))
+        options: ProbeOptions = getattr(self.probe, probe_section(probe))
         return options
+
+    def with_search(self, **values: object) -> Self:
+        """Return a copy with these keys of [search] changed. They are not validated."""
+        return self.model_copy(update={"search": self.search.model_copy(update=values)})
 
     def as_layer(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include=set(Settings.model_fields))

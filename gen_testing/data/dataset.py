@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.data.archives import Entry
-from gen_testing.data.large_arrays import (
-    iter_chunks,
-)
+from gen_testing.data.large_arrays import iter_chunks
 
 Split = Literal["train", "test"]
 
@@ -32,6 +30,11 @@ class Dataset:
     images: NDArray[np.uint8]  # N×H×W×C, square
     labels: NDArray[np.int64]
     names: tuple[str, ...]
+
+    @property
+    def classes(self) -> list[int]:
+        """The classes that have images."""
+        return list(map(int, np.unique(self.labels)))
 
     @property
     def class_counts(self) -> list[int]:

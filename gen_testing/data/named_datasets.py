@@ -10,7 +10,7 @@ DOWNLOAD = "download:"
 NAMES = ("mnist", "fashion-mnist", "cifar10")
 
 _CIFAR10 = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
-_CIFAR10_MD5 = "c32a1d4ab5d03f1284b67883e8d87530"
+_CIFAR10_MD5 = "md5:c32a1d4ab5d03f1284b67883e8d87530"
 
 
 def resolve_data_spec(name: str, folder: Path = Path()) -> str:
@@ -33,5 +33,5 @@ def fetch(name: str) -> Path:
 
     source = MNIST if name == "mnist" else FashionMNIST
     for file, md5 in source.resources:
-        download([mirror + file for mirror in source.mirrors], folder / file, md5)
+        download([mirror + file for mirror in source.mirrors], folder / file, f"md5:{md5}")
     return folder

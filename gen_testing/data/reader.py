@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -99,17 +99,22 @@ class DataReader:
         fit: str = "crop",
         per_class: int | None = None,
         *,
+        classes: Collection[int] | None = None,
         quiet: bool = False,
     ) -> Dataset:
-        """`quiet` leaves out the warnings, for images that were read before."""
+        """Decode a split or, with `per_class`, the first images of each of `classes`.
+
+        `quiet` leaves out the warnings, for images that were read before.
+        """
         listing = self.listings[split]
         number = self.class_indices(split)
         rows: Sequence[int] = range(len(listing.labels))
         if per_class is not None:
             seen, rows = Counter[str](), []
+            wanted = set(number.values() if classes is None else classes)
             for row, label in enumerate(listing.labels):
                 seen[label] += 1
-                rows += [row] if seen[label] <= per_class else []
+                rows += [row] if seen[label] <= per_class and number[label] in wanted else []
         images, rows = decode(listing, rows, size, channels, fit, self.converter, quiet=quiet)
         if not quiet:
             warn_if_dark(images)

@@ -1,4 +1,4 @@
-"""The one judge: it renders, quantises, classifies and scores for every probe."""
+"""Render, classify and score the recipes of every probe."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,25 +11,26 @@ from numpy.typing import NDArray
 from gen_testing.images import Pixels
 from gen_testing.probes.options import Acceptance
 from gen_testing.probes.trial import Render
-from gen_testing.sources.recipe import Recipe, Renderer
+from gen_testing.referees.protocol import LoadedReferee
+from gen_testing.sources.base import LoadedSource
+from gen_testing.sources.recipe import Recipe
 
 if TYPE_CHECKING:
     from gen_testing.classifiers.classifier import Classifier
-    from gen_testing.referees.ensemble import Referee
 
 
 @dataclass
 class Evaluator:
-    renderer: Renderer
+    source: LoadedSource
     classifier: "Classifier"
     acceptance: Acceptance
     margin: float
-    referee: "Referee | None" = None
+    referee: LoadedReferee | None = None
     min_score: float = 0
 
     def evaluate(self, recipes: Sequence[Recipe], *, scored: bool = False) -> list[Render]:
         """With `scored`, the flips get the referee's score."""
-        pixels = self.renderer.render(recipes)
+        pixels = self.source.render(recipes)
         renders = self.judge(recipes, pixels, self.classifier.probabilities(pixels))
         return self.scored(renders, [r.is_flip for r in renders]) if scored else renders
 

@@ -7,6 +7,7 @@ from gen_testing.probes.trial import Steps, Trial
 
 class FirstFlip(SeedProbe[BisectionOptions]):
     name = "first-flip"
+    needs = frozenset({"truncation"})
     defaults = BisectionOptions()
 
     def why_not_applicable(self, psi: float | None) -> str | None:

@@ -1,4 +1,4 @@
-"""What a probe is to the rest of the program."""
+"""The base classes of all probes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,11 +11,13 @@ from gen_testing.probes.trial import Steps, Trial, advance
 if TYPE_CHECKING:
     from gen_testing.probes.evaluator import Evaluator
 
+_USUAL_RENDERS = 12  # of a probe without a budget
 _Options = TypeVar("_Options", bound=ProbeOptions)
 
 
-class Probe(ABC, Generic[_Options]):
-    name: ClassVar[str]
+class BaseProbe(ABC, Generic[_Options]):
+    name: str
+    needs: frozenset[str] = frozenset()  # capabilities of the image source
     defaults: _Options
     has_ladder: ClassVar[bool] = True  # without one, "adaptive" means ψ = 1
 
@@ -27,13 +29,18 @@ class Probe(ABC, Generic[_Options]):
         """Fill in and check the options that depend on the generator's layers and classes."""
         return options
 
+    def estimate_work(self, options: _Options) -> tuple[float, float]:
+        """Estimate the renders and the classifier's queries for one seed."""
+        renders = getattr(options, "budget", _USUAL_RENDERS)
+        return renders, renders
+
     def why_not_applicable(self, psi: float | None) -> str | None:
         """Why the probe is not applicable at this fixed ψ, if it is not."""
         return None
 
 
-class SeedProbe(Probe[_Options]):
-    """One whose seeds know nothing of each other."""
+class SeedProbe(BaseProbe[_Options]):
+    """A probe that searches each seed independently of the others."""
 
     @abstractmethod
     def search(self, trial: Trial, options: _Options) -> Steps[None]:

@@ -10,6 +10,9 @@ class RandomControl(SeedProbe[ProbeOptions]):
     defaults = ProbeOptions()
     has_ladder = False
 
+    def estimate_work(self, options: ProbeOptions) -> tuple[float, float]:
+        return 1, 1
+
     def search(self, trial: Trial, options: ProbeOptions) -> Steps[None]:
         render = yield trial.recipe(trial.arm.psi or 1.0)
         trial.note_source(render)

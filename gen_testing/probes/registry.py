@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from gen_testing.probes.custom import CustomProbe
 from gen_testing.probes.first_flip import FirstFlip
 from gen_testing.probes.frontier.probe import Frontier
 from gen_testing.probes.guided.probe import Guided
-from gen_testing.probes.probe import Probe
+from gen_testing.probes.probe import BaseProbe
 from gen_testing.probes.random_control import RandomControl
 from gen_testing.probes.style_mix import StyleMix
 
-_REGISTRY: list[Probe[Any]] = [
+_REGISTRY: list[BaseProbe[Any]] = [
     FirstFlip(),
     StyleMix(),
     RandomControl(),
@@ -18,3 +19,8 @@ _REGISTRY: list[Probe[Any]] = [
 ]
 
 PROBES = {probe.name: probe for probe in _REGISTRY}
+
+
+def get_probe(name: str) -> BaseProbe[Any]:
+    """Return a built-in probe, or else a description of a user's probe, without its code."""
+    return PROBES.get(name) or CustomProbe(name)

@@ -47,7 +47,7 @@ def ssim(a: Pixels, b: Pixels) -> float:
 
     That is 7×7 uniform windows, sample covariances, and the mean over windows and channels.
     """
-    window = min(_WINDOW, a.shape[0])
+    window = min(_WINDOW, *a.shape[:2])
     x, y = a.astype(np.int64), b.astype(np.int64)
     mean_x, mean_y, squares, products = _window_means(
         np.stack([x, y, x * x + y * y, x * y]), window

@@ -30,6 +30,7 @@ class StyleMixOptions(BisectionOptions):
 
 class StyleMix(SeedProbe[StyleMixOptions]):
     name = "style-mix"
+    needs = frozenset({"style-mixing"})
     defaults = StyleMixOptions()
 
     def resolve(

@@ -73,6 +73,7 @@ class Trial:
     arm: Arm
     ladder: tuple[float, ...]
     min_score: float = 0
+    family: str | None = None  # of its recipes
     budget: float = math.inf  # in renders
 
     outcome: Literal["accepted", "salvaged", "rejected"] = "rejected"
@@ -86,7 +87,7 @@ class Trial:
         return self.renders < self.budget
 
     def recipe(self, psi: float) -> Recipe:
-        return Recipe(self.seed, psi, self.arm.centre, self.arm.cutoff)
+        return Recipe(self.seed, psi, self.arm.centre, self.arm.cutoff, family=self.family)
 
     def note_source(self, render: Render, *, salvaged: bool = False) -> None:
         if render.is_accepted:

@@ -1,4 +1,4 @@
-"""The referee: how likely is a person, asked blind, to name the seed's class?"""
+"""The trained referee: an ensemble of small networks, and any classifiers that the user adds."""
 
 import hashlib
 import re
@@ -14,12 +14,13 @@ from torch.nn import functional
 
 from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.classifier import Classifier
-from gen_testing.classifiers.loading import load_adapter
+from gen_testing.classifiers.output_kinds import log_odds
 from gen_testing.classifiers.specs import short_name
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.referees.networks import Ensemble, load_ensemble
 from gen_testing.referees.options import RefereeOptions
+from gen_testing.referees.protocol import Labels, LoadedReferee
 from gen_testing.utils.device import map_slices
 from gen_testing.utils.model_files import locate, sha256_of
 
@@ -37,13 +38,26 @@ class RefereeMismatchError(InputError):
     """The referee works, but was made for other images."""
 
 
-@dataclass(frozen=True)
-class Referee:
+@dataclass
+class EnsembleReferee(LoadedReferee):
     ensemble: Ensemble | None
     members: Sequence[Classifier] = ()  # the user's own, which tell only the class
     names: Sequence[str] = ()  # of the classes
     name: str = ""
     sha256: str = ""
+
+    def __post_init__(self) -> None:
+        self.has_margins = self.ensemble is not None
+
+    def margins(self, images: torch.Tensor, labels: torch.Tensor) -> dict[str, torch.Tensor]:
+        assert self.ensemble is not None
+        logits = self.ensemble(images.to(next(self.ensemble.parameters()).device))
+        classes, real, clean = (part.to(images.device) for part in logits)
+        return {
+            "sure": log_odds(classes, labels),
+            "real": real.mean(dim=0, keepdim=True),
+            "clean": clean.mean(dim=0, keepdim=True),
+        }
 
     def poor_members(self, pixels: Pixels, labels: NDArray[Any], least: float) -> Iterator[str]:
         """A warning for each of the user's own that reads less than that share as their class."""
@@ -57,7 +71,7 @@ class Referee:
                     'preprocessing, as in { file = "...", range = [0, 255] }.'
                 )
 
-    def scores(self, pixels: Pixels, labels: Sequence[int] | NDArray[Any]) -> NDArray[np.float64]:
+    def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]:
         classes, real = self.signals(pixels)
         return combine_scores(classes[np.arange(len(pixels)), labels], real)
 
@@ -100,13 +114,13 @@ def _shifted_copies(images: torch.Tensor) -> list[torch.Tensor]:
     return [images, *(padded[..., y : y + size, x : x + size] for y, x in corners)]
 
 
-def load_referee(
+def load_ensemble_referee(
     options: RefereeOptions,
     names: Sequence[str] | None,
     sample: Pixels,
     device: torch.device,
-    load_member: Callable[[str, torch.device], Adapter] = load_adapter,
-) -> Referee:
+    load_member: Callable[[str, torch.device], Adapter],
+) -> EnsembleReferee:
     """For images like `sample`, of the classes `names`; by default, of its own."""
     ensemble, described = None, []
     if options.file:
@@ -132,7 +146,7 @@ def load_referee(
         described.append((short_name(member.adapter.name), member.sha256() + fed))
     titles, hashes = zip(*described, strict=True)
     digest = hashlib.sha256("".join(hashes).encode()).hexdigest() if members else hashes[0]
-    return Referee(ensemble, members, names, " + ".join(titles), digest)
+    return EnsembleReferee(ensemble, members, names, " + ".join(titles), digest)
 
 
 def _check_fit(ensemble: Ensemble, file: str, names: Sequence[str], shape: Sequence[int]) -> None:

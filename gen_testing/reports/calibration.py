@@ -6,9 +6,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 FOLDS = 10
-_L2_PENALTY = (
-    0.5  # toward the scores as they are, so that a few verdicts cannot fling the curve about
-)
+_L2_PENALTY = 0.5  # toward the unchanged scores, so that a few verdicts change little
 
 
 def recalibrate(scores: Floats, valid: Floats) -> Floats:
@@ -17,22 +15,26 @@ def recalibrate(scores: Floats, valid: Floats) -> Floats:
     It is cross-fitted: a judged candidate gets its value from a curve that has not seen its
     verdict, and the others get the mean of those curves.
     """
+    from scipy.special import expit, logit  # slow to import
+
     clipped = scores.clip(1e-3, 1 - 1e-3)
-    inputs = np.column_stack([np.log(clipped / (1 - clipped)), np.ones(len(scores))])
+    inputs = np.column_stack([logit(clipped), np.ones(len(scores))])
     judged = np.random.RandomState(0).permutation(np.flatnonzero(~np.isnan(valid)))
     folds = np.array_split(judged, max(min(FOLDS, len(judged)), 1))
     curves = [_fit_logistic(inputs, valid, np.setdiff1d(judged, fold)) for fold in folds]
-    found: Floats = _sigmoid(inputs @ np.transpose(curves)).mean(axis=1)
+    found: Floats = expit(inputs @ np.transpose(curves)).mean(axis=1)
     for fold, curve in zip(folds, curves, strict=True):
-        found[fold] = _sigmoid(inputs[fold] @ curve)
+        found[fold] = expit(inputs[fold] @ curve)
     return found
 
 
 def _fit_logistic(inputs: Floats, valid: Floats, rows: NDArray[np.int64]) -> Floats:
     """By Newton's method from a flat curve, from where it does not overshoot."""
+    from scipy.special import expit
+
     x, y, curve = inputs[rows], valid[rows], np.zeros(2)
     for _ in range(30):
-        p = _sigmoid(x @ curve)
+        p = expit(x @ curve)
         grad = x.T @ (p - y) + _L2_PENALTY * (curve - (1, 0))
         step = np.linalg.solve((x.T * (p * (1 - p))) @ x + _L2_PENALTY * np.eye(2), grad)
         curve -= step
@@ -41,15 +43,11 @@ def _fit_logistic(inputs: Floats, valid: Floats, rows: NDArray[np.int64]) -> Flo
     return curve
 
 
-def _sigmoid(logits: Floats) -> Floats:
-    result: Floats = (1 + np.tanh(logits / 2)) / 2
-    return result
-
-
 def compute_auc(scores: Floats, valid: Floats) -> float | None:
-    """The chance that a valid candidate scores above one that is not. Ties count half."""
-    good, bad = scores[valid == 1], np.sort(scores[valid == 0])
-    if not len(good) or not len(bad):
-        return None
-    below = np.searchsorted(bad, good, "left") + np.searchsorted(bad, good, "right")
-    return float(below.mean() / (2 * len(bad)))
+    """The area under the ROC curve, over the judged candidates. None unless both kinds occur."""
+    from sklearn.metrics import roc_auc_score  # slow to import
+
+    judged = ~np.isnan(valid)
+    return (
+        float(roc_auc_score(valid[judged], scores[judged])) if len({*valid[judged]}) > 1 else None
+    )

@@ -53,6 +53,7 @@ def _iter_search_keys(store: Store) -> Iterator[str]:
     for arm in list_arms(settings):
         roles = ["generator", "classifier"]
         roles += ["referee"] if settings.options(arm.probe).needs_referee else []
+        roles += [role for role in models if role == f"probe {arm.probe}"]
         deciding = arm_result_settings(settings, arm.probe, arm.schedule)
         yield json.dumps(
             [[models[role]["sha256"] for role in roles], arm, deciding], sort_keys=True

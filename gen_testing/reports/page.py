@@ -77,7 +77,7 @@ def _build_run_view(
     limit = gallery.count_cards_per_arm(galleries, run.domain.shape)
     confirmed = (c for c in reversed(run.candidates) if outcomes.get(c.id) == "valid")
     valid = list({c.image: c for c in confirmed}.values())[::-1]  # under its first id
-    options = {probe: run.settings.options(probe) for probe in run.settings.search.probes}
+    options = {probe: run.settings.options(probe) for probe in run.settings.probe_specs}
     examples = {row.label: row for row in reversed(read_examples(store))}  # the first of each
     by_id = {c.id: c for c in run.candidates}
     return {

@@ -12,6 +12,7 @@ from gen_testing.reports.overlaps import hide_repeats
 from gen_testing.reports.summary import ReportData, build_summary
 from gen_testing.reports.tables import write_tables
 from gen_testing.reports.verdicts import collect_verdicts
+from gen_testing.results import Report
 from gen_testing.store.database import open_stores
 from gen_testing.store.derived_files import PAGE, restore_derived
 from gen_testing.store.reader import Store
@@ -29,7 +30,7 @@ def report(
     alexnet: PathLike | None = None,
     offline: bool = False,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> Report:
     """Write the HTML report, and return the figures that `gen-testing report --json` prints.
 
     Args:
@@ -41,8 +42,15 @@ def report(
         alexnet: torchvision's AlexNet weights (.pth or .safetensors), in place of a download.
         offline: Download nothing.
         quiet: Show no progress.
+
+    Returns:
+        The totals, with the same keys for each of `arms`, and the path of the `page`.
+
+    Example:
+        >>> result = gen_testing.report("runs/mnist", offline=True)
+        >>> cost = result.seeds_per_candidate
     """
-    return write_report(runs, out, tables, origin, alexnet, offline=offline, quiet=quiet)[1]
+    return Report(write_report(runs, out, tables, origin, alexnet, offline=offline, quiet=quiet)[1])
 
 
 def write_report(

@@ -17,10 +17,8 @@ SHOWN = 8
 _PER_CLASS = 2  # of the groups shown, while other classes have some, so that they are distinct
 _MEMBERS_SHOWN = 5
 _SIDE = 10  # appearance is the image at this size: its shape and tone, not its texture
-_MIN_CLUSTER_SIZE, _GAIN = (
-    5,
-    0.3,
-)  # a split leaves this many on each side, and explains this much variance
+_MIN_CLUSTER_SIZE = 5
+_MIN_GAIN = 0.3  # the share of the variance that a split must explain
 
 _Floats = NDArray[np.float32]
 
@@ -53,22 +51,17 @@ def _load_thumbnail(store: Store, image: str) -> _Floats:
 
 
 def find_clusters(points: _Floats, depth: int = 2) -> Iterator[NDArray[np.int64]]:
-    """The rows of each. Two-means splits them, from the widest axis, while it explains enough."""
-    rows, centred = np.arange(len(points)), points - points.mean(axis=0)
-    if depth and len(points) >= 2 * _MIN_CLUSTER_SIZE and centred.any():
-        side = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
-        for _ in range(10):
-            if side.all() or not side.any():
-                break
-            a, b = centred[side].mean(axis=0), centred[~side].mean(axis=0)
-            side = (centred - (a + b) / 2) @ (a - b) > 0
-        halves = [rows[side], rows[~side]]
-        if min(map(len, halves)) >= _MIN_CLUSTER_SIZE:
-            left = sum(points[half].var(axis=0).sum() * len(half) for half in halves)
-            if left <= (1 - _GAIN) * np.square(centred).sum():
-                for half in sorted(halves, key=min):
-                    yield from (half[inner] for inner in find_clusters(points[half], depth - 1))
-                return
+    """Yield the rows of each cluster. Two-means splits them while it explains enough variance."""
+    rows, total = np.arange(len(points)), np.square(points - points.mean(axis=0)).sum()
+    if depth and len(points) >= 2 * _MIN_CLUSTER_SIZE and total:
+        from sklearn.cluster import KMeans  # slow to import
+
+        split = KMeans(2, n_init=3, random_state=0).fit(points)
+        halves = [rows[split.labels_ == side] for side in (0, 1)]
+        if min(map(len, halves)) >= _MIN_CLUSTER_SIZE and split.inertia_ <= (1 - _MIN_GAIN) * total:
+            for half in sorted(halves, key=min):
+                yield from (half[inner] for inner in find_clusters(points[half], depth - 1))
+            return
     yield rows
 
 

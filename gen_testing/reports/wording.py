@@ -209,7 +209,7 @@ def describe_accuracies(preflight: Mapping[str, Any]) -> str:
 
 def describe_probes(settings: Settings) -> str:
     how = "with gradients" if settings.probe.guided.gradients else "from outputs alone"
-    return ", ".join(f"{p} ({how})" if p == "guided" else p for p in settings.search.probes)
+    return ", ".join(f"{p} ({how})" if p == "guided" else p for p in settings.probe_specs)
 
 
 def describe_preprocessing(options: ClassifierOptions) -> str:

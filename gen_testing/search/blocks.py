@@ -15,8 +15,8 @@ from gen_testing.config.resolving import list_arms
 from gen_testing.config.schema import Settings
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.probe import SeedProbe
-from gen_testing.probes.registry import PROBES
 from gen_testing.probes.trial import Trial
+from gen_testing.search.probe_setup import Probes
 from gen_testing.sources.recipe import Seed
 from gen_testing.store.blocks import ArmResult, Block, BlockResult
 from gen_testing.utils.ranges import Ranges
@@ -32,15 +32,18 @@ def split_into_blocks(
             yield Block(number * len(class_groups) + group, integers, classes=classes)
 
 
-def search_block(block: Block, settings: Settings, evaluator: Evaluator) -> BlockResult:
+def search_block(
+    block: Block, settings: Settings, evaluator: Evaluator, probes: Probes
+) -> BlockResult:
     result, labels = [], block.classes or settings.labels
     for number, arm in enumerate(list_arms(settings)):
-        probe = PROBES[arm.probe]
+        probe = probes[arm.probe]
         if not probe.why_not_applicable(arm.psi):
             began = time.perf_counter()
             kept = set(() if isinstance(probe, SeedProbe) else block.stored or ())
             seeds = [Seed(c, n) for c in labels for n in block.integers if n not in kept]
-            trials = [Trial(s, arm, settings.search.ladder, evaluator.min_score) for s in seeds]
+            shared = arm, settings.search.ladder, evaluator.min_score, evaluator.source.family
+            trials = [Trial(seed, *shared) for seed in seeds]
             probe.run(evaluator, trials, settings.options(arm.probe))
             _score(trials, evaluator)
             result.append(ArmResult(number, time.perf_counter() - began, trials, bool(kept)))

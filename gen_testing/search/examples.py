@@ -1,53 +1,76 @@
-"""Plain members of every class: for the preflight, and to judge a run without its models."""
+"""Typical images of the searched classes: for the preflight, and for those who judge a run."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gen_testing.classifiers.classifier import Classifier
 from gen_testing.config.schema import Settings
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.reader import open_data
 from gen_testing.search.preflight.checks import Preflight, check_classifier, check_with_real_images
 from gen_testing.search.preflight.real_images import RealImages
-from gen_testing.sources.recipe import Recipe, Renderer, Seed
+from gen_testing.sources.base import LoadedSource
+from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.store.rows import Example
 from gen_testing.utils.ranges import MAX_INTEGER
-
-if TYPE_CHECKING:
-    from gen_testing.classifiers.classifier import Classifier
 
 _TYPICAL_PSI = 0.7
 _CHECKS = 60  # in all: one image in ten, for someone who judges 600
 _REAL = 300  # in all, for the preflight
 _SPARE = 2  # drawn beyond need in each class, so that the least clear can be left out
+_MIN_CLASSES, _FEW_CLASSES, _MAX_CLASSES = 10, 30, 100
+_MAX_BYTES = 32 * 2**20  # of the typical images, unless _MIN_CLASSES need more
 
 
-def typical_images(renderer: Renderer, names: tuple[str, ...]) -> Dataset:
-    """Images near each class's centre."""
-    labels = np.arange(len(names)).repeat(len(_roles(len(names))) + _SPARE)
-    # Counting down from the largest integer, so that these are no run's sources.
-    recipes = [
-        Recipe(Seed(label, MAX_INTEGER - index), _TYPICAL_PSI, "class")
-        for index, label in enumerate(labels.tolist())
-    ]
-    return Dataset(renderer.render(recipes), labels, names)
+def choose_checked_classes(settings: Settings, image_shape: Sequence[int]) -> list[int]:
+    """Choose the classes that the preflight looks at: all of a few, or else some searched ones."""
+    count = len(settings.names)
+    limit = min(max(_MAX_BYTES // (8 * math.prod(image_shape)), _MIN_CLASSES), _MAX_CLASSES)
+    if count <= min(_FEW_CLASSES, limit):
+        return list(range(count))
+    # Class 0 comes first in every run, since fingerprints are taken on the first images.
+    chosen = {0, *_spread_evenly(settings.labels, limit)}
+    others = [label for label in _spread_evenly(range(count), _MIN_CLASSES) if label not in chosen]
+    return sorted([*chosen, *others[: max(_MIN_CLASSES - len(chosen), 0)]])
+
+
+def _spread_evenly(labels: Sequence[int], count: int) -> list[int]:
+    return sorted({labels[n * len(labels) // count] for n in range(count)})
+
+
+def typical_images(source: LoadedSource, names: tuple[str, ...], classes: list[int]) -> Dataset:
+    """Render images near the centre of each of `classes`."""
+    labels = np.repeat(classes, len(list_roles(len(names), len(classes))) + _SPARE)
+    recipes = [_typical_recipe(source, label, n) for n, label in enumerate(labels.tolist())]
+    return Dataset(source.render(recipes), labels, names)
+
+
+def _typical_recipe(source: LoadedSource, label: int, index: int) -> Recipe:
+    # The integers count down from the largest, so that these are no run's sources.
+    psi = _TYPICAL_PSI if source.shape.truncates else 1.0
+    return Recipe(Seed(label, MAX_INTEGER - index), psi, "class", family=source.family)
 
 
 def check_on_images(
-    classifier: "Classifier", typical: Dataset, settings: Settings
+    classifier: Classifier, typical: Dataset, settings: Settings
 ) -> tuple[Preflight, Dataset | None]:
-    """Run the classifier's preflight. Also return a few real images in the generator's shape."""
-    data, (size, _, channels) = settings.data, typical.images.shape[1:]
-    if data.path is None:
-        return check_classifier(classifier, typical, None, settings.acceptance), None
-    count = max(len(_roles(len(settings.names))), math.ceil(_REAL / len(settings.names)))
+    """Run the classifier's preflight. Also return a few real images in the source's shape."""
+    data, (size, width, channels) = settings.data, typical.images.shape[1:]
+    if data.path is None or size != width:
+        found = check_classifier(classifier, typical, None, settings.acceptance)
+        if data.path:
+            found.warnings.append("data.path is not used, as the source's images are not square.")
+        return found, None
+    classes = typical.classes
+    count = max(len(list_roles(len(typical.names), len(classes))), math.ceil(_REAL / len(classes)))
     with open_data(data.path, options=data) as source:
         # A generator that does not name its classes has them in the data's order.
         is_unnamed = settings.names == tuple(map(str, range(len(source.names))))
         named = source if is_unnamed else replace(source, names=settings.names)
-        real_images = RealImages(named, size, channels, count)
+        real_images = RealImages(named, size, channels, count, classes)
         real = real_images.read(data.fit)
         return check_with_real_images(
             classifier, typical, real_images, data.fit, settings.acceptance
@@ -55,18 +78,27 @@ def check_on_images(
 
 
 def choose_examples(
-    classifier: "Classifier", typical: Dataset, real: Dataset | None
+    classifier: Classifier, typical: Dataset, real: Dataset | None
 ) -> list[Example]:
-    """Real images as far as the data has them, and then the clearest generated ones."""
+    """Take real images as far as the data has them, and then the clearest generated ones."""
     clarity = classifier.probabilities(typical.images)[range(len(typical.labels)), typical.labels]
-    order, roles, examples = np.argsort(-clarity, kind="stable"), _roles(len(typical.names)), []
-    for label in range(len(typical.names)):
+    order, examples = np.argsort(-clarity, kind="stable"), []
+    roles = list_roles(len(typical.names), len(typical.classes))
+    for label in typical.classes:
         pool = [("real", image) for image in (real.images[real.labels == label] if real else [])]
         pool += [("generated", typical.images[at]) for at in order[typical.labels[order] == label]]
         examples += [Example(role, label, *item) for role, item in zip(roles, pool, strict=False)]
     return examples
 
 
-def _roles(classes: int) -> list[str]:
+def render_other_examples(source: LoadedSource, classes: Sequence[int]) -> Iterator[Example]:
+    """Yield one example of each of `classes`, rendered only as it is stored."""
+    for label in classes:
+        pixels = source.render([_typical_recipe(source, label, 0)])
+        yield Example("example", label, "generated", pixels[0])
+
+
+def list_roles(classes: int, checked: int) -> list[str]:
+    """List the roles of one class's images, where `checked` of all `classes` have some."""
     examples = 4 if classes <= 100 else 1
-    return ["example"] * examples + ["practice"] + ["check"] * math.ceil(_CHECKS / classes)
+    return ["example"] * examples + ["practice"] + ["check"] * math.ceil(_CHECKS / checked)

@@ -1,46 +1,51 @@
 """Load the models and check everything, before a run folder is touched."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.preprocessing import declared_image_size
 from gen_testing.classifiers.specs import short_name
 from gen_testing.config.resolving import list_arms, resolve_probe_options, resolve_settings
 from gen_testing.config.schema import Settings
+from gen_testing.data.dataset import Dataset
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
-from gen_testing.probes.registry import PROBES
-from gen_testing.search import resuming, trust
-from gen_testing.search.examples import check_on_images, choose_examples, typical_images
+from gen_testing.probes.registry import get_probe
+from gen_testing.search import examples, probe_setup, resuming
+from gen_testing.search.block_size import fit_blocks
 from gen_testing.search.preflight.checks import Preflight
 from gen_testing.search.preflight.collapse import check_generator
-from gen_testing.search.referee_setup import fitting_referee, with_referee
-from gen_testing.search.relocation import relocated_settings
-from gen_testing.search.request import LiveModel, Request, generator_file, require_file
-from gen_testing.sources.stylegan import StyleGanRenderer, load_conditional, shape_of
-from gen_testing.store.database import has_run, open_store
+from gen_testing.search.referee_setup import load_checked_referee, with_referee
+from gen_testing.search.request import LiveModel, Request, generator_spec, require_file
+from gen_testing.sources.factory import load_source
 from gen_testing.store.rows import Example
 from gen_testing.utils.device import choose_device
 from gen_testing.utils.log import warn
-from gen_testing.utils.model_files import sha256_of
 from gen_testing.utils.ranges import Ranges
+from gen_testing.utils.user_code import UserObjects
 
 
 @dataclass(frozen=True)
 class Plan:
+    """All that a search needs, loaded and checked."""
+
     settings: Settings
     evaluator: Evaluator
-    layers: int  # of the generator
     device: torch.device
     sample: Pixels  # typical images, on which a classifier works out how it is fed
     models: dict[str, dict[str, Any]]  # the name and the hash of each
-    examples: list[Example] | None = None  # these two are None for a run that exists
+    objects: UserObjects
+    probes: probe_setup.Probes = field(default_factory=dict)
+    examples: Iterable[Example] | None = None  # these two are None for a run that exists
     preflight: Preflight | None = None
 
 
@@ -52,95 +57,107 @@ def make_plan(
     *,
     searching: bool = True,
 ) -> Plan:
-    """Without `searching`, a run is only to be looked into, which takes no referee."""
-    stored, stored_models = None, {}
-    if folder and has_run(folder):
-        with open_store(folder) as store:
-            stored, stored_models = relocated_settings(store), store.meta("models")
-    settings, chosen_device = request.settings(stored), choose_device(device)
-    if folder and stored:
-        resuming.check_present(stored, settings, folder, live=live is not None)
-        if live is None and not request.sets("file", "classifier"):
-            trust.check(folder, require_file(settings, "classifier"), "classifier", "--classifier")
-        if searching and not request.sets("members", "referee"):
-            for member in settings.referee.members:
-                trust.check(folder, member.file or "", "referee", "--config")
+    """Without `searching`, only the image source and the classifier are loaded."""
+    stored = resuming.read_stored_run(folder)
+    settings, chosen_device = request.settings(stored and stored.settings), choose_device(device)
+    if stored:
+        stored.check_loadable(request, settings, live=live is not None, searching=searching)
 
-    file = generator_file(settings)
-    generator = load_conditional(file)
-    models = {"generator": {"name": file.name, "sha256": sha256_of(file)}}
-    resuming.check_model("generator", models, stored_models, folder)
+    source = load_source(generator_spec(settings), chosen_device, request.objects)
+    models = {"generator": {"name": source.name, "sha256": source.sha256}}
+    resuming.check_model("generator", models, stored)
     adapter = load_adapter(
         require_file(settings, "classifier") if live is None else live, chosen_device
     )
-    shape = shape_of(generator)
-    asked = (
-        settings if stored else request.fresh_settings(file, shape, declared_image_size(adapter))
-    )
-    settings = resolve_settings(asked, shape)
+    asked = settings if stored else request.fresh_settings(source, declared_image_size(adapter))
+    if not stored and not request.sets("probes"):
+        asked = probe_setup.choose_default_probes(asked, source)
+    if searching:
+        probes = probe_setup.load_probes(asked, source, request.objects)
+        models |= probe_setup.describe_custom_probes(probes)
+    settings = resolve_settings(asked, source.shape)
+    source = source.cropped(settings.data.image_size)
 
-    renderer = StyleGanRenderer(generator, settings.data.image_size or shape.size, chosen_device)
-    typical = typical_images(renderer, settings.names)
-    if (
-        not adapter.has_unhashed_code
-    ):  # before settings that belong to another model fail on this one
-        models["classifier"] = {"name": short_name(adapter.name), "sha256": adapter.sha256}
-        resuming.check_model("classifier", models, stored_models, folder)
-    classifier = Classifier(adapter, settings.classifier, settings.names, typical.images)
-    models["classifier"] = {"name": short_name(adapter.name), "sha256": classifier.sha256()}
-    resuming.check_model("classifier", models, stored_models, folder)
-
+    checked = examples.choose_checked_classes(settings, source.image_shape)
+    typical = examples.typical_images(source, settings.names, checked)
+    classifier = build_classifier(adapter, settings, typical.images, models, stored)
+    settings = _keep_known_classes(classifier.classes, settings, asked.search.classes is not None)
+    if checked != (checked := examples.choose_checked_classes(settings, source.image_shape)):
+        typical = examples.typical_images(source, settings.names, checked)
     options = classifier.options if live is None else classifier.options.replace(file=None)
-    settings = _within(classifier.classes, settings, stated=asked.search.classes is not None)
     settings = settings.model_copy(update={"classifier": options})
-    evaluator = Evaluator(renderer, classifier, settings.acceptance, settings.search.margin)
-    plan = Plan(settings, evaluator, shape.layers, chosen_device, typical.images[:32], models)
+    evaluator = Evaluator(source, classifier, settings.acceptance, settings.search.margin)
+    plan = Plan(settings, evaluator, chosen_device, typical.images[:32], models, request.objects)
     if not searching:
         return plan
 
-    referee, warnings = fitting_referee(settings, classifier, typical, chosen_device)
+    referee, warnings = load_checked_referee(
+        settings, classifier, typical, chosen_device, request.objects
+    )
     if referee:
         models["referee"] = {"name": referee.name, "sha256": referee.sha256}
-    may_guide = not stored and not request.sets("probes")
-    settings = with_referee(settings, referee, classifier, typical, may_guide=may_guide)
-    settings = settings if stored else resolve_probe_options(settings, shape, asked.search.centre)
     evaluator = replace(evaluator, referee=referee, min_score=settings.referee.min_score)
-    plan = replace(plan, settings=settings, evaluator=evaluator)
-    if folder and stored:
-        if "referee" in stored_models and not referee:
-            raise resuming.refusal(folder, ["its referee would give way to one that does not fit"])
-        if stored.needs_referee:
-            resuming.check_model("referee", models, stored_models, folder)
-        resuming.check_same(stored, settings, folder)
-        if models.get("referee") != stored_models.get("referee"):
-            for text in warnings:
-                warn(text)
-        return plan
+    may_guide = not stored and not request.sets("probes")
+    settings = with_referee(settings, evaluator, typical, may_guide=may_guide)
+    if not stored:
+        settings = resolve_probe_options(settings, source.shape, asked.search.centre)
+        settings = settings if asked.search.block_size else fit_blocks(settings, source)
+    probes = probe_setup.load_probes(settings, source, request.objects)
+    plan = replace(plan, settings=settings, evaluator=evaluator, probes=probes)
+    if not stored:
+        return _with_preflight(plan, typical, warnings)
+    stored.check_same_search(settings, models)
+    if models.get("referee") != stored.models.get("referee"):
+        for text in warnings:
+            warn(text)
+    return plan
 
+
+def build_classifier(
+    adapter: Adapter,
+    settings: Settings,
+    sample: Pixels,
+    models: dict[str, dict[str, Any]],
+    stored: resuming.StoredRun | None,
+) -> Classifier:
+    """Set up the classifier, add it to `models`, and check that it is the stored run's."""
+    if not adapter.has_unhashed_code:  # before the settings of another model fail on this one
+        models["classifier"] = {"name": short_name(adapter.name), "sha256": adapter.sha256}
+        resuming.check_model("classifier", models, stored)
+    classifier = Classifier(adapter, settings.classifier, settings.names, sample)
+    models["classifier"] = {"name": short_name(adapter.name), "sha256": classifier.sha256()}
+    resuming.check_model("classifier", models, stored)
+    return classifier
+
+
+def _with_preflight(plan: Plan, typical: Dataset, warnings: list[str]) -> Plan:
+    """Add what only a new run needs: the preflight's result, and the examples."""
+    settings, classifier = plan.settings, plan.evaluator.classifier
     _check_arms(settings)
-    preflight, real = check_on_images(classifier, typical, settings)
-    check_generator(preflight, typical, real, settings.labels)
+    preflight, real = examples.check_on_images(classifier, typical, settings)
+    searched, checked = set(settings.labels), set(typical.classes)
+    check_generator(preflight, typical, real, sorted(searched & checked))
     preflight.warnings += warnings
-    examples = choose_examples(classifier, typical, real)
-    return replace(plan, examples=examples, preflight=preflight)
+    chosen = examples.choose_examples(classifier, typical, real)
+    others = examples.render_other_examples(plan.evaluator.source, sorted(searched - checked))
+    return replace(plan, examples=chain(chosen, others), preflight=preflight)
 
 
-def _within(known: list[int], settings: Settings, *, stated: bool) -> Settings:
+def _keep_known_classes(known: list[int], settings: Settings, are_stated: bool) -> Settings:
     """A class that the classifier has no label for would make every image a flip."""
     unknown = sorted(set(settings.labels) - set(known))
-    if unknown and stated:
+    if unknown and are_stated:
         raise InputError(
             f"No label of the classifier stands for class {unknown[0]} "
             f"({settings.names[unknown[0]]}). Add it to classifier.labels, or choose other classes."
         )
-    search = settings.search.model_copy(update={"classes": Ranges.parse(known)})
-    return settings.model_copy(update={"search": search}) if unknown else settings
+    return settings.with_search(classes=Ranges.parse(known)) if unknown else settings
 
 
 def _check_arms(settings: Settings) -> None:
     reasons = {
-        arm.name: PROBES[arm.probe].why_not_applicable(arm.psi) for arm in list_arms(settings)
+        arm.name: get_probe(arm.probe).why_not_applicable(arm.psi) for arm in list_arms(settings)
     }
     if all(reasons.values()):
-        name, why_not_applicable = reasons.popitem()
-        raise InputError(f"{name} is not applicable: {why_not_applicable}. Choose a lower ψ.")
+        name, reason = reasons.popitem()
+        raise InputError(f"{name} is not applicable: {reason}. Choose a lower ψ.")

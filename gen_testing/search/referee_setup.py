@@ -1,4 +1,4 @@
-"""Whether a run has a referee, and what follows from that for its settings."""
+"""Load and check a run's referee, and set up the probes that depend on it."""
 
 import numpy as np
 import torch
@@ -8,19 +8,28 @@ from gen_testing.classifiers.specs import short_name
 from gen_testing.config.schema import Settings
 from gen_testing.data.dataset import Dataset
 from gen_testing.errors import InputError
-from gen_testing.probes.guided.thresholds import with_limits
-from gen_testing.referees.ensemble import Referee, RefereeMismatchError, load_referee
+from gen_testing.probes.evaluator import Evaluator
+from gen_testing.probes.guided.thresholds import resolve_thresholds
+from gen_testing.referees.ensemble import EnsembleReferee, RefereeMismatchError
+from gen_testing.referees.factory import load_referee
+from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.search.preflight.checks import TIMES_CHANCE, WEAK_ACCURACY
+from gen_testing.search.probe_setup import list_fitting_probes
 from gen_testing.utils.class_names import class_index
 from gen_testing.utils.model_files import BUNDLED
+from gen_testing.utils.user_code import UserObjects
 
 _HOW_TO_ADD = "Make one with `gen-testing train referee`, and name it with --referee."
 
 
-def fitting_referee(
-    settings: Settings, classifier: Classifier, typical: Dataset, device: torch.device
-) -> tuple[Referee | None, list[str]]:
-    """The referee, and warnings.
+def load_checked_referee(
+    settings: Settings,
+    classifier: Classifier,
+    typical: Dataset,
+    device: torch.device,
+    objects: UserObjects,
+) -> tuple[LoadedReferee | None, list[str]]:
+    """Return the referee, and warnings about it.
 
     A bundled one comes with its preset, so it is left out where the images are of another kind.
     """
@@ -29,21 +38,37 @@ def fitting_referee(
         return None, []
     is_bundled = (options.file or "").startswith(BUNDLED)
     try:
-        referee = load_referee(options, settings.names, typical.images, device)
-        classes, real = referee.signals(typical.images)
-        accuracy = float((classes.argmax(axis=1) == typical.labels).mean())
-        poor = list(referee.poor_members(typical.images, typical.labels, WEAK_ACCURACY))
-        reads = f"The referee {referee.name} reads {accuracy:.0%} of typical images as their class"
-        if accuracy < (0.5 if is_bundled else TIMES_CHANCE / len(settings.names)):
-            raise RefereeMismatchError(
-                poor[0] if poor else f"{reads}, so it is likely meant for others. {_HOW_TO_ADD}"
-            )
+        referee = load_referee(options, settings.names, typical.images, device, objects)
+        if isinstance(referee, EnsembleReferee):
+            return referee, _check_ensemble(referee, classifier, typical, is_bundled=is_bundled)
+        return referee, _check_scores(referee, typical, options.min_score)
     except RefereeMismatchError as error:
         if not is_bundled or options.members or settings.needs_referee:
             raise
         return None, [f"The preset's referee is left out, so nothing is scored or guided. {error}"]
 
-    warnings = poor
+
+def _check_scores(referee: LoadedReferee, typical: Dataset, min_score: float) -> list[str]:
+    accepted = (referee.scores(typical.images, typical.labels) >= min_score).mean()
+    warning = (
+        f"The referee {referee.name} gives only {accepted:.0%} of typical images a score of "
+        f"{min_score:g} or more, so few candidates will be estimated valid. Check its input, or "
+        "lower referee.min_score."
+    )
+    return [warning] if accepted < 0.5 else []
+
+
+def _check_ensemble(
+    referee: EnsembleReferee, classifier: Classifier, typical: Dataset, *, is_bundled: bool
+) -> list[str]:
+    classes, real = referee.signals(typical.images)
+    accuracy = float((classes.argmax(axis=1) == typical.labels).mean())
+    warnings = list(referee.poor_members(typical.images, typical.labels, WEAK_ACCURACY))
+    reads = f"The referee {referee.name} reads {accuracy:.0%} of typical images as their class"
+    if accuracy < (0.5 if is_bundled else TIMES_CHANCE / len(typical.names)):
+        raise RefereeMismatchError(
+            warnings[0] if warnings else f"{reads}, so it is likely meant for others. {_HOW_TO_ADD}"
+        )
     if accuracy < WEAK_ACCURACY:
         warnings.append(f"{reads}, which is weak. Trust its scores the less.")
     elif np.median(real) < 0.5:
@@ -51,21 +76,21 @@ def fitting_referee(
             "The referee takes most typical images for junk, so its scores will be low. Look at "
             "the generator with `gen-testing sample`."
         )
-    if not options.file:
+    if referee.ensemble is None:
         warnings.append(
             "The referee has only members, which tell the class but not whether an image shows "
             f"anything. {_HOW_TO_ADD}"
         )
     for member in referee.members:
-        if _are_twins(member, classifier, typical):
+        if _is_same_model(member, classifier, typical):
             warnings.append(
                 f"The referee's member {short_name(member.adapter.name)} is the classifier under "
                 "test, so it sides with each of its errors. Take it out of referee.members."
             )
-    return referee, warnings
+    return warnings
 
 
-def _are_twins(member: Classifier, classifier: Classifier, typical: Dataset) -> bool:
+def _is_same_model(member: Classifier, classifier: Classifier, typical: Dataset) -> bool:
     """By their files, or by their answers: one model can be saved in several formats."""
     if member.sha256() == classifier.sha256():
         return True
@@ -75,29 +100,28 @@ def _are_twins(member: Classifier, classifier: Classifier, typical: Dataset) -> 
 
 
 def with_referee(
-    settings: Settings,
-    referee: Referee | None,
-    classifier: Classifier,
-    typical: Dataset,
-    *,
-    may_guide: bool,
+    settings: Settings, evaluator: Evaluator, typical: Dataset, *, may_guide: bool
 ) -> Settings:
     """With `may_guide`, the guided probe joins the others if the referee can lead it."""
-    layer, ensemble = settings.as_layer(), referee.ensemble if referee else None
+    layer, source = settings.as_layer(), evaluator.source
+    referee, classifier = evaluator.referee, evaluator.classifier
     if referee is None:
         layer["referee"] = {}
-    if may_guide and ensemble:
+    if may_guide and referee and referee.has_margins and "guided" in list_fitting_probes(source):
         layer["search"]["probes"].append("guided")
     guided = settings.probe.guided
     if "guided" in layer["search"]["probes"]:
-        if ensemble is None:
-            raise InputError(f"The guided probe needs a referee's file. {_HOW_TO_ADD}")
+        if referee is None or not referee.has_margins:
+            raise InputError(
+                "The guided probe needs a referee's file, or a Python referee with `margins`. "
+                + _HOW_TO_ADD
+            )
         if guided.target_class is not None:
             target = class_index(guided.target_class, settings.names, "target_class")
             _check_target(target, settings, classifier)
             if layer["search"]["probes"] == ["guided"]:  # its own seeds would be spent for nothing
                 layer["search"]["classes"] = [n for n in settings.labels if n != target]
-        guided = with_limits(guided, ensemble, typical.images, typical.labels)
+        guided = resolve_thresholds(guided, referee, typical.images, typical.labels, source.device)
         gradients = guided.gradients and classifier.has_gradients(typical.images[:4])
         layer["probe"]["guided"] = guided.model_dump() | {"gradients": gradients}
     elif guided.target_class is not None:

@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from gen_testing.classifiers.specs import split_python_spec
 from gen_testing.config.schema import Settings
 from gen_testing.store.reader import Store
 from gen_testing.utils.log import note
 from gen_testing.utils.model_files import sha256_of
 from gen_testing.utils.paths import is_file, is_folder
+from gen_testing.utils.user_code import split_python_spec
 
 _MAX_PARTS = 32  # of the stored path's end that are looked for
 
@@ -21,17 +21,19 @@ def relocated_settings(store: Store) -> Settings:
     Whoever loads a model still compares its hash with the run's.
     """
     layer, hashes = store.settings().as_layer(), store.meta("models")
-    models: list[tuple[str, dict[str, Any]]] = [
-        *((role, layer[role]) for role in ("generator", "classifier", "referee")),
-        *(("referee's member", member) for member in layer["referee"]["members"]),
+    probes = layer["search"]["probes"]
+    places: list[tuple[str, Any, str | int]] = [
+        *((role, layer[role], "file") for role in ("generator", "classifier", "referee")),
+        *(("referee's member", member, "file") for member in layer["referee"]["members"]),
+        *(("probe", probes, index) for index in range(len(probes))),
     ]
-    for role, section in models:
-        if not (name := section["file"]):
+    for role, section, key in places:
+        if not (name := section[key]):
             continue
         path, *attribute = split_python_spec(name) or (name,)
         if found := _find_moved(path, store.folder, hashes.get(role, {}).get("sha256")):
             note(f"Note: The {role} of {store.folder} is not at {path}, so {found} is used.")
-            section["file"] = ":".join([str(found), *attribute])
+            section[key] = ":".join([str(found), *attribute])
     return Settings.model_validate(layer)
 
 

@@ -1,13 +1,12 @@
 """From a caller's arguments to loaded models and settings that fit them."""
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from gen_testing.classifiers.specs import resolve_classifier_spec
-from gen_testing.config.files import DEFAULT_PRESET, read_config
+from gen_testing.config.files import DEFAULT_PRESET, make_paths_absolute, read_config
 from gen_testing.config.merging import Layer, merge_config, validate_layer
 from gen_testing.config.resolving import inherit_preset_crop
 from gen_testing.config.schema import Settings, normalize_key
@@ -15,10 +14,12 @@ from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.probes.registry import PROBES
-from gen_testing.sources.recipe import GeneratorShape
+from gen_testing.referees.protocol import Referee
+from gen_testing.sources.base import LoadedSource
+from gen_testing.sources.protocol import ImageSource
 from gen_testing.utils.log import note
-from gen_testing.utils.model_files import locate, make_absolute
 from gen_testing.utils.paths import PathLike
+from gen_testing.utils.user_code import UserObjects
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,35 +36,42 @@ class Request:
     given: list[Layer]
     names_config: bool
     screen: str | None = None
+    objects: UserObjects = field(default_factory=UserObjects)
 
     @classmethod
     def read(
         cls,
         config: ConfigLike | None,
-        generator: PathLike | None,
+        generator: PathLike | ImageSource | None,
         classifier: PathLike | None,
-        referee: PathLike | None = None,
+        referee: PathLike | Referee | None = None,
         screen: str | None = None,
         target_class: str | int | None = None,
         **search: object,
     ) -> "Request":
         flags: Layer = {}
+        objects = UserObjects()
+        if (probes := search.get("probes")) is not None and not isinstance(probes, str):
+            several = probes if isinstance(probes, Iterable) else [probes]
+            search["probes"] = [p if isinstance(p, str) else objects.add(p) for p in several]
         if generator is not None:
-            flags["generator"] = {"file": make_absolute(generator)}
+            flags["generator"] = {"file": objects.add(generator)}
         if classifier is not None:
             flags["classifier"] = {"file": resolve_classifier_spec(classifier)}
         if referee is not None:
-            flags["referee"] = {"file": make_absolute(referee)}
+            flags["referee"] = {"file": objects.add(referee)}
         if screen is not None:
             flags["probe"] = {normalize_key(name): {"screen": screen} for name in SCREENED_PROBES}
+            flags["probe"]["custom"] = {"screen": screen}
         if target_class is not None:
             flags.setdefault("probe", {})["guided"] = {"target_class": target_class}
         given = [validate_layer(flags | {"search": search})]
+        given[0] |= make_paths_absolute({"search": given[0]["search"]})
         if config is not None:
             given.insert(0, read_config(config))
             if "study" in given[0]:
                 raise InputError("That config is a study. Run it with `gen-testing study`.")
-        return cls(given, names_config=config is not None, screen=screen)
+        return cls(given, names_config=config is not None, screen=screen, objects=objects)
 
     def with_data(self, path: PathLike | None) -> "Request":
         more = [] if path is None else [{"data": {"path": resolve_data_spec(os.fspath(path))}}]
@@ -72,6 +80,10 @@ class Request:
     def sets(self, key: str, section: str = "search") -> bool:
         return any(key in layer.get(section, {}) for layer in self.given)
 
+    def stated_settings(self) -> Settings:
+        """Return only what the caller said, over the defaults of the schema."""
+        return merge_config(*self.given)
+
     def settings(self, stored: Settings | None = None) -> Settings:
         if stored:
             return merge_config(stored.as_layer(), *self.given)
@@ -79,15 +91,13 @@ class Request:
             *([] if self.names_config else [read_config(DEFAULT_PRESET)]), *self.given
         )
 
-    def fresh_settings(self, file: Path, generator: GeneratorShape, side: int | None) -> Settings:
+    def fresh_settings(self, source: LoadedSource, side: int | None) -> Settings:
         """As `settings`, but a preset that nobody named does not bind another generator.
 
         `side` is the size of image that the classifier takes, if it says so.
         """
-        from stylegan2_ada.checkpoint import read_data_info
-
         preset = read_config(DEFAULT_PRESET)
-        described = validate_layer({"data": read_data_info(file)}, str(file))
+        described = validate_layer({"data": source.describe_data()}, source.name)
         if self.names_config:
             settings, own = (
                 merge_config(described, *self.given),
@@ -95,12 +105,15 @@ class Request:
             )
             if list(settings.names) != own and sorted(settings.names) == sorted(own) != []:
                 raise InputError(
-                    f"data.class_names has the classes of {file.name} in another order, which "
-                    f"would mislabel its images. List them as it has them: {', '.join(own[:30])}."
+                    f"data.class_names has the classes of {source.name} in another order, "
+                    f"which would mislabel its images. List them as it has them: "
+                    f"{', '.join(own[:30])}."
                 )
             return settings
         if self.settings().generator.file != preset["generator"]["file"]:
-            preset["data"] = described["data"] or inherit_preset_crop(preset, generator, side)
+            preset["data"] = described["data"] or inherit_preset_crop(preset, source.shape, side)
+        if source.family:
+            del preset["referee"]
         return merge_config(preset, *self.given)
 
 
@@ -116,11 +129,11 @@ def split_model(
     return as_model(classifier, "that was passed"), None
 
 
-def generator_file(settings: Settings) -> Path:
-    """Its notice comes first, since that may be the licence of a download."""
+def generator_spec(settings: Settings) -> str:
+    """Return generator.file, after showing its notice, which may be the licence of a download."""
     if settings.generator.notice:
         note(f"Note: {settings.generator.notice}")
-    return locate(require_file(settings, "generator"))
+    return require_file(settings, "generator")
 
 
 def require_file(settings: Settings, model: str) -> str:

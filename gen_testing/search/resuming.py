@@ -1,55 +1,87 @@
-"""Whether a stored run may go on with the models and the settings at hand."""
+"""Check that a stored run can go on with the given models and settings."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gen_testing.classifiers.specs import is_file_spec
 from gen_testing.config.merging import describe_differences
 from gen_testing.config.result_settings import result_settings
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
-from gen_testing.search.request import require_file
+from gen_testing.search import trust
+from gen_testing.search.relocation import relocated_settings
+from gen_testing.search.request import Request, require_file
+from gen_testing.store.database import has_run, open_store
 from gen_testing.utils.model_files import is_local, locate
 from gen_testing.utils.paths import is_file
+from gen_testing.utils.user_code import name_in_spec
 
 
-def check_present(stored: Settings, wanted: Settings, folder: Path, *, live: bool) -> None:
-    """A run's models must still be where it says, unless they are named again."""
-    if wanted.classifier.file is None and not live:
-        raise InputError(
-            f"{folder} was searched with a live model. Pass the same one to gen_testing.generate, "
-            "or name it with --classifier file.py:attribute."
-        )
-    for model in ("generator",) if live else ("generator", "classifier"):
-        file = require_file(wanted, model)
-        is_path = is_local(file) and (model == "generator" or is_file_spec(file))
-        if is_path and file == getattr(stored, model).file and not is_file(locate(file)):
+class StoredRun(NamedTuple):
+    folder: Path
+    settings: Settings
+    models: dict[str, Any]
+
+    def check_loadable(
+        self, request: Request, wanted: Settings, *, live: bool, searching: bool
+    ) -> None:
+        """Check that the models are still there, and that the user has named every program."""
+        if wanted.classifier.file is None and not live:
             raise InputError(
-                f"The {model} of {folder}, {file}, does not exist any more. Name its new place "
-                f"with `gen-testing generate --{model} FILE`, or with --config."
+                f"{self.folder} was searched with a live model. Pass the same one to "
+                "gen_testing.generate, or name it with --classifier file.py:attribute."
             )
+        for model in ("generator",) if live else ("generator", "classifier"):
+            file = require_file(wanted, model)
+            is_path = not name_in_spec(file) if model == "generator" else is_file_spec(file)
+            is_unchanged = file == getattr(self.settings, model).file
+            if is_path and is_local(file) and is_unchanged and not is_file(locate(file)):
+                raise InputError(
+                    f"The {model} of {self.folder}, {file}, does not exist any more. Name its new "
+                    f"place with `gen-testing generate --{model} FILE`, or with --config."
+                )
+        named = set(trust.list_programs(request.stated_settings()))
+        for program in trust.list_programs(wanted):
+            is_loaded = searching or program.role in ("classifier", "image source")
+            if is_loaded and program not in named and not (live and program.role == "classifier"):
+                trust.check(self.folder, program)
+
+    def check_same_search(self, wanted: Settings, models: dict[str, Any]) -> None:
+        """Check that more seeds would be searched in the same way as the stored ones."""
+        if "referee" in self.models and "referee" not in models:
+            raise self._refusal(["its referee would give way to one that does not fit"])
+        if self.settings.needs_referee:
+            check_model("referee", models, self)
+        if found := describe_differences(result_settings(self.settings), result_settings(wanted)):
+            raise self._refusal(found)
+        for role in (role for role in models if role.startswith("probe ")):
+            if self.models.get(role) != models[role]:
+                raise InputError(
+                    f"The {role} has been changed since {self.folder} was searched with it. Use "
+                    "another --out, or restore its `search` and its attributes."
+                )
+
+    def _refusal(self, differences: list[str]) -> InputError:
+        return InputError(
+            f"{self.folder} holds a run with other settings: {'; '.join(differences)}. "
+            "Use another --out, or leave those settings out to resume it."
+        )
 
 
-def check_model(
-    model: str, models: dict[str, Any], stored: dict[str, Any], folder: Path | None
-) -> None:
-    if stored and stored[model]["sha256"] != models[model]["sha256"]:
+def read_stored_run(folder: Path | None) -> StoredRun | None:
+    if folder is None or not has_run(folder):
+        return None
+    with open_store(folder) as store:
+        return StoredRun(folder, relocated_settings(store), store.meta("models"))
+
+
+def check_model(model: str, models: dict[str, Any], stored: StoredRun | None) -> None:
+    if stored and stored.models[model]["sha256"] != models[model]["sha256"]:
         before, now = (
-            f"{m[model]['name']} (SHA-256 {m[model]['sha256'][:8]})" for m in (stored, models)
+            f"{m[model]['name']} (SHA-256 {m[model]['sha256'][:8]})"
+            for m in (stored.models, models)
         )
         raise InputError(
-            f"{folder} holds a run with another model: the {model} is {before} there, not {now}. "
-            f"Use another --out, or name the run's own with --{model}."
+            f"{stored.folder} holds a run with another model: the {model} is {before} there, not "
+            f"{now}. Use another --out, or name the run's own with --{model}."
         )
-
-
-def check_same(stored: Settings, wanted: Settings, folder: Path) -> None:
-    if found := describe_differences(result_settings(stored), result_settings(wanted)):
-        raise refusal(folder, found)
-
-
-def refusal(folder: Path, found: list[str]) -> InputError:
-    return InputError(
-        f"{folder} holds a run with other settings: {'; '.join(found)}. "
-        "Use another --out, or leave those settings out to resume it."
-    )

@@ -7,14 +7,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from gen_testing.classifiers.specs import runs_code
 from gen_testing.config.files import DEFAULT_PRESET, find_config
 from gen_testing.errors import InputError
+from gen_testing.probes.custom import Probe
+from gen_testing.probes.options import ScreenOptions
+from gen_testing.referees.protocol import Referee
 from gen_testing.search import trust
 from gen_testing.search.engines.factory import Engine, open_engine
 from gen_testing.search.engines.pool import Results
 from gen_testing.search.request import SCREENED_PROBES, ConfigLike, LiveModel, Request, split_model
 from gen_testing.search.search_loop import search_run
+from gen_testing.sources.protocol import ImageSource
 from gen_testing.store.database import check_sqlite, open_store
 from gen_testing.store.derived_files import write_derived
 from gen_testing.store.integrity import check_pages
@@ -38,11 +41,11 @@ def generate(
     out: PathLike | None = None,
     *,
     config: ConfigLike | None = None,
-    generator: PathLike | None = None,
+    generator: PathLike | ImageSource | None = None,
     classifier: PathLike | LiveModel | None = None,
-    referee: PathLike | None = None,
+    referee: PathLike | Referee | None = None,
     data: PathLike | None = None,
-    probes: str | Sequence[str] | None = None,
+    probes: str | Probe | Sequence[str | Probe] | None = None,
     schedules: str | Sequence[str] | None = None,
     psi: str | float | Sequence[float] | None = None,
     cutoff: int | None = None,
@@ -59,7 +62,7 @@ def generate(
     timeout: float = DEFAULT_TIMEOUT,
     quiet: bool = False,
 ) -> Path:
-    """Search for images that the classifier gets wrong, and return the run folder.
+    """Search for images that the classifier gets wrong.
 
     The arguments are the flags of `gen-testing generate`. The same call again resumes, and
     takes whatever is left at None from the run.
@@ -67,21 +70,39 @@ def generate(
     Args:
         out: The run folder, `runs/<config>` by default.
         config: A preset's name, a TOML file, or a dict with the same keys.
+        generator: A checkpoint, a `stylegan2_ada.Generator`, or your own `ImageSource`, as an
+            object or as "file.py:name".
         classifier: What `--classifier` takes, or a `torch.nn.Module` or function from a batch
             of images to scores. Unless the config says otherwise, it gets 0-1 NCHW floats.
-        referee: A file of `gen-testing train referee`. It scores every candidate.
+        referee: A file of `gen-testing train referee`, or your own `Referee`. It scores every
+            candidate.
         data: Real labelled images, for the preflight and the panel.
+        probes: Names of built-in probes, and your own `Probe`s.
+        schedules: "fixed", "adaptive" or both.
+        psi: The truncation values of the fixed schedule, in (0, 1].
+        cutoff: Truncate only the layers below this one.
+        centre: What truncation pulls toward: "global" or "class".
         classes: Indices or names. A number is always an index.
+        seeds: The integers to try in each class, such as "0-99".
+        target: Stop at this many candidates.
         screen: "ssim", "referee" or "none", for first-flip, style-mix and frontier.
         target_class: The wrong answer that the guided probe is to bring about.
         override_preflight: Search although the preflight fails. The report will say so.
+        device: "cpu", "cuda" or "cuda:N". By default the best one present.
         workers: Search in so many processes, or with `ray` in so many actors.
         ray: A Ray cluster's address, "auto" for the one that runs here, or "local" to start one.
         timeout: The seconds that the classifier may take over one batch, or 0 for no limit.
         quiet: Show no progress.
 
+    Returns:
+        The run folder, for `open_run`, `report`, `annotate` and `export`.
+
     Raises:
         InputError: Naming the cause and the fix. What a run has committed stays intact.
+
+    Example:
+        >>> folder = gen_testing.generate("runs/sevens", classes=7, seeds="0-4")
+        >>> run = gen_testing.open_run(folder)
     """
     live, file = split_model(classifier)
     request = Request.read(
@@ -131,8 +152,8 @@ def prepare_search(
     from gen_testing.search.plan import make_plan  # imports torch
 
     plan = make_plan(request, folder, live, device)
-    probes = plan.settings.search.probes
-    if request.screen and not set(probes) & set(SCREENED_PROBES):
+    probes = plan.probes
+    if request.screen and not any(isinstance(p.defaults, ScreenOptions) for p in probes.values()):
         warn(
             f"--screen has no effect on {' and '.join(probes)}. It applies to "
             f"{', '.join(SCREENED_PROBES)}."
@@ -157,9 +178,7 @@ def run_search(prepared: PreparedSearch, request: Request, folder: Path, *, quie
             check_folder_is_free(folder)
             meta = {"models": plan.models, "preflight": asdict(plan.preflight)}
             create_run(folder, plan.settings, plan.examples, **meta)
-        for model in (plan.settings.classifier, *plan.settings.referee.members):
-            if model.file and runs_code(model.file):
-                trust.remember(folder, model.file)
+        trust.remember(folder, plan.settings)
         with open_store(folder) as store:
             check_pages(store)  # writing would spread any damage
             record_kernels(store, plan.device.type, describe_kernels(plan.device))

@@ -1,21 +1,17 @@
-"""All that a search knows of a generator: its shape, and that it renders recipes."""
+"""Recipes, which say how an image is drawn, and their JSON."""
 
 import base64
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gen_testing.images import Pixels
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
 
 class Seed(NamedTuple):
-    """A class, and the integer that draws z."""
+    """A class, and an integer that chooses one image of it."""
 
     label: int
     number: int
@@ -51,7 +47,24 @@ class LatentOffset(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """With the generator, this decides an image. ψ, centre and cutoff apply to a donor too."""
+    """How an image is drawn. With the image source, it decides every pixel.
+
+    Attributes:
+        seed: The class index, `seed.label`, and the integer, `seed.number`.
+        psi: The truncation: 1 for none, and lower for a more typical image.
+        centre: What truncation pulls toward: "global" or "class".
+        cutoff: Only the layers below it are truncated; None for all.
+        mix: None, or the `donor` seed, the `layers` and the `weight` of style mixing. ψ, centre
+            and cutoff apply to the donor too.
+        offset: None, or what is added to z: `offset.moves`, layer after layer.
+        conditions: Pairs of a condition's name and its severity, from 0 to 1.
+        family: The kind of image source; None for StyleGAN.
+
+    Example:
+        >>> recipe = gen_testing.open_run("runs/mnist").candidates[0].recipe
+        >>> recipe.replace(psi=0.5).psi
+        0.5
+    """
 
     seed: Seed
     psi: float = 1.0
@@ -59,15 +72,49 @@ class Recipe(NamedTuple):
     cutoff: int | None = None
     mix: Mix | None = None
     offset: LatentOffset | None = None
+    conditions: tuple[tuple[str, float], ...] = ()
+    family: str | None = None
+
+    def replace(
+        self,
+        *,
+        psi: float | None = None,
+        conditions: Mapping[str, float] | None = None,
+        mix: tuple[tuple[int, int], Iterable[int], float] | None = None,
+    ) -> "Recipe":
+        """Change some parts of the recipe, and keep the others.
+
+        Args:
+            psi: The new truncation.
+            conditions: A severity for each condition, in place of the recipe's.
+            mix: The donor as (class, integer), the layers to mix, and the donor's weight.
+
+        Returns:
+            The new recipe.
+        """
+        changed = self if psi is None else self._replace(psi=float(psi))
+        if conditions is not None:
+            pairs = ((str(name), float(severity)) for name, severity in conditions.items())
+            changed = changed._replace(conditions=tuple(pair for pair in pairs if pair[1]))
+        if mix is not None:
+            donor, layers = Seed(*map(int, mix[0])), tuple(map(int, mix[1]))
+            changed = changed._replace(mix=Mix(donor, layers, float(mix[2])))
+        if not math.isfinite(changed.psi + (changed.mix.weight if changed.mix else 0)):
+            raise ValueError("psi and the weight of a mix must be finite")
+        return changed
 
     def to_json(self) -> str:
-        fields: dict[str, object] = {
+        """Ids are hashes of this text, so that of a released kind of recipe must never change."""
+        fields: dict[str, object] = {"family": self.family} if self.family else {}
+        fields |= {
             "class": self.seed.label,
             "seed": self.seed.number,
             "psi": self.psi,
             "centre": self.centre,
             "cutoff": self.cutoff,
         }
+        if self.conditions:
+            fields["conditions"] = dict(self.conditions)
         if self.mix:
             fields["mix"] = {
                 "class": self.mix.donor.label,
@@ -93,25 +140,6 @@ class Recipe(NamedTuple):
             fields["cutoff"],
             mix and Mix(Seed(mix["class"], mix["seed"]), tuple(mix["layers"]), mix["lambda"]),
             offset and LatentOffset(base64.b64decode(offset["moves"]), offset["share"]),
+            tuple(fields.get("conditions", {}).items()),
+            fields.get("family"),
         )
-
-
-class GeneratorShape(NamedTuple):
-    classes: int
-    layers: int
-    size: int
-    channels: int
-
-
-class Renderer(Protocol):
-    layers: int
-    z_dim: int
-    batch: int  # as many images as are best drawn at once
-
-    def render(self, recipes: Sequence[Recipe]) -> Pixels: ...
-
-    def latent(self, number: int) -> NDArray[np.float32]:
-        """The z of a seed's integer."""
-
-    def trace(self, recipes: Sequence[Recipe]) -> tuple["Tensor", "Tensor"]:
-        """Each layer's move, [N, layers, z_dim], and N×C×H×W grey levels with gradients in it."""

@@ -1,9 +1,12 @@
-"""From recipes to 8-bit pixels."""
+"""A StyleGAN2 generator as an image source."""
 
+import copy
+import hashlib
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,10 +15,12 @@ from torch import Tensor
 
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
-from gen_testing.sources.recipe import GeneratorShape, Recipe, Seed
+from gen_testing.sources.base import LoadedSource
+from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.utils.device import describe_kernels
+from gen_testing.utils.model_files import sha256_of
 from gen_testing.utils.precision import full_precision
-from stylegan2_ada.checkpoint import load_generator
+from stylegan2_ada.checkpoint import load_generator, read_data_info
 from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.generator import Generator
 from stylegan2_ada.inference import InferenceGenerator
@@ -25,46 +30,72 @@ CENTRE_SAMPLE = 2048  # rows of RandomState(0).randn behind a class centre; part
 _BATCH_FLOATS = {"cpu": 2**21, "cuda": 2**27}  # in the largest activation of one batch
 
 
-def load_conditional(path: Path) -> Generator:
+def read_generator(path: Path) -> Generator:
     try:
-        generator = load_generator(path)
+        return load_generator(path)
     except CheckpointError as error:
         raise InputError(str(error)) from error
+
+
+def _check_generator(generator: Generator, name: object) -> None:
     if generator.c_dim < 2:
         found = "is unconditional" if generator.c_dim == 0 else "has only one class"
         raise InputError(
-            f"The generator {path} {found}, so its images have no classes to tell apart. "
+            f"The generator {name} {found}, so its images have no classes to tell apart. "
             "Use a class-conditional one (NVIDIA's --cond=1, or `gen-testing train generator`)."
         )
     if generator.img_channels not in (1, 3):
         raise InputError(
-            f"The generator {path} draws {generator.img_channels} channels. Use a grey or RGB one."
+            f"The generator {name} draws {generator.img_channels} channels. Use a grey or RGB one."
         )
-    return generator
 
 
-def shape_of(generator: Generator) -> GeneratorShape:
-    return GeneratorShape(
-        generator.c_dim, generator.num_ws, generator.img_resolution, generator.img_channels
-    )
+class StyleGanSource(LoadedSource):
+    """Renders with constant noise. `file` is the checkpoint that the network came from."""
 
+    capabilities = frozenset({"truncation", "style-mixing", "latent", "gradients"})
 
-class StyleGanRenderer:
-    """Renders with constant noise and keeps the central `size` × `size` pixels."""
-
-    def __init__(self, generator: Generator, size: int, device: torch.device) -> None:
-        self._generator, self._device = generator.to(device), device
-        describe_kernels(device)
-        self._frozen = InferenceGenerator(generator)
-        border = (generator.img_resolution - size) // 2
-        self._crop = slice(border, border + size)
-        spec = generator._spec
-        largest = max(spec.width(side) * side**2 for side in spec.resolutions)
+    def __init__(
+        self, generator: Generator, device: torch.device, file: Path | None = None
+    ) -> None:
+        self.name, self._file = file.name if file else "<Generator>", file
+        _check_generator(generator, file or self.name)
+        self._generator, self.device, self._crop = generator.to(device), device, slice(None)
+        self.class_names = tuple(map(str, range(generator.c_dim)))
+        side = generator.img_resolution
+        self.image_shape = side, side, generator.img_channels
         self.layers, self.z_dim = generator.num_ws, generator.z_dim
-        self.batch = max(_BATCH_FLOATS[device.type] // largest, 1)
+        spec = generator._spec
+        activations = {side: spec.width(side) * side**2 for side in spec.resolutions}
+        self.batch = max(_BATCH_FLOATS[device.type] // max(activations.values()), 1)
+        self.multiply_adds = sum(13 * spec.width(side) * n for side, n in activations.items())
         self._centres: dict[int | None, NDArray[np.float32]] = {}  # by class; None: the global one
         self._stream = np.random.RandomState()
         self._z = lru_cache(maxsize=8192)(self._draw)
+
+    @cached_property
+    def sha256(self) -> str:
+        if self._file:
+            return sha256_of(self._file)
+        weights = (tensor.cpu().numpy() for tensor in self._generator.state_dict().values())
+        return hashlib.sha256(b"".join(array.tobytes() for array in weights)).hexdigest()
+
+    def describe_data(self) -> dict[str, Any]:
+        return read_data_info(self._file) if self._file else {}
+
+    def cropped(self, size: int | None) -> "StyleGanSource":
+        source, side = copy.copy(self), size or self._generator.img_resolution
+        border = (self._generator.img_resolution - side) // 2
+        source._crop = slice(border, border + side)
+        source.image_shape = side, side, self.image_shape[2]
+        return source
+
+    @cached_property
+    def _frozen(self) -> InferenceGenerator:
+        """Built on first use, since that may compile the kernels."""
+        describe_kernels(self.device)
+        with torch.inference_mode(False):  # `trace` uses its tensors too
+            return InferenceGenerator(self._generator)
 
     @torch.inference_mode()
     @full_precision()
@@ -106,7 +137,7 @@ class StyleGanRenderer:
             return ws, None
         mixes = [(row, recipe.mix) for row, recipe in enumerate(recipes) if recipe.mix]
         places = [(row, k, n) for n, (row, mix) in enumerate(mixes) for k in mix.layers]
-        rows, layers, numbers = torch.from_numpy(np.array(places).T).to(self._device)
+        rows, layers, numbers = torch.from_numpy(np.array(places).T).to(self.device)
         weights = self._tensor(np.array([mix.weight for _, mix in mixes], np.float32))
         mixed = ws[rows, layers].lerp(donors[numbers, layers], weights[numbers, None])
         return ws.index_put((rows, layers), mixed), ws
@@ -143,7 +174,7 @@ class StyleGanRenderer:
 
     def _map(self, z: Tensor, labels: list[int]) -> Tensor:
         """[N, K, z_dim] -> [N, K, w_dim]"""
-        each = torch.from_numpy(np.repeat(labels, z.shape[1])).to(self._device)
+        each = torch.from_numpy(np.repeat(labels, z.shape[1])).to(self.device)
         return self._frozen.map(z.flatten(0, 1), each).reshape(*z.shape[:2], -1)
 
     def _draw(self, number: int) -> NDArray[np.float32]:
@@ -151,7 +182,7 @@ class StyleGanRenderer:
         return self._stream.randn(self._generator.z_dim).astype(np.float32)
 
     def _tensor(self, values: NDArray[np.float32]) -> Tensor:
-        return torch.from_numpy(values).to(self._device)
+        return torch.from_numpy(values).to(self.device)
 
 
 @lru_cache(maxsize=1024)

@@ -93,7 +93,7 @@ def candidate_row(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, obj
             "lambda": recipe.mix.weight,
             "inner_lambda": inner.mix.weight if inner.mix else 0.0,
         }
-    elif inner:
+    elif inner and not recipe.conditions:
         row |= {"psi_flip": recipe.psi, "inner_psi": inner.psi}
     return row
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gen_testing.config.resolving import list_arms
 from gen_testing.config.schema import Settings
 from gen_testing.images import Pixels, encode_png, image_key
-from gen_testing.probes.registry import PROBES
+from gen_testing.probes.registry import get_probe
 from gen_testing.probes.trial import Flip, Trial
 from gen_testing.store.blocks import Block, BlockResult
 from gen_testing.store.schema import Row
@@ -57,7 +57,7 @@ def arm_rows(settings: Settings) -> list[Row]:
             "psi": arm.psi,
             "centre": arm.centre,
             "cutoff": arm.cutoff,
-            "not_applicable": PROBES[arm.probe].why_not_applicable(arm.psi),
+            "not_applicable": get_probe(arm.probe).why_not_applicable(arm.psi),
         }
         for number, arm in enumerate(list_arms(settings))
     ]

@@ -6,12 +6,13 @@ import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
+from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.store.database import DATABASE, creating_database, has_run
 from gen_testing.store.derived_files import PAGE, PICTURES, TABLE
 from gen_testing.store.reader import Store
@@ -19,9 +20,6 @@ from gen_testing.store.rows import BlockRows, Example, add_image, arm_rows, bloc
 from gen_testing.store.schema import BLOCK_TABLES, Row, insert, upgrade
 from gen_testing.utils.log import warn
 from gen_testing.utils.ranges import Ranges
-
-if TYPE_CHECKING:
-    from gen_testing.referees.ensemble import Referee
 
 _SCORED_AT_ONCE = 256
 _PACKAGES = ("gen-testing", "torch", "numpy", "onnxruntime")
@@ -69,7 +67,7 @@ def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings
                 p for text in store.blocks().values() for p in Ranges.parse(text).parts
             )
             change = {"seeds": begun | seeds, "target": None}
-    settings = wanted.model_copy(update={"search": wanted.search.model_copy(update=change)})
+    settings = wanted.with_search(**change)
     if settings != stored:
         _put_meta(store.db, settings=settings.as_layer())
     return settings
@@ -92,7 +90,7 @@ def record_kernels(store: Store, device: str, kernels: str) -> None:
             )
 
 
-def rescore_flips(store: Store, referee: "Referee", models: Mapping[str, Any]) -> None:
+def rescore_flips(store: Store, referee: LoadedReferee, models: Mapping[str, Any]) -> None:
     """Score all of the run's flips with `referee`, unless it gave the stored scores."""
     if store.meta("models").get("referee", {}).get("sha256") == referee.sha256:
         return

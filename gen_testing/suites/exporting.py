@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,8 +13,9 @@ import numpy as np
 
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.errors import InputError, suggest, writing_to
-from gen_testing.images import decode_png
+from gen_testing.results import Exported
 from gen_testing.store.reader import Store
+from gen_testing.store.validation_queries import read_examples
 from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.merging import describe_removals, merge_cases
 from gen_testing.utils.atomic import remove_stale_partials, write_atomically
@@ -23,6 +25,7 @@ from gen_testing.utils.paths import PathLike, as_path, is_file
 from gen_testing.validation.annotations import Annotations, open_annotations
 from gen_testing.validation.verdicts import find_majority
 
+_MAX_CONTROL_BYTES = 4_800_000  # before compression, so that the file stays under 5 MB
 INCLUDES = ("valid", "estimated", "all")
 # What a later model of the same line will need as well, and its file cannot tell.
 _PREPROCESSING_KEYS = {"range", "mean", "std", "resize", "interpolation", "channels", "labels"}
@@ -30,7 +33,7 @@ _PREPROCESSING_KEYS = {"range", "mean", "std", "resize", "interpolation", "chann
 
 def export(
     *runs: PathLike, out: PathLike, include: str = "valid", relabelled: bool = False
-) -> dict[str, Any]:
+) -> Exported:
     """Write a suite, and return its counts.
 
     If `out` is a suite already, a label from people stays in it unless people in these runs
@@ -44,6 +47,13 @@ def export(
             accepts, or "all" to add every candidate that people have not rejected.
         relabelled: Add the images in which people saw a third class, under that class.
             "all" implies it.
+
+    Returns:
+        The number of `images`, also `by_origin` of their labels, and those that were `removed`.
+
+    Example:
+        >>> exported = gen_testing.export("runs/mnist", out="suite", include="estimated")
+        >>> count = exported.images
     """
     if include not in INCLUDES:
         raise InputError(f"include cannot be {include!r}. {suggest(include, INCLUDES)}")
@@ -88,14 +98,14 @@ def export(
             with suppress(OSError):  # a suite goes into version control
                 (folder / LOCK_FILE).unlink()
 
-    return {
-        "suite": str(folder),
-        "images": len(suite.images),
-        "from_other_runs": len(merge.kept),
-        "relabelled": sum(case.relabelled for case in suite.images),
-        "by_origin": dict(Counter(case.origin for case in suite.images)),
-        "removed": merge.removed,
-    }
+    return Exported(
+        suite=str(folder),
+        images=len(suite.images),
+        from_other_runs=len(merge.kept),
+        relabelled=sum(case.relabelled for case in suite.images),
+        by_origin=dict(Counter(case.origin for case in suite.images)),
+        removed=merge.removed,
+    )
 
 
 def _read_existing(folder: Path, suite: Manifest) -> Manifest:
@@ -192,17 +202,13 @@ def _write_suite(
         suite.write(folder)
     for label in range(len(suite.class_names)):
         (folder / suite.get_class_folder(label)).mkdir(exist_ok=True)
-        (
-            folder / suite.get_class_folder(label) / ".gitkeep"
-        ).touch()  # or git would drop an empty class
+        # Without a file, git would drop the folder of an empty class.
+        (folder / suite.get_class_folder(label) / ".gitkeep").touch()
     for case in cases:
         if store := holders.get(case.image):
             write_atomically(folder / case.file, store.png(case.image), durable=False)
 
-    labels, pngs = zip(*first.examples("example"), *first.examples("check"), strict=True)
-    controls = io.BytesIO()
-    np.savez_compressed(controls, images=np.stack(list(map(decode_png, pngs))), classes=labels)
-    write_atomically(folder / CONTROLS, controls.getvalue())
+    _write_controls(folder, first, math.prod(suite.image_shape))
 
     suite.images = sorted(cases, key=lambda case: case.file)
     suite.write(folder)
@@ -213,3 +219,13 @@ def _write_suite(
     for path in {*present, *(folder / case.file for case in before)} - listed:
         path.unlink(missing_ok=True)
     remove_stale_partials(folder, *folders)
+
+
+def _write_controls(folder: Path, store: Store, image_bytes: int) -> None:
+    """Write plain images for the preprocessing check: all, or an even choice of those that fit."""
+    examples = sorted(read_examples(store, "example", "check"), key=lambda row: row.label)
+    if count := min(len(examples), _MAX_CONTROL_BYTES // (image_bytes + 8)):
+        chosen = [examples[n * len(examples) // count] for n in range(count)]
+        images, content = np.stack([store.pixels(row.image) for row in chosen]), io.BytesIO()
+        np.savez_compressed(content, images=images, classes=[row.label for row in chosen])
+        write_atomically(folder / CONTROLS, content.getvalue())

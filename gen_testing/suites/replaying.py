@@ -14,6 +14,7 @@ from gen_testing.data.archives import file_entry
 from gen_testing.data.image_files import UnreadableError, open_image
 from gen_testing.errors import InputError, writing_to
 from gen_testing.images import Pixels, image_key
+from gen_testing.results import Replay
 from gen_testing.search.request import ConfigLike, LiveModel, split_model
 from gen_testing.suites.manifest import MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.results import build_result, format_json, format_junit, read_baseline
@@ -39,7 +40,7 @@ def replay(
     out: PathLike | None = None,
     device: str | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> Replay:
     """Classify a suite's images, and return what `gen-testing replay --json` prints.
 
     The result's `ok` is False if more than `max_failures` images fail or, with a baseline, if
@@ -50,8 +51,19 @@ def replay(
         classifier: As for `generate`. By default the config's.
         config: Its `[classifier]` section replaces the preprocessing that the suite records.
         baseline: An earlier result: this function's, or a file of JSON or JUnit XML.
+        max_failures: How many images may fail, or be newly broken.
         junit: A file for JUnit XML.
         out: A file for the result as JSON.
+        device: "cpu", "cuda" or "cuda:N". By default the best one present.
+        quiet: Show no progress.
+
+    Returns:
+        `ok`, the counts `fixed` and `failures`, and each image's answer in `results`.
+
+    Example:
+        >>> result = gen_testing.replay("suite", "bundled:mnist-classifier.onnx")
+        >>> result.ok
+        False
     """
     folder, (live, name) = as_path(suite), split_model(classifier)
     stated = (
@@ -102,7 +114,7 @@ def replay(
             write_atomically(path, write(result))
     for warning in warnings:
         warn(warning)
-    return result
+    return Replay(result)
 
 
 def _check_replaceable(path: Path) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from PIL import Image
 
 from gen_testing.images import without_grey_axis
+from gen_testing.sources.factory import load_source
 from gen_testing.sources.recipe import Recipe, Seed
-from gen_testing.sources.stylegan import StyleGanRenderer
 from gen_testing.training.job import Job
 from gen_testing.training.quality import QualityMonitor
 from gen_testing.utils.atomic import write_atomically
@@ -95,7 +95,7 @@ def _render_grid(generator: Generator, job: Job) -> Image.Image:
     """A row for each class and a column for each seed, the same seeds every time."""
     names, numbers = job.dataset.names[:_GRID_ROWS], range(_GRID_COLUMNS)
     recipes = [Recipe(Seed(label, number)) for label in range(len(names)) for number in numbers]
-    renderer = StyleGanRenderer(generator, job.dataset.images.shape[1], job.device)
-    images = without_grey_axis(renderer.render(recipes))
+    source = load_source(generator, job.device).cropped(job.dataset.images.shape[1])
+    images = without_grey_axis(source.render(recipes))
     grid = images.reshape(len(names), len(numbers), *images.shape[1:])
     return contact_sheet(grid, list(names), list(map(str, numbers)))

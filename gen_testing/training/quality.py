@@ -11,8 +11,8 @@ from gen_testing.config.training import ClassifierTrainConfig
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.large_arrays import release_pages
 from gen_testing.images import Pixels
+from gen_testing.sources.factory import load_source
 from gen_testing.sources.recipe import Recipe, Seed
-from gen_testing.sources.stylegan import StyleGanRenderer
 from gen_testing.training.classifier import ClassifierTrainer, predict
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.log import note
@@ -69,11 +69,11 @@ class QualityMonitor:
         ]
 
     def record(self, generator: Generator, shown: int) -> list[dict[str, object]]:
-        renderer = StyleGanRenderer(generator, self._dataset.images.shape[1], self._device)
+        source = load_source(generator, self._device).cropped(self._dataset.images.shape[1])
         accuracy, spread, names = [], [], self._dataset.names
         for label, real in enumerate(self._real_spread):
             images = _downscale(
-                renderer.render([Recipe(Seed(label, n)) for n in range(self._per_class)])
+                source.render([Recipe(Seed(label, n)) for n in range(self._per_class)])
             )
             accuracy.append(float((predict(self._classifier, images) == label).mean()))
             spread.append(_mean_distance(images) / real if real else 1.0)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gen_testing.config.training import RefereeTrainConfig
-from gen_testing.referees.ensemble import Referee
+from gen_testing.referees.ensemble import EnsembleReferee
 from gen_testing.referees.networks import Ensemble, RefereeSpec, load_ensemble, save_ensemble
 from gen_testing.training.classifier import SupervisedTrainer
 from gen_testing.training.job import Job
@@ -62,6 +62,8 @@ def train_referee(job: Job, out: Path) -> dict[str, object]:
         if distributed.rank() == 0:
             save_ensemble(trainer.ensemble, file)
             if job.test:
-                classes, _ = Referee(load_ensemble(file).to(job.device)).signals(job.test.images)
+                classes, _ = EnsembleReferee(load_ensemble(file).to(job.device)).signals(
+                    job.test.images
+                )
                 accuracy = float((classes.argmax(axis=1) == job.test.labels).mean())
     return {"referee": str(file), "test_accuracy": accuracy}

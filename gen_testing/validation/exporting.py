@@ -18,7 +18,18 @@ _COLUMNS = ("id", "validator", "answer", "origin", "round", "excluded", "time", 
 
 
 def export_votes(*runs: PathLike, file: PathLike) -> int:
-    """Write every standing vote on a candidate as CSV, and return how many there are."""
+    """Write every standing vote on a candidate as CSV.
+
+    Args:
+        runs: One or more run folders.
+        file: The CSV file to write, which `import_votes` can read.
+
+    Returns:
+        The number of votes.
+
+    Example:
+        >>> count = gen_testing.export_votes("runs/mnist", file="votes.csv")
+    """
     path = as_path(file)
     if path.suffix.lower() != ".csv" or path.name == TABLE:
         raise InputError(f"Cannot export votes to {path}. Name a file such as votes.csv last.")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 from gen_testing.errors import InputError
+from gen_testing.results import ImportedVotes
 from gen_testing.store.votes import Item, Vote
 from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.utils.formatting import format_count
@@ -103,7 +103,7 @@ def import_votes(
     id_column: str | None = None,
     validator_column: str | None = None,
     answer_column: str | None = None,
-) -> dict[str, Any]:
+) -> ImportedVotes:
     """Store the answers in a CSV file with the columns id, validator and answer.
 
     The exports of Label Studio and of crowd platforms are read too. Whatever has to be guessed
@@ -111,6 +111,7 @@ def import_votes(
 
     Args:
         runs: The run folders that the ids belong to.
+        file: The CSV file.
         origin: "person", "model" or "simulated", for rows that do not say. By default "person".
         validator: The name for rows that have none.
         replace: Allow a validator's earlier answer on an image, or its round, to change.
@@ -123,6 +124,10 @@ def import_votes(
     Returns:
         How many rows were `added`, `replaced`, `unchanged` and `unanswered`, and the
         names of the `validators`.
+
+    Example:
+        >>> imported = gen_testing.import_votes("runs/mnist", file="answers.csv")
+        >>> names = imported.validators
     """
     defaults = {
         "origin": parse_origin(origin) if origin else "",
@@ -156,13 +161,13 @@ def import_votes(
                 annotations.mark_excluded(names, excluded)
         annotations.share_votes()
     _report_changes(source, changes)
-    return {
-        "added": len(changes.new),
-        "replaced": len(changes.replaced),
-        "unchanged": len(rows) - len(changes.new) - len(changes.replaced),
-        "unanswered": parsed.unanswered,
-        "validators": list({row.vote.who: row.vote.validator for row in rows}.values()),
-    }
+    return ImportedVotes(
+        added=len(changes.new),
+        replaced=len(changes.replaced),
+        unchanged=len(rows) - len(changes.new) - len(changes.replaced),
+        unanswered=parsed.unanswered,
+        validators=list({row.vote.who: row.vote.validator for row in rows}.values()),
+    )
 
 
 def _read_sheet(

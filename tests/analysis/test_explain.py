@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -50,9 +50,10 @@ def test_the_masked_share_follows_each_outcome_though_mutants_come_in_batches():
 
 
 @given(st.integers(0, 10**6), st.integers(1, 40))
+@example(seed=38518, cells=33)  # a whole batch of cells stays, and the next one can go
 def test_batched_pruning_equals_trying_one_cell_at_a_time(seed, cells):
-    dice = np.random.RandomState(seed)
-    weights, chosen = dice.randint(-3, 9, cells), dice.permutation(cells)
+    rng = np.random.RandomState(seed)
+    weights, chosen = rng.randint(-3, 9, cells), rng.permutation(cells)
 
     def keeps(visible):
         return visible @ weights >= weights.sum() - abs(weights.sum()) // 2

@@ -142,22 +142,22 @@ def test_an_error_in_a_report_on_overlapping_runs_is_not_put_down_to_damage(run,
         gen_testing.report(run, shutil.copytree(run, "copy"))
 
 
-def damage(content, dice):
-    data, kind = bytearray(content), dice.randrange(4)
-    at = dice.randrange(len(data))
+def damage(content, rng):
+    data, kind = bytearray(content), rng.randrange(4)
+    at = rng.randrange(len(data))
     if kind == 0:
         return data[:at]
     if kind == 1:
         at -= at % PAGE_BYTES
-        data[at : at + PAGE_BYTES] = dice.choice((bytes, dice.randbytes))(PAGE_BYTES)
+        data[at : at + PAGE_BYTES] = rng.choice((bytes, rng.randbytes))(PAGE_BYTES)
     for _ in range((0, 0, 3, 30)[kind]):
-        data[dice.randrange(len(data))] ^= 1 << dice.randrange(8)
+        data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
     return data
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_any_damage_ends_in_a_message_and_any_recovery_is_sound(judged, run, seed, monkeypatch):
-    for chart in ("yield_chart", "diversity_chart"):  # they take the longest
+    for chart in ("plot_yield", "plot_diversity"):  # they take the longest
         monkeypatch.setattr(f"gen_testing.reports.page.{chart}", lambda *_: None)
     (run / "run.db").write_bytes(damage((judged / "run.db").read_bytes(), random.Random(seed)))
     for command in (

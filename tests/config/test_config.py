@@ -9,7 +9,7 @@ from gen_testing.config.files import presets, read_config
 from gen_testing.config.merging import merge_config, validate_layer
 from gen_testing.config.resolving import list_arms, resolve_settings
 from gen_testing.search.blocks import split_into_blocks
-from gen_testing.sources.recipe import GeneratorShape
+from gen_testing.sources.base import SourceShape
 from gen_testing.utils.ranges import Ranges
 
 CLEAN = 'base = "mnist"  # café\n[search]\npsi = [0.8, 0.6]\n[probe.style_mix]\nmin_ssim = 0.9\n'
@@ -113,7 +113,7 @@ def test_arms(search, names):
     ("layers", "expected"), [(8, [7, 6, 5, 4, 3]), (4, [3, 2, 1]), (2, [1, 0])]
 )
 def test_mixing_layers_and_centres_follow_the_method(layers, expected):
-    settings = resolve_settings(merge_config(), GeneratorShape(10, layers, 32, 1))
+    settings = resolve_settings(merge_config(), SourceShape(10, layers, 32, 1))
     assert settings.options("style-mix").layers == tuple((layer,) for layer in expected)
     assert [arm.centre for arm in list_arms(settings)] == ["global", "class"]
 

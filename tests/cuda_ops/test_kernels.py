@@ -43,7 +43,9 @@ def emulated_cuda(compiler, tmp_path_factory):
 def everywhere(library, monkeypatch):
     """The public functions take `library`'s kernels, however small the tensor."""
     monkeypatch.setitem(_dispatch._libraries, library.device, library)
-    monkeypatch.setattr(_bias_act, "_pays", lambda x, act, passes: act in acts_of(library))
+    monkeypatch.setattr(
+        _bias_act, "_kernel_is_faster", lambda x, act, passes: act in acts_of(library)
+    )
     return library.device
 
 
@@ -100,8 +102,8 @@ def test_upfirdn2d_on_random_shapes(library, data):
     f = f[:, :1] * f[:1] if draw(st.booleans()) else f
     x = torch.randn(draw(st.integers(1, 2)), channels, *size, generator=rng)
     x, convolves = x.to(draw(dtypes_of(library))), draw(st.booleans())
-    weights = laid_out(x.to(library.device), draw(LAYOUTS))
-    found = _upfirdn2d.run_kernel(library, weights, f, *axes, convolves, 1.5)
+    inputs = laid_out(x.to(library.device), draw(LAYOUTS))
+    found = _upfirdn2d.run_kernel(library, inputs, f, *axes, convolves, 1.5)
     assert_rounded(found, _upfirdn2d._in_torch(x.double(), f.double(), *axes, convolves, 1.5))
 
 
@@ -121,12 +123,12 @@ def test_bias_act_and_its_derivatives_on_random_shapes(library, data):
     exact = x.double().requires_grad_()
     derivative = _bias_act.reference(exact, b, *act_args)
     for order in range(3 if library.is_cuda else 2):
-        weights = (
+        inputs = (
             laid_out(x.to(library.device), layout),
             b,
             scale.to(library.device) if order else None,
         )
-        found = _bias_act.run_kernel(library, *weights, order, *act_args)
+        found = _bias_act.run_kernel(library, *inputs, order, *act_args)
         assert_rounded(found, derivative.detach() * (scale.double() if order else 1))
         if order < 2:
             total = derivative.sum() + 0 * exact.square().sum()

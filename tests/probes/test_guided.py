@@ -167,39 +167,52 @@ def test_gradients_follow_every_way_of_reading_a_classifier(outputs, options):
     assert classifier.has_gradients(pixels)
 
 
-def test_nudges_recover_the_slope_of_a_linear_function():
+def test_nudges_recover_the_gradient_of_a_linear_function():
     images = torch.linspace(60, 190, 144).reshape(1, 1, 12, 12).round()
-    slope = torch.linspace(-1, 1, 12).expand(1, 1, 12, 12)
+    grad = torch.linspace(-1, 1, 12).expand(1, 1, 12, 12)
     rng, found = np.random.RandomState(0), torch.zeros_like(images)
-    value = (images * slope).sum()[None]
+    value = (images * grad).sum()[None]
     for _ in range(3):
-        found = gradient_estimation.estimate(
-            images, value, found, 32, lambda x: (x * slope).sum((2, 3, 4)), rng
+        found = gradient_estimation.estimate_gradient(
+            images, value, found, 32, lambda x: (x * grad).sum((2, 3, 4)), rng
         )
-    assert torch.cosine_similarity(found.flatten(), slope.flatten(), dim=0) > 0.9
+    assert torch.cosine_similarity(found.flatten(), grad.flatten(), dim=0) > 0.9
 
 
 @given(st.floats(-3, 8), st.floats(-5, 5), st.integers(0, 1000))
-def test_a_step_is_the_shortest_that_meets_both_conditions(lead, slack, seed):
-    of_lead, of_slack = np.random.RandomState(seed).randn(2, 5).astype(np.float32)
-    assume(abs(np.corrcoef([*of_lead, *-of_lead], [*of_slack, *-of_slack])[0, 1]) < 0.95)
+def test_a_step_is_the_shortest_that_meets_both_conditions(margin, constraint_margin, seed):
+    margin_grad, constraint_grad = np.random.RandomState(seed).randn(2, 5).astype(np.float32)
+    assume(
+        abs(np.corrcoef([*margin_grad, *-margin_grad], [*constraint_grad, *-constraint_grad])[0, 1])
+        < 0.95
+    )
     conditions = [
-        {"type": "ineq", "fun": lambda d: -1.5 - lead - d @ of_lead.astype(float)},
-        {"type": "ineq", "fun": lambda d: slack + d @ of_slack.astype(float) - 0.5},
+        {"type": "ineq", "fun": lambda d: -1.5 - margin - d @ margin_grad.astype(float)},
+        {
+            "type": "ineq",
+            "fun": lambda d: constraint_margin + d @ constraint_grad.astype(float) - 0.5,
+        },
     ]
     best = minimize(lambda d: d @ d, np.zeros(5), constraints=conditions, tol=1e-10).x
-    assert shortest_step(lead, slack, of_lead, of_slack, reach=1e3) == pytest.approx(best, abs=2e-3)
-    assert np.linalg.norm(shortest_step(lead, slack, of_lead, of_slack, reach=0.1)) < 0.1001
+    assert shortest_step(
+        margin, constraint_margin, margin_grad, constraint_grad, max_length=1e3
+    ) == pytest.approx(best, abs=2e-3)
+    assert (
+        np.linalg.norm(
+            shortest_step(margin, constraint_margin, margin_grad, constraint_grad, max_length=0.1)
+        )
+        < 0.1001
+    )
 
 
-def test_steps_learn_to_shun_a_direction_that_every_slope_has():
+def test_steps_learn_to_avoid_a_direction_that_every_gradient_has():
     stepper, rng = Stepper(size=1), np.random.RandomState(0)
     shares = []
     for _ in range(40):
-        slopes = rng.randn(3, 2, 10).astype(np.float32)
-        slopes[:, 0, 0] += 10
-        step = stepper.step(1, 100, Gradients(*slopes))
-        assert np.vdot(step, slopes[0]) == pytest.approx(-2.5, abs=1e-3)
+        grads = rng.randn(3, 2, 10).astype(np.float32)
+        grads[:, 0, 0] += 10
+        step = stepper.step(1, 100, Gradients(*grads))
+        assert np.vdot(step, grads[0]) == pytest.approx(-2.5, abs=1e-3)
         shares.append(abs(step[0, 0]) / np.linalg.norm(step))
     assert np.mean(shares[32:]) < 0.5 < 0.8 < np.mean(shares[:30])
 

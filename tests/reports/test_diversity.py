@@ -190,7 +190,8 @@ def test_alexnet_is_downloaded_once_and_checked(run, tmp_path, monkeypatch):
 def test_servers_that_never_answer_do_not_hold_up_the_report(run, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}/alexnet-0.pth"
-        monkeypatch.setattr(metric_weights, "_SILENCE_SECONDS", 0.2)
+        monkeypatch.delenv("GEN_TESTING_OFFLINE")
+        monkeypatch.setattr("gen_testing.utils.cache.SILENCE_SECONDS", 0.2)
         monkeypatch.setattr(metric_weights, "ALEXNET_URL", url)
         monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *_: url)
         assert gen_testing.report(run)["diversity_metric"] is None

@@ -34,7 +34,7 @@ def sampled(valid, size, rng):
 def test_the_auc_is_scikit_learns(rows):
     scores, valid = np.array(rows, dtype=float).T
     expected = pytest.approx(roc_auc_score(valid, scores)) if 0 < valid.mean() < 1 else None
-    assert compute_auc(scores, valid) == expected
+    assert compute_auc(scores, valid) == pytest.approx(expected)
 
 
 def test_recalibration_mends_the_scores_without_seeing_its_own_verdict():

@@ -79,7 +79,7 @@ def test_a_worker_with_one_thread_finds_what_two_threads_do_in_a_live_network(mo
 UNLUCKY = """
 import ctypes, os, signal
 from pathlib import Path
-from tests import planted
+from tests.support import planted
 
 class Model(planted.Classifier):
     calls = 0

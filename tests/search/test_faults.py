@@ -164,7 +164,7 @@ def test_an_import_that_was_killed_between_two_runs_is_completed(config):
 MISBEHAVING = """
 import ctypes, sys, time, torch
 from pathlib import Path
-from tests import planted
+from tests.support import planted
 
 class Model(planted.Classifier):
     calls = 0

@@ -115,7 +115,7 @@ def test_a_weak_model_is_only_warned_about(capsys):
 
 
 def test_a_classifier_that_is_never_sure_is_not_taken_for_robust(cli, config, capsys):
-    search(config, lambda images: PLANTED(images).softmax(dim=1) / 10)
+    search(config, lambda images: PLANTED(images).log_softmax(dim=1) / 1000)
     assert "sure enough of only 0%" in capsys.readouterr().err
     summary = cli("report", "run").stdout
     assert "No seed was accepted" in summary

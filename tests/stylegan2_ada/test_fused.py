@@ -13,10 +13,16 @@ from hypothesis import strategies as st
 from cuda_ops import _dispatch, _toolchains
 from cuda_ops._build import build, kernels_folder
 from cuda_ops._library import Library
+from gen_testing.sources.factory import load_source
 from gen_testing.sources.recipe import Mix, Recipe, Seed
-from gen_testing.sources.stylegan import StyleGanRenderer
 from gen_testing.utils.model_files import locate
-from stylegan2_ada import Discriminator, activation_cache, discriminator, generator, load_generator
+from stylegan2_ada import (
+    Discriminator,
+    activation_cache,
+    discriminator,
+    load_generator,
+    synthesis,
+)
 from stylegan2_ada.compiled import CompiledSynthesis
 from stylegan2_ada.inference import InferenceGenerator
 from tests.conftest import needs_gpu
@@ -113,7 +119,7 @@ def test_reused_activations_change_no_bit(monkeypatch, architecture, room):
 
 
 def test_mixing_the_last_layer_runs_no_convolution_again(monkeypatch):
-    renderer = StyleGanRenderer(random_generator(img_resolution=16, channel_max=8), 16, CPU)
+    renderer = load_source(random_generator(img_resolution=16, channel_max=8), CPU)
     recipes = [Recipe(Seed(0, n), 0.8, mix=Mix(Seed(1, 9), (5,), 0.5)) for n in range(4)]
     first, called, call = renderer.render(recipes), [], Library.call
     monkeypatch.setattr(
@@ -135,9 +141,9 @@ def test_both_paths_draw_the_same_pixels(monkeypatch):
         )
         for n in range(40)
     ]
-    fast = StyleGanRenderer(g, 28, CPU).render(recipes)
+    fast = load_source(g, CPU).cropped(28).render(recipes)
     monkeypatch.setenv(_dispatch.MODE_VARIABLE, "pytorch")
-    gaps = np.abs(StyleGanRenderer(g, 28, CPU).render(recipes).astype(int) - fast)
+    gaps = np.abs(load_source(g, CPU).cropped(28).render(recipes).astype(int) - fast)
     assert gaps.max() <= 1 and gaps.mean() < 1e-3
 
 
@@ -179,7 +185,7 @@ def test_the_shortcut_notices_a_change_in_any_tensor():
 @pytest.mark.parametrize("architecture", ["skip", "resnet"])
 def test_half_precision_where_the_checkpoint_asks(monkeypatch, device, architecture):
     if device == "cpu":  # which is never asked to otherwise
-        for module in (generator, discriminator):
+        for module in (synthesis, discriminator):
             monkeypatch.setattr(module, "allows_half", lambda x: True)
     shape = {"channel_max": 8, "conv_clamp": 256, "num_fp16_res": 2, "architecture": architecture}
     g, d = (
@@ -207,11 +213,7 @@ def test_half_precision_where_the_checkpoint_asks(monkeypatch, device, architect
 def test_a_gpu_draws_what_the_cpu_does(name):
     recipes = [Recipe(Seed(n % 10, n), 0.8, mix=Mix(Seed(3, n), (5,), 0.5)) for n in range(64)]
     on_cpu, on_gpu = (
-        StyleGanRenderer(
-            load_generator(locate(f"bundled:{name}-generator.safetensors")), 32, device
-        )
-        .render(recipes)
-        .astype(int)
+        load_source(f"bundled:{name}-generator.safetensors", device).render(recipes).astype(int)
         for device in (CPU, torch.device("cuda"))
     )
     assert np.abs(on_cpu - on_gpu).max() <= 1

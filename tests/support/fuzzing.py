@@ -153,7 +153,7 @@ def tiny_generator():
         return Generator(2, 2, 2, 8, 1, channel_max=2, mapping_layers=1)
 
 
-# Each of these prepares its samples, and returns a function from dice to one attempt.
+# Each of these prepares its samples, and returns a function from rng to one attempt.
 
 
 def pickles():

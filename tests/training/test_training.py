@@ -90,7 +90,7 @@ def test_a_resumed_training_equals_an_uninterrupted_one(tmp_path, discriminator)
         trainer = Trainer(train_config, 2, 8, 1, torch.device("cpu"))
         if state := read_state(file):
             trainer.load_state(state)
-        plan = {"steps": train_config.steps, "batch": train_config.batch, "seed": 0, "facts": {}}
+        plan = {"steps": train_config.steps, "batch": train_config.batch, "seed": 0, "metadata": {}}
         loop = fit(trainer, images[..., None], labels, state_file=file, **plan)
         taken = len(list(islice(loop, steps)))
         loop.close()

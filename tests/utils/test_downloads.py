@@ -55,13 +55,21 @@ def test_a_folder_goes_before_a_set_of_its_name():
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("cut", "broke off"), ("wrong", "checksum"), ("gone", "404")]
+    ("name", "cause"), [("cut", "Connection broken"), ("wrong", "checksum"), ("gone", "404")]
 )
 def test_a_failed_download_leaves_nothing(url, name, cause):
     for file in ("cut", "wrong"):
         Path("web", file).write_bytes(b"content")
     with pytest.raises(InputError, match=f"{cause}.*save it as"):
-        download([url + name], Path("got/file"), md5="0")
+        download([url + name], Path("got/file"), "md5:0")
+    assert list(Path("got").iterdir()) == []
+
+
+def test_a_download_stops_at_the_size_limit(url, monkeypatch):
+    Path("web/large").write_bytes(bytes(2**20))
+    monkeypatch.setattr("gen_testing.utils.cache.MAX_DOWNLOAD_BYTES", 2**19)
+    with pytest.raises(InputError, match="over the limit"):
+        download([url + "large"], Path("got/file"))
     assert list(Path("got").iterdir()) == []
 
 

@@ -129,7 +129,7 @@ def test_a_third_validator_of_every_image_is_no_adjudicator(run):
 def test_the_page_the_summary_and_the_tables(cli, judged):
     save_file(random_alexnet(), "alexnet.safetensors")
     summary = cli("report", judged, "--tables", "tables", "--alexnet", "alexnet.safetensors").stdout
-    assert "19 faults among 24 validated" in summary
+    assert "19 faults among 24 judged" in summary
     assert '<h2 id="valid">Faults</h2>' in (judged / "report.html").read_text()
     found = figures(judged)
     assert 0 < found["valid_diversity"] != found["diversity"]

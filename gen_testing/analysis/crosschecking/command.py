@@ -5,12 +5,12 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-from gen_testing.analysis import inputs as subjects
+from gen_testing.analysis import inputs
 from gen_testing.analysis.crosschecking.runtimes import RUNTIMES
 from gen_testing.classifiers.specs import short_name
 from gen_testing.errors import InputError, suggest
+from gen_testing.results import Crosschecked
 from gen_testing.search.request import ConfigLike, LiveModel
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Crosscheck
@@ -35,7 +35,7 @@ def crosscheck(
     timeout: float = 300,
     out: PathLike | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> Crosschecked:
     """Run a classifier in several runtimes, and return what `crosscheck --json` prints.
 
     The result's `ok` is False if there is a finding.
@@ -43,14 +43,25 @@ def crosscheck(
     Args:
         target: A run or a suite.
         classifier: As for `generate`. By default the run's or the config's.
+        config: For a suite, the classifier's preprocessing.
         against: Your own exports or quantised copies of it.
         runtimes: By default all that can run it.
         mutants: So many changed models are searched for a larger disagreement.
+        seed: Seeds that search.
         timeout: The seconds after which a runtime that loads, or works on one batch, hangs.
         out: The folder for the result and the findings. By default it is within the run.
+        quiet: Show no progress.
+
+    Returns:
+        `ok`, the `findings`, and the differences between `pairs` of `runtimes`.
+
+    Example:
+        >>> result = gen_testing.crosscheck("runs/mnist", runtimes="pytorch,onnxruntime")
+        >>> result.ok
+        True
     """
     require_posix("crosscheck")
-    path, model, names = as_path(target), subjects.resolve_model(classifier), _names(runtimes)
+    path, model, names = as_path(target), inputs.resolve_model(classifier), _names(runtimes)
     for key, value, least, most in (
         ("mutants", mutants, 0, MAX_MUTANTS),
         ("seed", seed, 0, 2**32 - 1),
@@ -59,21 +70,21 @@ def crosscheck(
         if not least <= value <= most:
             raise InputError(f"{key} is {value}. Choose {least} to {most:,}.")
     listed = [against] if isinstance(against, str | os.PathLike) else against
-    copies = [copy for copy in map(subjects.resolve_model, listed) if copy]
+    copies = [copy for copy in map(inputs.resolve_model, listed) if copy]
     if has_run(path):
-        subjects.refuse_config(config, path)
+        inputs.refuse_config(config, path)
         with open_store(path) as store:
-            subject, model = (
-                subjects.load_run_images(store),
-                model or subjects.run_classifier_spec(store),
+            image_set, model = (
+                inputs.load_run_images(store),
+                model or inputs.run_classifier_spec(store),
             )
         folder = analyses.place(path, Crosscheck).parent
     elif is_file(path / MANIFEST):
         if model is None and config is None:
             raise InputError("A suite names no classifier. Pass --classifier SPEC.")
-        subject, model = (
-            subjects.load_suite_images(path, config),
-            model or subjects.config_classifier_spec(config),
+        image_set, model = (
+            inputs.load_suite_images(path, config),
+            model or inputs.config_classifier_spec(config),
         )
         folder = Path("crosscheck")  # within the suite, ImageFolder would take it for a class
     else:
@@ -100,11 +111,11 @@ def crosscheck(
     from gen_testing.analysis.crosschecking.findings import FindingCollector
 
     batchers = [
-        Batcher(subject.classifier(subjects.load(m)), subject.pixels) for m in (model, *copies)
+        Batcher(image_set.classifier(inputs.load(m)), image_set.pixels) for m in (model, *copies)
     ]
     for named, batcher in zip((model, *copies), batchers, strict=True):
         adapter = batcher.classifier.adapter
-        if adapter.has_unhashed_code and subjects.load(named).sha256 != adapter.sha256:
+        if adapter.has_unhashed_code and inputs.load(named).sha256 != adapter.sha256:
             raise InputError(
                 f"Each load of {adapter.name} has other weights, so no two runtimes could agree. "
                 "Name a function that also loads its trained weights."
@@ -115,10 +126,10 @@ def crosscheck(
         backends.append(backend._replace(name=backend.name + f" ({number})" * is_taken))
     _check_enough(len(backends), unavailable)
     if not quiet:
-        note(f"Running {len(subject.ids):,} images in {', '.join(e.name for e in backends)}.")
+        note(f"Running {len(image_set.ids):,} images in {', '.join(e.name for e in backends)}.")
     with closing(BackendWorkers(timeout)) as workers:
-        assert subject.labels is not None
-        base = Comparison(workers, backends, subject.ids, subject.pixels, subject.labels)
+        assert image_set.labels is not None
+        base = Comparison(workers, backends, image_set.ids, image_set.pixels, image_set.labels)
         failed = {name: a.detail for name, a in base.results.items() if a.status != "ok"}
         skipped = sum(result.status == "skipped" for result in base.results.values())
         has_own = any(not base.backends[name].is_copy for name in base.outputs)
@@ -132,7 +143,7 @@ def crosscheck(
         base, short_name(batchers[0].classifier.adapter.name), unavailable, summary
     )
     analyses.write(file, result)
-    return result.model_dump(mode="json")
+    return Crosschecked(result.model_dump(mode="json"))
 
 
 def _names(runtimes: str | Sequence[str] | None) -> list[str]:

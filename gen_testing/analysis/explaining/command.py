@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gen_testing.analysis import inputs as subjects
+from gen_testing.analysis import inputs
 from gen_testing.analysis.explaining.deepcover import MEASURES
 from gen_testing.analysis.explaining.image import Labeller, MaskOptions, described, explain_image
 from gen_testing.data.image_files import is_image_file
 from gen_testing.errors import InputError, suggest, writing_to
 from gen_testing.images import Pixels, decode_data_uri
+from gen_testing.results import Explanations
 from gen_testing.search.request import ConfigLike, LiveModel
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Explanation, Side
@@ -48,21 +49,33 @@ def explain(
     out: PathLike | None = None,
     device: str | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> Explanations:
     """Find the pixels that a label rests on, and return what `explain --json` prints.
 
     Args:
         target: A run, whose report then shows the explanations, or an image file.
         classifier: As for `generate`. By default the run's or the config's.
+        config: For an image file, its size and the classifier's preprocessing.
         ids: The candidates. By default `limit` of them, faults first, from each class in turn.
+        limit: The number of candidates, without `ids`.
+        mutants: The number of masked copies of each image to classify.
         measure: "ochiai", "tarantula", "zoltar" or "wong-ii". By default the one that gives the
             smallest set.
         background: The grey level of masked pixels. By default that of the image's border.
         out: A PNG for the pictures.
+        device: "cpu", "cuda" or "cuda:N". By default the best one present.
+        quiet: Show no progress.
+
+    Returns:
+        `explanations`: for each image and its source, the size of the minimal set of pixels.
+
+    Example:
+        >>> result = gen_testing.explain("runs/mnist", limit=1, mutants=200)
+        >>> pixels = result.explanations[0]["candidate"]["pixels"]
     """
     settings, path = MaskOptions(mutants, measure, background), as_path(target)
     _check(settings, limit)
-    model, sheet = subjects.resolve_model(classifier), None if out is None else as_path(out)
+    model, sheet = inputs.resolve_model(classifier), None if out is None else as_path(out)
     if sheet:
         if sheet.suffix.lower() != ".png" or sheet.resolve() == path.resolve():
             raise InputError(
@@ -74,26 +87,26 @@ def explain(
             raise InputError(f"{path} does not exist. Name an image file or a run.")
         if ids:
             warn("--id has no effect on an image file. It names a run's candidates.")
-        config = config or (None if model else subjects.default_config())
-        adapter = subjects.load(model or subjects.config_classifier_spec(config), device)
-        subject = subjects.load_image_files(path, config, adapter)
-        tested = subject.classifier(adapter)
-        side = _side(tested, subject.pixels[0], settings)
+        config = config or (None if model else inputs.default_config())
+        adapter = inputs.load(model or inputs.config_classifier_spec(config), device)
+        image_set = inputs.load_image_files(path, config, adapter)
+        tested = image_set.classifier(adapter)
+        side = _side(tested, image_set.pixels[0], settings)
         found = [
             Explanation(id=path.name, settings=settings._asdict(), candidate=side, source=None)
         ]
     else:
         with open_store(path) as store:
-            subjects.refuse_config(config, path)
-            subject = subjects.load_run_images(store, _chosen(store, ids, limit))
+            inputs.refuse_config(config, path)
+            image_set = inputs.load_run_images(store, _chosen(store, ids, limit))
             is_stored = analyses.can_store(path, Explanation, has_out=out is not None)
-            tested = subject.classifier(
-                subjects.load(model or subjects.run_classifier_spec(store), device)
+            tested = image_set.classifier(
+                inputs.load(model or inputs.run_classifier_spec(store), device)
             )
-            subjects.check_same_classifier(store, tested)
-            with progress("candidates", len(subject.ids), show=not quiet) as show:
+            inputs.check_same_classifier(store, tested)
+            with progress("candidates", len(image_set.ids), show=not quiet) as show:
                 found = []
-                for row in subject.rows:
+                for row in image_set.rows:
                     found.append(_of_candidate(store, row, tested, settings, is_stored))
                     show(len(found), "explaining")
     sides = [side for one in found for side in (one.source, one.candidate) if side]
@@ -102,11 +115,11 @@ def explain(
     if sheet:
         _write_sheet(sheet, found[:MAX_ROWS], tested.names)
     hidden: dict[str, Any] = {side: set(_PICTURES) for side in ("candidate", "source")}
-    return {
-        "version": analyses.VERSION,
-        "class_names": list(tested.names),
-        "explanations": [one.model_dump(mode="json", exclude=hidden) for one in found],
-    }
+    return Explanations(
+        version=analyses.VERSION,
+        class_names=list(tested.names),
+        explanations=[one.model_dump(mode="json", exclude=hidden) for one in found],
+    )
 
 
 def _check(settings: MaskOptions, limit: int) -> None:

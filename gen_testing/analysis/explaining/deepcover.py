@@ -30,7 +30,7 @@ class Spectrum(NamedTuple):
 
 
 def mutants(
-    keeps: Keeps, cells: int, count: int, dice: np.random.RandomState
+    keeps: Keeps, cells: int, count: int, rng: np.random.RandomState
 ) -> tuple[Flags, Flags]:
     """Which cells each mutant masks, and whether it passes.
 
@@ -44,7 +44,7 @@ def mutants(
         if not stock[sigma]:
             size = min(max(made[sigma], 8), _AT_ONCE, count - len(drawn))
             made[sigma] += size
-            masks = dice.random_sample((size, cells)) < sigma / _WHOLE
+            masks = rng.random_sample((size, cells)) < sigma / _WHOLE
             stock[sigma] = list(zip(masks, keeps(~masks).tolist(), strict=True))
         drawn.append(stock[sigma].pop())
         sigma = min(max(sigma + (_STEP if drawn[-1][1] else -_STEP), 0), _WHOLE)
@@ -111,7 +111,7 @@ def pruned(keeps: Keeps, chosen: Cells, cells: int) -> Flags:
                 gone, settled = few[:run], run + (run < len(few))
             else:
                 run = int(singly.argmax()) if singly.any() else len(few)
-                gone, settled = few[run : run + 1], run + 1
+                gone, settled = few[run : run + 1], min(run + 1, len(few))
             visible[gone], waiting = False, waiting[settled:]
             has_changed |= bool(gone)
     return visible

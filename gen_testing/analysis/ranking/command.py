@@ -3,16 +3,17 @@
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gen_testing.analysis import inputs as subjects
+from gen_testing.analysis import inputs
 from gen_testing.analysis.inputs import ImageSet
 from gen_testing.analysis.ranking import metrics, scores
 from gen_testing.analysis.ranking.checkpoints import SELECTIONS, Checkpoints
 from gen_testing.errors import InputError, suggest, writing_to
 from gen_testing.images import image_key
+from gen_testing.results import Ranks
 from gen_testing.search.request import ConfigLike, LiveModel
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Ranked, Ranking
@@ -47,61 +48,72 @@ def rank(
     out: PathLike | None = None,
     device: str | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> Ranks:
     """Order images so that likely errors come first, and return what `rank --json` prints.
 
     Args:
         images: A run, or a folder, archive, table or array of images, with or without labels.
         classifier: As for `generate`. With checkpoints that are state dicts, their architecture.
         checkpoints: A folder of the classifier's checkpoints, the last of which is ranked for.
+        config: For images that are no run, their size and the classifier's preprocessing.
         method: "ncip" with checkpoints and "deepgini" without; or "margin" or "entropy".
         select: Which `count` checkpoints: "equiangular", "even", "random" or "all".
+        count: The number of checkpoints to select.
         unlabelled: Folders and arrays hold no labels, whatever they look like.
         out: A file for the ranking as CSV.
+        device: "cpu", "cuda" or "cuda:N". By default the best one present.
+        quiet: Show no progress.
+
+    Returns:
+        The `ranking`, likeliest error first, and with labels its `metrics`.
+
+    Example:
+        >>> result = gen_testing.rank("runs/mnist")
+        >>> first_id = result.ranking[0]["id"]
     """
     _check(method, select, count, has_checkpoints=checkpoints is not None)
-    path, model = as_path(images), subjects.resolve_model(classifier)
+    path, model = as_path(images), inputs.resolve_model(classifier)
     table = None if out is None else _table(as_path(out))
     series = None if checkpoints is None else Checkpoints(as_path(checkpoints), model, device)
     errors, is_stored = None, False
     if has_run(path):
-        subjects.refuse_config(config, path)
+        inputs.refuse_config(config, path)
         if unlabelled:
             warn("--unlabelled has no effect on a run, whose candidates have classes.")
         with open_store(path) as store:
-            subject, errors = subjects.load_run_images(store), _confirmed(store)
+            image_set, errors = inputs.load_run_images(store), _confirmed(store)
             is_stored = analyses.can_store(path, Ranking, has_out=out is not None)
-            final = subject.classifier(
+            final = image_set.classifier(
                 series.final
                 if series
-                else subjects.load(model or subjects.run_classifier_spec(store), device)
+                else inputs.load(model or inputs.run_classifier_spec(store), device)
             )
             if not series:
-                subjects.check_same_classifier(store, final)
+                inputs.check_same_classifier(store, final)
     else:
-        config = config or (None if model or series else subjects.default_config())
+        config = config or (None if model or series else inputs.default_config())
         adapter = (
             series.final
             if series
-            else subjects.load(model or subjects.config_classifier_spec(config), device)
+            else inputs.load(model or inputs.config_classifier_spec(config), device)
         )
         if is_file(path / MANIFEST):
-            subject = subjects.load_suite_images(path, config)
+            image_set = inputs.load_suite_images(path, config)
         else:
-            subject = subjects.load_image_files(images, config, adapter, unlabelled=unlabelled)
-        final = subject.classifier(adapter)
+            image_set = inputs.load_image_files(images, config, adapter, unlabelled=unlabelled)
+        final = image_set.classifier(adapter)
 
-    result = _ranked(subject, final, series, method, select, count, quiet)
-    rows = dict(zip(subject.ids, range(len(subject.ids)), strict=True))
-    if subject.labels is not None:
-        pairs = [(int(subject.labels[rows[r.id]]), r.predicted) for r in result.ranking]
+    result = _ranked(image_set, final, series, method, select, count, quiet)
+    rows = dict(zip(image_set.ids, range(len(image_set.ids)), strict=True))
+    if image_set.labels is not None:
+        pairs = [(int(image_set.labels[rows[r.id]]), r.predicted) for r in result.ranking]
         judged = [
             (pair[0] != pair[1] if errors is None else errors[r.id], pair)
             for pair, r in zip(pairs, result.ranking, strict=True)
             if errors is None or r.id in errors
         ]
         result.metrics = metrics.summary(judged) if judged else None
-        result.notes += _doubts(subject, result, pairs) if not is_file(path / MANIFEST) else []
+        result.notes += _doubts(image_set, result, pairs) if not is_file(path / MANIFEST) else []
     elif len(said := [r.predicted for r in result.ranking]) >= 10 and max(
         Counter(said).values()
     ) > 0.9 * len(said):
@@ -115,7 +127,7 @@ def rank(
         _write_table(table, result, final)
     for text in result.notes:
         note(f"Note: {text}")
-    return result.model_dump(mode="json") | {"class_names": list(final.names)}
+    return Ranks(result.model_dump(mode="json"), class_names=list(final.names))
 
 
 def _check(method: str | None, select: str, count: int, *, has_checkpoints: bool) -> None:
@@ -129,7 +141,7 @@ def _check(method: str | None, select: str, count: int, *, has_checkpoints: bool
 
 
 def _ranked(
-    subject: ImageSet,
+    image_set: ImageSet,
     final: "Classifier",
     series: Checkpoints | None,
     method: str | None,
@@ -137,7 +149,7 @@ def _ranked(
     count: int,
     quiet: bool,
 ) -> Ranking:
-    last, notes = final.precise_probabilities(subject.pixels), series.notes if series else []
+    last, notes = final.precise_probabilities(image_set.pixels), series.notes if series else []
     is_series = series is not None and len(series.files) > 1
     if not is_series and method in (None, "ncip"):
         method = "deepgini"
@@ -151,9 +163,9 @@ def _ranked(
         instability = np.zeros(len(last))
         with progress("checkpoints", len(chosen), show=not quiet) as show:
             for done, file in enumerate(chosen, 1):
-                earlier = series.classifier(file, final, subject.pixels[:32])
+                earlier = series.classifier(file, final, image_set.pixels[:32])
                 distance = scores.total_variation(
-                    earlier.precise_probabilities(subject.pixels), last
+                    earlier.precise_probabilities(image_set.pixels), last
                 )
                 instability += distance / len(chosen)
                 show(done, file.name)
@@ -163,8 +175,8 @@ def _ranked(
     predicted, margins = final.predictions(last.astype(np.float32)), scores.margin(last)
     ranking = [
         Ranked(
-            id=subject.ids[row],
-            image=image_key(subject.pixels[row]),
+            id=image_set.ids[row],
+            image=image_key(image_set.pixels[row]),
             predicted=predicted[row],
             score=values[row],
             instability=None if instability is None else instability[row],
@@ -193,10 +205,10 @@ def _confirmed(store: Store) -> dict[str, bool]:
     return {name: outcome == "valid" for name, outcome in outcomes.items() if outcome}
 
 
-def _doubts(subject: ImageSet, result: Ranking, pairs: list[tuple[int, int]]) -> list[str]:
+def _doubts(image_set: ImageSet, result: Ranking, pairs: list[tuple[int, int]]) -> list[str]:
     right = sum(label == predicted for label, predicted in pairs) / len(pairs)
-    if subject.rows:
-        said = {row["id"]: row["predicted"] for row in subject.rows}
+    if image_set.rows:
+        said = {row["id"]: row["predicted"] for row in image_set.rows}
         if differing := sum(said[r.id] != r.predicted for r in result.ranking):
             return [
                 f"This model answers otherwise than the run's classifier on {differing:,} of "

@@ -11,7 +11,8 @@ from gen_testing.probes.frontier.archive import Archive, Floats
 from gen_testing.probes.frontier.options import FrontierOptions
 from gen_testing.probes.frontier.selection import farthest_first, survivors, tournaments
 from gen_testing.probes.trial import Render, Trial
-from gen_testing.sources.recipe import LatentOffset, Recipe, Renderer
+from gen_testing.sources.protocol import SupportsLatent
+from gen_testing.sources.recipe import LatentOffset, Recipe
 
 _THRESHOLD_A_PIXEL = 4 / 28  # the paper's t, as a root mean square
 _LEAST_STEP = 1 / 60  # of the largest, as in the paper
@@ -55,9 +56,11 @@ def _halfway(pair: Pair) -> Recipe:
 
 
 class Evolution:
-    def __init__(self, starts: list[Start], options: FrontierOptions, renderer: Renderer) -> None:
+    def __init__(
+        self, starts: list[Start], options: FrontierOptions, space: SupportsLatent
+    ) -> None:
         self._starts = sorted(starts, key=lambda start: start.trial.seed)
-        self._options, self._renderer = options, renderer
+        self._options, self._space = options, space
         self._rng = np.random.RandomState(self._starts[0].trial.seed)
         self._budget_left = sum(options.budget - start.trial.renders for start in starts)
         usual = _THRESHOLD_A_PIXEL * math.sqrt(starts[0].source.pixels.size)
@@ -151,17 +154,17 @@ class Evolution:
         return children
 
     def _draw_mutation(self) -> tuple[int, float, Floats]:
-        rng, renderer = self._rng, self._renderer
+        rng, space = self._rng, self._space
         share = self._options.step * rng.uniform(_LEAST_STEP, 1)
-        return rng.randint(renderer.layers), share, rng.randn(renderer.z_dim)
+        return rng.randint(space.layers), share, rng.randn(space.z_dim)
 
     def _move(self, member: Render, layer: int, share: float, noise: Floats) -> Recipe:
         """z ← √(1 − u²)·z + u·noise in one layer. Unlike adding noise, it leaves z normal."""
-        recipe, renderer = member.recipe, self._renderer
-        moves = np.zeros((renderer.layers, renderer.z_dim), np.float32)
+        recipe, space = member.recipe, self._space
+        moves = np.zeros((space.layers, space.z_dim), np.float32)
         if recipe.offset:
             moves += recipe.offset.moves.reshape(moves.shape)
-        origin, share = renderer.latent(recipe.seed.number), min(max(share, -1), 1)
+        origin, share = space.latent(recipe.seed.number), min(max(share, -1), 1)
         moves[layer] = math.sqrt(1 - share**2) * (origin + moves[layer]) + share * noise - origin
         return recipe._replace(offset=LatentOffset.by(moves))
 

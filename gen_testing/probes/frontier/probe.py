@@ -1,19 +1,21 @@
 """DeepJanus (Riccio and Tonella, arXiv 2007.02787): pairs on either side of the boundary."""
 
 from collections.abc import Generator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from gen_testing.probes.frontier.options import FrontierOptions
-from gen_testing.probes.probe import Probe
+from gen_testing.probes.probe import BaseProbe
 from gen_testing.probes.trial import Render, Steps, Trial, advance
+from gen_testing.sources.protocol import SupportsLatent
 from gen_testing.sources.recipe import Recipe
 
 if TYPE_CHECKING:
     from gen_testing.probes.evaluator import Evaluator
 
 
-class Frontier(Probe[FrontierOptions]):
+class Frontier(BaseProbe[FrontierOptions]):
     name = "frontier"
+    needs = frozenset({"latent"})
     defaults = FrontierOptions()
 
     def run(
@@ -29,7 +31,8 @@ class Frontier(Probe[FrontierOptions]):
                 starts.setdefault(trial.seed.label, []).append(Start(trial, source))
 
         advance([(trial, begin(trial)) for trial in trials], evaluator.evaluate)
-        evolutions = [Evolution(own, options, evaluator.renderer) for own in starts.values()]
+        latent = cast(SupportsLatent, evaluator.source)
+        evolutions = [Evolution(own, options, latent) for own in starts.values()]
 
         # The classes evolve side by side, so that their renders make one batch.
         going = [(evolution.search(), list[Render]()) for evolution in evolutions]

@@ -10,7 +10,7 @@ _EXPLORATION = 0.1
 
 
 class PsiBandit:
-    """A bandit without dice: the share of attempts won, plus a little for being seldom tried."""
+    """A bandit without rng: the share of attempts won, plus a little for being seldom tried."""
 
     def __init__(self) -> None:
         self._begun: Counter[float] = Counter()

@@ -1,18 +1,21 @@
-"""Answers the guided search's questions, in batches: the lead, the slack and their slopes."""
+"""Evaluate the guided search's queries in batches: the two margins, and their gradients."""
 
+import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from gen_testing.classifiers.output_kinds import log_odds
 from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.guided import gradient_estimation
 from gen_testing.probes.guided.options import GuidedOptions
 from gen_testing.probes.guided.queries import Evaluation, Gradients, Query
 from gen_testing.probes.trial import Render
+from gen_testing.sources.protocol import SupportsGradients
 from gen_testing.sources.recipe import Recipe
 from gen_testing.utils.device import map_slices
 from gen_testing.utils.precision import full_precision
@@ -25,15 +28,13 @@ _PERTURBED_FLOATS = 2**22
 
 class Objective:
     def __init__(self, evaluator: Evaluator, options: GuidedOptions, seed: int) -> None:
-        assert evaluator.referee is not None and evaluator.referee.ensemble is not None
-        self._evaluator, self._options = evaluator, options
-        self._ensemble = evaluator.referee.ensemble
-        self._device = next(self._ensemble.parameters()).device
+        assert evaluator.referee is not None
+        self._evaluator, self._referee, self._options = evaluator, evaluator.referee, options
+        self._device = evaluator.source.device
         self._rng = np.random.RandomState(seed)
-        spec = self._ensemble.spec
-        perturbed = _PERTURBED_FLOATS // (options.nudges * spec.channels * spec.image_size**2)
+        perturbed = _PERTURBED_FLOATS // (options.nudges * math.prod(evaluator.source.image_shape))
         room = evaluator.classifier.safe_batch_size if options.gradients else max(perturbed, 1)
-        self._batch = min(evaluator.renderer.batch, room)
+        self._batch = min(evaluator.source.batch, room)
 
     def evaluate(self, asked: Sequence[Recipe | Query]) -> list[Render | Evaluation]:
         answers: dict[int, Render | Evaluation] = {}
@@ -60,11 +61,12 @@ class Objective:
         labels = torch.tensor([recipe.seed.label for recipe in recipes], device=self._device)
         if with_grads:
             with single_threaded_matmul():
-                moves, drawn = evaluator.renderer.trace(recipes)
+                moves, drawn = cast(SupportsGradients, evaluator.source).trace(recipes)
+                drawn = drawn.to(self._device)
             # Everything is judged on the 8-bit image, and gradients pass over the rounding.
             images = drawn.detach().floor().requires_grad_()
         else:
-            images = self._tensor(evaluator.renderer.render(recipes)).permute(0, 3, 1, 2)
+            images = self._tensor(evaluator.source.render(recipes)).permute(0, 3, 1, 2)
         pixels = _pixels(images)
         is_own = with_grads and options.gradients
         logs = (
@@ -135,9 +137,7 @@ class Objective:
             own = images[part].detach().requires_grad_(images.requires_grad)
             with torch.enable_grad():
                 limits = self._constraints(own, labels[part], queries[part])
-                constraint_margin = -(-limits).logsumexp(
-                    dim=0
-                )  # the least of them, without its corners
+                constraint_margin = -(-limits).logsumexp(dim=0)  # a smooth minimum
                 grad = _gradient(constraint_margin, own) if own.requires_grad else own
             return limits.amin(dim=0) >= 0, constraint_margin.detach(), grad
 
@@ -146,12 +146,11 @@ class Objective:
 
     def _constraints(self, images: Tensor, labels: Tensor, queries: Sequence[Query]) -> Tensor:
         """[limits, N], in logits. A find has none below 0."""
-        options, found = self._options, self._ensemble(images / 255)
+        options, margins = self._options, self._referee.margins(images / 255, labels)
         sure = images.new_tensor([(options.sure or 0) + query.extra_margin for query in queries])
         limits = [
-            log_odds(found.classes, labels) - sure,
-            found.real.mean(dim=0, keepdim=True) - (options.real or 0),
-            found.clean.mean(dim=0, keepdim=True) - (options.clean or 0),
+            margins.pop("sure") - sure,
+            *(margin - (getattr(options, name) or 0) for name, margin in margins.items()),
             self._distance_constraint(images, queries)[None],
         ]
         return torch.cat(limits)
@@ -195,9 +194,3 @@ def _gradient(values: Tensor, of: Tensor) -> Tensor:
 
 def _pixels(images: Tensor) -> Pixels:
     return images.detach().permute(0, 2, 3, 1).byte().contiguous().cpu().numpy()
-
-
-def log_odds(logits: Tensor, labels: Tensor) -> Tensor:
-    """The log-odds of each image's label, from [..., N, classes]."""
-    own = functional.one_hot(labels, logits.shape[-1]).bool()
-    return (logits * own).sum(dim=-1) - logits.masked_fill(own, -torch.inf).logsumexp(dim=-1)

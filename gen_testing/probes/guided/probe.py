@@ -1,26 +1,26 @@
 """Move z until the classifier errs, while the referee stays sure of the seed's class."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from gen_testing.errors import InputError
 from gen_testing.probes.guided.options import GuidedOptions
 from gen_testing.probes.guided.search import BlockSearch
-from gen_testing.probes.probe import Probe
+from gen_testing.probes.probe import BaseProbe
 from gen_testing.probes.trial import Trial, advance
+from gen_testing.sources.protocol import SupportsLatent
 from gen_testing.utils.class_names import UNMAPPED, class_index
 
 if TYPE_CHECKING:
     from gen_testing.probes.evaluator import Evaluator
 
 
-_CONCURRENT_SEEDS = (
-    70  # seeds at once: enough for a batch, and those that wait learn from the first
-)
+_CONCURRENT_SEEDS = 70  # enough for a batch; the later seeds use what the first have shown
 
 
-class Guided(Probe[GuidedOptions]):
+class Guided(BaseProbe[GuidedOptions]):
     name = "guided"
+    needs = frozenset({"latent", "gradients"})
     defaults = GuidedOptions()
 
     def resolve(self, options: GuidedOptions, layers: int, names: Sequence[str]) -> GuidedOptions:
@@ -31,6 +31,10 @@ class Guided(Probe[GuidedOptions]):
             raise InputError(f"target_class names no class. Choose within 0-{len(names) - 1}.")
         return options.model_copy(update={"target_class": target})
 
+    def estimate_work(self, options: GuidedOptions) -> tuple[float, float]:
+        steps = options.budget / 2  # a step with gradients costs about three forward passes
+        return 3 * steps, steps * (3 if options.gradients else options.nudges)
+
     def run(self, evaluator: "Evaluator", trials: Sequence[Trial], options: GuidedOptions) -> None:
         from threadpoolctl import threadpool_limits
 
@@ -38,7 +42,7 @@ class Guided(Probe[GuidedOptions]):
 
         ordered = sorted(trials, key=lambda trial: trial.seed[::-1])
         objective = Objective(evaluator, options, ordered[0].seed.number)
-        block = BlockSearch(options, evaluator.renderer, evaluator.min_score)
+        block = BlockSearch(options, cast(SupportsLatent, evaluator.source), evaluator.min_score)
         # NumPy's threads would make the steps depend on their number, and spin against torch's.
         with threadpool_limits(1, "blas"):
             advance(

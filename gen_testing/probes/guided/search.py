@@ -14,7 +14,8 @@ from gen_testing.probes.guided.queries import Evaluation, Query
 from gen_testing.probes.guided.step import Stepper
 from gen_testing.probes.screening import measure_change
 from gen_testing.probes.trial import Flip, Render, Trial
-from gen_testing.sources.recipe import LatentOffset, Renderer
+from gen_testing.sources.protocol import SupportsLatent
+from gen_testing.sources.recipe import LatentOffset
 
 _MOMENTUM = 0.35
 _RUNGS = 3  # of the ladder, that the bandit chooses among
@@ -25,9 +26,9 @@ _Steps = Generator[Any, Any, _T]  # a recipe is sent its render, and a question 
 
 
 class BlockSearch:
-    def __init__(self, options: GuidedOptions, renderer: Renderer, min_score: float) -> None:
+    def __init__(self, options: GuidedOptions, space: SupportsLatent, min_score: float) -> None:
         self._options, self._min_score = options, min_score
-        self._shape = renderer.layers, renderer.z_dim
+        self._shape = space.layers, space.z_dim
         self._bandit = PsiBandit()
         self._stepper = Stepper(options.step)
         # By class and integer: the find and its source.

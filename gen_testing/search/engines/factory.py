@@ -51,5 +51,5 @@ def open_engine(
 def _search_in_process(plan: "Plan") -> Results:
     from gen_testing.search.engines.payload import search_with
 
-    search = search_with(plan.evaluator, plan.settings, plan.models)
+    search = search_with(plan.evaluator, plan.probes, plan.settings, plan.models)
     return lambda blocks: ([search(block)] for block in blocks)

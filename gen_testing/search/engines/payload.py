@@ -19,83 +19,99 @@ from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
-from gen_testing.referees.ensemble import load_referee
+from gen_testing.referees.ensemble import EnsembleReferee
+from gen_testing.referees.factory import load_referee
 from gen_testing.search.blocks import search_block
 from gen_testing.search.plan import Plan
+from gen_testing.search.probe_setup import Probes, load_probes
 from gen_testing.search.request import require_file
-from gen_testing.sources.stylegan import StyleGanRenderer, load_conditional
+from gen_testing.sources.factory import load_source
 from gen_testing.store.blocks import Block
 from gen_testing.store.rows import BlockRows, block_to_rows
 from gen_testing.utils.device import choose_device, describe_kernels
-from gen_testing.utils.model_files import locate, sha256_of
+from gen_testing.utils.model_files import locate
+from gen_testing.utils.user_code import UserObjects, name_in_spec
 
 Search = Callable[[Block], BlockRows]
 
 
 @dataclass(frozen=True)
-class Kit:
+class WorkerPayload:
     settings: Settings
     models: dict[str, Any]
     sample: Pixels
-    generator: SerializedModel
     classifier: SerializedModel
-    referee: SerializedModel | None
-    members: dict[str | None, SerializedModel]
+    members: dict[str | None, SerializedModel]  # of the referee
+    files: dict[str, SerializedModel]  # the generator's and the referee's, by spec
+    objects: dict[str, bytes]  # the user's own, by spec
 
 
-def search_with(evaluator: Evaluator, settings: Settings, models: dict[str, Any]) -> Search:
-    return lambda block: block_to_rows(block, search_block(block, settings, evaluator), models)
+def search_with(
+    evaluator: Evaluator, probes: Probes, settings: Settings, models: dict[str, Any]
+) -> Search:
+    return lambda block: block_to_rows(
+        block, search_block(block, settings, evaluator, probes), models
+    )
 
 
 def pack(plan: Plan, *, leaves_machine: bool) -> bytes:
     settings, referee = plan.settings, plan.evaluator.referee
-    packed = partial(serialize_adapter, leaves_machine=leaves_machine)
-    members = zip(settings.referee.members, referee.members if referee else (), strict=True)
-    kit = Kit(
+    serialize = partial(serialize_adapter, leaves_machine=leaves_machine)
+    loaded = referee.members if isinstance(referee, EnsembleReferee) else ()
+    members = zip(settings.referee.members, loaded, strict=True)
+    specs = settings.generator.file, settings.referee.file
+    payload = WorkerPayload(
         settings,
         plan.models,
         plan.sample,
-        serialize_file(locate(require_file(settings, "generator"))),
-        packed(plan.evaluator.classifier.adapter, settings.classifier.file),
-        serialize_file(locate(settings.referee.file)) if settings.referee.file else None,
-        {stated.file: packed(member.adapter, stated.file) for stated, member in members},
+        serialize(plan.evaluator.classifier.adapter, settings.classifier.file),
+        {stated.file: serialize(member.adapter, stated.file) for stated, member in members},
+        {spec: serialize_file(locate(spec)) for spec in specs if spec and not name_in_spec(spec)},
+        plan.objects.serialize(),
     )
-    return pickle.dumps(kit)
+    return pickle.dumps(payload)
 
 
 def unpack(content: bytes, device_name: str) -> tuple[Search, str]:
-    """The search, and the kernels that it runs on."""
-    kit: Kit = pickle.loads(content)  # from the command that started this worker
-    settings, device, referee = kit.settings, choose_device(device_name), None
+    """Load the models. Return the search, and a description of the kernels that it runs on."""
+    payload: WorkerPayload = pickle.loads(content)  # from the command that started this worker
+    settings, device, referee = payload.settings, choose_device(device_name), None
+    objects = UserObjects.deserialize(payload.objects)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        file = kit.generator.write(folder)
-        _check(kit, "generator", sha256_of(file))
-        renderer = StyleGanRenderer(load_conditional(file), kit.sample.shape[1], device)
-        adapter = deserialize_adapter(kit.classifier, folder, device)
-        classifier = Classifier(adapter, settings.classifier, settings.names, kit.sample)
-        if kit.classifier.kind != "object":
-            _check(kit, "classifier", classifier.sha256())
+        written = {spec: str(file.write(folder)) for spec, file in payload.files.items()}
+        spec = require_file(settings, "generator")
+        source = load_source(written.get(spec, spec), device, objects)
+        if spec not in payload.objects:
+            _check(payload, "generator", source.sha256)
+        source = source.cropped(settings.data.image_size)
+        adapter = deserialize_adapter(payload.classifier, folder, device)
+        classifier = Classifier(adapter, settings.classifier, settings.names, payload.sample)
+        if payload.classifier.kind != "object":
+            _check(payload, "classifier", classifier.sha256())
         if settings.referee.is_named:
-            moved = {"file": kit.referee and str(kit.referee.write(folder))}
+            spec = settings.referee.file or ""
             referee = load_referee(
-                settings.referee.model_copy(update=moved),
+                settings.referee.model_copy(update={"file": written.get(spec, spec)}),
                 settings.names,
-                kit.sample,
+                payload.sample,
                 device,
-                lambda name, device: deserialize_adapter(kit.members[name], folder, device),
+                objects,
+                lambda name, device: deserialize_adapter(payload.members[name], folder, device),
             )
-            if all(member.kind != "object" for member in kit.members.values()):
-                _check(kit, "referee", referee.sha256)
+            has_objects = any(member.kind == "object" for member in payload.members.values())
+            if not has_objects and spec not in payload.objects:
+                _check(payload, "referee", referee.sha256)
     rules = settings.acceptance, settings.search.margin
-    evaluator = Evaluator(renderer, classifier, *rules, referee, settings.referee.min_score)
-    return search_with(evaluator, settings, kit.models), describe_kernels(device)
+    evaluator = Evaluator(source, classifier, *rules, referee, settings.referee.min_score)
+    probes = load_probes(settings, source, objects)
+    return search_with(evaluator, probes, settings, payload.models), describe_kernels(device)
 
 
-def _check(kit: Kit, model: str, sha256: str) -> None:
-    if sha256 != kit.models[model]["sha256"]:
+def _check(payload: WorkerPayload, model: str, sha256: str) -> None:
+    if sha256 != payload.models[model]["sha256"]:
         raise InputError(
-            f"A worker got another {model} than the run's {kit.models[model]['name']}: its file "
-            "has changed, or it answers differently each time that it is loaded. Put the run's "
-            "own back, and run the command again."
+            f"A worker got another {model} than the run's {payload.models[model]['name']}: its "
+            "file has changed, or it answers differently each time that it is loaded. Put the "
+            "run's own back, and run the command again."
         )

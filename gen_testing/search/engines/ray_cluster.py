@@ -63,12 +63,8 @@ def open_cluster(
             kernels = describe_kernels(plan.device) if plan.device.type == kind else None
 
             def results(blocks: Iterator[Block]) -> Any:
-                start_arguments = (
-                    ray.put(payload),
-                    kind,
-                    timeout,
-                    _fingerprint(),
-                )  # a node fetches the kit once
+                # With `put`, each node fetches the payload once.
+                start_arguments = ray.put(payload), kind, timeout, _fingerprint()
                 return Pool(
                     lambda _: _RayWorker(ray, actor_class, start_arguments), size, kernels
                 ).results(blocks)

@@ -19,7 +19,8 @@ from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measure
 STOPPING_GAIN = 0.2
 TIMES_CHANCE = 1.5
 WEAK_ACCURACY = 0.8
-_TRIED = 200  # images for each remedy; more where there are many classes
+_MOST_LISTED_LABELS = 30  # of more, an order is not advised unless every class was tried
+_TRIED = 200  # images for each correction; more where there are many classes
 
 
 @dataclass
@@ -95,6 +96,8 @@ def check_classifier(
             np.concatenate([is_right, real.is_right]),
         )
     chance = 1 / max(len(classifier.classes), 2)
+    if correction and len(set(labels)) < len(classifier.classes) > _MOST_LISTED_LABELS:
+        correction = correction._replace(has_seen_all_classes=False)
 
     if correction and gain >= STOPPING_GAIN - 1e-9 and correction.accuracy >= TIMES_CHANCE * chance:
         found.problems.append(

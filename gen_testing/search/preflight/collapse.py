@@ -1,4 +1,4 @@
-"""Whether a generator still draws different images within each class."""
+"""Check that a generator still draws different images within each class."""
 
 import numpy as np
 

@@ -22,7 +22,7 @@ Keys = dict[str, Any]
 
 _MOST_PERMUTED = 2000  # classes
 _LARGE, _PILOT = 3 * 96**2, 30  # values in an input; images
-_TIE = 0.02  # a plainer remedy goes first, unless another is better by more than this
+_TIE = 0.02  # a simpler correction goes first, unless another is better by more than this
 
 _SCALINGS: dict[str, Keys] = {
     "0-1 input": {},
@@ -42,9 +42,13 @@ class Correction(NamedTuple):
     cause: str
     keys: Keys  # of [classifier]
     accuracy: float
+    has_seen_all_classes: bool = True
 
     def advice(self) -> str:
-        lines = [f"{k} = {json.dumps(v)}" for k, v in self.keys.items() if v is not None]
+        values = {key: json.dumps(value) for key, value in self.keys.items() if value is not None}
+        if "labels" in values and not self.has_seen_all_classes:
+            values["labels"] = "[the class of each of the model's labels]"
+        lines = [f"{key} = {value}" for key, value in values.items()]
         dropped = [key for key, value in self.keys.items() if value is None]
         steps = [f"set {' and '.join(lines)}"] * bool(lines)
         steps += [f"leave out {' and '.join(dropped)}"] * bool(dropped)

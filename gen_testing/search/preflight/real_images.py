@@ -45,9 +45,17 @@ class Measurement(NamedTuple):
 class RealImages:
     """A few held-out images of each class. Use it while `source` is open."""
 
-    def __init__(self, source: DataReader, size: int, channels: int, per_class: int) -> None:
+    def __init__(
+        self,
+        source: DataReader,
+        size: int,
+        channels: int,
+        per_class: int,
+        classes: list[int] | None = None,
+    ) -> None:
         self.size = size  # of the generator's images
         self._source, self._channels, self._per_class = source, channels, per_class
+        self._classes = classes  # None: all
         self._read: dict[tuple[int, str], Dataset] = {}
 
     @cached_property
@@ -73,6 +81,7 @@ class RealImages:
                 self._channels,
                 fit,
                 self._per_class,
+                classes=self._classes,
                 quiet=bool(self._read),
             )
         return self._read[key]

@@ -18,6 +18,7 @@ from gen_testing.store.validation_queries import read_recipes
 from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 from gen_testing.utils.templating import render
+from gen_testing.utils.user_code import name_in_spec
 from gen_testing.validation.annotations import Annotations
 
 if TYPE_CHECKING:
@@ -40,13 +41,16 @@ class _Explorer:
     def __init__(self, annotations: Annotations, lock: Lock, classifier: str | None) -> None:
         self._annotations, self._lock, self._classifier = annotations, lock, classifier
         self._plans: dict[int, Plan] = {}
-        self._rendering = Lock()  # not the ledger's, so that validators never wait for a model
+        self._rendering = Lock()  # not the votes' lock, so that validators never wait for a model
 
     def _load(self, store: Store) -> "Plan":
         from gen_testing.search.plan import make_plan
 
         with self._lock:
-            named = store.settings().classifier.file
+            settings = store.settings()
+        named = settings.classifier.file
+        if name_in_spec(settings.generator.file or "<none>"):
+            raise InputError("The explorer works only on runs of a StyleGAN checkpoint.")
         if self._classifier is None and (named is None or runs_code(named)):
             raise InputError(
                 "This run's classifier is a program, and opening a run loads none. To explore "
@@ -104,7 +108,7 @@ class _Explorer:
         candidate = candidate.strip().lower()
         for run in range(len(self._annotations.runs)):
             if recorded := self._read_candidate(run, candidate):
-                seed, psi, centre, _, mix, offset = recorded.recipe
+                seed, psi, centre, _, mix, offset, *_ = recorded.recipe
                 move = gr.update(value=offset.share if offset else 0, visible=offset is not None)
                 mixing: list[Any] = [gr.skip(), gr.skip(), gr.skip(), 0]
                 if mix:
@@ -152,8 +156,8 @@ def _build_recipe(
             chosen = Ranges.parse(layers)
         except ValueError as error:
             raise InputError(f"Layers {error}.") from None
-        if chosen.last >= plan.layers:
-            raise InputError(f"The generator's layers are 0-{plan.layers - 1}. Choose among those.")
+        if chosen.last >= (count := plan.evaluator.source.layers):
+            raise InputError(f"The generator's layers are 0-{count - 1}. Choose among those.")
         mix = Mix(Seed(donor_label, donor_number), tuple(chosen), weight)
     return Recipe(Seed(label, number), psi, centre, plan.settings.search.cutoff, mix)
 

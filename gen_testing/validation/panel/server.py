@@ -1,20 +1,20 @@
 """`annotate`: check the request, take the port, and serve."""
 
-import gc
 import os
 import secrets
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
 
-from gen_testing.errors import InputError
+from gen_testing.errors import InputError, suggest
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.panel.logins import Logins
 from gen_testing.validation.panel.middleware import LEAD, AccessMiddleware, is_loopback
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.study_setup import prepare_judging
+from gen_testing.validation.votes import ORDERS, ORIGINS
 
 
 class Opened(NamedTuple):
@@ -25,7 +25,28 @@ class Opened(NamedTuple):
     is_sample: bool
 
 
-def serve(
+class Server:
+    """Serves an app on a socket that is listening already."""
+
+    def __init__(self, app: Any, listener: socket.socket) -> None:
+        import uvicorn
+
+        config = uvicorn.Config(
+            app, log_level="error", access_log=False, ws="none", timeout_graceful_shutdown=2
+        )
+        self._uvicorn, self._listener = uvicorn.Server(config), listener
+
+    def run(self) -> None:
+        """Serve until Ctrl-C or `stop`."""
+        with suppress(KeyboardInterrupt):
+            self._uvicorn.run([self._listener])
+
+    def stop(self) -> None:
+        self._uvicorn.should_exit = True
+
+
+@contextmanager
+def open_panel(
     runs: Sequence[PathLike],
     *,
     host: str,
@@ -36,9 +57,11 @@ def serve(
     origin: str,
     order: str,
     classifier: str | None,
-    announce: Callable[[Opened], None],
-) -> None:
-    """Serve until Ctrl-C."""
+) -> Iterator[tuple[Opened, Server]]:
+    """Check the request, take the port, and build the pages. The caller runs the server."""
+    for name, value, choices in (("origin", origin, ORIGINS), ("order", order, ORDERS)):
+        if value not in choices:
+            raise InputError(f"{name} cannot be {value!r}. {suggest(str(value), choices)}")
     if logins is None and not is_loopback(host):
         raise InputError(
             f"On {host!r} others could answer under any name. Pass --logins FILE, with one "
@@ -46,8 +69,6 @@ def serve(
         )
     known = None if logins is None else Logins(as_path(logins))
     with ExitStack() as stack:
-        stack.callback(gc.enable)
-        gc.disable()  # starting makes a million lasting objects, and hardly any garbage
         annotations = stack.enter_context(open_annotations(runs))
         listener = stack.enter_context(_listen(host, port))
         queue = Queue(annotations, origin, order)
@@ -55,32 +76,15 @@ def serve(
         annotations.share_votes()
         os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
 
-        import uvicorn
-
         from gen_testing.validation.panel.app import build_app
 
         key, port = secrets.token_urlsafe(16), listener.getsockname()[1]
         pages = build_app(queue, known, classifier)
         app = AccessMiddleware(pages, key, port, has_logins=bool(known))
         url = f"http://{_url_host(host)}:{port}"
-        gc.freeze()
-        gc.enable()
-        announce(
-            Opened(
-                f"{url}/",
-                f"{url}{LEAD}/?key={key}",
-                len(annotations.asked),
-                annotations.validators,
-                annotations.is_sample,
-            )
-        )
-        config = uvicorn.Config(
-            app, log_level="error", access_log=False, ws="none", timeout_graceful_shutdown=2
-        )
-        try:
-            uvicorn.Server(config).run([listener])
-        except KeyboardInterrupt:
-            annotations.share_votes()
+        counts = len(annotations.asked), annotations.validators, annotations.is_sample
+        yield Opened(f"{url}/", f"{url}{LEAD}/?key={key}", *counts), Server(app, listener)
+        annotations.share_votes()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,0 +1,3 @@
+"""Runs and suites as Python objects, for scripts and notebooks."""
+
+__all__: list[str] = []

@@ -1,0 +1,96 @@
+"""`annotate` from Python: the panel, served by a thread."""
+
+import threading
+from contextlib import ExitStack
+from typing import Self
+
+from gen_testing.utils.paths import PathLike
+
+
+class Panel:
+    """A panel that is being served. Leaving a `with` block closes it.
+
+    Attributes:
+        url: The address for validators.
+        lead_url: The address of the study lead's page, which holds its key.
+        images: The number of images to judge.
+        validators: How many validators see each.
+    """
+
+    def __init__(self, *runs: PathLike, **options: object) -> None:
+        from gen_testing.validation.panel.server import open_panel
+
+        self._stack = ExitStack()
+        opened, self._server = self._stack.enter_context(open_panel(runs, **options))  # type: ignore[arg-type]
+        self.url, self.lead_url, self.images, self.validators, _ = opened
+        self._thread = threading.Thread(target=self._server.run, daemon=True)
+        self._thread.start()
+
+    def wait(self) -> None:
+        """Block until Ctrl-C, and then close the panel."""
+        try:
+            while self._thread.is_alive():
+                self._thread.join(0.5)
+        except KeyboardInterrupt:
+            self.close()
+
+    def close(self) -> None:
+        """Stop serving. Every answer is already saved."""
+        self._server.stop()
+        self._thread.join()
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Panel for validators at {self.url}>"
+
+
+def annotate(
+    *runs: PathLike,
+    host: str = "127.0.0.1",
+    port: int = 7860,
+    logins: PathLike | None = None,
+    validators: int | None = None,
+    sample: int | None = None,
+    origin: str = "person",
+    order: str = "random",
+    classifier: str | None = None,
+) -> Panel:
+    """Start the panel in which people judge the candidates, and return at once.
+
+    It serves until it is closed or Python ends, so a script should call `wait()`.
+
+    Args:
+        runs: One or more run folders, which mix into one queue.
+        host: The address to listen on. Any but a loopback address needs `logins`.
+        port: The port; 0 takes any free one.
+        logins: A file with one `name,password` a line.
+        validators: How many see each image; by default 2, or as before.
+        sample: Judge only this many random candidates, spread over the arms.
+        origin: Who answers: "person", "model" or "simulated".
+        order: "random", or "score" or "rank" to find faults sooner.
+        classifier: For the explorer, if the run's classifier is a program.
+
+    Returns:
+        A `Panel`, with `url`, `lead_url`, `wait()` and `close()`.
+
+    Example:
+        >>> with gen_testing.annotate("runs/mnist", port=0) as panel:
+        ...     address = panel.url  # send it to the validators, then call panel.wait()
+    """
+    return Panel(
+        *runs,
+        host=host,
+        port=port,
+        logins=logins,
+        validators=validators,
+        sample=sample,
+        origin=origin,
+        order=order,
+        classifier=classifier,
+    )
