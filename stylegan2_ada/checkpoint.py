@@ -29,8 +29,18 @@ def load_generator(path: str | os.PathLike[str]) -> Generator:
     The content decides the format, not the file's name. The generator comes on the CPU, in
     eval mode, with gradients for its weights turned off.
 
+    Args:
+        path: A .safetensors or .pkl file.
+
+    Returns:
+        The generator.
+
     Raises:
         CheckpointError: The file is missing, damaged, or not a StyleGAN2 generator.
+
+    Example:
+        >>> stylegan2_ada.load_generator("training/mnist/generator.safetensors").c_dim
+        10
     """
     path = Path(path)
     with _reading(path, "generator"):
@@ -41,7 +51,17 @@ def load_generator(path: str | os.PathLike[str]) -> Generator:
 
 
 def load_discriminator(path: str | os.PathLike[str]) -> Discriminator:
-    """Load `D` from an NVIDIA pickle, as `load_generator` loads `G_ema`."""
+    """Load `D` from an NVIDIA pickle, without running any of its code.
+
+    Args:
+        path: The .pkl file.
+
+    Returns:
+        The discriminator, on the CPU and in eval mode.
+
+    Example:
+        >>> D = stylegan2_ada.load_discriminator("network.pkl")  # doctest: +SKIP
+    """
     path = Path(path)
     with _reading(path, "discriminator"):
         if _format(path) != "pickle":
@@ -50,7 +70,19 @@ def load_discriminator(path: str | os.PathLike[str]) -> Discriminator:
 
 
 def save_generator(generator: Generator, path: str | os.PathLike[str]) -> None:
-    """Write `generator` as safetensors with versioned metadata, atomically."""
+    """Write a generator as safetensors with versioned metadata. The file appears whole.
+
+    Args:
+        generator: The network.
+        path: The file to write.
+
+    Returns:
+        None.
+
+    Example:
+        >>> G = stylegan2_ada.Generator(8, 2, 8, 16, 3, channel_max=8)
+        >>> stylegan2_ada.save_generator(G, "untrained.safetensors")
+    """
     save_with_metadata(generator, Path(path))
 
 

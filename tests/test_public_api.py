@@ -16,6 +16,7 @@ import cuda_ops
 import gen_testing
 import stylegan2_ada
 from gen_testing.results import Result, Trained
+from gen_testing.utils.model_files import locate
 from tests.support import kills
 
 PACKAGES = (gen_testing, stylegan2_ada, cuda_ops)
@@ -38,6 +39,10 @@ def test_the_examples_run_and_results_have_their_declared_keys(digits_run):
     shutil.copytree(digits_run, "runs/mnist")
     kills.answers("runs/mnist", "answers.csv", lambda row: row["class_name"])
     gen_testing.export("runs/mnist", out="suite", include="estimated")
+    Path("training/mnist").mkdir(parents=True)
+    shutil.copy(
+        locate("bundled:mnist-generator.safetensors"), "training/mnist/generator.safetensors"
+    )
     for number in range(8):
         Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
         Image.new("L", (16, 16), 40 + 25 * number).save(f"photos/{number % 2}/{number}.png")
