@@ -173,9 +173,9 @@ def _score_columns(
     columns = {"row": np.arange(len(labels)), "class": labels}
     if not isinstance(referee, EnsembleReferee):
         return columns | {"score": referee.scores(images, labels)}
-    probabilities, real = referee.signals(images)
+    probabilities, real = referee.probabilities(images)
     accuracy = (probabilities.argmax(axis=1) == labels).mean()
-    for text in referee.poor_members(
+    for text in referee.warn_of_weak_members(
         images[:_MEMBER_CHECK_IMAGES], labels[:_MEMBER_CHECK_IMAGES], accuracy / 2
     ):
         warn(text)

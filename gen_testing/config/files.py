@@ -34,7 +34,7 @@ _PATH_KEYS = (
 
 
 def presets() -> dict[str, Path]:
-    """The wheel has them inside the package; a checkout has them beside it."""
+    """Return the presets' files, which are inside the installed package or beside a checkout."""
     inside = _PACKAGE / "configs"
     folder = inside if inside.is_dir() else _PACKAGE.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
@@ -51,7 +51,7 @@ def find_config(name: PathLike, beside: Path = Path()) -> Path:
 
 
 def read_config(config: PathLike | Mapping[str, Any]) -> Layer:
-    """The keys that a config and its bases set, with paths made absolute."""
+    """Return the keys that a config and its bases set, with absolute paths."""
     if isinstance(config, Mapping):
         layer = validate_layer(_normalize_keys(config), "config")
         folder, chain = Path(), [make_paths_absolute(layer)]

@@ -1,4 +1,4 @@
-"""Settings come in layers: a stored run, then a config file, then flags. Later ones win."""
+"""Validate and merge settings. Flags override a config file, which overrides a stored run."""
 
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,7 +59,7 @@ def merge_config(*layers: Layer) -> Config:
 
 
 def describe_differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    """One phrase for each dotted key whose values differ."""
+    """Return a phrase for each dotted key whose values differ."""
     before, now = dict(_flatten(stored)), dict(_flatten(wanted))
     return [
         f"{key} is {_format_value(before[key])} there, not {_format_value(now[key])}"
@@ -132,7 +132,7 @@ def _section(path: Sequence[str]) -> type[BaseModel]:
 
 
 def _suggest_key(path: Sequence[str]) -> str:
-    """The nearest spelling in this section, unless another section has a nearer one."""
+    """Suggest the closest key of this section, unless another section has a closer one."""
     here = _section(path[:-1]).model_fields
     everywhere = [key.rpartition(".") for key in _defaults()]
     match = find_closest(path[-1], {*here, *(name for _, _, name in everywhere)})

@@ -15,7 +15,7 @@ BLOCK_SEEDS = 100  # enough to fill a batch, few enough to lose little to an int
 
 
 def inherit_preset_crop(preset: Layer, generator: SourceShape, side: int | None) -> Layer:
-    """What a preset that nobody named lends to a generator that is not its own.
+    """Return the [data] keys that another generator takes from the default preset.
 
     Only its crop, and only where the models look like the preset's: a grey generator of the
     next power of two, and a classifier that takes the cropped size (`side`) or, failing any word
@@ -28,7 +28,7 @@ def inherit_preset_crop(preset: Layer, generator: SourceShape, side: int | None)
 
 
 def resolve_settings(settings: Settings, generator: SourceShape) -> Settings:
-    """`settings` with nothing left to derive."""
+    """Check `settings` against the image source, and fill in the values that depend on it."""
     data, search = settings.data, settings.search
     names = data.class_names or tuple(map(str, range(generator.classes)))
     size = data.image_size or generator.size
@@ -76,7 +76,7 @@ def resolve_settings(settings: Settings, generator: SourceShape) -> Settings:
 def resolve_probe_options(
     settings: Settings, generator: SourceShape, centre: str | None
 ) -> Settings:
-    """`centre` overrides each probe's own."""
+    """Resolve each chosen probe's options. A `centre` overrides theirs."""
     sections = {}
     for name in settings.probe_specs:
         options = get_probe(name).resolve(settings.options(name), generator.layers, settings.names)
@@ -87,7 +87,7 @@ def resolve_probe_options(
 
 
 def list_arms(settings: Settings) -> list[Arm]:
-    """Every probe under every schedule, in the order in which runs and reports list them."""
+    """List every probe under every schedule, in the order that runs and reports use."""
     search, arms = settings.search, []
     for name in settings.probe_specs:
         levels: list[float | None] = list(search.psi) if "fixed" in search.schedules else []

@@ -130,7 +130,7 @@ ProbeSections: Any = create_model("ProbeSections", __base__=Section, **_probe_fi
 
 
 class Settings(Section):
-    """What a run depends on."""
+    """The sections of a config that a run stores."""
 
     data: Data = Data()
     generator: GeneratorSection = GeneratorSection()
@@ -142,7 +142,7 @@ class Settings(Section):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Every class's name, once the settings are fitted to a generator."""
+        """The name of every class, once the settings are resolved."""
         return self.data.class_names or ()
 
     @property

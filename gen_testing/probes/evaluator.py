@@ -29,7 +29,7 @@ class Evaluator:
     min_score: float = 0
 
     def evaluate(self, recipes: Sequence[Recipe], *, scored: bool = False) -> list[Render]:
-        """With `scored`, the flips get the referee's score."""
+        """Render and classify the recipes. With `scored`, the referee also scores the flips."""
         pixels = self.source.render(recipes)
         renders = self.judge(recipes, pixels, self.classifier.probabilities(pixels))
         return self.scored(renders, [r.is_flip for r in renders]) if scored else renders

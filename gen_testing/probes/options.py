@@ -10,7 +10,7 @@ from gen_testing.utils.config_types import Centre, Section, Share
 
 
 class Acceptance(Section):
-    """How sure the classifier must be of a source."""
+    """The confidence and the lead that the classifier must have on a source image."""
 
     min_confidence: Share = 0.5
     min_lead: Share = 0.1
@@ -41,7 +41,7 @@ def _screen(value: object) -> object:
 
 
 class ScreenOptions(ProbeOptions):
-    """For probes that compare a flip with its source."""
+    """The options of probes that compare a flip with its source."""
 
     screen: Annotated[bool | Literal["referee"], BeforeValidator(_screen)] = True  # True: by SSIM
     min_ssim: float = Field(default=0.8, ge=-1, le=1)
@@ -53,7 +53,7 @@ class ScreenOptions(ProbeOptions):
 
 
 class BisectionOptions(ScreenOptions):
-    """For those that also bisect toward it."""
+    """The options of probes that also bisect toward the source."""
 
     tolerance: float = Field(default=0.001, gt=0, le=1)
     bisection_steps: int = Field(default=20, ge=0, le=60)

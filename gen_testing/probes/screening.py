@@ -1,4 +1,4 @@
-"""How far a flip is from its source, and whether that is near enough."""
+"""Measure how far a flip is from its source, and screen it."""
 
 from typing import NamedTuple
 

@@ -68,7 +68,7 @@ def _mixed(source: Recipe, donor: Seed, layers: tuple[int, ...], weight: float) 
 
 
 def _attempts(source: Render, options: StyleMixOptions) -> Iterator[tuple[Seed, tuple[int, ...]]]:
-    """Every layer set, then the next rival, then the next donor, without end."""
+    """Yield donors and layer sets endlessly: layers change fastest, then rivals, then donors."""
     seed = source.recipe.seed
     ranked = np.argsort(-source.probabilities, kind="stable").tolist()
     rivals = [label for label in ranked if label != seed.label][: options.rivals]
@@ -80,6 +80,6 @@ def _attempts(source: Render, options: StyleMixOptions) -> Iterator[tuple[Seed, 
 
 
 def _donor_number(seed: Seed, turn: int) -> int:
-    """Depends on nothing but the seed, so every arm, batch and worker draws the same donors."""
+    """Derive a donor's integer from the seed alone, so that every arm draws the same donors."""
     digest = hashlib.sha256(f"donor {seed.label} {seed.number} {turn}".encode()).digest()
     return int.from_bytes(digest[:4])

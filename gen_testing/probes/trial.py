@@ -1,4 +1,4 @@
-"""One seed under one arm, and the moves that probes share: acceptance, salvage, bisection.
+"""One seed under one arm, and the steps that probes share: acceptance, salvage, bisection.
 
 A probe is written for a single seed, as a Python generator: it yields a recipe and is sent
 the classified image. `advance` takes many of them together, so the renders are batched.
@@ -36,7 +36,7 @@ class Arm(NamedTuple):
 
 
 class Render(NamedTuple):
-    """An 8-bit image and what the classifier made of it."""
+    """An 8-bit image and the classifier's answer for it."""
 
     recipe: Recipe
     pixels: Pixels
@@ -95,7 +95,7 @@ class Trial:
             self.psi_accept = render.recipe.psi
 
     def accept(self, fixed_psi: float | None, highest: float = 1) -> Steps[Render | None]:
-        """The source: at `fixed_psi`, or else at the first accepted rung from `highest` down."""
+        """Return the source: the image at `fixed_psi`, or the first accepted from `highest` down."""
         rungs = [psi for psi in self.ladder if psi <= highest]
         for rung, psi in enumerate(rungs if fixed_psi is None else [fixed_psi]):
             if not self.can_render:
@@ -137,7 +137,7 @@ class Trial:
         return flip, inner
 
     def keep(self, render: Render, source: Render, inner: Render, options: ScreenOptions) -> bool:
-        """Screen and record a flip. True if it is a candidate."""
+        """Screen and record a flip, and return whether it is a candidate."""
         passes = render.score is not None and render.score >= self.min_score
         screening = screen(source.pixels, render.pixels, options, is_estimated_valid=passes)
         flip = Flip(render, source, inner, screening)
@@ -150,7 +150,7 @@ def advance(
     answer: Callable[[list[Any]], Sequence[Any]],
     max_active: int | None = None,
 ) -> None:
-    """Take the searches to their ends together, one render each a round.
+    """Run the searches to their ends, with one batch of renders in each round.
 
     With `max_active`, only so many go at once, and the next starts as one ends.
     """

@@ -30,7 +30,7 @@ _BATCH_FLOATS = 2**17
 def combine_scores(
     of_class: NDArray[np.float64], of_real: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """The score. The root, since people name a class in many images that look doubtful."""
+    """Return the score. The square root is there as people name a class in many doubtful images."""
     return of_class * np.sqrt(of_real)
 
 
@@ -59,8 +59,10 @@ class EnsembleReferee(LoadedReferee):
             "clean": clean.mean(dim=0, keepdim=True),
         }
 
-    def poor_members(self, pixels: Pixels, labels: NDArray[Any], least: float) -> Iterator[str]:
-        """A warning for each of the user's own that reads less than that share as their class."""
+    def warn_of_weak_members(
+        self, pixels: Pixels, labels: NDArray[Any], least: float
+    ) -> Iterator[str]:
+        """Yield a warning for each of the user's members whose accuracy is below `least`."""
         for member in self.members:
             share = (member.predictions(member.probabilities(pixels)) == labels).mean()
             if share < least:
@@ -72,11 +74,11 @@ class EnsembleReferee(LoadedReferee):
                 )
 
     def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]:
-        classes, real = self.signals(pixels)
+        classes, real = self.probabilities(pixels)
         return combine_scores(classes[np.arange(len(pixels)), labels], real)
 
-    def signals(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The probability of each class, [N, classes], and that of a real thing, [N]."""
+    def probabilities(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the class probabilities, [N, classes], and the probability of a real object, [N]."""
         step = max(_BATCH_FLOATS // pixels[0].size, 1)
         parts = [self._signals(pixels[at : at + step]) for at in range(0, len(pixels), step)]
         classes, real = map(np.concatenate, zip(*parts, strict=True))
@@ -98,7 +100,7 @@ class EnsembleReferee(LoadedReferee):
 
     @staticmethod
     def _logits(ensemble: Ensemble, views: torch.Tensor) -> list[torch.Tensor]:
-        """Of the classes and of being real: [members, views, N, ...]."""
+        """Return the logits of the classes and of being real: [members, views, N, ...]."""
         images = views.flatten(0, 1)
         found = map_slices(lambda part: ensemble(images[part])[:2], len(images), 64, images.device)
         joined = (torch.cat(parts, dim=1).double().cpu() for parts in zip(*found, strict=True))
@@ -106,7 +108,7 @@ class EnsembleReferee(LoadedReferee):
 
 
 def _shifted_copies(images: torch.Tensor) -> list[torch.Tensor]:
-    """The images, and each moved a little toward every corner."""
+    """Return the images, and copies that are shifted slightly toward each corner."""
     size = images.shape[-1]
     step = round(size / 32)
     padded = functional.pad(images, [step] * 4, mode="replicate")
@@ -121,7 +123,7 @@ def load_ensemble_referee(
     device: torch.device,
     load_member: Callable[[str, torch.device], Adapter],
 ) -> EnsembleReferee:
-    """For images like `sample`, of the classes `names`; by default, of its own."""
+    """Load the ensemble and the members. `names` are the classes; by default the ensemble's."""
     ensemble, described = None, []
     if options.file:
         file = locate(options.file)

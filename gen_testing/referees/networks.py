@@ -1,4 +1,4 @@
-"""The referee's own members: three small networks of different build, and their file.
+"""The ensemble's three small networks, and its file format.
 
 Each takes 0-1 NCHW images. Its last two outputs are the logits of "shows one real thing" and
 of "is as clean as the data"; those before are the classes'.
@@ -56,7 +56,7 @@ class Ensemble(nn.Module):
         return Logits(outputs[..., :-2], outputs[..., -2], outputs[..., -1])
 
     def fuse_batch_norm(self) -> "Ensemble":
-        """Make it fast and frozen: each normalisation moves into the convolution before it."""
+        """Fold each batch normalisation into its convolution, and freeze the weights."""
         for unit in self.eval().modules():
             if isinstance(unit, _ConvBnRelu):
                 unit[0], unit[1] = fuse_conv_bn_eval(unit[0], unit[1]), nn.Identity()  # type: ignore[type-var, arg-type]
@@ -98,7 +98,7 @@ def _pooled(spec: RefereeSpec) -> nn.Module:
 
 
 def _patched(spec: RefereeSpec) -> nn.Module:
-    """Sees no position: it ends in a mean over the image."""
+    """Build a network that ends in global average pooling, and so ignores position."""
     w = spec.width
     return nn.Sequential(
         _ConvBnRelu(spec.channels, 3 * w, 7, 4),

@@ -57,7 +57,7 @@ def make_plan(
     *,
     searching: bool = True,
 ) -> Plan:
-    """Without `searching`, only the image source and the classifier are loaded."""
+    """Load and check the models. Without `searching`, only the source and the classifier."""
     stored = resuming.read_stored_run(folder)
     settings, chosen_device = request.settings(stored and stored.settings), choose_device(device)
     if stored:
@@ -144,7 +144,7 @@ def _with_preflight(plan: Plan, typical: Dataset, warnings: list[str]) -> Plan:
 
 
 def _keep_known_classes(known: list[int], settings: Settings, are_stated: bool) -> Settings:
-    """A class that the classifier has no label for would make every image a flip."""
+    """Leave out the classes that the classifier has no label for, or every image would flip."""
     unknown = sorted(set(settings.labels) - set(known))
     if unknown and are_stated:
         raise InputError(

@@ -61,9 +61,9 @@ def _check_scores(referee: LoadedReferee, typical: Dataset, min_score: float) ->
 def _check_ensemble(
     referee: EnsembleReferee, classifier: Classifier, typical: Dataset, *, is_bundled: bool
 ) -> list[str]:
-    classes, real = referee.signals(typical.images)
+    classes, real = referee.probabilities(typical.images)
     accuracy = float((classes.argmax(axis=1) == typical.labels).mean())
-    warnings = list(referee.poor_members(typical.images, typical.labels, WEAK_ACCURACY))
+    warnings = list(referee.warn_of_weak_members(typical.images, typical.labels, WEAK_ACCURACY))
     reads = f"The referee {referee.name} reads {accuracy:.0%} of typical images as their class"
     if accuracy < (0.5 if is_bundled else TIMES_CHANCE / len(typical.names)):
         raise RefereeMismatchError(
@@ -91,7 +91,7 @@ def _check_ensemble(
 
 
 def _is_same_model(member: Classifier, classifier: Classifier, typical: Dataset) -> bool:
-    """By their files, or by their answers: one model can be saved in several formats."""
+    """Compare their hashes and their answers, as one model can be saved in several formats."""
     if member.sha256() == classifier.sha256():
         return True
     blends = typical.images // 2 + typical.images[::-1] // 2  # on which different models differ
@@ -102,7 +102,7 @@ def _is_same_model(member: Classifier, classifier: Classifier, typical: Dataset)
 def with_referee(
     settings: Settings, evaluator: Evaluator, typical: Dataset, *, may_guide: bool
 ) -> Settings:
-    """With `may_guide`, the guided probe joins the others if the referee can lead it."""
+    """Return the settings for this referee. `may_guide` allows it to add the guided probe."""
     layer, source = settings.as_layer(), evaluator.source
     referee, classifier = evaluator.referee, evaluator.classifier
     if referee is None:

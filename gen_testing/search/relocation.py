@@ -16,7 +16,7 @@ _MAX_PARTS = 32  # of the stored path's end that are looked for
 
 
 def relocated_settings(store: Store) -> Settings:
-    """The run's settings, with each missing model named by the place that it has moved to.
+    """Return the run's settings, with the new path of each model that has moved.
 
     Whoever loads a model still compares its hash with the run's.
     """
@@ -38,7 +38,7 @@ def relocated_settings(store: Store) -> Settings:
 
 
 def _find_moved(name: str, run: Path, sha256: str | None) -> Path | None:
-    """A file with the right hash, or else the best match: some hashes cover more than one file."""
+    """Find a file with the right hash, or else the best match, as a hash may cover several."""
     stored = PurePosixPath(name) if name.startswith("/") else PureWindowsPath(name)
     if not stored.is_absolute() or _exists(Path(name)):
         return None
@@ -51,7 +51,7 @@ def _find_moved(name: str, run: Path, sha256: str | None) -> Path | None:
 
 
 def _places(parts: tuple[str, ...], run: Path) -> Iterator[Path]:
-    """Each ending of the path, the longest first, below the run and each folder above it."""
+    """Yield each ending of the path, the longest first, under the run and each of its parents."""
     folder = run.resolve()
     for start in range(len(parts)):
         yield from (parent.joinpath(*parts[start:]) for parent in (folder, *folder.parents))

@@ -1,4 +1,4 @@
-"""From a caller's arguments to loaded models and settings that fit them."""
+"""Turn a caller's arguments into layers of settings."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -31,7 +31,7 @@ SCREENED_PROBES = [n for n, p in PROBES.items() if isinstance(p.defaults, Screen
 
 @dataclass(frozen=True)
 class Request:
-    """What the caller said. The rest comes from the stored run, or else from the defaults."""
+    """The caller's settings. The rest come from the stored run, or else from the defaults."""
 
     given: list[Layer]
     names_config: bool
@@ -92,7 +92,7 @@ class Request:
         )
 
     def fresh_settings(self, source: LoadedSource, side: int | None) -> Settings:
-        """As `settings`, but a preset that nobody named does not bind another generator.
+        """Return a new run's settings, without the default preset's [data] for another source.
 
         `side` is the size of image that the classifier takes, if it says so.
         """
@@ -120,7 +120,7 @@ class Request:
 def split_model(
     classifier: PathLike | LiveModel | None,
 ) -> tuple[LiveModel | None, PathLike | None]:
-    """A live model, or else a name."""
+    """Return (object, None) for a Python model, and (None, name) for a name."""
     if classifier is None or isinstance(classifier, str | os.PathLike):
         return None, classifier
 

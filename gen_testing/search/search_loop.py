@@ -1,4 +1,4 @@
-"""The one writer: it takes searched blocks from an engine, in order, and commits them."""
+"""Take searched blocks from an engine in order, and commit them."""
 
 import time
 from collections import Counter, deque
@@ -66,7 +66,7 @@ def search_run(store: Store, settings: Settings, results: Results, *, quiet: boo
 
 
 def _refresh_files(store: Store, due: float) -> float:
-    """Now and then, so that the images can be looked at meanwhile. Returns when next."""
+    """Rewrite candidates.csv and the PNGs if that is due, and return when it is due next."""
     if (began := time.monotonic()) < due:
         return due
     write_derived(store)

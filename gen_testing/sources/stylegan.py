@@ -126,7 +126,7 @@ class StyleGanSource(LoadedSource):
         return to_pixels(images)
 
     def _styles(self, recipes: Sequence[Recipe]) -> tuple[Tensor, Tensor | None]:
-        """The ws and, if any recipe mixes, what they were before that."""
+        """Return the ws and, if any recipe mixes styles, the ws before mixing."""
         mixing = [recipe for recipe in recipes if recipe.mix]
         has_offsets = any(recipe.offset for recipe in recipes)
         moves = self._moves([*recipes, *(Recipe(r.seed) for r in mixing)]) if has_offsets else None

@@ -62,7 +62,7 @@ def train_referee(job: Job, out: Path) -> dict[str, object]:
         if distributed.rank() == 0:
             save_ensemble(trainer.ensemble, file)
             if job.test:
-                classes, _ = EnsembleReferee(load_ensemble(file).to(job.device)).signals(
+                classes, _ = EnsembleReferee(load_ensemble(file).to(job.device)).probabilities(
                     job.test.images
                 )
                 accuracy = float((classes.argmax(axis=1) == job.test.labels).mean())

@@ -19,7 +19,7 @@ class Archive(Generic[_Pair]):
         self._points: list[Floats] = []
 
     def offer(self, pair: _Pair, points: Floats) -> None:
-        """A pair that is far from all is added. A near one may replace its neighbour."""
+        """Add a pair that is far from all others. A near one may replace its neighbour."""
         if self.pairs:
             apart = np.linalg.norm(np.array(self._points) - points, axis=2).mean(axis=1)
             if apart[nearest := int(apart.argmin())] <= self._threshold:

@@ -28,7 +28,7 @@ class Start(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """If it lies on the frontier, its members are as they are named."""
+    """Two images of one seed. On the frontier, `inner` is correct and `outer` is a flip."""
 
     start: Start
     inner: Render
@@ -116,7 +116,7 @@ class Evolution:
         return self.archive.objectives(points, margins, self._options.closeness) * [-1, 1]
 
     def _choose_restarts(self, size: int) -> list[Start]:
-        """Those that replace the worst parents: the paper's 1 to 9 of 100, in scale."""
+        """Choose the starts that replace the worst parents: 1-9%, as in the paper."""
         if not self.archive.pairs:
             return []
         count = self._rng.randint(1, max(round(0.09 * size), 1) + 1)
@@ -125,7 +125,7 @@ class Evolution:
         return [pool[row] for row in self._rng.randint(len(pool), size=count)]
 
     def _new_pairs(self, starts: list[Start]) -> _Batches[list[Pair]]:
-        """Each start, moved both ways along one direction."""
+        """Make a pair from each start, by moving it both ways along one direction."""
         asked = []
         for start in starts:
             layer, share, noise = self._draw_mutation()
@@ -134,7 +134,7 @@ class Evolution:
         return list(map(Pair.of, starts, renders[::2], renders[1::2]))
 
     def _mutate(self, parents: list[Pair]) -> _Batches[list[Pair]]:
-        """One member of each moves, until it differs from what it was and from its partner."""
+        """Mutate one member of each pair until it differs from its old image and its partner."""
         waiting = [
             (pair, (pair.inner, pair.outer)[:: self._rng.choice([1, -1])]) for pair in parents
         ]

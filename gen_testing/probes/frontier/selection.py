@@ -1,4 +1,4 @@
-"""NSGA-II's choices. All costs are to be minimised."""
+"""Selection as in NSGA-II. All costs are minimised."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ Config.warnings["not_compiled"] = False  # it would print to stdout
 
 
 def survivors(costs: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
-    """The best rows, best first: by front, then by crowding distance. Also those distances."""
+    """Return the best rows, by front and then by crowding distance, and those distances."""
     fronts, crowding = np.zeros(len(costs)), np.zeros(len(costs))
     for number, rows in enumerate(NonDominatedSorting().do(costs)):
         fronts[rows] = number
@@ -23,7 +23,7 @@ def survivors(costs: Floats, count: int) -> tuple[NDArray[np.int64], Floats]:
 
 
 def tournaments(costs: Floats, crowding: Floats, rng: np.random.RandomState) -> list[int]:
-    """As many winners as there are rows. One that dominates wins, or else the less crowded."""
+    """Hold a binary tournament for each row, decided by dominance and then by crowding."""
     a, b = rng.randint(len(costs), size=(2, len(costs)))
     no_worse, no_better = (costs[a] <= costs[b]).all(axis=1), (costs[a] >= costs[b]).all(axis=1)
     wins = np.where(no_worse != no_better, no_worse, crowding[a] >= crowding[b])
@@ -31,7 +31,7 @@ def tournaments(costs: Floats, crowding: Floats, rng: np.random.RandomState) -> 
 
 
 def farthest_first(points: Floats, count: int, rng: np.random.RandomState) -> list[int]:
-    """One row at random, and then each time the one that is farthest from all so far."""
+    """Choose a random row, and then repeatedly the one farthest from those chosen."""
     chosen, nearest = [int(rng.randint(len(points)))], np.full(len(points), np.inf)
     while len(chosen) < min(count, len(points)):
         nearest = np.minimum(nearest, cdist(points, points[chosen[-1:]])[:, 0])

@@ -1,16 +1,19 @@
-"""Which ψ to try next, from what has paid off in this block."""
+"""Choose the next ψ from the success rates within the block."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
 _OTHER_CLASSES = 0.3  # how much their attempts count
-_PRIOR_RATE, _PRIOR_ATTEMPTS = 0.7, 4  # each ψ starts as if this many attempts had won at _HOPE·ψ
+_PRIOR_RATE, _PRIOR_ATTEMPTS = (
+    0.7,
+    4,
+)  # each ψ starts as if this many attempts had won at that rate·ψ
 _EXPLORATION = 0.1
 
 
 class PsiBandit:
-    """A bandit without rng: the share of attempts won, plus a little for being seldom tried."""
+    """Deterministic bandit that picks ψ by its success rate, plus a bonus if it is seldom tried."""
 
     def __init__(self) -> None:
         self._begun: Counter[float] = Counter()

@@ -1,4 +1,4 @@
-"""The gradient of a classifier that gives only outputs, from nudged copies of an image.
+"""Estimate the gradient of a black-box classifier from perturbed copies of an image.
 
 The search needs the gradient only along what the generator can change. That is mostly where edges
 lie and how bright regions are, so the copies are bent and shaded by smooth random fields.
@@ -28,7 +28,7 @@ def estimate_gradient(
     measure: Callable[[Tensor], Tensor],
     rng: np.random.RandomState,
 ) -> Tensor:
-    """Correct `prior` by as little as explains how `count` nudges change each image's value.
+    """Update `prior` by the smallest change that fits `count` finite differences.
 
     `images` are N×C×H×W grey levels. `measure` takes N×count×C×H×W and returns N×count.
     """

@@ -113,7 +113,7 @@ class Objective:
         return evaluations
 
     def _randomize_if_flat(self, grads: Gradients) -> Gradients:
-        """Where the classifier is flat, as one that returns only labels is, the search wanders."""
+        """Replace a zero gradient, as of a classifier that returns only labels, by a random one."""
         if grads.margin.any():
             return grads
         return grads._replace(margin=self._rng.randn(*grads.margin.shape).astype(np.float32) * 1e-6)
@@ -131,7 +131,7 @@ class Objective:
     def _constraint_margin(
         self, images: Tensor, labels: Tensor, queries: Sequence[Query]
     ) -> list[Tensor]:
-        """Whether each image is within the limits, by how much, and the gradient of that."""
+        """Return whether each image meets the constraints, its margin, and that one's gradient."""
 
         def measure(part: slice) -> tuple[Tensor, Tensor, Tensor]:
             own = images[part].detach().requires_grad_(images.requires_grad)
@@ -145,7 +145,7 @@ class Objective:
         return list(map(torch.cat, zip(*found, strict=True)))
 
     def _constraints(self, images: Tensor, labels: Tensor, queries: Sequence[Query]) -> Tensor:
-        """[limits, N], in logits. A find has none below 0."""
+        """Return each constraint's margin in logits, [constraints, N]. A find has none below 0."""
         options, margins = self._options, self._referee.margins(images / 255, labels)
         sure = images.new_tensor([(options.sure or 0) + query.extra_margin for query in queries])
         limits = [
@@ -156,7 +156,7 @@ class Objective:
         return torch.cat(limits)
 
     def _distance_constraint(self, images: Tensor, queries: Sequence[Query]) -> Tensor:
-        """How clear each image is of the earlier find that it comes nearest to repeating."""
+        """Return each image's margin over the least distance to the closest earlier find."""
         nearest, wanted = _pixels(images).copy(), np.zeros(len(images), np.float32)
         for row, query in enumerate(queries):
             if avoid := [pair for pair in query.avoid if pair[1] > 0]:

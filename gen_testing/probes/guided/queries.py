@@ -1,4 +1,4 @@
-"""What the search asks about a point in the latent space, and what it is told."""
+"""The guided search's query about a point in the latent space, and its evaluation."""
 
 from typing import NamedTuple
 
@@ -17,11 +17,11 @@ class Query(NamedTuple):
     avoid: tuple[tuple[Pixels, float], ...] = ()  # earlier finds, and how far to stay from each
     extra_margin: float = 0  # added to the logit that the referee's networks must give the class
     needs_grads: bool = True
-    pixel_grad: Floats | None = None  # the last reading's
+    pixel_grad: Floats | None = None  # of the previous evaluation
 
 
 class Gradients(NamedTuple):
-    """Of the lead and the slack in each layer's z."""
+    """The gradients of the two margins with respect to each layer's z."""
 
     margin: Floats
     constraint_margin: Floats
@@ -33,5 +33,5 @@ class Evaluation(NamedTuple):
     is_solution: bool  # it is the wanted flip, and within all limits
     margin: float  # of the right answer over the wanted one, in logits; below 0 for a flip
     constraint_margin: float  # in logits, to the nearest limit that a find must keep
-    grads: Gradients | None = None  # unless it has arrived
+    grads: Gradients | None = None  # None for a solution
     nudges: int = 0  # further images that the classifier was asked about

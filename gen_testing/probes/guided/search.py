@@ -1,4 +1,4 @@
-"""The guided search of one seed, and what the seeds of a block learn from each other."""
+"""The guided search of one seed, and the state that the seeds of a block share."""
 
 import math
 from collections import defaultdict
@@ -22,7 +22,7 @@ _RUNGS = 3  # of the ladder, that the bandit chooses among
 _AVOIDED = 32  # of a class's latest finds
 
 _T = TypeVar("_T")
-_Steps = Generator[Any, Any, _T]  # a recipe is sent its render, and a question its reading
+_Steps = Generator[Any, Any, _T]  # a recipe gets a Render back, and a Query an Evaluation
 
 
 class BlockSearch:
@@ -53,7 +53,7 @@ class BlockSearch:
                 return
 
     def _optimize(self, trial: Trial, source: Render, steps: int) -> _Steps[bool]:
-        """True if it ends in a find."""
+        """Take up to `steps` steps from `source`, and return whether that gave a find."""
         moves, step = np.zeros((2, *self._shape), dtype=np.float32)
         query = Query(source.recipe)
         for _ in range(steps):
@@ -72,7 +72,7 @@ class BlockSearch:
                     (moves + step).clip(-1000, 1000),
                     query._replace(pixel_grad=grads.pixel_grad),
                 )
-            elif not self._passes_referee(evaluation):  # the user's own members doubt it
+            elif not self._passes_referee(evaluation):  # the user's members score it too low
                 query = query._replace(
                     extra_margin=query.extra_margin + max(evaluation.constraint_margin, 0) + 1
                 )
@@ -84,7 +84,7 @@ class BlockSearch:
     def _shrink_and_keep(
         self, trial: Trial, source: Render, find: Render, asked: Query
     ) -> _Steps[None]:
-        """First shrink the find toward its source, by bisection, while it stays a find."""
+        """Shrink the find toward its source by bisection, and record it."""
         near, far, inner, offset = 0.0, 1.0, source, asked.recipe.offset
         assert offset is not None
         for _ in range(self._options.shrink_steps):
@@ -105,7 +105,7 @@ class BlockSearch:
         return evaluation.is_solution and (evaluation.render.score or 0) >= self._min_score
 
     def _record_if_new(self, source: Render, find: Render) -> bool:
-        """Note the find, unless it repeats another, which may have been made in this very round."""
+        """Remember the find, unless it is too close to an earlier one."""
         if any(
             _distance(find.pixels, other) < least for other, least in self._earlier_finds(source)
         ):

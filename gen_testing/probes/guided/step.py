@@ -9,12 +9,12 @@ from gen_testing.probes.guided.queries import Floats, Gradients
 
 _OVERSHOOT, _CLEARANCE = 1.5, 0.5  # in logits, since both surfaces curve
 _MOST_ALIGNED = 0.97
-_FIRST_FIT, _HISTORY, _AXES = 64, 384, 128  # slopes, slopes, and principal axes
+_FIRST_FIT, _HISTORY, _AXES = 64, 384, 128  # gradients, gradients, and principal axes
 _FLOOR = 0.5  # of the mean variance, under which an axis is not enlarged further
 
 
 class Stepper:
-    """Steps in a space in which the block's slopes so far are equally large in every direction.
+    """Computes steps in a space that is whitened by the block's earlier gradients.
 
     A few directions of z change an image far more than the rest. Plain steps swing to and fro
     along those and hardly use the others, and take about twice as many renders.
@@ -64,7 +64,7 @@ def shortest_step(
     """The shortest move that, to first order, flips the classifier and keeps within the limits.
 
     It minimises ‖d‖ under a·d ≥ p and b·d ≥ q, where a and b are the unit directions in which
-    the lead falls and the slack grows. So it slides along a limit, where a weighted sum of the
+    the margin falls and the constraint margin grows. So it slides along a limit, where a weighted sum of the
     two gradients would bounce off it, and it needs no weight that depends on the classifier.
     """
     (a, fall), (b, rise) = _unit(-margin_grad), _unit(constraint_grad)

@@ -27,7 +27,7 @@ Engine = Callable[["Plan"], Results]
 def open_engine(
     workers: int | None, ray: str | None, device: str | None, timeout: float
 ) -> Iterator[Engine]:
-    """Within it, the classifier has `timeout` seconds for each answer in this process too."""
+    """Yield an engine. Until the block ends, `timeout` also applies in this process."""
     is_local = ray is None or ray.lower() == LOCAL
     most = min(_LOCAL_PER_CORE * (os.cpu_count() or 1), MAX_WORKERS) if is_local else MAX_WORKERS
     if workers is not None and (type(workers) is not int or not 1 <= workers <= most):

@@ -30,7 +30,7 @@ def search_in_workers(plan: "Plan", count: int, timeout: float) -> Results:
 
 
 def visible_gpus(count: int) -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them."""
+    """List the GPUs by their names in CUDA_VISIBLE_DEVICES."""
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
     return (
         [gpu.strip() for gpu in named.split(",")][:count] if named else list(map(str, range(count)))
@@ -38,6 +38,6 @@ def visible_gpus(count: int) -> list[str]:
 
 
 def worker_environment(number: int, threads: str, gpus: list[str]) -> dict[str, str]:
-    """A worker sees only its own GPU, so that a user's model on "cuda" lands there too."""
+    """Return a worker's variables. It sees one GPU, so a user's model on "cuda" uses that."""
     own = {"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {}
     return own | {"OMP_NUM_THREADS": threads}

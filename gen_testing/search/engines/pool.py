@@ -1,4 +1,4 @@
-"""Keeping workers busy and replacing those that are lost, with the blocks coming back in order."""
+"""Distribute blocks over workers, replace lost workers, and return the results in order."""
 
 import heapq
 import threading
@@ -22,11 +22,11 @@ Results = Callable[[Iterator[Block]], Generator[list[BlockRows], None, None]]
 
 
 class WorkerLostError(Exception):
-    """A worker is gone, for the reason given. Another may fare better."""
+    """A worker crashed, hung or ran out of memory. Another one may succeed."""
 
 
 class NodeLostError(WorkerLostError):
-    """With its machine, so its block is not to blame."""
+    """A worker was lost with its machine, which does not count against its block."""
 
 
 class Worker(Protocol):
@@ -36,7 +36,7 @@ class Worker(Protocol):
     def search(self, block: Block) -> BlockRows: ...
 
     def interrupt(self) -> None:
-        """From another thread: have the call that waits raise WorkerLostError."""
+        """Make a waiting call raise WorkerLostError. Another thread calls this."""
 
     def close(self) -> None: ...
 
@@ -60,7 +60,7 @@ class Pool:
         self._is_over = False
 
     def results(self, blocks: Iterator[Block]) -> Generator[list[BlockRows], None, None]:
-        """Each time all that have arrived without a gap. A block's error comes in its turn."""
+        """Yield lists of consecutive finished blocks. A block's error is raised in its turn."""
         numbered, given, taken = enumerate(blocks), 0, 0
         last_seen = last_note = time.monotonic()
         try:
@@ -121,7 +121,7 @@ class Pool:
             thread.join()
 
     def _supervise(self, number: int) -> None:
-        """One worker after another."""
+        """Run a worker, and spawn a new one whenever it is lost."""
         false_starts = 0
         try:
             while not self._is_over:
@@ -145,7 +145,7 @@ class Pool:
                 self._lock.notify_all()
 
     def _run_worker(self, worker: Worker) -> None:
-        """Until the search is over, or the worker has reported an error."""
+        """Give the worker blocks until the search is over or it reports an error."""
         with self._lock:
             if self._is_over:
                 return

@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster. Each is an actor that keeps a `LocalWorker`, and so fails as one."""
+"""Workers on a Ray cluster. Each is an actor that runs a `LocalWorker`."""
 
 import hashlib
 import threading
@@ -32,7 +32,7 @@ _INSTALL = "Install the same gen-testing, Python and Ray on every node."
 def open_cluster(
     address: str, workers: int | None, device: str | None, timeout: float
 ) -> Iterator[Callable[["Plan"], Results]]:
-    """By default a worker for each GPU of the cluster or, if it has none, for each CPU."""
+    """Yield an engine with, by default, a worker for each GPU or, without any, for each CPU."""
     with connect(address, workers) as ray:
         has_gpus = bool(ray.cluster_resources().get("GPU"))
         kind = (device or ("cuda" if has_gpus else "cpu")).lower().partition(":")[0]
@@ -81,7 +81,7 @@ def open_cluster(
 
 
 class _Actor:
-    """It returns errors, since Ray would wrap those that are raised."""
+    """Returns errors as values, since Ray would wrap those that are raised."""
 
     def start(self, payload: bytes, device: str, timeout: float, fingerprint: str) -> object:
         if fingerprint != _fingerprint():
@@ -142,7 +142,7 @@ class _RayWorker:
 
 @cache
 def _fingerprint() -> str:
-    """Of our source. Nodes that differ in it would find other images."""
+    """Hash this package's source, since nodes with another release would find other images."""
     root, digest = Path(__file__).parents[3], hashlib.sha256()
     for package in ("cuda_ops", "gen_testing", "stylegan2_ada"):
         for file in sorted(

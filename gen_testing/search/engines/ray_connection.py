@@ -1,4 +1,4 @@
-"""Joining a Ray cluster, or starting one that speaks only to this machine."""
+"""Connect to a Ray cluster, or start one that listens only on loopback."""
 
 import logging
 import os
@@ -56,7 +56,7 @@ def connect(address: str, cpus: int | None) -> Iterator[Any]:
 
 @contextmanager
 def loopback_only() -> Iterator[None]:
-    """Around the start of a cluster.
+    """Make a cluster that is started within this block listen only on loopback.
 
     Even with the dashboard and usage statistics off, Ray starts an API server that asks the
     metadata services of three clouds where it is. Actors do not need it, so it is left out.
@@ -84,7 +84,7 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself would try for many minutes."""
+    """Fail quickly on an unreachable address, where Ray would retry for many minutes."""
     match = _ADDRESS.fullmatch(address)
     if not match or int(match["port"]) > 65535:
         raise InputError(

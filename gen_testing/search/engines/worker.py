@@ -1,4 +1,4 @@
-"""A process that searches blocks. Its crash, hang or lack of memory ends only itself."""
+"""A subprocess that searches blocks, so that a crash or a hang does not end the command."""
 
 import os
 import signal

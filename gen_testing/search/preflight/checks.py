@@ -1,4 +1,4 @@
-"""The preflight: wrong preprocessing must never come out as hundreds of faults."""
+"""Check the classifier before a search, so that wrong preprocessing is not reported as faults."""
 
 import math
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ _TRIED = 200  # images for each correction; more where there are many classes
 
 @dataclass
 class Preflight:
-    """A problem stops a search. Each text is whole sentences."""
+    """The preflight's result, in whole sentences. A problem stops the search."""
 
     typical_accuracy: float | None = None
     real_accuracy: float | None = None
@@ -183,5 +183,5 @@ def _find_nondeterminism(classifier: Classifier, pixels: Pixels) -> str | None:
 
 
 def _logs_differ(first: np.ndarray, again: np.ndarray) -> bool:
-    """On easy images a sure model's probabilities hardly move, while their logarithms do."""
+    """Compare log-probabilities, since a confident model's probabilities hardly change."""
     return bool(np.abs(np.log(first + 1e-30) - np.log(again + 1e-30)).max() > 0.2)

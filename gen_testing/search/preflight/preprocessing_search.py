@@ -1,4 +1,4 @@
-"""Trying the usual other ways to feed a classifier, and to number its labels."""
+"""Try the usual other preprocessings and label orders on a classifier."""
 
 import json
 import math
@@ -96,7 +96,7 @@ def find_best_correction(
 def _try_preprocessing(
     classifier: Classifier, cause: str, keys: Keys, pixels: Pixels, labels: Labels
 ) -> Iterator[Correction]:
-    """One way to feed the classifier, with its labels as they are and in their best order."""
+    """Measure one preprocessing, with the labels as they are and in their best order."""
     other = classifier.with_preprocessing(**keys)
     try:
         top = other.top_labels(pixels)
@@ -110,7 +110,7 @@ def _try_preprocessing(
 
 
 def _list_preprocessings(classifier: Classifier, pixels: Pixels) -> Iterator[tuple[str, Keys]]:
-    """Each way, and the keys in which it differs from the present one. The present one is first."""
+    """Yield each preprocessing with the keys that it changes, the current one first."""
     options, channels = (
         classifier.options,
         preprocessed_shape(pixels.shape[1:], classifier.options)[0],
@@ -147,7 +147,7 @@ def _list_preprocessings(classifier: Classifier, pixels: Pixels) -> Iterator[tup
 def _find_label_order(
     classifier: Classifier, top: Labels, labels: Labels
 ) -> tuple[list[int], float] | None:
-    """The best class for each label, and its accuracy on images that did not choose it."""
+    """Return the best class for each label, and that order's cross-validated accuracy."""
     now, classes = classifier.mapping, len(classifier.names)
     mapped = np.flatnonzero(now != UNMAPPED)
     if classes > _MOST_PERMUTED:
