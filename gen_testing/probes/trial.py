@@ -95,7 +95,7 @@ class Trial:
             self.psi_accept = render.recipe.psi
 
     def accept(self, fixed_psi: float | None, highest: float = 1) -> Steps[Render | None]:
-        """Return the source: the image at `fixed_psi`, or the first accepted from `highest` down."""
+        """Return the source: at `fixed_psi`, or the first accepted image from `highest` down."""
         rungs = [psi for psi in self.ladder if psi <= highest]
         for rung, psi in enumerate(rungs if fixed_psi is None else [fixed_psi]):
             if not self.can_render:

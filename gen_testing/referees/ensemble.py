@@ -78,14 +78,18 @@ class EnsembleReferee(LoadedReferee):
         return combine_scores(classes[np.arange(len(pixels)), labels], real)
 
     def probabilities(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Return the class probabilities, [N, classes], and the probability of a real object, [N]."""
+        """Return the probability of each class, [N, classes], and of a real object, [N]."""
         step = max(_BATCH_FLOATS // pixels[0].size, 1)
-        parts = [self._signals(pixels[at : at + step]) for at in range(0, len(pixels), step)]
+        parts = [
+            self._batch_probabilities(pixels[at : at + step]) for at in range(0, len(pixels), step)
+        ]
         classes, real = map(np.concatenate, zip(*parts, strict=True))
         return classes, real
 
     @torch.inference_mode()
-    def _signals(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def _batch_probabilities(
+        self, pixels: Pixels
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         votes: list[NDArray[Any]] = [
             member.probabilities(pixels)[:, : len(member.names)] for member in self.members
         ]

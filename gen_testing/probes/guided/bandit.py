@@ -8,7 +8,7 @@ _OTHER_CLASSES = 0.3  # how much their attempts count
 _PRIOR_RATE, _PRIOR_ATTEMPTS = (
     0.7,
     4,
-)  # each ψ starts as if this many attempts had won at that rate·ψ
+)  # each ψ starts with so many attempts at the rate 0.7·ψ
 _EXPLORATION = 0.1
 
 

@@ -24,9 +24,7 @@ class GuidedOptions(ProbeOptions):
     patience: int = Field(default=40, ge=1)  # steps before the seed starts again at another ψ
     step: float = Field(default=0.25, gt=0, le=2)  # root mean square in z, at most
     # The logits that the referee's networks must reach: each for the class, together for the rest.
-    sure: Annotated[_Logit, AfterValidator(_no_probability)] | None = (
-        None  # None: see thresholds.py
-    )
+    sure: Annotated[_Logit, AfterValidator(_no_probability)] | None = None  # see thresholds.py
     real: _Logit | None = None
     clean: _Logit | None = None
     apart: Share = 0.75  # finds keep this share of the distance between their sources

@@ -64,8 +64,9 @@ def shortest_step(
     """The shortest move that, to first order, flips the classifier and keeps within the limits.
 
     It minimises ‖d‖ under a·d ≥ p and b·d ≥ q, where a and b are the unit directions in which
-    the margin falls and the constraint margin grows. So it slides along a limit, where a weighted sum of the
-    two gradients would bounce off it, and it needs no weight that depends on the classifier.
+    the margin falls and the constraint margin grows. So it slides along a constraint, where
+    a weighted sum of the two gradients would bounce off it, and it needs no weight that
+    depends on the classifier.
     """
     (a, fall), (b, rise) = _unit(-margin_grad), _unit(constraint_grad)
     p, q = (
