@@ -29,7 +29,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Tensor, float], Tensor], float]] = {
     "swish": (lambda x, _: functional.silu(x), _SQRT2),
 }
 _NAMES = list(_ACTIVATIONS)
-_PIECEWISE_LINEAR = _NAMES[:3]  # between their corners
+_PIECEWISE_LINEAR = _NAMES[:3]  # so their second derivative is 0
 
 
 def bias_act(
@@ -115,7 +115,7 @@ def run_kernel(
     act: str,
     *constants: float,
 ) -> Tensor:
-    """`scale` times the derivative of that order; at order 0, the function."""
+    """Return `scale` times the derivative of order `order`, or the function itself for 0."""
     x = make_dense(x)
     y, channels, inner = torch.empty_like(x), 1, 1
     if b is not None:
@@ -171,7 +171,7 @@ _operator = _dispatch.register(
 
 
 def _self_check(library: Library) -> None:
-    """Derivatives are compared with differences, at values that keep clear of the corners."""
+    """Compare the kernel with finite differences of the reference, away from the kinks."""
     values = (torch.arange(2 * 3 * 5 * 37, device="cpu") * 7 % 33 - 16).reshape(2, 3, 5, 37) / 4
     b, step = values.new_tensor([0.125, -0.375, 0.625]), 1e-4
     layouts = torch.contiguous_format, torch.channels_last

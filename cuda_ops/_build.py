@@ -1,4 +1,4 @@
-"""Building a toolchain's sources with ninja, once for each content."""
+"""Build a toolchain's sources with ninja, and cache the result by content hash."""
 
 import hashlib
 import os
@@ -20,7 +20,7 @@ MAX_BUILD_SECONDS = 300
 
 
 def cache_folder() -> Path:
-    """The XDG folder on every system, so that it is in the same place as the hub's and torch's."""
+    """Return the cache folder. Like the hub's and torch's, it follows XDG on every system."""
     return Path(os.environ.get("GEN_TESTING_CACHE") or Unix("gen-testing").user_cache_dir)
 
 
@@ -29,7 +29,7 @@ def kernels_folder() -> Path:
 
 
 def build(toolchain: Toolchain, folder: Path) -> Path:
-    """The linked file. It appears whole, and no two builds share a working folder."""
+    """Return the shared library, building it atomically in a temporary folder if necessary."""
     file = folder / f"{_build_key(toolchain)}.so"
     if _is_intact(file):
         return file
@@ -47,7 +47,7 @@ def build(toolchain: Toolchain, folder: Path) -> Path:
 
 
 def _build_key(toolchain: Toolchain) -> str:
-    """Of the sources, the compiler and its flags, and of nothing in torch."""
+    """Hash the sources, the compiler and its flags. The torch version plays no part."""
     compiler = Path(toolchain.compiler[0]).resolve()
     tools = compiler, compiler.stat().st_size, toolchain.compiler[1:], toolchain.flags
     digest = hashlib.sha256(repr((tools, platform.machine(), platform.libc_ver())).encode())
@@ -57,7 +57,7 @@ def _build_key(toolchain: Toolchain) -> str:
 
 
 def _is_intact(file: Path) -> bool:
-    """Loading a library that a power cut has truncated would crash the process."""
+    """Verify the file's checksum, since loading a truncated library would crash the process."""
     try:
         expected = file.with_suffix(".sha256").read_bytes()
         return hashlib.sha256(file.read_bytes()).digest() == expected

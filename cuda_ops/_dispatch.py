@@ -1,4 +1,4 @@
-"""Whether a device takes the compiled kernels or the PyTorch path, and why."""
+"""Decide whether a device uses the compiled kernels or the PyTorch path, and record why."""
 
 import os
 import sys
@@ -38,7 +38,7 @@ def read_mode() -> str:
 
 
 def library_for(device: torch.device) -> Library | None:
-    """Built on first use. None means the PyTorch path."""
+    """Return the device's kernels, built on first use, or None for the PyTorch path."""
     wanted = read_mode()
     found = _libraries.get(device)
     if wanted == "pytorch" or (found is None and device.type not in ("cpu", "cuda")):
@@ -48,7 +48,7 @@ def library_for(device: torch.device) -> Library | None:
         return found
     if wanted == "compiled":
         raise KernelError(
-            f"{MODE_VARIABLE} demands the compiled kernels, but {found}. Mend that, or unset it."
+            f"{MODE_VARIABLE} requires the compiled kernels, but {found}. Fix that, or unset it."
         )
     return None
 
@@ -63,7 +63,7 @@ def describe(device: torch.device) -> str:
 
 
 def is_eager(*tensors: Tensor | None) -> bool:
-    """False while torch compiles, exports or transforms. Those want the operators in PyTorch."""
+    """Return False while torch compiles, exports or transforms, which needs the PyTorch path."""
     return not (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()  # type: ignore[attr-defined]
@@ -97,7 +97,7 @@ def register(
     operator = getattr(torch.ops.cuda_ops, name).default
 
     def call(*arguments: Any) -> Any:
-        # Without gradients the dispatcher has nothing to add but its time.
+        # Without gradients, the dispatcher only adds overhead.
         is_traced = torch.is_grad_enabled() and any(
             isinstance(argument, Tensor) and argument.requires_grad for argument in arguments[:3]
         )

@@ -1,4 +1,4 @@
-"""Calling the kernels of a built library."""
+"""Call the kernels of a built library through ctypes."""
 
 import ctypes
 import struct
@@ -18,13 +18,13 @@ _LAUNCH_INFO = struct.Struct("Pq")
 
 
 def struct_fields(integers: str, floats: str = "") -> list[tuple[str, Any]]:
-    """For the `ctypes.Structure` of a kernel's arguments."""
-    whole: list[tuple[str, Any]] = [(name, ctypes.c_int64) for name in integers.split()]
-    return whole + [(name, ctypes.c_double) for name in floats.split()]
+    """Return the `_fields_` of the `ctypes.Structure` that holds a kernel's arguments."""
+    fields: list[tuple[str, Any]] = [(name, ctypes.c_int64) for name in integers.split()]
+    return fields + [(name, ctypes.c_double) for name in floats.split()]
 
 
 def make_dense(x: Tensor) -> Tensor:
-    """x without gaps: contiguous or channels-last, whichever it is nearer to."""
+    """Return x as contiguous or channels-last, whichever is closer to its current layout."""
     if x.ndim == 4 and x.stride(1) == 1 and x.shape[1] > 1:
         return x.contiguous(memory_format=torch.channels_last)
     return x.contiguous()
@@ -42,7 +42,7 @@ class Library:
         return INSTRUCTION_SETS[self.target][0]
 
     def call(self, name: str, arguments: Any, *buffers: Tensor | None) -> None:
-        """The caller answers for the buffers' types, sizes and layouts."""
+        """Launch a kernel. The caller must ensure the buffers' types, sizes and layouts."""
         if name not in self._kernels:
             self._kernels[name] = _KERNEL((name, self._library))
         kernel = self._kernels[name]

@@ -1,4 +1,4 @@
-"""Which compiler builds the kernels for a device, and with what flags."""
+"""Choose the compiler and the flags that build the kernels for a device."""
 
 import os
 import platform
@@ -37,7 +37,7 @@ class Toolchain(NamedTuple):
 
 
 def instruction_set() -> str:
-    """The widest that this processor has, as torch finds it."""
+    """Return the widest instruction set that torch detects on this processor."""
     found = torch.backends.cpu.get_cpu_capability()
     return {"AVX512": "AVX-512", "AVX2": "AVX2"}.get(found, "portable")
 
@@ -58,7 +58,7 @@ def for_cpu(instructions: str) -> Toolchain:
 
 
 def for_cuda(architectures: Sequence[str]) -> Toolchain:
-    """`architectures` are such as "86"."""
+    """Return the nvcc toolchain for compute capabilities such as "86"."""
     _refuse_windows()
     nvcc = find_nvcc()
     codes = (f"-gencode=arch=compute_{name},code=sm_{name}" for name in architectures)

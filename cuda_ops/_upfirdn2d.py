@@ -14,7 +14,7 @@ from cuda_ops._library import DTYPES, MAX_CUDA_ELEMENTS, Library, make_dense, st
 
 
 class _Axis(NamedTuple):
-    """What happens along one image axis."""
+    """The resampling factors and the padding along one image axis."""
 
     up: int = 1
     down: int = 1
@@ -25,7 +25,7 @@ class _Axis(NamedTuple):
         return (size * self.up + self.before + self.after - taps) // self.down + 1
 
     def transposed(self, size: int, taps: int) -> "_Axis":
-        """The axis of the gradient, which is again an upfirdn2d."""
+        """Return the axis parameters of the gradient, which is again an upfirdn2d."""
         after = size * self.up - self.output_size(size, taps) * self.down
         return _Axis(self.down, self.up, taps - self.before - 1, after + self.before - self.up + 1)
 
@@ -82,7 +82,7 @@ def upfirdn2d(
 def _geometry(
     shape: Sequence[int], taps: Sequence[int], up: Any, down: Any, padding: Any
 ) -> tuple[_Axis, _Axis, int, int]:
-    """Both axes, and the result's height and width."""
+    """Return the parameters of both axes, and the output's height and width."""
     (up_x, up_y), (down_x, down_y) = _factors("up", up), _factors("down", down)
     left, right, top, bottom = _sides(padding)
     along_x, along_y = _Axis(up_x, down_x, left, right), _Axis(up_y, down_y, top, bottom)
@@ -247,7 +247,7 @@ _operator = _dispatch.register(
 
 
 def _self_check(library: Library) -> None:
-    """Every tiled kernel and the general one, on several tiles."""
+    """Compare every tiled kernel and the general one with the reference, on several tiles."""
     rng = torch.Generator().manual_seed(0)
     kernel = torch.rand(4, 4, generator=rng, device="cpu") / 4
     planes = torch.randn(2, 1, 35, 37, generator=rng, device="cpu")

@@ -21,7 +21,7 @@ Taps = tuple[float, float, float, float]
 
 
 class Rows(NamedTuple):
-    """Some rows of a tensor, without a copy of them."""
+    """A selection of a tensor's rows, without a copy."""
 
     tensor: Tensor
     indices: Tensor | None = None  # int64; None for all
@@ -34,13 +34,13 @@ class _Arguments(ctypes.Structure):
 
 
 def to_blocks(values: Tensor, lanes: int) -> Tensor:
-    """C×... -> blocks×...×lanes, with zeros in the spare lanes."""
+    """Reshape C×... to blocks×...×lanes, with zeros in the spare lanes."""
     padded = functional.pad(values.movedim(0, -1), [0, -len(values) % lanes])
     return padded.reshape(*padded.shape[:-1], -1, lanes).movedim(-2, 0).contiguous()
 
 
 def upsampling_taps(f: Tensor) -> Taps | None:
-    """t, such that convolving with 4·f is correlating with t along each axis, if there is one."""
+    """Return t such that convolving with 4·f equals correlating with t on each axis, or None."""
     f = f.outer(f) if f.ndim == 1 else f
     if f.shape != (4, 4) or not f.sum() > 0:
         return None
@@ -50,7 +50,7 @@ def upsampling_taps(f: Tensor) -> Taps | None:
 
 
 def fingerprint(library: Library, tensors: Sequence[Tensor]) -> int:
-    """Changes with any value in these float32 tensors."""
+    """Return a hash of the values in these float32 tensors."""
     lengths = torch.tensor([tensor.numel() for tensor in tensors], device="cpu")
     total, arrays = lengths.new_zeros(1), [tensor.contiguous() for tensor in tensors]
     library.call("fingerprint", ctypes.c_int64(len(arrays)), *arrays, lengths, total)
@@ -73,7 +73,7 @@ class Dense:
 
 
 class Weights(NamedTuple):
-    """Of a styled layer. Its styles are w·affineᵀ + affine_bias."""
+    """The parameters of a styled layer. Its styles are w·affineᵀ + affine_bias."""
 
     affine: Tensor
     affine_bias: Tensor
@@ -102,7 +102,7 @@ class _Styled:
 
     @cached_property
     def _wide_affine(self) -> tuple[Tensor, Tensor]:
-        """With a row for every lane."""
+        """The affine weight and bias, padded to one row for every lane."""
         rows = self._affine.mT.flatten(0, 1)
         return rows[:, :-1].contiguous(), rows[:, -1].contiguous()
 
@@ -125,7 +125,7 @@ class StyledConv(_Styled):
         self.packed = self._pack(weights.weight)
 
     def __call__(self, x: Rows, w: Tensor, noise: Tensor, y: Tensor) -> None:
-        """`noise` is H×W or N×H×W, with its strength and the gain √2."""
+        """Write the output to y. `noise` is H×W or N×H×W, already scaled by strength and √2."""
         arguments = self._arguments(w, noise.stride(0) * (noise.ndim == 3))
         constants = self._affine, self.packed, self._bias
         self._library.call("styled_conv", arguments, *x, w, *constants, y, self._energy, noise)
@@ -133,7 +133,7 @@ class StyledConv(_Styled):
     def backward(
         self, x: Rows, w: Tensor, noise: Tensor, y: Tensor, dy: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The gradients in x and in w. All images have the same noise."""
+        """Return the gradients for x and w. All images must have the same noise."""
         packed, energy = self._transposed
         styles = functional.linear(w, *self._wide_affine)
         squared = 1 / (styles.square() @ energy.T + 1e-8 / 2)  # the demodulation's square
@@ -177,7 +177,7 @@ class ToImage(_Styled):
         return y
 
     def backward(self, x: Tensor, w: Tensor, dy: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradients in the image before and in w. That in x is added to dx."""
+        """Return the gradients for the previous image and w, and add that for x to dx."""
         before = upfirdn2d(dy, dy.new_tensor(self._weights.taps), down=2, padding=1)
         if self._weights.clamp is not None:
             dy = dy * (self(Rows(x), w, None).abs() < self._weights.clamp)

@@ -1,4 +1,4 @@
-"""Running on torch's own threads. Any other pool would fight them for the cores while they spin."""
+"""Run work on torch's OpenMP threads. A second pool would compete with them while they spin."""
 
 import ctypes
 import math
@@ -22,15 +22,15 @@ def _symbol(name: str) -> Any:
 
 @cache
 def openmp_entry() -> int | None:
-    """The entry to torch's OpenMP threads, which GNU's, LLVM's and Intel's runtimes all have."""
+    """Return the address of torch's `GOMP_parallel`, which GNU, LLVM and Intel all provide."""
     entry = _symbol("GOMP_parallel")
     return entry and ctypes.cast(entry, ctypes.c_void_p).value
 
 
 @contextmanager
 def single_threaded_matmul() -> Iterator[None]:
-    """This thread's matrix products take one thread. With more, MKL rounds small ones otherwise."""
-    torch.get_num_threads()  # a new thread would set its count up later, over ours
+    """Limit this thread's matrix products to one thread, as MKL's rounding depends on the count."""
+    torch.get_num_threads()  # or a new thread's lazy setup would overwrite the limit
     limit = _symbol("MKL_Set_Num_Threads_Local") or (lambda _: 0)
     before = limit(1)
     try:
@@ -46,7 +46,7 @@ def even_slices(count: int, max_size: int) -> list[slice]:
 
 
 def parallel_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """`map`, for a function that spends its time outside Python.
+    """Apply a function that releases the GIL to each item, in parallel.
 
     Within each call torch has one thread, so no result depends on how many there are.
     """
@@ -69,6 +69,6 @@ def parallel_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -
     _Launch(pool)(_Work(work), None, torch.get_num_threads(), 0)
     if errors:
         raise errors[0]
-    if len(results) < len(items):  # nothing else can strike before the `try`
+    if len(results) < len(items):  # only Ctrl-C can be raised before the `try`
         raise KeyboardInterrupt
     return [results[number] for number in range(len(items))]

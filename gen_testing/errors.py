@@ -1,4 +1,4 @@
-"""The one error that bad input raises."""
+"""The exception for bad input, and helpers that format error messages."""
 
 import site
 import sys
@@ -27,14 +27,14 @@ def find_closest(word: str, choices: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, choices: Collection[str]) -> str:
-    """A sentence that names the nearest of `choices`, or else all of them."""
+    """Return a sentence that names the nearest of `choices`, or else all of them."""
     match = find_closest(word, choices)
     return f"Did you mean {match!r}?" if match else f"Choose from: {', '.join(choices)}."
 
 
 @contextmanager
 def writing_to(place: Path) -> Iterator[None]:
-    """Turn the system's refusal to write into advice."""
+    """Convert an OSError from writing to `place` into an InputError with advice."""
     try:
         yield
     except OSError as error:
@@ -48,7 +48,7 @@ def writing_to(place: Path) -> Iterator[None]:
 
 @contextmanager
 def needs_extra(extra: str, what: str) -> Iterator[None]:
-    """Around the import of a package that is not installed by default."""
+    """Convert an ImportError into an InputError that names the extra to install."""
     try:
         yield
     except ImportError as error:
@@ -59,7 +59,7 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
 
 
 def one_line(error: BaseException) -> str:
-    """The message on one line. A long one keeps both ends, as either may name the cause."""
+    """Return the message on one line. A long one keeps both ends, as either may give the cause."""
     text = " ".join(str(error).split())
     if len(text) > _HEAD + _TAIL:
         text = f"{text[:_HEAD]} [...] {text[-_TAIL:]}"
@@ -67,27 +67,27 @@ def one_line(error: BaseException) -> str:
 
 
 def is_library_file(file: str) -> bool:
-    """Whether a source file belongs to Python, an installed package or gen_testing."""
+    """Return whether a source file belongs to Python, an installed package or gen_testing."""
     folders = [sys.prefix, sys.base_prefix, site.getusersitepackages(), *site.getsitepackages()]
     folders.append(str(Path(__file__).parent))
     return file.startswith("<") or any(map(Path(file).is_relative_to, folders))
 
 
 def last_user_frame(error: BaseException) -> traceback.FrameSummary | None:
-    """The innermost line of the user's own code that the error passed through."""
+    """Return the innermost traceback frame that is in the user's own code."""
     frames = reversed(traceback.extract_tb(error.__traceback__))
     return next((frame for frame in frames if not is_library_file(frame.filename)), None)
 
 
 def describe_error(error: BaseException) -> str:
-    """With its type and, if it came through a user's own code, the last line of that."""
+    """Return the error's type and message, and its location in the user's code, if any."""
     frame = last_user_frame(error)
     place = f", at {Path(frame.filename).name}:{frame.lineno}" if frame else ""
     return f"{type(error).__name__}: {one_line(error)}{place}"
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """As Python, torch and ONNX Runtime each say it."""
+    """Return whether this is an out-of-memory error from Python, torch or ONNX Runtime."""
     signs = ("out of memory", "can't allocate memory", "failed to allocate", "bad_alloc")
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
 

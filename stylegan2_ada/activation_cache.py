@@ -1,4 +1,4 @@
-"""Rendering variations of some sources: a change at layer k leaves all earlier layers alone."""
+"""Cache the activations of source images: a change at layer k leaves earlier layers unchanged."""
 
 import numpy as np
 import torch
@@ -11,17 +11,15 @@ MAX_CACHE_BYTES = 2**30
 
 
 class ActivationCache:
-    """Keeps the activations of the last call's sources. That changes no bit of any result."""
+    """Keeps the activations of the last call's sources. Results stay bit-identical."""
 
     def __init__(self, synthesis: CompiledSynthesis) -> None:
         self._synthesis = synthesis
         self._slots: dict[bytes, int] = {}
-        self._activations: list[
-            tuple[Tensor, Tensor | None]
-        ] = []  # x and the image, after each step
+        self._activations: list[tuple[Tensor, Tensor | None]] = []  # (x, image) after each step
 
     def __call__(self, ws: Tensor, sources: Tensor) -> Tensor:
-        """The images of ws, each of which shares its first rows with the source beside it."""
+        """Return the images of ws, reusing the leading layers that each shares with its source."""
         differs = (ws.numpy() != sources.numpy()).any(axis=2)
         starts = differs.argmax(axis=1)  # 0 also where nothing differs
         slots = self._assign_slots(sources, np.flatnonzero(starts))
@@ -37,7 +35,7 @@ class ActivationCache:
         return parts[0] if len(parts) == 1 else torch.cat(parts)[np.argsort(order)]
 
     def _assign_slots(self, sources: Tensor, wanted: np.ndarray) -> np.ndarray:
-        """The slot of each source, or −1 if it is not wanted or there is no room."""
+        """Return the slot of each source, or −1 if it is not wanted or there is no room."""
         slots = np.full(len(sources), -1)
         if not len(wanted):
             return slots
@@ -55,7 +53,7 @@ class ActivationCache:
         return slots
 
     def _allocate(self, example: Tensor) -> list[tuple[Tensor, Tensor | None]]:
-        """Only the slots that come to be used take up memory."""
+        """Allocate the cache. Only the slots that are written take up physical memory."""
         *states, _ = self._synthesis.run_steps(example, 0, self._synthesis.start(1))
         bytes_each = sum(part.tensor.nbytes for state in states for part in state if part)
 

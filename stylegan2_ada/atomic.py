@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """After a crash `path` holds the old content or the new, never a part.
+    """Write `path` so that after a crash it holds the old content or the new, never a part.
 
     Without `durable` that holds for a killed process but not for a power cut, which is
     enough for files that can be rebuilt.
@@ -22,7 +22,7 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` unless there is an error."""
+    """Yield a temporary path that replaces `path` if the block succeeds."""
     partial = partial_path(path)
     try:
         yield partial
@@ -32,12 +32,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 
 def partial_path(path: Path) -> Path:
-    """Where this process writes `path`, until it is whole."""
+    """Return the temporary path that this process writes before renaming it to `path`."""
     return path.with_name(f".{path.name}.{os.getpid()}.partial")
 
 
 def remove_stale_partials(*folders: Path) -> None:
-    """Remove what writers left there when they were killed."""
+    """Remove the temporary files that killed processes left in these folders."""
     for path in (path for folder in folders for path in folder.glob(".*.partial")):
         match = re.search(r"\.([0-9]{1,9})\.partial$", path.name)
         if match and not _is_running(int(match[1])):

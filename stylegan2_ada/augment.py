@@ -60,7 +60,7 @@ class _RandomParameters:
 
 
 def _grid(size: int) -> Tensor:
-    """(x, y) of every pixel, measured from the image's centre: [size², 2]."""
+    """Return (x, y) of every pixel, measured from the image's centre: [size², 2]."""
     axis = torch.arange(size) - (size - 1) / 2
     return torch.cartesian_prod(axis, axis).flip(1)
 
@@ -71,7 +71,7 @@ def _rotation(angle: Tensor) -> Tensor:
 
 
 def _gather(images: Tensor, points: Tensor) -> Tensor:
-    """Pixels at whole (x, y) `points`, [N, P, 2], mirrored at the borders: [N, C, P]."""
+    """Read pixels at integer (x, y) `points`, [N, P, 2], mirrored at the borders: [N, C, P]."""
     size = images.shape[-1]
     reflected = points.long().remainder(2 * size)
     reflected = torch.minimum(reflected, 2 * size - 1 - reflected)
@@ -89,7 +89,7 @@ def _blit(images: Tensor, params: _RandomParameters) -> Tensor:
 
 
 def _random_affine(params: _RandomParameters, size: int) -> Tensor:
-    """[N, 3, 2]: a row vector (x, y, 1) times this is where that output pixel is read."""
+    """Return [N, 3, 2] matrices that map an output pixel (x, y, 1) to its source position."""
     # A turn before and a turn after the stretch; at least one happens with probability p.
     p_turn = 1 - math.sqrt(1 - params.p)
     stretch = params.normal(0.2).exp2()

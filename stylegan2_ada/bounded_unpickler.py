@@ -1,7 +1,7 @@
-"""Unpickling into plain data, in time and memory that the file's size bounds.
+"""Unpickle into plain data, with time and memory bounded by the file's size.
 
-The unpickler in C allocates whatever a length or a memo's index claims. That in Python can be told
-not to, and is fast enough for files that are mostly numbers.
+The C unpickler allocates whatever a length or a memo index claims. The Python one can be
+restricted, and is fast enough for files that are mostly numbers.
 """
 
 import pickle
@@ -18,11 +18,11 @@ _Base: Any = pickle._Unpickler
 
 
 class RefusedError(Exception):
-    """The pickle names a global that has no stand-in."""
+    """The pickle names a global that has no replacement."""
 
 
 class Budget:
-    """For a file and the pickles inside it."""
+    """Limits the steps and bytes spent on a file and the pickles inside it."""
 
     def __init__(self, file_bytes: int) -> None:
         self._steps, self._bytes = MAX_STEPS, file_bytes
@@ -34,7 +34,7 @@ class Budget:
 
 
 def load_plain(file: IO[bytes], replacements: Mapping[str, Any], budget: Budget) -> Any:
-    """An object's state is passed over, and a persistent id stands for itself."""
+    """Load one pickle. Objects' state is ignored, and persistent ids are returned as they are."""
     return _Unpickler(_BoundedReader(file), replacements, budget).load()
 
 
@@ -82,11 +82,11 @@ class _Unpickler(_Base):  # type: ignore[misc]
 
     def check_integer(self) -> None:
         if (bits := abs(self.stack[-1]).bit_length()) > 128:
-            raise ValueError("it holds an endless number")
+            raise ValueError("it holds an integer of over 128 bits")
         self._budget.spend(100 * (bits > 60))  # as keys, many such can share one hash
 
     def charge_reuse(self) -> None:
-        """Each use of a tuple may hash it again."""
+        """Charge for a reused tuple, since each use may hash it again."""
         self._budget.spend(self._tuples.get(id(self.stack[-1]), (0, 0, None))[0])
 
 

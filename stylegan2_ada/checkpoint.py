@@ -70,7 +70,7 @@ def load_discriminator(path: str | os.PathLike[str]) -> Discriminator:
 
 
 def save_generator(generator: Generator, path: str | os.PathLike[str]) -> None:
-    """Write a generator as safetensors with versioned metadata. The file appears whole.
+    """Write a generator atomically, as safetensors with versioned metadata.
 
     Args:
         generator: The network.
@@ -92,7 +92,7 @@ def save_with_metadata(generator: Generator, path: Path, **metadata: Any) -> Non
 
 
 def read_data_info(path: Path) -> dict[str, Any]:
-    """The `class_names` and `image_size` of the images that it learned from, if the file tells."""
+    """Return the `class_names` and `image_size` of the training data, if the file has them."""
     with _reading(path, "generator"):
         data = {} if _format(path) == "pickle" else read_tensors(path, _KIND)[1].get("data", {})
         return {key: data[key] for key in ("class_names", "image_size") if key in data}

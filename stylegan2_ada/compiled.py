@@ -1,4 +1,4 @@
-"""The generator on the fused CPU kernels. `synthesis.py` defines the result.
+"""Run the generator on the fused CPU kernels. `synthesis.py` defines the result.
 
 Synthesis goes in steps, one for each row of ws. Step k draws the image of the block that has just
 ended, if k is odd, and then applies convolution k.
@@ -24,7 +24,7 @@ _BATCH_BYTES = 8 * 2**20  # of one layer's activations, unless the weights are l
 
 
 class State(NamedTuple):
-    """What the steps so far have made."""
+    """The activations and the image after some steps."""
 
     x: Rows
     image: Rows | None = None
@@ -42,7 +42,7 @@ def can_compile(synthesis: ReferenceSynthesis) -> bool:
 
 
 def _matches_spec(synthesis: ReferenceSynthesis) -> bool:
-    """Users graft layers and reshape tensors, and the kernels go by the spec."""
+    """Return whether the layers still match the spec, which the kernels rely on."""
 
     def structure(network: ReferenceSynthesis) -> tuple[list[Any], list[Any]]:
         shapes = [tensor.shape for tensor in network.parameters()]
@@ -53,7 +53,7 @@ def _matches_spec(synthesis: ReferenceSynthesis) -> bool:
 
 
 class CompiledMapping:
-    """From z and class indices to w, for a mapping network with lrelu and at least one layer."""
+    """Maps z and class indices to w, for a mapping network with lrelu and at least one layer."""
 
     @torch.no_grad()
     def __init__(self, mapping: LatentMapping, library: Library) -> None:
@@ -70,7 +70,7 @@ class CompiledMapping:
 
 
 class CompiledSynthesis:
-    """`synthesis`, for as long as its weights do not change."""
+    """A compiled form of `synthesis`, valid until its weights change."""
 
     @torch.no_grad()
     def __init__(self, synthesis: ReferenceSynthesis, library: Library) -> None:
@@ -93,7 +93,7 @@ class CompiledSynthesis:
         return self.resume(ws, 0, self.start(len(ws)), noise_mode)
 
     def with_grad(self, ws: Tensor) -> Tensor:
-        """The same with constant noise, and with first derivatives in ws."""
+        """Synthesise with constant noise, and with first derivatives with respect to ws."""
         images: Tensor = _CompiledSynthesisFunction.apply(ws, self)
         return images
 
@@ -101,7 +101,7 @@ class CompiledSynthesis:
         return State(Rows(self._const, torch.zeros(count, dtype=torch.int64, device="cpu")))
 
     def resume(self, ws: Tensor, step: int, state: State, noise_mode: str = "const") -> Tensor:
-        """The images, from the state before `step`, whose rows must be `indices`."""
+        """Finish the images from the state before `step`, whose `Rows` must have `indices`."""
         noises = [conv.noise(noise_mode, len(ws)) for conv in self._convs]
         batches, images = math.ceil(len(ws) / self.batch), []
         for number in range(batches):
@@ -123,7 +123,7 @@ class CompiledSynthesis:
         *,
         keep_states: bool = False,
     ) -> Iterator[State]:
-        """The state after each step.
+        """Yield the state after each step.
 
         Without `keep_states`, ws is at most one batch, and x is overwritten two steps later.
         """
@@ -140,7 +140,7 @@ class CompiledSynthesis:
             yield State(x, image)
 
     def gradient(self, ws: Tensor, states: list[State], d_image: Tensor) -> Tensor:
-        """In ws. `states` are those before each step."""
+        """Return the gradient with respect to ws. `states` are those before each step."""
         d_ws, dx = torch.zeros_like(ws), torch.zeros_like(states[-1].x.tensor)
         styles, grads = ws.contiguous().unbind(1), d_ws.unbind(1)
         for step in reversed(range(self.steps)):
@@ -155,7 +155,7 @@ class CompiledSynthesis:
         return d_ws
 
     def _buffer(self, which: int, shape: tuple[int, ...]) -> Tensor:
-        """Two buffers take turns. Fresh memory for each layer would be slower to touch."""
+        """Return one of two alternating buffers, which is faster than allocating for each layer."""
         if not hasattr(self._memory, "buffers"):
             self._memory.buffers = [self._const.new_empty(self.batch * self._largest) for _ in "xy"]
         buffer: Tensor = self._memory.buffers[which]

@@ -1,6 +1,6 @@
 """Synthesis in PyTorch with its constants folded once, and activations updated in place.
 
-It stands in for the fused kernels where there are none. It has gradients in ws, and nothing else.
+This is the fallback where the fused kernels are unavailable. It has gradients only for ws.
 `synthesis.py` defines the result; this is the same arithmetic in fewer passes and calls.
 """
 
@@ -21,7 +21,7 @@ def can_fold(spec: GeneratorSpec) -> bool:
 
 
 class FoldedSynthesis:
-    """`synthesis(ws, noise_mode="const")`, for as long as its weights do not change."""
+    """Computes `synthesis(ws, noise_mode="const")`, valid until the weights change."""
 
     def __init__(self, synthesis: ReferenceSynthesis) -> None:
         first = synthesis.blocks[0]
@@ -55,7 +55,7 @@ def fold_affine(dense: Dense, gain: float = 1) -> tuple[Tensor, Tensor]:
 
 
 def _along_row(values: Tensor, width: int) -> Tensor:
-    """[N, C] -> [N, 1, W·C]: broadcasting along a row is vectorised, along few channels not."""
+    """Repeat [N, C] to [N, 1, W·C], since broadcasting over few channels is not vectorised."""
     return values[:, None].expand(-1, width, -1).reshape(len(values), 1, -1)
 
 
@@ -72,7 +72,7 @@ class _Conv:
         self._offset = ((noise[:, :, None] + layer.bias) * math.sqrt(2)).flatten(1)
 
     def __call__(self, x: Tensor, w: Tensor) -> Tensor:
-        """Overwrites x, unless gradients are wanted."""
+        """Apply the layer. This overwrites x, unless gradients are required."""
         layer, styles = self._layer, functional.linear(w, *self._affine)
         rows, in_place = x.flatten(2), not w.requires_grad
         rows = torch.mul(rows, _along_row(styles, x.shape[2]), out=rows if in_place else None)
@@ -100,7 +100,7 @@ class _ToImage:
         self._affine = fold_affine(layer.affine, 1 / math.sqrt(self._weight.shape[1]))
 
     def __call__(self, x: Tensor, w: Tensor) -> Tensor:
-        """N×H×W×C -> N×channels×H×W"""
+        """Convert N×H×W×C activations to an N×channels×H×W image."""
         weights = self._weight * functional.linear(w, *self._affine)[:, None]
         image = torch.baddbmm(self._layer.bias[:, None], weights, x.flatten(1, 2).mT)
         if (clamp := self._layer.clamp) is not None:

@@ -46,7 +46,7 @@ def append_class_deviation(x: Tensor, c: Tensor) -> Tensor:
 
 
 def project(features: Tensor, embedding: Tensor) -> Tensor:
-    """The logit of a conditional discriminator: features · class embedding / √width."""
+    """Return the logit of a conditional discriminator: features · class embedding / √width."""
     return (features * embedding).sum(dim=1, keepdim=True) / math.sqrt(features.shape[1])
 
 
@@ -114,7 +114,7 @@ class DiscriminatorHead(_Stage):
 
 
 class BaseDiscriminator(nn.Module):
-    """A discriminator in two steps, so that training can put its features to a second use."""
+    """A discriminator split into `features` and `logit`, so a class head can share features."""
 
     feature_width: int
 
@@ -205,7 +205,7 @@ class CompactDiscriminator(BaseDiscriminator):
     def __init__(
         self, c_dim: int, img_resolution: int, img_channels: int, width: int, by_class: bool
     ) -> None:
-        """With `by_class`, the minibatch deviation is taken within classes."""
+        """Build the layers. With `by_class`, the minibatch deviation is taken within classes."""
         super().__init__()
         self.by_class = by_class
         layers, inputs, resolution = [], img_channels, img_resolution

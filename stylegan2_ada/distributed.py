@@ -1,4 +1,4 @@
-"""Several processes that train one network, as `torchrun` starts them."""
+"""Helpers for data-parallel training under `torchrun`."""
 
 import os
 from collections.abc import Iterator, Sequence

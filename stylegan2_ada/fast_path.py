@@ -13,7 +13,7 @@ from stylegan2_ada.synthesis import ReferenceSynthesis
 
 
 class FastPath:
-    """What `Synthesis` tries first in inference mode. It notices any change of the weights."""
+    """The path that `Synthesis` tries first in inference mode. It detects changed weights."""
 
     def __init__(self) -> None:
         self._cached: tuple[object, CompiledSynthesis | None] = None, None
@@ -22,7 +22,7 @@ class FastPath:
         return FastPath, ()  # a copy of the module starts afresh
 
     def __call__(self, synthesis: ReferenceSynthesis, ws: Tensor, noise_mode: str) -> Tensor | None:
-        """None where only the plain path will do."""
+        """Return the images, or None if only the reference path can compute them."""
         if not ws.is_cpu or not is_eager(ws) or torch.is_autocast_enabled("cpu"):
             return None
         modules = list(synthesis.modules())

@@ -6,9 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from stylegan2_ada.fast_path import FastPath
-from stylegan2_ada.layers import (
-    LatentMapping,
-)
+from stylegan2_ada.layers import LatentMapping
 from stylegan2_ada.spec import GeneratorSpec
 from stylegan2_ada.synthesis import ReferenceSynthesis
 
@@ -55,7 +53,7 @@ class Synthesis(ReferenceSynthesis):
         self._fast_path = FastPath()
 
     def forward(self, ws: Tensor, noise_mode: str = "random", force_fp32: bool = False) -> Tensor:
-        """[N, num_ws, w_dim] -> [N, C, H, W], nominally −1 to 1 and not clipped.
+        """Map [N, num_ws, w_dim] to images, [N, C, H, W], nominally −1 to 1 and not clipped.
 
         On a GPU the top `num_fp16_res` resolutions take float16, unless `force_fp32` is set.
         """

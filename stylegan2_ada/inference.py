@@ -1,4 +1,4 @@
-"""Choosing the fastest way from ws to images."""
+"""Choose the fastest way to compute images from ws."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ from stylegan2_ada.generator import Generator
 
 
 class InferenceGenerator:
-    """A conditional generator with constant noise, for as long as its weights do not change."""
+    """A conditional generator with constant noise, valid until its weights change."""
 
     def __init__(self, generator: Generator) -> None:
         synthesis, self._mapping = generator.synthesis, generator.mapping
@@ -32,17 +32,17 @@ class InferenceGenerator:
 
     @property
     def is_compiled(self) -> bool:
-        """Then it divides any number of ws into batches by itself."""
+        """Whether it uses the fused kernels, which split any number of ws into batches."""
         return self._compiled is not None
 
     def map(self, z: Tensor, labels: Tensor) -> Tensor:
-        """[N, z_dim] and class indices -> [N, w_dim]"""
+        """Map [N, z_dim] and class indices to [N, w_dim]."""
         if self._compiled_mapping and not z.requires_grad:
             return self._compiled_mapping(z, labels)
         return self._mapping.latent(z, functional.one_hot(labels, self._mapping.c_dim))
 
     def synthesise(self, ws: Tensor, sources: Tensor | None = None) -> Tensor:
-        """`sources` are ws from which these differ only in later layers. They are just a hint."""
+        """Return the images. `sources`, a caching hint, are ws that differ only in later layers."""
         if self._compiled is None or self._cache is None:
             return self._in_torch(ws)
         if ws.requires_grad:

@@ -14,7 +14,7 @@ from cuda_ops import bias_act, upfirdn2d
 
 
 def normalise(v: Tensor) -> Tensor:
-    """v / sqrt(mean(v²) + ε) along axis 1."""
+    """Return v / sqrt(mean(v²) + ε) along axis 1."""
     return v * (v.square().mean(dim=1, keepdim=True) + 1e-8).rsqrt()
 
 
@@ -24,7 +24,7 @@ def normal_parameter(*shape: int, deviation: float = 1.0) -> nn.Parameter:
 
 
 def low_pass(taps: Sequence[float]) -> Tensor:
-    """The outer product of `taps` with itself, summing to 1."""
+    """Return the outer product of `taps` with itself, summing to 1."""
     total = sum(taps) ** 2
     return torch.tensor([[a * b / total for b in taps] for a in taps], dtype=torch.float32)
 
@@ -40,18 +40,18 @@ def downsample(x: Tensor, f: Tensor) -> Tensor:
 
 
 def filter_padding(f: Tensor, before: int, after: int) -> list[int]:
-    """⌊(taps + before)/2⌋ and ⌊(taps + after)/2⌋ on each axis, in upfirdn2d's order."""
+    """Return ⌊(taps + before)/2⌋ and ⌊(taps + after)/2⌋ on each axis, in upfirdn2d's order."""
     return [(taps + side) // 2 for taps in (f.shape[-1], f.shape[0]) for side in (before, after)]
 
 
 def activate(x: Tensor, bias: Tensor | None, act: str, clamp: float | None, scale: float) -> Tensor:
-    """bias_act, with its gain and clamp multiplied by `scale`."""
+    """Apply bias_act, with its gain and clamp multiplied by `scale`."""
     x = bias_act(x, bias, act=act, clamp=clamp)
     return x if scale == 1 else x * scale
 
 
 def allows_half(x: Tensor) -> bool:
-    """Whether float16 pays where x is. Under autocast the caller has chosen the precision."""
+    """Return whether to use float16 for x: on a GPU, unless autocast sets the precision."""
     return x.is_cuda and x.dtype != torch.float64 and not torch.is_autocast_enabled("cuda")
 
 
@@ -138,7 +138,7 @@ class LatentMapping(nn.Module):
             self.add_module(f"fc{index}", Dense(widths[index], widths[index + 1], act, rate))
 
     def latent(self, z: Tensor | None, c: Tensor | None) -> Tensor:
-        """[N, z_dim] and one-hot [N, c_dim] -> [N, outputs]."""
+        """Map [N, z_dim] and one-hot [N, c_dim] to [N, outputs]."""
         dtype = next(self.parameters(), torch.empty(0)).dtype
         parts = []
         if self.z_dim:

@@ -95,7 +95,7 @@ def _shared_arguments(network: Layer) -> dict[str, Any]:
 def _children(layer: Layer) -> list[tuple[str, Layer]]:
     modules = layer.state["_modules"]
     if len(modules) > _MAX_PARTS or not all(map(_is_name, modules)):
-        raise ValueError("a layer has too many or odd layers within it")
+        raise ValueError("a layer has too many sublayers, or invalid names")
     return [(name, child) for name, child in modules.items() if child is not None]
 
 
@@ -104,14 +104,14 @@ def _is_name(name: object) -> bool:
 
 
 def _walk(network: Layer) -> Iterator[tuple[str, Layer]]:
-    """Every layer with its dotted name. Bounded, since a pickle can hold a cycle."""
+    """Yield every layer with its dotted name, up to a limit, since a pickle can hold a cycle."""
     waiting = [("", network)]
     for count, (path, layer) in enumerate(waiting):
         if len(waiting) > _MAX_LAYERS:
             raise ValueError(f"more than {_MAX_LAYERS} layers")
         names = [*layer.state.get("_parameters", ()), *layer.state.get("_buffers", ())]
         if len(names) > _MAX_PARTS or len(path) > _MAX_NAME or not all(map(_is_name, names)):
-            raise ValueError("its layers nest too deeply, or have too many or odd parts")
+            raise ValueError("its layers nest too deeply, or have too many or invalid parts")
         yield path, layer
         prefix = f"{path}." if count else ""
         waiting += [(prefix + name, child) for name, child in _children(layer)]

@@ -1,4 +1,4 @@
-"""From the generator's output to 8-bit pixels."""
+"""Convert the generator's output to 8-bit pixels."""
 
 import numpy as np
 import torch
@@ -7,6 +7,6 @@ from torch import Tensor
 
 
 def to_pixels(images: Tensor) -> NDArray[np.uint8]:
-    """N×C×H×W in −1 to 1 -> N×H×W×C, quantised as NVIDIA's tools do."""
+    """Convert N×C×H×W in −1 to 1 to N×H×W×C bytes, quantised as NVIDIA's tools do."""
     levels = (images * 127.5 + 128).clamp(0, 255).to(torch.uint8)
     return levels.permute(0, 2, 3, 1).contiguous().cpu().numpy()

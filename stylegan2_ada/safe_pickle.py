@@ -21,7 +21,7 @@ from stylegan2_ada.errors import CheckpointError
 
 @dataclass(slots=True)
 class Layer:
-    """What a pickled module knew about itself: its `__dict__`."""
+    """The `__dict__` of a pickled module."""
 
     state: dict[str, Any]
 
@@ -39,7 +39,7 @@ class Layer:
 
 
 class _Dict(dict[Any, Any]):
-    """EasyDict and OrderedDict. Their items follow, and are no arguments."""
+    """Replaces EasyDict and OrderedDict. The pickle sets the items after construction."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -107,9 +107,9 @@ _STORAGES = {
 
 
 def _storage(content: bytes, budget: Budget) -> Tensor:
-    """torch's own version of this function unpickles `content` without restriction.
+    """Read a storage. torch's own version of this function unpickles without restriction.
 
-    That holds five pickles, the fourth with the type, and then a count and the numbers.
+    `content` holds five pickles, the fourth with the dtype, and then a count and the numbers.
     """
     budget.spend(content_bytes=len(content))
     file = io.BytesIO(content)

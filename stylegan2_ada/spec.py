@@ -41,7 +41,7 @@ class _NetworkSpec(BaseModel):
     mapping_rate: float = Field(default=0.01, gt=0)
     mapping_activation: Activation = "lrelu"
     embed_width: Width | None = None
-    num_fp16_res: int = Field(default=0, ge=0)  # so many top resolutions take float16 on a GPU
+    num_fp16_res: int = Field(default=0, ge=0)  # top resolutions that use float16 on a GPU
 
     @property
     def resolutions(self) -> list[int]:

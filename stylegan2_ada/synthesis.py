@@ -62,7 +62,7 @@ class StyledConv(nn.Module):
 
     @property
     def blur_padding(self) -> list[int]:
-        """What the filter after the transposed convolution needs to give twice the input's size."""
+        """The padding for the filter after the transposed convolution, to double the size."""
         kernel = self.weight.shape[-1]
         return filter_padding(self.resample_filter, 2 - kernel, 1 - kernel)
 
@@ -119,7 +119,7 @@ class SynthesisBlock(nn.Module):
     def forward(
         self, x: Tensor | None, image: Tensor | None, ws: Tensor, noise_mode: str
     ) -> tuple[Tensor, Tensor | None]:
-        """`ws` ends with the styles of conv0 (not in the first block), conv1 and torgb."""
+        """Run the block. `ws` ends with the styles of conv0 (if there is one), conv1 and torgb."""
         if self.is_first:
             y = self.const.expand(len(ws), -1, -1, -1).contiguous(memory_format=torch.channels_last)
         else:
@@ -151,7 +151,7 @@ class ReferenceSynthesis(nn.Module):
         return [block for block in self.children() if isinstance(block, SynthesisBlock)]
 
     def plain(self, ws: Tensor, noise_mode: str = "const", force_fp32: bool = False) -> Tensor:
-        """Layer by layer, with every gradient."""
+        """Run the reference path, layer by layer, with all gradients."""
         use_half = allows_half(ws) and not force_fp32
         x: Any = None
         image: Any = None

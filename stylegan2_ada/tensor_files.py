@@ -1,4 +1,4 @@
-"""Atomic writes, and tensor files with versioned metadata."""
+"""Read and write safetensors files with versioned metadata."""
 
 import json
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ def write_tensors(path: Path, kind: str, tensors: Mapping[str, "Tensor"], **meta
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
-    """Return the tensors and the facts that `write_tensors` stored."""
+    """Return the tensors and the metadata that `write_tensors` stored."""
     from safetensors import SafetensorError, safe_open
 
     try:

@@ -27,13 +27,13 @@ class TrainConfig(BaseModel):
     batch: int = Field(default=32, ge=2, le=65536)
     seed: int = Field(default=0, ge=0, lt=2**32)
     rate: float = Field(default=0.004, gt=0)
-    decay_share: float = Field(default=0.4, ge=0, le=1)  # the rate falls to a tenth over this end
+    decay_share: float = Field(default=0.4, ge=0, le=1)  # final share of steps; rate falls to 10%
     average_kimg: float = Field(default=10, gt=0)  # half-life of the generator's moving average
     mixing: float = Field(default=0.5, ge=0, le=1)
     mirror: bool = False  # show each real image mirrored half of the time
     precision: Literal["float32", "bfloat16"] = "float32"  # of convolutions and products
     class_weight: float = Field(default=0, ge=0)  # of the generator's class loss; 0 for none
-    class_delay: float = Field(default=0, ge=0, le=0.5)  # see `class_share`
+    class_delay: float = Field(default=0, ge=0, le=0.5)  # see `class_loss_ramp`
 
     # Regularisation, applied every `interval` steps at that many times the weight
     r1_gamma: float | None = Field(default=None, ge=0)
@@ -47,16 +47,16 @@ class TrainConfig(BaseModel):
     ada_kimg: float = Field(default=100, gt=0)  # p can rise from 0 to 1 within this many
 
     def class_loss_ramp(self, step: int) -> float:
-        """The class loss is off for `class_delay` of the steps, and comes in over as many more."""
+        """Return the class loss's factor: 0 for `class_delay` of the steps, then rising to 1."""
         delay = self.class_delay * self.steps
         return min(max(step / delay - 1, 0), 1) if delay else 1
 
     def resolve_channel_base(self, resolution: int) -> int:
-        """Unless it is set: 16 channels at the full resolution, from 32 pixels up."""
+        """Return `channel_base`, by default 16 channels at full resolution from 32 pixels up."""
         return self.channel_base or 16 * max(resolution, 32)
 
     def resolve_r1_gamma(self, resolution: int) -> float:
-        """Unless it is set: 0.1 at 32 pixels and a batch of 32, growing as NVIDIA's rule does."""
+        """Return `r1_gamma`, by default 0.1 at 32 pixels and batch 32, scaled by NVIDIA's rule."""
         default = 0.1 * (resolution / 32) ** 2 * (32 / self.batch)
         return default if self.r1_gamma is None else self.r1_gamma
 

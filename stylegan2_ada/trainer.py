@@ -37,7 +37,7 @@ class Trainer(BaseTrainer):
         device: torch.device,
         shapes: dict[str, Any] | None = None,
     ) -> None:
-        """`shapes` holds the arguments of networks that do not follow from `config`, by name."""
+        """Build the networks. `shapes` holds, by name, network arguments that override `config`."""
         super().__init__()
         self.config, self.device, shapes = config, device, shapes or {}
         self._gamma = config.resolve_r1_gamma(resolution)
@@ -110,10 +110,10 @@ class Trainer(BaseTrainer):
         return {"g_loss": g_mean, "d_loss": d_mean, "ada_p": self.ada_p.item()}
 
     def _discriminate(self, images: Tensor, c: Tensor) -> tuple[Tensor, Tensor | float]:
-        """The discriminator's logits, and the cross-entropy of the classes that it reads.
+        """Return the discriminator's logits, and the cross-entropy of its class head.
 
-        The class head, as in an AC-GAN, learns from real images alone. It keeps
-        a small generator from drawing shapes between classes, which would be no tests at all.
+        The class head, as in an AC-GAN, learns from real images alone. It keeps a small generator
+        from drawing shapes between classes, which would be invalid as tests.
         """
         with autocast(self.device, "float32"):  # bfloat16 cannot hold pixel coordinates
             images = augment(images.float(), self.ada_p.item(), self.config.augment)
@@ -124,7 +124,7 @@ class Trainer(BaseTrainer):
         return logit, functional.cross_entropy(self.class_head(features), c)
 
     def _sample_ws(self, c: Tensor) -> Tensor:
-        """ws for random z; with probability `mixing`, an image switches z at a random layer."""
+        """Sample ws. With probability `mixing`, an image switches z at a random layer."""
         mapping, count = self.generator.mapping, len(c)
         z = torch.randn(2 * count, self.generator.z_dim, device=self.device)
         with autocast(self.device, "float32"):
@@ -137,7 +137,7 @@ class Trainer(BaseTrainer):
         return torch.where(mixed[:, :, None].to(self.device), second[:, None], first[:, None])
 
     def _path_length_penalty(self, c: Tensor) -> Tensor:
-        """(‖Jᵀy‖ − a)², where J = ∂image/∂w, y is noise and a is the running mean of ‖Jᵀy‖."""
+        """Return (‖Jᵀy‖ − a)², with J = ∂image/∂w, noise y and a the running mean of ‖Jᵀy‖."""
         ws = self._sample_ws(c)
         images = self.generator.synthesis(ws)
         noise = torch.randn_like(images) / math.sqrt(images[0, 0].numel())

@@ -40,12 +40,12 @@ def seeded_rng(device: torch.device, *key: int) -> Iterator[None]:
 
 
 def step_rng(device: torch.device, seed: int, number: int) -> AbstractContextManager[None]:
-    """The randomness of one step in this process."""
+    """Seed the random stream for one step in this process."""
     return seeded_rng(device, seed, 1 + distributed.rank(), number)
 
 
 def random_mirror(images: Tensor) -> Tensor:
-    """Each of the N×C×H×W images, mirrored with probability ½."""
+    """Mirror each of the N×C×H×W images with probability ½."""
     chosen = torch.rand(len(images), 1, 1, 1, device=images.device) < 0.5
     return torch.where(chosen, images.flip(3), images)
 
@@ -61,7 +61,7 @@ class BaseTrainer(nn.Module):
     steps_done = 0
 
     def step(self, number: int, images: Tensor, labels: Tensor) -> dict[str, float]:
-        """Learn from uint8 images, N×C×H×W, and return figures such as the loss."""
+        """Learn from uint8 images, N×C×H×W, and return metrics such as the loss."""
         raise NotImplementedError
 
     def average_gradients(self, *also: Tensor) -> None:
@@ -91,7 +91,7 @@ class BaseTrainer(nn.Module):
             weights = [weight for group in optimiser.param_groups for weight in group["params"]]
             for key, tensor in under(f"{name}/").items():
                 index, moment = key.split("/")
-                if tensor.ndim:  # fused Adam takes a moment to lie in memory as its weight does
+                if tensor.ndim:  # fused Adam needs each moment in its weight's memory layout
                     tensor = torch.empty_like(weights[int(index)]).copy_(tensor)
                 moments.setdefault(int(index), {})[moment] = tensor
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
@@ -118,7 +118,7 @@ def fit(
     state_file: Path,
     metadata: dict[str, Any],
 ) -> Generator[dict[str, float], None, None]:
-    """Take the remaining steps over N×H×W×C images, yielding each step's figures.
+    """Take the remaining steps over N×H×W×C images, yielding each step's metrics.
 
     The state is stored with `metadata` every 30 seconds, at the end, on Ctrl-C, and when the
     caller closes the iterator. Under `torchrun` the processes split each batch.
@@ -165,7 +165,7 @@ def _defer_interrupt() -> Iterator[None]:
 
 
 def batch_rows(count: int, batch: int, seed: int, number: int) -> NDArray[np.int64]:
-    """The rows of batch `number` in an endless series of shuffled epochs."""
+    """Return the rows of batch `number` in an endless series of shuffled epochs."""
     epochs, places = np.divmod(np.arange(number * batch, (number + 1) * batch), count)
     return np.concatenate(
         [

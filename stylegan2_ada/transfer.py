@@ -1,4 +1,4 @@
-"""What a checkpoint gives to a training that starts from it."""
+"""Load the weights for transfer learning from a checkpoint."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +20,7 @@ class Pretrained(NamedTuple):
 
 
 def read_pretrained(path: Path) -> Pretrained:
-    """The discriminator comes from the same pickle, or from the training state beside the file."""
+    """Read a generator, and any discriminator in its pickle or in the training state beside it."""
     generator = load_generator(path)
     shapes = {"generator": generator._spec.model_dump(mode="json")}
     networks: dict[str, nn.Module] = {"generator": generator, "average": generator}
@@ -39,7 +39,7 @@ def read_pretrained(path: Path) -> Pretrained:
 
 
 def has_weights(network: nn.Module, tensors: dict[str, Tensor], prefix: str = "") -> bool:
-    """Whether `tensors` holds exactly the network's parameters. Buffers are not compared."""
+    """Return whether `tensors` holds the network's exact parameters. Buffers are not compared."""
     return all(
         prefix + name in tensors and torch.equal(value.cpu(), tensors[prefix + name].cpu())
         for name, value in network.named_parameters()

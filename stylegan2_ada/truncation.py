@@ -1,4 +1,4 @@
-"""Measuring w_avg, the centre that truncation pulls toward."""
+"""Measure w_avg, the centre that truncation pulls toward."""
 
 import copy
 
@@ -13,7 +13,7 @@ _SAMPLES, _BATCH = 16_384, 512  # the standard error is under 1% of the spread o
 
 @torch.no_grad()
 def recompute_w_avg(generator: Generator) -> Generator:
-    """A copy whose w_avg is the mean of its own w, over all classes equally.
+    """Return a copy whose w_avg is the mean of its own w, over all classes equally.
 
     The running mean that training keeps starts at zero and lags behind the weights, so after a
     short training it is far from the mean of the moving-average generator that is saved.

@@ -1,4 +1,4 @@
-"""What every kind of classifier has in common, including the rules for devices and precision.
+"""The base class of all classifier formats, with the rules for devices and precision.
 
 - A model that is loaded from a file or a hub is put on the chosen device, if its format allows.
   A Python object stays where its owner put it. Either way, `Adapter.device` says where it is.
@@ -23,27 +23,27 @@ CPU = torch.device("cpu")
 
 
 class Adapter(ABC):
-    """One way to run a classifier, and what its file tells."""
+    """Runs a classifier of one format, and holds the metadata from its file."""
 
     name: str
     sha256: str  # of the weights
     device: torch.device = CPU  # where the model is, and so where its input goes
     takes_arrays = False  # NumPy arrays instead of tensors, so it has no gradients
-    has_unhashed_code = False  # its answers depend on code that the hash does not cover
+    has_unhashed_code = False  # its outputs depend on code that the hash does not cover
     shape: tuple[int | None, ...] | None = None  # of the input, batch first; None for any size
     batch_limits: tuple[int, int | None] = (1, None)  # least and most images, if that is not fixed
     dtype: np.dtype[Any] = np.dtype(np.float32)
     preprocessing: Mapping[str, Any] = MappingProxyType({})  # keys of [classifier]
     assumptions: Mapping[str, str | None] = MappingProxyType({})  # by topic; see `caveat`
     label_names: tuple[str, ...] = ()
-    module: nn.Module | None = None  # if it is one
+    module: nn.Module | None = None  # if the model is a torch module
 
     @abstractmethod
     def _forward(self, batch: Any) -> Any:
         """Call the model on a tensor on `device` or, if it `takes_arrays`, on an array."""
 
     def run(self, batch: NDArray[Any]) -> Any:
-        """Whatever the model returns for one batch."""
+        """Return the model's raw output for one batch."""
         with full_precision(), torch.no_grad():
             if self.takes_arrays:
                 return self._forward(batch)
@@ -51,7 +51,7 @@ class Adapter(ABC):
 
     @final
     def trace(self, batch: Tensor) -> Any:
-        """The same with gradients, for a tensor on any device."""
+        """Return the model's raw output with gradients, for a tensor on any device."""
         if self.takes_arrays:
             raise NotImplementedError
         with full_precision():
@@ -67,14 +67,14 @@ class Adapter(ABC):
         self.assumptions = {**self.assumptions, topic: text}
 
     def default_preprocessing(self, stated: ClassifierOptions) -> Mapping[str, Any]:
-        """The values for the keys that `stated` leaves open."""
+        """Return defaults for the keys that `stated` does not set."""
         return self.preprocessing
 
     def weights(self) -> list[NDArray[Any]]:
-        """Its matrices and kernels from first to last, with the outputs along the first axis."""
+        """Return its matrices and kernels in order, with the outputs along the first axis."""
         tensors = self.module.state_dict().values() if self.module else ()
         return [t.detach().cpu().float().numpy() for t in tensors if getattr(t, "ndim", 0) > 1]
 
     def onnx(self) -> bytes | None:
-        """The model, if it is in that format."""
+        """Return the serialised model if it is in ONNX format, or else None."""
         return None

@@ -1,9 +1,9 @@
-"""The `[classifier]` keys that equal a Hugging Face image processor, found by running it.
+"""Find the `[classifier]` keys that match a Hugging Face image processor, by running it.
 
-A processor cannot feed the model itself: it has no gradients, a run must store how its model was
-fed, and many processors crop. A crop would hide from the model a part of what people judge, so the
-whole image is resized to the size that the processor gives. Everything else is measured on test
-images, and the result is compared with the processor's.
+The processor itself cannot be used for preprocessing: it has no gradients, a run must store its
+preprocessing, and many processors crop. A crop would hide from the model a part of what people
+judge, so the entire image is resized to the processor's output size. Everything else is measured on
+test images, and the result is compared with the processor's.
 """
 
 from typing import Any
@@ -91,17 +91,17 @@ def _measure_size(processor: Any, channels: int) -> dict[str, Any]:
 
 
 def _crops_centre(processor: Any, channels: int) -> bool:
-    """Whether the processor cuts something off two opposite edges."""
+    """Return whether the processor cuts something off two opposite edges."""
     side = 16 * _SIDE
     image = np.full((side, side, channels), 128, np.uint8)
     plain, edge = _process(processor, image), side // 50
     for edges in (np.s_[:edge], np.s_[-edge:]), (np.s_[:, :edge], np.s_[:, -edge:]):
         marked = image.copy()
         marked[edges[0]] = marked[edges[1]] = 255
-        whole = np.full_like(image, 255)
+        white = np.full_like(image, 255)
         change = (_process(processor, marked) - plain).sum()
         # Without a crop, the marks make up this share of the output.
-        if change < 0.9 * (2 * edge / side) * (_process(processor, whole) - plain).sum():
+        if change < 0.9 * (2 * edge / side) * (_process(processor, white) - plain).sum():
             return True
     return False
 
@@ -109,7 +109,7 @@ def _crops_centre(processor: Any, channels: int) -> bool:
 def _mean_error(
     processor: Any, image: Pixels, keys: dict[str, Any], *, centre: bool = False
 ) -> float:
-    """How far the keys are from the processor on an image, or at its centre, in grey levels."""
+    """Return the mean difference from the processor in grey levels, overall or at the centre."""
     options = ClassifierOptions(**keys)
     images = np.stack([image, np.zeros_like(image), np.full_like(image, 255)])
     ours, black, white = preprocess_pixels(images, options, np.dtype(np.float64))
@@ -118,7 +118,7 @@ def _mean_error(
 
 
 def _process(processor: Any, image: Pixels) -> NDArray[np.float64]:
-    """From H×W×C pixels to the model's C×H×W input."""
+    """Run the processor on H×W×C pixels, and return the model's C×H×W input."""
     picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
     batch = processor(images=[picture], return_tensors="pt").get("pixel_values")
     if batch is None or batch.ndim != 4:
@@ -135,5 +135,5 @@ def _centre(planes: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _round(values: NDArray[np.float64]) -> tuple[float, ...]:
-    """Without the noise of float32."""
+    """Round away float32 noise."""
     return tuple(float(f"{value:.6g}") if abs(value) > 1e-5 else 0.0 for value in values)

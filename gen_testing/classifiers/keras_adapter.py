@@ -61,7 +61,7 @@ class KerasAdapter(Adapter):
 
     @contextmanager
     def _keras_scope(self) -> Iterator[None]:
-        """Keras moves every tensor to a device of its own choice, unless it is told one."""
+        """Pin Keras to our device, since it otherwise moves every tensor to its default one."""
         import keras
 
         scope = nullcontext() if self.takes_arrays else keras.device(str(self.device))
@@ -83,7 +83,7 @@ def _load_model(path: Path, ending: str) -> Any:
 
 
 def _describe_failure(error: BaseException) -> str:
-    """Keras wraps an error once for each enclosing layer, each time with that layer's config."""
+    """Describe the innermost error. Keras wraps it, with a config, for each enclosing layer."""
     while (inner := error.__cause__ or error.__context__) and str(inner) in str(error):
         error = inner
     if "safe_mode" in str(error):

@@ -28,7 +28,7 @@ _SHAPE_KEYS = ("batch_input_shape", "batch_shape", "build_input_shape")
 
 
 def _keras2_hard_sigmoid(x: Any) -> Any:
-    """Keras 3 has a slope of 1/6 under the same name."""
+    """Compute Keras 2's hard sigmoid. Keras 3 uses a slope of 1/6 under the same name."""
     return keras.ops.clip(0.2 * x + 0.5, 0.0, 1.0)
 
 
@@ -98,7 +98,7 @@ def _upgrade_arguments(layer: Config, *, is_keras2: bool) -> None:
 
 
 def _find_input(layer: Config) -> Config | None:
-    """The arguments of an InputLayer, from the first layer that states a shape."""
+    """Return the arguments of an InputLayer, from the first layer that states a shape."""
     config = layer["config"]
     inner = _find_input(config["layers"][0]) if config.get("layers") else None
     shape = next(filter(None, map(config.get, _SHAPE_KEYS)), None)
@@ -139,7 +139,10 @@ def _upgrade_graph(config: Config) -> None:
 
 
 def _renumber_calls(model: Config, references: list[Any], outputs: list[Any]) -> None:
-    """Keras 2 may count a nested model's calls from 1. Keras 3 does so only in `output_layers`."""
+    """Renumber a nested model's calls as Keras 3 expects.
+
+    Keras 2 may count them from 1. Keras 3 does so only in `output_layers`.
+    """
     own = [reference for reference in references if reference[0] == model["name"]]
     is_from_one = any(reference[1] == len(model["inbound_nodes"]) for reference in own)
     for reference in own:
@@ -156,5 +159,5 @@ def _find_references(value: Any) -> Iterator[list[Any]]:
 
 
 def _valid_name(name: str) -> str:
-    """Keras 3 allows no slash, which DenseNet's layers have. Weights are matched by order."""
+    """Replace slashes, which DenseNet has and Keras 3 rejects. Weights are matched by order."""
     return name.replace("/", "__")

@@ -1,4 +1,4 @@
-"""Arithmetic outside layers in an .h5 file, such as that of `preprocess_input`.
+"""Convert arithmetic outside layers in an .h5 file, such as that of `preprocess_input`.
 
 Each operation is rewritten as Keras 3 describes it in a .keras file. An operation is only ever
 looked up in the table below or among Keras's own, so a file cannot name other code.
@@ -32,7 +32,7 @@ _REVERSED_CHANNELS = [{"class_name": "__ellipsis__"}, {"start": None, "stop": No
 
 
 def mark_as_operation(layer: Config) -> bool:
-    """Say in which module Keras has the operation, if it has one of that name."""
+    """Set the module of the Keras operation with this name, and return whether one exists."""
     operations = keras.Operation.__subclasses__()
     for operation in operations:
         if operation.__module__.startswith("keras.") and not issubclass(operation, keras.Layer):
@@ -82,7 +82,7 @@ def convert_tensorflow_operation(layer: Config) -> None:
 
 
 def _choose_operation(name: str, args: list[Any], kwargs: Config) -> tuple[str, Config, int]:
-    """Keras's operation, its settings, and the number of its operands."""
+    """Return the matching Keras operation, its settings, and its number of operands."""
     for count, table in ((1, _UNARY), (2, _BINARY)):
         for kind, names in table.items():
             if name in names and len(args) + len(kwargs) == count:
@@ -97,11 +97,11 @@ def _choose_operation(name: str, args: list[Any], kwargs: Config) -> tuple[str, 
         return "Flip", {"axis": -1}, 1
     if name == "StridedSlice" and args[1:] == [[0, 0], [0, 0], [1, -1]]:  # x[..., ::-1]
         return "Flip", {"axis": -1}, 1
-    raise ValueError(f"it calls TensorFlow's {name} in a way that has no counterpart here")
+    raise ValueError(f"it calls TensorFlow's {name} in a way that is not supported")
 
 
 def _read_lambda_call(node: list[Any]) -> tuple[list[Any], Config]:
-    """A call is [layer, call, output, keywords], or has a constant in place of the output."""
+    """Parse a call: [layer, call, output, keywords], or with a constant in place of the output."""
     node = node[0] if len(node) == 1 else node
     if not isinstance(node[0], str):
         raise ValueError("it calls a TensorFlow function on a list of tensors")

@@ -1,7 +1,7 @@
-"""An old Keras file with weights but no model, as much published testing research has them.
+"""Load an old Keras file with weights but no model, as is common in testing research.
 
-Such a file lists its layers in order, by name. Where those form a plain chain of convolutions,
-pooling and dense layers, the usual choices fill in the rest, and the user is told so.
+Such a file lists its layers in order, by name. If they form a plain chain of convolutions, pooling
+and dense layers, the usual hyperparameters are assumed and the user is warned.
 """
 
 import re
@@ -70,7 +70,7 @@ class ChainAdapter(Adapter):
 
 
 def read_chain(path: Path, device: torch.device) -> Adapter | None:
-    """None unless the file is such a chain."""
+    """Return an adapter if the file holds only the weights of a plain chain, or else None."""
     import h5py
 
     layers = []

@@ -50,8 +50,8 @@ class OnnxAdapter(Adapter):
         if len(inputs) != 1 or inputs[0].type not in _DTYPES:
             found = ", ".join(f"{item.name} {item.type} {item.shape}" for item in inputs[:5])
             raise InputError(
-                f"The classifier {path} takes {found or 'nothing'}, so it is no image classifier. "
-                "Export one with a batch of images, of floats or bytes, as its only input."
+                f"The classifier {path} takes {found or 'nothing'}, so it is not an image "
+                "classifier. Export one with a batch of float or byte images as its only input."
             )
         self._input, self.dtype = inputs[0].name, np.dtype(_DTYPES[inputs[0].type])
         self._outputs = [item.name for item in self._session.get_outputs()]
@@ -66,7 +66,7 @@ class OnnxAdapter(Adapter):
             slices = [batch[cut] for cut in cuts]
             outputs = list(zip(*parallel_map(self._answers, slices), strict=True))
             counts = [(len(part),) for part in slices]
-            self._is_sliced = all(  # unless some output is not by image
+            self._is_sliced = all(  # unless some output has no batch axis
                 [getattr(part, "shape", ())[:1] for part in parts] == counts for parts in outputs
             )
             if self._is_sliced:
@@ -82,8 +82,8 @@ class OnnxAdapter(Adapter):
         for node in graph.node:
             if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in stored:
                 weight = numpy_helper.to_array(stored[node.input[1]])
-                is_turned = any(item.name == "transB" and item.i for item in node.attribute)
-                found.append(weight if is_turned or node.op_type == "Conv" else weight.T)
+                is_transposed = any(item.name == "transB" and item.i for item in node.attribute)
+                found.append(weight if is_transposed or node.op_type == "Conv" else weight.T)
         return found
 
     def _answers(self, batch: NDArray[Any]) -> Any:
@@ -91,7 +91,7 @@ class OnnxAdapter(Adapter):
 
 
 def read_with_external_data(path: Path) -> bytes:
-    """The model with any side file's weights inside, so that one hash covers both."""
+    """Return the model with any external weights inlined, so that one hash covers both."""
     with path.open("rb") as file:
         if path.stat().st_size > MAX_ONNX_BYTES:
             raise ValueError("over the limit of 2 GiB")
@@ -107,7 +107,7 @@ def read_with_external_data(path: Path) -> bytes:
 
 
 def _stored_tensors(message: Any) -> Iterator[onnx.TensorProto]:
-    """Initializers and constants, including those of subgraphs and functions."""
+    """Yield initializers and constants, including those of subgraphs and functions."""
     if isinstance(message, onnx.TensorProto):
         yield message
         return
@@ -118,7 +118,7 @@ def _stored_tensors(message: Any) -> Iterator[onnx.TensorProto]:
 
 
 def _read_side_file(info: ExternalDataInfo, folder: Path, room: int) -> bytes:
-    """onnx's own reader refuses links, which the Hugging Face cache and DVC consist of."""
+    """Read external data. onnx's reader refuses the symlinks that Hugging Face and DVC use."""
     location = PureWindowsPath(info.location)  # which knows both kinds of separator
     if location.anchor or ".." in location.parts:
         raise ValueError(f"its side file {info.location} is outside its folder")

@@ -1,4 +1,4 @@
-"""The `[classifier]` and `[referee]` sections: what a model's file does not tell."""
+"""The `[classifier]` and `[referee]` sections: settings that a model's file does not contain."""
 
 from typing import Annotated, Any, Literal
 
@@ -61,7 +61,7 @@ _Deviations = tuple[Annotated[float, Field(gt=0)], ...]
 
 
 class ClassifierOptions(Section):
-    """None stands for what the model tells, or else for the plainest choice."""
+    """A key that is None takes its value from the model, or else the simplest default."""
 
     file: str | None = None
     range: Annotated[tuple[float, ...], AsList, AfterValidator(_two_ends)] | None = None

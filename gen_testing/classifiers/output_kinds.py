@@ -1,4 +1,4 @@
-"""What a model's scores are (logits, probabilities, sigmoids...), and how to get probabilities."""
+"""Detect the kind of a model's scores (logits, sigmoids...) and convert them to probabilities."""
 
 import numpy as np
 import torch
@@ -39,12 +39,12 @@ def are_probabilities(scores: Scores) -> bool:
 
 
 def may_be_other_than_logits(scores: Scores) -> bool:
-    """Whether the scores of more images could change the guess."""
+    """Return whether the scores of more images could change the guess."""
     return scores.shape[1] > 1 and bool(scores.min() >= 0 or _are_whole(scores))
 
 
 def guess_kind(scores: Scores) -> OutputKind:
-    """The likeliest value of `classifier.outputs`, from the scores of some varied images."""
+    """Return the likeliest value of `classifier.outputs`, from the scores of some varied images."""
     if are_probabilities(scores):
         return "probabilities"
     if not may_be_other_than_logits(scores):
@@ -67,7 +67,7 @@ def guess_kind(scores: Scores) -> OutputKind:
 
 
 def describe_guess(scores: Scores, kind: OutputKind) -> str | None:
-    """A warning for the user, unless the scores are plainly logits or probabilities."""
+    """Return a warning for the user, unless the scores are plainly logits or probabilities."""
     reason = _GUESSES.get(kind)
     if kind == "logits" and may_be_other_than_logits(scores):
         oddity = "whole numbers" if _are_whole(scores) else "never negative"
@@ -80,7 +80,7 @@ def describe_guess(scores: Scores, kind: OutputKind) -> str | None:
 
 
 def to_probabilities(scores: Scores, kind: OutputKind) -> Scores:
-    """A lone score is that of the second of two labels."""
+    """Convert scores to probabilities. A single score is that of the second of two labels."""
     if kind in _ZERO_POINTS:
         scores = (scores - _ZERO_POINTS[kind]) / _STEPS
     if scores.shape[1] == 1:
@@ -99,7 +99,7 @@ def to_probabilities(scores: Scores, kind: OutputKind) -> Scores:
 
 
 def to_log_scores(scores: Tensor, kind: OutputKind) -> Tensor:
-    """Differentiable values whose softmax is `to_probabilities`."""
+    """Return differentiable values whose softmax is `to_probabilities`."""
     if kind in _ZERO_POINTS:
         scores = (scores - _ZERO_POINTS[kind]) / _STEPS
     is_lone = scores.shape[1] == 1
@@ -118,6 +118,6 @@ def _are_whole(values: Scores) -> bool:
 
 
 def log_odds(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """The log-odds of each image's label, from [..., N, classes]."""
+    """Return the log-odds of each image's label, from [..., N, classes]."""
     own = torch.nn.functional.one_hot(labels, logits.shape[-1]).bool()
     return (logits * own).sum(dim=-1) - logits.masked_fill(own, -torch.inf).logsumexp(dim=-1)

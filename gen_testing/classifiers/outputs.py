@@ -1,4 +1,4 @@
-"""From whatever a model returns to one row of scores for each image."""
+"""Convert a model's raw output to one row of scores for each image."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ _TELLING = ("logit", "prob", "score", "softmax", "pred")
 
 
 def named_outputs(answer: Any) -> dict[str, Any]:
-    """Outputs without names are numbered from 0."""
+    """Return the outputs by name. Those without names are numbered from 0."""
     if hasattr(answer, "_asdict"):
         answer = answer._asdict()
     elif not isinstance(answer, Mapping):
@@ -43,7 +43,7 @@ def _array(value: Any) -> NDArray[Any]:
 
 
 def as_rows(array: NDArray[Any], count: int) -> Scores | None:
-    """[count, labels], or None if the array is not one score for each image and label."""
+    """Reshape to [count, labels]. Return None unless there is one score per image and label."""
     if count == 1:
         array = np.squeeze(array)[None]
     if array.shape[:1] != (count,) or sum(n > 1 for n in array.shape[1:]) > 1:
@@ -55,7 +55,7 @@ def as_rows(array: NDArray[Any], count: int) -> Scores | None:
 def choose_output(
     arrays: dict[str, NDArray[Any]], count: int, stated: int | str | None, labels: int, name: str
 ) -> str:
-    """The stated output, or else one with `labels` scores, by preference one named as scores."""
+    """Return the stated output, or else one with `labels` scores, preferring a score-like name."""
     if stated is not None:
         by_place = dict(enumerate(arrays))
         key = by_place.get(stated) if isinstance(stated, int) else stated

@@ -16,7 +16,7 @@ from gen_testing.classifiers.adapter import CPU, Adapter
 class LiveAdapter(Adapter):
     """A module runs in eval mode on the device of its weights, and is left as it was.
 
-    A function, or a module that shows no weights, gets the first kind of input that it accepts:
+    A function, or a module without weights, gets the first kind of input that it accepts:
     a tensor on the CPU, a NumPy array (only a function), or a tensor on `chosen_device`.
     """
 
@@ -44,7 +44,7 @@ class LiveAdapter(Adapter):
             self._inputs_to_try = list(dict.fromkeys(inputs))
 
     def set_device(self, device: torch.device) -> None:
-        """State where the model is, for one that was loaded onto a device or moved there."""
+        """Record the device of a model that was loaded onto it or moved there."""
         self.device, self._inputs_to_try = device, []
 
     def run(self, batch: NDArray[Any]) -> Any:

@@ -1,4 +1,4 @@
-"""A model as bytes, on its way to a worker."""
+"""Serialise a model so that it can be sent to a worker."""
 
 import pickle
 import tempfile
@@ -35,7 +35,7 @@ def serialize_file(path: Path) -> SerializedModel:
 
 
 def _onnx_content(adapter: Adapter) -> bytes | None:
-    """An ONNX model together with any side file."""
+    """Return an ONNX model with its external data, or None for another format."""
     try:
         return adapter.onnx()
     except (OSError, ValueError) as error:
@@ -47,7 +47,7 @@ def _onnx_content(adapter: Adapter) -> bytes | None:
 def serialize_adapter(
     adapter: Adapter, spec: str | None, *, leaves_machine: bool
 ) -> SerializedModel:
-    """`spec` is None for a live model."""
+    """Serialise a model as a file, a name or a pickle. `spec` is None for a live model."""
     if spec and is_file_spec(spec):
         path, content = locate(spec), _onnx_content(adapter)
         return SerializedModel("file", str(path), content) if content else serialize_file(path)

@@ -1,4 +1,4 @@
-"""The ways to name a classifier, told apart without loading anything."""
+"""Parse classifier specs (files, hub names, Python objects) without loading the model."""
 
 import re
 import zipfile
@@ -14,7 +14,7 @@ _FILE_ENDINGS = (".onnx", ".pt", ".pt2", ".pth", ".ts", ".h5", ".keras", ".safet
 
 
 def resolve_classifier_spec(name: PathLike, folder: Path = Path()) -> str:
-    """A name that means the same classifier from any working directory."""
+    """Return a name that means the same classifier from any working directory."""
     path = folder / as_path(name)
     if not isinstance(name, str) or name.startswith(BUNDLED) or is_file(path):
         return make_absolute(name, folder)
@@ -38,7 +38,7 @@ def is_file_spec(spec: str) -> bool:
 
 
 def archive_kind(path: Path) -> str | None:
-    """Which of the formats that are zip files `path` has."""
+    """Return which zip-based model format the file has, or None."""
     try:
         with zipfile.ZipFile(path) as archive:
             names = {name.rpartition("/")[2] for name in archive.namelist()}
@@ -55,7 +55,7 @@ def archive_kind(path: Path) -> str | None:
 
 
 def runs_code(spec: str) -> bool:
-    """Loading it runs instructions of its author's, so only the user may name it."""
+    """Return whether loading the model may run code, in which case only the user may name it."""
     if split_python_spec(spec) or not is_local(spec):  # a download may turn out to be anything
         return True
     return archive_kind(locate(spec)) in ("export", "torchscript")

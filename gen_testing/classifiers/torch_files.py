@@ -36,14 +36,14 @@ def load_torchscript(path: Path, device: torch.device) -> Adapter:
 
 
 def _is_cpu_only(path: Path) -> bool:
-    """Whether a TorchScript model is quantised, optimised for the CPU, or has it traced in."""
+    """Return whether a TorchScript model is quantised, CPU-optimised or traced with CPU tensors."""
     with zipfile.ZipFile(path) as archive:
         code = (name for name in archive.namelist() if name.endswith(".py"))
         return any(_CPU_ONLY.search(archive.read(name)) for name in code)
 
 
 def load_exported(path: Path) -> Adapter:
-    """It runs on the device that it was exported for."""
+    """Load a `torch.export` file. It runs on the device that it was exported for."""
     _refuse_pickles(path)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         program = torch.export.load(file)
@@ -76,13 +76,13 @@ def load_exported(path: Path) -> Adapter:
 
 def _of_file(module: torch.nn.Module, path: Path, device: torch.device) -> Adapter:
     adapter = LiveAdapter(module, str(path))
-    adapter.set_device(device)  # a frozen module has no parameters that would tell
+    adapter.set_device(device)  # a frozen module has no parameters that show its device
     adapter.sha256, adapter.has_unhashed_code = sha256_of(path), False
     return adapter
 
 
 def _refuse_pickles(path: Path) -> None:
-    """torch.export.load unpickles anything, and loads libraries. A plain export needs neither."""
+    """Reject an export with pickles or libraries, which `torch.export.load` would execute."""
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             is_code = "aotinductor" in name or "_obj_" in name or name.endswith((".so", ".pkl"))

@@ -37,7 +37,7 @@ def _read(root: Path, files: list[Entry], names: tuple[str, ...] | None) -> List
             size = file.seek(0, 2)
         if not size or size % width:
             raise InputError(
-                f"{root / entry.name} is truncated, or no CIFAR batch. Download it again."
+                f"{root / entry.name} is truncated, or not a CIFAR batch. Download it again."
             )
         total += size // width
     images, labels = allocate((total, 32, 32, 3)), list[str]()

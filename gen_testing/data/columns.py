@@ -43,7 +43,7 @@ def column_key(name: str) -> str:
 
 
 def find_columns(table: LabelTable, names: Sequence[str]) -> list[int]:
-    """The places of the columns that have one of `names`, in the order of `names`."""
+    """Return the indices of the columns that have one of `names`, in the order of `names`."""
     keys = list(map(column_key, table.header))
     found = [keys.index(name) for name in names if name in keys]
     if (
@@ -58,7 +58,7 @@ def find_columns(table: LabelTable, names: Sequence[str]) -> list[int]:
 
 
 def named_column(table: LabelTable, name: str, key: str) -> int:
-    """The place of the column that the option `key` names, by its name or its number."""
+    """Return the index of the column that the option `key` gives by name or number."""
     for normalize in (normalize_cell, column_key):
         if (wanted := normalize(name)) in (header := list(map(normalize, table.header))):
             return header.index(wanted)
@@ -77,7 +77,7 @@ def lacks_column(table: LabelTable, name: str, key: str) -> NoLabelsError:
 
 
 def choose_label_column(table: LabelTable, rows: Sequence[Row]) -> int | None:
-    """The column with a usual name for labels. Says so if another one gives other classes."""
+    """Return the column with a usual name for labels, and report any other that disagrees."""
     places = find_columns(table, LABEL_COLUMNS)
     if "x" in map(column_key, table.header):  # then y is a coordinate
         places = [at for at in places if column_key(table.header[at]) != "y"]
@@ -102,7 +102,7 @@ def choose_label_column(table: LabelTable, rows: Sequence[Row]) -> int | None:
 
 
 def read_one_hot(table: LabelTable, rows: Sequence[Row]) -> tuple[list[str], list[str]] | None:
-    """Each row's class ("" for none) and the classes in order, if there is a column for each."""
+    """Return each row's class ("" for none) and the class order, or None if not one-hot."""
     marks = {text: _as_mark(text) for text in {cell for _, cells in rows for cell in cells}}
     places = [
         at
@@ -132,7 +132,7 @@ def read_one_hot(table: LabelTable, rows: Sequence[Row]) -> tuple[list[str], lis
 
 
 def _as_mark(cell: str) -> bool | None:
-    """True for 1 and False for 0, however they are written. None for anything else."""
+    """Parse 1 as True and 0 as False, in any spelling. Return None for anything else."""
     try:
         return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
     except ValueError:
@@ -140,7 +140,7 @@ def _as_mark(cell: str) -> bool | None:
 
 
 def read_splits(table: LabelTable, rows: Sequence[Row]) -> list[str | None]:
-    """The split that each row names, if the table has a column for that."""
+    """Return the split that each row names, if the table has a column for that."""
     for at in find_columns(table, _SPLIT_COLUMNS + _POSSIBLE_SPLIT_COLUMNS):
         splits = {text: split_named(text) for text in {cells[at] for _, cells in rows}}
         unknown = next((row for row in rows if row[1][at] and not splits[row[1][at]]), None)

@@ -1,4 +1,4 @@
-"""Labelled images: as a format lists them, and ready for use."""
+"""Types for labelled images, before (`Listing`) and after (`Dataset`) decoding."""
 
 import hashlib
 from collections.abc import Sequence

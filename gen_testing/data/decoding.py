@@ -1,4 +1,4 @@
-"""From a listing to one array of equal images."""
+"""Decode a listing into one array of images of equal size."""
 
 import statistics
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ _LOOKED_AT = 200  # images whose pixels decide between grey and colour
 
 
 def natural_shape(listing: Listing) -> tuple[int, int]:
-    """The size and channels to use where the config states none."""
+    """Return the size and channels to use where the config states none."""
     if isinstance(listing.images, np.ndarray):
         sizes, has_colour = [listing.images.shape[1:3]], listing.images.shape[3] > 1
     else:
@@ -34,11 +34,9 @@ def natural_shape(listing: Listing) -> tuple[int, int]:
                 sizes.append(image.size)
                 coloured += [] if is_grey(image) else [entry]
         has_colour, converter = False, ImageConverter((), DEFAULT_OPTIONS)
+        # Grey images are often saved as RGB.
         for entry in coloured[:: max(len(coloured) // _LOOKED_AT, 1)]:
-            with (
-                suppress(UnreadableError),
-                open_image(entry) as image,
-            ):  # grey is often saved as RGB
+            with suppress(UnreadableError), open_image(entry) as image:
                 pixels = converter.convert(image, entry.name, 32, 3, "crop")
                 if has_colour := bool(np.ptp(pixels, axis=2).any()):
                     break
@@ -49,7 +47,7 @@ def natural_shape(listing: Listing) -> tuple[int, int]:
 
 
 def sample_sizes(listing: Listing) -> list[tuple[int, int]]:
-    """The two sides of some images from all over the listing, the shorter first."""
+    """Return (shorter side, longer side) for an evenly spaced sample of the images."""
     sizes = []
     for row in range(0, len(listing.images), max(len(listing.images) // _LOOKED_AT, 1)):
         if isinstance(item := listing.images[row], np.ndarray):
@@ -79,7 +77,7 @@ def decode(
     *,
     quiet: bool = False,
 ) -> tuple[NDArray[np.uint8], list[int]]:
-    """The images of `rows`, and which of those rows could be read. The rest are listed."""
+    """Return the images of `rows`, and the rows that could be read. Log the unreadable ones."""
     source = listing.images
     if isinstance(source, np.ndarray) and source.shape[1:] == (size, size, channels):
         return source if len(rows) == len(source) else source[list(rows)], list(rows)
@@ -101,7 +99,7 @@ def decode(
     if len(read) < len(rows) / 2:
         raise InputError(
             f"Only {len(read):,} of {len(rows):,} images can be read; the others are listed above. "
-            "Check their paths, or convert them to PNG or JPEG. If a table lies apart from its "
+            "Check their paths, or convert them to PNG or JPEG. If a table is not beside its "
             "images, name the folder that holds both."
         )
     return images[: len(read)], read

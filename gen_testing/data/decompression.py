@@ -1,4 +1,4 @@
-"""Opening archives without believing the sizes that they claim."""
+"""Open archives safely, without trusting the sizes in their headers."""
 
 import bz2
 import gzip
@@ -39,19 +39,22 @@ def check_unpacked(name: object, packed: int, unpacked: int) -> None:
 
 @contextmanager
 def as_damage() -> Iterator[None]:
-    """zipfile, tarfile and NumPy fail on a damaged header with almost any type."""
+    """Convert to OSError the many types that zipfile, tarfile and NumPy raise for bad headers."""
     try:
         yield
     except (InputError, *DAMAGE):
         raise
     except NotImplementedError as error:
-        raise OSError(f"{error} is not known here; unpack the archive") from None
+        raise OSError(f"{error} is not supported; unpack the archive") from None
     except Exception as error:
         raise OSError(f"a header is damaged: {error}") from error
 
 
 def open_zip(path: Path, encoding: str | None = None) -> zipfile.ZipFile:
-    """macOS and Linux write UTF-8 names without marking them so. Others are in `encoding`."""
+    """Open a zip file, reading its names as UTF-8 or else in `encoding`.
+
+    macOS and Linux write UTF-8 names without setting the flag for them.
+    """
     with as_damage(), ExitStack() as stack:
         try:
             archive = stack.enter_context(zipfile.ZipFile(path, metadata_encoding="utf-8"))
@@ -77,7 +80,7 @@ def open_zipped(archive: zipfile.ZipFile, item: zipfile.ZipInfo) -> IO[bytes]:
 
 
 def _check_size(archive: zipfile.ZipFile, item: zipfile.ZipInfo) -> None:
-    """For these two methods zipfile unpacks all that it reads, however much that makes."""
+    """Check a bzip2 or LZMA member's real size, since zipfile decompresses those without limit."""
     stored = zipfile.ZipInfo(item.orig_filename)
     stored.header_offset, stored.flag_bits = item.header_offset, item.flag_bits
     stored.file_size = stored.compress_size = item.compress_size
@@ -86,14 +89,14 @@ def _check_size(archive: zipfile.ZipFile, item: zipfile.ZipInfo) -> None:
     with archive.open(stored) as file:
         if not is_bzip2 and int.from_bytes(file.peek(9)[5:9], "little") > _ALLOWANCE:  # type: ignore[attr-defined]
             raise OSError(f"{item.filename[:200]} needs too large a dictionary")
-        while not unpacker.eof and (sip := file.read(_SIP)):
-            if (size := size + len(unpacker.decompress(sip))) > item.file_size:
+        while not unpacker.eof and (chunk := file.read(_SIP)):
+            if (size := size + len(unpacker.decompress(chunk))) > item.file_size:
                 raise OSError(f"{item.filename[:200]} is longer than its header says")
 
 
 @contextmanager
 def open_tar(path: Path) -> Iterator[tarfile.TarFile]:
-    """Its files can be read once, from front to back."""
+    """Open a tar file whose members can be read once, in order."""
     with path.open("rb") as file, ExitStack() as stack:
         start = file.peek(8)
         opener = next((o for magic, o in _PACKINGS.items() if start.startswith(magic)), None)
@@ -104,7 +107,7 @@ def open_tar(path: Path) -> Iterator[tarfile.TarFile]:
 
 
 class _Forwards:
-    """tarfile reads as much, and seeks as far, as a header tells it to."""
+    """A forward-only file that limits the reads and seeks that tar headers can request."""
 
     def __init__(self, file: io.BufferedIOBase, path: Path) -> None:
         self._file, self._path, self._packed = file, path, path.stat().st_size

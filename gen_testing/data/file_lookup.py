@@ -15,7 +15,7 @@ _MASK_WORDS = {"annotations", "mask", "masks", "segmentation", "segmentations", 
 
 
 class FileLookup:
-    """Tables give whole paths, paths from another machine, file names, or names with no ending."""
+    """Finds images by full path, path from another machine, file name, or name without ending."""
 
     def __init__(self, entries: list[Entry]) -> None:
         self._by_name = {entry.name: entry for entry in entries}
@@ -23,7 +23,7 @@ class FileLookup:
 
     @cached_property
     def _by_tail(self) -> dict[str, list[Entry]]:
-        """Each image under every tail of its path, with and without the ending."""
+        """The images, indexed by every suffix of their path, with and without the ending."""
         index = defaultdict(list)
         for entry in self._by_name.values():
             if is_image_file(entry.name):
@@ -35,7 +35,7 @@ class FileLookup:
         return index
 
     def find(self, name: str, folder: str, split: str | None, label: str) -> Entry | None:
-        """`folder` holds the table. It, `split` and `label` choose among files of one name."""
+        """Return the named file. The table's `folder`, `split` and `label` resolve ambiguity."""
         name = re.sub(r"^(\./)+", "", name)
         if entry := self._by_name.get(folder + name):
             return entry

@@ -66,7 +66,7 @@ def label_by_folder(pictures: list[Entry]) -> FolderLabels:
 
 
 def note_folder_reading(labels: FolderLabels, entries: list[Entry]) -> None:
-    """Say what was guessed and which files were left out."""
+    """Log what was guessed and which files were left out."""
     used, depth = {row.entry.name for row in labels.rows}, min(labels.depths.values(), default=0)
     unused = [entry for entry in entries if entry.name not in used]
     note_left_out([e.name for e in unused if is_image_file(e.name)], "in no class folder")
@@ -79,13 +79,13 @@ def note_folder_reading(labels: FolderLabels, entries: list[Entry]) -> None:
     for name in sorted({row.label for row in labels.rows}):
         if name.lower() in _UNLIKELY_CLASSES:
             warn(
-                f"the folder {name!r} was taken for a class. If it is none, name the "
+                f"the folder {name!r} was taken for a class. If it is not one, name the "
                 "folder that holds the class folders, or a table of paths and labels."
             )
 
 
 def _is_below(entry: Entry, depth: int) -> bool:
-    """Whether the part of its path at `depth` is a folder."""
+    """Return whether the part of its path at `depth` is a folder."""
     return entry.name.count("/") > depth
 
 
@@ -98,7 +98,7 @@ def _group(files: list[Entry], depth: int) -> dict[str, list[Entry]]:
 
 
 def _skip_lone_folders(files: list[Entry], depth: int, classes: set[str] | None = None) -> int:
-    """Go down while one folder, which is none of `classes`, holds all files in subfolders."""
+    """Return the depth below any single wrapper folders that are not among `classes`."""
     while (
         len(tops := _group(files, depth)) == 1
         and not tops.keys() & (classes or set())
@@ -109,7 +109,7 @@ def _skip_lone_folders(files: list[Entry], depth: int, classes: set[str] | None 
 
 
 def _are_splits(tops: dict[str, list[Entry]], depth: int) -> bool:
-    """Tell splits from classes, one of which may be called "train" and have subfolders."""
+    """Return whether the top folders are splits. A class may also be called "train"."""
     below = {
         top: set(_group(files, _skip_lone_folders(files, depth + 1))) for top, files in tops.items()
     }

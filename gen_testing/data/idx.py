@@ -60,7 +60,7 @@ def _find(root: Path, entries: list[Entry], split: Split, part: str) -> Entry | 
 
 
 def _read(root: Path, entry: Entry) -> NDArray[np.uint8]:
-    """An array of unsigned bytes. The content, not the name, tells whether it is gzipped."""
+    """Read an array of unsigned bytes. Gzip is detected from the content, not the name."""
     path = root / entry.name
     try:
         with entry.open() as raw:
@@ -75,10 +75,10 @@ def _read(root: Path, entry: Entry) -> NDArray[np.uint8]:
                 raise InputError(f"{path} is empty: its shape is {list(shape)}. Write it again.")
             check_unpacked(path, stored, math.prod(shape))
             array = allocate(shape)
-            is_whole, is_longer = read_into(array, file), bool(file.read(1))
+            is_complete, is_longer = read_into(array, file), bool(file.read(1))
     except (*DAMAGE, struct.error) as error:
         raise InputError(f"{path} cannot be read ({error}). Download it again.") from error
-    if not is_whole or is_longer:
-        found = "longer than its header says" if is_whole else "truncated"
+    if not is_complete or is_longer:
+        found = "longer than its header says" if is_complete else "truncated"
         raise InputError(f"{path} is {found}. Download it again.")
     return array

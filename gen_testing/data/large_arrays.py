@@ -20,7 +20,7 @@ _PIECE = 2**22  # values
 
 
 def temporary_file(size: int = 0) -> IO[bytes]:
-    """A file that vanishes with the process. Not in /tmp, which is often memory."""
+    """Open a temporary file in the cache folder, since /tmp is often held in memory."""
     folder = cache_folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -45,7 +45,7 @@ def allocate(shape: Sequence[int], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
 
 
 def release_pages(array: NDArray[Any]) -> None:
-    """Let go of the pages of an array that lives in a file. They are read again when needed."""
+    """Release the pages of a memory-mapped array. They are read again when needed."""
     owner: Any = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
@@ -54,7 +54,7 @@ def release_pages(array: NDArray[Any]) -> None:
 
 
 def iter_chunks(*arrays: NDArray[Any]) -> Iterator[slice]:
-    """Runs of rows that together cover the arrays, of which only one is held in memory."""
+    """Yield row slices that cover the arrays, and release each slice's pages after use."""
     step = max(_PIECE * len(arrays[0]) // max(arrays[0].size, 1), 1)
     for start in range(0, len(arrays[0]), step):
         yield slice(start, start + step)
@@ -63,7 +63,7 @@ def iter_chunks(*arrays: NDArray[Any]) -> Iterator[slice]:
 
 
 def read_into(array: NDArray[Any], file: IO[bytes]) -> bool:
-    """Read `array`'s bytes from `file`, piece by piece. False if they run out."""
+    """Fill `array` from `file` in chunks. Return False if the file ends too soon."""
     flat = array.reshape(-1).view(np.uint8)
     for rows in iter_chunks(flat):
         chunk = file.read(len(flat[rows]))

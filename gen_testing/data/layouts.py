@@ -38,7 +38,7 @@ _OUTPUT_WORDS = {"submission", "prediction", "predictions", "preds"}  # these ho
 
 
 def may_hold_labels(entry: Entry) -> bool:
-    """Whether the name is that of a table, or of a text file such as val_annotations.txt."""
+    """Return whether the name is that of a table, or of a text file such as val_annotations.txt."""
     if not entry.base.endswith((*TABLE_ENDINGS, ".txt")):
         return False
     words = set(words_of(entry.parts[-1]))
@@ -127,7 +127,7 @@ def _list_by_tables(
     folders: FolderLabels,
     options: ReadOptions,
 ) -> Listings:
-    """Empty if no table is about these images. Raises if one is, but cannot be used."""
+    """List the images by their tables. Return {} if none applies, and raise if one is unusable."""
     lookup = FileLookup(entries)
     read = _read_tables(root, files, lookup, options)
     if not read:
@@ -168,7 +168,7 @@ def _list_by_tables(
 def _read_tables(
     root: Path, files: list[Entry], lookup: FileLookup, options: ReadOptions
 ) -> list[tuple[Entry, TableLabels]]:
-    """The tables that have labels and name some of the images."""
+    """Return the tables that have labels and name some of the images."""
     read, errors = [], list[InputError]()
     for entry in files:
 
@@ -202,7 +202,7 @@ def _split_of_table(entry: Entry) -> str | None:
 
 
 def _splits_of(table: TableLabels, entry: Entry) -> Sequence[str] | None:
-    """Each row's split: by its cell, by the table's name, or by the folder of its image."""
+    """Return each row's split, from its cell, the table's name, or its image's folder."""
     if table.rows[0].split:
         return [row.split or "train" for row in table.rows]
     if split := _split_of_table(entry):
@@ -260,7 +260,7 @@ def _add_rows_of_folders(
 
 
 def _class_order(tables: list[TableLabels], rows: list[LabelledFile]) -> list[str] | None:
-    """The order of one-hot columns, without those that are never marked."""
+    """Return the order of one-hot columns, without those that are never marked."""
     used = {row.label for row in rows}
     order = [name for name in dict.fromkeys(c for t in tables for c in t.classes) if name in used]
     return order if len(order) == len(used) else None

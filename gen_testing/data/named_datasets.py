@@ -1,4 +1,4 @@
-"""The data sets that download by name."""
+"""The data sets that can be downloaded by name."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ _CIFAR10_MD5 = "md5:c32a1d4ab5d03f1284b67883e8d87530"
 
 
 def resolve_data_spec(name: str, folder: Path = Path()) -> str:
-    """A name that means the same data from anywhere. A folder goes before a set of its name."""
+    """Return a name that works from any directory. A local folder wins over a named data set."""
     path = folder / as_path(name)
     if name.startswith(DOWNLOAD) or (name.lower() in NAMES and not path.exists()):
         return DOWNLOAD + name.removeprefix(DOWNLOAD).lower()
@@ -22,9 +22,9 @@ def resolve_data_spec(name: str, folder: Path = Path()) -> str:
 
 
 def fetch(name: str) -> Path:
-    """The folder or archive that holds the set."""
+    """Download the data set if necessary, and return its folder or archive."""
     if name not in NAMES:
-        raise InputError(f"No data set called {name!r} downloads. {suggest(name, NAMES)}")
+        raise InputError(f"There is no downloadable data set {name!r}. {suggest(name, NAMES)}")
     folder = cache_folder() / "data" / name
     if name == "cifar10":
         return download([_CIFAR10], folder / _CIFAR10.rpartition("/")[2], _CIFAR10_MD5)

@@ -102,7 +102,7 @@ def _list_arrays(path: Path, arrays: Arrays, options: ReadOptions) -> Listings:
 
 
 def _class_names(arrays: Arrays) -> tuple[str | None, tuple[str, ...]]:
-    """The key and content of an array that lists each class once, if there is one."""
+    """Return the key and content of an array that lists each class once, if there is one."""
     for key in _CLASS_NAMES:
         if key in arrays and arrays.keys() & {*_LABELS, "y_train", "train_labels"} - {key}:
             with suppress(InputError):  # an array of Python objects is not loaded
@@ -116,7 +116,7 @@ def _class_names(arrays: Arrays) -> tuple[str | None, tuple[str, ...]]:
 def unlabelled_images(
     path: Path, options: ReadOptions, *, regardless: bool
 ) -> NDArray[np.uint8] | None:
-    """None if the file has labels too, unless those are not wanted."""
+    """Return the file's images, or None if it also has labels and `regardless` is False."""
     with _open_arrays(path) as arrays:
         keys = list(arrays) if len(arrays) == 1 else [n for n in _IMAGES if n in arrays]
         if keys and (regardless or not arrays.keys() & set(_LABELS) - set(keys)):
@@ -134,7 +134,7 @@ def as_listing(
     labels: NDArray[Any],
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> Listing:
-    """`path` is what the messages call the arrays."""
+    """Build a listing from arrays. `path` names them in error messages."""
     return Listing(to_pixels(path, [images], options)[0], _labels(path, labels, images))
 
 

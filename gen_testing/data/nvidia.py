@@ -12,7 +12,7 @@ from gen_testing.utils.csv_tables import MAX_MIB
 
 
 def list_nvidia(root: Path, entries: list[Entry]) -> Listings:
-    """dataset.json holds {"labels": [[file, class], ...]}, with files relative to itself."""
+    """Read dataset.json: {"labels": [[file, class], ...]}, with paths relative to that file."""
     index = next((entry for entry in entries if entry.base == "dataset.json"), None)
     if index is None:
         return {}

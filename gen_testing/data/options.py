@@ -17,7 +17,7 @@ def _check_encoding(name: str) -> str:
     try:
         "a".encode(name)
     except (LookupError, ValueError):
-        raise ValueError("is no text encoding; name one such as utf-8 or cp1251") from None
+        raise ValueError("is not a text encoding; name one such as utf-8 or cp1251") from None
     return name
 
 
@@ -29,7 +29,7 @@ _Column = Annotated[
 
 
 class ReadOptions(Section):
-    """None means that the files decide."""
+    """A key that is None is detected from the files."""
 
     path_column: _Column | None = None  # a name, or a number counted from 1
     label_column: _Column | None = None

@@ -127,7 +127,7 @@ def _path_column(table: LabelTable, rows: list[Row], find: Find, options: ReadOp
 def _labels(
     table: LabelTable, rows: list[Row], path_at: int, options: ReadOptions
 ) -> tuple[list[str], list[str]]:
-    """Each row's label, and the classes in order if the table has a column for each."""
+    """Return each row's label, and the classes in order if the table has a column for each."""
     at: int | None
     if options.label_column:
         at = columns.named_column(table, options.label_column, "label_column")

@@ -36,7 +36,7 @@ def guess_range(name: object, least: float, most: float, *, is_integer: bool) ->
     if is_integer and least >= 0 and 512 <= most <= 65535:
         return announce(0, 4095) if most <= 4095 else (0, 65535)
     raise InputError(
-        f"{found}, which is no usual range. Undo any normalisation, and save them as 0 to 255, "
+        f"{found}, which is not a usual range. Undo any normalisation, and save them as 0 to 255, "
         f"0 to 1 or -1 to 1; or give the values of black and white as {option_name('pixel_range')}."
     )
 

@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d+)?")
 
 
 def find_pixel_table(name: Path, text: str) -> LabelTable | None:
-    """The table in `text`, if it has a column for each pixel or a column called "pixels"."""
+    """Return the table in `text`, if it has a column for each pixel or a column called "pixels"."""
 
     def is_row(cells: list[str]) -> bool:
         counts_up = cells == list(map(str, range(len(cells))))  # the header that pandas writes
@@ -99,7 +99,7 @@ def _label_column(table: LabelTable, options: ReadOptions) -> int:
 
 
 def _image_shape(count: int) -> tuple[int, int] | None:
-    """The side and the channels of a square image of `count` values."""
+    """Return the side and the channels of a square image of `count` values."""
     shapes = ((math.isqrt(count // channels), channels) for channels in (1, 3))
     return next(((n, channels) for n, channels in shapes if n * n * channels == count > 0), None)
 
@@ -108,8 +108,8 @@ def _as_images(table: LabelTable, values: NDArray[Any]) -> NDArray[Any]:
     shape = _image_shape(values.shape[1])
     if shape is None:
         raise InputError(
-            f"{table.name} has {values.shape[1]:,} pixels in a row, which is no square grey or RGB "
-            "image. Reshape them, and save them with numpy.savez(file, images=..., labels=...)."
+            f"{table.name} has {values.shape[1]:,} pixels in a row, which is not a square grey or "
+            "RGB image. Reshape them, and save them with numpy.savez(file, images=..., labels=...)."
         )
     side, channels = shape
     by_pixel = values.reshape(-1, side, side, channels)

@@ -37,7 +37,7 @@ def apply_split_lists(
 def _read_lists(
     root: Path, texts: list[Entry], options: ReadOptions
 ) -> tuple[list[str], dict[str, str]]:
-    """train.txt and test.txt hold one path on each line."""
+    """Read lists such as train.txt and test.txt, which hold one path on each line."""
     files = []
     split_of: dict[str, str] = {}
     for entry in texts:
@@ -52,7 +52,7 @@ def _read_lists(
 def _read_cub(
     root: Path, texts: list[Entry], options: ReadOptions
 ) -> tuple[list[str], dict[str, str]] | None:
-    """images.txt numbers the paths, and train_test_split.txt has 1 for each training image."""
+    """Read CUB's lists: images.txt numbers the paths; train_test_split.txt has 1 for training."""
     by_base = {entry.base: entry for entry in texts}
     if not {"images.txt", "train_test_split.txt"} <= by_base.keys():
         return None

@@ -31,18 +31,18 @@ def words_of(name: str) -> list[str]:
 
 
 def split_named(name: str) -> str | None:
-    """The split that a file, folder or cell names: "seg_train" gives "train"."""
+    """Return the split that a file, folder or cell names: "seg_train" gives "train"."""
     found = [word for word in words_of(name) if word in TRAIN + TEST]
     return found[0] if len({word in TRAIN for word in found}) == 1 else None
 
 
 def split_of_path(path: str) -> str | None:
-    """The split that the outermost part of `path` names, if any does."""
+    """Return the split that the outermost part of `path` names, if any does."""
     return next(filter(None, map(split_named, path.split("/"))), None)
 
 
 def group_by_split(rows: Iterable[LabelledFile], names: Sequence[str] | None = None) -> Listings:
-    """`names` gives the order of the classes, where the format has one."""
+    """Group files into a train and a test listing. `names` is the class order, if known."""
     groups: dict[str, list[LabelledFile]] = defaultdict(list)
     for row in rows:
         groups[row.split].append(row)

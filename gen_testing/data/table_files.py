@@ -57,7 +57,7 @@ def table_with_header(
 def table_without_header(
     name: Path, text: str, is_row: Callable[[list[str]], bool]
 ) -> LabelTable | None:
-    """A table whose first line is a row already. Spaces may separate its cells."""
+    """Return the table if its first line is a data row. Spaces may separate its cells."""
     first = text.lstrip().partition("\n")[0]
     if table := find_table(name, first, lambda cells: len(cells) > 1 and is_row(cells)):
         header = [str(number + 1) for number in range(len(table.header))]
@@ -103,7 +103,7 @@ def _json_lines(name: Path, text: str) -> LabelTable:
         try:
             records[number] = json.loads(line) if line.strip() else {}
             if not isinstance(records[number], dict):
-                raise ValueError("it is no object")
+                raise ValueError("it is not an object")
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{name}, row {number}: {one_line(error)}. Write one JSON object on each line."
@@ -121,7 +121,7 @@ def _json_lines(name: Path, text: str) -> LabelTable:
 
 
 def _json_cell(value: object) -> str:
-    """Lists of several labels and nested objects count as no value."""
+    """Return a JSON value as text. Lists of several labels and nested objects become ""."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     return "" if value is None or isinstance(value, list | dict) else str(value).strip()

@@ -1,4 +1,4 @@
-"""Tuning of the C allocator, for processes that are ours alone."""
+"""Tune the C allocator, in processes that gen-testing owns."""
 
 import ctypes
 import platform

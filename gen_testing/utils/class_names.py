@@ -25,4 +25,4 @@ def class_index(item: int | str, names: Sequence[str], key: str = "classifier.la
         return item
     indices = f"Indices run from 0 to {len(names) - 1}."
     advice = indices if isinstance(item, int) else suggest(item, names[:30])
-    raise InputError(f"{key} names {item!r}, which is no class. {advice}")
+    raise InputError(f"{key} names {item!r}, which is not a class. {advice}")

@@ -1,4 +1,4 @@
-"""Reading a table as spreadsheets and crowd platforms save it."""
+"""Read CSV tables as spreadsheets and crowd platforms save them."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ _TITLE_LINES = 50  # how far down the header may stand
 
 
 def normalize_cell(cell: str) -> str:
-    """For comparing: no case, no odd spacing, no invisible characters."""
+    """Normalise case, spacing and invisible characters, so that cells can be compared."""
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell)
         cell = "".join(c for c in cell if unicodedata.category(c) != "Cf")
@@ -42,7 +42,7 @@ class Table:
     def rows(
         self, on_error: Callable[[int, str], None] | None = None
     ) -> Iterator[tuple[int, list[str]]]:
-        """Each row's number, as a spreadsheet shows it, and one cell for each column.
+        """Yield each row's number, as a spreadsheet shows it, and one cell for each column.
 
         Empty rows are left out. A malformed row raises InputError, unless `on_error` is given:
         that is called with its number and the cause.
@@ -69,7 +69,7 @@ class Table:
         raise InputError(f"{self.path}, row {number}: {cause}")
 
     def records(self, indices: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
-        """As `rows`, with the cells at `indices` by name, and without repeats of the header."""
+        """Yield rows as dicts of the cells at `indices`, skipping repeats of the header."""
         columns = self.columns
         for number, cells in self.rows():
             record = {name: unescape_formula(cells[at]) for name, at in indices.items()}
@@ -81,7 +81,7 @@ class Table:
 
 
 def find_table(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> Table | None:
-    """The table under the first line whose columns `is_header` accepts, with any separator."""
+    """Return the table under the first line that `is_header` accepts, with any separator."""
     for number, line in enumerate(islice(io.StringIO(text), _TITLE_LINES), 1):
         for separator in _SEPARATORS:
             (cells,) = csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)
@@ -97,10 +97,11 @@ def read_rows(
     optional: Sequence[str] = (),
     synonyms: Mapping[str, Sequence[str]] | None = None,
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's number, as a spreadsheet shows it, and its cells by column.
+    """Return an iterator of each row's number, as a spreadsheet shows it, and its cells by name.
 
-    The header decides the separator. Titles above it, empty rows, repeats of the header and
-    other columns are passed over. A column that is absent may go by the first of its `synonyms`.
+    The header decides the separator. Titles above it, empty rows, repeats of the header and other
+    columns are skipped. A missing column is replaced by the first of its `synonyms` that is
+    present.
     """
     missing = list(required)
 

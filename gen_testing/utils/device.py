@@ -1,4 +1,4 @@
-"""Choosing the device that models run on, and getting repeatable results from it."""
+"""Choose the device that models run on, and get repeatable results from it."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 
 
 def choose_device(name: str | None) -> torch.device:
-    """The named device, or else a CUDA GPU if there is one, or else the CPU."""
+    """Return the named device, or else a CUDA GPU if there is one, or else the CPU."""
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     present = ["cpu"]
@@ -27,7 +27,7 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def describe_kernels(device: torch.device) -> str:
-    """Which path the generator takes there. The kernels are built now, if they are not yet."""
+    """Describe whether the device uses the compiled kernels, building them if necessary."""
     try:
         return describe(device)
     except KernelError as error:
@@ -37,7 +37,7 @@ def describe_kernels(device: torch.device) -> str:
 def map_slices(
     function: Callable[[slice], _T], count: int, max_size: int, device: torch.device
 ) -> list[_T]:
-    """Run a small network of ours over a batch, with the same result for any number of threads."""
+    """Apply `function` to slices of a batch, with the same result for any number of threads."""
     with full_precision():
         if device.type == "cpu":
             return parallel_map(function, even_slices(count, max_size))

@@ -1,4 +1,4 @@
-"""Small parts of messages."""
+"""Format counts, paths and untrusted text for messages."""
 
 import re
 import shlex
@@ -23,5 +23,5 @@ def printable(text: str) -> str:
 
 
 def printable_line(text: str) -> str:
-    """As `printable`, and with newlines and tabs written as escapes too."""
+    """Escape control characters as `printable` does, and also newlines and tabs."""
     return printable(text).replace("\n", r"\n").replace("\t", r"\t")

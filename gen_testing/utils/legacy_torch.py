@@ -1,7 +1,7 @@
 """Read the file format that `torch.save` wrote before PyTorch 1.6, as plain data.
 
 Many published weights have this format, and from torch 2.16 `torch.load(weights_only=True)`
-refuses it. A file holds five pickles: a magic number, a version, facts about the machine, the
+refuses it. A file holds five pickles: a magic number, a version, system information, the
 saved object, and the keys of its storages. Each storage follows, as a count and the numbers.
 """
 

@@ -1,4 +1,4 @@
-"""Keeping a second writer out of a folder."""
+"""Lock a folder against a second writer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Where a model's file is, and its hash."""
+"""Locate and hash model files."""
 
 import hashlib
 import re
@@ -16,14 +16,14 @@ def is_local(name: str) -> bool:
 
 
 def make_absolute(name: PathLike, folder: Path = Path()) -> str:
-    """A name that means the same file from any working directory."""
+    """Return a name that means the same file from any working directory."""
     if isinstance(name, str) and (name.startswith(BUNDLED) or not is_local(name)):
         return name
     return str((folder / as_path(name)).absolute())
 
 
 def locate(name: str) -> Path:
-    """A file on the web is downloaded, once."""
+    """Return the local path of a model file. A URL is downloaded on first use."""
     if not is_local(name):
         folder = cache_folder() / "models" / hashlib.sha256(name.encode()).hexdigest()[:16]
         return download([name], folder / re.sub(r"[^\w.-]|^\.*$", "_", name.split("/")[-1][:100]))

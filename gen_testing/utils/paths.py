@@ -1,4 +1,4 @@
-"""Paths as users write them."""
+"""Validate and inspect paths that users give."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""The one precision in which every model runs: its own dtype, without TF32 or autocast.
+"""Run every model in its own dtype, without TF32 or autocast.
 
 torch has two sets of switches for TF32 and bfloat16 products: `allow_tf32` with
 `set_float32_matmul_precision`, and from 2.9 on `fp32_precision`. Reading the older ones raises if

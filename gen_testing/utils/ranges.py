@@ -28,7 +28,7 @@ class Ranges:
 
     @classmethod
     def parse(cls, value: object) -> "Ranges":
-        """From text, an integer, a range or a collection of these. Raises ValueError."""
+        """Parse text, an integer, a range or a collection of these, or raise ValueError."""
         if isinstance(value, range) and value.step == 1 and value:
             value = f"{value.start}-{value.stop - 1}"
         elif isinstance(value, Iterable) and not isinstance(value, str):

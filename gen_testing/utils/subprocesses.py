@@ -1,4 +1,4 @@
-"""A function of ours in a fresh Python, at the other end of a line. It ends when we do."""
+"""Run a function in a subprocess and talk to it over a pipe. It exits when its parent does."""
 
 import os
 import platform
@@ -13,27 +13,30 @@ from multiprocessing.connection import Connection
 
 from gen_testing.errors import InputError
 
-EXIT_SECONDS = 5  # between the end of its line and that of a process which fails by itself
+EXIT_SECONDS = 5  # how long a failing process may take to exit after its pipe closes
 
 
 def require_posix(what: str, alternative: str = "") -> None:
-    """`Child` passes a file descriptor and signals a process group, and Windows has neither."""
+    """Raise on Windows, which lacks the descriptor passing and process groups of `Child`."""
     if platform.system() == "Windows":
         raise InputError(f"{what} needs Linux or macOS. On Windows, run it in WSL{alternative}.")
 
 
 class Child:
-    """`multiprocessing` would run the caller's script again, and a fork would hang in OpenMP."""
+    """A fresh Python process that runs one function. `line` is the parent's end of the pipe.
+
+    `multiprocessing` would run the caller's script again, and a fork would hang in OpenMP.
+    """
 
     def __init__(
         self, serve: Callable[[Connection], None], environment: Mapping[str, str], output: int
     ) -> None:
-        """What it prints goes to the file descriptor `output`."""
+        """Start `serve(connection)`. Its stdout and stderr go to the file descriptor `output`."""
         self.line, theirs = Pipe()
         self._is_closed = False
         code = (
-            f"from {__name__} import attend; from {serve.__module__} import {serve.__name__}; "
-            f"attend({serve.__name__}, {theirs.fileno()})"
+            f"from {__name__} import run_child; from {serve.__module__} import {serve.__name__}; "
+            f"run_child({serve.__name__}, {theirs.fileno()})"
         )
         paths = {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)}
         with theirs:
@@ -44,17 +47,17 @@ class Child:
                 stderr=output,
                 pass_fds=[theirs.fileno()],
                 env={**os.environ, **paths, **environment},
-                start_new_session=True,  # Ctrl-C is for us
+                start_new_session=True,  # so that Ctrl-C reaches only the parent
             )
 
     def kill(self) -> None:
-        """With whatever it has started. Any thread may call this."""
-        if not self._is_closed:  # its group outlives it, and later the number may be another's
+        """Kill the process and everything that it started. Any thread may call this."""
+        if not self._is_closed:  # after that, the process id may have been reused
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self, grace: float = 0) -> int:
-        """Return its exit code, which is negative for a signal."""
+        """Wait up to `grace` seconds, kill it, and return its exit code (negative for a signal)."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(grace)
         self.kill()
@@ -72,6 +75,8 @@ def cause_of_exit(code: int) -> str:
 
 
 def attend(serve: Callable[[Connection], None], descriptor: int) -> None:
+    """Call `serve` in the subprocess, and kill its process group when the parent exits."""
+
     def end_with_parent() -> None:
         os.read(0, 1)  # nothing is ever written
         os.killpg(0, signal.SIGKILL)

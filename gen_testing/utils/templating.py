@@ -1,4 +1,4 @@
-"""HTML from templates, with users' text escaped."""
+"""Render HTML from templates, with users' text escaped."""
 
 from functools import cache
 from pathlib import Path

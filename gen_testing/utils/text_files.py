@@ -1,4 +1,4 @@
-"""Text files as people save them, and users' text on its way into a spreadsheet."""
+"""Read text files in any common encoding, and write CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -35,12 +35,12 @@ def read_text(
         text = content.decode(used)
     except LookupError:
         raise InputError(
-            f"{used!r} is no known text encoding. Name one such as utf-8, cp1252 or cp1251."
+            f"{used!r} is not a known text encoding. Name one such as utf-8, cp1252 or cp1251."
         ) from None
     except UnicodeError:
         text = None
     if text is None or "\0" in text:
-        kind = encoding or "an encoding that is known here"
+        kind = encoding or "a supported encoding"
         raise InputError(f"{path} is not text in {kind}. Check the file and {remedy}.")
     if not encoding and used in CODE_PAGES and not text.isascii():
         others = " or ".join(
@@ -94,7 +94,7 @@ def unescape_formula(cell: str) -> str:
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
-    """Strings go through `escape_formula`, and None becomes an empty cell."""
+    """Return CSV as bytes. Strings go through `escape_formula`, and None becomes an empty cell."""
     content = io.StringIO()
     writer = csv.writer(content, lineterminator="\n")
     writer.writerow(header)

@@ -1,4 +1,4 @@
-"""Noticing that a user's model does not answer."""
+"""Detect and interrupt a call to a user's model that hangs."""
 
 import signal
 import threading
@@ -13,7 +13,7 @@ _NOTE_SECONDS = 30
 _GRACE_TICKS = 10  # for an interruption to take effect
 
 _calls: dict[int, list[str]] = {}  # by thread: a new list for each call, with the model's name
-on_stuck: Callable[[str], None] = note  # a process that is ours alone ends itself instead
+on_stuck: Callable[[str], None] = note  # a process that gen-testing owns exits instead
 
 
 @contextmanager
@@ -54,7 +54,7 @@ class _Watchdog:
         self.stopped, self.message = threading.Event(), ""
 
     def run(self) -> None:
-        """It counts its own ticks, so that Ctrl-Z or a closed laptop is no hang."""
+        """Time calls by counting ticks, so that Ctrl-Z or system sleep does not count as a hang."""
         tick, call, ticks = min(self._timeout / 4, 0.5), None, 0
         while not self.stopped.wait(tick):
             self._on_tick()

@@ -261,6 +261,6 @@ def test_what_cannot_be_checked_is_refused_with_the_cause(digits_run, refused, m
     Path("result.json").write_text("{}")
     assert "would be lost" in refused("crosscheck", digits_run, "--out=.")
     assert "no run and no suite" in refused("crosscheck", ".")
-    assert "no two ways" in refused("crosscheck", digits_run, "--runtime", "onnxruntime")
+    assert "Fewer than two" in refused("crosscheck", digits_run, "--runtime", "onnxruntime")
     monkeypatch.setitem(sys.modules, "openvino", None)
     assert "extra 'openvino'" in refused("crosscheck", digits_run, "--runtime", "openvino")

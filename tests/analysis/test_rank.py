@@ -35,7 +35,7 @@ def test_the_worked_examples():
         0.4714, abs=1e-4
     )
     assert selection.far_apart([0.30, 0.22, 0.12, 0.08, 0.05], 3) == [4, 0, 1]
-    assert selection.far_apart([0.2, 0.2, 0.2, 0.1], 3) == [3, 2, 1]  # of equals, the later
+    assert selection.far_apart([0.2, 0.2, 0.2, 0.1], 3) == [3, 2, 1]  # ties go to the later one
     assert [selection.pool_size(n) for n in (1, 10, 11, 100)] == [1, 9, 10, 90]
     earlier, final = (
         np.array([[p, 1 - p] for p in row]) for row in ((0.9, 0.3, 0.6), (0.9, 0.8, 0.6))
@@ -164,7 +164,7 @@ def test_checkpoints_that_do_not_belong_together_are_refused(folder, digits_run,
     assert "--classifier file.py:attribute" in refusal()
     assert "not the classifier that" in refused("rank", digits_run, "--classifier=onnx/epoch1.onnx")
     assert "Pass --checkpoints" in refused("rank", digits_run, "--method", "ncip")
-    assert "no earlier ranking" in refused(
+    assert "not an earlier ranking" in refused(
         "rank", digits_run, "--out", digits_run / "candidates.csv"
     )
 
@@ -194,7 +194,7 @@ def test_train_classifier_keeps_checkpoints_that_rank_takes(cli):
 
 
 def answer(run, order, count):
-    """Two simulated validators confirm what comes, which is returned without the checks."""
+    """Have two simulated validators confirm `count` images, and return those images."""
     labels, seen = {row["image"]: int(row["class"]) for row in candidates(run)}, []
     with open_annotations([run]) as annotations:
         queue = Queue(annotations, "simulated", order)

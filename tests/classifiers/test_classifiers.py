@@ -260,7 +260,8 @@ def test_no_pickle_runs(network):
         zipfile.ZipFile("bad.pt2", "w") as bad,
     ):
         for name in whole.namelist():
-            is_replaced = "sample_inputs" in name or "example_inputs" in name  # by release
+            # The name depends on the torch version.
+            is_replaced = "sample_inputs" in name or "example_inputs" in name
             bad.writestr(name, Path("saved.pt").read_bytes() if is_replaced else whole.read(name))
     for file in ("plain.pkl", "saved.pt", "bad.pt2"):
         with pytest.raises(InputError, match="not loaded"):

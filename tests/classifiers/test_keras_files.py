@@ -51,7 +51,7 @@ def sequential(name, *layers, **config):
 
 
 def graph(name, *layers, kind="Functional", nested_call=1):
-    """A chain of layers. Keras 2 numbers the first call of a nested model 0 or 1, by release."""
+    """A chain of layers. Keras 2 numbers the first call of a nested model 0 or 1, by version."""
     entries, source = [], None
     for each in layers:
         nodes = [[[*source, {}]]] if source else []

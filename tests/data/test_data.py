@@ -278,7 +278,7 @@ BAD = {
     "no labels in its dataset.json": [lambda: zipped("dataset.json", '{"labels": null}')],
     "not in NVIDIA's format": [lambda: zipped("dataset.json", "[" * 10**5)],
     "Python version": [lambda: zipped("cifar-10-batches-py/data_batch_1")],
-    "no CIFAR batch": [lambda: zipped("data_batch_1.bin", b"x")],
+    "not a CIFAR batch": [lambda: zipped("data_batch_1.bin", b"x")],
     "Python objects": [lambda: npz(images=np.array([None]), labels=[0])],
     "holds the arrays a, b": [lambda: npz(a=IMAGES, b=LABELS)],
     "Undo any normalisation": [lambda: npz(images=IMAGES / 50 - 2, labels=LABELS)],

@@ -366,7 +366,7 @@ def test_init_writes_the_flags_into_a_config_that_trains(cli, refused):
     flags = "--encoding", "koi8-r", "--path-column", "Снимок", "--label-column", "Порода"
     assert "only 'Снимок', 'Порода'" in refused("init", "--data", file, *flags[:2])
     assert "--label-column" in refused("init", "--data", file, *flags[:4])
-    assert "no text encoding" in refused("init", "--data", file, "--encoding", "hex")
+    assert "not a text encoding" in refused("init", "--data", file, "--encoding", "hex")
     cli("init", "--data", file, *flags, "--out", "c.toml")
     assert read_config("c.toml")["data"]["class_names"] == ["ящик0", "ящик1", "ящик2"]
     for source in (("--config", "c.toml"), ("--data", file, *flags)):

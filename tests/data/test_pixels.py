@@ -65,7 +65,7 @@ def test_every_usual_range_gives_the_clean_pixels(save, name, capsys):
 @pytest.mark.parametrize("ends", [(-0.42, 2.82), (-0.1, 0.95), (0, 1.3), (-1000, 3000), (0, 300)])
 def test_an_unusual_range_is_refused_until_it_is_stated(save, ends):
     path = save(np.float32(ends[0] + CLEAN / 255 * (ends[1] - ends[0])))
-    with pytest.raises(InputError, match=r"no usual range.*data\.pixel_range"):
+    with pytest.raises(InputError, match=r"not a usual range.*data\.pixel_range"):
         read(path)
     np.testing.assert_array_equal(read(path, pixel_range=ends), CLEAN)
 

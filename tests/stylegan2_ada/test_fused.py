@@ -73,7 +73,7 @@ def test_images_and_gradients_match_on_every_instruction_set(library, widths, co
     found, expected = (
         torch.autograd.grad((x * weights).sum(), ws)[0] for x in (fast.with_grad(ws), exact)
     )
-    # An activation that rounds across a corner changes one image's gradient a little.
+    # An activation that rounds across a kink changes one image's gradient a little.
     errors = (found - expected).flatten(1).norm(dim=1) / (expected.flatten(1).norm(dim=1) + 1)
     assert errors.median() < 1e-3 and errors.max() < 0.05
 
@@ -184,7 +184,7 @@ def test_the_shortcut_notices_a_change_in_any_tensor():
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu, id="gpu")])
 @pytest.mark.parametrize("architecture", ["skip", "resnet"])
 def test_half_precision_where_the_checkpoint_asks(monkeypatch, device, architecture):
-    if device == "cpu":  # which is never asked to otherwise
+    if device == "cpu":  # which otherwise never uses float16
         for module in (synthesis, discriminator):
             monkeypatch.setattr(module, "allows_half", lambda x: True)
     shape = {"channel_max": 8, "conv_clamp": 256, "num_fp16_res": 2, "architecture": architecture}

@@ -83,8 +83,8 @@ def test_an_empty_file_and_a_dos_end_mark():
         (b"\x89PNG\r\n\x1a\n\0\0", None, "not text in an encoding that is known"),
         (b"a\0b,c\n", None, "not text in an encoding that is known"),
         (b"Zo\xeb,3\n", "utf-8", "not text in utf-8"),
-        (b"a,b\n", "klingon", "no known text encoding"),
-        (b"a,b\n", "zip", "no known text encoding"),
+        (b"a,b\n", "klingon", "not a known text encoding"),
+        (b"a,b\n", "zip", "not a known text encoding"),
     ],
 )
 def test_what_cannot_be_decoded_is_refused(content, encoding, cause):

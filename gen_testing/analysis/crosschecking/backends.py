@@ -1,4 +1,4 @@
-"""The ways to run one classifier, and what they answer."""
+"""The backends that run one classifier, and the batching of their inputs and outputs."""
 
 import importlib.util
 import pickle
@@ -25,15 +25,15 @@ NO_OPENVINO = "it needs the extra 'openvino'; in a checkout, pip install -e '.[o
 
 
 class Batcher:
-    """From pixels to a classifier's batches, and from its output to probabilities."""
+    """Converts pixels to a classifier's batches, and its output to probabilities."""
 
     def __init__(self, classifier: "Classifier", pixels: Pixels) -> None:
-        self.classifier, fed = classifier, classifier.preprocess(pixels[:1])
-        batch_size = min(max(_BATCH_FLOATS // fed.size, 1), _MAX_BATCH, len(pixels))
-        self.shape = classifier.batch_size(batch_size), *fed.shape[1:]
+        self.classifier, sample = classifier, classifier.preprocess(pixels[:1])
+        batch_size = min(max(_BATCH_FLOATS // sample.size, 1), _MAX_BATCH, len(pixels))
+        self.shape = classifier.batch_size(batch_size), *sample.shape[1:]
 
     def batches(self, pixels: Pixels) -> list[NDArray[Any]]:
-        """All of one size: the last is filled up with repeats."""
+        """Return preprocessed batches of equal size. The last is padded with repeats."""
         size = self.shape[0]
         parts = (pixels[at : at + size] for at in range(0, len(pixels), size))
         return [self.classifier.preprocess(np.resize(p, (size, *pixels.shape[1:]))) for p in parts]
@@ -49,8 +49,8 @@ class Backend(NamedTuple):
     batcher: Batcher
     runtime: runtimes.Runtime
     model: Any  # what the runtime takes
-    graph: Graph | None  # the same as layers, if there is a way to them
-    graph_runtime: runtimes.Runtime  # what runs those
+    graph: Graph | None  # the model as an ONNX graph, if it can be exported
+    graph_runtime: runtimes.Runtime  # runs `graph` and its subgraphs
     is_copy: bool = False
 
     def with_graph(self, graph: Graph) -> "Backend":
@@ -65,7 +65,7 @@ class BackendWorkers:
     def run(
         self, backend: Backend, batches: list[NDArray[Any]], part: bytes | None = None
     ) -> RunResult:
-        """The entrant's model or, in its runtime, part of a graph."""
+        """Run the backend's model or, if `part` is given, that serialised subgraph."""
         worker = self._by_name.setdefault(backend.name, RuntimeWorker(self.timeout))
         if part is None:
             return worker.run(backend.runtime, backend.model, batches)
@@ -79,7 +79,7 @@ class BackendWorkers:
 def make_backends(
     model: Model, batcher: Batcher, names: Sequence[str]
 ) -> tuple[list[Backend], dict[str, str]]:
-    """The entrants, with the model's own runtime first, and why the others cannot take part."""
+    """Return the backends, the model's own runtime first, and why any others are unavailable."""
     from gen_testing.analysis.crosschecking.onnx_export import can_compile, export_onnx
 
     classifier, backends, unavailable = batcher.classifier, [], {}
@@ -132,7 +132,7 @@ def _require_picklable(model: Model) -> Model:
         pickle.dumps(model)
     except Exception as error:
         raise InputError(
-            f"Each runtime has its own process, and this model cannot be handed to one "
+            f"Each runtime has its own process, and this model cannot be sent to one "
             f"({one_line(error)}). Name it as file.py:attribute."
         ) from error
     return model

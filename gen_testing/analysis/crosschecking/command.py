@@ -1,4 +1,4 @@
-"""`crosscheck`: is a fault the model's, or its runtime's?"""
+"""`crosscheck`: find out whether a fault lies in the model or in its runtime."""
 
 import importlib.util
 import os
@@ -46,9 +46,9 @@ def crosscheck(
         config: For a suite, the classifier's preprocessing.
         against: Your own exports or quantised copies of it.
         runtimes: By default all that can run it.
-        mutants: So many changed models are searched for a larger disagreement.
+        mutants: The number of mutated models to search for a larger disagreement.
         seed: Seeds that search.
-        timeout: The seconds after which a runtime that loads, or works on one batch, hangs.
+        timeout: Seconds allowed for loading, and for each batch, before a hang is reported.
         out: The folder for the result and the findings. By default it is within the run.
         quiet: Show no progress.
 
@@ -89,7 +89,7 @@ def crosscheck(
         folder = Path("crosscheck")  # within the suite, ImageFolder would take it for a class
     else:
         raise InputError(
-            f"{path} is no run and no suite. Name the --out of `generate` or `export`."
+            f"{path} is neither a run nor a suite. Name the --out of `generate` or `export`."
         )
     folder = folder if out is None else as_path(out)
     prepare_file(file := folder / "result.json")
@@ -98,7 +98,7 @@ def crosscheck(
             analyses.read(file, Crosscheck)
         except InputError:
             raise InputError(
-                f"{file} is no earlier result, and would be lost. Use another --out."
+                f"{file} is not an earlier result, and would be lost. Use another --out."
             ) from None
 
     from gen_testing.analysis.crosschecking.backends import (
@@ -166,6 +166,6 @@ def _check_enough(count: int, reasons: dict[str, str]) -> None:
     if count < 2:
         first = next((f" For {name}: {why}." for name, why in reasons.items()), "")
         raise InputError(
-            f"There are no two ways to run this classifier.{first} Name more --runtime, or an "
+            f"Fewer than two runtimes can run this classifier.{first} Name more --runtime, or an "
             "export of it with --against."
         )

@@ -1,4 +1,4 @@
-"""One model in several runtimes: who disagrees with the rest."""
+"""Run one model in several runtimes, and find those that disagree with the rest."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -75,11 +75,14 @@ class Comparison:
             )
 
     def findings(self) -> Iterator[Finding]:
-        """Against the runtime that most agree with. What all runtimes do alike is no finding."""
+        """Yield failures and differences from the runtime that most others agree with.
+
+        Behaviour that all runtimes share is not a finding.
+        """
         own = [name for name in self.outputs if not self.backends[name].is_copy]
         if not own:
             return
-        # Of equals, the first is the model's own runtime.
+        # Ties go to the first, which is the model's own runtime.
         against = min(own, key=lambda a: (self._count_nan(a), sum(self._differ(a, b) for b in own)))
         for name, result in self.results.items():
             found = Finding(

@@ -1,4 +1,4 @@
-"""From the entrants to a result: the contest, its findings, and the mutants."""
+"""Collect findings from a model and its mutants, and build the result of `crosscheck`."""
 
 import re
 import shutil
@@ -27,7 +27,7 @@ class FindingCollector:
         self._seen_failures: set[tuple[str, str, str]] = set()
 
     def add(self, comparison: Comparison, mutations: list[str]) -> None:
-        """Of findings on one operator in one runtime, the model's own or the largest stays."""
+        """Record findings. Per runtime and operator, keep the original model's or the largest."""
         for finding in comparison.findings():
             failure = finding.runtime, finding.kind, re.sub(r"\d+", "", finding.detail)
             if finding.kind in ("crash", "hang") and failure in self._seen_failures:
@@ -66,7 +66,7 @@ class FindingCollector:
     def _find_failing_image(
         self, comparison: Comparison, suspect: Backend, finding: Finding
     ) -> np.ndarray:
-        """An image on which it fails, by halving. Most failures need no particular one."""
+        """Bisect for an image on which the backend fails. Most failures occur on any image."""
 
         def fails(rows: range) -> bool:
             batches = suspect.batcher.batches(comparison.pixels[rows.start : rows.stop])
@@ -104,7 +104,7 @@ class FindingCollector:
     def finish(
         self, base: Comparison, name: str, unavailable: dict[str, str], mutants: Mutants | None
     ) -> Crosscheck:
-        """It also writes the findings' folders, in place of earlier ones."""
+        """Return the result, and write the findings' folders in place of earlier ones."""
         with writing_to(self._folder):
             for script in self._folder.glob(f"finding-*/{SCRIPT}"):
                 shutil.rmtree(script.parent)

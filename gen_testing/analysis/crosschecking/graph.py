@@ -1,4 +1,4 @@
-"""An ONNX model as layers that can be looked into, cut out and changed."""
+"""An ONNX model as a graph of layers that can be inspected, extracted and changed."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -16,10 +16,10 @@ _MIN_IR_VERSION = 4  # from which initializers need not be inputs
 
 
 class Graph:
-    """It has one input and one output. After a change, make a new one of its `model`."""
+    """A model with one input and one output. After changing `model`, create a new `Graph`."""
 
     def __init__(self, model: ModelProto, shape: Sequence[int]) -> None:
-        """`shape` is that of a batch."""
+        """Wrap `model` for input batches of the given shape."""
         self.model, self.input_shape = model, tuple(shape)
         self.constants = {tensor.name: tensor for tensor in model.graph.initializer}
         self.input = next(v.name for v in model.graph.input if v.name not in self.constants)
@@ -28,7 +28,7 @@ class Graph:
 
     @classmethod
     def read(cls, content: bytes, output: str | None, shape: Sequence[int]) -> "Graph":
-        """With what does not depend on the pixels worked out, for batches of that shape."""
+        """Parse a model, fix its input shape, and fold its constants."""
         model = onnx.load_model_from_string(content)
         model.ir_version = max(model.ir_version, _MIN_IR_VERSION)
         graph = model.graph
@@ -50,12 +50,12 @@ class Graph:
 
     @cached_property
     def layers(self) -> list[NodeProto]:
-        """The nodes that make floats from the pixels, in order."""
+        """The nodes that compute floating-point tensors from the input, in order."""
         return [node for node in self.model.graph.node if node.output[0] in self.shapes]
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the floating-point tensors, where they can be inferred."""
+        """The shapes of the floating-point tensors, where they can be inferred."""
         floats = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
         return {
             name: tuple(d.dim_value for d in kind.shape.dim)
@@ -70,14 +70,14 @@ class Graph:
         return {v.name: v.type.tensor_type for v in values if v.name not in self.constants}
 
     def data(self, node: NodeProto) -> list[str]:
-        """Its inputs that are not constant."""
+        """Return the names of the node's inputs that are not constant."""
         return [name for name in node.input if name and name not in self.constants]
 
     def array(self, name: str) -> NDArray[Any]:
         return np.array(numpy_helper.to_array(self.constants[name]))
 
     def part(self, outputs: Sequence[str], start: str | None = None) -> ModelProto:
-        """The model from `start`, or from its input, up to `outputs`."""
+        """Return the subgraph from `start`, or from the model's input, up to `outputs`."""
         start, needed, nodes = start or self.input, set(outputs), []
         for node in reversed(self.model.graph.node):
             if (needed - {start}) & set(node.output):
@@ -107,7 +107,7 @@ class Graph:
         _replace(self.model.graph.node, nodes)
 
     def _fold(self) -> bool:
-        """Turn nodes with known results into initializers. False if there was none."""
+        """Turn nodes with constant results into initializers, and return whether there were any."""
         kept, opsets = [], {o.domain: o.version for o in self.model.opset_import}
         for node in self.model.graph.node:
             values: Any = None

@@ -1,4 +1,4 @@
-"""The first layer at which two runtimes part."""
+"""Find the first layer at which two runtimes diverge."""
 
 from bisect import bisect_left
 from typing import Any, NamedTuple
@@ -36,14 +36,14 @@ class LayerLocator:
             return (
                 Location(layers[name])
                 if name
-                else Location(comment=f"Of {len(layers)} layers with like names, none differs.")
+                else Location(comment=f"Of {len(layers)} layers with equal names, none differs.")
             )
         if not self._differ_up_to(graph.output):
             return Location(
                 comment="On the exported graph the two agree, so look at the export, or at what "
                 "the model does outside it."
             )
-        # Showing all layers keeps a runtime from fusing them, which may hide the fault.
+        # Making every layer an output keeps a runtime from fusing them, which may hide the fault.
         name = self._find_by_change_rate(graph, list(layers))
         name = (
             name or [*layers, graph.output][bisect_left(list(layers), True, key=self._differ_up_to)]
@@ -60,11 +60,11 @@ class LayerLocator:
         ]
 
     def _differ_up_to(self, name: str) -> bool:
-        """Whether they differ on the model cut off after that layer."""
+        """Return whether the runtimes differ on the model truncated after that layer."""
         return _differ(*self._run([name]))
 
     def _find_by_change_rate(self, graph: Graph, names: list[str]) -> str | None:
-        """The layer with LEMON's largest rate of change, among those beyond rounding."""
+        """Return the layer with LEMON's largest rate of change, among those beyond rounding."""
         first, second = self._run(names) if names else (None, None)
         if not (first and second and first.status == second.status == "ok"):
             return None
@@ -82,7 +82,7 @@ class LayerLocator:
         return max(beyond, key=change_rates(deltas, before).__getitem__, default=None)
 
     def _isolate(self, graph: Graph, layer: NodeProto) -> tuple[bytes, NDArray[Any]] | None:
-        """The layer by itself, if it fails there too."""
+        """Return a model of only this layer and its input, if the fault also shows there."""
         (start, *others), trusted = graph.data(layer), self._backends[1]
         if others or not all(graph.shapes.get(start) or [0]):
             return None

@@ -12,7 +12,7 @@ from gen_testing.store.analyses import Mutants
 
 _P = 0.08
 _MAX_POOL_SIZE = 50
-_ONE_CLASS = 0.95  # a mutant that gives so many images one label everywhere is dead
+_ONE_CLASS = 0.95  # of images given one label, in every runtime
 _MAX_FAILED_ATTEMPTS = 100  # attempts in a row
 
 
@@ -42,14 +42,14 @@ class MutantSearch:
         *,
         guided: bool = True,
     ) -> None:
-        """Unless it is `guided`, rules and parents are drawn evenly, and every mutant is pooled."""
+        """Start from `graph`. Without `guided`, draw uniformly and add every mutant to the pool."""
         self._evaluate, self._rng, self._is_guided = evaluate, np.random.RandomState(seed), guided
         self._pool = [_PoolEntry(graph, evaluate(graph).acc, [])]
         acc, rules = self._pool[0].acc, dict.fromkeys(RULES, (0, 0))
         self.summary = Mutants(made=0, amplifying=0, original_acc=acc, best_acc=acc, rules=rules)
 
     def mutants(self, count: int) -> Iterator[tuple[Comparison, list[str]]]:
-        """Each with the rules that led to it."""
+        """Yield each mutant's comparison, and the rules that produced the mutant."""
         summary, rng, rule, failed_attempts = self.summary, self._rng, None, 0
         while summary.made < count and failed_attempts < _MAX_FAILED_ATTEMPTS:
             probabilities = parent_probabilities(
@@ -79,7 +79,7 @@ class MutantSearch:
             yield comparison, [*parent.rules, rule]
 
     def _next_rule(self, last: str | None) -> str:
-        """Metropolis-Hastings, over the rules in the order of their success."""
+        """Draw a rule by Metropolis-Hastings, with the rules ranked by success rate."""
         record, rng = self.summary.rules, self._rng
         shuffled: list[str] = [list(RULES)[n] for n in rng.permutation(len(RULES))]
         if last is None:

@@ -26,9 +26,7 @@ _NEURON_SHARE, _NOISE = 0.3, 0.1
 _MAX_WIDTH = 1024  # of a tensor that gets a new layer with weights
 
 _T = TypeVar("_T")
-_NodeSpec = tuple[
-    str, list[NDArray[Any]], dict[str, Any]
-]  # an operator, its weights and attributes
+_NodeSpec = tuple[str, list[NDArray[Any]], dict[str, Any]]  # operator, weights, attributes
 
 
 class _InapplicableError(Exception):
@@ -36,7 +34,7 @@ class _InapplicableError(Exception):
 
 
 def mutate(graph: Graph, rule: str, rng: np.random.RandomState) -> Graph | None:
-    """None if the rule finds nothing to change."""
+    """Return a mutated copy of the graph, or None if the rule does not apply."""
     mutator = _Mutator(graph.copy(), rng)
     try:
         RULES[rule](mutator)
@@ -160,7 +158,7 @@ class _Mutator:
         self._neurons(change, least=2)
 
     def _neurons(self, change: Callable[..., None], least: int = 1) -> None:
-        """`change` gets a layer's weights and biases, neuron by neuron, and those to change."""
+        """Call `change(weight, bias, chosen)` on a random layer, with neurons along axis 0."""
         axes = [(node, self._neuron_axis(node)) for node in self._layers]
         node, axis = self._pick([(node, axis) for node, axis in axes if axis is not None])
         weight = self.graph.array(node.input[1])

@@ -1,4 +1,4 @@
-"""From any classifier to ONNX, where it can be traced."""
+"""Export a classifier to ONNX, if it can be traced."""
 
 import copy
 import io
@@ -14,7 +14,7 @@ from gen_testing.classifiers.outputs import named_outputs
 
 
 def can_compile(adapter: Adapter) -> bool:
-    """TorchScript and Keras models reach torch.compile only by way of their export."""
+    """Return whether torch.compile takes the module itself. TorchScript and Keras need export."""
     module = adapter.module
     is_keras = any(kind.__module__.startswith("keras") for kind in type(module).__mro__)
     return module is not None and not isinstance(module, torch.jit.ScriptModule) and not is_keras
@@ -27,7 +27,7 @@ class _OneOutput(torch.nn.Module):
         self.training = False
 
     def train(self, mode: bool = True) -> "_OneOutput":
-        return self  # the adapter sees to the mode, and the exporter must leave it alone
+        return self  # the adapter sets the mode, and the exporter must leave it alone
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
         scores: torch.Tensor = named_outputs(self._adapter.trace(batch))[self._output]

@@ -1,4 +1,4 @@
-"""When two runtimes disagree, and at which layer (LEMON: Wang et al., ESEC/FSE 2020)."""
+"""Decide whether two runtimes disagree, and at which layer (LEMON: Wang et al., ESEC/FSE 2020)."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ def d_class(first: Floats, second: Floats, labels: Labels) -> Labels:
 
 
 def exceeds_rounding(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
-    """For each row of two tensors, by the largest difference against the largest value."""
+    """Return for each row whether the largest difference, relative to its values, is too large."""
     if first.shape != second.shape:
         return np.ones(len(first), dtype=bool)
     share = 2e-2 if np.float16 in (first.dtype, second.dtype) else 1e-4
@@ -50,7 +50,7 @@ class Outputs(NamedTuple):
 
 
 class Differences(NamedTuple):
-    """For each image. Where either side has NaN, all are 0."""
+    """Differences between two runtimes for each image. They are 0 where either has NaN."""
 
     difference: Floats
     mad: Floats
@@ -61,7 +61,7 @@ class Differences(NamedTuple):
 def compare(
     first: Outputs, second: Outputs, labels: Labels, *, is_copy: bool = False
 ) -> Differences:
-    """Runtimes may differ only by rounding. A copy may be coarser, up to LEMON's limits."""
+    """Compare outputs. Runtimes may differ only by rounding, and a copy up to LEMON's limits."""
     both = (first.is_valid & second.is_valid)[:, None]
     a, b = (np.where(both, outputs.probabilities, 0) for outputs in (first, second))
     difference, mad, ranks = np.abs(a - b).max(axis=1), d_mad(a, b, labels), d_class(a, b, labels)
@@ -76,7 +76,7 @@ def compare(
 def change_rates(
     deltas: Mapping[str, float], before: Mapping[str, Sequence[str]]
 ) -> dict[str, float]:
-    """R of each layer, from its mean difference δ and its direct predecessors."""
+    """Return each layer's rate of change R, from its mean difference δ and its predecessors'."""
     earlier = {name: max((deltas[p] for p in before[name]), default=0) for name in deltas}
     return {
         name: (delta - earlier[name]) / (earlier[name] + 1e-7) for name, delta in deltas.items()

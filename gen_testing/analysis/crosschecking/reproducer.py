@@ -1,4 +1,4 @@
-"""A folder for each finding, with a script that shows it again."""
+"""Write a folder for each finding, with a script that reproduces it."""
 
 import inspect
 import pickle
@@ -49,7 +49,7 @@ def write_reproducer(
     sides: dict[str, tuple[Backend, NDArray[Any]]],
     timeout: float,
 ) -> None:
-    """`sides` has the entrant and its batch, for "trusted" and then "suspect"."""
+    """Write the script and inputs. `sides` maps "trusted" and "suspect" to (backend, batch)."""
     folder.mkdir(parents=True, exist_ok=True)
     calls = []
     for side, (backend, batch) in sides.items():

@@ -1,4 +1,4 @@
-"""The runtimes. Each takes an ONNX model, and gives a function from a batch to its outputs.
+"""The runtimes. Each takes an ONNX model and returns a function from a batch to its outputs.
 
 A finding's script holds a copy of these functions, so each imports what it needs by itself.
 """
@@ -49,7 +49,7 @@ def openvino(model: bytes) -> Run:
     import openvino
 
     core = openvino.Core()
-    # Left to itself it computes in bfloat16 or float16, where the processor has them.
+    # By default it computes in bfloat16 or float16, where the processor has them.
     compiled = core.compile_model(
         core.read_model(model), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     )
@@ -57,7 +57,7 @@ def openvino(model: bytes) -> Run:
 
 
 def load_classifier(model: tuple[Any, str, bool]) -> Run:
-    """Takes no ONNX model, but a classifier's name, its output, and whether to compile it."""
+    """Load a classifier from (its spec, its output's name, whether to compile it), not ONNX."""
     import torch
 
     from gen_testing.classifiers.loading import load_adapter

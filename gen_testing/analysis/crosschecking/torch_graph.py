@@ -14,7 +14,7 @@ Attributes = dict[str, Any]
 
 
 class UnsupportedError(Exception):
-    """The graph needs more than is written here. That is no fault of PyTorch's."""
+    """The graph uses an operator that this module lacks, which is not a fault in PyTorch."""
 
 
 def _apply_padding(a: Attributes, x: Tensor, kernel: list[int], value: float = 0) -> Tensor:
@@ -122,7 +122,7 @@ _TAKE_NUMBERS = ("Clip", "Pad", "ReduceMean", "Reshape")  # after their first in
 
 
 class TorchGraph(torch.nn.Module):
-    """For a graph whose constants are all initializers, as `Graph` leaves them."""
+    """Runs an ONNX graph whose constants are all initializers, as they are in a `Graph`."""
 
     def __init__(self, content: bytes) -> None:
         super().__init__()
@@ -142,7 +142,7 @@ class TorchGraph(torch.nn.Module):
             )
             is_known = node.op_type in _OPERATORS and not node.domain and len(rest) <= 2
             if not is_known or not is_supported or set(rest) - {"", *arrays}:
-                raise UnsupportedError(f"its {node.op_type} has no counterpart here")
+                raise UnsupportedError(f"its {node.op_type} operator is not supported")
             numbers = [arrays[name].tolist() if name else None for name in rest]
             self._steps.append((node.op_type, a | {"opset": opset}, names, numbers, node.output[0]))
 

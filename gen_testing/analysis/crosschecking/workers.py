@@ -1,4 +1,4 @@
-"""Each runtime in a process of its own, so that its crash or hang is only a result."""
+"""Run each runtime in its own process, so that a crash or a hang can be reported as a result."""
 
 import pickle
 import subprocess
@@ -13,7 +13,7 @@ from gen_testing.analysis.crosschecking.runtimes import Run, Runtime
 from gen_testing.errors import one_line
 from gen_testing.utils.subprocesses import EXIT_SECONDS, Child, cause_of_exit
 
-_START_SECONDS = 120  # for Python itself, which is not the runtime's time
+_START_SECONDS = 120  # for Python to start; not counted against the runtime
 
 
 class RunResult(NamedTuple):
@@ -28,7 +28,7 @@ class RuntimeWorker:
         self._child: Child | None = None
 
     def run(self, runtime: Runtime, model: Any, batches: list[NDArray[Any]]) -> RunResult:
-        """Each output, joined over the batches. Loading and every batch have the timeout."""
+        """Return each output, concatenated over batches. The timeout is per load and per batch."""
         self._child = self._child or self._start()
         line, parts = self._child.line, []
         try:
@@ -77,7 +77,7 @@ def _handle(content: bytes, run: Run | None) -> tuple[RunResult, Run | None]:
     try:
         request = pickle.loads(content)  # from the process that started this one
     except Exception as error:
-        return RunResult("skipped", detail=f"it cannot be handed over ({one_line(error)})"), None
+        return RunResult("skipped", detail=f"it cannot be unpickled ({one_line(error)})"), None
     try:
         if isinstance(request, tuple):
             return RunResult("ok"), request[0](request[1])

@@ -1,4 +1,4 @@
-"""A folder of one training's checkpoints."""
+"""Order, select and load the checkpoints of one training run."""
 
 import copy
 import math
@@ -24,11 +24,11 @@ SELECTIONS = ("equiangular", "even", "random", "all")
 MAX_CHECKPOINTS = 10_000
 _ENDINGS = (*PICKLES, ".safetensors", ".onnx", ".pt2", ".ts", ".h5", ".hdf5", ".keras")
 _COUNTER = re.compile(r"(?:epoch|step|iter(?:ation)?)[^a-z0-9]?(\d+)")
-_LEAST_COSINE, _TELLING_WEIGHTS = 0.3, 100  # separate trainings' last layers have about 0
+_LEAST_COSINE, _TELLING_WEIGHTS = 0.3, 100  # unrelated last layers have about 0
 
 
 def in_order(folder: Path) -> tuple[list[Path], list[str]]:
-    """The checkpoints from first to last, and the names of those that have no place."""
+    """Return the checkpoints from first to last, and the names of files that cannot be ordered."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds the checkpoints.")
     if (folder / "checkpoints").is_dir():
@@ -66,16 +66,16 @@ def _place(stem: str) -> tuple[float, ...]:
 
 class Checkpoints:
     def __init__(self, folder: Path, model: subjects.Model | None, device: str | None) -> None:
-        """`model` is the architecture, for files that hold only weights."""
+        """List the checkpoints. `model` is the architecture, for files that hold only weights."""
         self.files, unplaced = in_order(folder)
         self._model, self._device = model, device
-        self.notes = [f"Left out, for want of a number: {', '.join(unplaced[:5])}."] * bool(
+        self.notes = [f"Left out, with no number in the name: {', '.join(unplaced[:5])}."] * bool(
             unplaced
         )
         if model is not None and not is_state_dict(self.files[-1]):
             raise InputError(
-                f"{self.files[-1].name} is a whole model, and the last checkpoint is the one that "
-                "is ranked for. Leave out --classifier."
+                f"{self.files[-1].name} is a complete model, and the ranking always uses the last "
+                "checkpoint. Leave out --classifier."
             )
 
     @cached_property
@@ -90,7 +90,7 @@ class Checkpoints:
         return Classifier(self._load(file), final.options, final.names, sample)
 
     def choose(self, final: "Classifier", kind: str, count: int) -> tuple[list[Path], str]:
-        """The files, and how they were chosen in the end."""
+        """Return the selected files, and the selection method that was actually used."""
         pool = self.files[-selection.pool_size(len(self.files)) :]
         spreads = self._spreads(pool, len(final.mapping))
         if kind == "equiangular" and count < len(pool):
@@ -98,14 +98,14 @@ class Checkpoints:
                 return [pool[n] for n in sorted(selection.far_apart(spreads, count))], kind
             kind = "even"
             self.notes.append(
-                "The checkpoints are evenly spaced: angles take three classes or more, and a last "
+                "The checkpoints are evenly spaced: angles need three classes or more, and a last "
                 "layer with a vector for each."
             )
         rows = selection.control(kind, len(pool), count)
         return [pool[n] for n in sorted(rows)], "all" if len(rows) == len(pool) else kind
 
     def _spreads(self, pool: list[Path], labels: int) -> list[float]:
-        """σ of each, if they have one. On the way, it checks that they belong together."""
+        """Return each checkpoint's σ, if defined, and check that all are from one training."""
         shapes = [weight.shape for weight in self.final.weights()]
         spreads, before = [], None
         for number, file in enumerate(pool):
@@ -162,7 +162,7 @@ class Checkpoints:
     def _architecture(self) -> Any:
         if (module := self._given.module) is None:
             raise InputError(
-                f"{self._given.name} is no torch module, so it cannot take the checkpoints' "
+                f"{self._given.name} is not a torch module, so it cannot take the checkpoints' "
                 "weights. Name one with --classifier file.py:attribute."
             )
         return module

@@ -1,4 +1,4 @@
-"""`rank`: which images to look at first (NCIP, arXiv 2607.20046)."""
+"""`rank`: order images by how likely they are to be errors (NCIP, arXiv 2607.20046)."""
 
 from collections import Counter
 from contextlib import suppress
@@ -54,8 +54,8 @@ def rank(
     Args:
         images: A run, or a folder, archive, table or array of images, with or without labels.
         classifier: As for `generate`. With checkpoints that are state dicts, their architecture.
-        checkpoints: A folder of the classifier's checkpoints, the last of which is ranked for.
-        config: For images that are no run, their size and the classifier's preprocessing.
+        checkpoints: A folder of the classifier's checkpoints. The last is the model under test.
+        config: For images that are not from a run, their size and the classifier's preprocessing.
         method: "ncip" with checkpoints and "deepgini" without; or "margin" or "entropy".
         select: Which `count` checkpoints: "equiangular", "even", "random" or "all".
         count: The number of checkpoints to select.
@@ -133,9 +133,9 @@ def rank(
 def _check(method: str | None, select: str, count: int, *, has_checkpoints: bool) -> None:
     for value, choices in ((method or "ncip", METHODS), (select, SELECTIONS)):
         if value not in choices:
-            raise InputError(f"{value!r} is not known here. {suggest(value, choices)}")
+            raise InputError(f"{value!r} is not a valid choice. {suggest(value, choices)}")
     if count < 2:
-        raise InputError(f"count is {count}, and instability takes two checkpoints. Give more.")
+        raise InputError(f"count is {count}, and instability needs two checkpoints. Give more.")
     if method == "ncip" and not has_checkpoints:
         raise InputError("ncip compares a training's checkpoints. Pass --checkpoints FOLDER.")
 
@@ -196,7 +196,7 @@ def _ranked(
 
 
 def _confirmed(store: Store) -> dict[str, bool]:
-    """For each candidate with people's verdict, whether it is a fault."""
+    """Return whether each candidate that has a human verdict is a confirmed fault."""
     annotations = Annotations([store])
     outcomes = {
         e.id: annotations.get_outcome(e.image, "person", e.label, e.predicted)
@@ -211,7 +211,7 @@ def _doubts(image_set: ImageSet, result: Ranking, pairs: list[tuple[int, int]]) 
         said = {row["id"]: row["predicted"] for row in image_set.rows}
         if differing := sum(said[r.id] != r.predicted for r in result.ranking):
             return [
-                f"This model answers otherwise than the run's classifier on {differing:,} of "
+                f"This model disagrees with the run's classifier on {differing:,} of "
                 f"{len(pairs):,} candidates, so the order is about another model."
             ]
     elif right < 0.5:
@@ -226,7 +226,9 @@ def _table(path: Path) -> Path:
     if is_file(path):
         with suppress(OSError), path.open("rb") as file:
             if file.readline(1000).strip() not in (b"", ",".join(_COLUMNS).encode()):
-                raise InputError(f"{path} is no earlier ranking, and would be lost. Name another.")
+                raise InputError(
+                    f"{path} is not an earlier ranking, and would be lost. Name another."
+                )
     prepare_file(path)
     return path
 

@@ -1,4 +1,4 @@
-"""How early a ranking brings its errors."""
+"""Metrics of how early the errors appear in a ranking."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ BUDGET = 500
 
 
 def rauc(errors: Sequence[bool], budget: int | None = None) -> float | None:
-    """The area under the count of errors so far, over that of the best order."""
+    """Return the area under the cumulative error count, relative to that of the best order."""
     found = np.cumsum(errors)[:budget]
     best = np.minimum(np.arange(1, len(found) + 1), sum(errors))
     return float(found.sum() / best.sum()) if any(errors) else None
@@ -20,7 +20,7 @@ def apfd(errors: Sequence[bool]) -> float | None:
 
 
 def summary(ranked: Sequence[tuple[bool, tuple[int, int]]]) -> dict[str, float | int | None]:
-    """From whether each image is an error, and its true and predicted class."""
+    """Compute all metrics from ranked (is_error, (true class, predicted class)) pairs."""
     errors = [is_error for is_error, _ in ranked]
     return {
         "images": len(ranked),

@@ -1,4 +1,4 @@
-"""How likely an error is, from rows of probabilities. Higher comes first."""
+"""Scores of how likely an error is, computed from probabilities. Higher scores rank first."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ def total_variation(p: Floats, q: Floats) -> Floats:
 
 
 def ncip(instability: Floats, final: Floats) -> Floats:
-    """`instability` is the mean total variation between the checkpoints and the final one."""
+    """Return NCIP scores. `instability` is the mean total variation from the final checkpoint."""
     return _standardised(instability) + _standardised(1 - margin(final))
 
 

@@ -1,4 +1,4 @@
-"""Which of a training's checkpoints to compare."""
+"""Select which checkpoints of a training run to compare."""
 
 import math
 from collections.abc import Sequence
@@ -11,18 +11,18 @@ _POOL_SHARE = 0.9
 
 
 def pool_size(count: int) -> int:
-    """So many of the last are eligible."""
+    """Return how many of the latest checkpoints are eligible."""
     return math.ceil(round(_POOL_SHARE * count, 9))
 
 
 def angle_spread(vectors: Floats) -> float:
-    """σ: the deviation of the cosines between the classes' weights. 0 means equiangular."""
+    """Return σ, the standard deviation of the cosines between class weights (0: equiangular)."""
     unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
     return float((unit @ unit.T)[np.triu_indices(len(unit), 1)].std())
 
 
 def far_apart(spreads: Sequence[float], count: int) -> list[int]:
-    """The last, and then each time the one farthest in σ from all so far; of equals, the later."""
+    """Select by farthest-point sampling in σ, starting from the last. Ties go to the later one."""
     chosen, nearest = [len(spreads) - 1], np.full(len(spreads), np.inf)
     while len(chosen) < min(count, len(spreads)):
         nearest = np.minimum(nearest, np.abs(np.asarray(spreads) - spreads[chosen[-1]]))
@@ -32,7 +32,7 @@ def far_apart(spreads: Sequence[float], count: int) -> list[int]:
 
 
 def control(kind: str, pool: int, count: int, seed: int = 0) -> list[int]:
-    """Chosen without a look at the weights: "all", "even" or "random". The last is among them."""
+    """Select "all", "even" or "random" checkpoints, always with the last, ignoring the weights."""
     if kind == "all" or count >= pool:
         return list(range(pool))
     if kind == "even":

@@ -1,4 +1,4 @@
-"""Weights without their model, as training scripts save them. They load as data."""
+"""Read state dicts as training scripts save them, without running code from the file."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +13,7 @@ _MAX_NESTING = 8  # a dict can contain itself
 
 
 class _Inert:
-    """Stands in for what else a script keeps: its arguments, NumPy's numbers, and so on."""
+    """Replaces any other object in a checkpoint, such as arguments or NumPy scalars."""
 
     def __init__(self, *_: object) -> None:
         pass
@@ -52,6 +52,6 @@ def read_state_dict(file: Path) -> dict[str, Any]:
     except Exception as error:  # the loaders share no base class
         cause = one_line(ValueError(str(error).rpartition("WeightsUnpickler error:")[2]))[:150]
         raise InputError(
-            f"{file} is damaged, or no state dict that loads as data ({cause}). Save each "
+            f"{file} is damaged, or not a state dict that loads as data ({cause}). Save each "
             "checkpoint with torch.save(model.state_dict(), file)."
         ) from error
