@@ -30,15 +30,15 @@ def orders(train: Dataset, test: Dataset, epochs: float, seed: int) -> tuple[dic
         spreads.append(selection.angle_spread(network[-1].weight.detach().double().numpy()))
     pool, final = selection.pool_size(KEPT), answers[-1]
     distances = np.array([scores.total_variation(p, final) for p in answers[-pool:]])
-    chosen = {"all": selection.control("all", pool, pool)}
+    chosen = {"all": selection.select_baseline("all", pool, pool)}
     for count in (30, 8):
-        chosen[f"{count} by equiangularity"] = selection.far_apart(spreads[-pool:], count)
-        chosen[f"{count} evenly spaced"] = selection.control("even", pool, count)
-        chosen[f"{count} at random"] = selection.control("random", pool, count, seed)
+        chosen[f"{count} by equiangularity"] = selection.select_farthest(spreads[-pool:], count)
+        chosen[f"{count} evenly spaced"] = selection.select_baseline("even", pool, count)
+        chosen[f"{count} at random"] = selection.select_baseline("random", pool, count, seed)
     found = {
         f"NCIP, {k}": scores.ncip(distances[rows].mean(axis=0), final) for k, rows in chosen.items()
     }
-    found |= {name: method(final) for name, method in scores.OF_ONE_MODEL.items()}
+    found |= {name: method(final) for name, method in scores.SINGLE_MODEL_SCORES.items()}
     return found | {"no ranking": np.random.RandomState(seed).rand(len(final))}, final.argmax(
         axis=1
     )

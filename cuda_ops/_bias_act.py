@@ -137,15 +137,15 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     (x, b, scale), order, act_args = ctx.saved_tensors, ctx.order, ctx.act_args
     dx = db = d_scale = None
     if any(ctx.needs_input_grad[:2]) and not (order and act_args[0] in _PIECEWISE_LINEAR):
-        dx = _derivative(x, b, dy if scale is None else dy * scale, order + 1, act_args)
+        dx = _differentiate(x, b, dy if scale is None else dy * scale, order + 1, act_args)
         if ctx.needs_input_grad[1]:
             db = dx.sum([0, *range(2, x.ndim)], dtype=b.dtype)
     if scale is not None and ctx.needs_input_grad[2]:
-        d_scale = _derivative(x, b, dy, order, act_args)
+        d_scale = _differentiate(x, b, dy, order, act_args)
     return dx, db, d_scale, *[None] * 5
 
 
-def _derivative(
+def _differentiate(
     x: Tensor, b: Tensor | None, scale: Tensor, order: int, act_args: list[Any]
 ) -> Tensor:
     if order <= 2:

@@ -30,7 +30,7 @@ def kernels_folder() -> Path:
 
 def build(toolchain: Toolchain, folder: Path) -> Path:
     """Return the shared library, building it atomically in a temporary folder if necessary."""
-    file = folder / f"{_build_key(toolchain)}.so"
+    file = folder / f"{_hash_toolchain(toolchain)}.so"
     if _is_intact(file):
         return file
     folder.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ def build(toolchain: Toolchain, folder: Path) -> Path:
     return file
 
 
-def _build_key(toolchain: Toolchain) -> str:
+def _hash_toolchain(toolchain: Toolchain) -> str:
     """Hash the sources, the compiler and its flags. The torch version plays no part."""
     compiler = Path(toolchain.compiler[0]).resolve()
     tools = compiler, compiler.stat().st_size, toolchain.compiler[1:], toolchain.flags
@@ -69,7 +69,7 @@ def _run_ninja(toolchain: Toolchain, work: Path, log: Path) -> Path:
     ninja = shutil.which("ninja", path=sysconfig.get_path("scripts")) or shutil.which("ninja")
     if ninja is None:
         raise KernelError("there is no ninja; run `pip install ninja`")
-    (work / "build.ninja").write_text(_ninja_file(toolchain), encoding="utf-8")
+    (work / "build.ninja").write_text(_format_ninja_file(toolchain), encoding="utf-8")
     with log.open("wb") as output:
         process = subprocess.Popen(
             [ninja], cwd=work, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
@@ -89,7 +89,7 @@ def _run_ninja(toolchain: Toolchain, work: Path, log: Path) -> Path:
     return work / "kernels.so"
 
 
-def _ninja_file(toolchain: Toolchain) -> str:
+def _format_ninja_file(toolchain: Toolchain) -> str:
     def step(output: str, needs: list[str], *arguments: str) -> str:
         command = shlex.join([*toolchain.compiler, *arguments, "-o", output]).replace("$", "$$")
         return f"build {output}: run {' '.join(needs)}\n  line = {command}\n"

@@ -64,14 +64,14 @@ def upfirdn2d(
     f = f.detach() if f.requires_grad else f
     if f.ndim not in (1, 2) or f.numel() == 0:
         raise ValueError(f"f must be a 1-D or 2-D filter; got shape {tuple(f.shape)}")
-    along_x, along_y, height, width = _geometry(x.shape, f.shape, up, down, padding)
+    along_x, along_y, height, width = _resolve_geometry(x.shape, f.shape, up, down, padding)
 
     if not isinstance(gain, Tensor) and _dispatch.is_eager(x, f) and _has_kernel(x, height, width):
         apply = _operator
         if f.ndim == 1 and (len(f) <= 4 or not x.is_cuda):
             f = f.outer(f)  # for the tiled kernel on a GPU; the CPU's takes it apart again
     else:
-        apply, f = _in_torch, f.to(x)
+        apply, f = _apply_in_torch, f.to(x)
     if f.ndim == 1:
         x = apply(x, f[None, :], along_x, _Axis(), not flip_filter, 1)
         along_x, f = _Axis(), f[:, None]
@@ -79,12 +79,12 @@ def upfirdn2d(
     return result
 
 
-def _geometry(
+def _resolve_geometry(
     shape: Sequence[int], taps: Sequence[int], up: Any, down: Any, padding: Any
 ) -> tuple[_Axis, _Axis, int, int]:
     """Return the parameters of both axes, and the output's height and width."""
-    (up_x, up_y), (down_x, down_y) = _factors("up", up), _factors("down", down)
-    left, right, top, bottom = _sides(padding)
+    (up_x, up_y), (down_x, down_y) = _parse_factors("up", up), _parse_factors("down", down)
+    left, right, top, bottom = _parse_padding(padding)
     along_x, along_y = _Axis(up_x, down_x, left, right), _Axis(up_y, down_y, top, bottom)
     height, width = along_y.output_size(shape[2], taps[0]), along_x.output_size(shape[3], taps[-1])
     if min(height, width) < 1:
@@ -101,21 +101,21 @@ def _has_kernel(x: Tensor, height: int, width: int) -> bool:
     return fits and x.numel() > 0 and _dispatch.library_for(x.device) is not None
 
 
-def _pair(value: int | Sequence[int]) -> tuple[int, ...]:
+def _as_pair(value: int | Sequence[int]) -> tuple[int, ...]:
     if isinstance(value, int) or not isinstance(value, Sequence):
         return value, value
     return tuple(value)
 
 
-def _factors(name: str, value: int | Sequence[int]) -> tuple[int, int]:
-    pair = _pair(value)
+def _parse_factors(name: str, value: int | Sequence[int]) -> tuple[int, int]:
+    pair = _as_pair(value)
     if len(pair) != 2 or min(pair) < 1:
         raise ValueError(f"{name} must be a positive integer or a pair (x, y); got {value}")
     return pair[0], pair[1]
 
 
-def _sides(padding: int | Sequence[int]) -> tuple[int, int, int, int]:
-    sides = _pair(padding)
+def _parse_padding(padding: int | Sequence[int]) -> tuple[int, int, int, int]:
+    sides = _as_pair(padding)
     if len(sides) == 2:
         return sides[0], sides[0], sides[1], sides[1]
     if len(sides) == 4:
@@ -125,7 +125,7 @@ def _sides(padding: int | Sequence[int]) -> tuple[int, int, int, int]:
     )
 
 
-def _in_torch(
+def _apply_in_torch(
     x: Tensor, f: Tensor, along_x: _Axis, along_y: _Axis, convolves: bool, gain: float
 ) -> Any:
     correlate = _Correlate.apply if _dispatch.is_eager(x) else reference
@@ -205,7 +205,7 @@ def run_kernel(
     gain: float,
 ) -> Tensor:
     x = make_dense(x)
-    y = _output(x, kernel, along_x, along_y)
+    y = _allocate_output(x, kernel, along_x, along_y)
     (images, channels, height, width), taps, out = x.shape, kernel.shape, y.shape
     arguments = _Arguments(
         DTYPES.index(x.dtype),
@@ -221,7 +221,9 @@ def run_kernel(
     return y
 
 
-def _output(x: Tensor, kernel: Tensor, along_x: Sequence[int], along_y: Sequence[int]) -> Tensor:
+def _allocate_output(
+    x: Tensor, kernel: Tensor, along_x: Sequence[int], along_y: Sequence[int]
+) -> Tensor:
     (images, channels, height, width), taps = x.shape, kernel.shape
     height = _Axis(*along_y).output_size(height, taps[0])
     width = _Axis(*along_x).output_size(width, taps[1])
@@ -240,7 +242,7 @@ _operator = _dispatch.register(
     "upfirdn2d",
     "(Tensor x, Tensor kernel, int[] along_x, int[] along_y, bool convolves, float gain)",
     run_kernel,
-    lambda x, *others: _output(make_dense(x), *others[:3]),
+    lambda x, *others: _allocate_output(make_dense(x), *others[:3]),
     _save,
     _backward,
 )

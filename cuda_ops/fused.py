@@ -165,10 +165,8 @@ class ToImage(_Styled):
         super().__init__(library, weights)
         weight = weights.weight.flatten(1)
         self._weight = functional.pad(weight, [0, -weight.shape[1] % library.lanes]).contiguous()
-        self._bias, self.output_shape = (
-            weights.bias.clone(),
-            (len(weight), weights.size, weights.size),
-        )
+        self._bias = weights.bias.clone()
+        self.output_shape = len(weight), weights.size, weights.size
 
     def __call__(self, x: Rows, w: Tensor, before: Rows | None) -> Tensor:
         y = w.new_empty(len(w), *self.output_shape)

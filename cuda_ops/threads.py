@@ -16,14 +16,14 @@ _Result = TypeVar("_Result")
 
 
 @cache
-def _symbol(name: str) -> Any:
+def _find_symbol(name: str) -> Any:
     return getattr(ctypes.CDLL(torch._C.__file__), name, None)
 
 
 @cache
 def openmp_entry() -> int | None:
     """Return the address of torch's `GOMP_parallel`, which GNU, LLVM and Intel all provide."""
-    entry = _symbol("GOMP_parallel")
+    entry = _find_symbol("GOMP_parallel")
     return entry and ctypes.cast(entry, ctypes.c_void_p).value
 
 
@@ -31,7 +31,7 @@ def openmp_entry() -> int | None:
 def single_threaded_matmul() -> Iterator[None]:
     """Limit this thread's matrix products to one thread, as MKL's rounding depends on the count."""
     torch.get_num_threads()  # or a new thread's lazy setup would overwrite the limit
-    limit = _symbol("MKL_Set_Num_Threads_Local") or (lambda _: 0)
+    limit = _find_symbol("MKL_Set_Num_Threads_Local") or (lambda _: 0)
     before = limit(1)
     try:
         yield
@@ -59,7 +59,7 @@ def parallel_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -
     def work(_: object) -> None:
         try:
             with single_threaded_matmul():
-                _symbol("omp_set_num_threads")(1)  # lasts as long as this region
+                _find_symbol("omp_set_num_threads")(1)  # lasts as long as this region
                 for number, item in waiting:
                     if not errors:
                         results[number] = function(item)

@@ -90,7 +90,7 @@ class _Unpickler(_Base):  # type: ignore[misc]
         self._budget.spend(self._tuples.get(id(self.stack[-1]), (0, 0, None))[0])
 
 
-def _step(code: int) -> Callable[[_Unpickler], None]:
+def _make_step(code: int) -> Callable[[_Unpickler], None]:
     key = bytes([code])
     act = (lambda self: self.stack.pop()) if key == pickle.BUILD else _Base.dispatch.get(code)
     checks = {
@@ -111,4 +111,4 @@ def _step(code: int) -> Callable[[_Unpickler], None]:
     return step
 
 
-_STEPS = {code: _step(code) for code in range(256)}
+_STEPS = {code: _make_step(code) for code in range(256)}

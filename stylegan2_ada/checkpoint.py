@@ -43,8 +43,8 @@ def load_generator(path: str | os.PathLike[str]) -> Generator:
         10
     """
     path = Path(path)
-    with _reading(path, "generator"):
-        if _format(path) == "pickle":
+    with _report_read_errors(path, "generator"):
+        if _detect_format(path) == "pickle":
             return _assemble(Generator, *nvidia.read_generator(path))
         tensors, metadata = read_tensors(path, _KIND)
         return _assemble(Generator, metadata["network"], tensors)
@@ -63,8 +63,8 @@ def load_discriminator(path: str | os.PathLike[str]) -> Discriminator:
         >>> D = stylegan2_ada.load_discriminator("network.pkl")  # doctest: +SKIP
     """
     path = Path(path)
-    with _reading(path, "discriminator"):
-        if _format(path) != "pickle":
+    with _report_read_errors(path, "discriminator"):
+        if _detect_format(path) != "pickle":
             raise CheckpointError(f"{path} holds no discriminator; only NVIDIA's .pkl files do.")
         return _assemble(Discriminator, *nvidia.read_discriminator(path))
 
@@ -93,13 +93,15 @@ def save_with_metadata(generator: Generator, path: Path, **metadata: Any) -> Non
 
 def read_data_info(path: Path) -> dict[str, Any]:
     """Return the `class_names` and `image_size` of the training data, if the file has them."""
-    with _reading(path, "generator"):
-        data = {} if _format(path) == "pickle" else read_tensors(path, _KIND)[1].get("data", {})
+    with _report_read_errors(path, "generator"):
+        data = (
+            {} if _detect_format(path) == "pickle" else read_tensors(path, _KIND)[1].get("data", {})
+        )
         return {key: data[key] for key in ("class_names", "image_size") if key in data}
 
 
 @contextmanager
-def _reading(path: Path, what: str) -> Iterator[None]:
+def _report_read_errors(path: Path, what: str) -> Iterator[None]:
     try:
         yield
     except CheckpointError:
@@ -119,19 +121,19 @@ def _reading(path: Path, what: str) -> Iterator[None]:
         ValueError,
     ) as error:
         raise CheckpointError(
-            f"{path} is not a StyleGAN2 {what} that this release can read ({_cause(error)}). "
-            f"Use {_WANTED}."
+            f"{path} is not a StyleGAN2 {what} that this release can read "
+            f"({_describe_error(error)}). Use {_WANTED}."
         ) from error
 
 
-def _cause(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"[:200]
     return (f"it has no {error}" if isinstance(error, KeyError) else str(error))[:200]
 
 
-def _format(path: Path) -> Literal["pickle", "safetensors"]:
+def _detect_format(path: Path) -> Literal["pickle", "safetensors"]:
     with path.open("rb") as file:
         start = file.read(64)
     if path.stat().st_size > MAX_FILE_BYTES:

@@ -106,7 +106,7 @@ class CompiledSynthesis:
         batches, images = math.ceil(len(ws) / self.batch), []
         for number in range(batches):
             part = slice(len(ws) * number // batches, len(ws) * (number + 1) // batches)
-            own = State(_part(state.x, part), state.image and _part(state.image, part))
+            own = State(_slice_rows(state.x, part), state.image and _slice_rows(state.image, part))
             noise = [noise[part] if noise.ndim == 3 else noise for noise in noises]
             *_, (_, image) = self.run_steps(ws[part], step, own, noise)
             assert image is not None
@@ -178,7 +178,7 @@ class _CompiledSynthesisFunction(torch.autograd.Function):
         return ctx.synthesis.gradient(*ctx.saved_tensors, ctx.states, d_image), None
 
 
-def _part(rows: Rows, part: slice) -> Rows:
+def _slice_rows(rows: Rows, part: slice) -> Rows:
     assert rows.indices is not None
     return Rows(rows.tensor, rows.indices[part])
 

@@ -54,7 +54,7 @@ def fold_affine(dense: Dense, gain: float = 1) -> tuple[Tensor, Tensor]:
     return dense.weight * (gain / math.sqrt(dense.weight.shape[1])), dense.bias * gain
 
 
-def _along_row(values: Tensor, width: int) -> Tensor:
+def _repeat_along_row(values: Tensor, width: int) -> Tensor:
     """Repeat [N, C] to [N, 1, W·C], since broadcasting over few channels is not vectorised."""
     return values[:, None].expand(-1, width, -1).reshape(len(values), 1, -1)
 
@@ -75,7 +75,9 @@ class _Conv:
         """Apply the layer. This overwrites x, unless gradients are required."""
         layer, styles = self._layer, functional.linear(w, *self._affine)
         rows, in_place = x.flatten(2), not w.requires_grad
-        rows = torch.mul(rows, _along_row(styles, x.shape[2]), out=rows if in_place else None)
+        rows = torch.mul(
+            rows, _repeat_along_row(styles, x.shape[2]), out=rows if in_place else None
+        )
         x = rows.view(x.shape).permute(0, 3, 1, 2)
         if layer.up:
             x = functional.conv_transpose2d(x, self._weight, stride=2)
@@ -86,7 +88,7 @@ class _Conv:
 
         demodulation = torch.addmm(self._epsilon, styles.square(), self._energy).rsqrt()
         rows = x.flatten(2)
-        scales = _along_row(demodulation, x.shape[2])
+        scales = _repeat_along_row(demodulation, x.shape[2])
         rows = torch.addcmul(self._offset, rows, scales, out=rows if in_place else None)
         rows = functional.leaky_relu_(rows, 0.2)
         if layer.clamp is not None:

@@ -9,14 +9,14 @@ from torch import Tensor, distributed
 
 
 def rank() -> int:
-    return distributed.get_rank() if _is_joined() else 0
+    return distributed.get_rank() if _is_initialized() else 0
 
 
 def size() -> int:
-    return distributed.get_world_size() if _is_joined() else 1
+    return distributed.get_world_size() if _is_initialized() else 1
 
 
-def _is_joined() -> bool:
+def _is_initialized() -> bool:
     return distributed.is_available() and distributed.is_initialized()
 
 

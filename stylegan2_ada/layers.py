@@ -142,16 +142,18 @@ class LatentMapping(nn.Module):
         dtype = next(self.parameters(), torch.empty(0)).dtype
         parts = []
         if self.z_dim:
-            parts.append(normalise(_rows("z", z, self.z_dim).to(dtype)))
+            parts.append(normalise(_check_shape("z", z, self.z_dim).to(dtype)))
         if self.c_dim:
-            parts.append(normalise(self.embed(_rows("c (one-hot)", c, self.c_dim).to(dtype))))
+            parts.append(
+                normalise(self.embed(_check_shape("c (one-hot)", c, self.c_dim).to(dtype)))
+            )
         x = torch.cat(parts, dim=1)
         for index in range(self.num_layers):
             x = self.get_submodule(f"fc{index}")(x)
         return x
 
 
-def _rows(name: str, value: Tensor | None, width: int) -> Tensor:
+def _check_shape(name: str, value: Tensor | None, width: int) -> Tensor:
     if value is None or value.ndim != 2 or value.shape[1] != width:
         found = None if value is None else list(value.shape)
         raise ValueError(f"{name} must have shape [N, {width}]; got {found}")

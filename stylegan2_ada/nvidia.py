@@ -20,16 +20,16 @@ NetworkData = tuple[dict[str, Any], dict[str, Tensor]]
 
 
 def read_generator(path: Path) -> NetworkData:
-    network = _network(path, "G_ema")
+    network = _read_network(path, "G_ema")
     synthesis = network["synthesis"]
     if synthesis.get("input") is not None:
         raise CheckpointError(
             f"{path} is an alias-free StyleGAN3 generator, which is not supported. "
             "Use a StyleGAN2 one (--cfg=stylegan2 in the stylegan3 repository)."
         )
-    blocks = [block for _, block in _children(synthesis)]
+    blocks = [block for _, block in _list_children(synthesis)]
     conv = blocks[0]["conv1"]
-    arguments = _shared_arguments(network) | {
+    arguments = _read_shared_arguments(network) | {
         "z_dim": network["z_dim"],
         "w_dim": network["w_dim"],
         "channels": {block["resolution"]: len(block["conv1"]["weight"]) for block in blocks},
@@ -38,19 +38,19 @@ def read_generator(path: Path) -> NetworkData:
         "kernel_size": conv["weight"].shape[-1],
         "use_noise": conv.get("use_noise", True),
     }
-    return arguments, _tensors(network, path)
+    return arguments, _collect_tensors(network, path)
 
 
 def read_discriminator(path: Path) -> NetworkData:
-    network = _network(path, "D")
+    network = _read_network(path, "D")
     head = network["b4"]
     deviation = head.get("mbstd")
     channels = {
         block["resolution"]: len(block.get("conv0", head["conv"])["weight"])
-        for name, block in _children(network)
+        for name, block in _list_children(network)
         if name != "mapping"
     }
-    arguments = _shared_arguments(network) | {
+    arguments = _read_shared_arguments(network) | {
         "channels": channels,
         "architecture": head["architecture"],
         "activation": head["conv"]["activation"],
@@ -59,10 +59,10 @@ def read_discriminator(path: Path) -> NetworkData:
         "mbstd_group": deviation["group_size"] if deviation else None,
         "mbstd_channels": deviation["num_channels"] if deviation else 0,
     }
-    return arguments, _tensors(network, path)
+    return arguments, _collect_tensors(network, path)
 
 
-def _network(path: Path, key: str) -> Layer:
+def _read_network(path: Path, key: str) -> Layer:
     content = read_pickle(path)
     network = content.get(key) if isinstance(content, dict) else None
     if not isinstance(network, Layer):
@@ -73,7 +73,7 @@ def _network(path: Path, key: str) -> Layer:
     return network
 
 
-def _shared_arguments(network: Layer) -> dict[str, Any]:
+def _read_shared_arguments(network: Layer) -> dict[str, Any]:
     arguments = {name: network[name] for name in ("c_dim", "img_resolution", "img_channels")}
     arguments["layer_clamps"] = {
         name: layer["conv_clamp"]
@@ -92,7 +92,7 @@ def _shared_arguments(network: Layer) -> dict[str, Any]:
     return arguments
 
 
-def _children(layer: Layer) -> list[tuple[str, Layer]]:
+def _list_children(layer: Layer) -> list[tuple[str, Layer]]:
     modules = layer.state["_modules"]
     if len(modules) > _MAX_PARTS or not all(map(_is_name, modules)):
         raise ValueError("a layer has too many sublayers, or invalid names")
@@ -114,10 +114,10 @@ def _walk(network: Layer) -> Iterator[tuple[str, Layer]]:
             raise ValueError("its layers nest too deeply, or have too many or invalid parts")
         yield path, layer
         prefix = f"{path}." if count else ""
-        waiting += [(prefix + name, child) for name, child in _children(layer)]
+        waiting += [(prefix + name, child) for name, child in _list_children(layer)]
 
 
-def _tensors(network: Layer, file: Path) -> dict[str, Tensor]:
+def _collect_tensors(network: Layer, file: Path) -> dict[str, Tensor]:
     tensors = {
         f"{path}.{name}": tensor
         for path, layer in _walk(network)

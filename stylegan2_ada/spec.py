@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 
-def _power_of_two(value: int) -> int:
+def _check_power_of_two(value: int) -> int:
     if value & (value - 1):
         raise ValueError("must be a power of two")
     return value
@@ -17,7 +17,7 @@ Activation = Literal[
 Architecture = Literal["skip", "orig", "resnet"]
 Clamp = Annotated[float, Field(ge=0)] | None
 Depth = Annotated[int, Field(ge=0, le=256)]
-Resolution = Annotated[int, Field(ge=4, le=8192), AfterValidator(_power_of_two)]
+Resolution = Annotated[int, Field(ge=4, le=8192), AfterValidator(_check_power_of_two)]
 Width = Annotated[int, Field(ge=1, le=65536)]
 
 

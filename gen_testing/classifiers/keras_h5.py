@@ -58,7 +58,7 @@ def _upgrade_layer(layer: Config, *, is_keras2: bool) -> None:
     if is_keras2:  # 2.13 names modules of its own, which Keras 3 lacks
         layer.pop("module", None)
     if isinstance(config.get("name"), str):
-        config["name"] = _valid_name(config["name"])
+        config["name"] = _sanitize_name(config["name"])
     if kind == "Sequential" or kind in _GRAPHS:
         for inner in config["layers"]:
             _upgrade_layer(inner, is_keras2=is_keras2)
@@ -120,12 +120,12 @@ def _upgrade_graph(config: Config) -> None:
     """Repair the references between layers, each of which is [name, call, output]."""
     layers = config["layers"]
     for layer in layers:
-        layer["name"] = _valid_name(layer["name"])
+        layer["name"] = _sanitize_name(layer["name"])
     nodes = [node for layer in layers for node in layer["inbound_nodes"]]
     outputs = list(_find_references(config["output_layers"]))
     references = [*_find_references([nodes, config["input_layers"]]), *outputs]
     for reference in references:
-        reference[0] = _valid_name(reference[0])
+        reference[0] = _sanitize_name(reference[0])
     if all(isinstance(node, list) for node in nodes):  # as Keras 2 writes them
         for layer in layers:
             if "layers" in layer["config"]:
@@ -158,6 +158,6 @@ def _find_references(value: Any) -> Iterator[list[Any]]:
             yield from _find_references(item)
 
 
-def _valid_name(name: str) -> str:
+def _sanitize_name(name: str) -> str:
     """Replace slashes, which DenseNet has and Keras 3 rejects. Weights are matched by order."""
     return name.replace("/", "__")

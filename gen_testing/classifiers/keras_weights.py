@@ -18,7 +18,7 @@ from gen_testing.classifiers.adapter import Adapter
 from gen_testing.utils.model_files import sha256_of
 
 _MAX_VALUES = 2**28
-_PASSING = re.compile("input|flatten|dropout|activation|relu|softmax|predictions")
+_SKIPPED_LAYERS = re.compile("input|flatten|dropout|activation|relu|softmax|predictions")
 
 
 class _Layer(NamedTuple):
@@ -77,8 +77,8 @@ def read_chain(path: Path, device: torch.device) -> Adapter | None:
     with h5py.File(path) as file:
         if "model_config" in file.attrs:
             return None
-        for name in _names(file, "layer_names"):
-            arrays = [file[name][key] for key in _names(file[name], "weight_names")]
+        for name in _read_names(file, "layer_names"):
+            arrays = [file[name][key] for key in _read_names(file[name], "weight_names")]
             if any(
                 a.file != file or a.external or a.is_virtual or a.size > _MAX_VALUES for a in arrays
             ):
@@ -88,11 +88,11 @@ def read_chain(path: Path, device: torch.device) -> Adapter | None:
                 not arrays and "pool" in layer.name and "global" not in layer.name
             ):
                 layers.append(layer)
-            elif arrays or not _PASSING.search(layer.name):
+            elif arrays or not _SKIPPED_LAYERS.search(layer.name):
                 return None
     ends = [layer.weights[0].ndim for layer in layers[:1] + layers[-1:] if layer.weights]
     return ChainAdapter(path, layers, device) if ends == [4, 2] else None
 
 
-def _names(group: Any, key: str) -> list[str]:
+def _read_names(group: Any, key: str) -> list[str]:
     return [n.decode() if isinstance(n, bytes) else str(n) for n in group.attrs.get(key, ())]

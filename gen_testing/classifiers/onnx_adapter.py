@@ -38,7 +38,8 @@ class OnnxAdapter(Adapter):
         try:
             content = read_with_external_data(path)
             self._is_sliced = bool(openmp_entry()) and len(content) <= _SMALL_BYTES
-            self._session = _session(content, 1 if self._is_sliced else torch.get_num_threads())
+            threads = 1 if self._is_sliced else torch.get_num_threads()
+            self._session = _create_session(content, threads)
         except Exception as error:  # onnx, protobuf and ONNX Runtime share no base class
             raise InputError(
                 f"The classifier {path} is truncated, damaged or not an ONNX model "
@@ -59,19 +60,20 @@ class OnnxAdapter(Adapter):
         self.shape = tuple(sizes) or None
         batch, *image = self.shape or (None, None)
         if self._is_sliced and (batch or math.prod(n or math.inf for n in image) > _SMALL_IMAGE):
-            self._is_sliced, self._session = False, _session(content, torch.get_num_threads())
+            self._is_sliced = False
+            self._session = _create_session(content, torch.get_num_threads())
 
     def _forward(self, batch: NDArray[Any]) -> Any:
         if self._is_sliced and len(cuts := even_slices(len(batch), _SLICE)) > 1:
             slices = [batch[cut] for cut in cuts]
-            outputs = list(zip(*parallel_map(self._answers, slices), strict=True))
+            outputs = list(zip(*parallel_map(self._run_session, slices), strict=True))
             counts = [(len(part),) for part in slices]
             self._is_sliced = all(  # unless some output has no batch axis
                 [getattr(part, "shape", ())[:1] for part in parts] == counts for parts in outputs
             )
             if self._is_sliced:
                 return dict(zip(self._outputs, map(np.concatenate, outputs), strict=True))
-        return dict(zip(self._outputs, self._answers(batch), strict=True))
+        return dict(zip(self._outputs, self._run_session(batch), strict=True))
 
     def onnx(self) -> bytes:
         return read_with_external_data(Path(self.name))
@@ -86,7 +88,7 @@ class OnnxAdapter(Adapter):
                 found.append(weight if is_transposed or node.op_type == "Conv" else weight.T)
         return found
 
-    def _answers(self, batch: NDArray[Any]) -> Any:
+    def _run_session(self, batch: NDArray[Any]) -> Any:
         return self._session.run(None, {self._input: batch})
 
 
@@ -97,7 +99,7 @@ def read_with_external_data(path: Path) -> bytes:
             raise ValueError("over the limit of 2 GiB")
         content = file.read(path.stat().st_size)
     model = onnx.load_model_from_string(content)
-    external = list(filter(uses_external_data, _stored_tensors(model)))
+    external = list(filter(uses_external_data, _iter_tensors(model)))
     room = MAX_ONNX_BYTES - len(content)
     for tensor in external:
         tensor.raw_data = data = _read_side_file(ExternalDataInfo(tensor), path.parent, room)
@@ -106,7 +108,7 @@ def read_with_external_data(path: Path) -> bytes:
     return bytes(model.SerializeToString()) if external else content
 
 
-def _stored_tensors(message: Any) -> Iterator[onnx.TensorProto]:
+def _iter_tensors(message: Any) -> Iterator[onnx.TensorProto]:
     """Yield initializers and constants, including those of subgraphs and functions."""
     if isinstance(message, onnx.TensorProto):
         yield message
@@ -114,7 +116,7 @@ def _stored_tensors(message: Any) -> Iterator[onnx.TensorProto]:
     for field, value in message.ListFields():
         if field.message_type and field.message_type.name != "ValueInfoProto":
             for item in [value] if hasattr(value, "ListFields") else value:
-                yield from _stored_tensors(item)
+                yield from _iter_tensors(item)
 
 
 def _read_side_file(info: ExternalDataInfo, folder: Path, room: int) -> bytes:
@@ -135,7 +137,7 @@ def _read_side_file(info: ExternalDataInfo, folder: Path, room: int) -> bytes:
         return file.read(length)
 
 
-def _session(content: bytes, threads: int) -> onnxruntime.InferenceSession:
+def _create_session(content: bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # failures reach the user as one message of ours

@@ -19,28 +19,28 @@ OutputKind = Literal[
 ]
 
 
-def _one_or_three(values: tuple[float, ...]) -> tuple[float, ...]:
+def _check_channel_count(values: tuple[float, ...]) -> tuple[float, ...]:
     if len(values) not in (1, 3):
         raise ValueError("must be one number, or one for each of three channels")
     return values
 
 
-def _two_ends(values: tuple[float, ...]) -> tuple[float, ...]:
+def _check_range(values: tuple[float, ...]) -> tuple[float, ...]:
     if len(values) != 2 or values[0] == values[1]:
         raise ValueError("must be the values of black and of white, such as [0, 255] or [-1, 1]")
     return values
 
 
-def _height_and_width(values: tuple[int, ...]) -> tuple[int, ...]:
+def _expand_size(values: tuple[int, ...]) -> tuple[int, ...]:
     return values if len(values) == 2 else values * 2
 
 
-def _colour_word(value: Any) -> Any:
+def _normalize_channels(value: Any) -> Any:
     word = str(value).strip().lower()
     return {"gray": "grey", "1": "grey", "3": "rgb"}.get(word, word)
 
 
-def _labels(value: Any) -> Any:
+def _check_labels(value: Any) -> Any:
     def is_label(item: Any) -> bool:
         return isinstance(item, int | str) and not isinstance(item, bool)
 
@@ -64,22 +64,24 @@ class ClassifierOptions(Section):
     """A key that is None takes its value from the model, or else the simplest default."""
 
     file: str | None = None
-    range: Annotated[tuple[float, ...], AsList, AfterValidator(_two_ends)] | None = None
-    mean: Annotated[tuple[float, ...], AsList, AfterValidator(_one_or_three)] | None = None
-    std: Annotated[_Deviations, AsList, AfterValidator(_one_or_three)] | None = None
+    range: Annotated[tuple[float, ...], AsList, AfterValidator(_check_range)] | None = None
+    mean: Annotated[tuple[float, ...], AsList, AfterValidator(_check_channel_count)] | None = None
+    std: Annotated[_Deviations, AsList, AfterValidator(_check_channel_count)] | None = None
     resize: (
-        Annotated[
-            _Sides, AsList, Field(min_length=1, max_length=2), AfterValidator(_height_and_width)
-        ]
+        Annotated[_Sides, AsList, Field(min_length=1, max_length=2), AfterValidator(_expand_size)]
         | None
     ) = None
     interpolation: Annotated[Literal["bilinear", "bicubic", "nearest"], AnyCase] | None = None
-    channels: Annotated[Literal["grey", "rgb", "bgr"], BeforeValidator(_colour_word)] | None = None
+    channels: (
+        Annotated[Literal["grey", "rgb", "bgr"], BeforeValidator(_normalize_channels)] | None
+    ) = None
     layout: Annotated[Layout, AnyCase] | None = None
     output: _Label | None = None
     outputs: Annotated[OutputKind, AnyCase] = "auto"
     labels: (
-        Annotated[tuple[_Label, ...] | dict[str, tuple[_Label, ...]], BeforeValidator(_labels)]
+        Annotated[
+            tuple[_Label, ...] | dict[str, tuple[_Label, ...]], BeforeValidator(_check_labels)
+        ]
         | None
     ) = None
 

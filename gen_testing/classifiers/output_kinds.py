@@ -34,13 +34,13 @@ def are_probabilities(scores: Scores) -> bool:
     if errors.max() <= 0.02:
         return True
     # In a dequantised softmax, each score may be off by half a step.
-    is_dequantised = _are_whole(scores * _STEPS) or _are_whole(scores * (_STEPS - 1))
+    is_dequantised = _are_integers(scores * _STEPS) or _are_integers(scores * (_STEPS - 1))
     return is_dequantised and bool(errors.max() <= (scores.shape[1] / 2 + 1) / (_STEPS - 1))
 
 
 def may_be_other_than_logits(scores: Scores) -> bool:
     """Return whether the scores of more images could change the guess."""
-    return scores.shape[1] > 1 and bool(scores.min() >= 0 or _are_whole(scores))
+    return scores.shape[1] > 1 and bool(scores.min() >= 0 or _are_integers(scores))
 
 
 def guess_kind(scores: Scores) -> OutputKind:
@@ -50,7 +50,7 @@ def guess_kind(scores: Scores) -> OutputKind:
     if not may_be_other_than_logits(scores):
         return "logits"
     sums, labels = scores.sum(axis=1), scores.shape[1]
-    rounding = labels / 2 if _are_whole(scores) else 0  # the most that it can change a sum by
+    rounding = labels / 2 if _are_integers(scores) else 0  # the most that it can change a sum by
     if scores.min() >= 0 and np.allclose(sums, 100, rtol=0, atol=min(rounding, 20) + 2):
         return "proportions"  # percentages
     for kind, zero in _ZERO_POINTS.items():
@@ -70,7 +70,7 @@ def describe_guess(scores: Scores, kind: OutputKind) -> str | None:
     """Return a warning for the user, unless the scores are plainly logits or probabilities."""
     reason = _GUESSES.get(kind)
     if kind == "logits" and may_be_other_than_logits(scores):
-        oddity = "whole numbers" if _are_whole(scores) else "never negative"
+        oddity = "whole numbers" if _are_integers(scores) else "never negative"
         reason = f"are {oddity}, which is unusual for logits, but are read as logits of scale 1"
     return reason and (
         f'The classifier\'s scores {reason} (classifier.outputs = "{kind}"). Its confidences '
@@ -113,7 +113,7 @@ def to_log_scores(scores: Tensor, kind: OutputKind) -> Tensor:
     return logs
 
 
-def _are_whole(values: Scores) -> bool:
+def _are_integers(values: Scores) -> bool:
     return bool(np.isfinite(values).all() and np.abs(values - values.round()).max() < 1e-4)
 
 

@@ -10,27 +10,27 @@ from numpy.typing import NDArray
 from gen_testing.errors import InputError
 
 Scores = NDArray[np.float64]
-_TELLING = ("logit", "prob", "score", "softmax", "pred")
+_SCORE_WORDS = ("logit", "prob", "score", "softmax", "pred")
 
 
-def named_outputs(answer: Any) -> dict[str, Any]:
+def named_outputs(output: Any) -> dict[str, Any]:
     """Return the outputs by name. Those without names are numbered from 0."""
-    if hasattr(answer, "_asdict"):
-        answer = answer._asdict()
-    elif not isinstance(answer, Mapping):
-        is_several = isinstance(answer, tuple | list) and any(
-            getattr(part, "ndim", 0) > 1 for part in answer
+    if hasattr(output, "_asdict"):
+        output = output._asdict()
+    elif not isinstance(output, Mapping):
+        is_several = isinstance(output, tuple | list) and any(
+            getattr(part, "ndim", 0) > 1 for part in output
         )
-        answer = dict(enumerate(answer if is_several else [answer]))
-    return {str(name): value for name, value in answer.items()}
+        output = dict(enumerate(output if is_several else [output]))
+    return {str(name): value for name, value in output.items()}
 
 
-def named_arrays(answer: Any) -> dict[str, NDArray[Any]]:
-    arrays = {name: _array(value) for name, value in named_outputs(answer).items()}
+def named_arrays(output: Any) -> dict[str, NDArray[Any]]:
+    arrays = {name: _to_array(value) for name, value in named_outputs(output).items()}
     return {name: array for name, array in arrays.items() if array.dtype.kind in "biuf"}
 
 
-def _array(value: Any) -> NDArray[Any]:
+def _to_array(value: Any) -> NDArray[Any]:
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu()
         value = (value.double() if value.is_floating_point() else value).numpy()
@@ -77,7 +77,7 @@ def choose_output(
         )
 
     def preference(key: str) -> tuple[bool, ...]:
-        is_named = any(word in key.lower() for word in _TELLING)
+        is_named = any(word in key.lower() for word in _SCORE_WORDS)
         return widths[key] != labels, "aux" in key.lower(), not is_named
 
     return min(widths, key=preference)

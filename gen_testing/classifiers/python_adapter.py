@@ -54,12 +54,12 @@ class LiveAdapter(Adapter):
         for device, takes_arrays in self._inputs_to_try:
             self.device, self.takes_arrays = device, takes_arrays
             try:
-                answer = super().run(batch)
+                output = super().run(batch)
             except Exception as error:  # the user's model may raise anything
                 errors.append(error)
             else:
                 self._inputs_to_try = []
-                return answer
+                return output
         self.device, self.takes_arrays = self._inputs_to_try[0]
         raise errors[0]
 

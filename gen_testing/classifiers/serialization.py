@@ -34,7 +34,7 @@ def serialize_file(path: Path) -> SerializedModel:
         raise InputError(f"{path} cannot be read again: {error.strerror}. Put it back.") from error
 
 
-def _onnx_content(adapter: Adapter) -> bytes | None:
+def _read_onnx(adapter: Adapter) -> bytes | None:
     """Return an ONNX model with its external data, or None for another format."""
     try:
         return adapter.onnx()
@@ -49,7 +49,7 @@ def serialize_adapter(
 ) -> SerializedModel:
     """Serialise a model as a file, a name or a pickle. `spec` is None for a live model."""
     if spec and is_file_spec(spec):
-        path, content = locate(spec), _onnx_content(adapter)
+        path, content = locate(spec), _read_onnx(adapter)
         return SerializedModel("file", str(path), content) if content else serialize_file(path)
     if spec and not leaves_machine:
         return SerializedModel("name", spec)

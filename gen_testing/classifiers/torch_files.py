@@ -32,7 +32,7 @@ def load_torchscript(path: Path, device: torch.device) -> Adapter:
         )
     device = CPU if device == CPU or _is_cpu_only(path) else device
     with warnings.catch_warnings(action="ignore"):
-        return _of_file(torch.jit.load(path, map_location=device), path, device)
+        return _wrap_module(torch.jit.load(path, map_location=device), path, device)
 
 
 def _is_cpu_only(path: Path) -> bool:
@@ -62,7 +62,7 @@ def load_exported(path: Path) -> Adapter:
             prepend=True,
             with_kwargs=True,
         )
-    adapter = _of_file(module, path, inputs[0].device)
+    adapter = _wrap_module(module, path, inputs[0].device)
     adapter.shape = tuple(n if isinstance(n, int) else None for n in inputs[0].shape)
     adapter.dtype = np.dtype(_DTYPES.get(inputs[0].dtype, np.float32))
     if adapter.shape and isinstance(size := inputs[0].shape[0], torch.SymInt):
@@ -74,7 +74,7 @@ def load_exported(path: Path) -> Adapter:
     return adapter
 
 
-def _of_file(module: torch.nn.Module, path: Path, device: torch.device) -> Adapter:
+def _wrap_module(module: torch.nn.Module, path: Path, device: torch.device) -> Adapter:
     adapter = LiveAdapter(module, str(path))
     adapter.set_device(device)  # a frozen module has no parameters that show its device
     adapter.sha256, adapter.has_unhashed_code = sha256_of(path), False

@@ -20,7 +20,7 @@ def list_cifar(root: Path, entries: list[Entry]) -> Listings:
     for split, pattern in _FILES.items():
         files = [entry for entry in entries if re.fullmatch(rf"({pattern})\.bin", entry.base)]
         if files:
-            found[split] = _read(root, files, _names(entries))
+            found[split] = _read(root, files, _read_class_names(entries))
     if not found and any(entry.base == "data_batch_1" for entry in entries):
         raise InputError(
             f"{root} holds CIFAR's Python version, whose files are pickles and could run code. "
@@ -52,7 +52,7 @@ def _read(root: Path, files: list[Entry], names: tuple[str, ...] | None) -> List
     return Listing(images, labels, names)
 
 
-def _names(entries: list[Entry]) -> tuple[str, ...] | None:
+def _read_class_names(entries: list[Entry]) -> tuple[str, ...] | None:
     for entry in entries:
         if entry.base in ("batches.meta.txt", "fine_label_names.txt"):
             with entry.open() as file:

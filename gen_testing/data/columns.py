@@ -57,17 +57,17 @@ def find_columns(table: LabelTable, names: Sequence[str]) -> list[int]:
     return found
 
 
-def named_column(table: LabelTable, name: str, key: str) -> int:
+def find_named_column(table: LabelTable, name: str, key: str) -> int:
     """Return the index of the column that the option `key` gives by name or number."""
     for normalize in (normalize_cell, column_key):
         if (wanted := normalize(name)) in (header := list(map(normalize, table.header))):
             return header.index(wanted)
     if re.fullmatch("[0-9]{1,9}", name) and 1 <= int(name) <= len(table.header):
         return int(name) - 1
-    raise lacks_column(table, name, key)
+    raise missing_column_error(table, name, key)
 
 
-def lacks_column(table: LabelTable, name: str, key: str) -> NoLabelsError:
+def missing_column_error(table: LabelTable, name: str, key: str) -> NoLabelsError:
     more = " and others" * (len(table.header) > 12)
     shown = ", ".join(repr(column[:40]) for column in table.header[:12])
     return NoLabelsError(

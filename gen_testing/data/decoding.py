@@ -20,7 +20,7 @@ from gen_testing.utils.progress import progress
 MAX_OWN_SIZE = 256
 _MIXED_SIZES = (16, 64)  # the least and the most that images of several sizes are brought to
 _DARK = 32
-_LOOKED_AT = 200  # images whose pixels decide between grey and colour
+_SAMPLE_SIZE = 200  # images whose pixels decide between grey and colour
 
 
 def natural_shape(listing: Listing) -> tuple[int, int]:
@@ -35,7 +35,7 @@ def natural_shape(listing: Listing) -> tuple[int, int]:
                 coloured += [] if is_grey(image) else [entry]
         has_colour, converter = False, ImageConverter((), DEFAULT_OPTIONS)
         # Grey images are often saved as RGB.
-        for entry in coloured[:: max(len(coloured) // _LOOKED_AT, 1)]:
+        for entry in coloured[:: max(len(coloured) // _SAMPLE_SIZE, 1)]:
             with suppress(UnreadableError), open_image(entry) as image:
                 pixels = converter.convert(image, entry.name, 32, 3, "crop")
                 if has_colour := bool(np.ptp(pixels, axis=2).any()):
@@ -49,7 +49,7 @@ def natural_shape(listing: Listing) -> tuple[int, int]:
 def sample_sizes(listing: Listing) -> list[tuple[int, int]]:
     """Return (shorter side, longer side) for an evenly spaced sample of the images."""
     sizes = []
-    for row in range(0, len(listing.images), max(len(listing.images) // _LOOKED_AT, 1)):
+    for row in range(0, len(listing.images), max(len(listing.images) // _SAMPLE_SIZE, 1)):
         if isinstance(item := listing.images[row], np.ndarray):
             sizes.append(item.shape[:2])
         else:
@@ -82,7 +82,7 @@ def decode(
     if isinstance(source, np.ndarray) and source.shape[1:] == (size, size, channels):
         return source if len(rows) == len(source) else source[list(rows)], list(rows)
     images, read = allocate((len(rows), size, size, channels)), list[int]()
-    for row, pixels in _each(listing, rows, size, channels, fit, converter):
+    for row, pixels in _decode_rows(listing, rows, size, channels, fit, converter):
         if isinstance(pixels, str):
             if not quiet:
                 note(pixels)
@@ -105,7 +105,7 @@ def decode(
     return images[: len(read)], read
 
 
-def _each(
+def _decode_rows(
     listing: Listing,
     rows: Sequence[int],
     size: int,

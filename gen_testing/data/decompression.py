@@ -19,8 +19,8 @@ from gen_testing.utils.log import note
 MAX_RATIO = 200  # of unpacked to packed size, beyond the allowance
 _ALLOWANCE = 2**28
 _MAX_HEADER = 2**22  # of a file in a tar, with its long name and attributes
-_SIP = 64  # packed bytes, which bzip2 can turn into 90 MB at most
-_PACKINGS: dict[bytes, Any] = {
+_CHUNK_BYTES = 64  # packed bytes, which bzip2 can turn into 90 MB at most
+_OPENERS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
@@ -89,7 +89,7 @@ def _check_size(archive: zipfile.ZipFile, item: zipfile.ZipInfo) -> None:
     with archive.open(stored) as file:
         if not is_bzip2 and int.from_bytes(file.peek(9)[5:9], "little") > _ALLOWANCE:  # type: ignore[attr-defined]
             raise OSError(f"{item.filename[:200]} needs too large a dictionary")
-        while not unpacker.eof and (chunk := file.read(_SIP)):
+        while not unpacker.eof and (chunk := file.read(_CHUNK_BYTES)):
             if (size := size + len(unpacker.decompress(chunk))) > item.file_size:
                 raise OSError(f"{item.filename[:200]} is longer than its header says")
 
@@ -99,14 +99,14 @@ def open_tar(path: Path) -> Iterator[tarfile.TarFile]:
     """Open a tar file whose members can be read once, in order."""
     with path.open("rb") as file, ExitStack() as stack:
         start = file.peek(8)
-        opener = next((o for magic, o in _PACKINGS.items() if start.startswith(magic)), None)
+        opener = next((o for magic, o in _OPENERS.items() if start.startswith(magic)), None)
         is_plain = opener is None or start[257:262] == b"ustar"  # a file may be called BZh
-        content: Any = _Forwards(file if is_plain else stack.enter_context(opener(file)), path)  # type: ignore[misc]
+        content: Any = _ForwardReader(file if is_plain else stack.enter_context(opener(file)), path)  # type: ignore[misc]
         with as_damage(), tarfile.open(fileobj=content, mode="r:") as archive:
             yield archive
 
 
-class _Forwards:
+class _ForwardReader:
     """A forward-only file that limits the reads and seeks that tar headers can request."""
 
     def __init__(self, file: io.BufferedIOBase, path: Path) -> None:

@@ -39,7 +39,7 @@ class FileLookup:
         name = re.sub(r"^(\./)+", "", name)
         if entry := self._by_name.get(folder + name):
             return entry
-        found = self._by_tail.get(normalize_cell(name)) or self._from_another_root(name, folder)
+        found = self._by_tail.get(normalize_cell(name)) or self._find_by_suffix(name, folder)
         if len(found) > 1:
             found = self._by_tail.get(normalize_cell(f"{label}/{name}")) or found
         if len(found) > 1 and any("images" in words_of(entry.folder) for entry in found):
@@ -60,19 +60,19 @@ class FileLookup:
             )
         return found[0] if found else None
 
-    def _from_another_root(self, name: str, folder: str) -> list[Entry]:
+    def _find_by_suffix(self, name: str, folder: str) -> list[Entry]:
         """Match "/content/data/cat/1.png" to "cat/1.png", but never to "dog/1.png"."""
         parts = normalize_cell(name).split("/")
         for start in range(1, min(len(parts), 64)):
             tail = "/".join(parts[start:])
-            if entry := self._by_folded_name.get(normalize_cell(folder) + tail) or (
-                self._by_folded_name.get(tail)
+            if entry := self._by_normalized_name.get(normalize_cell(folder) + tail) or (
+                self._by_normalized_name.get(tail)
             ):
                 return [entry]
         return []
 
     @cached_property
-    def _by_folded_name(self) -> dict[str, Entry]:
+    def _by_normalized_name(self) -> dict[str, Entry]:
         return {
             normalize_cell(name): entry
             for name, entry in self._by_name.items()

@@ -8,7 +8,7 @@ from gen_testing.data.image_files import is_image_file
 from gen_testing.data.splits import TEST, TRAIN, LabelledFile, note_left_out, split_named, words_of
 from gen_testing.utils.log import note, warn
 
-_MOST_SPLITS = 4
+_MAX_SPLITS = 4
 # Beside a split's name these make "seg_train" a split, while "toy train" may be a class.
 _FILLER_WORDS = {
     "data",
@@ -122,7 +122,7 @@ def _are_splits(tops: dict[str, list[Entry]], depth: int) -> bool:
         if any(below[top] & below[test] for test in tests):
             return True
         is_all_nested = all(_is_below(entry, depth + 1) for entry in tops[top])
-        if tests and len(tops) <= _MOST_SPLITS and (is_all_nested or _is_only_a_split_name(top)):
+        if tests and len(tops) <= _MAX_SPLITS and (is_all_nested or _is_only_a_split_name(top)):
             return True
         if len(tops) <= 2 and is_all_nested and _is_only_a_split_name(top):
             return True

@@ -16,7 +16,7 @@ from gen_testing.utils.cache import cache_folder
 
 IN_MEMORY_BYTES = 2**28  # larger arrays live in a file, and only the rows in use are read
 
-_PIECE = 2**22  # values
+_CHUNK_VALUES = 2**22  # values
 
 
 def temporary_file(size: int = 0) -> IO[bytes]:
@@ -55,7 +55,7 @@ def release_pages(array: NDArray[Any]) -> None:
 
 def iter_chunks(*arrays: NDArray[Any]) -> Iterator[slice]:
     """Yield row slices that cover the arrays, and release each slice's pages after use."""
-    step = max(_PIECE * len(arrays[0]) // max(arrays[0].size, 1), 1)
+    step = max(_CHUNK_VALUES * len(arrays[0]) // max(arrays[0].size, 1), 1)
     for start in range(0, len(arrays[0]), step):
         yield slice(start, start + step)
         for array in arrays:

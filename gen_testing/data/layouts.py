@@ -14,7 +14,7 @@ from gen_testing.data.file_lookup import FileLookup
 from gen_testing.data.folders import FolderLabels, label_by_folder, note_folder_reading
 from gen_testing.data.image_files import is_image_file
 from gen_testing.data.options import ReadOptions
-from gen_testing.data.path_tables import TableLabels, read_path_table, without_repeats
+from gen_testing.data.path_tables import TableLabels, drop_duplicates, read_path_table
 from gen_testing.data.pixel_tables import find_pixel_table, list_pixel_table
 from gen_testing.data.split_lists import apply_split_lists
 from gen_testing.data.splits import (
@@ -72,11 +72,11 @@ def list_table(path: Path, options: ReadOptions) -> Listings:
             return file_entry(Path(name), name)
         return search().find(name, "", split or own_split, label)
 
-    (table,) = without_repeats([read_path_table(path, text, find, options)])
+    (table,) = drop_duplicates([read_path_table(path, text, find, options)])
     for lookup in lookups:
         _note_guessed_folder(lookup)
     rows = [LabelledFile(row.split or "train", row.entry, row.label) for row in table.rows]
-    return group_by_split(rows, _class_order([table], rows))
+    return group_by_split(rows, _find_class_order([table], rows))
 
 
 def list_tree(root: Path, entries: list[Entry], options: ReadOptions) -> Listings:
@@ -133,7 +133,7 @@ def _list_by_tables(
     if not read:
         return {}
     # Beside a table of the training split, one that names no split is about something else.
-    splits = {table.name: _splits_of(table, entry) for entry, table in read}
+    splits = {table.name: _find_row_splits(table, entry) for entry, table in read}
     has_training = any(split in TRAIN for each in splits.values() for split in each or ())
     tables = [table for _, table in read if splits[table.name] or not has_training]
     split_of = {
@@ -141,7 +141,7 @@ def _list_by_tables(
         for table in tables
         for row, split in zip(table.rows, splits[table.name] or (), strict=False)
     }
-    tables = without_repeats(tables)
+    tables = drop_duplicates(tables)
     rows = [
         LabelledFile(split_of.get(id(row), "train"), row.entry, row.label)
         for table in tables
@@ -162,7 +162,7 @@ def _list_by_tables(
     note_left_out(
         [e.name for e in entries if is_image_file(e.name) and e.name not in labelled], "in no table"
     )
-    return group_by_split(rows, names or _class_order(tables, rows))
+    return group_by_split(rows, names or _find_class_order(tables, rows))
 
 
 def _read_tables(
@@ -201,7 +201,7 @@ def _split_of_table(entry: Entry) -> str | None:
     return split_named(entry.parts[-1]) or split_of_path(entry.folder)
 
 
-def _splits_of(table: TableLabels, entry: Entry) -> Sequence[str] | None:
+def _find_row_splits(table: TableLabels, entry: Entry) -> Sequence[str] | None:
     """Return each row's split, from its cell, the table's name, or its image's folder."""
     if table.rows[0].split:
         return [row.split or "train" for row in table.rows]
@@ -259,7 +259,7 @@ def _add_rows_of_folders(
     return rows
 
 
-def _class_order(tables: list[TableLabels], rows: list[LabelledFile]) -> list[str] | None:
+def _find_class_order(tables: list[TableLabels], rows: list[LabelledFile]) -> list[str] | None:
     """Return the order of one-hot columns, without those that are never marked."""
     used = {row.label for row in rows}
     order = [name for name in dict.fromkeys(c for t in tables for c in t.classes) if name in used]

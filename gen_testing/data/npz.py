@@ -32,9 +32,9 @@ Arrays = dict[str, Callable[[], NDArray[Any]]]  # a reader for each, by its name
 
 @contextmanager
 def _open_arrays(path: Path) -> Iterator[Arrays]:
-    with _reporting_damage(path):
+    with _report_read_errors(path):
         if path.suffix.lower() == ".npy":
-            yield _by_name(path, [file_entry(path)])
+            yield _make_readers(path, [file_entry(path)])
             return
         with open_zip(path) as archive:
             members = archive.infolist()
@@ -46,7 +46,7 @@ def _open_arrays(path: Path) -> Iterator[Arrays]:
 
 
 @contextmanager
-def _reporting_damage(path: Path) -> Iterator[None]:
+def _report_read_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -55,7 +55,7 @@ def _reporting_damage(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be read ({one_line(error)}). Save it again.") from error
 
 
-def _by_name(path: Path, entries: list[Entry]) -> Arrays:
+def _make_readers(path: Path, entries: list[Entry]) -> Arrays:
     return {entry.base.removesuffix(".npy"): partial(_read, path, entry) for entry in entries}
 
 
@@ -69,15 +69,15 @@ def list_npy_files(root: Path, entries: list[Entry], options: ReadOptions) -> Li
     files = [entry for entry in entries if entry.base.endswith(".npy")]
     if len({entry.folder for entry in files}) != 1:
         return {}
-    with _reporting_damage(root):
-        return _list_arrays(root, _by_name(root, files), options)
+    with _report_read_errors(root):
+        return _list_arrays(root, _make_readers(root, files), options)
 
 
 def _list_arrays(path: Path, arrays: Arrays, options: ReadOptions) -> Listings:
     def keys_for(names: Sequence[str], forms: Sequence[str]) -> list[str]:
         return [key for form in forms for name in names if (key := form.format(name)) in arrays]
 
-    names_key, names = _class_names(arrays)
+    names_key, names = _read_class_names(arrays)
     images, labels = {}, {}
     for split, forms in _FORMS.items():
         # A test split's labels must not be paired with the images of a validation split.
@@ -86,7 +86,7 @@ def _list_arrays(path: Path, arrays: Arrays, options: ReadOptions) -> Listings:
             label_keys.sort(key=lambda key: key == names_key)
             if image_keys and label_keys and split not in images:
                 images[split] = arrays[image_keys[0]]()
-                labels[split] = _labels(path, arrays[label_keys[0]](), images[split])
+                labels[split] = _parse_labels(path, arrays[label_keys[0]](), images[split])
     if not images:
         raise InputError(
             f"{path} holds the arrays {', '.join(list(arrays)[:10]) or 'none'}. Save it with "
@@ -101,7 +101,7 @@ def _list_arrays(path: Path, arrays: Arrays, options: ReadOptions) -> Listings:
     }
 
 
-def _class_names(arrays: Arrays) -> tuple[str | None, tuple[str, ...]]:
+def _read_class_names(arrays: Arrays) -> tuple[str | None, tuple[str, ...]]:
     """Return the key and content of an array that lists each class once, if there is one."""
     for key in _CLASS_NAMES:
         if key in arrays and arrays.keys() & {*_LABELS, "y_train", "train_labels"} - {key}:
@@ -135,7 +135,7 @@ def as_listing(
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> Listing:
     """Build a listing from arrays. `path` names them in error messages."""
-    return Listing(to_pixels(path, [images], options)[0], _labels(path, labels, images))
+    return Listing(to_pixels(path, [images], options)[0], _parse_labels(path, labels, images))
 
 
 def _read(path: Path, entry: Entry) -> NDArray[Any]:
@@ -160,7 +160,7 @@ def to_pixels(
     path: Path | str, arrays: Sequence[NDArray[Any]], options: ReadOptions
 ) -> list[NDArray[np.uint8]]:
     """Bring the splits of one data set to N×H×W×C and 8 bits, all on the same scale."""
-    arrays = [_channels_last(path, array) for array in arrays]
+    arrays = [_to_channels_last(path, array) for array in arrays]
     ends = np.array([(a[r].min(), a[r].max()) for a in arrays for r in iter_chunks(a)], np.float64)
     if not np.isfinite(ends).all():
         raise InputError(f"{path} has pixels that are NaN or infinite. Replace them with numbers.")
@@ -179,7 +179,7 @@ def to_pixels(
     return converted
 
 
-def _channels_last(path: Path | str, array: NDArray[Any]) -> NDArray[Any]:
+def _to_channels_last(path: Path | str, array: NDArray[Any]) -> NDArray[Any]:
     shape = array.shape
     if array.ndim == 2 and (side := math.isqrt(shape[1])) ** 2 == shape[1]:
         array = array.reshape(-1, side, side)
@@ -204,7 +204,7 @@ def _as_text(array: NDArray[Any]) -> list[str]:
     return [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
 
 
-def _labels(path: Path | str, labels: NDArray[Any], images: NDArray[Any]) -> list[str]:
+def _parse_labels(path: Path | str, labels: NDArray[Any], images: NDArray[Any]) -> list[str]:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and labels.dtype.kind not in "US" and (labels.sum(axis=1) == 1).all():

@@ -38,8 +38,8 @@ def read_path_table(name: Path, text: str, find: Find, options: ReadOptions) -> 
     rows = list(table.rows())
     if not rows:
         raise NoLabelsError(f"{name} has no rows. Add one for each image.")
-    path_at = _path_column(table, rows, find, options)
-    labels, classes = _labels(table, rows, path_at, options)
+    path_at = _choose_path_column(table, rows, find, options)
+    labels, classes = _read_labels(table, rows, path_at, options)
     found, unlabelled = [], []
     for (number, cells), label, split in zip(
         rows, labels, columns.read_splits(table, rows), strict=True
@@ -60,7 +60,7 @@ def read_path_table(name: Path, text: str, find: Find, options: ReadOptions) -> 
     return TableLabels(name, found, classes)
 
 
-def without_repeats(tables: Sequence[TableLabels]) -> list[TableLabels]:
+def drop_duplicates(tables: Sequence[TableLabels]) -> list[TableLabels]:
     """Keep each image's first row, and refuse an image that has two labels."""
     first: dict[str, tuple[Path, TableRow]] = {}
     for table in tables:
@@ -109,14 +109,16 @@ def _names_a_file(cell: str, find: Find) -> bool:
     return True  # several files
 
 
-def _path_column(table: LabelTable, rows: list[Row], find: Find, options: ReadOptions) -> int:
+def _choose_path_column(
+    table: LabelTable, rows: list[Row], find: Find, options: ReadOptions
+) -> int:
     if options.path_column:
-        return columns.named_column(table, options.path_column, "path_column")
+        return columns.find_named_column(table, options.path_column, "path_column")
     if not table.has_header:
         return next((at for at, cell in enumerate(rows[0][1]) if is_image_file(cell)), 0)
     places = columns.find_columns(table, columns.PATH_COLUMNS)
     if not places:
-        raise columns.lacks_column(table, "path", "path_column")
+        raise columns.missing_column_error(table, "path", "path_column")
     # A row number called "id" gives way to a column of file names.
     places.sort(key=lambda at: not is_image_file(rows[0][1][at]))
     tried = rows[:: max(len(rows) // _TRIED_ROWS, 1)]
@@ -124,13 +126,13 @@ def _path_column(table: LabelTable, rows: list[Row], find: Find, options: ReadOp
     return places[0] if len(places) == 1 else next(naming, places[0])
 
 
-def _labels(
+def _read_labels(
     table: LabelTable, rows: list[Row], path_at: int, options: ReadOptions
 ) -> tuple[list[str], list[str]]:
     """Return each row's label, and the classes in order if the table has a column for each."""
     at: int | None
     if options.label_column:
-        at = columns.named_column(table, options.label_column, "label_column")
+        at = columns.find_named_column(table, options.label_column, "label_column")
     elif table.has_header:
         at = columns.choose_label_column(table, rows)
     else:
@@ -147,4 +149,4 @@ def _labels(
         return labels, []
     if one_hot := columns.read_one_hot(table, rows):
         return one_hot
-    raise columns.lacks_column(table, "label", "label_column")
+    raise columns.missing_column_error(table, "label", "label_column")

@@ -19,7 +19,7 @@ from gen_testing.data.table_files import LabelTable, table_with_header, table_wi
 from gen_testing.errors import InputError
 from gen_testing.utils.log import note
 
-_LEAST_PIXELS = 16
+_MIN_PIXELS = 16
 _PIXEL_COLUMN = re.compile(r"(pixel|pix|px|p|x)?[-_. ]?\d+([-_x]\d+)?", re.IGNORECASE)
 _NUMBER = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d+)?")
 
@@ -29,13 +29,13 @@ def find_pixel_table(name: Path, text: str) -> LabelTable | None:
 
     def is_row(cells: list[str]) -> bool:
         counts_up = cells == list(map(str, range(len(cells))))  # the header that pandas writes
-        return len(cells) > _LEAST_PIXELS and all(map(_NUMBER.fullmatch, cells)) and not counts_up
+        return len(cells) > _MIN_PIXELS and all(map(_NUMBER.fullmatch, cells)) and not counts_up
 
     def is_header(cells: list[str]) -> bool:
         if set(map(columns.column_key, cells)) & set(columns.PATH_COLUMNS) - {"id", "imageid"}:
             return False
         named = [cell for cell in cells if _PIXEL_COLUMN.fullmatch(cell)]
-        return "pixels" in cells or len(set(named)) == len(named) >= _LEAST_PIXELS
+        return "pixels" in cells or len(set(named)) == len(named) >= _MIN_PIXELS
 
     if name.suffix.lower() == ".jsonl":
         return None
@@ -48,7 +48,7 @@ def find_pixel_table(name: Path, text: str) -> LabelTable | None:
 
 
 def list_pixel_table(table: LabelTable, options: ReadOptions) -> Listings:
-    label_at = _label_column(table, options)
+    label_at = _choose_label_column(table, options)
     header = [column.lower() for column in table.header]
     places = [at for at, n in enumerate(header) if at != label_at and _PIXEL_COLUMN.fullmatch(n)]
     joined_at = header.index("pixels") if "pixels" in header else None
@@ -59,7 +59,7 @@ def list_pixel_table(table: LabelTable, options: ReadOptions) -> Listings:
     for number, cells in table.rows():
         pixels = [cells[at] for at in places] if joined_at is None else cells[joined_at].split()
         if values is None:
-            values = allocate((table.most_rows, len(pixels)), np.float32)
+            values = allocate((table.max_rows, len(pixels)), np.float32)
         try:
             if len(pixels) != values.shape[1]:
                 raise ValueError(f"it has {len(pixels):,} pixels, not {values.shape[1]:,}")
@@ -79,12 +79,12 @@ def list_pixel_table(table: LabelTable, options: ReadOptions) -> Listings:
     labels = columns.clean_labels([cells[others.index(label_at)] for _, cells in rows])
     rest = LabelTable(table.name, [table.header[at] for at in others], table.rows, len(rows))
     default = split_named(table.name.stem) or "train"
-    return _by_split(images, labels, [s or default for s in columns.read_splits(rest, rows)])
+    return _group_by_split(images, labels, [s or default for s in columns.read_splits(rest, rows)])
 
 
-def _label_column(table: LabelTable, options: ReadOptions) -> int:
+def _choose_label_column(table: LabelTable, options: ReadOptions) -> int:
     if options.label_column:
-        at = columns.named_column(table, options.label_column, "label_column")
+        at = columns.find_named_column(table, options.label_column, "label_column")
         if table.header[at].lower() != "pixels":
             return at
     elif found := columns.find_columns(table, columns.LABEL_COLUMNS):
@@ -95,7 +95,7 @@ def _label_column(table: LabelTable, options: ReadOptions) -> int:
             f"If it is another, give its number as {option_name('label_column')}."
         )
         return 0
-    raise columns.lacks_column(table, "label", "label_column")
+    raise columns.missing_column_error(table, "label", "label_column")
 
 
 def _image_shape(count: int) -> tuple[int, int] | None:
@@ -130,7 +130,9 @@ def _as_images(table: LabelTable, values: NDArray[Any]) -> NDArray[Any]:
     return by_pixel if is_by_pixel else by_channel
 
 
-def _by_split(images: NDArray[np.uint8], labels: Sequence[str], splits: Sequence[str]) -> Listings:
+def _group_by_split(
+    images: NDArray[np.uint8], labels: Sequence[str], splits: Sequence[str]
+) -> Listings:
     found: Listings = {}
     names: dict[Split, tuple[str, ...]] = {"train": TRAIN, "test": TEST}
     for split, words in names.items():

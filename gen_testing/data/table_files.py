@@ -26,7 +26,7 @@ class LabelTable:
     name: Path  # for messages
     header: list[str]  # "1", "2" and so on where the file has none
     rows: Callable[[], Rows]
-    most_rows: int
+    max_rows: int
     has_header: bool = True
 
 
@@ -49,7 +49,7 @@ def table_with_header(
     name: Path, text: str, is_header: Callable[[list[str]], bool]
 ) -> LabelTable | None:
     if name.suffix.lower() == ".jsonl":
-        return _json_lines(name, text)
+        return _read_json_lines(name, text)
     table = find_table(name, text, is_header)
     return None if table is None else _from_csv(table)
 
@@ -97,7 +97,7 @@ def _from_csv(table: Table) -> LabelTable:
     return LabelTable(table.path, table.header, rows, table.text.count("\n") + 1)
 
 
-def _json_lines(name: Path, text: str) -> LabelTable:
+def _read_json_lines(name: Path, text: str) -> LabelTable:
     records = {}
     for number, line in enumerate(text.split("\n"), 1):
         try:
@@ -115,12 +115,12 @@ def _json_lines(name: Path, text: str) -> LabelTable:
     def rows() -> Rows:
         for number, record in records.items():
             if record:
-                yield number, [_json_cell(record.get(key)) for key in header]
+                yield number, [_format_json_cell(record.get(key)) for key in header]
 
     return LabelTable(name, header, rows, len(records))
 
 
-def _json_cell(value: object) -> str:
+def _format_json_cell(value: object) -> str:
     """Return a JSON value as text. Lists of several labels and nested objects become ""."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]

@@ -39,7 +39,7 @@ class Ranges:
             raise ValueError("has a thousands separator; leave it out")
         words = " ".join(re.sub(r"[–−]|\.\.", "-", str(value)).split())
         words = words.replace(" -", "-").replace("- ", "-")
-        parts = [_range(word) for word in re.split(r"[,; ]+", words) if word]
+        parts = [_parse_range(word) for word in re.split(r"[,; ]+", words) if word]
         if not parts:
             raise ValueError("is empty; write a range such as 0-99")
         return cls.of(parts)
@@ -69,7 +69,7 @@ class Ranges:
         return self.parts[-1][-1]
 
 
-def _range(word: str) -> range:
+def _parse_range(word: str) -> range:
     match = _PART.fullmatch(word)
     if not match:
         raise ValueError(

@@ -74,7 +74,7 @@ def cause_of_exit(code: int) -> str:
     return (code < 0 and signal.strsignal(-code)) or f"exit code {code}"
 
 
-def attend(serve: Callable[[Connection], None], descriptor: int) -> None:
+def run_child(serve: Callable[[Connection], None], descriptor: int) -> None:
     """Call `serve` in the subprocess, and kill its process group when the parent exits."""
 
     def end_with_parent() -> None:

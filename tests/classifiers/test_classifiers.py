@@ -361,13 +361,13 @@ def test_a_hugging_face_model_brings_its_preprocessing_and_label_names():
 def test_a_timm_model_brings_its_preprocessing():
     import timm
 
-    told = {
+    overlay = {
         "input_size": (3, 32, 32),
         "mean": (0.1, 0.2, 0.3),
         "crop_pct": 1.0,
         "interpolation": "bilinear",
     }
-    model = timm.create_model("test_resnet", num_classes=4, pretrained_cfg_overlay=told).eval()
+    model = timm.create_model("test_resnet", num_classes=4, pretrained_cfg_overlay=overlay).eval()
     timm.models._hub.save_for_hf(model, "m", safe_serialization=True)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     wanted = model(torch.stack([transform(Image.fromarray(image)) for image in PIXELS])).softmax(1)

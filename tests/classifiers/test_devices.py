@@ -80,8 +80,8 @@ def keras_weights(_):
 def timm_folder(_):
     import timm
 
-    told = {"input_size": (3, 32, 32)}
-    model = timm.create_model("test_resnet", num_classes=4, pretrained_cfg_overlay=told)
+    overlay = {"input_size": (3, 32, 32)}
+    model = timm.create_model("test_resnet", num_classes=4, pretrained_cfg_overlay=overlay)
     timm.models._hub.save_for_hf(model, "m", safe_serialization=True)
     return "m"
 

@@ -35,7 +35,7 @@ def assert_same_pixels(found, wanted):
     assert errors.max() < 1.5 / 100
 
 
-def fed(keys, pixels=PIXELS):
+def preprocess_with(keys, pixels=PIXELS):
     return preprocess_pixels(pixels, ClassifierOptions(**keys), np.dtype(np.float32))
 
 
@@ -60,7 +60,7 @@ def fed(keys, pixels=PIXELS):
 def test_the_keys_give_the_processors_pixels(family, settings):
     processor = getattr(hf, f"{family}ImageProcessor")(**settings)
     keys, caveat = measure_processor(processor, 3, "m")
-    assert_same_pixels(fed(keys), processed(processor))
+    assert_same_pixels(preprocess_with(keys), processed(processor))
     assert caveat is None
 
 
@@ -69,7 +69,7 @@ def test_where_the_processor_crops_the_whole_image_is_resized(family):
     processor = getattr(hf, f"{family}ImageProcessor")()
     keys, caveat = measure_processor(processor, 3, "m")
     flat = np.full_like(PIXELS, (30, 120, 240))
-    np.testing.assert_allclose(fed(keys, flat), processed(processor, flat), atol=1e-4)
+    np.testing.assert_allclose(preprocess_with(keys, flat), processed(processor, flat), atol=1e-4)
     assert (keys["mean"], keys["range"], caveat) == (list(processor.image_mean), (0, 1), None)
 
 
@@ -96,8 +96,8 @@ def test_an_efficientnet_folder_is_normalised_twice_as_by_its_processor():
 
 
 def save_timm(classes):
-    told = {"input_size": (3, 32, 32), "mean": (0.1, 0.2, 0.3), "crop_pct": 1.0}
-    model = timm.create_model("test_resnet", num_classes=classes, pretrained_cfg_overlay=told)
+    overlay = {"input_size": (3, 32, 32), "mean": (0.1, 0.2, 0.3), "crop_pct": 1.0}
+    model = timm.create_model("test_resnet", num_classes=classes, pretrained_cfg_overlay=overlay)
     timm.models._hub.save_for_hf(model, "timm", safe_serialization=True)
     return "timm"
 

@@ -104,7 +104,7 @@ def test_upfirdn2d_on_random_shapes(library, data):
     x, convolves = x.to(draw(dtypes_of(library))), draw(st.booleans())
     inputs = laid_out(x.to(library.device), draw(LAYOUTS))
     found = _upfirdn2d.run_kernel(library, inputs, f, *axes, convolves, 1.5)
-    assert_rounded(found, _upfirdn2d._in_torch(x.double(), f.double(), *axes, convolves, 1.5))
+    assert_rounded(found, _upfirdn2d._apply_in_torch(x.double(), f.double(), *axes, convolves, 1.5))
 
 
 @given(data=st.data())

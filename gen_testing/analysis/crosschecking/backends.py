@@ -111,10 +111,8 @@ def make_copy_backend(model: Model, batcher: Batcher) -> Backend:
     classifier, graph = batcher.classifier, None
     if content := classifier.adapter.onnx():
         graph = Graph.read(content, classifier.output, batcher.shape)
-    name, job = (
-        short_name(classifier.adapter.name),
-        (_require_picklable(model), classifier.output, False),
-    )
+    name = short_name(classifier.adapter.name)
+    job = _require_picklable(model), classifier.output, False
     graph_runtime = runtimes.onnxruntime_optimised
     return Backend(
         f"copy {name}", batcher, runtimes.load_classifier, job, graph, graph_runtime, is_copy=True

@@ -61,7 +61,8 @@ def crosscheck(
         True
     """
     require_posix("crosscheck")
-    path, model, names = as_path(target), inputs.resolve_model(classifier), _names(runtimes)
+    path, model = as_path(target), inputs.resolve_model(classifier)
+    names = _parse_runtimes(runtimes)
     for key, value, least, most in (
         ("mutants", mutants, 0, MAX_MUTANTS),
         ("seed", seed, 0, 2**32 - 1),
@@ -74,18 +75,14 @@ def crosscheck(
     if has_run(path):
         inputs.refuse_config(config, path)
         with open_store(path) as store:
-            image_set, model = (
-                inputs.load_run_images(store),
-                model or inputs.run_classifier_spec(store),
-            )
+            image_set = inputs.load_run_images(store)
+            model = model or inputs.run_classifier_spec(store)
         folder = analyses.place(path, Crosscheck).parent
     elif is_file(path / MANIFEST):
         if model is None and config is None:
             raise InputError("A suite names no classifier. Pass --classifier SPEC.")
-        image_set, model = (
-            inputs.load_suite_images(path, config),
-            model or inputs.config_classifier_spec(config),
-        )
+        image_set = inputs.load_suite_images(path, config)
+        model = model or inputs.config_classifier_spec(config)
         folder = Path("crosscheck")  # within the suite, ImageFolder would take it for a class
     else:
         raise InputError(
@@ -124,16 +121,16 @@ def crosscheck(
     for number, backend in enumerate(map(make_copy_backend, copies, batchers[1:]), 1):
         is_taken = any(backend.name == other.name for other in backends)
         backends.append(backend._replace(name=backend.name + f" ({number})" * is_taken))
-    _check_enough(len(backends), unavailable)
+    _require_two_backends(len(backends), unavailable)
     if not quiet:
-        note(f"Running {len(image_set.ids):,} images in {', '.join(e.name for e in backends)}.")
+        note(f"Running {len(image_set.ids):,} images in {', '.join(b.name for b in backends)}.")
     with closing(BackendWorkers(timeout)) as workers:
         assert image_set.labels is not None
         base = Comparison(workers, backends, image_set.ids, image_set.pixels, image_set.labels)
         failed = {name: a.detail for name, a in base.results.items() if a.status != "ok"}
         skipped = sum(result.status == "skipped" for result in base.results.values())
         has_own = any(not base.backends[name].is_copy for name in base.outputs)
-        _check_enough((len(backends) - skipped) * has_own, unavailable | failed)
+        _require_two_backends((len(backends) - skipped) * has_own, unavailable | failed)
         collector, summary = FindingCollector(workers, folder), None
         collector.add(base, [])
         if mutants:  # compiling each would take far longer than all the rest
@@ -146,7 +143,7 @@ def crosscheck(
     return Crosschecked(result.model_dump(mode="json"))
 
 
-def _names(runtimes: str | Sequence[str] | None) -> list[str]:
+def _parse_runtimes(runtimes: str | Sequence[str] | None) -> list[str]:
     if not runtimes:
         return list(RUNTIMES)
     given = runtimes.split(",") if isinstance(runtimes, str) else runtimes
@@ -162,7 +159,7 @@ def _names(runtimes: str | Sequence[str] | None) -> list[str]:
     return names
 
 
-def _check_enough(count: int, reasons: dict[str, str]) -> None:
+def _require_two_backends(count: int, reasons: dict[str, str]) -> None:
     if count < 2:
         first = next((f" For {name}: {why}." for name, why in reasons.items()), "")
         raise InputError(

@@ -99,10 +99,8 @@ class Comparison:
                 yield from self._output_findings(found, name, against)
 
     def _output_findings(self, found: Finding, name: str, against: str) -> Iterator[Finding]:
-        new_nan, differences = (
-            self.outputs[against].is_valid & ~self.outputs[name].is_valid,
-            self._pair_differences(name, against),
-        )
+        new_nan = self.outputs[against].is_valid & ~self.outputs[name].is_valid
+        differences = self._pair_differences(name, against)
         for kind, rows in (("nan", new_nan), ("inconsistency", differences.is_inconsistent)):
             if rows.any():
                 worst = int((rows * (1 + differences.mad)).argmax())

@@ -43,10 +43,8 @@ class FindingCollector:
     def _locate(
         self, comparison: Comparison, finding: Finding
     ) -> dict[str, tuple[Backend, np.ndarray]]:
-        suspect, trusted = (
-            comparison.backends[finding.runtime],
-            comparison.backends[finding.against or ""],
-        )
+        suspect = comparison.backends[finding.runtime]
+        trusted = comparison.backends[finding.against or ""]
         image = comparison.pixels[comparison.ids.index(finding.example)]
         if finding.kind in ("crash", "hang"):
             image = self._find_failing_image(comparison, suspect, finding)
@@ -58,10 +56,10 @@ class FindingCollector:
         if location.alone:
             finding.alone, (model, batch) = True, location.alone
             return {
-                k: (e._replace(runtime=e.graph_runtime, model=model), batch)
-                for k, e in sides.items()
+                k: (b._replace(runtime=b.graph_runtime, model=model), batch)
+                for k, b in sides.items()
             }
-        return {side: (e, e.batcher.batches(image[None])[0]) for side, e in sides.items()}
+        return {side: (b, b.batcher.batches(image[None])[0]) for side, b in sides.items()}
 
     def _find_failing_image(
         self, comparison: Comparison, suspect: Backend, finding: Finding
@@ -82,7 +80,7 @@ class FindingCollector:
     def mutate(
         self, base: Comparison, names: list[str], count: int, seed: int, quiet: bool
     ) -> Mutants:
-        backends = [e for e in base.backends.values() if e.name in names and e.name in base.outputs]
+        backends = [b for b in base.backends.values() if b.name in names and b.name in base.outputs]
         if len(backends) < 2 or (graph := backends[0].graph) is None:
             raise InputError(
                 "Mutants need a model that can be traced to ONNX, and two runtimes that run it. "
@@ -92,7 +90,7 @@ class FindingCollector:
         images = [base.ids[row] for row in rows], base.pixels[rows], base.labels[rows]
         search = MutantSearch(
             graph,
-            lambda g: Comparison(self._workers, [e.with_graph(g) for e in backends], *images),
+            lambda g: Comparison(self._workers, [b.with_graph(g) for b in backends], *images),
             seed,
         )
         with progress("mutants", count, show=not quiet) as show:

@@ -82,7 +82,7 @@ class Graph:
         for node in reversed(self.model.graph.node):
             if (needed - {start}) & set(node.output):
                 nodes.append(node)
-                needed.update(_reads(node))
+                needed.update(_collect_inputs(node))
 
         def typed(name: str) -> Any:
             value = helper.make_empty_tensor_value_info(name)
@@ -128,9 +128,9 @@ class Graph:
         return has_folded
 
 
-def _reads(node: NodeProto) -> set[str]:
+def _collect_inputs(node: NodeProto) -> set[str]:
     inner = (n for attribute in node.attribute for n in attribute.g.node)
-    return set(node.input).union(*map(_reads, inner))
+    return set(node.input).union(*map(_collect_inputs, inner))
 
 
 def _replace(field: Any, items: Iterable[Any]) -> None:

@@ -53,10 +53,10 @@ class LayerLocator:
     def _run(self, names: list[str]) -> list[Any]:
         return [
             self._workers.run(
-                e, e.batcher.batches(self._image), e.graph.part(names).SerializeToString()
+                b, b.batcher.batches(self._image), b.graph.part(names).SerializeToString()
             )
-            for e in self._backends
-            if e.graph
+            for b in self._backends
+            if b.graph
         ]
 
     def _differ_up_to(self, name: str) -> bool:
@@ -92,7 +92,7 @@ class LayerLocator:
                 self._workers.run(trusted, given, graph.part([start]).SerializeToString()).outputs
             )
         model = graph.part(layer.output[:1], start).SerializeToString()
-        fails = given and _differ(*(self._workers.run(e, given, model) for e in self._backends))
+        fails = given and _differ(*(self._workers.run(b, given, model) for b in self._backends))
         return (model, given[0]) if fails else None
 
 

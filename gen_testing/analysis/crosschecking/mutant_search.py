@@ -10,9 +10,9 @@ from gen_testing.analysis.crosschecking.graph import Graph
 from gen_testing.analysis.crosschecking.mutation import RULES, mutate
 from gen_testing.store.analyses import Mutants
 
-_P = 0.08
+_GEOMETRIC_P = 0.08
 _MAX_POOL_SIZE = 50
-_ONE_CLASS = 0.95  # of images given one label, in every runtime
+_DEGENERATE_SHARE = 0.95  # of images given one label, in every runtime
 _MAX_FAILED_ATTEMPTS = 100  # attempts in a row
 
 
@@ -22,7 +22,7 @@ def parent_probabilities(chosen: Sequence[int]) -> list[float]:
 
 
 def acceptance(rank: int, proposed: int) -> float:
-    return min(1, (1 - _P) ** (proposed - rank))
+    return min(1, (1 - _GEOMETRIC_P) ** (proposed - rank))
 
 
 @dataclass
@@ -63,11 +63,9 @@ class MutantSearch:
                 continue
             is_useful = not _is_degenerate(comparison)
             amplifies = is_useful and comparison.acc > parent.acc
-            parent.chosen, failed_attempts, (uses, successes) = (
-                parent.chosen + 1,
-                0,
-                summary.rules[rule],
-            )
+            parent.chosen += 1
+            failed_attempts = 0
+            uses, successes = summary.rules[rule]
             summary.rules[rule] = uses + 1, successes + amplifies
             summary.made += 1
             summary.amplifying += amplifies
@@ -97,5 +95,5 @@ def _is_degenerate(comparison: Comparison) -> bool:
 
     results = (outputs.probabilities.argmax(axis=1) for outputs in comparison.outputs.values())
     return commonest(comparison.labels) < 0.5 and all(
-        commonest(own) > _ONE_CLASS for own in results
+        commonest(own) > _DEGENERATE_SHARE for own in results
     )

@@ -91,34 +91,38 @@ class _Mutator:
         node, shape = self._pick_position()
         width = shape[1]
         choices: list[Callable[[], _NodeSpec]] = [
-            self._activation,
-            lambda: self._normalisation(width),
+            self._make_activation,
+            lambda: self._make_normalisation(width),
         ]
         if len(shape) == 2:
-            choices.append(lambda: self._dense(width, width))
+            choices.append(lambda: self._make_dense(width, width))
         else:
             window = {"kernel_shape": [3, 3], "pads": [1] * 4}
             choices += [
-                lambda: ("Conv", self._weights(width, width, 3, 3), window),
+                lambda: ("Conv", self._make_weights(width, width, 3, 3), window),
                 lambda: (self._pick(["MaxPool", "AveragePool"]), [], window),
             ]
-        self._insert(node, [self._node(*self._pick(choices)())])
+        self._insert(node, [self._make_node(*self._pick(choices)())])
 
     def add_several(self) -> None:
         node, shape = self._pick_position()
         width, sides = shape[1], [0, 0, 1, 1] * 2
         if len(shape) == 2:
             hidden = self._rng.randint(max(width // 2, 1), 2 * width + 1)
-            chain = [self._dense(width, hidden), self._activation(), self._dense(hidden, width)]
+            chain = [
+                self._make_dense(width, hidden),
+                self._make_activation(),
+                self._make_dense(hidden, width),
+            ]
         else:
             is_old = self.graph.opset < 11
             chain = [
                 ("Pad", [], {"pads": sides})
                 if is_old
                 else ("Pad", [np.array(sides, np.int64)], {}),
-                ("Conv", self._weights(width, width, 3, 3), {"kernel_shape": [3, 3]}),
+                ("Conv", self._make_weights(width, width, 3, 3), {"kernel_shape": [3, 3]}),
             ]
-        self._insert(node, [self._node(*new) for new in chain])
+        self._insert(node, [self._make_node(*new) for new in chain])
 
     def remove_activation(self) -> None:
         self._bypass(
@@ -134,42 +138,42 @@ class _Mutator:
         def change(weight: NDArray[Any], _: NDArray[Any], chosen: NDArray[Any]) -> None:
             weight[chosen] += _NOISE * weight.std() * self._rng.randn(*weight[chosen].shape)
 
-        self._neurons(change)
+        self._mutate_neurons(change)
 
     def shuffle(self) -> None:
         def change(weight: NDArray[Any], _: NDArray[Any], chosen: NDArray[Any]) -> None:
             for row in chosen:
                 weight[row] = self._rng.permutation(weight[row].ravel()).reshape(weight[row].shape)
 
-        self._neurons(change)
+        self._mutate_neurons(change)
 
     def scale(self, factor: float) -> None:
         def change(weight: NDArray[Any], bias: NDArray[Any], chosen: NDArray[Any]) -> None:
             weight[chosen] *= factor
             bias[chosen] *= factor
 
-        self._neurons(change)
+        self._mutate_neurons(change)
 
     def swap(self) -> None:
         def change(weight: NDArray[Any], bias: NDArray[Any], chosen: NDArray[Any]) -> None:
             rows = chosen[: len(chosen) // 2 * 2]
             weight[rows], bias[rows] = weight[rows[::-1]], bias[rows[::-1]]
 
-        self._neurons(change, least=2)
+        self._mutate_neurons(change, least=2)
 
-    def _neurons(self, change: Callable[..., None], least: int = 1) -> None:
+    def _mutate_neurons(self, change: Callable[..., None], least: int = 1) -> None:
         """Call `change(weight, bias, chosen)` on a random layer, with neurons along axis 0."""
         axes = [(node, self._neuron_axis(node)) for node in self._layers]
         node, axis = self._pick([(node, axis) for node, axis in axes if axis is not None])
         weight = self.graph.array(node.input[1])
         width = weight.shape[axis]
-        owner, slot = self._bias_of(node, width) or (None, 0)
+        owner, slot = self._find_bias(node, width) or (None, 0)
         bias = self.graph.array(owner.input[slot]) if owner else np.zeros(width)
         chosen = self._rng.permutation(width)[: max(round(_NEURON_SHARE * width), least)]
         change(np.moveaxis(weight, axis, 0), bias.reshape(-1), chosen)
-        node.input[1] = self._constant(weight)
+        node.input[1] = self._add_constant(weight)
         if owner:
-            owner.input[slot] = self._constant(bias)
+            owner.input[slot] = self._add_constant(bias)
 
     def _neuron_axis(self, node: NodeProto) -> int | None:
         if (
@@ -180,7 +184,7 @@ class _Mutator:
         is_transposed = any(item.name == "transB" and item.i for item in node.attribute)
         return 0 if node.op_type == "Conv" or is_transposed else -1
 
-    def _bias_of(self, node: NodeProto, width: int) -> tuple[NodeProto, int] | None:
+    def _find_bias(self, node: NodeProto, width: int) -> tuple[NodeProto, int] | None:
         adds = [n for n in self.nodes if n.op_type == "Add" and node.output[0] in n.input]
         for owner, slot in [(node, 2)] * (len(node.input) > 2) + [
             (n, s) for n in adds for s in (0, 1)
@@ -196,29 +200,29 @@ class _Mutator:
         shapes = [(node, self._shapes[node.output[0]]) for node in self._layers]
         return self._pick([(n, s) for n, s in shapes if len(s) in (2, 4) and s[1] <= _MAX_WIDTH])
 
-    def _activation(self) -> _NodeSpec:
+    def _make_activation(self) -> _NodeSpec:
         return self._pick(_NEW_ACTIVATIONS), [], {}
 
-    def _normalisation(self, width: int) -> _NodeSpec:
+    def _make_normalisation(self, width: int) -> _NodeSpec:
         values = self._rng.uniform(0.5, 1.5, (4, width)) - np.array([[0], [1], [1], [0]])
         return "BatchNormalization", list(values), {}
 
-    def _dense(self, inputs: int, outputs: int) -> _NodeSpec:
-        return "Gemm", self._weights(outputs, inputs), {"transB": 1}
+    def _make_dense(self, inputs: int, outputs: int) -> _NodeSpec:
+        return "Gemm", self._make_weights(outputs, inputs), {"transB": 1}
 
-    def _weights(self, *shape: int) -> list[NDArray[Any]]:
+    def _make_weights(self, *shape: int) -> list[NDArray[Any]]:
         return [self._rng.randn(*shape) / np.sqrt(np.prod(shape[1:])), np.zeros(shape[0])]
 
-    def _node(
+    def _make_node(
         self, kind: str, weights: list[NDArray[Any]], attributes: dict[str, Any]
     ) -> NodeProto:
         typed = (w.astype(np.float32) if w.dtype.kind == "f" else w for w in weights)
-        return helper.make_node(kind, ["", *map(self._constant, typed)], [""], **attributes)
+        return helper.make_node(kind, ["", *map(self._add_constant, typed)], [""], **attributes)
 
     def _insert(self, after: NodeProto, chain: list[NodeProto]) -> None:
         name = after.output[0]
         for node in chain:
-            node.input[0], node.output[0] = name, self._name(node.op_type)
+            node.input[0], node.output[0] = name, self._make_name(node.op_type)
             name = node.name = node.output[0]
         self._rewire(after.output[0], name)
         place = self.nodes.index(after) + 1
@@ -232,12 +236,12 @@ class _Mutator:
         for node in self.nodes:
             node.input[:] = [new if name == old else name for name in node.input]
 
-    def _constant(self, values: NDArray[Any]) -> str:
-        name = self._name("weight")
+    def _add_constant(self, values: NDArray[Any]) -> str:
+        name = self._make_name("weight")
         self.graph.model.graph.initializer.append(numpy_helper.from_array(values, name))
         return name
 
-    def _name(self, kind: str) -> str:
+    def _make_name(self, kind: str) -> str:
         name = next(name for n in count() if (name := f"new_{kind}_{n}") not in self._taken)
         self._taken.add(name)
         return name

@@ -30,16 +30,17 @@ class RuntimeWorker:
     def run(self, runtime: Runtime, model: Any, batches: list[NDArray[Any]]) -> RunResult:
         """Return each output, concatenated over batches. The timeout is per load and per batch."""
         self._child = self._child or self._start()
-        line, parts = self._child.line, []
+        connection, parts = self._child.line, []
         try:
-            line.send_bytes(pickle.dumps((runtime, model)))  # `send` would share tensors instead
+            # `send` would put tensors in shared memory instead of copying them.
+            connection.send_bytes(pickle.dumps((runtime, model)))
             for batch in (None, *batches):
                 if batch is not None:
-                    line.send(batch)
-                if not line.poll(self._timeout):
+                    connection.send(batch)
+                if not connection.poll(self._timeout):
                     self.close()
                     return RunResult("hang", detail=f"no answer within {self._timeout:g} s")
-                result: RunResult = line.recv()
+                result: RunResult = connection.recv()
                 if result.status != "ok":
                     return result
                 parts.append(result.outputs)
@@ -65,12 +66,12 @@ class RuntimeWorker:
         return child
 
 
-def serve(line: Connection) -> None:
-    line.send("ready")
+def serve(connection: Connection) -> None:
+    connection.send("ready")
     run = None
-    while content := line.recv_bytes():
+    while content := connection.recv_bytes():
         result, run = _handle(content, run)
-        line.send(result)
+        connection.send(result)
 
 
 def _handle(content: bytes, run: Run | None) -> tuple[RunResult, Run | None]:

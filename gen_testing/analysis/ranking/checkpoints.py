@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gen_testing.analysis import inputs as subjects
+from gen_testing.analysis import inputs
 from gen_testing.analysis.ranking import selection
 from gen_testing.analysis.ranking.state_dicts import PICKLES, is_state_dict, read_state_dict
 from gen_testing.errors import InputError, one_line
@@ -24,10 +24,11 @@ SELECTIONS = ("equiangular", "even", "random", "all")
 MAX_CHECKPOINTS = 10_000
 _ENDINGS = (*PICKLES, ".safetensors", ".onnx", ".pt2", ".ts", ".h5", ".hdf5", ".keras")
 _COUNTER = re.compile(r"(?:epoch|step|iter(?:ation)?)[^a-z0-9]?(\d+)")
-_LEAST_COSINE, _TELLING_WEIGHTS = 0.3, 100  # unrelated last layers have about 0
+_MIN_COSINE = 0.3  # between last layers; those of separate trainings have about 0
+_MIN_WEIGHTS_TO_COMPARE = 100
 
 
-def in_order(folder: Path) -> tuple[list[Path], list[str]]:
+def list_checkpoints(folder: Path) -> tuple[list[Path], list[str]]:
     """Return the checkpoints from first to last, and the names of files that cannot be ordered."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds the checkpoints.")
@@ -41,7 +42,7 @@ def in_order(folder: Path) -> tuple[list[Path], list[str]]:
             f"{folder} holds {len(files):,} checkpoints. Name a folder with 1 to "
             f"{MAX_CHECKPOINTS:,} files that end in {', '.join(_ENDINGS)}."
         )
-    places = {file: place for file in files if (place := _place(file.stem.lower()))}
+    places = {file: place for file in files if (place := _parse_position(file.stem.lower()))}
     if not places and len(files) == 1:
         return files, []
     ordered = sorted(places, key=places.__getitem__)
@@ -54,7 +55,7 @@ def in_order(folder: Path) -> tuple[list[Path], list[str]]:
     return ordered, [file.name for file in files if file not in places]
 
 
-def _place(stem: str) -> tuple[float, ...]:
+def _parse_position(stem: str) -> tuple[float, ...]:
     if numbers := _COUNTER.findall(stem):
         return tuple(map(int, numbers))
     if re.search("final|last|latest", stem):
@@ -65,9 +66,9 @@ def _place(stem: str) -> tuple[float, ...]:
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, model: subjects.Model | None, device: str | None) -> None:
+    def __init__(self, folder: Path, model: inputs.Model | None, device: str | None) -> None:
         """List the checkpoints. `model` is the architecture, for files that hold only weights."""
-        self.files, unplaced = in_order(folder)
+        self.files, unplaced = list_checkpoints(folder)
         self._model, self._device = model, device
         self.notes = [f"Left out, with no number in the name: {', '.join(unplaced[:5])}."] * bool(
             unplaced
@@ -92,43 +93,45 @@ class Checkpoints:
     def choose(self, final: "Classifier", kind: str, count: int) -> tuple[list[Path], str]:
         """Return the selected files, and the selection method that was actually used."""
         pool = self.files[-selection.pool_size(len(self.files)) :]
-        spreads = self._spreads(pool, len(final.mapping))
+        spreads = self._measure_spreads(pool, len(final.mapping))
         if kind == "equiangular" and count < len(pool):
             if spreads:
-                return [pool[n] for n in sorted(selection.far_apart(spreads, count))], kind
+                return [pool[n] for n in sorted(selection.select_farthest(spreads, count))], kind
             kind = "even"
             self.notes.append(
                 "The checkpoints are evenly spaced: angles need three classes or more, and a last "
                 "layer with a vector for each."
             )
-        rows = selection.control(kind, len(pool), count)
+        rows = selection.select_baseline(kind, len(pool), count)
         return [pool[n] for n in sorted(rows)], "all" if len(rows) == len(pool) else kind
 
-    def _spreads(self, pool: list[Path], labels: int) -> list[float]:
+    def _measure_spreads(self, pool: list[Path], labels: int) -> list[float]:
         """Return each checkpoint's σ, if defined, and check that all are from one training."""
         shapes = [weight.shape for weight in self.final.weights()]
         spreads, before = [], None
         for number, file in enumerate(pool):
             weights = self._load(file).weights()
             if [weight.shape for weight in weights] != shapes:
-                raise _strangers(file, self.files[-1], "their layers differ")
+                raise _different_trainings_error(file, self.files[-1], "their layers differ")
             head = next((w.reshape(len(w), -1) for w in weights[::-1] if len(w) == labels), None)
             if head is None:
                 continue
             unit = head.astype(np.float64).ravel() / max(float(np.linalg.norm(head)), 1e-30)
             if (
                 before is not None
-                and unit.size >= _TELLING_WEIGHTS
-                and unit @ before < _LEAST_COSINE
+                and unit.size >= _MIN_WEIGHTS_TO_COMPARE
+                and unit @ before < _MIN_COSINE
             ):
-                raise _strangers(pool[number - 1], file, "their last layers are unrelated")
+                raise _different_trainings_error(
+                    pool[number - 1], file, "their last layers are unrelated"
+                )
             spreads.append(selection.angle_spread(head.astype(np.float64)))
             before = unit
         return spreads if labels > 2 else []
 
     def _load(self, file: Path) -> "Adapter":
         if not is_state_dict(file):
-            return subjects.load(str(file.absolute()), self._device)
+            return inputs.load(str(file.absolute()), self._device)
         module = copy.deepcopy(self._architecture)
         weights, own = read_state_dict(file), module.state_dict()
         name = next(iter(own), "")
@@ -145,30 +148,30 @@ class Checkpoints:
                 f"{file} does not fit the architecture of --classifier ({one_line(error)}). Name "
                 "the model that it was saved from."
             ) from error
-        adapter = subjects.load(module, self._device)
-        adapter.name, adapter.preprocessing = str(file), self._given.preprocessing
+        adapter = inputs.load(module, self._device)
+        adapter.name, adapter.preprocessing = str(file), self._model_adapter.preprocessing
         return adapter
 
     @cached_property
-    def _given(self) -> "Adapter":
+    def _model_adapter(self) -> "Adapter":
         if self._model is None:
             raise InputError(
                 f"{self.files[-1].parent} holds weights without their model. Name its architecture "
                 "with --classifier file.py:attribute."
             )
-        return subjects.load(self._model, self._device)
+        return inputs.load(self._model, self._device)
 
     @property
     def _architecture(self) -> Any:
-        if (module := self._given.module) is None:
+        if (module := self._model_adapter.module) is None:
             raise InputError(
-                f"{self._given.name} is not a torch module, so it cannot take the checkpoints' "
-                "weights. Name one with --classifier file.py:attribute."
+                f"{self._model_adapter.name} is not a torch module, so it cannot take the "
+                "checkpoints' weights. Name one with --classifier file.py:attribute."
             )
         return module
 
 
-def _strangers(first: Path, second: Path, why: str) -> InputError:
+def _different_trainings_error(first: Path, second: Path, why: str) -> InputError:
     return InputError(
         f"{first.name} and {second.name} are not from one training: {why}. Keep only one "
         f"training's checkpoints in {first.parent}."

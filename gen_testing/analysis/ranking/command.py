@@ -31,7 +31,7 @@ from gen_testing.validation.annotations import Annotations
 if TYPE_CHECKING:
     from gen_testing.classifiers.classifier import Classifier
 
-METHODS = ("ncip", *scores.OF_ONE_MODEL)
+METHODS = ("ncip", *scores.SINGLE_MODEL_SCORES)
 _COLUMNS = ("rank", "id", "predicted", "predicted_name", "score", "instability", "margin")
 
 
@@ -71,9 +71,9 @@ def rank(
         >>> result = gen_testing.rank("runs/mnist")
         >>> first_id = result.ranking[0]["id"]
     """
-    _check(method, select, count, has_checkpoints=checkpoints is not None)
+    _check_options(method, select, count, has_checkpoints=checkpoints is not None)
     path, model = as_path(images), inputs.resolve_model(classifier)
-    table = None if out is None else _table(as_path(out))
+    table = None if out is None else _prepare_table(as_path(out))
     series = None if checkpoints is None else Checkpoints(as_path(checkpoints), model, device)
     errors, is_stored = None, False
     if has_run(path):
@@ -81,7 +81,7 @@ def rank(
         if unlabelled:
             warn("--unlabelled has no effect on a run, whose candidates have classes.")
         with open_store(path) as store:
-            image_set, errors = inputs.load_run_images(store), _confirmed(store)
+            image_set, errors = inputs.load_run_images(store), _read_human_verdicts(store)
             is_stored = analyses.can_store(path, Ranking, has_out=out is not None)
             final = image_set.classifier(
                 series.final
@@ -103,7 +103,7 @@ def rank(
             image_set = inputs.load_image_files(images, config, adapter, unlabelled=unlabelled)
         final = image_set.classifier(adapter)
 
-    result = _ranked(image_set, final, series, method, select, count, quiet)
+    result = _compute_ranking(image_set, final, series, method, select, count, quiet)
     rows = dict(zip(image_set.ids, range(len(image_set.ids)), strict=True))
     if image_set.labels is not None:
         pairs = [(int(image_set.labels[rows[r.id]]), r.predicted) for r in result.ranking]
@@ -113,10 +113,12 @@ def rank(
             if errors is None or r.id in errors
         ]
         result.metrics = metrics.summary(judged) if judged else None
-        result.notes += _doubts(image_set, result, pairs) if not is_file(path / MANIFEST) else []
-    elif len(said := [r.predicted for r in result.ranking]) >= 10 and max(
-        Counter(said).values()
-    ) > 0.9 * len(said):
+        result.notes += (
+            _check_predictions(image_set, result, pairs) if not is_file(path / MANIFEST) else []
+        )
+    elif len(predictions := [r.predicted for r in result.ranking]) >= 10 and max(
+        Counter(predictions).values()
+    ) > 0.9 * len(predictions):
         result.notes.append(
             "The model gives nearly all images one label. If they are not that alike, check its "
             "preprocessing with `gen-testing doctor`."
@@ -130,7 +132,7 @@ def rank(
     return Ranks(result.model_dump(mode="json"), class_names=list(final.names))
 
 
-def _check(method: str | None, select: str, count: int, *, has_checkpoints: bool) -> None:
+def _check_options(method: str | None, select: str, count: int, *, has_checkpoints: bool) -> None:
     for value, choices in ((method or "ncip", METHODS), (select, SELECTIONS)):
         if value not in choices:
             raise InputError(f"{value!r} is not a valid choice. {suggest(value, choices)}")
@@ -140,7 +142,7 @@ def _check(method: str | None, select: str, count: int, *, has_checkpoints: bool
         raise InputError("ncip compares a training's checkpoints. Pass --checkpoints FOLDER.")
 
 
-def _ranked(
+def _compute_ranking(
     image_set: ImageSet,
     final: "Classifier",
     series: Checkpoints | None,
@@ -171,7 +173,7 @@ def _ranked(
                 show(done, file.name)
         values = scores.ncip(instability, last)
     else:
-        values = scores.OF_ONE_MODEL[method or ""](last)
+        values = scores.SINGLE_MODEL_SCORES[method or ""](last)
     predicted, margins = final.predictions(last.astype(np.float32)), scores.margin(last)
     ranking = [
         Ranked(
@@ -195,7 +197,7 @@ def _ranked(
     )
 
 
-def _confirmed(store: Store) -> dict[str, bool]:
+def _read_human_verdicts(store: Store) -> dict[str, bool]:
     """Return whether each candidate that has a human verdict is a confirmed fault."""
     annotations = Annotations([store])
     outcomes = {
@@ -205,11 +207,13 @@ def _confirmed(store: Store) -> dict[str, bool]:
     return {name: outcome == "valid" for name, outcome in outcomes.items() if outcome}
 
 
-def _doubts(image_set: ImageSet, result: Ranking, pairs: list[tuple[int, int]]) -> list[str]:
+def _check_predictions(
+    image_set: ImageSet, result: Ranking, pairs: list[tuple[int, int]]
+) -> list[str]:
     right = sum(label == predicted for label, predicted in pairs) / len(pairs)
     if image_set.rows:
-        said = {row["id"]: row["predicted"] for row in image_set.rows}
-        if differing := sum(said[r.id] != r.predicted for r in result.ranking):
+        predictions = {row["id"]: row["predicted"] for row in image_set.rows}
+        if differing := sum(predictions[r.id] != r.predicted for r in result.ranking):
             return [
                 f"This model disagrees with the run's classifier on {differing:,} of "
                 f"{len(pairs):,} candidates, so the order is about another model."
@@ -222,7 +226,7 @@ def _doubts(image_set: ImageSet, result: Ranking, pairs: list[tuple[int, int]]) 
     return []
 
 
-def _table(path: Path) -> Path:
+def _prepare_table(path: Path) -> Path:
     if is_file(path):
         with suppress(OSError), path.open("rb") as file:
             if file.readline(1000).strip() not in (b"", ",".join(_COLUMNS).encode()):

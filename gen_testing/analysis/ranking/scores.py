@@ -19,18 +19,18 @@ def total_variation(p: Floats, q: Floats) -> Floats:
 
 def ncip(instability: Floats, final: Floats) -> Floats:
     """Return NCIP scores. `instability` is the mean total variation from the final checkpoint."""
-    return _standardised(instability) + _standardised(1 - margin(final))
+    return _standardise(instability) + _standardise(1 - margin(final))
 
 
 def order(scores: Floats) -> NDArray[np.int64]:
     return np.argsort(-scores, kind="stable")
 
 
-def _standardised(values: Floats) -> Floats:
+def _standardise(values: Floats) -> Floats:
     return (values - values.mean()) / values.std() if np.ptp(values) else np.zeros_like(values)
 
 
-OF_ONE_MODEL: dict[str, Callable[[Floats], Floats]] = {
+SINGLE_MODEL_SCORES: dict[str, Callable[[Floats], Floats]] = {
     "deepgini": lambda p: 1 - np.square(p).sum(axis=1),
     "margin": lambda p: 1 - margin(p),
     "entropy": lambda p: -(p * np.log(p.clip(1e-300))).sum(axis=1),

@@ -21,7 +21,7 @@ def angle_spread(vectors: Floats) -> float:
     return float((unit @ unit.T)[np.triu_indices(len(unit), 1)].std())
 
 
-def far_apart(spreads: Sequence[float], count: int) -> list[int]:
+def select_farthest(spreads: Sequence[float], count: int) -> list[int]:
     """Select by farthest-point sampling in σ, starting from the last. Ties go to the later one."""
     chosen, nearest = [len(spreads) - 1], np.full(len(spreads), np.inf)
     while len(chosen) < min(count, len(spreads)):
@@ -31,7 +31,7 @@ def far_apart(spreads: Sequence[float], count: int) -> list[int]:
     return chosen
 
 
-def control(kind: str, pool: int, count: int, seed: int = 0) -> list[int]:
+def select_baseline(kind: str, pool: int, count: int, seed: int = 0) -> list[int]:
     """Select "all", "even" or "random" checkpoints, always with the last, ignoring the weights."""
     if kind == "all" or count >= pool:
         return list(range(pool))

@@ -8,11 +8,11 @@ from gen_testing.classifiers.specs import archive_kind
 from gen_testing.errors import InputError, one_line
 
 PICKLES = (".pt", ".pth", ".ckpt", ".tar")
-_NESTS = ("state_dict", "model_state_dict", "model", "net")
+_WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net")
 _MAX_NESTING = 8  # a dict can contain itself
 
 
-class _Inert:
+class _Placeholder:
     """Replaces any other object in a checkpoint, such as arguments or NumPy scalars."""
 
     def __init__(self, *_: object) -> None:
@@ -42,12 +42,14 @@ def read_state_dict(file: Path) -> dict[str, Any]:
             found = read_legacy_file(file)
         else:
             others = get_unsafe_globals_in_checkpoint(file) if archive_kind(file) else []
-            with safe_globals([(_Inert, name) for name in others]):
+            with safe_globals([(_Placeholder, name) for name in others]):
                 found = torch.load(file, "cpu", weights_only=True)
         if not isinstance(found, Mapping):
             raise ValueError("it holds no dict")
         for _ in range(_MAX_NESTING):
-            found = next((found[k] for k in _NESTS if isinstance(found.get(k), Mapping)), found)
+            found = next(
+                (found[k] for k in _WRAPPER_KEYS if isinstance(found.get(k), Mapping)), found
+            )
         return {str(key): value for key, value in found.items() if isinstance(value, torch.Tensor)}
     except Exception as error:  # the loaders share no base class
         cause = one_line(ValueError(str(error).rpartition("WeightsUnpickler error:")[2]))[:150]
