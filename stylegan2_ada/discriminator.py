@@ -154,16 +154,7 @@ class Discriminator(BaseDiscriminator):
         self.feature_width = (spec.projection_width or spec.width(4)) if c_dim else 1
         self.b4 = DiscriminatorHead(spec, self.feature_width)
         if c_dim:
-            self.mapping = LatentMapping(
-                0,
-                c_dim,
-                self.feature_width,
-                layers=spec.mapping_layers,
-                width=spec.mapping_width,
-                embed_width=spec.embed_width,
-                act=spec.mapping_activation,
-                rate=spec.mapping_rate,
-            )
+            self.mapping = LatentMapping(spec, z_dim=0, outputs=self.feature_width)
 
     def features(self, image: Tensor, c: Tensor | None) -> Tensor:
         image = image.contiguous(memory_format=torch.channels_last)

@@ -17,16 +17,7 @@ class Mapping(LatentMapping):
     w_avg: Tensor
 
     def __init__(self, spec: GeneratorSpec, num_ws: int) -> None:
-        super().__init__(
-            spec.z_dim,
-            spec.c_dim,
-            spec.w_dim,
-            layers=spec.mapping_layers,
-            width=spec.mapping_width,
-            embed_width=spec.embed_width,
-            act=spec.mapping_activation,
-            rate=spec.mapping_rate,
-        )
+        super().__init__(spec, spec.z_dim, spec.w_dim)
         self.num_ws = num_ws
         self.register_buffer("w_avg", torch.zeros(spec.w_dim))
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cuda_ops import bias_act, upfirdn2d
+from stylegan2_ada.spec import NetworkSpec
 
 
 def normalise(v: Tensor) -> Tensor:
@@ -116,24 +117,15 @@ class Conv(nn.Module):
 class LatentMapping(nn.Module):
     """Dense layers over the normalised latent and the normalised class embedding."""
 
-    def __init__(
-        self,
-        z_dim: int,
-        c_dim: int,
-        outputs: int,
-        *,
-        layers: int,
-        width: int | None,
-        embed_width: int | None,
-        act: str,
-        rate: float,
-    ) -> None:
+    def __init__(self, spec: NetworkSpec, z_dim: int, outputs: int) -> None:
         super().__init__()
+        c_dim, layers = spec.c_dim, spec.mapping_layers
+        act, rate = spec.mapping_activation, spec.mapping_rate
         self.z_dim, self.c_dim, self.num_layers = z_dim, c_dim, layers
-        embedded = (embed_width or outputs) if c_dim else 0
+        embedded = (spec.embed_width or outputs) if c_dim else 0
         if c_dim:
             self.embed = Dense(c_dim, embedded)
-        widths = [z_dim + embedded, *[width or outputs] * (layers - 1), outputs]
+        widths = [z_dim + embedded, *[spec.mapping_width or outputs] * (layers - 1), outputs]
         for index in range(layers):
             self.add_module(f"fc{index}", Dense(widths[index], widths[index + 1], act, rate))
 

@@ -21,7 +21,7 @@ Resolution = Annotated[int, Field(ge=4, le=8192), AfterValidator(_check_power_of
 Width = Annotated[int, Field(ge=1, le=65536)]
 
 
-class _NetworkSpec(BaseModel):
+class NetworkSpec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     c_dim: int = Field(ge=0, le=100_000)
@@ -59,7 +59,7 @@ class _NetworkSpec(BaseModel):
         return self.layer_clamps.get(layer, self.conv_clamp)
 
 
-class GeneratorSpec(_NetworkSpec):
+class GeneratorSpec(NetworkSpec):
     z_dim: Width
     w_dim: Width
     architecture: Architecture = "skip"
@@ -67,7 +67,7 @@ class GeneratorSpec(_NetworkSpec):
     use_noise: bool = True
 
 
-class DiscriminatorSpec(_NetworkSpec):
+class DiscriminatorSpec(NetworkSpec):
     architecture: Architecture = "resnet"
     projection_width: Width | None = None
     mbstd_group: Width | None = 4

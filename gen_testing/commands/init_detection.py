@@ -118,9 +118,10 @@ def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages
     adapter, small, keys = classifier.adapter, photos.read(detected.fit), dict(detected.keys)
     first = photos.measure(classifier, detected.fit)
     best, causes = _choose_size_and_fit(detected, classifier, photos, first), []
-    required_accuracy = max(best.accuracy + NOTABLE_GAIN, (1 + 1 / len(detected.names)) / 2)
+    min_accuracy = (1 + 1 / len(detected.names)) / 2  # halfway between chance and perfect
+    required_accuracy = max(best.accuracy + NOTABLE_GAIN, min_accuracy)
     remedy = None if required_accuracy > 1 else _find_preprocessing(best, required_accuracy)
-    if not remedy and best.accuracy < (1 + 1 / len(detected.names)) / 2 and not photos.are_square:
+    if not remedy and best.accuracy < min_accuracy and not photos.are_square:
         # With both wrong, neither the right fit nor the right preprocessing shows on its own.
         other = "stretch" if best.fit == "crop" else "crop"
         remedy = _find_preprocessing(photos.measure(classifier, other), required_accuracy)
@@ -143,7 +144,7 @@ def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages
         f"It reads {best.accuracy:.0%} of {len(best.is_right):,} of your images as their class"
         + (f"{how}. Check that against its training." if causes else ".")
     )
-    if best.accuracy < (1 + 1 / len(detected.names)) / 2:
+    if best.accuracy < min_accuracy:
         detected.warnings.append(
             "That is poor, and no usual preprocessing fixes it. Before you train a generator, "
             "check that the model has its weights, and set [classifier] as it was trained."

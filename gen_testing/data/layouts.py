@@ -21,6 +21,7 @@ from gen_testing.data.splits import (
     TEST,
     TRAIN,
     LabelledFile,
+    format_names,
     group_by_split,
     note_left_out,
     split_named,
@@ -153,8 +154,7 @@ def _list_by_tables(
         return {}  # the tables only repeat what the folders say
 
     used = [table.name.relative_to(root).as_posix() for table in tables]
-    more = f" and {len(used) - 3:,} more" if len(used) > 3 else ""
-    note(f"The labels are read from {', '.join(used[:3])}{more}.")
+    note(f"The labels are read from {format_names(used)}.")
     kept = {table.name for table in tables}
     note_left_out([e.name for e, t in read if t.name not in kept], "tables that name no split")
     _note_guessed_folder(lookup)

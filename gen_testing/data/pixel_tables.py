@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.data import columns
-from gen_testing.data.dataset import Listing, Listings, Split
+from gen_testing.data.dataset import Listing, Listings
 from gen_testing.data.large_arrays import allocate
 from gen_testing.data.npz import to_pixels
 from gen_testing.data.options import ReadOptions, option_name
-from gen_testing.data.splits import TEST, TRAIN, split_named
+from gen_testing.data.splits import SPLIT_WORDS, split_named
 from gen_testing.data.table_files import LabelTable, table_with_header, table_without_header
 from gen_testing.errors import InputError
 from gen_testing.utils.log import note
@@ -134,8 +134,7 @@ def _group_by_split(
     images: NDArray[np.uint8], labels: Sequence[str], splits: Sequence[str]
 ) -> Listings:
     found: Listings = {}
-    names: dict[Split, tuple[str, ...]] = {"train": TRAIN, "test": TEST}
-    for split, words in names.items():
+    for split, words in SPLIT_WORDS.items():
         if word := next((word for word in words if word in splits), None):
             rows = [row for row, each in enumerate(splits) if each == word]
             chosen = images if len(rows) == len(images) else images[rows]

@@ -13,6 +13,7 @@ from gen_testing.utils.log import note
 TRAIN = ("train", "training", "trainset", "trainval")
 # In order of preference: only one of them becomes the test split.
 TEST = ("test", "testing", "testset", "val", "valid", "validation", "dev")
+SPLIT_WORDS: dict[Split, tuple[str, ...]] = {"train": TRAIN, "test": TEST}
 
 
 class LabelledFile(NamedTuple):
@@ -48,8 +49,7 @@ def group_by_split(rows: Iterable[LabelledFile], names: Sequence[str] | None = N
         groups[row.split].append(row)
     index = {name: str(number) for number, name in enumerate(names or ())}
     found: Listings = {}
-    splits: dict[Split, tuple[str, ...]] = {"train": TRAIN, "test": TEST}
-    for split, words in splits.items():
+    for split, words in SPLIT_WORDS.items():
         if word := next((word for word in words if word in groups), None):
             _, files, labels = zip(*groups.pop(word), strict=True)
             labels = tuple(index[label] for label in labels) if names else labels
@@ -60,5 +60,10 @@ def group_by_split(rows: Iterable[LabelledFile], names: Sequence[str] | None = N
 
 def note_left_out(names: Sequence[str], reason: str) -> None:
     if names:
-        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-        note(f"Left out, as {reason}: {', '.join(names[:3])}{more}.")
+        note(f"Left out, as {reason}: {format_names(names)}.")
+
+
+def format_names(names: Sequence[str]) -> str:
+    """List the first three names, and count the rest."""
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(names[:3]) + more

@@ -60,7 +60,7 @@ class Comparison:
             row = RuntimeRow(name=name, status=result.status, detail=result.detail)
             if name in self.outputs:
                 row.misread = int(self.misclassified(name).sum())
-                row.nan = int((~self.outputs[name].is_valid).sum())
+                row.nan = self._count_nan(name)
             yield row
 
     def pair_rows(self) -> Iterator[PairRow]:

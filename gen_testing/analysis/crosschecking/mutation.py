@@ -125,12 +125,10 @@ class _Mutator:
         self._insert(node, [self._make_node(*new) for new in chain])
 
     def remove_activation(self) -> None:
-        self._bypass(
-            self._pick([node for node in self._shape_preserving if node.op_type in _ACTIVATIONS])
-        )
+        self._bypass(self._pick_activation())
 
     def replace_activation(self) -> None:
-        node = self._pick([node for node in self._shape_preserving if node.op_type in _ACTIVATIONS])
+        node = self._pick_activation()
         node.op_type = self._pick([kind for kind in _NEW_ACTIVATIONS if kind != node.op_type])
         del node.input[1:], node.attribute[:]
 
@@ -195,6 +193,9 @@ class _Mutator:
             ):
                 return owner, slot
         return None
+
+    def _pick_activation(self) -> NodeProto:
+        return self._pick([node for node in self._shape_preserving if node.op_type in _ACTIVATIONS])
 
     def _pick_position(self) -> tuple[NodeProto, tuple[int, ...]]:
         shapes = [(node, self._shapes[node.output[0]]) for node in self._layers]
