@@ -260,7 +260,7 @@ def test_what_cannot_be_checked_is_refused_with_the_cause(digits_run, refused, m
     assert "has other weights" in refused("crosscheck", digits_run, "--classifier=net.py:net")
     Path("result.json").write_text("{}")
     assert "would be lost" in refused("crosscheck", digits_run, "--out=.")
-    assert "no run and no suite" in refused("crosscheck", ".")
+    assert "neither a run nor a suite" in refused("crosscheck", ".")
     assert "Fewer than two" in refused("crosscheck", digits_run, "--runtime", "onnxruntime")
     monkeypatch.setitem(sys.modules, "openvino", None)
     assert "extra 'openvino'" in refused("crosscheck", digits_run, "--runtime", "openvino")

@@ -80,8 +80,8 @@ def test_an_empty_file_and_a_dos_end_mark():
 @pytest.mark.parametrize(
     ("content", "encoding", "cause"),
     [
-        (b"\x89PNG\r\n\x1a\n\0\0", None, "not text in an encoding that is known"),
-        (b"a\0b,c\n", None, "not text in an encoding that is known"),
+        (b"\x89PNG\r\n\x1a\n\0\0", None, "not text in a supported encoding"),
+        (b"a\0b,c\n", None, "not text in a supported encoding"),
         (b"Zo\xeb,3\n", "utf-8", "not text in utf-8"),
         (b"a,b\n", "klingon", "not a known text encoding"),
         (b"a,b\n", "zip", "not a known text encoding"),

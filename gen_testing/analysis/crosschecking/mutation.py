@@ -195,7 +195,9 @@ class _Mutator:
         return None
 
     def _pick_activation(self) -> NodeProto:
-        return self._pick([node for node in self._shape_preserving if node.op_type in _ACTIVATIONS])
+        activations = [node for node in self._shape_preserving if node.op_type in _ACTIVATIONS]
+        node: NodeProto = self._pick(activations)
+        return node
 
     def _pick_position(self) -> tuple[NodeProto, tuple[int, ...]]:
         shapes = [(node, self._shapes[node.output[0]]) for node in self._layers]
