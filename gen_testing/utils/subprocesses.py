@@ -23,7 +23,7 @@ def require_posix(what: str, alternative: str = "") -> None:
 
 
 class Child:
-    """A fresh Python process that runs one function. `line` is the parent's end of the pipe.
+    """A fresh Python process that runs one function. `connection` is the parent's end of the pipe.
 
     `multiprocessing` would run the caller's script again, and a fork would hang in OpenMP.
     """
@@ -32,7 +32,7 @@ class Child:
         self, serve: Callable[[Connection], None], environment: Mapping[str, str], output: int
     ) -> None:
         """Start `serve(connection)`. Its stdout and stderr go to the file descriptor `output`."""
-        self.line, theirs = Pipe()
+        self.connection, theirs = Pipe()
         self._is_closed = False
         code = (
             f"from {__name__} import run_child; from {serve.__module__} import {serve.__name__}; "
@@ -62,7 +62,7 @@ class Child:
             self._process.wait(grace)
         self.kill()
         self._is_closed = True
-        with self._process, self.line:
+        with self._process, self.connection:
             return self._process.wait()
 
     @property
@@ -70,7 +70,7 @@ class Child:
         return self._process.poll() is not None
 
 
-def cause_of_exit(code: int) -> str:
+def describe_exit(code: int) -> str:
     return (code < 0 and signal.strsignal(-code)) or f"exit code {code}"
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gen_testing.analysis.crosschecking.runtimes import Run, Runtime
 from gen_testing.errors import one_line
-from gen_testing.utils.subprocesses import EXIT_SECONDS, Child, cause_of_exit
+from gen_testing.utils.subprocesses import EXIT_SECONDS, Child, describe_exit
 
 _START_SECONDS = 120  # for Python to start; not counted against the runtime
 
@@ -30,7 +30,7 @@ class RuntimeWorker:
     def run(self, runtime: Runtime, model: Any, batches: list[NDArray[Any]]) -> RunResult:
         """Return each output, concatenated over batches. The timeout is per load and per batch."""
         self._child = self._child or self._start()
-        connection, parts = self._child.line, []
+        connection, parts = self._child.connection, []
         try:
             # `send` would put tensors in shared memory instead of copying them.
             connection.send_bytes(pickle.dumps((runtime, model)))
@@ -46,7 +46,7 @@ class RuntimeWorker:
                 parts.append(result.outputs)
         except (EOFError, OSError):
             code, self._child = self._child.close(EXIT_SECONDS), None
-            return RunResult("crash", detail=f"its process ended: {cause_of_exit(code)}")
+            return RunResult("crash", detail=f"its process ended: {describe_exit(code)}")
         joined = zip(*parts[1:], strict=True)
         return RunResult(
             "ok", tuple(np.concatenate(list(map(np.atleast_1d, own))) for own in joined)
@@ -60,9 +60,9 @@ class RuntimeWorker:
     @staticmethod
     def _start() -> Child:
         child = Child(serve, {"OMP_WAIT_POLICY": "passive"}, subprocess.DEVNULL)
-        if child.line.poll(_START_SECONDS):
+        if child.connection.poll(_START_SECONDS):
             with suppress(EOFError):
-                child.line.recv()
+                child.connection.recv()
         return child
 
 

@@ -14,7 +14,7 @@ from gen_testing.store.blocks import Block
 from gen_testing.store.rows import BlockRows
 from gen_testing.utils import watchdog
 from gen_testing.utils.allocator import keep_freed_memory
-from gen_testing.utils.subprocesses import EXIT_SECONDS, Child, cause_of_exit
+from gen_testing.utils.subprocesses import EXIT_SECONDS, Child, describe_exit
 
 
 class LocalWorker:
@@ -38,13 +38,13 @@ class LocalWorker:
         self._child.close()
 
     def _ask(self, request: object) -> Any:
-        line = self._child.line
+        connection = self._child.connection
         try:
-            line.send(request)
-            while not line.poll(1):
-                if self._child.has_ended:  # a process of its own may hold the line open
+            connection.send(request)
+            while not connection.poll(1):
+                if self._child.has_ended:  # a process of its own may hold the connection open
                     raise EOFError
-            answer = line.recv()
+            answer = connection.recv()
         except (EOFError, OSError):
             raise WorkerLostError(self._cause(self._child.close(EXIT_SECONDS))) from None
         if isinstance(answer, Exception):
@@ -56,11 +56,11 @@ class LocalWorker:
             return f"the classifier gave no answer within {self._timeout:g} s, the --timeout"
         if code == -signal.SIGKILL:
             return "it was killed, as the system does when memory runs out"
-        return f"it crashed: {cause_of_exit(code)}"
+        return f"it crashed: {describe_exit(code)}"
 
 
-def serve(line: Connection) -> None:
-    payload, device, timeout = line.recv()
+def serve(connection: Connection) -> None:
+    payload, device, timeout = connection.recv()
     from gen_testing.search.engines.payload import unpack
 
     keep_freed_memory()
@@ -74,16 +74,16 @@ def serve(line: Connection) -> None:
         ):  # without the timer: loading may keep the lock for long
             search, kernels = unpack(payload, device)
         del payload
-        line.send(kernels)
+        connection.send(kernels)
         with watchdog.enforce_timeout(timeout, reset_alarm):
             while True:
-                line.send(search(line.recv()))
+                connection.send(search(connection.recv()))
     except Exception as error:
         if is_out_of_memory(error.__cause__ or error):
-            line.send(
+            connection.send(
                 WorkerLostError(f"it ran out of memory: {one_line(error.__cause__ or error)}")
             )
         elif isinstance(error, InputError):
-            line.send(error)
+            connection.send(error)
         else:
             raise
