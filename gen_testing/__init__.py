@@ -7,6 +7,7 @@ from gen_testing.analysis.crosschecking.command import crosscheck
 from gen_testing.analysis.explaining.command import explain
 from gen_testing.analysis.ranking.command import rank
 from gen_testing.commands.sample import rerender, sample
+from gen_testing.commands.scan import scan
 from gen_testing.commands.score import score
 from gen_testing.commands.study import study
 from gen_testing.errors import InputError
@@ -18,6 +19,7 @@ from gen_testing.reports.reporting import report
 from gen_testing.search.runner import generate
 from gen_testing.sources.protocol import ImageSource
 from gen_testing.sources.recipe import Recipe
+from gen_testing.sources.transform import RandomConditions
 from gen_testing.suites.exporting import export
 from gen_testing.suites.replaying import replay
 from gen_testing.training.command import train
@@ -31,6 +33,7 @@ __all__ = [
     "ImageSource",
     "InputError",
     "Probe",
+    "RandomConditions",
     "Recipe",
     "Referee",
     "Run",
@@ -49,6 +52,7 @@ __all__ = [
     "report",
     "rerender",
     "sample",
+    "scan",
     "score",
     "study",
     "train",

@@ -53,6 +53,13 @@ class Report(Result):
     runs: list[Json]
 
 
+class Scanned(Report):
+    """The report of a scan. As a path, it stands for the run folder."""
+
+    def __fspath__(self) -> str:
+        return str(self.runs[0]["run"])
+
+
 class Samples(Result):
     """The arrays of `sample`, row for row."""
 

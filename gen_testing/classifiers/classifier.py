@@ -30,6 +30,7 @@ from gen_testing.classifiers.outputs import (
     named_outputs,
 )
 from gen_testing.classifiers.preprocessing import (
+    InputShapeError,
     layouts_for,
     preprocess,
     preprocess_pixels,
@@ -207,7 +208,7 @@ class Classifier:
             with track_call(self.adapter.name), self.deterministic():
                 yield
         except (Exception, SystemExit) as error:  # the user's model may raise anything
-            what = "failed"
+            what, is_first_answer = "failed", not self._has_answered
             if is_out_of_memory(error):
                 what = "ran out of memory"
                 fix = "Free some, or use a larger machine or device, and run the command again."
@@ -218,7 +219,7 @@ class Classifier:
                     "It must take such a batch as one tensor or array. For another size or number "
                     "of channels, set resize or channels under [classifier] in a config."
                 )
-            raise InputError(
+            raise (InputShapeError if is_first_answer else InputError)(
                 f"The classifier {self.adapter.name} {what} on images of shape {list(shape)} "
                 f"({describe_error(error)}). {fix}"
             ) from error

@@ -11,7 +11,7 @@ from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.image_processors import measure_processor
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.python_adapter import LiveAdapter
-from gen_testing.errors import InputError, needs_extra, one_line, suggest
+from gen_testing.errors import InputError, one_line, suggest
 from gen_testing.utils.user_code import HUB, TIMM
 
 _NO_CLASSIFIER = "Name a model that is trained for image classification."
@@ -45,8 +45,7 @@ class TimmWrapperAdapter(HubAdapter):
 
 
 def load_timm(name: str, device: torch.device) -> Adapter:
-    with needs_extra("hub", f"{TIMM}{name}"):
-        import timm
+    import timm
 
     if "/" in name and ":" not in name:
         name = f"hf-hub:{name}"
@@ -98,8 +97,7 @@ def load_repository(name: str, device: torch.device) -> Adapter:
     if not any("ForImageClassification" in kind for kind in kinds):
         raise InputError(f"{name} is a {kinds[0]}, not an image classifier. {_NO_CLASSIFIER}")
 
-    with needs_extra("hub", name):
-        import transformers
+    import transformers
 
     transformers.logging.disable_progress_bar()
     try:

@@ -11,7 +11,8 @@ from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.keras_adapter import load_keras
 from gen_testing.classifiers.onnx_adapter import OnnxAdapter
 from gen_testing.classifiers.python_adapter import LiveAdapter
-from gen_testing.classifiers.python_objects import WEIGHTS_ALONE, as_model
+from gen_testing.classifiers.python_objects import as_model
+from gen_testing.classifiers.state_dict_advice import explain_state_dict
 from gen_testing.errors import InputError, one_line
 from gen_testing.utils.model_files import locate
 from gen_testing.utils.paths import is_file, is_folder
@@ -71,7 +72,7 @@ def _load_file(path: Path, device: torch.device) -> Adapter:
     if kind == "pickle" or start.startswith(b"\x80") or is_safetensors(start):
         raise InputError(
             f"The classifier {path} is a state dict or another saved Python object, which is not "
-            f"loaded as a model. {WEIGHTS_ALONE}"
+            f"loaded as a model. {explain_state_dict(path)}"
         )
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"The classifier {path} is a Git LFS pointer. Run `git lfs pull`.")

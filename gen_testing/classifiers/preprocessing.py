@@ -19,6 +19,10 @@ Shape = tuple[int, int, int]  # channels, height, width
 _LUMA = (0.299, 0.587, 0.114)  # as Pillow and OpenCV weigh them
 
 
+class InputShapeError(InputError):
+    """The model does not take images of this size or these channels."""
+
+
 def preprocess(images: Tensor, options: ClassifierOptions) -> Tensor:
     """N×C×H×W in 0-255: channels, then size, then range, then mean and deviation, then layout."""
     if options.channels == "grey" and images.shape[1] == 3:
@@ -81,7 +85,7 @@ def layouts_for(adapter: Adapter, fed: Shape, stated: Layout | None) -> list[Lay
         fitting = [name for name in allowed if _fits_shape(_squeeze(takes), _squeeze(shapes[name]))]
     if not fitting:
         shown = "×".join(str(n or "any") for n in takes or ())
-        raise InputError(
+        raise InputShapeError(
             f"The classifier {adapter.name} takes {shown or 'other'} input, but would get "
             f"{channels}×{height}×{width} images (channels × height × width). {_remedy(takes, fed)}"
         )

@@ -21,6 +21,7 @@ from gen_testing.cli.repeated import check_repeats
 from gen_testing.cli.replay import replay
 from gen_testing.cli.report import report
 from gen_testing.cli.sample import sample
+from gen_testing.cli.scan import scan
 from gen_testing.cli.study import study
 from gen_testing.cli.train import train
 from gen_testing.cli.votes import votes
@@ -80,7 +81,8 @@ def main() -> None:
     """Find realistic images that a classifier gets wrong.
 
     \b
-    Example:
+    Examples:
+      gen-testing scan --classifier model.onnx --data photos
       gen-testing generate --out runs/first
       gen-testing report runs/first
     """
@@ -88,6 +90,7 @@ def main() -> None:
 
 
 for _command in (
+    scan,
     init,
     train,
     doctor,

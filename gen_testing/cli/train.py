@@ -89,6 +89,13 @@ def classifier(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> No
 @train.command()
 @_shared_options
 @click.option("--epochs", type=int, help="Passes over the images.")
+@click.option(
+    "--kind",
+    type=click.Choice(["ensemble", "features"], case_sensitive=False),
+    default="ensemble",
+    show_default=True,
+    help="features fits a linear head on DINOv2, with no training run.",
+)
 def referee(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> None:
     """Train a referee, which the guided probe needs, and write referee.safetensors.
 

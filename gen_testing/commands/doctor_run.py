@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.classifiers.specs import is_file_spec
+from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.reports.reporting import report
 from gen_testing.search.relocation import relocated_settings
@@ -57,7 +58,7 @@ def _check_database(folder: Path) -> dict[str, Any]:
             "run": str(folder),
             "version": read_version(store.db),
             "seeds_searched": store.count_seeds(),
-            "seeds_planned": len(settings.search.seeds) * len(settings.labels),
+            "seeds_planned": len(settings.search.seeds) * settings.seeds_per_integer,
             "target": settings.search.target,
             "candidates": store.count_candidates(),
             "votes": store.count_votes(),
@@ -70,7 +71,7 @@ def _model_warnings(store: Store) -> list[str]:
     """Return a warning for each of the run's model files that is missing or has changed."""
     settings, warnings = relocated_settings(store), []
     for role, model in store.meta("models").items():
-        name = None if role.startswith("probe ") else getattr(settings, role).file
+        name = getattr(settings, role).file if role in Settings.model_fields else None
         if not name or not is_local(name) or not is_file_spec(name) or is_object_spec(name):
             continue
         has_members = role == "referee" and settings.referee.members  # which its hash covers too

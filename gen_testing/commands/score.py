@@ -141,9 +141,13 @@ def _referee_input(request: Request) -> tuple[Sequence[str], int | None, int | N
             raise InputError("The referee does not name its classes. Set data.class_names.")
         return names, data.image_size, data.channels
 
+    from gen_testing.referees.feature_head import is_head_file, load_head
     from gen_testing.referees.networks import load_ensemble
 
-    own = load_ensemble(locate(spec)).spec
+    if is_head_file(file := locate(spec)):
+        head = load_head(file).spec
+        return names or head.class_names, head.image_shape[0], head.image_shape[2]
+    own = load_ensemble(file).spec
     return names or own.class_names, own.image_size, own.channels
 
 

@@ -13,7 +13,8 @@ from gen_testing.reports.reporting import report
 from gen_testing.results import Report
 from gen_testing.search.engines.factory import open_engine
 from gen_testing.search.request import ConfigLike, Request
-from gen_testing.search.runner import prepare_search, run_search
+from gen_testing.search.runner import prepare_search
+from gen_testing.search.search_loop import run_search
 from gen_testing.store.derived_files import PAGE
 from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.log import note

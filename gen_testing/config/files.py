@@ -11,6 +11,7 @@ from gen_testing.config.merging import Layer, merge_layers, validate_layer
 from gen_testing.config.schema import CONFIG_VERSION, normalize_key
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError, newer_format_error, suggest
+from gen_testing.sources.condition_choice import resolve_entries
 from gen_testing.utils.model_files import make_absolute
 from gen_testing.utils.paths import PathLike, as_path, is_file
 from gen_testing.utils.text_files import read_text
@@ -74,6 +75,10 @@ def make_paths_absolute(layer: Layer, folder: Path = Path()) -> Layer:
     if probes := layer.get("search", {}).get("probes"):
         probes = [resolve_spec(p, folder) if name_in_spec(p) else p for p in probes]
         layer = layer | {"search": layer["search"] | {"probes": probes}}
+    if conditions := layer.get("scan", {}).get("conditions"):
+        layer = layer | {
+            "scan": layer["scan"] | {"conditions": resolve_entries(conditions, folder)}
+        }
     if members := layer.get("referee", {}).get("members"):
         members = [m | {"file": resolve_classifier_spec(m["file"], folder)} for m in members]
         layer = layer | {"referee": layer["referee"] | {"members": members}}

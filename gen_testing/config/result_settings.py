@@ -3,6 +3,7 @@
 from typing import Any
 
 from gen_testing.config.schema import Settings, probe_section
+from gen_testing.sources.condition_choice import read_caps
 
 _DATA_KEYS = ("class_names", "image_size")  # the others only say how real images are read
 # These choose which seeds and arms are searched, and do not change what one seed finds in one arm.
@@ -26,6 +27,11 @@ def result_settings(settings: Settings) -> dict[str, Any]:
     layer["data"] = {key: layer["data"][key] for key in _DATA_KEYS}
     layer["classifier"]["layout"] = layer["classifier"]["layout"] or "nchw"
     layer["referee"] = {"min_score": settings.referee.min_score} if settings.needs_referee else {}
+    layer["scan"]["conditions"] = [
+        f"{k}={v:g}" for k, v in read_caps(settings.scan.conditions).items()
+    ]
+    if not settings.is_scan:
+        del layer["scan"]
     if "fixed" not in search.schedules:
         del layer["search"]["psi"]
     if "adaptive" not in search.schedules:

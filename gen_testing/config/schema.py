@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.classes import ClassChoice, class_indices
+from gen_testing.config.scan import PHOTOS, ScanOptions
 from gen_testing.config.training import ClassifierTrainConfig, RefereeTrainConfig
 from gen_testing.data.options import ReadOptions
 from gen_testing.errors import suggest
@@ -139,6 +140,17 @@ class Settings(Section):
     search: Search = Search()
     acceptance: Acceptance = Acceptance()
     probe: ProbeSections = ProbeSections()
+    scan: ScanOptions = ScanOptions()
+
+    @property
+    def is_scan(self) -> bool:
+        """Whether the images are the user's photos."""
+        return self.generator.file == PHOTOS
+
+    @property
+    def seeds_per_integer(self) -> int:
+        """In a scan each integer is one photo. A generator draws it in every chosen class."""
+        return 1 if self.is_scan else len(self.labels)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""From image files as people have them to square 8-bit pixels."""
+"""From image files as people have them to 8-bit pixels of one size."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -64,7 +64,7 @@ def is_grey(image: Image.Image) -> bool:
 
 
 class ImageConverter:
-    """Brings the images of one data set to square 8-bit pixels, all on the same scale."""
+    """Brings the images of one data set to 8-bit pixels, all on the same scale."""
 
     def __init__(self, files: Sequence[Entry], options: ReadOptions) -> None:
         self._files, self._options = files, options
@@ -73,10 +73,12 @@ class ImageConverter:
         self._noted = 0, 0
 
     def convert(
-        self, image: Image.Image, name: str, size: int, channels: int, fit: str
+        self, image: Image.Image, name: str, size: int | tuple[int, int], channels: int, fit: str
     ) -> NDArray[np.uint8]:
-        """Return it upright, opaque, and `size` × `size` × `channels`."""
-        image.draft(None, (4 * size, 4 * size))  # a large JPEG decodes far quicker at a fraction
+        """Return it upright and opaque. `size` is a square's side, or the height and the width."""
+        target = (size, size) if isinstance(size, int) else (size[1], size[0])
+        side = 4 * max(target)
+        image.draft(None, (side, side))  # a large JPEG decodes far quicker at a fraction
         image = ImageOps.exif_transpose(image)
         if _number_kind(image):
             image = self._reduce_depth(image, name)
@@ -85,12 +87,12 @@ class ImageConverter:
         if image.mode == "LAB":  # Pillow converts this to nothing but RGB
             image = image.convert("RGB")
         image = image.convert("L" if channels == 1 else "RGB")
-        if image.size != (size, size):
+        if image.size != target:
             if fit == "pad":  # Pillow cannot pad a strip that would be under one pixel wide
-                least = -(-max(image.size) // size)
+                least = -(-max(image.size) // min(target))
                 image = image.resize((max(image.width, least), max(image.height, least)))
             resize = {"crop": ImageOps.fit, "pad": ImageOps.pad, "stretch": Image.Image.resize}[fit]
-            image = resize(image, (size, size), Image.Resampling.LANCZOS)  # type: ignore[operator]
+            image = resize(image, target, Image.Resampling.LANCZOS)  # type: ignore[operator]
         return np.atleast_3d(np.asarray(image))
 
     def note_transparency(self) -> None:

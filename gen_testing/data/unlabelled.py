@@ -1,8 +1,8 @@
 """Images that need not have labels: one file, a folder, an archive or an array."""
 
 import io
-from collections.abc import Sequence
-from contextlib import redirect_stderr, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.data.archives import Entry, file_entry, is_archive, open_tree
-from gen_testing.data.dataset import Listing
+from gen_testing.data.dataset import Listing, Split
 from gen_testing.data.decoding import decode, natural_shape, warn_if_dark
 from gen_testing.data.image_files import ImageConverter, is_image_file
 from gen_testing.data.layouts import list_tree, may_hold_labels
 from gen_testing.data.named_datasets import DOWNLOAD
 from gen_testing.data.npz import unlabelled_images
 from gen_testing.data.options import DEFAULT_OPTIONS, ReadOptions
-from gen_testing.data.reader import open_data
+from gen_testing.data.reader import DataReader, open_data
 from gen_testing.errors import InputError
 from gen_testing.utils.paths import is_file, is_folder
 
@@ -39,36 +39,86 @@ class ImageRequest(NamedTuple):
     options: ReadOptions = DEFAULT_OPTIONS
 
 
+class ImageList(NamedTuple):
+    """Images that are not decoded yet."""
+
+    images: NDArray[np.uint8] | Sequence[Entry]
+    converter: ImageConverter
+    labels: NDArray[np.int64] | None = None
+    names: tuple[str, ...] | None = None
+    training: "ImageList | None" = None  # if the images are the test split of data with both
+
+
 def load_images(place: str, wanted: ImageRequest, *, unlabelled: bool = False) -> LoadedImages:
-    """Of labelled data with several splits, the test images."""
+    """Decode the images of `open_images`."""
+    with open_images(place, wanted.names, wanted.options, unlabelled=unlabelled) as listed:
+        images, size, channels = listed.images, wanted.size, wanted.channels
+        listing = Listing(images, ())
+        if not (size and channels):
+            natural = natural_shape(listing)
+            size, channels = size or natural[0], channels or natural[1]
+        every_row = range(len(images))
+        pixels, rows = decode(listing, every_row, size, channels, wanted.fit, listed.converter)
+    warn_if_dark(pixels)
+    ids = [str(row) if isinstance(images, np.ndarray) else images[row].name for row in rows]
+    labels = None if listed.labels is None else listed.labels[rows]
+    return LoadedImages(ids, pixels, labels, listed.names)
+
+
+@contextmanager
+def open_images(
+    place: str, names: Sequence[str] | None, options: ReadOptions, *, unlabelled: bool = False
+) -> Iterator[ImageList]:
+    """List images with or without labels. Of data with several splits, these are the test ones."""
+    with ExitStack() as stack:
+        images = _list_unlabelled(place, options, stack, regardless=unlabelled)
+        if images is not None:
+            files = () if isinstance(images, np.ndarray) else images
+            yield ImageList(images, ImageConverter(files, options))
+            return
+        try:
+            reader = stack.enter_context(open_data(place, names, options))
+            splits = {split: _list_split(reader, split) for split in reader.listings}
+        except InputError as error:
+            if unlabelled or not is_folder(Path(place)):
+                raise
+            raise InputError(f"{error} If the images have no labels, pass --unlabelled.") from error
+        listed = splits.pop(reader.held_out_split)
+        yield (
+            ImageList(*listed[:2]) if unlabelled else listed._replace(training=splits.get("train"))
+        )
+
+
+def _list_split(reader: DataReader, split: Split) -> ImageList:
+    listing, index = reader.listings[split], reader.class_indices(split)
+    labels = np.array([index[label] for label in listing.labels], dtype=np.int64)
+    return ImageList(listing.images, reader.converter, labels, reader.names)
+
+
+def _list_unlabelled(
+    place: str, options: ReadOptions, stack: ExitStack, *, regardless: bool
+) -> NDArray[np.uint8] | Sequence[Entry] | None:
+    """Return the images if they have no labels or, with `regardless`, if they are plain files."""
     path = Path(place)
     if is_file(path) and is_image_file(path.name):
-        return _read([file_entry(path)], wanted)
+        return [file_entry(path)]
     if is_file(path) and path.suffix.lower() in (".npz", ".npy"):
-        if (images := unlabelled_images(path, wanted.options, regardless=unlabelled)) is not None:
-            return _read(images, wanted)
-    elif not place.startswith(DOWNLOAD) and (
-        is_archive(path) if is_file(path) else is_folder(path)
-    ):
-        with open_tree(path, wanted.options.encoding) as entries:
-            pictures = [entry for entry in entries if is_image_file(entry.name)]
-            is_flat = len({entry.folder for entry in pictures}) == 1
-            if pictures and (unlabelled or (is_flat and not _has_labels(path, entries, wanted))):
-                return _read(pictures, wanted)
-    try:
-        with open_data(place, wanted.names, wanted.options) as source:
-            listing = source.listings[source.held_out_split]
-            number = source.class_indices(source.held_out_split)
-            labels = np.array([number[label] for label in listing.labels], dtype=np.int64)
-            found = _read(listing.images, wanted, None if unlabelled else labels, source.converter)
-            return found._replace(names=None if unlabelled else source.names)
-    except InputError as error:
-        if unlabelled or not is_folder(path):
-            raise
-        raise InputError(f"{error} If the images have no labels, pass --unlabelled.") from error
+        return unlabelled_images(path, options, regardless=regardless)
+    if place.startswith(DOWNLOAD) or not (is_archive(path) if is_file(path) else is_folder(path)):
+        return None
+    with ExitStack() as opened:
+        entries = opened.enter_context(open_tree(path, options.encoding))
+        pictures = [entry for entry in entries if is_image_file(entry.name)]
+        is_flat = len({entry.folder for entry in pictures}) == 1
+        if not pictures or not (
+            regardless or (is_flat and not _has_labels(path, entries, options))
+        ):
+            return None
+        stack.push(opened.pop_all())
+        return pictures
 
 
-def _has_labels(root: Path, entries: list[Entry], wanted: ImageRequest) -> bool:
+def _has_labels(root: Path, entries: list[Entry], options: ReadOptions) -> bool:
     """A CSV file is meant to label the images. Other files may hold captions or class names."""
     files = [entry for entry in entries if may_hold_labels(entry)]
     if any(e.base.endswith((".csv", ".tsv")) for e in files) or any(
@@ -76,23 +126,5 @@ def _has_labels(root: Path, entries: list[Entry], wanted: ImageRequest) -> bool:
     ):
         return True
     with suppress(InputError), redirect_stderr(io.StringIO()):  # they are read again, with notes
-        return bool(files and list_tree(root, entries, wanted.options))
+        return bool(files and list_tree(root, entries, options))
     return False
-
-
-def _read(
-    images: NDArray[np.uint8] | Sequence[Entry],
-    wanted: ImageRequest,
-    labels: NDArray[np.int64] | None = None,
-    converter: ImageConverter | None = None,
-) -> LoadedImages:
-    listing, size, channels = Listing(images, ()), wanted.size, wanted.channels
-    if not (size and channels):
-        natural = natural_shape(listing)
-        size, channels = size or natural[0], channels or natural[1]
-    files = () if isinstance(images, np.ndarray) else images
-    converter = converter or ImageConverter(files, wanted.options)
-    pixels, rows = decode(listing, range(len(images)), size, channels, wanted.fit, converter)
-    warn_if_dark(pixels)
-    ids = [str(row) if isinstance(images, np.ndarray) else images[row].name for row in rows]
-    return LoadedImages(ids, pixels, None if labels is None else labels[rows], None)

@@ -53,7 +53,11 @@ class Evaluator:
         if not chosen or self.referee is None:
             return list(renders)
         labels = [render.recipe.seed.label for render in chosen]
-        scores = iter(self.referee.scores(np.stack([r.pixels for r in chosen]), labels).tolist())
+        pixels = np.stack([render.pixels for render in chosen])
+        if (originals := self.source.originals([render.recipe for render in chosen])) is None:
+            scores = iter(self.referee.scores(pixels, labels).tolist())
+        else:
+            scores = iter(self.referee.score_changes(pixels, labels, originals).tolist())
         return [
             render._replace(score=next(scores)) if is_wanted else render
             for render, is_wanted in zip(renders, wanted, strict=True)

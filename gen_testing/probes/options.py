@@ -40,10 +40,13 @@ def _screen(value: object) -> object:
         raise ValueError('must be "ssim", "referee" or "none"') from None
 
 
+Screen = Annotated[bool | Literal["referee"], BeforeValidator(_screen)]  # True: by SSIM
+
+
 class ScreenOptions(ProbeOptions):
     """The options of probes that compare a flip with its source."""
 
-    screen: Annotated[bool | Literal["referee"], BeforeValidator(_screen)] = True  # True: by SSIM
+    screen: Screen = True
     min_ssim: float = Field(default=0.8, ge=-1, le=1)
     max_l2: float | None = Field(default=None, gt=0)
 

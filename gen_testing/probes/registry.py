@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from gen_testing.probes.conditions.combination import Combination
+from gen_testing.probes.conditions.donor import Donor
+from gen_testing.probes.conditions.severity import Severity
 from gen_testing.probes.custom import CustomProbe
 from gen_testing.probes.first_flip import FirstFlip
 from gen_testing.probes.frontier.probe import Frontier
@@ -16,6 +19,9 @@ _REGISTRY: list[BaseProbe[Any]] = [
     RandomControl(),
     Guided(),
     Frontier(),
+    Severity(),
+    Combination(),
+    Donor(),
 ]
 
 PROBES = {probe.name: probe for probe in _REGISTRY}

@@ -73,7 +73,7 @@ class Trial:
     arm: Arm
     ladder: tuple[float, ...]
     min_score: float = 0
-    family: str | None = None  # of its recipes
+    start: Recipe | None = None  # holds the parts that its recipes share, such as the family
     budget: float = math.inf  # in renders
 
     outcome: Literal["accepted", "salvaged", "rejected"] = "rejected"
@@ -82,12 +82,18 @@ class Trial:
     nudges: int = 0  # altered copies of renders that the classifier was also asked about
     flips: list[Flip] = field(default_factory=list)
 
+    # For the probes along conditions, which build on each other: what the seed's arms have
+    # rendered, and its trials in the arms before this one.
+    cache: dict[Recipe, Render] = field(default_factory=dict)
+    earlier: Sequence["Trial"] = ()
+
     @property
     def can_render(self) -> bool:
         return self.renders < self.budget
 
     def recipe(self, psi: float) -> Recipe:
-        return Recipe(self.seed, psi, self.arm.centre, self.arm.cutoff, family=self.family)
+        start = self.start or Recipe(self.seed)
+        return start._replace(psi=psi, centre=self.arm.centre, cutoff=self.arm.cutoff)
 
     def note_source(self, render: Render, *, salvaged: bool = False) -> None:
         if render.is_accepted:

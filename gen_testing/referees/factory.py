@@ -10,9 +10,13 @@ from gen_testing.classifiers.loading import load_adapter
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.referees.custom import CustomReferee
-from gen_testing.referees.ensemble import load_ensemble_referee
+from gen_testing.referees.ensemble import RefereeMismatchError, load_ensemble_referee
+from gen_testing.referees.feature_head import is_head_file, load_head
+from gen_testing.referees.feature_referee import FeatureReferee
+from gen_testing.referees.features import MODEL, FeatureExtractor
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.referees.protocol import LoadedReferee
+from gen_testing.utils.model_files import locate
 from gen_testing.utils.user_code import UserObjects, name_in_spec
 
 
@@ -25,13 +29,11 @@ def load_referee(
     load_member: Callable[[str, torch.device], Adapter] = load_adapter,
 ) -> LoadedReferee:
     """Build a referee for images like `sample`. `names` are the classes; by default its own."""
+    if options.file and not name_in_spec(options.file) and is_head_file(locate(options.file)):
+        return _load_feature_referee(options, names, device)
     if not options.file or not name_in_spec(options.file):
         return load_ensemble_referee(options, names, sample, device, load_member)
-    if options.members:
-        raise InputError(
-            "referee.members join a file of `gen-testing train referee`, not a Python referee. "
-            "Call them from its `scores`, or leave them out."
-        )
+    _refuse_members(options)
     referee = objects.load(options.file, "referee")
     if not (names := names or getattr(referee, "class_names", None)):
         raise InputError(
@@ -39,3 +41,27 @@ def load_referee(
             "config with data.class_names."
         )
     return CustomReferee(referee, Path(options.file).name, tuple(names), sample)
+
+
+def _load_feature_referee(
+    options: RefereeOptions, names: Sequence[str] | None, device: torch.device
+) -> FeatureReferee:
+    _refuse_members(options)
+    head = load_head(file := locate(options.file or ""))
+    own = head.spec.class_names
+    if names and (len(names) != len(own) or (tuple(names) != own and sorted(names) == sorted(own))):
+        raise RefereeMismatchError(
+            f"The referee {file.name} has other classes, or another order of them: "
+            f"{', '.join(own[:10])}. Train it with the same config."
+        )
+    if (extractor := FeatureExtractor(device)).sha256 != head.spec.features_sha256:
+        raise InputError(f"The referee {file.name} was fitted on another {MODEL}. Train it again.")
+    return FeatureReferee(extractor, head, file.name)
+
+
+def _refuse_members(options: RefereeOptions) -> None:
+    if options.members:
+        raise InputError(
+            "referee.members can join only the ensemble that `gen-testing train referee` makes by "
+            "default. Leave them out."
+        )

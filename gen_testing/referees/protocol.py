@@ -51,6 +51,12 @@ class LoadedReferee(ABC):
     @abstractmethod
     def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]: ...
 
+    def score_changes(
+        self, pixels: Pixels, labels: Labels, originals: Pixels
+    ) -> NDArray[np.float64]:
+        """Score changed photos, whose untouched `originals` are known."""
+        return self.scores(pixels, labels)
+
     def margins(self, images: "Tensor", labels: "Tensor") -> dict[str, "Tensor"]:
         """Return differentiable logits, [K, N] each, on the device of the 0-1 `images`.
 

@@ -37,6 +37,8 @@ class Candidate(NamedTuple):
     ssim: float | None
     l2: float | None
     score: float | None
+    source_file: str | None  # these two only in a scan
+    model_label: str | None
     moved: float | None = None
 
     @property
@@ -75,7 +77,7 @@ class RunCounts:
 
     @property
     def seeds_planned(self) -> int:
-        return len(self.settings.search.seeds) * len(self.settings.labels)
+        return len(self.settings.search.seeds) * self.settings.seeds_per_integer
 
     @property
     def target_reached(self) -> bool:

@@ -25,7 +25,8 @@ def format_group_name(run: int, arm: int, down_to: float | None = None) -> str:
 
 def get_ladder(run: RunCounts, arm: int) -> tuple[float, ...]:
     """An adaptive arm is also shown as if its ladder had ended at each rung."""
-    return run.settings.search.ladder if run.arms[arm]["schedule"] == "adaptive" else ()
+    is_adaptive = run.arms[arm]["schedule"] == "adaptive" and not run.settings.is_scan
+    return run.settings.search.ladder if is_adaptive else ()
 
 
 def iter_members(runs: Sequence[RunCounts], only: Container[str] | None = None) -> Iterator[Member]:

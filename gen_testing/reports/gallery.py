@@ -12,7 +12,7 @@ from gen_testing.reports.counts import Candidate
 from gen_testing.store.reader import Store
 
 _SHOWN_PIXELS = 112  # small images are enlarged by a whole factor, to at most this
-_LARGEST = 192  # larger images are reduced to this, so that the page stays small
+_LARGEST = 192  # larger images are shown at this size, and as JPEG to keep the page small
 _PAGE_BYTES = 10 * 2**20
 _CARDS_PER_ARM = 60
 
@@ -24,16 +24,16 @@ def choose_display_size(size: int) -> int:
 def encode_picture(store: Store, image: str, size: int) -> str:
     if size <= _LARGEST:
         return data_uri(store.png(image))
-    content = io.BytesIO()
-    pixels = store.pixels(image).squeeze()
-    Image.fromarray(pixels).resize((_LARGEST, _LARGEST), Image.Resampling.LANCZOS).save(
-        content, "PNG"
-    )
-    return data_uri(content.getvalue())
+    content, picture = io.BytesIO(), Image.fromarray(store.pixels(image).squeeze())
+    picture.thumbnail((2 * _LARGEST, 2 * _LARGEST), Image.Resampling.LANCZOS)
+    picture.save(content, "JPEG", quality=90, subsampling=0)
+    return data_uri(content.getvalue(), "jpeg")
 
 
 def count_cards_per_arm(arms: int, shape: Sequence[int]) -> int:
-    card_bytes = 4 * min(shape[0], _LARGEST) ** 2 * shape[2] + 1500  # three images, in base 64
+    side = max(shape[:2])
+    image_bytes = side**2 * shape[2] if side <= _LARGEST else min(side, 2 * _LARGEST) ** 2 // 2
+    card_bytes = 4 * image_bytes + 1500  # three images, in base 64
     return min(max(_PAGE_BYTES // (card_bytes * arms), 1), _CARDS_PER_ARM)
 
 

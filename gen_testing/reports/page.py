@@ -1,5 +1,7 @@
 """The HTML page: one file, with no script and nothing to fetch."""
 
+import os
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,16 +10,18 @@ from typing import Any
 
 from gen_testing.images import data_uri
 from gen_testing.probes.options import ScreenOptions
-from gen_testing.reports import analysis_wording, gallery, wording
+from gen_testing.reports import analysis_wording, gallery, photo_wording, wording
 from gen_testing.reports.analysis_sections import load_analyses
 from gen_testing.reports.charts import plot_diversity, plot_yield
 from gen_testing.reports.counts import SSIM_THRESHOLDS, RunCounts
+from gen_testing.reports.photos import list_possible_faults
+from gen_testing.sources.conditions import describe_severity
 from gen_testing.store.reader import Store
 from gen_testing.store.report_queries import read_first_frontier_pairs
 from gen_testing.store.validation_queries import read_examples
 from gen_testing.utils.templating import render
 
-_MAX_EXAMPLES, _MAX_FRONTIER_PAIRS = 20, 12
+_MAX_EXAMPLES, _MAX_FRONTIER_PAIRS, _FINDS_PER_CONDITION = 20, 12, 3
 
 
 def render_page(
@@ -33,7 +37,8 @@ def render_page(
     metric = wording.METRIC_NAMES.get(summary["diversity_metric"], "")
     together = defaultdict(list)  # each data set has its own charts
     for run in runs:
-        together[run.domain].append(name_of[str(run.folder)])
+        if not run.settings.is_scan:
+            together[run.domain].append(name_of[str(run.folder)])
     charts = [
         _plot_charts([arm for arm in arms if arm["run_name"] in group], metric)
         | {"of": ", ".join(group) if len(together) > 1 else ""}
@@ -56,6 +61,8 @@ def render_page(
         thresholds=SSIM_THRESHOLDS,
         wording=wording,
         analysis_wording=analysis_wording,
+        photo_wording=photo_wording,
+        describe_severity=describe_severity,
         name_of=name_of,
     )
 
@@ -73,7 +80,10 @@ def _build_run_view(
     galleries: int,
     outcomes: Mapping[str, str | None],
 ) -> dict[str, Any]:
-    size = run.domain.shape[0]
+    size, shown_size = (
+        max(run.domain.shape[:2]),
+        gallery.choose_display_size(max(run.domain.shape[:2])),
+    )
     limit = gallery.count_cards_per_arm(galleries, run.domain.shape)
     confirmed = (c for c in reversed(run.candidates) if outcomes.get(c.id) == "valid")
     valid = list({c.image: c for c in confirmed}.values())[::-1]  # under its first id
@@ -102,5 +112,27 @@ def _build_run_view(
         "frontier_pairs": read_first_frontier_pairs(store, _MAX_FRONTIER_PAIRS),
         "examples": [examples[label] for label in sorted(examples)[:_MAX_EXAMPLES]],
         "picture": partial(gallery.encode_picture, store, size=size),
-        "shown_size": gallery.choose_display_size(size),
+        "shown_size": shown_size * run.domain.shape[1] // size,  # the width
+        "shown_height": shown_size * run.domain.shape[0] // size,
+    } | (
+        _build_photo_view(run, summary["photos"], outcomes, galleries) if summary["photos"] else {}
+    )
+
+
+def _build_photo_view(
+    run: RunCounts, photos: Mapping[str, Any], outcomes: Mapping[str, str | None], galleries: int
+) -> dict[str, Any]:
+    by_condition = defaultdict(list)
+    finds = list_possible_faults(run, outcomes)
+    for find in sorted(
+        finds, key=lambda c: (len(c.recipe.conditions), sum(dict(c.recipe.conditions).values()))
+    ):
+        for name, _ in find.recipe.conditions:
+            by_condition[name].append(find)
+    rates = [rate for condition in photos["conditions"] for rate in condition["rates"]]
+    return {
+        "by_condition": {name: own[:_FINDS_PER_CONDITION] for name, own in by_condition.items()},
+        "top_rate": max((rate["error_rate_interval"][1] for rate in rates), default=1),
+        "shown_wrong": gallery.count_cards_per_arm(galleries, run.domain.shape),
+        "anchor": f"finds-{zlib.crc32(os.fsencode(run.folder)):x}",
     }

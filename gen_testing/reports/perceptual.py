@@ -43,8 +43,9 @@ def load_embedding(metric: Metric) -> Embed:
 def preprocess(pixels: Pixels) -> Tensor:
     """Three channels in −1 to 1, enlarged bilinearly if small."""
     images = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1
-    if images.shape[-1] < _MIN_SIZE:
-        images = functional.interpolate(images, size=_MIN_SIZE, mode="bilinear")
+    if min(images.shape[2:]) < _MIN_SIZE:
+        size = [max(side, _MIN_SIZE) for side in images.shape[2:]]
+        images = functional.interpolate(images, size=size, mode="bilinear")
     return images.expand(-1, 3, -1, -1)
 
 

@@ -10,6 +10,7 @@ from gen_testing.reports.counts import COUNTS, RunCounts, ratio, read_trials
 from gen_testing.reports.diversity import Diversity
 from gen_testing.reports.diversity_groups import EVERYTHING, format_group_name, get_ladder
 from gen_testing.reports.frontiers import summarize_frontiers
+from gen_testing.reports.photos import summarize_photos
 from gen_testing.reports.referee_estimates import AssistedEstimator, summarize_scores
 from gen_testing.reports.validity import NO_AGREEMENT, NO_VOTES, UNJUDGED, Validity
 from gen_testing.reports.verdicts import Verdicts
@@ -63,6 +64,7 @@ def build_summary(data: ReportData) -> dict[str, Any]:
             _summarize_run(run)
             | {
                 "weaknesses": find_weaknesses(run, store, outcomes),
+                "photos": summarize_photos(run, store, outcomes),
                 "referee_check": estimator.get_referee_check(run),
             }
             for run, store in zip(runs, data.stores, strict=True)

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-from unicodedata import combining, east_asian_width
 
-from gen_testing.reports import analysis_wording, wording
+from gen_testing.reports import analysis_wording, photo_wording, wording
 from gen_testing.reports.counts import RunCounts
+from gen_testing.reports.text_tables import format_table
 from gen_testing.store.derived_files import PICTURES, TABLE
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import format_count, printable_line, quote_path
@@ -34,6 +34,8 @@ def _format_search(run: RunCounts) -> Iterator[str]:
 def _format_report(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> Iterator[str]:
     for run, run_summary in zip(runs, summary["runs"], strict=True):
         yield from _format_funnel(run)
+        if run_summary["photos"]:
+            yield from photo_wording.format_photo_lines(run_summary["photos"])
         names = run.settings.names
         if groups := [
             f"{names[g['class']]} read as {class_name(g['predicted'], names)} ({g['images']:,})"
@@ -95,7 +97,7 @@ def _format_funnel(run: RunCounts) -> Iterator[str]:
         counts = ["" if arm["not_applicable"] else f"{arm[key]:,}" for key in _FUNNEL]
         estimated = f"{accepted[number]:,}" if run.has_referee and arm["seeds"] else ""
         rows.append([arm["name"], *counts, wording.format_candidate_cost(arm), estimated])
-    yield from _format_table(rows)
+    yield from format_table(rows)
 
 
 def _format_verdicts(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -110,7 +112,7 @@ def _format_verdicts(summary: Mapping[str, Any]) -> Iterator[str]:
         )
         cells = ["" if arm[key] is None else f"{arm[key]:,}" for key in counts]
         rows.append([arm["label"], *cells, wording.format_valid_cost(arm), interval, best])
-    yield from _format_table(rows)
+    yield from format_table(rows)
     if summary["basis"] in ("sample", "bound"):
         yield wording.BASIS_NOTES[summary["basis"]]
     if summary["assisted_valid"] is not None:
@@ -131,18 +133,3 @@ def _format_verdicts(summary: Mapping[str, Any]) -> Iterator[str]:
         for key in ("raw_agreement", "cohen_kappa", "krippendorff_alpha")
     )
     yield f"Agreement: raw {raw}, Cohen's κ {kappa}, Krippendorff's α {alpha}."
-
-
-def _format_table(rows: list[list[str]]) -> Iterator[str]:
-    rows = [list(map(printable_line, row)) for row in rows]
-    first, *widths = (max(map(_width, column)) for column in zip(*rows, strict=True))
-    yield ""
-    for name, *cells in rows:
-        padded = name + " " * (first - _width(name))
-        yield " ".join([padded, *map(str.rjust, cells, widths)]).rstrip()
-    yield ""
-
-
-def _width(text: str) -> int:
-    """In a terminal's columns."""
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

@@ -229,9 +229,12 @@ def describe_preprocessing(options: ClassifierOptions) -> str:
 
 def suggest_search_command(run: RunCounts) -> str:
     """The command that finishes the run, or else doubles it."""
-    command = f"gen-testing generate --out {quote_path(run.folder)}"
+    name = "scan" if run.settings.is_scan else "generate"
+    command = f"gen-testing {name} --out {quote_path(run.folder)}"
     if not run.is_complete:
         return command
     seeds = run.settings.search.seeds
+    if run.settings.is_scan:
+        return f"{command} --limit {2 * len(seeds)}"
     last = min(seeds.last + len(seeds), MAX_INTEGER)
     return f"{command} --seeds {Ranges.parse(range(min(seeds.last + 1, last), last + 1))}"

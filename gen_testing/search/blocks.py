@@ -8,6 +8,7 @@ second search would replace its finds, which people may have judged, so it takes
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -17,7 +18,7 @@ from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.probe import SeedProbe
 from gen_testing.probes.trial import Trial
 from gen_testing.search.probe_setup import Probes
-from gen_testing.sources.recipe import Seed
+from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.store.blocks import ArmResult, Block, BlockResult
 from gen_testing.utils.ranges import Ranges
 
@@ -35,22 +36,35 @@ def split_into_blocks(
 def search_block(
     block: Block, settings: Settings, evaluator: Evaluator, probes: Probes
 ) -> BlockResult:
-    result, labels = [], block.classes or settings.labels
+    result: BlockResult = []
+    labels = block.classes or settings.labels
     for number, arm in enumerate(list_arms(settings)):
         probe = probes[arm.probe]
         if not probe.why_not_applicable(arm.psi):
             began = time.perf_counter()
             kept = set(() if isinstance(probe, SeedProbe) else block.stored or ())
             seeds = [Seed(c, n) for c in labels for n in block.integers if n not in kept]
-            shared = arm, settings.search.ladder, evaluator.min_score, evaluator.source.family
-            trials = [Trial(seed, *shared) for seed in seeds]
+            shared = arm, settings.search.ladder, evaluator.min_score
+            trials = [Trial(s, *shared, Recipe(s, family=evaluator.source.family)) for s in seeds]
+            link_trials(trials, result)
             probe.run(evaluator, trials, settings.options(arm.probe))
-            _score(trials, evaluator)
+            score_flips(trials, evaluator)
             result.append(ArmResult(number, time.perf_counter() - began, trials, bool(kept)))
     return result
 
 
-def _score(trials: list[Trial], evaluator: Evaluator) -> None:
+def link_trials(trials: list[Trial], earlier: BlockResult) -> None:
+    """Give each trial those of its seed in earlier arms, and their cache of renders."""
+    by_seed = defaultdict(list)
+    for trial in (trial for arm in earlier for trial in arm.trials):
+        by_seed[trial.seed].append(trial)
+    for trial in trials:
+        if before := by_seed[trial.seed]:
+            trial.earlier, trial.cache = before, before[0].cache
+
+
+def score_flips(trials: list[Trial], evaluator: Evaluator) -> None:
+    """Give the referee's score to each flip that has none yet."""
     renders = [flip.render for trial in trials for flip in trial.flips]
     scored = iter(evaluator.scored(renders, [render.score is None for render in renders]))
     for trial in trials:

@@ -10,8 +10,9 @@ import torch
 
 from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.labels import LabelCountError
 from gen_testing.classifiers.loading import load_adapter
-from gen_testing.classifiers.preprocessing import declared_image_size
+from gen_testing.classifiers.preprocessing import InputShapeError, declared_image_size
 from gen_testing.classifiers.specs import short_name
 from gen_testing.config.resolving import list_arms, resolve_probe_options, resolve_settings
 from gen_testing.config.schema import Settings
@@ -25,10 +26,11 @@ from gen_testing.search.block_size import fit_blocks
 from gen_testing.search.preflight.checks import Preflight
 from gen_testing.search.preflight.collapse import check_generator
 from gen_testing.search.referee_setup import load_checked_referee, with_referee
-from gen_testing.search.request import LiveModel, Request, generator_spec, require_file
+from gen_testing.search.request import SCAN_ADVICE, LiveModel, Request, generator_spec, require_file
+from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.factory import load_source
 from gen_testing.store.rows import Example
-from gen_testing.utils.device import choose_device
+from gen_testing.utils.device import choose_device, describe_kernels
 from gen_testing.utils.log import warn
 from gen_testing.utils.ranges import Ranges
 from gen_testing.utils.user_code import UserObjects
@@ -47,6 +49,16 @@ class Plan:
     probes: probe_setup.Probes = field(default_factory=dict)
     examples: Iterable[Example] | None = None  # these two are None for a run that exists
     preflight: Preflight | None = None
+    meta: dict[str, Any] = field(default_factory=dict)  # more that a new run stores
+
+    @property
+    def kernels(self) -> str:
+        return describe_source_kernels(self.evaluator.source, self.device)
+
+
+def describe_source_kernels(source: LoadedSource, device: torch.device) -> str:
+    """Describe how the images are drawn. Only StyleGAN has kernels, which this may compile."""
+    return "none" if source.family else describe_kernels(device)
 
 
 def make_plan(
@@ -80,7 +92,19 @@ def make_plan(
 
     checked = examples.choose_checked_classes(settings, source.image_shape)
     typical = examples.typical_images(source, settings.names, checked)
-    classifier = build_classifier(adapter, settings, typical.images, models, stored)
+    try:
+        classifier = build_classifier(adapter, settings, typical.images, models, stored)
+    except InputError as error:
+        if (
+            stored
+            or request.names_generator
+            or not isinstance(error, LabelCountError | InputShapeError)
+        ):
+            raise
+        raise InputError(
+            f"The classifier {short_name(adapter.name)} does not fit the bundled generator "
+            f"{source.name}. {SCAN_ADVICE} If it is meant for that generator's images: {error}"
+        ) from error
     settings = _keep_known_classes(classifier.classes, settings, asked.search.classes is not None)
     if checked != (checked := examples.choose_checked_classes(settings, source.image_shape)):
         typical = examples.typical_images(source, settings.names, checked)

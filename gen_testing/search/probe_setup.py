@@ -24,6 +24,8 @@ def load_probes(settings: Settings, source: LoadedSource, objects: UserObjects) 
                 f"The probe {name} needs {' and '.join(missing)}, which the image source "
                 f"{source.name} does not support. These probes fit it: "
                 f"{', '.join(list_fitting_probes(source))}."
+                + " For photos under conditions, use `gen-testing scan`."
+                * (source.family is None)
             )
     return probes
 
@@ -35,8 +37,8 @@ def list_fitting_probes(source: LoadedSource) -> list[str]:
 def choose_default_probes(settings: Settings, source: LoadedSource) -> Settings:
     """Keep those of the default probes that fit the source, or else take the random control."""
     fitting = list_fitting_probes(source)
-    probes = tuple(name for name in settings.search.probes if name in fitting) or ("random",)
-    return settings.with_search(probes=probes)
+    wanted = (*settings.search.probes, "severity", "combination")
+    return settings.with_search(probes=tuple(n for n in wanted if n in fitting) or ("random",))
 
 
 def describe_custom_probes(probes: Probes) -> dict[str, dict[str, str]]:

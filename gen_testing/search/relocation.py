@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
+from gen_testing.config.scan import PHOTOS
 from gen_testing.config.schema import Settings
 from gen_testing.store.reader import Store
 from gen_testing.utils.log import note
@@ -26,6 +27,7 @@ def relocated_settings(store: Store) -> Settings:
         *((role, layer[role], "file") for role in ("generator", "classifier", "referee")),
         *(("referee's member", member, "file") for member in layer["referee"]["members"]),
         *(("probe", probes, index) for index in range(len(probes))),
+        *([("data", layer["data"], "path")] if layer["generator"]["file"] == PHOTOS else []),
     ]
     for role, section, key in places:
         if not (name := section[key]):

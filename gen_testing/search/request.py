@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.config.files import DEFAULT_PRESET, make_paths_absolute, read_config
-from gen_testing.config.merging import Layer, merge_config, validate_layer
+from gen_testing.config.merging import Layer, merge_config, merge_layers, validate_layer
 from gen_testing.config.resolving import inherit_preset_crop
 from gen_testing.config.schema import Settings, normalize_key
 from gen_testing.data.named_datasets import resolve_data_spec
@@ -18,6 +18,7 @@ from gen_testing.referees.protocol import Referee
 from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.protocol import ImageSource
 from gen_testing.utils.log import note
+from gen_testing.utils.model_files import BUNDLED
 from gen_testing.utils.paths import PathLike
 from gen_testing.utils.user_code import UserObjects
 
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 
 ConfigLike = PathLike | Mapping[str, Any]
 LiveModel = Callable[["Tensor"], Any]
+SCAN_ADVICE = (
+    "To test it on your own photos, with no generator, run `gen-testing scan --classifier MODEL "
+    "--data PHOTOS`."
+)
 SCREENED_PROBES = [n for n, p in PROBES.items() if isinstance(p.defaults, ScreenOptions)]
 
 
@@ -79,6 +84,12 @@ class Request:
 
     def sets(self, key: str, section: str = "search") -> bool:
         return any(key in layer.get(section, {}) for layer in self.given)
+
+    @property
+    def names_generator(self) -> bool:
+        """Whether the caller chose a generator that is not bundled."""
+        file = merge_layers(*self.given).get("generator", {}).get("file")
+        return file is not None and not file.startswith(BUNDLED)
 
     def stated_settings(self) -> Settings:
         """Return only what the caller said, over the defaults of the schema."""

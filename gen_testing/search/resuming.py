@@ -49,19 +49,19 @@ class StoredRun(NamedTuple):
     def check_same_search(self, wanted: Settings, models: dict[str, Any]) -> None:
         """Check that more seeds would be searched in the same way as the stored ones."""
         if "referee" in self.models and "referee" not in models:
-            raise self._refusal(["its referee would give way to one that does not fit"])
+            raise self.refusal(["its referee would give way to one that does not fit"])
         if self.settings.needs_referee:
             check_model("referee", models, self)
         if found := describe_differences(result_settings(self.settings), result_settings(wanted)):
-            raise self._refusal(found)
-        for role in (role for role in models if role.startswith("probe ")):
+            raise self.refusal(found)
+        for role in (role for role in models if role.startswith(("probe ", "condition "))):
             if self.models.get(role) != models[role]:
                 raise InputError(
                     f"The {role} has been changed since {self.folder} was searched with it. Use "
-                    "another --out, or restore its `search` and its attributes."
+                    "another --out, or restore its code and its attributes."
                 )
 
-    def _refusal(self, differences: list[str]) -> InputError:
+    def refusal(self, differences: list[str]) -> InputError:
         return InputError(
             f"{self.folder} holds a run with other settings: {'; '.join(differences)}. "
             "Use another --out, or leave those settings out to resume it."

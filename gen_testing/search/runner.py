@@ -1,40 +1,28 @@
 """`generate`: search block after block, and commit each one."""
 
-import sqlite3
+import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 from gen_testing.config.files import DEFAULT_PRESET, find_config
-from gen_testing.errors import InputError
 from gen_testing.probes.custom import Probe
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.referees.protocol import Referee
-from gen_testing.search import trust
 from gen_testing.search.engines.factory import Engine, open_engine
-from gen_testing.search.engines.pool import Results
-from gen_testing.search.request import SCREENED_PROBES, ConfigLike, LiveModel, Request, split_model
-from gen_testing.search.search_loop import search_run
-from gen_testing.sources.protocol import ImageSource
-from gen_testing.store.database import check_sqlite, open_store
-from gen_testing.store.derived_files import write_derived
-from gen_testing.store.integrity import check_pages
-from gen_testing.store.writing import (
-    check_folder_is_free,
-    create_run,
-    extend_run,
-    record_kernels,
-    rescore_flips,
+from gen_testing.search.request import (
+    SCAN_ADVICE,
+    SCREENED_PROBES,
+    ConfigLike,
+    LiveModel,
+    Request,
+    split_model,
 )
-from gen_testing.utils.locking import lock_folder
+from gen_testing.search.search_loop import PreparedSearch, check_preflight, run_search
+from gen_testing.sources.protocol import ImageSource
+from gen_testing.store.database import check_sqlite, has_run, open_store
 from gen_testing.utils.log import warn
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.watchdog import DEFAULT_TIMEOUT
-
-if TYPE_CHECKING:
-    from gen_testing.search.plan import Plan
 
 
 def generate(
@@ -124,6 +112,12 @@ def generate(
     folder = _default_folder(config) if out is None else as_path(out)
 
     with open_engine(workers, ray, device, timeout) as engine:
+        if _is_scan(folder):
+            from gen_testing.search.photos.runner import run_scan
+
+            flags = {"override_preflight": override_preflight, "quiet": quiet}
+            run_scan(request, folder, live, device, engine, began=time.monotonic(), **flags)
+            return folder
         import torch
 
         with torch.inference_mode(False):  # the caller's may be on, and guided has gradients
@@ -132,11 +126,6 @@ def generate(
             )
             run_search(prepared, request, folder, quiet=quiet)
     return folder
-
-
-class PreparedSearch(NamedTuple):
-    plan: "Plan"
-    results: Results
 
 
 def prepare_search(
@@ -158,41 +147,16 @@ def prepare_search(
             f"--screen has no effect on {' and '.join(probes)}. It applies to "
             f"{', '.join(SCREENED_PROBES)}."
         )
-    if found := plan.preflight:
-        if found.problems and not override_preflight:
-            raise InputError(
-                f"The preflight failed. {found.problems[0]} To search all the same, pass "
-                "--override-preflight."
-            )
-        for text in found.problems + found.warnings:
-            warn(text)
+    is_mismatch = plan.preflight and plan.preflight.problems and not request.names_generator
+    check_preflight(plan, override=override_preflight, advice=SCAN_ADVICE if is_mismatch else "")
     return PreparedSearch(plan, engine(plan))
 
 
-def run_search(prepared: PreparedSearch, request: Request, folder: Path, *, quiet: bool) -> None:
-    from gen_testing.utils.device import describe_kernels
-
-    plan = prepared.plan
-    with lock_folder(folder, "generate"):
-        if plan.examples and plan.preflight:
-            check_folder_is_free(folder)
-            meta = {"models": plan.models, "preflight": asdict(plan.preflight)}
-            create_run(folder, plan.settings, plan.examples, **meta)
-        trust.remember(folder, plan.settings)
-        with open_store(folder) as store:
-            check_pages(store)  # writing would spread any damage
-            record_kernels(store, plan.device.type, describe_kernels(plan.device))
-            past_target = request.sets("seeds") and not request.sets("target")
-            settings = extend_run(store, plan.settings, past_target=past_target)
-            try:
-                if referee := plan.evaluator.referee:
-                    rescore_flips(store, referee, plan.models)
-                search_run(store, settings, prepared.results, quiet=quiet)
-            except BaseException:
-                with suppress(InputError, sqlite3.DatabaseError):  # the first cause is told
-                    write_derived(store)
-                raise
-            write_derived(store)
+def _is_scan(folder: Path) -> bool:
+    if not has_run(folder):
+        return False
+    with open_store(folder) as store:
+        return store.settings().is_scan
 
 
 def _default_folder(config: ConfigLike | None) -> Path:

@@ -1,32 +1,100 @@
-"""Take searched blocks from an engine in order, and commit them."""
+"""Write a run: take searched blocks from an engine in order, and commit them."""
 
+import sqlite3
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from gen_testing.config.schema import Settings
+from gen_testing.errors import InputError
+from gen_testing.search import trust
 from gen_testing.search.blocks import split_into_blocks
 from gen_testing.search.engines.pool import Results
+from gen_testing.search.request import Request
 from gen_testing.store.blocks import Block
+from gen_testing.store.database import open_store
 from gen_testing.store.derived_files import write_derived
+from gen_testing.store.integrity import check_pages
 from gen_testing.store.reader import Store
 from gen_testing.store.rows import BlockRows
-from gen_testing.store.writing import record_blocks
+from gen_testing.store.writing import (
+    check_folder_is_free,
+    create_run,
+    extend_run,
+    record_blocks,
+    record_kernels,
+    rescore_flips,
+)
 from gen_testing.utils.formatting import format_count
-from gen_testing.utils.log import note
+from gen_testing.utils.locking import lock_folder
+from gen_testing.utils.log import note, warn
 from gen_testing.utils.progress import progress
 from gen_testing.utils.ranges import Ranges
+
+if TYPE_CHECKING:
+    from gen_testing.search.plan import Plan
+
 
 _FILES_SECONDS = 10
 _BLOCKS_A_COMMIT = 32  # at most, or votes would wait
 
 
-def search_run(store: Store, settings: Settings, results: Results, *, quiet: bool) -> None:
-    search, classes = settings.search, len(settings.labels)
+class PreparedSearch(NamedTuple):
+    plan: "Plan"
+    results: Results
+    record: Callable[..., None] | None = None  # stores more, before the first block and at the end
+
+
+def check_preflight(plan: "Plan", *, override: bool, advice: str = "") -> None:
+    """Stop at a problem of the preflight, or else give its warnings."""
+    if found := plan.preflight:
+        if found.problems and not override:
+            raise InputError(
+                f"The preflight failed. {found.problems[0]} To search all the same, pass "
+                f"--override-preflight. {advice}".rstrip()
+            )
+        for text in found.problems + found.warnings:
+            warn(text)
+
+
+def run_search(prepared: PreparedSearch, request: Request, folder: Path, *, quiet: bool) -> None:
+    """Create the run if it is new, and search the blocks that it lacks."""
+    plan = prepared.plan
+    with lock_folder(folder, "generate"):
+        if plan.examples is not None and plan.preflight:
+            check_folder_is_free(folder)
+            meta = {"models": plan.models, "preflight": asdict(plan.preflight), **plan.meta}
+            create_run(folder, plan.settings, plan.examples, **meta)
+        trust.remember(folder, plan.settings)
+        with open_store(folder) as store:
+            check_pages(store)  # writing would spread any damage
+            record_kernels(store, plan.device.type, plan.kernels)
+            past_target = request.sets("seeds") and not request.sets("target")
+            settings = extend_run(store, plan.settings, past_target=past_target)
+            try:
+                if referee := plan.evaluator.referee:
+                    rescore_flips(store, referee, plan.models)
+                if prepared.record:
+                    prepared.record(store, is_finished=False)
+                _commit_blocks(store, settings, prepared.results, quiet=quiet)
+                if prepared.record:
+                    prepared.record(store, is_finished=True)
+            except BaseException:
+                with suppress(InputError, sqlite3.DatabaseError):  # the first cause is told
+                    write_derived(store)
+                raise
+            write_derived(store)
+
+
+def _commit_blocks(store: Store, settings: Settings, results: Results, *, quiet: bool) -> None:
+    search, classes = settings.search, settings.seeds_per_integer
     stored, found_in = store.blocks(), store.count_candidates_by_block()
     total, had = len(search.seeds) * classes, store.count_seeds()
-    if not quiet:
+    if not quiet and not settings.is_scan:
         _announce(store, settings, total, had)
 
     def blocks() -> Iterator[Block]:
@@ -42,7 +110,7 @@ def search_run(store: Store, settings: Settings, results: Results, *, quiet: boo
     files_due = 0.0
     with (
         closing(results(filter(is_new, blocks()))) as batches,
-        progress("seeds", total, had, show=not quiet) as show,
+        progress("photos" if settings.is_scan else "seeds", total, had, show=not quiet) as show,
     ):
         for block in blocks():
             if search.target and found >= search.target:
@@ -53,7 +121,9 @@ def search_run(store: Store, settings: Settings, results: Results, *, quiet: boo
                 found += earlier.total()
                 continue
             if not arrived:
-                arrived.extend(next(batches))
+                arrived.extend(next(batches, []))
+            if not arrived:  # a scan has run out of readable photos
+                break
             due.append(arrived.popleft())
             found += due[-1].candidates + sum(earlier[arm] for arm in due[-1].added_to)
             # Blocks that arrive together share a commit, so a writer that lags speeds up.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gen_testing.classifiers.specs import runs_code
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
+from gen_testing.sources.condition_choice import split_entry
 from gen_testing.utils.cache import cache_folder
 from gen_testing.utils.user_code import split_python_spec
 
@@ -32,6 +33,10 @@ def list_programs(settings: Settings) -> Iterator[Program]:
         ("image source", settings.generator.file, "--generator"),
         ("referee", settings.referee.file, "--referee"),
         *(("probe", spec, "--probe") for spec in settings.search.probes),
+        *(
+            ("condition", split_entry(entry)[0], "--conditions")
+            for entry in settings.scan.conditions
+        ),
     ]
     for role, spec, flag in others:
         if spec and split_python_spec(spec):

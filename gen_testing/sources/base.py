@@ -1,12 +1,13 @@
 """An image source together with what a run needs to know about it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
-from gen_testing.sources.recipe import Recipe
+from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.utils.ranges import MAX_INTEGER
 
 if TYPE_CHECKING:
@@ -33,6 +34,11 @@ class LoadedSource(ABC):
     family: str | None = None  # of its recipes
     layers = 0
     conditions: Sequence[str] = ()
+    # By condition: its highest severity, its group, and its weight in the order of the search.
+    caps: Mapping[str, float] = MappingProxyType({})
+    groups: Mapping[str, str] = MappingProxyType({})
+    priorities: Mapping[str, float] = MappingProxyType({})
+    donors: Sequence[Seed] = ()
     device: "torch.device"
     batch = 32  # the number of images that are best drawn at once
     multiply_adds = 0  # for one image, roughly
@@ -50,6 +56,10 @@ class LoadedSource(ABC):
         height, _, channels = self.image_shape
         truncates = "truncation" in self.capabilities
         return SourceShape(len(self.class_names), self.layers, height, channels, truncates)
+
+    def originals(self, recipes: Sequence[Recipe]) -> Pixels | None:
+        """Return the real image that each recipe changes, if the source starts from such."""
+        return None
 
     def describe_data(self) -> dict[str, Any]:
         """Return the keys of [data] that the source knows."""
@@ -83,6 +93,8 @@ class LoadedSource(ABC):
             classes, layers = len(self.class_names) - 1, self.layers - 1
             return f"a mix outside the classes 0-{classes} or the layers 0-{layers}"
         for name, severity in recipe.conditions:
-            if name not in self.conditions or not 0 <= severity <= 1:
-                return f"{name} = {severity}, not one of {', '.join(self.conditions)} within 0-1"
+            if name not in self.conditions or not 0 <= severity <= self.caps.get(name, 1):
+                return (
+                    f"{name} = {severity}, not one of {', '.join(self.conditions)} within its cap"
+                )
         return None

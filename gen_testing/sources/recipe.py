@@ -59,6 +59,7 @@ class Recipe(NamedTuple):
         offset: None, or what is added to z: `offset.moves`, layer after layer.
         conditions: Pairs of a condition's name and its severity, from 0 to 1.
         family: The kind of image source; None for StyleGAN.
+        photo: In a scan, the hash of the untouched photo's pixels.
 
     Example:
         >>> recipe = gen_testing.open_run("runs/mnist").candidates[0].recipe
@@ -74,6 +75,7 @@ class Recipe(NamedTuple):
     offset: LatentOffset | None = None
     conditions: tuple[tuple[str, float], ...] = ()
     family: str | None = None
+    photo: str | None = None
 
     def replace(
         self,
@@ -113,6 +115,8 @@ class Recipe(NamedTuple):
             "centre": self.centre,
             "cutoff": self.cutoff,
         }
+        if self.photo:
+            fields["photo"] = self.photo
         if self.conditions:
             fields["conditions"] = dict(self.conditions)
         if self.mix:
@@ -142,4 +146,5 @@ class Recipe(NamedTuple):
             offset and LatentOffset(base64.b64decode(offset["moves"]), offset["share"]),
             tuple(fields.get("conditions", {}).items()),
             fields.get("family"),
+            fields.get("photo"),
         )

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gen_testing.probes.trial import Trial
+from gen_testing.sources.photos import Photo
 from gen_testing.utils.ranges import Ranges
 
 
@@ -11,6 +12,7 @@ class Block(NamedTuple):
     integers: Ranges
     stored: Ranges | None = None  # those of them that the run has already
     classes: Ranges | None = None  # None: all the chosen ones
+    photos: tuple[Photo, ...] = ()  # in a scan, those of the integers that are not stored
 
 
 class ArmResult(NamedTuple):

@@ -21,7 +21,7 @@ COLUMNS = (
     *("confidence", "class_probability", "ssim", "l2"),
     *("arm", "schedule", "psi", "psi_accept", "psi_flip", "centre", "cutoff"),
     *("donor_class", "donor_seed", "layers", "lambda", "inner_psi", "inner_lambda", "image"),
-    *("score", "moved"),
+    *("score", "moved", "source_file", "conditions"),
 )
 _OUR_PICTURE = re.compile(r"x[0-9a-f]{15}\.png")
 
@@ -76,11 +76,13 @@ def candidate_row(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, obj
     row |= {
         "file": f"{PICTURES}/{candidate['id']}.png",
         "class_name": names[candidate["class"]],
-        "predicted_name": class_name(candidate["predicted"], names),
+        "predicted_name": candidate["model_label"] or class_name(candidate["predicted"], names),
         "arm": candidate["arm_name"],
         "psi": recipe.psi,
         "centre": recipe.centre,
         "cutoff": recipe.cutoff,
+        "source_file": candidate["source_file"],
+        "conditions": ";".join(f"{name}={value:g}" for name, value in recipe.conditions) or None,
     }
     inner = candidate["inner_recipe"] and Recipe.from_json(candidate["inner_recipe"])
     if recipe.offset:
@@ -88,8 +90,8 @@ def candidate_row(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, obj
     elif recipe.mix:
         row |= {
             "donor_class": recipe.mix.donor.label,
-            "donor_seed": recipe.mix.donor.number,
-            "layers": " ".join(map(str, recipe.mix.layers)),
+            "donor_seed": None if recipe.photo else recipe.mix.donor.number,
+            "layers": " ".join(map(str, recipe.mix.layers)) or None,
             "lambda": recipe.mix.weight,
             "inner_lambda": inner.mix.weight if inner.mix else 0.0,
         }

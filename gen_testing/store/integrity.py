@@ -11,7 +11,7 @@ from gen_testing.images import decode_png, image_key
 from gen_testing.sources.recipe import Recipe
 from gen_testing.store.reader import Store
 from gen_testing.store.rows import arm_rows, flip_id
-from gen_testing.store.schema import BLOCK_TABLES
+from gen_testing.store.schema import BLOCK_TABLES, PHOTO_TABLES
 from gen_testing.utils.ranges import Ranges
 
 _IMAGES = ("image", "source_image", "inner_image")
@@ -78,8 +78,8 @@ def read_block(db: sqlite3.Connection, number: int) -> tuple[str, dict[str, list
     present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
     return seeds, {
         table: db.execute(f"SELECT * FROM main.{table} WHERE block = ?", (number,)).fetchall()
-        for table in BLOCK_TABLES
-        if table != "nudges" or table in present  # format 1 has none
+        for table in (*BLOCK_TABLES, *PHOTO_TABLES)
+        if table not in ("nudges", *PHOTO_TABLES) or table in present  # older formats lack those
     }
 
 
@@ -98,7 +98,12 @@ def is_block(
     if not integers.parts[0][0] // size == integers.last // size == number // len(groups):
         return False
     trials = Counter((row["arm"], row["class"], row["seed"]) for row in tables["trials"])
-    if trials != Counter((a, c, n) for a in arms for c in labels for n in integers):
+    expected = [(label, integer) for label in labels for integer in integers]
+    if settings.is_scan:
+        expected = [(row["class"], row["seed"]) for row in tables["photos"]]
+        if not _are_photos(tables, integers, classes):
+            return False
+    if trials != Counter((arm, *seed) for arm in arms for seed in expected):
         return False
     if not all(row["outcome"] in ("accepted", "salvaged", "rejected") for row in tables["trials"]):
         return False
@@ -122,8 +127,31 @@ def is_block(
     )
 
 
-def images_of(flips: Sequence[sqlite3.Row]) -> set[str]:
-    return {flip[key] for flip in flips for key in _IMAGES} - {None}
+def _are_photos(
+    tables: Mapping[str, Sequence[sqlite3.Row]], integers: Ranges, classes: int
+) -> bool:
+    photos, seeds = tables["photos"], list(integers)
+    return (
+        sorted(row["seed"] for row in photos) == seeds
+        and all(
+            row["class"] in range(classes) and row["predicted"] in range(-1, classes)
+            for row in photos
+        )
+        and all(
+            isinstance(row["file"], str) and is_probability(row["confidence"]) for row in photos
+        )
+        and all(row["seed"] in seeds and row["is_error"] in (0, 1) for row in tables["rates"])
+        and all(
+            isinstance(row["condition"], str) and is_probability(row["severity"])
+            for row in tables["rates"]
+        )
+    )
+
+
+def images_of(tables: Mapping[str, Sequence[sqlite3.Row]]) -> set[str]:
+    """Return the keys of the images that a block's rows refer to."""
+    of_photos = {row["image"] for row in tables.get("photos", ())}
+    return ({flip[key] for flip in tables["flips"] for key in _IMAGES} | of_photos) - {None}
 
 
 def is_image(key: str, png: bytes) -> bool:

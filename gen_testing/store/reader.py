@@ -19,7 +19,9 @@ from gen_testing.utils.ranges import Ranges
 _ORDER = "SELECT id FROM flips WHERE failed IS NULL ORDER BY arm, class, seed, id"
 
 _CANDIDATES = """
-    SELECT flips.*, arms.name AS arm_name, arms.probe, arms.schedule, trials.psi_accept, score
+    SELECT flips.*, arms.name AS arm_name, arms.probe, arms.schedule, trials.psi_accept, score,
+        (SELECT file FROM photos WHERE photos.seed = flips.seed) AS source_file,
+        (SELECT label FROM model_labels WHERE model_labels.image = flips.image) AS model_label
     FROM flips CROSS JOIN arms USING (arm) CROSS JOIN trials USING (block, arm, class, seed)
         LEFT JOIN scores USING (image, class)
     WHERE id IN ({})

@@ -86,6 +86,7 @@ class _Recovery:
         self._new.execute("DELETE FROM served WHERE vote NOT IN (SELECT vote FROM votes)")
         self._copy("excluded", lambda row: isinstance(row["validator"], str))
         self._copy("sample", lambda row: integrity.is_probability(row["probability"]))
+        self._copy("model_labels", lambda row: isinstance(row["label"], str))
         numbers = [row["block"] for row in self._readable("blocks")]
         self._incomplete += ["blocks" for number in numbers if not self._copy_block(number)]
         return [table for table in _LOSSES if table in self._incomplete]
@@ -110,7 +111,10 @@ class _Recovery:
                 yield from self._old.rows(f"SELECT * FROM {table} WHERE rowid = ?", start)
                 misses = 0
             except (sqlite3.DatabaseError, UnicodeError, OverflowError) as error:
-                if "no such table" in str(error) and table == "served":  # as in format 1
+                if "no such table" in str(error) and table in (
+                    "served",
+                    "model_labels",
+                ):  # older formats
                     return
                 misses += 1
                 self._incomplete += [table] * (misses == 1)
@@ -122,7 +126,7 @@ class _Recovery:
         def read(number: int) -> Any:
             seeds, tables = integrity.read_block(self._old.db, number)
             is_whole = integrity.is_block(number, seeds, tables, self._settings, self._models)
-            is_whole = is_whole and integrity.images_of(tables["flips"]) <= self._images
+            is_whole = is_whole and integrity.images_of(tables) <= self._images
             classes = groups[number % len(groups)]
             return is_whole and {
                 "blocks": [block_row(Block(number, Ranges.parse(seeds), classes=classes))],

@@ -15,10 +15,13 @@ _MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("[0-9][0-9][0-9
 FORMAT_VERSION = len(_MIGRATIONS)
 BLOCK_TABLES = ("timings", "trials", "nudges", "flips")  # their rows belong to a block and an arm
 
+PHOTO_TABLES = ("photos", "rates")  # their rows belong to a block of a scan
+
 Row = Mapping[str, Any]  # values by column name
 
 _ON_CONFLICT = {
     "images": "(image) DO NOTHING",
+    "model_labels": "(image) DO NOTHING",
     "meta": "(key) DO UPDATE SET value = excluded.value",
     "scores": "(image, class) DO UPDATE SET score = excluded.score",
     # For a block that gains integers:

@@ -43,7 +43,7 @@ def create_run(
     versions = {name: version(name) for name in _PACKAGES}
     versions |= {"python": platform.python_version(), "machine": platform.machine()}
     with creating_database(folder) as db:
-        _put_meta(db, settings=settings.as_layer(), versions=versions, **meta)
+        put_meta(db, settings=settings.as_layer(), versions=versions, **meta)
         insert(db, "arms", arm_rows(settings))
         for role, label, origin, pixels in examples:  # one at a time, as there may be thousands
             images: dict[str, bytes] = {}
@@ -69,7 +69,7 @@ def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings
             change = {"seeds": begun | seeds, "target": None}
     settings = wanted.with_search(**change)
     if settings != stored:
-        _put_meta(store.db, settings=settings.as_layer())
+        put_meta(store.db, settings=settings.as_layer())
     return settings
 
 
@@ -79,7 +79,7 @@ def record_kernels(store: Store, device: str, kernels: str) -> None:
     path = "PyTorch" if kernels.startswith("PyTorch") else kernels.replace(", one thread", "")
     now = {"device": device, "kernels": path}
     if not store.rows("SELECT 1 FROM blocks LIMIT 1"):
-        _put_meta(store.db, kernels=now)
+        put_meta(store.db, kernels=now)
     elif store.has_meta("kernels"):
         before = store.meta("kernels")
         if before != now:
@@ -106,7 +106,7 @@ def rescore_flips(store: Store, referee: LoadedReferee, models: Mapping[str, Any
     with store.transaction(write=True):
         store.db.execute("DELETE FROM scores")
         insert(store.db, "scores", scores)
-        _put_meta(store.db, models=models)
+        put_meta(store.db, models=models)
 
 
 def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
@@ -124,5 +124,5 @@ def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
                 insert(store.db, table, rows)
 
 
-def _put_meta(db: sqlite3.Connection, **values: object) -> None:
+def put_meta(db: sqlite3.Connection, **values: object) -> None:
     insert(db, "meta", [{"key": key, "value": json.dumps(value)} for key, value in values.items()])

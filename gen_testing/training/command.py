@@ -32,6 +32,7 @@ def train(
     kimg: float | None = None,
     epochs: int | None = None,
     start_from: PathLike | None = None,
+    kind: Literal["ensemble", "features"] = "ensemble",
     checkpoints: int = DEFAULT_CHECKPOINTS,
     device: str | None = None,
     **data_keys: Any,
@@ -49,6 +50,8 @@ def train(
         kimg: For a generator, the thousands of real images to show it.
         epochs: For a classifier or a referee, the passes over the images.
         start_from: For a generator, a checkpoint or an NVIDIA .pkl to fine-tune.
+        kind: For a referee: "ensemble" trains small networks, and "features" fits a linear head
+            on pretrained features.
         checkpoints: For a classifier, how many checkpoints to keep for `rank`.
         device: "cpu", "cuda" or "cuda:N". By default the best one present.
         **data_keys: Keys of a config's `[data]` that say how to read it, such as `label_column`.
@@ -68,6 +71,8 @@ def train(
     )
     for flag in (flag for flag, value in others.items() if value is not None):
         raise InputError(f"`{flag}` does not apply to a {network}. Leave it out.")
+    if kind != "ensemble" and (kind, network, epochs) != ("features", "referee", None):
+        raise InputError('`kind` is "ensemble" or, for a referee without `epochs`, "features".')
     if not 0 <= checkpoints <= MAX_CHECKPOINTS:
         raise InputError(f"checkpoints is {checkpoints}. Choose 0-{MAX_CHECKPOINTS:,}.")
     name = None if data is None else os.fspath(data)
@@ -83,6 +88,7 @@ def train(
     import torch
 
     from gen_testing.training.classifier import train_classifier
+    from gen_testing.training.feature_referee import train_feature_referee
     from gen_testing.training.generator import train_generator
     from gen_testing.training.job import Job
     from gen_testing.training.referee import train_referee
@@ -101,6 +107,8 @@ def train(
         job = Job.prepare(network, folder, defaults, given, own, start)
         if network == "classifier":
             result = train_classifier(job, folder, checkpoints)
+        elif kind == "features":
+            result = train_feature_referee(job, folder) if not is_silent else {}
         else:
             result = (train_generator if network == "generator" else train_referee)(job, folder)
     return Trained() if is_silent else Trained(result)

@@ -16,16 +16,18 @@ def display_size(size: int, max_size: int = _SHOWN_PIXELS) -> int:
 def contact_sheet(grid: NDArray[Any], rows: list[str], columns: list[str]) -> Image.Image:
     rows = [" ".join(heading.split())[:100] for heading in rows]
     font = ImageFont.load_default(13)
-    side = display_size(grid.shape[2])
+    side = display_size(grid.shape[3])
+    tall = side * grid.shape[2] // grid.shape[3]
     left, pitch = int(max(map(font.getlength, rows))) + 16, side + _GAP
-    width, height = left + pitch * len(columns), _LINE + pitch * len(rows)
+    width, height = left + pitch * len(columns), _LINE + (tall + _GAP) * len(rows)
     sheet = Image.new("RGB" if grid.ndim == 5 else "L", (width, height), "white")
     draw = ImageDraw.Draw(sheet)
     for x, heading in enumerate(columns):
         draw.text((left + x * pitch + side / 2, _LINE / 2), heading, "black", font, anchor="mm")
     for y, heading in enumerate(rows):
-        draw.text((left - 6, _LINE + y * pitch + side / 2), heading, "black", font, anchor="rm")
+        top = _LINE + y * (tall + _GAP)
+        draw.text((left - 6, top + tall / 2), heading, "black", font, anchor="rm")
         for x, pixels in enumerate(grid[y]):
-            enlarged = Image.fromarray(pixels).resize((side, side), Image.Resampling.NEAREST)
-            sheet.paste(enlarged, (left + x * pitch, _LINE + y * pitch))
+            enlarged = Image.fromarray(pixels).resize((side, tall), Image.Resampling.NEAREST)
+            sheet.paste(enlarged, (left + x * pitch, top))
     return sheet

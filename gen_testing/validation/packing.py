@@ -59,7 +59,7 @@ def _write_pack(annotations: Annotations, items: dict[str, Item], folder: Path) 
         (folder / file).write_bytes(annotations.read_png(items[name]))
 
     store = annotations.runs[0].store
-    size = store.domain().shape[0]
+    size = max(store.domain().shape[:2])
     examples: dict[int, list[str]] = defaultdict(list)
     for label, png in store.examples("example"):
         examples[label].append(data_uri(png))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from gen_testing.analysis.ranking.state_dicts import read_state_dict
+from gen_testing.classifiers.state_dicts import read_state_dict
 from gen_testing.errors import InputError
 
 

@@ -48,6 +48,8 @@ class LayerLocator:
         name = (
             name or [*layers, graph.output][bisect_left(list(layers), True, key=self._differ_up_to)]
         )
+        if name not in layers:
+            return Location(comment="No layer differs, but the graph's output does.")
         return Location(layers[name], alone=self._isolate(graph, layers[name]))
 
     def _run(self, names: list[str]) -> list[Any]:

@@ -32,12 +32,13 @@ class Masking:
     """An image as cells that can give way to the background."""
 
     def __init__(self, labeller: Labeller, pixels: Pixels, background: int | None = None) -> None:
-        self._labeller, self._pixels, size = labeller, pixels, len(pixels)
+        self._labeller, self._pixels, size = labeller, pixels, max(pixels.shape[:2])
         border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
         colour = np.median(border, axis=0) if background is None else background
         self._background = np.broadcast_to(colour, pixels.shape).astype(np.uint8)
         steps = np.arange(size) // math.ceil(size / MAX_CELLS_ACROSS)
-        self.cell_of = steps[:, None] * (steps[-1] + 1) + steps  # H×W
+        rows, columns = steps[: pixels.shape[0]], steps[: pixels.shape[1]]
+        self.cell_of = rows[:, None] * (columns[-1] + 1) + columns  # H×W
         self.cells, self.label = int(self.cell_of.max()) + 1, int(labeller(pixels[None])[0])
         self.contrast = np.abs(pixels.astype(np.int16) - self._background).max(axis=2)
         self.active = np.unique(self.cell_of[self.contrast > 0])

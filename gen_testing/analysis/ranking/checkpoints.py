@@ -12,7 +12,7 @@ import numpy as np
 
 from gen_testing.analysis import inputs
 from gen_testing.analysis.ranking import selection
-from gen_testing.analysis.ranking.state_dicts import PICKLES, is_state_dict, read_state_dict
+from gen_testing.classifiers.state_dicts import PICKLES, is_state_dict, read_state_dict
 from gen_testing.errors import InputError, one_line
 from gen_testing.images import Pixels
 

@@ -14,7 +14,6 @@ def search_in_workers(plan: "Plan", count: int, timeout: float) -> Results:
     import torch
 
     from gen_testing.search.engines.payload import pack
-    from gen_testing.utils.device import describe_kernels
 
     payload, device = pack(plan, leaves_machine=False), plan.device
     threads = os.environ.get("OMP_NUM_THREADS") or max(torch.get_num_threads() // count, 1)
@@ -26,7 +25,7 @@ def search_in_workers(plan: "Plan", count: int, timeout: float) -> Results:
             payload, device.type, timeout, worker_environment(number, str(threads), gpus)
         )
 
-    return lambda blocks: Pool(spawn, lambda: count, describe_kernels(device)).results(blocks)
+    return lambda blocks: Pool(spawn, lambda: count, plan.kernels).results(blocks)
 
 
 def visible_gpus(count: int) -> list[str]:

@@ -1,5 +1,6 @@
 """All that a worker needs to search blocks, with the models inside, so that no disk is shared."""
 
+import copy
 import pickle
 import tempfile
 from collections.abc import Callable
@@ -21,14 +22,18 @@ from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.referees.ensemble import EnsembleReferee
 from gen_testing.referees.factory import load_referee
+from gen_testing.referees.feature_referee import FeatureReferee
+from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.search.blocks import search_block
-from gen_testing.search.plan import Plan
+from gen_testing.search.photo_blocks import search_photo_block
+from gen_testing.search.plan import Plan, describe_source_kernels
 from gen_testing.search.probe_setup import Probes, load_probes
 from gen_testing.search.request import require_file
 from gen_testing.sources.factory import load_source
+from gen_testing.sources.photos import PhotoSetup, PhotoSource
 from gen_testing.store.blocks import Block
 from gen_testing.store.rows import BlockRows, block_to_rows
-from gen_testing.utils.device import choose_device, describe_kernels
+from gen_testing.utils.device import choose_device
 from gen_testing.utils.model_files import locate
 from gen_testing.utils.user_code import UserObjects, name_in_spec
 
@@ -44,11 +49,15 @@ class WorkerPayload:
     members: dict[str | None, SerializedModel]  # of the referee
     files: dict[str, SerializedModel]  # the generator's and the referee's, by spec
     objects: dict[str, bytes]  # the user's own, by spec
+    photo_setup: PhotoSetup | None
+    feature_referee: FeatureReferee | None  # whole, since a node may not reach the model's hub
 
 
 def search_with(
     evaluator: Evaluator, probes: Probes, settings: Settings, models: dict[str, Any]
 ) -> Search:
+    if settings.is_scan:
+        return lambda block: search_photo_block(block, settings, evaluator, probes, models)
     return lambda block: block_to_rows(
         block, search_block(block, settings, evaluator, probes), models
     )
@@ -68,6 +77,8 @@ def pack(plan: Plan, *, leaves_machine: bool) -> bytes:
         {stated.file: serialize(member.adapter, stated.file) for stated, member in members},
         {spec: serialize_file(locate(spec)) for spec in specs if spec and not name_in_spec(spec)},
         plan.objects.serialize(),
+        source.setup if isinstance(source := plan.evaluator.source, PhotoSource) else None,
+        _on_cpu(referee) if isinstance(referee, FeatureReferee) else None,
     )
     return pickle.dumps(payload)
 
@@ -75,13 +86,20 @@ def pack(plan: Plan, *, leaves_machine: bool) -> bytes:
 def unpack(content: bytes, device_name: str) -> tuple[Search, str]:
     """Load the models. Return the search, and a description of the kernels that it runs on."""
     payload: WorkerPayload = pickle.loads(content)  # from the command that started this worker
-    settings, device, referee = payload.settings, choose_device(device_name), None
+    settings, device = payload.settings, choose_device(device_name)
+    referee: LoadedReferee | None = None
     objects = UserObjects.deserialize(payload.objects)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         written = {spec: str(file.write(folder)) for spec, file in payload.files.items()}
         spec = require_file(settings, "generator")
-        source = load_source(written.get(spec, spec), device, objects)
+        source = load_source(
+            payload.photo_setup or written.get(spec, spec),
+            device,
+            objects,
+            settings.names,
+            settings.scan.conditions,
+        )
         if spec not in payload.objects:
             _check(payload, "generator", source.sha256)
         source = source.cropped(settings.data.image_size)
@@ -89,7 +107,10 @@ def unpack(content: bytes, device_name: str) -> tuple[Search, str]:
         classifier = Classifier(adapter, settings.classifier, settings.names, payload.sample)
         if payload.classifier.kind != "object":
             _check(payload, "classifier", classifier.sha256())
-        if settings.referee.is_named:
+        if payload.feature_referee:
+            referee = payload.feature_referee
+            payload.feature_referee.extractor.model.to(device)
+        elif settings.referee.is_named:
             spec = settings.referee.file or ""
             referee = load_referee(
                 settings.referee.model_copy(update={"file": written.get(spec, spec)}),
@@ -105,7 +126,16 @@ def unpack(content: bytes, device_name: str) -> tuple[Search, str]:
     rules = settings.acceptance, settings.search.margin
     evaluator = Evaluator(source, classifier, *rules, referee, settings.referee.min_score)
     probes = load_probes(settings, source, objects)
-    return search_with(evaluator, probes, settings, payload.models), describe_kernels(device)
+    return search_with(evaluator, probes, settings, payload.models), describe_source_kernels(
+        source, device
+    )
+
+
+def _on_cpu(referee: FeatureReferee) -> FeatureReferee:
+    """Return a copy that a worker without this GPU can unpickle."""
+    copied = copy.deepcopy(referee)
+    copied.extractor.model.cpu()
+    return copied
 
 
 def _check(payload: WorkerPayload, model: str, sha256: str) -> None:

@@ -57,10 +57,9 @@ def open_cluster(
 
         def engine(plan: "Plan") -> Results:
             from gen_testing.search.engines.payload import pack
-            from gen_testing.utils.device import describe_kernels
 
             payload = pack(plan, leaves_machine=True)
-            kernels = describe_kernels(plan.device) if plan.device.type == kind else None
+            kernels = plan.kernels if plan.device.type == kind else None
 
             def results(blocks: Iterator[Block]) -> Any:
                 # With `put`, each node fetches the payload once.

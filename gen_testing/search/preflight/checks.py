@@ -73,7 +73,7 @@ def check_classifier(
     accuracies = [float(is_right.mean()), *([real.accuracy] if real else [])]
     found = Preflight(*accuracies)  # type: ignore[arg-type]
     found.warnings += filter(None, [classifier.adapter.caveat])
-    if nondeterminism := _find_nondeterminism(classifier, pixels[:32]):
+    if nondeterminism := find_nondeterminism(classifier, pixels[:32]):
         found.problems.append(nondeterminism)
         return found
 
@@ -165,7 +165,7 @@ def _explain_low_accuracy(accuracies: list[float], chance: float) -> str:
     )
 
 
-def _find_nondeterminism(classifier: Classifier, pixels: Pixels) -> str | None:
+def find_nondeterminism(classifier: Classifier, pixels: Pixels) -> str | None:
     first, again = classifier.probabilities(pixels), classifier.probabilities(pixels)
     if not np.allclose(first, again, atol=1e-3, rtol=0) or _logs_differ(first, again):
         return (

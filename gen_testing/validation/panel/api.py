@@ -39,7 +39,8 @@ def build_validator_api(queue: Queue, lock: Lock, logins: Logins | None, study: 
     practice = store.examples("practice")
     introduction = {
         "classes": annotations.names,
-        "size": store.domain().shape[0],
+        "size": max(shape := store.domain().shape[:2]),
+        "shape": shape,
         "examples": [[label, data_uri(png)] for label, png in store.examples("example")],
         "practice": [
             [label, data_uri(png)]

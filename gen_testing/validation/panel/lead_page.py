@@ -39,7 +39,7 @@ class _LeadView:
     def __init__(self, queue: Queue, lock: Lock, study: str) -> None:
         self._study = study
         self._annotations, self._origin, self._lock = queue.annotations, queue.origin, lock
-        size = queue.annotations.runs[0].store.domain().shape[0]
+        size = max(queue.annotations.runs[0].store.domain().shape[:2])
         self._side = display_size(size, 112)
         faults = {"valid": "Faults"} if queue.origin == "person" else {}
         self.headings = _GALLERIES | faults

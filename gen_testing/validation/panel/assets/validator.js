@@ -98,7 +98,7 @@ function resize() {
   const room = Math.min(ENLARGED, $("panel").clientWidth - 110, innerHeight * 0.42);
   const factor = Math.max(Math.floor((room * unit) / study.size), study.size <= 160 ? 2 : 1);
   for (const [id, times] of [["enlarged", factor], ["actual", 1]]) {
-    $(id).style.width = $(id).style.height = (study.size * times) / unit + "px";
+    [$(id).style.height, $(id).style.width] = study.shape.map((side) => (side * times) / unit + "px");
   }
 }
 
@@ -202,11 +202,12 @@ function buildButtons() {
 
 function buildExamples() {
   const side = study.size <= 96 ? study.size * Math.max(Math.floor(32 / study.size), 1) : 96;
+  const [height, width] = study.shape.map((length) => Math.round((side * length) / study.size));
   const figures = study.classes.map((name) => make("figure", {}, make("figcaption", {}, name)));
   for (const [label, src] of study.examples) {
-    figures[label].lastChild.before(make("img", { src, width: side, height: side, alt: "" }));
+    figures[label].lastChild.before(make("img", { src, width, height, alt: "" }));
   }
-  $("examples").replaceChildren(...figures);
+  $("examples").replaceChildren(...figures.filter((figure) => figure.childElementCount > 1));
 }
 
 async function signIn(candidate) {

@@ -29,6 +29,11 @@ def is_state_dict(file: Path) -> bool:
 
 
 def read_state_dict(file: Path) -> dict[str, Any]:
+    return read_wrapped_state_dict(file)[0]
+
+
+def read_wrapped_state_dict(file: Path) -> tuple[dict[str, Any], list[str]]:
+    """Return the tensors, and the keys of the dicts that they are nested in."""
     import torch
     from safetensors.torch import load_file
     from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
@@ -46,11 +51,11 @@ def read_state_dict(file: Path) -> dict[str, Any]:
                 found = torch.load(file, "cpu", weights_only=True)
         if not isinstance(found, Mapping):
             raise ValueError("it holds no dict")
+        wrappers: list[str] = []
         for _ in range(_MAX_NESTING):
-            found = next(
-                (found[k] for k in _WRAPPER_KEYS if isinstance(found.get(k), Mapping)), found
-            )
-        return {str(key): value for key, value in found.items() if isinstance(value, torch.Tensor)}
+            if key := next((k for k in _WRAPPER_KEYS if isinstance(found.get(k), Mapping)), None):
+                found, wrappers = found[key], [*wrappers, key]
+        return {str(k): v for k, v in found.items() if isinstance(v, torch.Tensor)}, wrappers
     except Exception as error:  # the loaders share no base class
         cause = one_line(ValueError(str(error).rpartition("WeightsUnpickler error:")[2]))[:150]
         raise InputError(

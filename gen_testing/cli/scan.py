@@ -1,0 +1,74 @@
+"""`gen-testing scan`"""
+
+from typing import Any
+
+import click
+
+from gen_testing.classifiers.presets import SCALINGS
+from gen_testing.cli import options
+from gen_testing.cli.data_options import read_options
+from gen_testing.cli.output import echo
+from gen_testing.commands import scan as command
+from gen_testing.reports.photo_wording import format_scan_summary
+from gen_testing.sources.conditions import CONDITIONS, DONOR
+
+_DEFAULT = [name for name, condition in CONDITIONS.items() if condition.is_default]
+
+
+@click.command()
+@options.classifier
+@click.option(
+    "--data", metavar="PATH", help="Class folders, a table or an archive, or photos without labels."
+)
+@click.option("--config", metavar="FILE", help="A TOML file with further settings.")
+@options.listed(
+    "--conditions",
+    metavar="NAME[=CAP],...",
+    help=f"By default {', '.join(_DEFAULT)} and {DONOR}; `default` stands for those. Also mirror, "
+    "hue, or file.py:function. A cap from 0 to 1 limits the severity.",
+)
+@click.option("--limit", type=int, metavar="N", help="Scan N photos.  [default: about 5 minutes]")
+@options.classes
+@click.option(
+    "--unlabelled",
+    is_flag=True,
+    help="Take the model's answer on each untouched photo as its label.",
+)
+@click.option(
+    "--preprocess",
+    metavar="NAME",
+    help=f"{', '.join(SCALINGS)}; add ,bgr for that order.  [default: found from a few photos]",
+)
+@click.option("--mean", metavar="R,G,B", help="Subtracted from the 0-1 input.")
+@click.option("--std", metavar="R,G,B", help="The input is then divided by it.")
+@click.option("--size", metavar="N|HxW", help="The input size.  [default: the model's, or 224]")
+@click.option("--fit", metavar="crop|stretch|pad", help="How a photo gets that shape.")
+@click.option(
+    "--referee", metavar="FILE|none", help="Or file.py:name.  [default: one on pretrained features]"
+)
+@options.listed(
+    "--probe", "probes", metavar="NAME", help="severity, combination, donor, or file.py:name."
+)
+@click.option("--out", metavar="RUN", help="The run folder.  [default: runs/<model>-on-<data>]")
+@options.override_preflight
+@options.device
+@options.engine
+@options.as_json
+@read_options
+def scan(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> None:
+    """Test a classifier on your photos under everyday conditions, and write a report.
+
+    It needs no config and no training. The same command again resumes, and a larger --limit
+    extends the run.
+
+    \b
+    Examples:
+      gen-testing scan --classifier model.onnx --data photos
+      gen-testing scan --classifier timm:resnet18.a1_in1k --data photos --unlabelled
+      gen-testing scan --classifier model.onnx --data photos --conditions dim,jpeg,tilt=0.5
+    """
+    result = command.scan(**arguments, **read_keys)
+    if as_json:
+        options.print_json(result)
+    else:
+        echo("\n".join(format_scan_summary(result)))

@@ -1,0 +1,142 @@
+"""`scan`: test a classifier on the user's photos under everyday conditions, and report."""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gen_testing.classifiers.presets import parse_preprocessing
+from gen_testing.config.files import make_paths_absolute
+from gen_testing.config.merging import merge_layers, validate_layer
+from gen_testing.errors import InputError
+from gen_testing.probes.custom import Probe
+from gen_testing.referees.protocol import Referee
+from gen_testing.reports.reporting import report
+from gen_testing.results import Scanned
+from gen_testing.search.engines.factory import open_engine
+from gen_testing.search.request import ConfigLike, LiveModel, Request, split_model
+from gen_testing.sources.condition_choice import ConditionsLike, to_entries
+from gen_testing.store.database import has_run
+from gen_testing.utils.paths import PathLike, as_path
+from gen_testing.utils.watchdog import DEFAULT_TIMEOUT
+
+MAX_LIMIT = 20_000_000
+
+
+def scan(
+    classifier: PathLike | LiveModel | None = None,
+    data: PathLike | None = None,
+    *,
+    out: PathLike | None = None,
+    config: ConfigLike | None = None,
+    conditions: ConditionsLike | None = None,
+    limit: int | None = None,
+    classes: str | int | Iterable[int | str] | None = None,
+    unlabelled: bool = False,
+    preprocess: str | None = None,
+    mean: str | float | Sequence[float] | None = None,
+    std: str | float | Sequence[float] | None = None,
+    size: str | int | Sequence[int] | None = None,
+    fit: str | None = None,
+    referee: PathLike | Referee | None = None,
+    probes: str | Probe | Sequence[str | Probe] | None = None,
+    override_preflight: bool = False,
+    device: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    quiet: bool = False,
+    **data_keys: Any,
+) -> Scanned:
+    """Find the everyday conditions under which a classifier fails on your photos.
+
+    It writes an ordinary run with its report.html. The same call again resumes, and a larger
+    `limit` extends the run.
+
+    Args:
+        classifier: What `--classifier` takes, or a `torch.nn.Module` or a function.
+        data: Class folders, a table of paths and labels, an archive, or photos without labels.
+        out: The run folder, `runs/<classifier>-on-<data>` by default.
+        config: A TOML file, or a dict with the same keys.
+        conditions: Names, "name=cap", "default", or your own functions. By default all that
+            keep a label in most domains.
+        limit: The number of photos. By default as many as take about five minutes.
+        classes: Scan only these classes, by index or name.
+        unlabelled: Use the classifier's answer on each untouched photo as its label.
+        preprocess: "0-1", "0-255", "imagenet", "inception", "caffe", "clip", "cifar10" or
+            "mnist". By default the model's own, or else the best on a few photos.
+        mean: What is subtracted from the input, for each channel.
+        std: What the input is then divided by.
+        size: The input's side, or its height and width, if the model does not say.
+        fit: How a photo gets that shape: "crop", "stretch" or "pad".
+        referee: A referee's file or your own `Referee`, or "none". By default one is fitted on
+            pretrained features.
+        probes: Among "severity", "combination" and "donor", or your own `Probe`s.
+        override_preflight: Scan although the classifier seems to be fed wrongly.
+        device: "cpu", "cuda" or "cuda:N". By default the best one present.
+        workers: Search in so many processes, or with `ray` in so many actors.
+        ray: A Ray cluster's address, or "local" to start one.
+        timeout: The seconds that the classifier may take over one batch, or 0 for no limit.
+        quiet: Show no progress.
+        **data_keys: Keys of a config's `[data]` that say how to read it, such as `label_column`.
+
+    Returns:
+        The report's figures, with the error rates under `runs[0]["photos"]`. The result also
+        stands for the run folder, so it can be passed to `open_run`, `annotate` or `export`.
+
+    Example:
+        >>> result = gen_testing.scan(model, "photos", conditions="dim,bright,jpeg", limit=8)
+        >>> worst = result.runs[0]["photos"]["conditions"][0]["condition"]
+        >>> run = gen_testing.open_run(result)
+    """
+    began, (live, name) = time.monotonic(), split_model(classifier)
+    if limit is not None and (type(limit) is not int or not 1 <= limit <= MAX_LIMIT):
+        raise InputError(f"limit is {limit!r}. Give a number of photos, from 1 to {MAX_LIMIT:,}.")
+    has_no_referee = isinstance(referee, str) and referee.lower() == "none"
+    request = Request.read(
+        config,
+        None,
+        name,
+        None if has_no_referee else referee,
+        probes=probes,
+        classes=classes,
+        seeds=limit and range(limit),
+    ).with_data(data)
+    sides = re.split("[x×,]", size.lower()) if isinstance(size, str) else size
+    stated = {"mean": mean, "std": std, "resize": sides}
+    flags = {
+        "classifier": (parse_preprocessing(preprocess) if preprocess else {})
+        | {key: value for key, value in stated.items() if value is not None},
+        "data": {"fit": fit, **data_keys},
+        "scan": {
+            "conditions": None if conditions is None else to_entries(conditions, request.objects),
+            "unlabelled": unlabelled or None,
+            "use_referee": False if has_no_referee else None,
+        },
+    }
+    request = replace(request, given=[*request.given, make_paths_absolute(validate_layer(flags))])
+    folder = _default_folder(request, live) if out is None else as_path(out)
+    if not has_run(folder) and not request.sets("path", "data"):
+        raise InputError("No photos are named. Pass --data with a folder, a table or an archive.")
+
+    with open_engine(workers, ray, device, timeout) as engine:
+        from gen_testing.search.photos.runner import run_scan  # imports torch
+
+        options = {"override_preflight": override_preflight, "quiet": quiet}
+        run_scan(request, folder, live, device, engine, began=began, **options)
+    return Scanned(report(folder, offline=True, quiet=quiet))
+
+
+def _default_folder(request: Request, live: LiveModel | None) -> Path:
+    given = merge_layers(*request.given)
+    model = (
+        getattr(live, "__name__", type(live).__name__)
+        if live is not None
+        else given.get("classifier", {}).get("file")
+    )
+    names = [os.fspath(name or "scan") for name in (model, given.get("data", {}).get("path"))]
+    stems = [re.sub(r"[^\w-]+", "-", Path(os.path.normpath(name)).stem)[:60] for name in names]
+    return Path("runs", "-on-".join(stems))

@@ -1,0 +1,140 @@
+"""What the probes along conditions share: a margin, shrinking by bisection, and a cache.
+
+The arms of one seed share `Trial.cache`, so no image is classified twice, and each arm counts only
+the renders that it adds. Seeds know nothing of each other.
+"""
+
+import math
+import zlib
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from gen_testing.probes.options import Screen, ScreenOptions
+from gen_testing.probes.probe import BaseProbe
+from gen_testing.probes.trial import Render, Trial, advance
+from gen_testing.sources.base import LoadedSource
+from gen_testing.sources.recipe import Recipe
+
+if TYPE_CHECKING:
+    from gen_testing.probes.evaluator import Evaluator
+
+_T = TypeVar("_T")
+Steps = Generator[Recipe | Render, Render, _T]  # a recipe is classified, and a render is scored
+_TINY = 1e-30
+
+
+class ConditionOptions(ScreenOptions):
+    screen: Screen = False
+    min_margin: float = Field(default=1.5, ge=0, le=20)  # of the wrong answer, in log-odds
+    bisection_steps: int = Field(default=4, ge=0, le=20)
+
+
+def compute_margin(render: Render) -> float:
+    """Return the log-odds of the seed's class against the likeliest other label."""
+    others = render.probabilities.astype(np.float64).tolist()
+    own = others.pop(render.recipe.seed.label)
+    unmapped = 1 - own - sum(others)  # above rounding only if the model has labels of no class
+    rival = max(*others, unmapped * (unmapped > 1e-6)) if render.is_correct else render.confidence
+    return math.log(own + _TINY) - math.log(rival + _TINY)
+
+
+class SeedSearch:
+    """The steps of one seed's search."""
+
+    def __init__(self, trial: Trial, images: LoadedSource, options: ConditionOptions) -> None:
+        self.trial, self.images, self.options = trial, images, options
+        self.start = trial.recipe(trial.arm.psi or 1.0)
+
+    def render(self, recipe: Recipe) -> Steps[Render]:
+        if recipe not in self.trial.cache:
+            self.trial.cache[recipe] = yield recipe
+        render: Render = self.trial.cache[recipe]
+        return render
+
+    def score(self, render: Render) -> Steps[Render]:
+        if self.options.needs_referee and render.score is None:
+            self.trial.renders -= 1  # `advance` counts every request, and this is no render
+            render = self.trial.cache[render.recipe] = yield render
+        return render
+
+    def accept(self) -> Steps[Render | None]:
+        """Return the source, if the classifier and any screening referee see its class."""
+        source = yield from self.render(self.start)
+        self.trial.note_source(source)
+        if not source.is_accepted:
+            return None
+        source = yield from self.score(source)
+        return source if source.score is None or source.score >= self.trial.min_score else None
+
+    def recipe(self, severities: Mapping[str, float], share: float = 1) -> Recipe:
+        names = [name for name in self.images.conditions if name in severities]
+        return self.start.replace(conditions={n: round(share * severities[n], 4) for n in names})
+
+    def at_cap(self, *names: str) -> dict[str, float]:
+        return {name: self.images.caps.get(name, 1.0) for name in names}
+
+    def order_conditions(self) -> list[str]:
+        """Draw an order in which the conditions that hurt this classifier tend to come first."""
+        rng = np.random.default_rng(zlib.crc32(repr(self.start.photo or self.trial.seed).encode()))
+        names = self.images.conditions
+        waits = rng.exponential([1 / self.images.priorities.get(name, 1) for name in names])
+        return [names[index] for index in np.argsort(waits)]
+
+    def is_broken(self, render: Render) -> bool:
+        return render.is_flip and compute_margin(render) <= -self.options.min_margin
+
+    def bisect(self, recipe_at: Callable[[float], Recipe], broken: Render) -> Steps[Render]:
+        """Lower a share from 1, where the image is `broken`, for as long as it stays so."""
+        low, high = 0.0, 1.0
+        for _ in range(self.options.bisection_steps):
+            middle = (low + high) / 2
+            if self.is_broken(render := (yield from self.render(recipe_at(middle)))):
+                high, broken = middle, render
+            else:
+                low = middle
+        return broken
+
+    def keep(self, find: Render, source: Render) -> Steps[bool]:
+        """Screen and record a find, and return whether it is a candidate."""
+        find, limits = (yield from self.score(find)), dict(find.recipe.conditions)
+        milder = [
+            render
+            for render in self.trial.cache.values()
+            if render.is_correct
+            and (render.recipe.mix and render.recipe.mix.donor)
+            == (find.recipe.mix and find.recipe.mix.donor)
+            and all(value <= limits.get(name, 0) for name, value in render.recipe.conditions)
+        ]
+        inner = max(milder, key=lambda r: sum(dict(r.recipe.conditions).values()), default=source)
+        return self.trial.keep(find, source, inner, self.options)
+
+
+class ConditionProbe(BaseProbe[ConditionOptions]):
+    needs = frozenset({"conditions"})
+    defaults = ConditionOptions()
+
+    @abstractmethod
+    def search(self, seed: SeedSearch, source: Render) -> Steps[None]:
+        """Search one seed whose source is accepted."""
+
+    def run(
+        self, evaluator: "Evaluator", trials: Sequence[Trial], options: ConditionOptions
+    ) -> None:
+        def steps(trial: Trial) -> Steps[None]:
+            seed = SeedSearch(trial, evaluator.source, options)
+            if source := (yield from seed.accept()):
+                yield from self.search(seed, source)
+
+        advance([(trial, steps(trial)) for trial in trials], partial(_answer, evaluator))
+
+
+def _answer(evaluator: "Evaluator", requests: list[Any]) -> list[Render]:
+    recipes = [request for request in requests if isinstance(request, Recipe)]
+    rendered = iter(evaluator.evaluate(recipes) if recipes else ())
+    renders = [next(rendered) if isinstance(r, Recipe) else r for r in requests]
+    return evaluator.scored(renders, [isinstance(request, Render) for request in requests])

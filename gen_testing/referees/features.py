@@ -1,0 +1,90 @@
+"""Frozen DINOv2 features of images, with a cache on disk."""
+
+import io
+import math
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from gen_testing.errors import InputError, one_line
+from gen_testing.images import Pixels, image_key
+from gen_testing.utils.atomic import write_atomically
+from gen_testing.utils.cache import cache_folder, download_from_hub
+from gen_testing.utils.model_files import sha256_of
+from gen_testing.utils.precision import full_precision
+
+MODEL = "facebook/dinov2-small"
+WIDTH = 768  # the class token, and the mean of the patches
+Features = NDArray[np.float32]
+
+_PATCH, _MIN_PATCHES, _MAX_PATCHES = 14, 8, 12  # along the side of a square image
+_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class MissingFeaturesError(InputError):
+    """The pretrained model is neither cached nor can it be downloaded."""
+
+
+class FeatureExtractor:
+    def __init__(self, device: torch.device) -> None:
+        config = download_from_hub(MODEL, "config.json")
+        if not (weights := config and download_from_hub(MODEL, "model.safetensors")):
+            raise MissingFeaturesError(
+                f"The referee's model, {MODEL} (88 MB), is not in the Hugging Face cache and "
+                f"cannot be downloaded. Go online, or copy it there with `hf download {MODEL}`."
+            )
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        try:
+            model = transformers.Dinov2Model.from_pretrained(weights.parent)
+        except Exception as error:  # transformers and safetensors share no base class
+            raise MissingFeaturesError(
+                f"The referee's model, {MODEL}, cannot be loaded ({one_line(error)}). Delete "
+                f"{weights.parents[2]} to have it downloaded again."
+            ) from error
+        self.model, self.sha256 = model.eval().requires_grad_(False).to(device), sha256_of(weights)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Return unit vectors for N×C×H×W images in 0-1, differentiably and on their device."""
+        side = math.sqrt(images.shape[2] * images.shape[3])
+        scale = min(max(side / _PATCH, _MIN_PATCHES), _MAX_PATCHES) / side
+        size = [_PATCH * max(round(scale * length), 1) for length in images.shape[2:]]
+        batch = functional.interpolate(
+            images.to(self.model.device), size, mode="bicubic", antialias=True
+        )
+        batch = (batch - batch.new_tensor(_MEAN)[:, None, None]) / batch.new_tensor(_STD)[
+            :, None, None
+        ]
+        with full_precision():
+            tokens = self.model(batch).last_hidden_state
+        features = torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
+        return functional.normalize(features, dim=1).to(images.device)
+
+    @torch.inference_mode()
+    def embed(self, pixels: Pixels) -> Features:
+        """Return the features of 8-bit images. Each goes alone, so no batch changes its rounding."""
+        images = (torch.tensor(image).permute(2, 0, 1)[None] / 255 for image in pixels)
+        return np.concatenate([self.forward(image).numpy() for image in images])
+
+    def embed_cached(self, pixels: Pixels) -> Features:
+        """As `embed`, for images that will be seen again, such as untouched photos."""
+        folder = cache_folder() / "features" / f"{self.sha256[:16]}-{_MAX_PATCHES}"
+        return np.stack([self._read_or_embed(folder / f"{image_key(p)}.npy", p) for p in pixels])
+
+    def _read_or_embed(self, file: Path, pixels: Pixels) -> Features:
+        with suppress(OSError, ValueError, EOFError):
+            cached: Features = np.load(file)
+            if cached.shape == (WIDTH,) and abs(np.linalg.norm(cached) - 1) < 1e-3:
+                return cached
+        features: Features = self.embed(pixels[None])[0]
+        np.save(content := io.BytesIO(), features)
+        with suppress(OSError):  # a cache that cannot be written only costs time
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(file, content.getvalue(), durable=False)
+        return features

@@ -1,0 +1,117 @@
+"""The figures of a scan: error rates by condition, and the photos that are wrong untouched."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any
+
+from gen_testing.reports.counts import Candidate, RunCounts
+from gen_testing.sources.condition_choice import read_caps
+from gen_testing.sources.conditions import describe_severity
+from gen_testing.store import photo_queries
+from gen_testing.store.reader import Store
+from gen_testing.utils.class_names import class_name
+
+_LABEL_ERROR_PROBABILITY = 0.8  # that the referee must give the classifier's answer
+
+
+def summarize_photos(
+    run: RunCounts, store: Store, outcomes: Mapping[str, str | None]
+) -> dict[str, Any] | None:
+    """Return `runs[].photos` of the report's JSON, which only a scan has."""
+    if not run.settings.is_scan:
+        return None
+    min_score = run.settings.referee.min_score
+    with store.transaction():
+        scanned, doubted = photo_queries.count_photos(store, min_score)
+        wrong, rates = (
+            photo_queries.read_wrong_photos(store),
+            photo_queries.read_rates(store, min_score),
+        )
+    meta = {
+        key: store.meta(key)
+        for key in ("files", "detected", "photo_referee")
+        if store.has_meta(key)
+    }
+    files, finds = meta.get("files", {}), list_possible_faults(run, outcomes)
+    points = {
+        name: [_describe_rate(row, run) for row in rows]
+        for name, rows in groupby(rates, lambda row: row.condition)
+    }
+    conditions = [
+        _describe_condition(name, points.get(name, []), finds)
+        for name in read_caps(run.settings.scan.conditions)
+    ]
+    conditions.sort(key=_harm, reverse=True)
+    return {
+        "labelled": not run.settings.scan.unlabelled,
+        "available": files.get("available"),
+        "scanned": scanned,
+        "read_right": scanned - len(wrong),
+        "doubted_by_referee": doubted,
+        "with_find": len({find.recipe.seed for find in finds}),
+        "referee_accuracy": meta.get("photo_referee", {}).get("spec", {}).get("accuracy"),
+        "detected": meta.get("detected", {}).get("notes", []),
+        "conditions": conditions,
+        "wrong_untouched": [_describe_wrong(photo, run) for photo in wrong],
+        "unreadable": [
+            {"file": f, "reason": r} for f, r in sorted(files.get("unreadable", {}).items())
+        ],
+        "changed": [{"file": f, "reason": r} for f, r in sorted(files.get("changed", {}).items())],
+    }
+
+
+def list_possible_faults(run: RunCounts, outcomes: Mapping[str, str | None]) -> list[Candidate]:
+    """Return the candidates that validators have not rejected."""
+    return [c for c in run.candidates if outcomes.get(c.id) in (None, "valid", "disputed")]
+
+
+def _describe_rate(row: photo_queries.RateRow, run: RunCounts) -> dict[str, Any]:
+    from scipy.stats import binomtest  # slow to import
+
+    interval = binomtest(row.errors, row.photos).proportion_ci(method="wilson")
+    return {
+        "severity": row.severity,
+        "amount": describe_severity(row.condition, row.severity),
+        "photos": row.photos,
+        "errors": row.errors,
+        "error_rate": row.errors / row.photos,
+        "error_rate_interval": [float(interval.low), float(interval.high)],
+        "estimated_valid": (row.estimated_valid or 0) if run.has_referee else None,
+    }
+
+
+def _describe_condition(
+    name: str, rates: list[dict[str, Any]], finds: list[Candidate]
+) -> dict[str, Any]:
+    sizes = Counter(len(f.recipe.conditions) for f in finds if name in dict(f.recipe.conditions))
+    return {
+        "condition": name,
+        "rates": rates,
+        "finds_alone": sizes[1],
+        "finds_combined": sizes.total() - sizes[1],
+    }
+
+
+def _harm(condition: Mapping[str, Any]) -> tuple[int, int, int]:
+    """Rank by the errors in which the class can still be seen, then by all errors and finds."""
+    errors = sum(rate["errors"] for rate in condition["rates"])
+    valid = sum(
+        r["errors"] if r["estimated_valid"] is None else r["estimated_valid"]
+        for r in condition["rates"]
+    )
+    return valid, errors, condition["finds_alone"] + condition["finds_combined"]
+
+
+def _describe_wrong(photo: photo_queries.WrongPhoto, run: RunCounts) -> dict[str, Any]:
+    is_seconded = photo.referee_class == photo.predicted
+    return {
+        "file": photo.file,
+        "class": photo.label,
+        "predicted": photo.predicted,
+        "predicted_name": photo.model_label or class_name(photo.predicted, run.settings.names),
+        "confidence": round(photo.confidence, 4),
+        "likely_label_error": is_seconded
+        and (photo.referee_probability or 0) >= _LABEL_ERROR_PROBABILITY,
+        "image": photo.image,
+    }

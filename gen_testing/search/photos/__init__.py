@@ -1,0 +1,3 @@
+"""`scan`: choose photos, work out how the classifier takes them, and search them."""
+
+__all__: list[str] = []

@@ -1,0 +1,57 @@
+"""Fit a scan's referee on its photos, and keep its head in the run."""
+
+import base64
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from gen_testing.errors import InputError
+from gen_testing.referees.feature_head import FOLDS, MIN_EXAMPLES, Head, HeadSpec
+from gen_testing.referees.feature_referee import FeatureReferee, fit_head
+from gen_testing.referees.features import MODEL, WIDTH, FeatureExtractor
+from gen_testing.search.photos.catalogue import Catalogue, Frame, take_per_class
+
+_HEAD_PHOTOS, _MAX_HEAD_PHOTOS = 200, 300
+_SPACING_PHOTOS = 40  # without a head
+
+
+def fit_referee(
+    extractor: FeatureExtractor, catalogue: Catalogue, frame: Frame, names: Sequence[str]
+) -> tuple[FeatureReferee, list[str]]:
+    """Return a referee, with a head if the photos have enough labels, and warnings."""
+    classes = {item.label for item in catalogue.items} - {None}
+    items = catalogue.items[:_SPACING_PHOTOS]
+    if has_head := 2 <= len(classes) <= _MAX_HEAD_PHOTOS // MIN_EXAMPLES:
+        count = max(_HEAD_PHOTOS // len(classes), MIN_EXAMPLES)
+        # Photos that will be scanned go first, since their features are needed in any case.
+        items = take_per_class([*catalogue.items, *catalogue.training], count, classes)
+    read = list(catalogue.read(items, frame))
+    pixels = np.stack([image for _, image in read])
+    labels = np.array([item.label for item, _ in read]) if has_head else None
+    head, warnings = fit_head(extractor, pixels, labels, names), []
+    if (accuracy := head.spec.accuracy) and accuracy < (1 + 2 / len(head.spec.classes)) / 3:
+        warnings.append(
+            f"The referee's head reads only {accuracy:.0%} of held-out photos right, so it is not "
+            "used. The referee then judges by likeness alone, and may not notice that a condition "
+            "has erased the evidence for a class."
+        )
+        head = fit_head(extractor, pixels, None, names)
+    return FeatureReferee(extractor, head._replace(references=head.references[:0])), warnings
+
+
+def store_referee(referee: FeatureReferee) -> dict[str, Any]:
+    weights = base64.b64encode(referee.head.weights.astype("<f4").tobytes()).decode()
+    return {"spec": referee.head.spec.model_dump(mode="json"), "weights": weights}
+
+
+def restore_referee(stored: dict[str, Any], device: torch.device) -> FeatureReferee:
+    spec, extractor = HeadSpec.model_validate(stored["spec"]), FeatureExtractor(device)
+    if extractor.sha256 != spec.features_sha256:
+        raise InputError(
+            f"The cached {MODEL} is not the one that this scan began with. Use another --out."
+        )
+    weights = np.frombuffer(base64.b64decode(stored["weights"]), "<f4")
+    shape = FOLDS, len(spec.classes), WIDTH + 1
+    return FeatureReferee(extractor, Head(spec, weights.reshape(shape), np.zeros((0, WIDTH), "f4")))

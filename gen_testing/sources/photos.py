@@ -1,0 +1,102 @@
+"""The user's photos, under conditions, as an image source."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from PIL import Image
+from pydantic import BaseModel
+
+from gen_testing.images import Pixels, image_key, without_grey_axis
+from gen_testing.sources.base import LoadedSource
+from gen_testing.sources.condition_choice import load_conditions, read_caps
+from gen_testing.sources.conditions import DONOR, transfer_light
+from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.utils.user_code import UserObjects
+
+if TYPE_CHECKING:
+    import torch
+
+FAMILY = "photo"
+
+
+class Photo(NamedTuple):
+    """One seed of a scan. Its integer is its place in the order of scanning."""
+
+    seed: Seed
+    file: str  # below the data's folder
+    sha256: str  # of the file
+    pixels: Pixels  # at the classifier's input size
+
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe of the untouched photo."""
+        return Recipe(self.seed, family=FAMILY, photo=image_key(self.pixels))
+
+
+class Donor(BaseModel):
+    label: int
+    file: str
+    light: list[float]  # as `measure_light` gives it
+
+
+class PhotoSetup(BaseModel):
+    """What a scan works out at its start and stores, so that every block is searched alike."""
+
+    name: str
+    sha256: str  # tells this set of photos from another
+    image_shape: tuple[int, int, int]
+    donors: list[Donor] = []
+    priorities: dict[str, float] = {}
+
+
+class PhotoSource(LoadedSource):
+    """Holds the photos of one block at a time."""
+
+    family = FAMILY
+
+    def __init__(
+        self,
+        setup: PhotoSetup,
+        class_names: Sequence[str],
+        entries: Sequence[str],
+        objects: UserObjects,
+        device: "torch.device",
+    ) -> None:
+        self.setup, self.name, self.image_shape = setup, setup.name, setup.image_shape
+        self.class_names, self.device, self.priorities = class_names, device, setup.priorities
+        self._conditions, self.caps = load_conditions(entries, objects), read_caps(entries)
+        self.conditions = tuple(self._conditions)
+        self.groups = {name: condition.group for name, condition in self._conditions.items()}
+        self.capabilities = frozenset({"conditions", *(["donors"] if DONOR in self.caps else [])})
+        self.donors = [Seed(donor.label, n) for n, donor in enumerate(setup.donors)]
+        self._photos: Mapping[str | None, Pixels] = {}
+
+    @property
+    def sha256(self) -> str:
+        return self.setup.sha256
+
+    def hold(self, photos: Iterable[Pixels]) -> None:
+        """Make these the photos that recipes can name."""
+        self._photos = {image_key(pixels): pixels for pixels in photos}
+
+    def originals(self, recipes: Sequence[Recipe]) -> Pixels:
+        return np.stack([self._photos[recipe.photo] for recipe in recipes])
+
+    def render(self, recipes: Sequence[Recipe]) -> Pixels:
+        return np.stack([self._render_one(recipe) for recipe in recipes])
+
+    def _render_one(self, recipe: Recipe) -> Pixels:
+        image, severities = (
+            Image.fromarray(without_grey_axis(self._photos[recipe.photo])),
+            dict(recipe.conditions),
+        )
+        if recipe.mix:
+            light = self.setup.donors[recipe.mix.donor.number].light
+            image = transfer_light(image, light, recipe.mix.weight)
+        for name, condition in self._conditions.items():
+            if name in severities:
+                rng = np.random.default_rng(zlib.crc32(f"{recipe.photo} {name}".encode()))
+                image = condition.apply(image, severities[name], rng)
+        return np.atleast_3d(np.asarray(image))
