@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.config.resolving import resolve_settings
+from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.images import without_grey_axis
 from gen_testing.search import trust
@@ -100,17 +102,16 @@ def request_candidates(
     if not candidate_ids:
         raise InputError(f"There is no candidate to render in {run}. Search more seeds first.")
 
-    for program in trust.list_programs(settings):
-        if program.role == "image source" and generator is None:
-            trust.check(as_path(run), program)
-    spec, wanted = require_file(settings, "generator"), stored["generator"]
-    source = _load_source(spec, request, device)
-    if source.sha256 != wanted["sha256"]:
-        raise InputError(
-            f"{spec} is not the generator of {run}. Name {wanted['name']} "
-            f"(SHA-256 {wanted['sha256'][:8]}) with --generator."
-        )
-    source = source.cropped(settings.data.image_size)
+    if settings.is_scan:
+        from gen_testing.search.photos.rerendering import open_photo_source
+        from gen_testing.utils.device import choose_device
+
+        numbers = {row["seed"] for row in rows}
+        source: LoadedSource = open_photo_source(
+            as_path(run), request, numbers, choose_device(device)
+        )[0]
+    else:
+        source = _load_run_source(as_path(run), settings, stored["generator"], request, device)
     columns = {"images": "recipe", "sources": "source_recipe", "inner": "inner_recipe"}
     _check_size_limit(len(columns) * len(candidate_ids), source)
     recipes = {
@@ -123,6 +124,23 @@ def request_candidates(
     }
     metadata["has_source"] = np.array([row["source_recipe"] is not None for row in rows])
     return SampleRequest(source, settings.names, recipes, metadata)
+
+
+def _load_run_source(
+    run: Path, settings: Settings, wanted: dict[str, str], request: Request, device: str | None
+) -> LoadedSource:
+    """Load a run's generator, and check it against the `wanted` name and hash."""
+    for program in trust.list_programs(settings):
+        if program.role == "image source" and not request.sets("file", "generator"):
+            trust.check(run, program)
+    spec = require_file(settings, "generator")
+    source = _load_source(spec, request, device)
+    if source.sha256 != wanted["sha256"]:
+        raise InputError(
+            f"{spec} is not the generator of {run}. Name {wanted['name']} "
+            f"(SHA-256 {wanted['sha256'][:8]}) with --generator."
+        )
+    return source.cropped(settings.data.image_size)
 
 
 def _load_source(spec: str, request: Request, device: str | None) -> LoadedSource:

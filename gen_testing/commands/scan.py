@@ -127,7 +127,7 @@ def scan(
 
         options = {"override_preflight": override_preflight, "quiet": quiet}
         run_scan(request, folder, live, device, engine, began=began, **options)
-    return Scanned(report(folder, offline=True, quiet=quiet))
+    return Scanned(report(folder, offline=True, quiet=True))
 
 
 def _default_folder(request: Request, live: LiveModel | None) -> Path:

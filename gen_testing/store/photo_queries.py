@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from gen_testing.sources.recipe import Seed
 from gen_testing.store.reader import Store
 from gen_testing.store.writing import put_meta
 
@@ -13,6 +14,12 @@ _RATES = """
     SELECT condition, severity, count(*), sum(is_error), sum(is_error AND score >= ?)
     FROM rates GROUP BY condition, severity ORDER BY condition, severity
 """
+
+
+class PhotoRow(NamedTuple):
+    seed: Seed
+    file: str
+    sha256: str
 
 
 class WrongPhoto(NamedTuple):
@@ -36,9 +43,9 @@ class RateRow(NamedTuple):
     estimated_valid: int | None  # of the errors
 
 
-def read_hashes(store: Store) -> dict[str, str]:
-    """Return the hash of each scanned file."""
-    return dict(map(tuple, store.rows("SELECT file, sha256 FROM photos ORDER BY seed")))
+def read_photos(store: Store) -> list[PhotoRow]:
+    rows = store.rows("SELECT class, seed, file, sha256 FROM photos ORDER BY seed")
+    return [PhotoRow(Seed(label, number), *file) for label, number, *file in rows]
 
 
 def count_photos(store: Store, min_score: float) -> tuple[int, int]:

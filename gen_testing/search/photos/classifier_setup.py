@@ -1,7 +1,8 @@
 """Set up the classifier for a new scan, and check it on a few photos."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
@@ -18,8 +20,9 @@ from gen_testing.search.photos.class_matching import Matching, match_classes
 from gen_testing.search.preflight.checks import STOPPING_GAIN, Preflight, find_nondeterminism
 from gen_testing.search.preflight.preprocessing_search import find_best_correction
 from gen_testing.search.preflight.real_images import FITS
+from gen_testing.utils.formatting import format_count
 
-_SAMPLE = 40
+_SAMPLE = 48
 _MIN_TO_STOP = 10  # photos, without which a low accuracy may be chance
 _WEAK_ACCURACY = 0.6
 
@@ -28,83 +31,121 @@ _WEAK_ACCURACY = 0.6
 class ClassifierSetup:
     classifier: Classifier
     frame: Frame
-    is_unlabelled: bool
     items: list[Item]  # the first readable photos,
-    pixels: Pixels  # their pixels,
-    labels: NDArray[np.int64]  # and their labels, or else the classifier's answers
-    is_right: NDArray[np.bool_]
+    pixels: Pixels  # and their pixels
     preflight: Preflight
     notes: list[str]  # on what was detected
+
+    @property
+    def is_unlabelled(self) -> bool:
+        return self.items[0].label is None
+
+    @cached_property
+    def logs(self) -> NDArray[np.float64]:
+        return np.log(self.classifier.precise_probabilities(self.pixels) + 1e-100)
+
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        """The photos' labels, or else the classifier's answers."""
+        given = np.array([item.label for item in self.items])
+        return self.logs.argmax(axis=1) if self.is_unlabelled else given
+
+    @property
+    def is_right(self) -> NDArray[np.bool_]:
+        return np.asarray(self.logs.argmax(axis=1) == self.labels)
 
 
 def set_up_classifier(
     adapter: Adapter, settings: Settings, catalogue: Catalogue, *, is_fit_stated: bool
 ) -> ClassifierSetup:
     """Also removes from `catalogue` the labels or the classes that the classifier cannot use."""
-    stated, sizes, notes = settings.classifier, catalogue.read_sizes(), []
-    _, thumbnails = _read_sample(catalogue, Frame(16, 16, 3, "stretch"), _SAMPLE, settings)
-    has_colour = settings.data.channels == 3 or (
-        settings.data.channels is None and bool(np.ptp(thumbnails, axis=3).max() > 2)
+    sizes = catalogue.read_sizes()
+    found = _build_classifier(adapter, settings, catalogue, sizes)
+    options = found.classifier.options
+    if not (options.range or options.mean or options.std):
+        found = _with_best_scaling(found, settings.classifier)
+    found.preflight.warnings += filter(None, [adapter.caveat])
+    found.preflight.problems += filter(
+        None, [find_nondeterminism(found.classifier, found.pixels[:8])]
     )
+
+    ratios = (
+        np.array([height / width for height, width in sizes])
+        * found.frame.width
+        / found.frame.height
+    )
+    if not is_fit_stated and np.abs(np.log(ratios)).mean() > 0.05:
+        found = found if found.is_unlabelled else _with_best_fit(found, catalogue)
+        how = FITS[found.frame.fit].replace("a square", "the classifier's shape")
+        found.notes.append(f"The photos are {how}. --fit states another way.")
+    if not found.is_unlabelled:
+        _check_accuracy(found)
+    return found
+
+
+def _build_classifier(
+    adapter: Adapter, settings: Settings, catalogue: Catalogue, sizes: list[tuple[int, int]]
+) -> ClassifierSetup:
+    """Find the classifier's size and channels, and match its labels to the classes."""
+
+    def read(frame: Frame, count: int = 2) -> Pixels:
+        return _read_sample(catalogue, frame, count, settings)[1]
+
+    has_colour = settings.data.channels == 3
+    if settings.data.channels is None:  # grey is often saved as RGB
+        has_colour = bool(np.ptp(read(Frame(16, 16, 3, "stretch"), 24), axis=3).max() > 2)
     frame, options, count, is_assumed = input_detection.find_geometry(
-        adapter, stated, sizes, has_colour, settings.data.fit,
-        lambda frame: _read_sample(catalogue, frame, 2, settings)[1],
-    )  # fmt: skip
-    if is_assumed:
-        notes.append(
-            f"The classifier does not say what size it takes, so it gets {frame.height}×"
-            f"{frame.width}. --size states another."
-        )
-    matching = _match(settings, catalogue, adapter, count)
-    options = options.replace(
-        labels=matching.labels or (None if matching.is_unlabelled else stated.labels)
+        adapter, settings.classifier, sizes, has_colour, settings.data.fit, read
     )
+    size_note = (
+        f"The classifier does not say what size it takes, so it gets {frame.height}×{frame.width}. "
+        "--size states another."
+    )
+    matching = _match(settings, catalogue, adapter, count)
+    if matching.labels or matching.is_unlabelled:
+        options = options.replace(labels=matching.labels)
     if matching.is_unlabelled:
         catalogue.items = stratify(item._replace(label=None) for item in catalogue.items)
         catalogue.training, adapter.label_names = [], ()
-    classifier = Classifier(
-        adapter, options, matching.names, _read_sample(catalogue, frame, 2, settings)[1]
-    )
+    classifier = Classifier(adapter, options, matching.names, read(frame, 8))
     known = {None, *classifier.classes}
     catalogue.items = [item for item in catalogue.items if item.label in known]
     items, pixels = _read_sample(catalogue, frame, _SAMPLE, settings)
-    labels = None if matching.is_unlabelled else np.array([item.label for item in items])
+    preflight = Preflight(warnings=matching.warnings)
+    return ClassifierSetup(classifier, frame, items, pixels, preflight, [size_note] * is_assumed)
 
-    if not (classifier.options.range or options.mean or options.std):
-        name, keys, evidence = input_detection.choose_scaling(classifier, pixels, labels)
-        options = options.replace(
-            **keys | ({"channels": stated.channels} if stated.channels else {})
-        )
-        notes.append(
-            f"The preprocessing {name} was chosen on {len(pixels)} photos, {evidence}. "
-            "--preprocess states another."
-        )
-    classifier = Classifier(adapter, options, matching.names, pixels[:8])
-    preflight = Preflight(warnings=[*matching.warnings, *filter(None, [adapter.caveat])])
-    preflight.problems += filter(None, [find_nondeterminism(classifier, pixels[:8])])
-    if labels is None:
-        labels, is_right = (
-            classifier.predictions(classifier.probabilities(pixels)),
-            np.ones(len(pixels), bool),
-        )
-        return ClassifierSetup(
-            classifier, frame, True, items, pixels, labels, is_right, preflight, notes
-        )
 
-    losses = input_detection.compute_losses(classifier, pixels, labels)
-    ratios = np.array([height / width for height, width in sizes]) * frame.width / frame.height
-    if not is_fit_stated and np.abs(np.log(ratios)).mean() > 0.05 and losses[1].any():
-        other = frame._replace(fit="stretch")
-        stretched = np.stack([image for _, image in catalogue.read(items, other)])
-        found = input_detection.compute_losses(classifier, stretched, labels)
-        if input_detection.is_clearly_better(found, losses):
-            frame, pixels, losses = other, stretched, found
-        how = FITS[frame.fit].replace("a square", "the classifier's shape")
-        notes.append(f"The photos are {how}. --fit states another way.")
-    _check_accuracy(preflight, classifier, pixels, labels, float(1 - losses[1].mean()))
-    return ClassifierSetup(
-        classifier, frame, False, items, pixels, labels, losses[1] == 0, preflight, notes
+def _with_best_scaling(found: ClassifierSetup, stated: ClassifierOptions) -> ClassifierSetup:
+    classifier, labels = found.classifier, None if found.is_unlabelled else found.labels
+    name, keys, rivals = input_detection.choose_scaling(classifier, found.pixels, labels)
+    keys = (
+        keys
+        | {"outputs": stated.outputs}
+        | ({"channels": stated.channels} if stated.channels else {})
     )
+    if rivals:
+        found.preflight.warnings.append(
+            f"The preprocessing {name} is a guess: {format_count(len(found.pixels), 'photo')}"
+            f"{' without labels' * (labels is None)} cannot rule out {' or '.join(rivals)}. The error "
+            "rates depend on it, so if you know the right one, scan again with --preprocess."
+        )
+    else:
+        found.notes.append(
+            f"The classifier does best with the preprocessing {name}. --preprocess states another."
+        )
+    options = classifier.options.replace(**keys)
+    return replace(
+        found,
+        classifier=Classifier(classifier.adapter, options, classifier.names, found.pixels[:8]),
+    )
+
+
+def _with_best_fit(found: ClassifierSetup, catalogue: Catalogue) -> ClassifierSetup:
+    frame = found.frame._replace(fit="stretch")
+    pixels = np.stack([image for _, image in catalogue.read(found.items, frame)])
+    other = replace(found, frame=frame, pixels=pixels)
+    losses = (input_detection.compute_losses(each.logs, found.labels) for each in (other, found))
+    return other if input_detection.compare_losses(*losses) > 2 else found
 
 
 def _match(settings: Settings, catalogue: Catalogue, adapter: Adapter, count: int) -> Matching:
@@ -127,20 +168,16 @@ def _read_sample(
     return [item for item, _ in read], np.stack([pixels for _, pixels in read])
 
 
-def _check_accuracy(
-    preflight: Preflight,
-    classifier: Classifier,
-    pixels: Pixels,
-    labels: NDArray[np.int64],
-    accuracy: float,
-) -> None:
+def _check_accuracy(found: ClassifierSetup) -> None:
+    preflight, classifier, labels = found.preflight, found.classifier, found.labels
+    accuracy = float(found.is_right.mean())
     preflight.real_accuracy, chance = accuracy, 1 / max(len(classifier.mapping), 2)
     is_chance = accuracy < chance + min(0.1, 2 * chance)
     if accuracy >= _WEAK_ACCURACY and not is_chance:
         return
     reads = f"The classifier reads {accuracy:.0%} of {len(labels)} photos as their class"
     severe = preflight.problems if len(labels) >= _MIN_TO_STOP else preflight.warnings
-    correction = find_best_correction(classifier, pixels, labels)
+    correction = find_best_correction(classifier, found.pixels, labels)
     if correction and correction.accuracy >= max(accuracy + STOPPING_GAIN, chance + 0.25):
         correction = correction._replace(
             has_seen_all_classes=set(labels) >= set(classifier.classes)

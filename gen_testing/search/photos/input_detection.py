@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import entr, log_softmax, softmax
 
 from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.classifier import Classifier
@@ -16,12 +17,16 @@ from gen_testing.classifiers.presets import SCALINGS
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.search.photos.catalogue import Frame
+from gen_testing.utils.class_names import UNMAPPED
 
 _USUAL_SIDES = (224, 299, 256, 128, 96, 64, 32, 28)
 _SMALL_SIDE, _MAX_OWN_SIDE = 64, 224
 _FIRST_ROUND = 12  # photos, after which the clearly worse scalings are dropped
-_WORST_LOSS = 8.0
+_LARGE_WEIGHTS = 1_000_000
+_WORST_LOSS, _MIN_GAIN = 8.0, 0.03
+_INVERSE_TEMPERATURES = np.geomspace(0.01, 30, 24)
 
+Logs = NDArray[np.float64]
 Losses = NDArray[np.float64]
 
 
@@ -75,74 +80,89 @@ def _count_labels(adapter: Adapter, options: ClassifierOptions, sample: Pixels) 
     return 2
 
 
+class Scaling(NamedTuple):
+    name: str
+    keys: dict[str, Any]  # of [classifier]
+    rivals: list[str]  # the other scalings that the photos do not rule out
+
+
 def choose_scaling(
     classifier: Classifier, pixels: Pixels, labels: NDArray[np.int64] | None
-) -> tuple[str, dict[str, Any], str]:
-    """Return the name and the keys of the best usual scaling, and the evidence for it."""
-    is_grey, is_small = classifier.options.channels == "grey", max(pixels.shape[1:3]) <= _SMALL_SIDE
-    names = ["0-1", "inception", "0-255"] if is_grey else ["0-1", "imagenet", "inception", "0-255"]
-    names += (["mnist" if is_grey else "cifar10"] if is_small else []) + ["caffe"] * (not is_grey)
-    tried = {name: SCALINGS[name] for name in names}
+) -> Scaling:
+    """Take the likeliest of the usual scalings, unless the photos speak for another."""
+    tried = {name: SCALINGS[name] for name in _list_scalings(classifier, pixels)}
     if labels is None:
         return _choose_without_labels(classifier, pixels, tried)
 
-    def measure(keys: dict[str, Any], rows: slice) -> Losses:
-        return compute_losses(classifier.with_preprocessing(**keys), pixels[rows], labels[rows])
+    def measure(keys: dict[str, Any], rows: slice) -> Logs:
+        return compute_logs(classifier.with_preprocessing(**keys), pixels[rows])
 
-    first, rest = slice(_FIRST_ROUND), slice(_FIRST_ROUND, None)
-    losses = {name: measure(keys, first) for name, keys in tried.items()}
-    best = min(losses.values(), key=lambda found: found[0].mean())
-    losses = {
-        name: np.hstack([found, measure(tried[name], rest)])
-        for name, found in losses.items()
-        if name == names[0] or not is_clearly_better(best, found)
-    }
-    # A larger scale makes any model surer, so a lower loss counts only with more right answers.
-    better = [name for name, found in losses.items() if found[1].sum() < losses[names[0]][1].sum()]
-    name = min(better, key=lambda name: losses[name][0].mean(), default=names[0])
-    keys, chosen = tried[name], losses[name]
-    if (
-        pixels.shape[3] == 3
-        and classifier.options.channels == "rgb"
-        and name != "caffe"
-        and chosen[1].any()
-    ):
-        swapped = measure(keys | {"channels": "bgr"}, slice(None))
-        if is_clearly_better(swapped, chosen) and swapped[1].sum() < chosen[1].sum():
-            name, keys, chosen = f"{name},bgr", keys | {"channels": "bgr"}, swapped
-    evidence = f"with which it reads {len(labels) - chosen[1].sum():.0f} of {len(labels)} right"
-    return name, keys, evidence + ("" if better or "bgr" in name else ", and with no other more")
+    first, rest, usual = slice(_FIRST_ROUND), slice(_FIRST_ROUND, None), next(iter(tried))
+    logs = {name: measure(keys, first) for name, keys in tried.items()}
+    losses = {name: compute_losses(found, labels[first]) for name, found in logs.items()}
+    best = min(losses.values(), key=np.mean)
+    for name in list(logs):
+        if name != usual and compare_losses(best, losses[name]) > 2:
+            del losses[name]
+        elif len(pixels) > _FIRST_ROUND:
+            losses[name] = compute_losses(
+                np.vstack([logs[name], measure(tried[name], rest)]), labels
+            )
+    name = min(losses, key=lambda name: losses[name].mean())
+    name = name if compare_losses(losses[name], losses[usual]) > 1.5 else usual
+    rivals = [n for n in losses if n != name and compare_losses(losses[name], losses[n]) < 2]
+    if pixels.shape[3] == 3 and classifier.options.channels == "rgb" and name != "caffe":
+        keys = tried[name] | {"channels": "bgr"}
+        if compare_losses(compute_losses(measure(keys, slice(None)), labels), losses[name]) > 2:
+            return Scaling(f"{name},bgr", keys, [])
+    return Scaling(name, tried[name], rivals)
 
 
-def compute_losses(classifier: Classifier, pixels: Pixels, labels: NDArray[np.int64]) -> Losses:
-    """Return two rows: each image's cross-entropy, and whether it is misclassified."""
+def _list_scalings(classifier: Classifier, pixels: Pixels) -> list[str]:
+    """List the scalings that suit such an input, the likeliest first."""
+    adapter, is_small = classifier.adapter, max(pixels.shape[1:3]) <= _SMALL_SIDE
+    if classifier.options.channels == "grey":
+        return ["0-1", "inception", "0-255", *["mnist"] * is_small]
+    # A large network for photos has nearly always been pretrained on ImageNet.
+    weights = sum(p.numel() for p in adapter.module.parameters()) if adapter.module else 0
+    is_pretrained = not is_small and max(weights, len(adapter.onnx() or "") // 4) > _LARGE_WEIGHTS
+    first = ["imagenet", "0-1"] if is_pretrained else ["0-1", "imagenet"]
+    return [*first, "inception", "0-255", "caffe", *["cifar10"] * is_small]
+
+
+def compute_logs(classifier: Classifier, pixels: Pixels) -> Logs:
+    """Return log-probabilities, which are all equal if the model fails on this input."""
     try:
-        found = classifier.precise_probabilities(pixels) if len(pixels) else np.zeros((0, 2))
+        return np.log(classifier.precise_probabilities(pixels) + 1e-100)
     except InputError:  # some models overflow on input that is not theirs
-        return np.tile([[_WORST_LOSS], [1]], len(labels))
-    entropy = -np.log(found[np.arange(len(labels)), labels] + math.exp(-_WORST_LOSS))
-    return np.array([entropy, found.argmax(axis=1) != labels], np.float64)
+        return np.zeros((len(pixels), len(classifier.names) + (UNMAPPED in classifier.mapping)))
 
 
-def is_clearly_better(first: Losses, second: Losses) -> bool:
-    """Whether the paired cross-entropies differ by over two standard errors."""
-    gains = second[0] - first[0]
-    return bool(gains.mean() > max(2 * gains.std() / math.sqrt(len(gains)), 0.05))
+def compute_losses(logs: Logs, labels: NDArray[np.int64]) -> Losses:
+    """Return each image's cross-entropy at the best temperature.
+
+    Without that, a larger input would win just by making the model surer.
+    """
+    scaled = log_softmax(_INVERSE_TEMPERATURES[:, None, None] * logs, axis=2)
+    losses = np.minimum(-scaled[:, np.arange(len(labels)), labels], _WORST_LOSS)
+    return np.asarray(losses[losses.mean(axis=1).argmin()])
+
+
+def compare_losses(first: Losses, second: Losses) -> float:
+    """Return by how many standard errors `first` is lower, or 0 if the gain is negligible."""
+    gains = second - first
+    error = gains.std() / math.sqrt(len(gains)) + 1e-9
+    return float(gains.mean() / error) if gains.mean() > _MIN_GAIN else 0
 
 
 def _choose_without_labels(
     classifier: Classifier, pixels: Pixels, tried: dict[str, dict[str, Any]]
-) -> tuple[str, dict[str, Any], str]:
-    """Take the scaling whose answers tell the photos apart best, by their mutual information."""
-    from scipy.stats import entropy
-
-    information = {}
+) -> Scaling:
+    """Keep the likeliest scaling, unless another one's answers tell the photos apart far better."""
+    information = {}  # the mutual information of a photo and its answer
     for name, keys in tried.items():
-        try:
-            found = classifier.with_preprocessing(**keys).precise_probabilities(pixels[:24])
-        except InputError:
-            continue
-        information[name] = entropy(found.mean(axis=0)) - entropy(found, axis=1).mean()
-    top = max(information.values())
-    name = next(name for name, value in information.items() if value >= 0.9 * top - 1e-9)
-    return name, tried[name], "by how well its answers tell them apart, which is only a guess"
+        found = softmax(compute_logs(classifier.with_preprocessing(**keys), pixels[:24]), axis=1)
+        information[name] = entr(found.mean(axis=0)).sum() - entr(found).sum(axis=1).mean()
+    enough = 0.5 * max(information.values()) - 1e-9
+    name, *rivals = (name for name, value in information.items() if value >= enough)
+    return Scaling(name, tried[name], rivals or [other for other in tried if other != name])

@@ -76,7 +76,8 @@ def run_scan(
         scanned: dict[str, str] = {}
         if stored:
             with open_store(folder) as store:
-                scanned, meta = photo_queries.read_hashes(store), _read_meta(store)
+                scanned = {row.file: row.sha256 for row in photo_queries.read_photos(store)}
+                meta = _read_meta(store)
                 sample = np.stack([store.pixels(row.image) for row in read_examples(store)[:8]])
             planned = plan_stored_scan(
                 request, settings, stored, meta, sample, adapter, chosen_device

@@ -1,0 +1,147 @@
+"""How good and how cheap the finds of `scan` are: python -m benchmarks.scan clothing.tar
+
+The classifier is an ONNX file. The judge has another architecture, is fitted on all photos that
+are not scanned, and takes no part in the search. Its verdicts are model-labelled.
+"""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+import gen_testing
+from benchmarks import photo_models
+from benchmarks.timing import print_hardware, report_targets
+from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.loading import load_adapter
+from gen_testing.probes.conditions.base import compute_margin
+from gen_testing.probes.evaluator import Evaluator
+from gen_testing.search.photos.referee_setup import restore_referee
+from gen_testing.search.photos.rerendering import open_photo_source
+from gen_testing.search.request import Request
+from gen_testing.store.database import open_store
+
+MIN_FOUND, MIN_KEPT, MIN_STABLE, MIN_SAVING, MIN_RECALL = 0.5, 0.9, 0.85, 4, 0.9
+SHIFTS = ((2, 0), (-2, 0), (0, 2), (0, -2))
+PREPROCESSING = {"resnet18": "imagenet", "vit": "inception"}
+JUDGES = {"resnet18": "vit", "vit": "resnet50"}
+CPU = torch.device("cpu")
+
+
+def shift(pixels: np.ndarray, down: int, right: int) -> np.ndarray:
+    padded = np.pad(pixels, ((0, 0), (2, 2), (2, 2), (0, 0)), "edge")
+    return padded[:, 2 - down :, 2 - right :][:, : pixels.shape[1], : pixels.shape[2]]
+
+
+def sweep(run: Path, classifier: Classifier, limit: int) -> tuple[int, int, int]:
+    """Try every condition at five severities, on the first `limit` photos that are read right.
+
+    A photo counts as found by the rule of `scan`: the margin, and then the referee. Returns the
+    queries, the photos with a find, and the last integer that was swept.
+    """
+    with open_store(run) as store:
+        settings, referee = store.settings(), restore_referee(store.meta("photo_referee"), CPU)
+        numbers = [n for (n,) in store.rows("SELECT seed FROM photos WHERE image IS NULL")][:limit]
+    request, margin = Request.read(None, None, None), settings.probe.severity.min_margin
+    source, photos = open_photo_source(run, request, numbers, CPU)
+    evaluator = Evaluator(source, classifier, settings.acceptance, settings.search.margin, referee)
+    queries = found = 0
+    for photo in photos:
+        recipes = [
+            photo.recipe.replace(conditions={name: severity})
+            for severity in (0.2, 0.4, 0.6, 0.8, 1)
+            for name in source.conditions
+        ]
+        broken = (r for r in evaluator.evaluate(recipes) if compute_margin(r) <= -margin)
+        scores = (evaluator.scored([render], [True])[0].score for render in broken)
+        found += any(score >= settings.referee.min_score for score in scores)
+        queries += len(recipes)
+    return queries, found, numbers[-1]
+
+
+def write_sheet(finds: list[Image.Image], labels: list[str], path: Path) -> None:
+    from PIL import ImageDraw
+
+    sheet = Image.new("RGB", (2000, 2000), "white")
+    for number, (image, label) in enumerate(zip(finds[:100], labels, strict=False)):
+        place = 200 * (number % 10), 200 * (number // 10)
+        sheet.paste(image.resize((196, 184)), (place[0], place[1] + 14))
+        ImageDraw.Draw(sheet).text(place, label, "black", font_size=12)
+    sheet.save(path)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    photo_models.add_arguments(parser)
+    parser.add_argument("--model", choices=PREPROCESSING, default="resnet18")
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
+    parser.add_argument("--limit", type=int, default=300)
+    parser.add_argument("--sweep", type=int, default=100, help="photos to sweep; 0 for none")
+    parser.add_argument("--run", type=Path, help="score this finished scan of the same photos")
+    options = parser.parse_args()
+    print_hardware()
+    folder = photo_models.unpack(options.archive, options.work)
+    model, run = photo_models.write_onnx(folder, options.model), options.run
+    if run is None:
+        shutil.rmtree(run := folder / f"run-{options.model}-{options.split}", ignore_errors=True)
+        flags = {"limit": options.limit, "preprocess": PREPROCESSING[options.model]}
+        no_rates = {"scan": {"rate_photos": 0, "rate_share": 0}}  # they do not change the finds
+        gen_testing.scan(model, folder / options.split, out=run, config=no_rates, **flags)
+    result, finds = gen_testing.report(run, offline=True, quiet=True), gen_testing.open_run(run)
+    photos = result.runs[0]["photos"]
+    share = photos["with_find"] / photos["read_right"]
+    print(
+        f"{photos['read_right']} of {photos['scanned']} photos are read right, and "
+        f"{photos['with_find']} have a find: {share:.1%}. Candidates by probe: "
+        f"{ {arm['probe']: arm['candidates'] for arm in result.arms} }. The referee rejected "
+        f"{result['failed_referee']} flips, and reads {photos['referee_accuracy']:.1%} of photos."
+    )
+
+    ordered = sorted(finds, key=lambda find: find.recipe.seed.number)
+    images, labels = [find.image for find in ordered], np.array([find.label for find in ordered])
+    headings = [
+        f"{finds.class_names[find.label]}: {'+'.join(dict(find.recipe.conditions))}"
+        for find in ordered
+    ]
+    write_sheet(images, headings, run / "sheet.png")
+    judge_name = JUDGES[options.model]
+    splits = ("fit", "dev") if options.split == "test" else ("fit",)
+    judge = photo_models.fit_model(folder, judge_name, splits)
+    kept, untouched = (
+        (photo_models.run_model(judge, batch, judge_name).argmax(axis=1) == labels).mean()
+        for batch in (images, [find.source for find in ordered])
+    )
+    print(f"The judge, a {judge_name}, keeps {kept:.1%}, and {untouched:.1%} of their sources.")
+
+    with open_store(run) as store:
+        settings = store.settings()
+    pixels = np.stack([np.atleast_3d(image) for image in images])
+    adapter = load_adapter(str(model), CPU)
+    classifier = Classifier(adapter, settings.classifier, settings.names, pixels[:2])
+    answers = [classifier.probabilities(shift(pixels, *by)).argmax(axis=1) for by in SHIFTS]
+    stable = np.mean(np.array(answers) != labels)
+    print(f"Still wrong after a two-pixel shift, over four directions: {stable:.1%}")
+    print(f"Queries for a photo with a find: {result.renders / photos['with_find']:.1f}")
+    checks = {"finds": share >= MIN_FOUND, "kept": kept >= MIN_KEPT, "shift": stable >= MIN_STABLE}
+
+    if options.sweep:
+        swept_queries, swept, last = sweep(run, classifier, options.sweep)
+        with open_store(run) as store:
+            ((queries,),) = store.rows("SELECT sum(renders) FROM trials WHERE seed <= ?", last)
+        found = len({f.recipe.seed for f in finds if f.recipe.seed.number <= last})
+        saving = (swept_queries / swept) / (queries / found)
+        print(
+            f"On the first {last + 1} photos the sweep breaks {swept} with {swept_queries:,} "
+            f"queries, and scan {found} with {queries:,}: {saving:.1f} times fewer for a find."
+        )
+        checks |= {"queries": saving >= MIN_SAVING, "recall": found >= MIN_RECALL * swept}
+    print(f"The first 100 finds are in {run / 'sheet.png'}.")
+    return report_targets([name for name, is_met in checks.items() if not is_met])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

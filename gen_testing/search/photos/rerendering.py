@@ -1,0 +1,47 @@
+"""Read a stored scan's photos again, so that its recipes can be rendered."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import torch
+
+from gen_testing.errors import InputError
+from gen_testing.search import trust
+from gen_testing.search.photos.catalogue import Frame, hash_file, open_catalogue
+from gen_testing.search.relocation import relocated_settings
+from gen_testing.search.request import Request
+from gen_testing.sources.factory import load_source
+from gen_testing.sources.photos import Photo, PhotoSetup, PhotoSource
+from gen_testing.store.database import open_store
+from gen_testing.store.photo_queries import read_photos
+
+
+def open_photo_source(
+    run: Path, request: Request, numbers: Collection[int], device: torch.device
+) -> tuple[PhotoSource, list[Photo]]:
+    """Return a source that holds the photos with these integers, and those photos."""
+    with open_store(run) as store:
+        settings, setup = relocated_settings(store), PhotoSetup.model_validate(store.meta("photos"))
+        wanted = {row.file: row for row in read_photos(store) if row.seed.number in numbers}
+    for program in trust.list_programs(settings):
+        if program.role == "condition":
+            trust.check(run, program)
+    source = load_source(setup, device, request.objects, settings.names, settings.scan.conditions)
+    assert isinstance(source, PhotoSource)
+    data, frame = settings.data, Frame(*setup.image_shape, settings.data.fit)
+    with open_catalogue(
+        data.path or "", None, data, unlabelled=settings.scan.unlabelled
+    ) as catalogue:
+        items = [
+            i for i in catalogue.items if i.file in wanted and hash_file(i) == wanted[i.file].sha256
+        ]
+        photos = [
+            Photo(*wanted.pop(item.file), pixels) for item, pixels in catalogue.read(items, frame)
+        ]
+    if wanted:
+        raise InputError(
+            f"{min(wanted)} has changed or gone since it was scanned, so it cannot be rendered "
+            "again. The run still has its images: see `gen_testing.open_run`."
+        )
+    source.hold(photo.pixels for photo in photos)
+    return source, photos
