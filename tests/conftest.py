@@ -86,6 +86,21 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
 
 
+@pytest.fixture
+def hub(monkeypatch):
+    """Uses the real Hugging Face cache, and returns a function that downloads a file into it."""
+    monkeypatch.setenv("HF_HUB_CACHE", REAL_HUB_CACHE)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", REAL_HUB_CACHE)
+
+    def download(repository, file):
+        try:
+            huggingface_hub.hf_hub_download(repository, file)
+        except (huggingface_hub.errors.LocalEntryNotFoundError, OSError):
+            pytest.skip("Hugging Face is out of reach")
+
+    return download
+
+
 @pytest.fixture(scope="session")
 def config(tmp_path_factory):
     """A config file for the planted generator and classifier, which lie beside it."""

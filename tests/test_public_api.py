@@ -10,14 +10,13 @@ from typing import get_type_hints
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 import cuda_ops
 import gen_testing
 import stylegan2_ada
 from gen_testing.results import Result, Trained
 from gen_testing.utils.model_files import locate
-from tests.support import kills
+from tests.support import kills, photos
 
 PACKAGES = (gen_testing, stylegan2_ada, cuda_ops)
 PUBLIC = {name: getattr(package, name) for package in PACKAGES for name in package.__all__}
@@ -43,13 +42,12 @@ def test_the_examples_run_and_results_have_their_declared_keys(digits_run):
     shutil.copy(
         locate("bundled:mnist-generator.safetensors"), "training/mnist/generator.safetensors"
     )
-    for number in range(8):
-        Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
-        Image.new("L", (16, 16), 40 + 25 * number).save(f"photos/{number % 2}/{number}.png")
+    photos.write()
 
     results = []
     for name in sorted(PUBLIC.keys() - TOO_SLOW):
         names = {package.__name__: package for package in PACKAGES} | {"np": np, "torch": torch}
+        names["model"] = photos.Planted()
         test = doctest.DocTestParser().get_doctest(
             inspect.getdoc(PUBLIC[name]), names, name, None, 0
         )

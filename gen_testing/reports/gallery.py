@@ -12,7 +12,7 @@ from gen_testing.reports.counts import Candidate
 from gen_testing.store.reader import Store
 
 _SHOWN_PIXELS = 112  # small images are enlarged by a whole factor, to at most this
-_LARGEST = 192  # larger images are shown at this size, and as JPEG to keep the page small
+_LARGEST = 176  # larger images are shown at this size, and as JPEG to keep the page small
 _PAGE_BYTES = 10 * 2**20
 _CARDS_PER_ARM = 60
 

@@ -21,7 +21,7 @@ from gen_testing.store.report_queries import read_first_frontier_pairs
 from gen_testing.store.validation_queries import read_examples
 from gen_testing.utils.templating import render
 
-_MAX_EXAMPLES, _MAX_FRONTIER_PAIRS, _FINDS_PER_CONDITION = 20, 12, 3
+_MAX_EXAMPLES, _MAX_FRONTIER_PAIRS = 20, 12
 
 
 def render_page(
@@ -131,7 +131,7 @@ def _build_photo_view(
             by_condition[name].append(find)
     rates = [rate for condition in photos["conditions"] for rate in condition["rates"]]
     return {
-        "by_condition": {name: own[:_FINDS_PER_CONDITION] for name, own in by_condition.items()},
+        "by_condition": dict(by_condition),
         "top_rate": max((rate["error_rate_interval"][1] for rate in rates), default=1),
         "shown_wrong": gallery.count_cards_per_arm(galleries, run.domain.shape),
         "anchor": f"finds-{zlib.crc32(os.fsencode(run.folder)):x}",

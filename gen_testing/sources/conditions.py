@@ -119,7 +119,7 @@ def haze(image: Image.Image, severity: float, rng: Generator) -> Image.Image:
 
 
 def _kelvin(mireds: float, severity: float) -> float:
-    return 1e6 / (_DAYLIGHT_MIREDS + mireds * severity)
+    return round(1e6 / (_DAYLIGHT_MIREDS + mireds * severity), -2)
 
 
 def _tint(mireds: float, image: Image.Image, severity: float, rng: Generator) -> Image.Image:

@@ -1,4 +1,4 @@
-"""What every probe in the registry must do, under every schedule."""
+"""What every probe for a generator must do, under every schedule."""
 
 import json
 from pathlib import Path
@@ -9,11 +9,11 @@ import torch
 
 import gen_testing
 from gen_testing.probes.probe import SeedProbe
-from gen_testing.probes.registry import PROBES
 from gen_testing.store.database import open_store
 from gen_testing.store.integrity import find_damage
 from tests.support import planted
 from tests.support.helpers import candidates, query, saved_images
+from tests.support.planted import PROBES
 
 SCHEDULES = {"adaptive": {}, "fixed": {"psi": 0.7}, "sweep": {"psi": [1, 0.8, 0.6], "cutoff": 6}}
 

@@ -20,7 +20,6 @@ from safetensors.torch import load_file, save_file
 import gen_testing
 from gen_testing.reports import metric_weights
 from gen_testing.store.database import open_store
-from tests.conftest import REAL_HUB_CACHE
 from tests.support.helpers import candidates, saved_images
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torchvision")
@@ -197,12 +196,8 @@ def test_servers_that_never_answer_do_not_hold_up_the_report(run, monkeypatch):
         assert gen_testing.report(run)["diversity_metric"] is None
 
 
-def test_the_fallback_measures_under_its_own_name(run, no_alexnet, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", REAL_HUB_CACHE)
-    try:
-        huggingface_hub.hf_hub_download(*RESNET)
-    except huggingface_hub.errors.LocalEntryNotFoundError:
-        pytest.skip("Hugging Face is out of reach")
+def test_the_fallback_measures_under_its_own_name(run, no_alexnet, hub):
+    hub(*RESNET)
     figures = gen_testing.report(run)
     assert figures["diversity_metric"] == "resnet18-features"
     assert figures["diversity_overall"] > figures["diversity"] > 0

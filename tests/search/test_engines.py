@@ -19,7 +19,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gen_testing
-from gen_testing.probes.registry import PROBES
 from gen_testing.search.blocks import split_into_blocks
 from gen_testing.search.engines import payload, pool
 from gen_testing.search.engines.local import visible_gpus, worker_environment
@@ -31,6 +30,7 @@ from gen_testing.training.networks import lenet
 from gen_testing.utils.ranges import Ranges
 from tests.support import forks, kills, planted
 from tests.support.helpers import candidates, start
+from tests.support.planted import PROBES
 
 EVERY_PROBE = "--probe", ",".join(PROBES)
 

@@ -23,10 +23,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import gen_testing
-from gen_testing.probes.registry import PROBES
 from gen_testing.store.votes import Item
 from tests.support import forks, planted
 from tests.support.helpers import candidates, query, snapshot, write_idx
+from tests.support.planted import PROBES
 from tests.training.test_training import TINY, bars
 
 _COLUMNS_WITHOUT_TIMES = {

@@ -11,12 +11,15 @@ import torch
 from torch import nn
 
 import gen_testing
+from gen_testing.probes import registry
 from gen_testing.referees.ensemble import _shifted_copies
 from gen_testing.referees.networks import Ensemble, RefereeSpec, save_ensemble
+from gen_testing.sources.stylegan import StyleGanSource
 from gen_testing.training.networks import to_onnx
 from stylegan2_ada import Generator, save_generator
 from stylegan2_ada.training_loop import seeded_rng
 
+PROBES = {name: p for name, p in registry.PROBES.items() if p.needs <= StyleGanSource.capabilities}
 NAMES = ("dark", "middle", "bright")
 LEVELS = (75.0, 120.0, 200.0)  # the mean grey level of each class
 GLOBAL_LEVEL = 120.0

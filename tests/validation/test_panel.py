@@ -27,7 +27,7 @@ from gen_testing.validation.panel.study_id import compute_study_id
 from gen_testing.validation.queue import Queue
 from stylegan2_ada import Generator, save_generator
 from tests.conftest import ROOT
-from tests.support import planted
+from tests.support import photos, planted
 from tests.support.helpers import candidates, query, saved_images
 from tests.support.proxy import reverse_proxy
 
@@ -376,6 +376,22 @@ def test_the_lead_sees_explanations_and_walks_from_a_find_to_its_source(browser,
     expect(explorer).to_contain_text("as the run recorded it")
     lead.get_by_label("Seed", exact=True).fill("99")
     expect(explorer).not_to_contain_text("as the run recorded it")
+
+
+def test_a_scan_of_wide_photos_is_shown_in_its_shape(browser, serve):
+    model, folder = photos.Planted((40, 64)), photos.write(shape=(40, 64))
+    panel = serve(Path(gen_testing.scan(model, folder, out="scan", conditions="dim", limit=3)))
+    page = browser.new_page()
+    page.goto(panel.url)
+    page.get_by_label("Your name").fill("ada")
+    page.keyboard.press("Enter")
+    expect(page.locator("#examples img")).to_have_count(6)
+    expect(page.locator("#enlarged")).to_be_visible()
+    box = page.locator("#enlarged").bounding_box()
+    assert box["width"] / box["height"] == 64 / 40
+    page.goto(panel.lead_url)
+    page.get_by_role("tab", name="Explorer").click()
+    expect(page.locator("#explorer")).to_contain_text("only on runs of a StyleGAN checkpoint")
 
 
 def test_exact_pixels_on_a_phone_and_the_explorer(browser, serve, run):
