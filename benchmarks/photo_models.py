@@ -26,6 +26,7 @@ from gen_testing.utils.cache import cache_folder
 SIZE = 224
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 NORMALISATION = {"resnet18": _IMAGENET, "resnet50": _IMAGENET, "vit": ((0.5,) * 3, (0.5,) * 3)}
+PREPROCESSING = {"resnet18": "imagenet", "vit": "inception"}  # of the classifiers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

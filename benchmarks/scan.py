@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import gen_testing
 from benchmarks import photo_models
+from benchmarks.photo_models import PREPROCESSING
 from benchmarks.timing import print_hardware, report_targets
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.loading import load_adapter
@@ -27,7 +28,6 @@ from gen_testing.store.database import open_store
 
 MIN_FOUND, MIN_KEPT, MIN_STABLE, MIN_SAVING, MIN_RECALL = 0.5, 0.9, 0.85, 4, 0.9
 SHIFTS = ((2, 0), (-2, 0), (0, 2), (0, -2))
-PREPROCESSING = {"resnet18": "imagenet", "vit": "inception"}
 JUDGES = {"resnet18": "vit", "vit": "resnet50"}
 CPU = torch.device("cpu")
 
@@ -63,9 +63,22 @@ def sweep(run: Path, classifier: Classifier, limit: int) -> tuple[int, int, int]
     return queries, found, numbers[-1]
 
 
-def write_sheet(finds: list[Image.Image], labels: list[str], path: Path) -> None:
-    from PIL import ImageDraw
+def report_evidence(run: Path, name: str) -> None:
+    """Print how many photos of one class the referee accepts under blur, and in dim light."""
+    with open_store(run) as store:
+        settings, referee = store.settings(), restore_referee(store.meta("photo_referee"), CPU)
+        label = settings.names.index(name)
+        numbers = [n for (n,) in store.rows("SELECT seed FROM photos WHERE class = ?", label)][:40]
+    source, photos = open_photo_source(run, Request.read(None, None, None), numbers, CPU)
+    originals = np.stack([photo.pixels for photo in photos])
+    for conditions in ({}, {"dim": 0.3}, {"defocus": 0.3}, {"defocus": 0.6}, {"defocus": 1}):
+        pixels = source.render([photo.recipe.replace(conditions=conditions) for photo in photos])
+        scores = referee.score_changes(pixels, [label] * len(photos), originals)
+        accepted = (scores >= settings.referee.min_score).sum()
+        print(f"The referee accepts {accepted} of {len(photos)} {name} under {conditions}")
 
+
+def write_sheet(finds: list[Image.Image], labels: list[str], path: Path) -> None:
     sheet = Image.new("RGB", (2000, 2000), "white")
     for number, (image, label) in enumerate(zip(finds[:100], labels, strict=False)):
         place = 200 * (number % 10), 200 * (number // 10)
@@ -81,6 +94,7 @@ def main() -> int:
     parser.add_argument("--split", choices=("dev", "test"), default="test")
     parser.add_argument("--limit", type=int, default=300)
     parser.add_argument("--sweep", type=int, default=100, help="photos to sweep; 0 for none")
+    parser.add_argument("--evidence", metavar="CLASS", help="show what the referee makes of it")
     parser.add_argument("--run", type=Path, help="score this finished scan of the same photos")
     options = parser.parse_args()
     print_hardware()
@@ -139,6 +153,8 @@ def main() -> int:
             f"queries, and scan {found} with {queries:,}: {saving:.1f} times fewer for a find."
         )
         checks |= {"queries": saving >= MIN_SAVING, "recall": found >= MIN_RECALL * swept}
+    if options.evidence:
+        report_evidence(run, options.evidence)
     print(f"The first 100 finds are in {run / 'sheet.png'}.")
     return report_targets([name for name, is_met in checks.items() if not is_met])
 

@@ -57,7 +57,7 @@ def _corners(image: Image.Image) -> tuple[NDArray[np.float64], NDArray[np.float6
 
 
 def tilt(image: Image.Image, severity: float, rng: Generator) -> Image.Image:
-    angle, (centre, corners) = math.radians(20 * severity) * rng.choice([-1, 1]), _corners(image)
+    angle, (centre, corners) = math.radians(15 * severity) * rng.choice([-1, 1]), _corners(image)
     cos, sin = math.cos(angle), math.sin(angle)
     turned = corners @ [[cos, sin], [-sin, cos]]
     return _transform(image, centre + turned / (np.abs(turned) / centre).max())
@@ -70,7 +70,7 @@ def perspective(image: Image.Image, severity: float, rng: Generator) -> Image.Im
 
 
 def closeup(image: Image.Image, severity: float, rng: Generator) -> Image.Image:
-    size = np.array(image.size) / (1 + 0.5 * severity)
+    size = np.array(image.size) / (1 + 0.25 * severity)
     start = (image.size - size) * rng.uniform(0.1, 0.9, 2)
     return image.resize(image.size, _BICUBIC, (*start.tolist(), *(start + size).tolist()))
 
@@ -147,7 +147,7 @@ def defocus(image: Image.Image, severity: float, rng: Generator) -> Image.Image:
 
 
 def motion(image: Image.Image, severity: float, rng: Generator) -> Image.Image:
-    angle, length = rng.uniform(0, np.pi), _pixels(image, 14 * severity)
+    angle, length = rng.uniform(0, np.pi), _pixels(image, 12 * severity)
     reach, fine = math.ceil(length / 2), 16
     side, (dx, dy) = (
         fine * (2 * reach + 1),
@@ -204,9 +204,9 @@ def hue(image: Image.Image, severity: float, rng: Generator) -> Image.Image:
 CONDITIONS = {
     "mirror": Condition(mirror, lambda s: "left and right exchanged", is_default=False),
     "hue": Condition(hue, lambda s: f"hue turned by {90 * s:.0f}°", "", True, is_default=False),
-    "tilt": Condition(tilt, lambda s: f"turned by {20 * s:.0f}°", "view"),
+    "tilt": Condition(tilt, lambda s: f"turned by {15 * s:.0f}°", "view"),
     "perspective": Condition(perspective, lambda s: f"one edge {30 * s:.0f}% nearer", "view"),
-    "closeup": Condition(closeup, lambda s: f"zoom {1 + 0.5 * s:.2f}×", "view"),
+    "closeup": Condition(closeup, lambda s: f"zoom {1 + 0.25 * s:.2f}×", "view"),
     "shadow": Condition(shadow, lambda s: f"half at −{3 * s:.1f} EV", "exposure"),
     "haze": Condition(haze, lambda s: f"contrast −{60 * s:.0f}%", "veil"),
     "cover": Condition(cover, lambda s: f"{20 * s:.0f}% covered"),
@@ -216,7 +216,7 @@ CONDITIONS = {
     "dim": Condition(partial(_expose, -3), lambda s: f"−{3 * s:.1f} EV", "exposure"),
     "bright": Condition(partial(_expose, 2), lambda s: f"+{2 * s:.1f} EV", "exposure"),
     "defocus": Condition(defocus, lambda s: f"σ = {2.5 * s:.1f} px", "blur"),
-    "motion": Condition(motion, lambda s: f"{14 * s:.0f} px long", "blur"),
+    "motion": Condition(motion, lambda s: f"{12 * s:.0f} px long", "blur"),
     "low-resolution": Condition(
         low_resolution, lambda s: f"{1 + 3 * s:.1f}× fewer px a side", "blur"
     ),

@@ -68,7 +68,7 @@ def test_severities_are_in_their_stated_units():
     line = Image.new("L", (224, 224))
     line.paste(255, (0, 111, 224, 113))
     rows = apply("tilt", line, 1).argmax(axis=0)
-    assert abs(np.degrees(np.arctan(np.polyfit(range(224), rows, 1)[0]))) == pytest.approx(20, 0.02)
+    assert abs(np.degrees(np.arctan(np.polyfit(range(224), rows, 1)[0]))) == pytest.approx(15, 0.02)
     profile = apply("defocus", line, 1)[:, 100]
     spread = np.average((np.arange(224) - 111.5) ** 2, weights=profile) - 0.25
     assert np.sqrt(spread) == pytest.approx(2.5, 0.05)

@@ -30,7 +30,8 @@ _TINY = 1e-30
 
 class ConditionOptions(ScreenOptions):
     screen: Screen = False
-    min_margin: float = Field(default=1.5, ge=0, le=20)  # of the wrong answer, in log-odds
+    # The lead of the wrong answer, in log-odds. Unless it is stated, `scan` scales it to the model.
+    min_margin: float = Field(default=0.75, ge=0, le=20)
     bisection_steps: int = Field(default=4, ge=0, le=20)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from gen_testing.probes.conditions.base import ConditionProbe, SeedSearch, Steps, compute_margin
 from gen_testing.probes.trial import Render
 
-_MAX_CONDITIONS = 3
+_MAX_CONDITIONS, _ATTEMPTS = 3, 2
 
 
 class Combination(ConditionProbe):
@@ -19,15 +19,20 @@ class Combination(ConditionProbe):
             render = yield from seed.render(seed.recipe(seed.at_cap(name)))
             if not seed.is_broken(render):
                 margins[name] = compute_margin(render)
-        chosen: dict[str, str] = {}  # by group
-        for name in sorted(margins, key=margins.__getitem__):
-            chosen.setdefault(seed.images.groups.get(name) or name, name)
-        worst = list(chosen.values())[:_MAX_CONDITIONS]
-        for count in range(2, len(worst) + 1):
-            render = yield from seed.render(seed.recipe(seed.at_cap(*worst[:count])))
-            if seed.is_broken(render):
-                yield from seed.keep((yield from _shrink(seed, render)), source)
+        ranked = sorted(margins, key=margins.__getitem__)
+        for attempt in range(_ATTEMPTS):  # each further one does without the worst condition so far
+            chosen: dict[str, str] = {}  # by group
+            for name in ranked[attempt:]:
+                chosen.setdefault(seed.images.groups.get(name) or name, name)
+            if len(worst := list(chosen.values())[:_MAX_CONDITIONS]) < 2:
                 return
+            # The two worst go first, since a third condition can also undo their harm.
+            for names in dict.fromkeys([tuple(worst[:2]), tuple(worst)]):
+                render = yield from seed.render(seed.recipe(seed.at_cap(*names)))
+                if seed.is_broken(render):
+                    if (yield from seed.keep((yield from _shrink(seed, render)), source)):
+                        return
+                    break
 
 
 def _shrink(seed: SeedSearch, find: Render) -> Steps[Render]:

@@ -41,6 +41,7 @@ from gen_testing.store.rows import Example
 from gen_testing.utils.log import note
 from gen_testing.utils.ranges import Ranges
 
+_MARGIN_SHARE, _MARGIN_LIMITS = 0.25, (0.1, 2.5)  # of the median lead on untouched photos
 _PILOT_PHOTOS = 6
 _DONORS_PER_CLASS = 4
 _MAX_EXAMPLE_CLASSES = 100
@@ -106,7 +107,7 @@ def plan_new_scan(
             )
             meta["photo_referee"] = referee_setup.store_referee(referee)
             preflight.warnings += warnings
-    settings = _with_screening(request, settings, referee)
+    settings = _with_probe_options(request, settings, referee, _choose_margin(found))
     models = {"classifier": {"name": short_name(adapter.name), "sha256": found.classifier.sha256()}}
     plan = _assemble(request, settings, replace(evaluator, referee=referee), found.pixels, models)
     examples = list(_choose_examples(catalogue, found))
@@ -213,10 +214,10 @@ def _without_colour_conditions(settings: Settings, channels: int) -> Settings:
     return settings.model_copy(update={"scan": scan})
 
 
-def _with_screening(
-    request: Request, settings: Settings, referee: LoadedReferee | None
+def _with_probe_options(
+    request: Request, settings: Settings, referee: LoadedReferee | None, margin: float
 ) -> Settings:
-    """Let the referee screen the finds of every probe whose screen the user has not stated."""
+    """Set the margin, and let the referee screen, wherever the user has not said otherwise."""
     layer, stated = settings.as_layer(), merge_layers(*request.given).get("probe", {})
     for name in settings.probe_specs:
         section = probe_section(name)
@@ -224,11 +225,19 @@ def _with_screening(
             section, {}
         ):
             layer["probe"][section]["screen"] = "referee" if referee else False
+        if "min_margin" in layer["probe"][section].keys() - stated.get(section, {}).keys():
+            layer["probe"][section]["min_margin"] = margin
         layer["probe"][section]["centre"] = "global"
     settings = Settings.model_validate(layer)
     if settings.needs_referee and referee is None:
         raise InputError('There is no referee that could screen. Set screen = "none".')
     return settings
+
+
+def _choose_margin(found: ClassifierSetup) -> float:
+    """Scale the margin of a find to the model's logits, as the effect of a small shift is."""
+    second, top = np.sort(found.logs, axis=1)[:, -2:].T
+    return round(float(np.clip(_MARGIN_SHARE * np.median(top - second), *_MARGIN_LIMITS)), 1)
 
 
 def _run_pilot(evaluator: Evaluator, found: ClassifierSetup, setup: PhotoSetup) -> float:

@@ -44,7 +44,7 @@ from gen_testing.utils.log import note, warn
 from gen_testing.utils.ranges import Ranges
 
 # Any photo that is read right is searched, and the label is trusted more than a generator's.
-_DEFAULTS = {"acceptance": {"min_confidence": 0, "min_lead": 0.05}, "referee": {"min_score": 0.5}}
+_DEFAULTS = {"acceptance": {"min_confidence": 0, "min_lead": 0.05}, "referee": {"min_score": 0.55}}
 _SHOWN_FINDS, _MAX_NAMED = 3, 20
 
 

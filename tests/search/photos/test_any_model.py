@@ -10,6 +10,7 @@ import torch
 import torchvision
 from safetensors.torch import save_file
 from timm.data import ImageNetInfo
+from torch.nn import functional
 
 import gen_testing
 from gen_testing import InputError
@@ -28,9 +29,12 @@ IMAGENET = tuple(ImageNetInfo().label_descriptions())
 class Nearest(torch.nn.Module):
     """Answers by the nearest crop, so it needs exactly the input that it was made for."""
 
-    def __init__(self, prepare=lambda images: images):
+    def __init__(self, prepare=lambda images: images, distort=lambda images: images.flip(1)):
         super().__init__()
-        self.register_buffer("known", prepare(Planted().known).flatten(1))
+        crops = Planted().known
+        # Beside each crop stands a distorted one that counts for the next class.
+        both = torch.stack([crops, distort(crops).roll(photos.COUNT, 0)], dim=1).flatten(0, 1)
+        self.register_buffer("known", prepare(both).flatten(1))
 
     def forward(self, images):
         distances = (images.flatten(1)[:, None] - self.known).square().mean(dim=2)
@@ -71,7 +75,8 @@ def test_flags_state_the_input():
 
 def test_a_model_for_stretched_photos_gets_them_stretched():
     photos.write(shape=(48, 144))
-    assert scan(Nearest(), size=48, preprocess="0-1").data.fit == "stretch"
+    model = Nearest(distort=lambda x: functional.interpolate(x[..., 16:32], photos.SIZE))
+    assert scan(model, size=48, preprocess="0-1").data.fit == "stretch"
 
 
 def test_labels_in_another_order_stop_the_scan_with_the_order():

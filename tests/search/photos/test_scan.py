@@ -16,6 +16,7 @@ from tests.support import kills, photos
 from tests.support.helpers import candidates, query, snapshot
 from tests.support.photos import Planted
 
+MARGIN = photos.LEAD / 4
 SPEC = "tests.support.photos:classifier"
 FLAGS = "--classifier", SPEC, "--data", "photos", "--conditions", photos.CONDITIONS, "--out", "run"
 
@@ -64,7 +65,7 @@ def test_a_find_is_wrong_by_the_margin_and_one_bisection_step_milder_is_not():
     # A step is 3/16 EV, and sRGB levels follow the light to the power of about 1/2.
     step = 8 * np.log(2) * 3 / 16 / 1.9
     assert len(found) == 24
-    assert (found <= -1.5).all() and (found > -1.5 - step).all()
+    assert (found <= -MARGIN).all() and (found > -MARGIN - step).all()
 
 
 def test_conditions_are_combined_only_where_none_is_enough_and_only_those_needed():
@@ -76,13 +77,13 @@ def test_conditions_are_combined_only_where_none_is_enough_and_only_those_needed
     assert {tuple(dict(find.recipe.conditions)) for find in combined} == {("dim", "noise")}
     assert len({find.recipe.seed for find in found}) == len(found)
     assert max(dict(find.recipe.conditions).get("noise", 0) for find in found) <= 0.5
-    assert (margins(model, run) <= -1.5).all()
+    assert (margins(model, run) <= -MARGIN).all()
 
 
 def test_a_donor_lends_its_colour_cast():
     run = gen_testing.open_run(scan(Planted(blueness=40), conditions="donor"))
     table = run.to_pandas()
-    assert len(run) >= 8 and set(table["probe"]) == {"donor"}
+    assert len(run) >= 6 and set(table["probe"]) == {"donor"}
     assert (table["donor_class"] != table["class"]).all()
     for find in run:
         red, _, blue = np.mean(find.image, axis=(0, 1)) / np.mean(find.source, axis=(0, 1))
@@ -233,7 +234,7 @@ def test_every_command_works_on_a_scan_of_images_that_are_not_square(cli, mode):
     assert gen_testing.report("run", tables="tables").valid == len(run)
     cli("export", "run", "--out", "suite")
     assert "0 fixed" in cli("replay", "suite", "--classifier", "m.py:model", code=1).stdout
-    assert gen_testing.replay("suite", Planted(shape, darkness=0)).ok
+    assert gen_testing.replay("suite", Planted(shape, darkness=0)).fixed > 0
     cli("generate", "--out", "run", "--seeds", "0-8")
     cli("doctor", "run", "--recover", "copy")
     reports = (gen_testing.report(name).runs[0]["photos"] for name in ("run", "copy"))

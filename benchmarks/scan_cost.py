@@ -1,0 +1,145 @@
+"""The time and the memory of `scan`: python -m benchmarks.scan_cost clothing.tar
+
+It runs the whole command in a new process with an empty feature cache, counts the images that each
+network is given, and then times those networks alone, on batches that are already prepared. It
+needs Linux.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+MAX_OVERHEAD, MAX_GB, MAX_FIRST_SECONDS = 1.25, 2, 60
+
+
+def run_counted(log: Path, arguments: list[str]) -> None:
+    """Run the command here, and write the images of each network and the time of the first find."""
+    import logging
+
+    from gen_testing.classifiers.onnx_adapter import OnnxAdapter
+    from gen_testing.cli import main
+    from gen_testing.referees.features import FeatureExtractor
+
+    counts = Counter[str]()
+
+    def count(owner: type, method: str, key: str) -> None:
+        original = getattr(owner, method)
+
+        def counted(self: object, batch: Any) -> Any:
+            counts[key] += len(batch)
+            return original(self, batch)
+
+        setattr(owner, method, counted)
+
+    def note_first_find(record: logging.LogRecord) -> bool:
+        if record.getMessage().startswith("Found: ") and not counts["first_find"]:
+            counts["first_find"] = round(time.time())
+        return True
+
+    count(OnnxAdapter, "_forward", "classifier")
+    count(FeatureExtractor, "forward", "referee")
+    logging.getLogger("gen_testing").addFilter(note_first_find)
+    main(arguments, standalone_mode=False)
+    status = Path("/proc/self/status").read_text()  # getrusage would include the parent's peak
+    counts["peak"] = 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    log.write_text(json.dumps(counts))
+
+
+def write_many(split: Path, count: int) -> Path:
+    """Make `count` different files from the photos, by cutting a few pixels off their edges."""
+    from PIL import Image
+
+    folder, files = split.with_name(f"{split.name}-{count}"), sorted(split.glob("*/*"))
+    for number, file in enumerate(islice(cycle(files), 0 if folder.exists() else count)):
+        image, cut = Image.open(file), number // len(files)
+        (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+        image.crop((cut, cut, *image.size)).save(folder / file.parent.name / f"{number}.jpg")
+    return folder
+
+
+def time_bare_passes(model: Path) -> dict[str, float]:
+    """Return the seconds for one image, in batches of 8."""
+    import onnxruntime
+    import torch
+
+    from benchmarks.timing import time_interleaved
+    from gen_testing.referees.features import FeatureExtractor
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session, features = (
+        onnxruntime.InferenceSession(model, options),
+        FeatureExtractor(torch.device("cpu")),
+    )
+    large, small = torch.randn(8, 3, 224, 224).numpy(), torch.randn(8, 3, 168, 168)
+    calls = {
+        "classifier": lambda: session.run(None, {"image": large}),
+        "referee": lambda: features.model(small),
+    }
+    with torch.inference_mode():
+        return {name: seconds / 8 for name, seconds in time_interleaved(calls, 5, 1).items()}
+
+
+def main() -> int:
+    from benchmarks import photo_models
+    from benchmarks.timing import print_hardware, report_targets
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    photo_models.add_arguments(parser)
+    parser.add_argument("--model", choices=photo_models.PREPROCESSING, default="resnet18")
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
+    parser.add_argument("--photos", type=int, help="scan so many; by default what `scan` chooses")
+    parser.add_argument("--conditions", default="default")
+    options = parser.parse_args()
+    print_hardware()
+    folder = photo_models.unpack(options.archive, options.work)
+    model, data = photo_models.write_onnx(folder, options.model), folder / options.split
+    if options.photos and options.photos > len(list(data.glob("*/*"))):
+        data = write_many(data, options.photos)
+    run = folder / f"cost-{options.model}-{options.split}-{options.photos or 'default'}"
+    shutil.rmtree(run, ignore_errors=True)
+    flags = ["scan", "--classifier", model, "--data", data, "--out", run]
+    flags += [
+        "--conditions",
+        options.conditions,
+        *["--limit", options.photos] * bool(options.photos),
+    ]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        log, began = Path(scratch, "counts.json"), time.time()
+        command = [sys.executable, "-m", __spec__.name, "--child", log, *flags]
+        environment = os.environ | {"GEN_TESTING_CACHE": scratch}
+        subprocess.run(list(map(str, command)), env=environment, check=True)
+        seconds = time.time() - began
+        counts = json.loads(log.read_text())
+    each = time_bare_passes(model)
+    bare, first = sum(counts[name] * each[name] for name in each), counts["first_find"] - began
+    passes = ", ".join(
+        f"{counts[name]:,} of the {name} at {1e3 * each[name]:.1f} ms" for name in each
+    )
+    print(
+        f"{run}: {seconds:.0f} s, with the first find after {first:.0f} s; {counts['peak'] / 1e9:.2f} GB"
+    )
+    print(f"Forward passes: {passes}. Together {bare:.0f} s, so {seconds / bare:.2f} times those.")
+    checks = {
+        "time": seconds <= MAX_OVERHEAD * bare,
+        "memory": counts["peak"] <= MAX_GB * 1e9,
+        "first find": first <= MAX_FIRST_SECONDS,
+    }
+    return report_targets([name for name, is_met in checks.items() if not is_met])
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        run_counted(Path(sys.argv[2]), sys.argv[3:])
+    else:
+        sys.exit(main())
