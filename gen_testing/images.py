@@ -11,6 +11,9 @@ from PIL import Image
 Pixels = NDArray[np.uint8]  # H×W×C, or N×H×W×C for a batch
 
 
+_LARGE_VALUES = 3 * 96**2
+
+
 def without_grey_axis(pixels: Pixels) -> Pixels:
     """Grey images lose their channel axis, as image libraries expect."""
     return pixels[..., 0] if pixels.shape[-1] == 1 else pixels
@@ -18,7 +21,10 @@ def without_grey_axis(pixels: Pixels) -> Pixels:
 
 def encode_png(pixels: Pixels) -> bytes:
     content = io.BytesIO()
-    Image.fromarray(without_grey_axis(pixels)).save(content, "PNG")
+    level = (
+        1 if pixels.size > _LARGE_VALUES else 6
+    )  # for a photo: a third of the time, and 10% more
+    Image.fromarray(without_grey_axis(pixels)).save(content, "PNG", compress_level=level)
     return content.getvalue()
 
 

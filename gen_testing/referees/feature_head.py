@@ -76,7 +76,7 @@ def _fit(features: Features, targets: NDArray[np.int64], count: int) -> Features
         return weights
     centre = features.mean(axis=0)
     spread = max(float(np.sqrt(np.square(features - centre).sum(axis=1).mean())), 1e-6)
-    model = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=1000)
+    model = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=1000, tol=1e-3)
     with threadpool_limits(1):  # or the rounding would depend on the number of threads
         model.fit((features - centre) / spread, targets)
     fitted = np.column_stack(

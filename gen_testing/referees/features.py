@@ -23,6 +23,7 @@ WIDTH = 768  # the class token, and the mean of the patches
 Features = NDArray[np.float32]
 
 _PATCH, _MIN_PATCHES, _MAX_PATCHES = 14, 8, 12  # along the side of a square image
+_BATCH = 8
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -68,23 +69,34 @@ class FeatureExtractor:
 
     @torch.inference_mode()
     def embed(self, pixels: Pixels) -> Features:
-        """Return the features of 8-bit images. Each goes alone, so no batch changes its rounding."""
-        images = (torch.tensor(image).permute(2, 0, 1)[None] / 255 for image in pixels)
-        return np.concatenate([self.forward(image).numpy() for image in images])
+        """Return the features of 8-bit images."""
+        batches = (torch.tensor(pixels[at : at + _BATCH]) for at in range(0, len(pixels), _BATCH))
+        return np.concatenate([self.forward(b.permute(0, 3, 1, 2) / 255).numpy() for b in batches])
 
     def embed_cached(self, pixels: Pixels) -> Features:
         """As `embed`, for images that will be seen again, such as untouched photos."""
         folder = cache_folder() / "features" / f"{self.sha256[:16]}-{_MAX_PATCHES}"
-        return np.stack([self._read_or_embed(folder / f"{image_key(p)}.npy", p) for p in pixels])
+        files = [folder / f"{image_key(image)}.npy" for image in pixels]
+        found = {file: features for file in files if (features := _read(file)) is not None}
+        if missing := {file: row for row, file in enumerate(files) if file not in found}:
+            for file, features in zip(
+                missing, self.embed(pixels[[*missing.values()]]), strict=True
+            ):
+                found[file] = features
+                _write(file, features)
+        return np.stack([found[file] for file in files])
 
-    def _read_or_embed(self, file: Path, pixels: Pixels) -> Features:
-        with suppress(OSError, ValueError, EOFError):
-            cached: Features = np.load(file)
-            if cached.shape == (WIDTH,) and abs(np.linalg.norm(cached) - 1) < 1e-3:
-                return cached
-        features: Features = self.embed(pixels[None])[0]
-        np.save(content := io.BytesIO(), features)
-        with suppress(OSError):  # a cache that cannot be written only costs time
-            file.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(file, content.getvalue(), durable=False)
-        return features
+
+def _read(file: Path) -> Features | None:
+    with suppress(OSError, ValueError, EOFError):
+        features: Features = np.load(file)
+        if features.shape == (WIDTH,) and abs(np.linalg.norm(features) - 1) < 1e-3:
+            return features
+    return None
+
+
+def _write(file: Path, features: Features) -> None:
+    np.save(content := io.BytesIO(), features)
+    with suppress(OSError):  # a cache that cannot be written only costs time
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, content.getvalue(), durable=False)

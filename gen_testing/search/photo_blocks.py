@@ -21,8 +21,6 @@ from gen_testing.store.rows import BlockRows, add_image, block_to_rows
 from gen_testing.store.schema import Row
 from gen_testing.utils.class_names import UNMAPPED
 
-_RATE_BATCH = 16
-
 
 def search_photo_block(
     block: Block, settings: Settings, evaluator: Evaluator, probes: Probes, models: dict[str, Any]
@@ -107,19 +105,18 @@ def _measure_rates(
         for share in options.rate_severities
     ]
     recipes = [recipe for recipe in dict.fromkeys(recipes) if recipe.conditions]
-    for at in range(0, len(recipes), _RATE_BATCH):
-        renders = _evaluate(evaluator, recipes[at : at + _RATE_BATCH], cache)
-        for render in evaluator.scored(
-            renders, [not r.is_correct and r.score is None for r in renders]
-        ):
-            ((name, severity),) = render.recipe.conditions
-            yield {
-                "seed": photo.seed.number,
-                "condition": name,
-                "severity": severity,
-                "is_error": not render.is_correct,
-                "score": render.score,
-            }
+    renders = _evaluate(evaluator, recipes, cache)
+    for render in evaluator.scored(
+        renders, [not r.is_correct and r.score is None for r in renders]
+    ):
+        ((name, severity),) = render.recipe.conditions
+        yield {
+            "seed": photo.seed.number,
+            "condition": name,
+            "severity": severity,
+            "is_error": not render.is_correct,
+            "score": render.score,
+        }
 
 
 def _name_unmapped(

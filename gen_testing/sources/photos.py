@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from pydantic import BaseModel
 from gen_testing.images import Pixels, image_key, without_grey_axis
 from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.condition_choice import load_conditions, read_caps
-from gen_testing.sources.conditions import DONOR, transfer_light
+from gen_testing.sources.conditions import CONDITIONS, DONOR, transfer_light
 from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.utils.user_code import UserObjects
 
@@ -85,7 +86,14 @@ class PhotoSource(LoadedSource):
         return np.stack([self._photos[recipe.photo] for recipe in recipes])
 
     def render(self, recipes: Sequence[Recipe]) -> Pixels:
-        return np.stack([self._render_one(recipe) for recipe in recipes])
+        import torch
+
+        # Pillow releases the GIL. A user's own function may not be safe in threads.
+        is_parallel = self._conditions.keys() <= CONDITIONS.keys() and len(recipes) > 1
+        if not is_parallel or (threads := torch.get_num_threads()) == 1:
+            return np.stack(list(map(self._render_one, recipes)))
+        with ThreadPoolExecutor(threads) as pool:
+            return np.stack(list(pool.map(self._render_one, recipes)))
 
     def _render_one(self, recipe: Recipe) -> Pixels:
         image, severities = (

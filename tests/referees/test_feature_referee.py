@@ -83,8 +83,8 @@ def test_features_are_cached_and_a_damaged_entry_is_computed_again(extractor, mo
     first = extractor.embed_cached(pixels)
     next(Path("cache/features").rglob("*.npy")).write_bytes(b"damaged")
     embedded, embed = [], extractor.embed
-    monkeypatch.setattr(extractor, "embed", lambda batch: embedded.append(1) or embed(batch))
-    assert np.array_equal(extractor.embed_cached(pixels), first)
+    monkeypatch.setattr(extractor, "embed", lambda batch: embedded.extend(batch) or embed(batch))
+    assert extractor.embed_cached(pixels) == pytest.approx(first, abs=1e-5)
     assert len(embedded) == 1
 
 

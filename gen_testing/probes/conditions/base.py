@@ -58,7 +58,7 @@ class SeedSearch:
         return render
 
     def score(self, render: Render) -> Steps[Render]:
-        if self.options.needs_referee and render.score is None:
+        while self.options.needs_referee and render.score is None:
             self.trial.renders -= 1  # `advance` counts every request, and this is no render
             render = self.trial.cache[render.recipe] = yield render
         return render
@@ -135,7 +135,8 @@ class ConditionProbe(BaseProbe[ConditionOptions]):
 
 
 def _answer(evaluator: "Evaluator", requests: list[Any]) -> list[Render]:
-    recipes = [request for request in requests if isinstance(request, Recipe)]
-    rendered = iter(evaluator.evaluate(recipes) if recipes else ())
-    renders = [next(rendered) if isinstance(r, Recipe) else r for r in requests]
-    return evaluator.scored(renders, [isinstance(request, Render) for request in requests])
+    """Classify the recipes. Renders wait for their scores until none is left, to share a batch."""
+    if not (recipes := [request for request in requests if isinstance(request, Recipe)]):
+        return evaluator.scored(requests, [True] * len(requests))
+    rendered = iter(evaluator.evaluate(recipes))
+    return [next(rendered) if isinstance(request, Recipe) else request for request in requests]

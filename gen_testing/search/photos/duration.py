@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from gen_testing.config.schema import Settings
 
-DEFAULT_SECONDS, _MIN_SECONDS = 250, 120  # for the whole command; for the search alone
+DEFAULT_SECONDS, _MIN_SECONDS = 270, 120  # for the whole command; for the search alone
 MAX_DEFAULT_PHOTOS, _MIN_DEFAULT_PHOTOS, _MIN_RATE_PHOTOS = 1000, 10, 8
-_BLOCK_SECONDS, _MAX_BLOCK_PHOTOS = 12, 16
+_BLOCK_SECONDS, _MAX_BLOCK_PHOTOS = 15, 16
 _SEARCH_QUERIES = 8  # for one photo, besides trying most conditions once
 _REFEREE_IMAGES = 2  # for one photo: the untouched one, and a find
 _USUAL_ERROR_RATE = 0.07  # in the rate sample, where the referee scores each error

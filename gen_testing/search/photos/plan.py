@@ -263,7 +263,7 @@ def _run_pilot(evaluator: Evaluator, found: ClassifierSetup, setup: PhotoSetup) 
 
 def _time_referee(referee: LoadedReferee | None, sample: Pixels) -> float:
     """Return the seconds that it takes for one changed image."""
-    began, pixels = time.perf_counter(), sample[:2]
+    began, pixels = time.perf_counter(), sample[:4]
     if referee:
         referee.score_changes(pixels // 2, [0] * len(pixels), pixels)
     return (time.perf_counter() - began) / len(pixels)
