@@ -6,14 +6,16 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
 import gen_testing
 from gen_testing.cli import main
 from gen_testing.config.files import read_config
 from gen_testing.config.merging import _defaults
+from gen_testing.sources.conditions import CONDITIONS
 from gen_testing.store.derived_files import COLUMNS
 from tests.conftest import ROOT
-from tests.support import kills
+from tests.support import kills, photos
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -80,6 +82,22 @@ def test_the_guide_leads_from_a_model_and_a_folder_to_a_gate(cli):
         example["test_known_faults_are_fixed"](lambda images: torch.eye(10)[[0] * len(images)])
     exec(blocks("suites.md", "python")[1], example)
     assert len(example["faults"]) == len(list(Path("suite").glob("*/*.png")))
+
+
+def test_the_scan_examples_run(cli):
+    photos.write()
+    condition, transform = blocks("scan.md", "python")
+    Path("mine.py").write_text(condition)
+    script = "".join(blocks("scan.md", "sh")).replace("photos\n", "photos --out runs/all\n")
+    script = script.replace("model.onnx", "tests.support.photos:classifier --limit 4")
+    *_, own = follow(cli, script)
+    assert "vignette" in own
+    exec(transform, names := {})
+    assert names["training"](Image.open("photos/cat/0.png")).shape == (3, 224, 224)
+
+
+def test_every_condition_is_described():
+    assert [name for name in CONDITIONS if f"`{name}`" not in text("scan.md")] == []
 
 
 @pytest.mark.parametrize("page", ["classifiers.md", "referee.md", "study.md"])
