@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -29,14 +29,17 @@ def run_counted(log: Path, arguments: list[str]) -> None:
     from gen_testing.cli import main
     from gen_testing.referees.features import FeatureExtractor
 
-    counts = Counter[str]()
+    counts = defaultdict(float)
 
     def count(owner: type, method: str, key: str) -> None:
         original = getattr(owner, method)
 
         def counted(self: object, batch: Any) -> Any:
             counts[key] += len(batch)
-            return original(self, batch)
+            began = time.perf_counter()
+            result = original(self, batch)
+            counts[f"{key} seconds"] += time.perf_counter() - began
+            return result
 
         setattr(owner, method, counted)
 
@@ -73,7 +76,9 @@ def time_bare_passes(model: Path) -> dict[str, float]:
 
     from benchmarks.timing import time_interleaved
     from gen_testing.referees.features import FeatureExtractor
+    from gen_testing.utils.allocator import keep_freed_memory
 
+    keep_freed_memory()  # as the command does
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session, features = (
@@ -124,12 +129,12 @@ def main() -> int:
     each = time_bare_passes(model)
     bare, first = sum(counts[name] * each[name] for name in each), counts["first_find"] - began
     passes = ", ".join(
-        f"{counts[name]:,} of the {name} at {1e3 * each[name]:.1f} ms" for name in each
+        f"{counts[name]:,.0f} of the {name} at {1e3 * each[name]:.1f} ms" for name in each
     )
-    print(
-        f"{run}: {seconds:.0f} s, with the first find after {first:.0f} s; {counts['peak'] / 1e9:.2f} GB"
-    )
+    print(f"{run}: {seconds:.0f} s, first find after {first:.0f} s, {counts['peak'] / 1e9:.2f} GB")
     print(f"Forward passes: {passes}. Together {bare:.0f} s, so {seconds / bare:.2f} times those.")
+    inside = sum(counts[f"{name} seconds"] for name in each)
+    print(f"Within the run they took {inside:.0f} s, so {seconds / inside:.2f} times those.")
     checks = {
         "time": seconds <= MAX_OVERHEAD * bare,
         "memory": counts["peak"] <= MAX_GB * 1e9,

@@ -112,9 +112,8 @@ def main() -> int:
             score(method, fine_tune(start, inputs, torch.tensor(labels)))
     print(f"Error in %, on {len(test)} test photos:")
     for (method, name), values in errors.items():
-        print(
-            f"{method} | {name} | {format_mean_std(values) if len(values) > 1 else f'{values[0]:.1f}'}"
-        )
+        shown = format_mean_std(values) if len(values) > 1 else f"{values[0]:.1f}"
+        print(f"{method} | {name} | {shown}")
     return 0
 
 

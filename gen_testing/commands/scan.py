@@ -14,7 +14,7 @@ from gen_testing.config.merging import merge_layers, validate_layer
 from gen_testing.errors import InputError
 from gen_testing.probes.custom import Probe
 from gen_testing.referees.protocol import Referee
-from gen_testing.reports.reporting import report
+from gen_testing.reports.reporting import write_report
 from gen_testing.results import Scanned
 from gen_testing.search.engines.factory import open_engine
 from gen_testing.search.request import ConfigLike, LiveModel, Request, split_model
@@ -127,7 +127,9 @@ def scan(
 
         options = {"override_preflight": override_preflight, "quiet": quiet}
         run_scan(request, folder, live, device, engine, began=began, **options)
-    return Scanned(report(folder, offline=True, quiet=True))
+    # Diversity would need a further network, and says little about the user's own photos.
+    switches = {"offline": True, "quiet": True, "with_diversity": False}
+    return Scanned(write_report([folder], None, None, None, None, **switches)[1])
 
 
 def _default_folder(request: Request, live: LiveModel | None) -> Path:

@@ -43,4 +43,5 @@ DEFAULT_OPTIONS = ReadOptions()
 
 def option_name(key: str) -> str:
     """Name a key in a message, with the flag that some commands have for it."""
-    return f"data.{key} in a config (--{key.replace('_', '-')} for scan, init, train and referee score)"
+    flag = key.replace("_", "-")
+    return f"data.{key} in a config (--{flag} for scan, init, train and referee score)"

@@ -30,7 +30,8 @@ def describe_outcome(photos: Mapping[str, Any]) -> str:
     scanned, right = format_count(photos["scanned"], "photo"), photos["read_right"]
     share = f" ({photos['with_find'] / right:.0%})" if right else ""
     if not photos["labelled"]:
-        return f"An everyday condition changes the answer on {photos['with_find']:,} of {scanned}{share}."
+        changed = f"{photos['with_find']:,} of {scanned}{share}"
+        return f"An everyday condition changes the answer on {changed}."
     return (
         f"The classifier reads {right:,} of {scanned} right. An everyday condition breaks "
         f"{photos['with_find']:,} of those{share}."
@@ -73,7 +74,8 @@ def format_photo_lines(photos: Mapping[str, Any]) -> Iterator[str]:
                 ]
             )
         yield from format_table(rows)
-        yield f"The rates are from a random sample of {format_count(rate['photos'], 'photo')}{' that it reads right' * photos['labelled']}."
+        sample = format_count(rate["photos"], "photo") + " that it reads right" * photos["labelled"]
+        yield f"The rates are from a random sample of {sample}."
     if wrong := photos["wrong_untouched"]:
         marked = sum(photo["likely_label_error"] for photo in wrong)
         yield f"Wrong untouched: {len(wrong):,}" + (

@@ -62,6 +62,7 @@ def write_report(
     *,
     offline: bool,
     quiet: bool,
+    with_diversity: bool = True,
 ) -> tuple[list[RunCounts], dict[str, Any]]:
     with open_stores(runs) as stores:
         page = _prepare_page_path(stores, out)
@@ -85,6 +86,7 @@ def write_report(
         measured = [
             meter.measure(list(iter_members(run_counts, only)), stores[0].folder / cache)
             for only, cache in ((None, "diversity.json"), (valid, "diversity-valid.json"))
+            if with_diversity
         ]
         summary = build_summary(ReportData(run_counts, stores, verdicts, *measured)) | {
             "page": str(page)

@@ -1,7 +1,7 @@
 """Crops of the photos that scikit-image ships, and a classifier with planted weaknesses.
 
 The classifier looks an image up among the crops, in a way that light, noise and blur hardly change.
-It then loses confidence by how the image differs from that crop, so each threshold can be worked out.
+It then loses confidence by how the image differs from that crop, so thresholds can be calculated.
 """
 
 from functools import cache

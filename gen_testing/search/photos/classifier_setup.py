@@ -126,13 +126,11 @@ def _with_best_scaling(found: ClassifierSetup, stated: ClassifierOptions) -> Cla
     if rivals:
         found.preflight.warnings.append(
             f"The preprocessing {name} is a guess: {format_count(len(found.pixels), 'photo')}"
-            f"{' without labels' * (labels is None)} cannot rule out {' or '.join(rivals)}. The error "
-            "rates depend on it, so if you know the right one, scan again with --preprocess."
+            f"{' without labels' * (labels is None)} cannot rule out {' or '.join(rivals)}. "
+            "The error rates depend on it, so if you know it, scan again with --preprocess."
         )
     else:
-        found.notes.append(
-            f"The classifier does best with the preprocessing {name}. --preprocess states another."
-        )
+        found.notes.append(f"The preprocessing {name} does best. --preprocess states another.")
     options = classifier.options.replace(**keys)
     return replace(
         found,

@@ -2,12 +2,10 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from gen_testing.classifiers.adapter import Adapter
@@ -17,34 +15,27 @@ from gen_testing.config.scan import PHOTOS
 from gen_testing.config.schema import Settings, probe_section
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
-from gen_testing.probes.conditions.base import compute_margin
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.referees.factory import load_referee
 from gen_testing.referees.features import FeatureExtractor, MissingFeaturesError
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.search import probe_setup
-from gen_testing.search.examples import list_roles
 from gen_testing.search.photos import referee_setup
-from gen_testing.search.photos.catalogue import Catalogue, Frame, take_per_class
+from gen_testing.search.photos.catalogue import Catalogue
 from gen_testing.search.photos.classifier_setup import ClassifierSetup, set_up_classifier
 from gen_testing.search.photos.duration import Speed
+from gen_testing.search.photos.examples import choose_examples
+from gen_testing.search.photos.pilot import choose_donors, choose_margin, run_pilot
 from gen_testing.search.plan import Plan, build_classifier
 from gen_testing.search.request import Request
 from gen_testing.search.resuming import StoredRun
 from gen_testing.sources.condition_choice import describe_own_conditions, split_entry
-from gen_testing.sources.conditions import CONDITIONS, measure_light
+from gen_testing.sources.conditions import CONDITIONS
 from gen_testing.sources.factory import load_source
-from gen_testing.sources.photos import Donor, Photo, PhotoSetup, PhotoSource
-from gen_testing.sources.recipe import Seed
-from gen_testing.store.rows import Example
+from gen_testing.sources.photos import PhotoSetup
 from gen_testing.utils.log import note
 from gen_testing.utils.ranges import Ranges
-
-_MARGIN_SHARE, _MARGIN_LIMITS = 0.25, (0.1, 2.5)  # of the median lead on untouched photos
-_PILOT_PHOTOS = 6
-_DONORS_PER_CLASS = 4
-_MAX_EXAMPLE_CLASSES = 100
 
 
 class ScanPlan(NamedTuple):
@@ -70,7 +61,7 @@ def plan_new_scan(
         name=Path(settings.data.path or "").name,
         sha256=hashlib.sha256(listing + found.pixels.tobytes()).hexdigest(),
         image_shape=found.frame[:3],
-        donors=list(_choose_donors(found)),
+        donors=list(choose_donors(found)),
     )
     source = load_source(setup, device, request.objects, settings.names, settings.scan.conditions)
     if not request.sets("probes"):
@@ -82,7 +73,7 @@ def plan_new_scan(
         )
     probe_setup.load_probes(settings, source, request.objects)
     evaluator = Evaluator(source, found.classifier, settings.acceptance, settings.search.margin)
-    query_seconds = _run_pilot(evaluator, found, setup)
+    query_seconds = run_pilot(evaluator, found, setup)
 
     meta: dict[str, Any] = {
         "photos": setup.model_dump(mode="json"),
@@ -107,10 +98,10 @@ def plan_new_scan(
             )
             meta["photo_referee"] = referee_setup.store_referee(referee)
             preflight.warnings += warnings
-    settings = _with_probe_options(request, settings, referee, _choose_margin(found))
+    settings = _with_probe_options(request, settings, referee, choose_margin(found))
     models = {"classifier": {"name": short_name(adapter.name), "sha256": found.classifier.sha256()}}
     plan = _assemble(request, settings, replace(evaluator, referee=referee), found.pixels, models)
-    examples = list(_choose_examples(catalogue, found))
+    examples = list(choose_examples(catalogue, found))
     speed = Speed(query_seconds, _time_referee(referee, found.pixels), float(found.is_right.mean()))
     return ScanPlan(replace(plan, examples=examples, preflight=preflight, meta=meta), speed)
 
@@ -234,76 +225,9 @@ def _with_probe_options(
     return settings
 
 
-def _choose_margin(found: ClassifierSetup) -> float:
-    """Scale the margin of a find to the model's logits, as the effect of a small shift is."""
-    second, top = np.sort(found.logs, axis=1)[:, -2:].T
-    return round(float(np.clip(_MARGIN_SHARE * np.median(top - second), *_MARGIN_LIMITS)), 1)
-
-
-def _run_pilot(evaluator: Evaluator, found: ClassifierSetup, setup: PhotoSetup) -> float:
-    """Set each condition's priority by its harm to a few photos. Return a query's seconds."""
-    source, began = evaluator.source, time.perf_counter()
-    assert isinstance(source, PhotoSource)
-    rows = np.argsort(~found.is_right, kind="stable")[:_PILOT_PHOTOS]
-    source.hold(found.pixels[rows])
-    drops = []
-    for row in rows:
-        start = Photo(Seed(int(found.labels[row]), 0), "", "", found.pixels[row]).recipe
-        recipes = [
-            start.replace(conditions={name: source.caps[name]}) for name in source.conditions
-        ]
-        margins = np.clip(list(map(compute_margin, evaluator.evaluate([start, *recipes]))), -20, 20)
-        drops.append((margins[0] - margins[1:]).clip(0))
-    harm = np.mean(drops, axis=0)
-    # The floor gives a condition that happened to spare these photos its turn at being first.
-    priorities = harm / max(harm.max(initial=0), 1e-6) + 0.1
-    setup.priorities.update(zip(source.conditions, priorities.round(1).tolist(), strict=True))
-    return (time.perf_counter() - began) / (len(rows) * (len(source.conditions) + 1))
-
-
 def _time_referee(referee: LoadedReferee | None, sample: Pixels) -> float:
     """Return the seconds that it takes for one changed image."""
     began, pixels = time.perf_counter(), sample[:4]
     if referee:
         referee.score_changes(pixels // 2, [0] * len(pixels), pixels)
     return (time.perf_counter() - began) / len(pixels)
-
-
-def _choose_donors(found: ClassifierSetup) -> Iterator[Donor]:
-    for label in np.unique(found.labels).tolist():
-        for row in np.flatnonzero(found.labels == label)[:_DONORS_PER_CLASS]:
-            yield Donor(
-                label=label, file=found.items[row].file, light=measure_light(found.pixels[row])
-            )
-
-
-def _choose_examples(catalogue: Catalogue, found: ClassifierSetup) -> Iterator[Example]:
-    """Choose photos for the panel that are unlikely to be scanned, and that are read right."""
-    frame: Frame = found.frame
-    if found.is_unlabelled:  # an attention check would need a label that can be trusted
-        pixels = np.stack(
-            [p for _, p in catalogue.read(catalogue.items[:-21:-1], frame)] or list(found.pixels)
-        )
-        labels = found.classifier.predictions(found.classifier.probabilities(pixels)).tolist()
-        for label, image in dict(zip(labels, pixels, strict=True)).items():
-            yield Example("example", label, "real", image)
-        return
-    classes = sorted({item.label for item in catalogue.items if item.label is not None})
-    classes = classes[:: -(-len(classes) // _MAX_EXAMPLE_CLASSES)]
-    roles = list_roles(len(found.classifier.names), len(classes))
-    roles = (
-        roles[:1]
-        if len(classes) > 30
-        else ["example", "check", "example", "practice", "check", "check"]
-    )
-    pool = [*catalogue.training, *reversed(catalogue.items)]
-    for label in classes:
-        if read := [
-            p for _, p in catalogue.read(take_per_class(pool, len(roles) + 2, [label]), frame)
-        ]:
-            clarity = (
-                found.classifier.probabilities(np.stack(read))[:, label] if len(roles) > 1 else [1]
-            )
-            for role, row in zip(roles, np.argsort(clarity, kind="stable")[::-1], strict=False):
-                if role == "example" or clarity[row] > 0.5:
-                    yield Example(role, label, "real", read[row])

@@ -1,8 +1,6 @@
 """Run a scan: read photos block by block, give them to an engine, and commit the results."""
 
 import time
-from collections.abc import Generator, Iterator
-from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -16,28 +14,21 @@ from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.search import resuming
 from gen_testing.search.engines.factory import Engine
-from gen_testing.search.engines.pool import Results
 from gen_testing.search.photos.catalogue import (
     Catalogue,
-    Frame,
     hash_file,
     open_catalogue,
     stratify,
 )
+from gen_testing.search.photos.feed import PhotoFeed
 from gen_testing.search.photos.plan import ScanPlan, plan_new_scan, plan_stored_scan
 from gen_testing.search.plan import Plan
 from gen_testing.search.request import LiveModel, Request, require_file
 from gen_testing.search.search_loop import PreparedSearch, check_preflight, run_search
-from gen_testing.sources.conditions import describe_severity
-from gen_testing.sources.photos import Photo
-from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.store import photo_queries
-from gen_testing.store.blocks import Block
 from gen_testing.store.database import check_sqlite, open_store
 from gen_testing.store.reader import Store
-from gen_testing.store.rows import BlockRows
 from gen_testing.store.validation_queries import read_examples
-from gen_testing.utils.class_names import class_name
 from gen_testing.utils.device import choose_device
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.log import note, warn
@@ -45,7 +36,7 @@ from gen_testing.utils.ranges import Ranges
 
 # Any photo that is read right is searched, and the label is trusted more than a generator's.
 _DEFAULTS = {"acceptance": {"min_confidence": 0, "min_lead": 0.05}, "referee": {"min_score": 0.55}}
-_SHOWN_FINDS, _MAX_NAMED = 3, 20
+_MAX_NAMED = 20
 
 
 def run_scan(
@@ -91,7 +82,7 @@ def run_scan(
         plan = _with_size(planned, request, catalogue, scanned, time.monotonic() - began)
         if not quiet:
             _announce(planned._replace(plan=plan), catalogue, len(scanned))
-        feed = _PhotoFeed(plan, catalogue, scanned, changed, engine(plan), quiet)
+        feed = PhotoFeed(plan, catalogue, scanned, changed, engine(plan), quiet)
         run_search(PreparedSearch(plan, feed.results, feed.record), request, folder, quiet=quiet)
 
 
@@ -200,75 +191,3 @@ def _announce(planned: ScanPlan, catalogue: Catalogue, had: int) -> None:
         f"Scanning {limit - had:,} {'more ' * bool(had)}of {len(catalogue.items):,} photos under "
         f"{conditions}. That will take about {duration} in one process."
     )
-
-
-class _PhotoFeed:
-    """Fills each block with the next readable photos, just before the block is searched."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        catalogue: Catalogue,
-        scanned: dict[str, str],
-        changed: dict[str, str],
-        engine: Results,
-        quiet: bool,
-    ) -> None:
-        self._plan, self._catalogue, self._changed, self._engine = plan, catalogue, changed, engine
-        frame = Frame(*plan.evaluator.source.image_shape, plan.settings.data.fit)
-        self._next = catalogue.read((i for i in catalogue.items if i.file not in scanned), frame)
-        self._finds_to_show, self._has_run_out = 0 if quiet else _SHOWN_FINDS, False
-
-    def results(self, blocks: Iterator[Block]) -> Generator[list[BlockRows], None, None]:
-        with closing(self._engine(self._fill(blocks))) as batches:
-            for batch in batches:
-                yield batch
-                for rows in batch:
-                    self._show_finds(rows)
-
-    def record(self, store: Store, *, is_finished: bool) -> None:
-        """Store what is known of the files and, if there were too few, how many were scanned."""
-        catalogue = self._catalogue
-        files = {
-            "available": len(catalogue.items),
-            "unreadable": catalogue.unreadable,
-            "changed": self._changed,
-        }
-        photo_queries.record_files(store, files, has_run_out=is_finished and self._has_run_out)
-
-    def _fill(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        for block in blocks:
-            had = set(block.stored or ())
-            numbers = [number for number in block.integers if number not in had]
-            photos = []
-            for number, (item, pixels) in zip(numbers, self._next, strict=False):
-                label = item.label
-                if label is None:
-                    label = int(
-                        self._plan.evaluator.classifier.probabilities(pixels[None]).argmax()
-                    )
-                photos.append(
-                    Photo(Seed(label, number), item.file, hash_file(item) or "0" * 64, pixels)
-                )
-            self._has_run_out = len(photos) < len(numbers)
-            if photos:
-                integers = Ranges.parse([*had, *(photo.seed.number for photo in photos)])
-                yield block._replace(integers=integers, photos=tuple(photos))
-            if self._has_run_out:
-                return
-
-    def _show_finds(self, rows: BlockRows) -> None:
-        files = {row["seed"]: row["file"] for row in rows.tables["photos"]}
-        labels = {row["image"]: row["label"] for row in rows.tables["model_labels"]}
-        names, finds = (
-            self._plan.settings.names,
-            [r for r in rows.tables["flips"] if not r["failed"]],
-        )
-        for row in finds[: self._finds_to_show]:
-            conditions = Recipe.from_json(row["recipe"]).conditions
-            under = " and ".join(f"{name} ({describe_severity(name, s)})" for name, s in conditions)
-            answer = labels.get(row["image"]) or class_name(row["predicted"], names)
-            note(
-                f"Found: {files[row['seed']]}, {names[row['class']]}, is read as {answer} under {under}."
-            )
-            self._finds_to_show -= 1

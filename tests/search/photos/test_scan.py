@@ -50,7 +50,8 @@ def test_the_command_names_the_planted_condition_and_leaves_the_photos_alone(cli
         assert row["source_file"].startswith(photos.NAMES[int(row["class"])] + "/")
         assert row["conditions"].startswith("dim=") and ";" not in row["conditions"]
     found = json.loads(cli("scan", "--out", run, "--json").stdout)
-    assert found == json.loads(cli("report", run, "--json").stdout)
+    reported = json.loads(cli("report", run, "--json").stdout)
+    assert found == reported | {"diversity_caveat": None}
     worst, *others = found["runs"][0]["photos"]["conditions"]
     assert (worst["condition"], worst["finds_alone"]) == ("dim", 24)
     assert [rate["error_rate"] for rate in worst["rates"]] == [1, 1, 1]
