@@ -1,5 +1,6 @@
 """The `gen-testing` command. Commands import torch only once their arguments are read."""
 
+import gc
 import io
 import os
 import sys
@@ -87,6 +88,7 @@ def main() -> None:
       gen-testing report runs/first
     """
     keep_freed_memory()
+    gc.set_threshold(50_000)  # importing torch makes a million objects, and hardly any garbage
 
 
 for _command in (

@@ -12,7 +12,6 @@ from gen_testing.images import data_uri
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.reports import analysis_wording, gallery, photo_wording, wording
 from gen_testing.reports.analysis_sections import load_analyses
-from gen_testing.reports.charts import plot_diversity, plot_yield
 from gen_testing.reports.counts import SSIM_THRESHOLDS, RunCounts
 from gen_testing.reports.photos import list_possible_faults
 from gen_testing.sources.conditions import describe_severity
@@ -68,6 +67,8 @@ def render_page(
 
 
 def _plot_charts(arms: Sequence[Mapping[str, Any]], metric: str) -> dict[str, Any]:
+    from gen_testing.reports.charts import plot_diversity, plot_yield  # imports matplotlib
+
     drawn = {"yield": plot_yield(arms), "diversity": plot_diversity(arms, metric)}
     return {name: svg and data_uri(svg, "svg+xml") for name, svg in drawn.items()}
 

@@ -9,6 +9,7 @@ from gen_testing.reports.counts import RunCounts, count_run
 from gen_testing.reports.diversity import DiversityMeter
 from gen_testing.reports.diversity_groups import iter_members
 from gen_testing.reports.overlaps import hide_repeats
+from gen_testing.reports.page import render_page
 from gen_testing.reports.summary import ReportData, build_summary
 from gen_testing.reports.tables import write_tables
 from gen_testing.reports.verdicts import collect_verdicts
@@ -91,8 +92,6 @@ def write_report(
         summary = build_summary(ReportData(run_counts, stores, verdicts, *measured)) | {
             "page": str(page)
         }
-
-        from gen_testing.reports.page import render_page  # matplotlib is slow to import
 
         content = render_page(run_counts, stores, summary, outcomes)
     with writing_to(page):

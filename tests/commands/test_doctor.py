@@ -158,7 +158,7 @@ def damage(content, rng):
 @pytest.mark.parametrize("seed", range(10))
 def test_any_damage_ends_in_a_message_and_any_recovery_is_sound(judged, run, seed, monkeypatch):
     for chart in ("plot_yield", "plot_diversity"):  # they take the longest
-        monkeypatch.setattr(f"gen_testing.reports.page.{chart}", lambda *_: None)
+        monkeypatch.setattr(f"gen_testing.reports.charts.{chart}", lambda *_: None)
     (run / "run.db").write_bytes(damage((judged / "run.db").read_bytes(), random.Random(seed)))
     for command in (
         "report run",
