@@ -97,6 +97,7 @@ function resize() {
   const unit = Number.isInteger(devicePixelRatio) ? 1 : devicePixelRatio;
   const room = Math.min(ENLARGED, $("panel").clientWidth - 110, innerHeight * 0.42);
   const factor = Math.max(Math.floor((room * unit) / study.size), study.size <= 160 ? 2 : 1);
+  $("actual").parentElement.hidden = factor === 1;
   for (const [id, times] of [["enlarged", factor], ["actual", 1]]) {
     [$(id).style.height, $(id).style.width] = study.shape.map((side) => (side * times) / unit + "px");
   }
