@@ -30,6 +30,11 @@ def explain_state_dict(path: Path) -> str:
     wrappers: list[str] = []
     with suppress(InputError):
         tensors, wrappers = read_wrapped_state_dict(path)
+    if not tensors:
+        return (
+            "If it is a whole model from torch.save, export that as ONNX, or load it in Python of "
+            "your own and pass --classifier file.py:function."
+        )
     prefix = ""
     while found := next((p for p in _PREFIXES if _all_start(tensors, prefix + p)), None):
         prefix += found

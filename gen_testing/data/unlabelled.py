@@ -109,6 +109,8 @@ def _list_unlabelled(
     with ExitStack() as opened:
         entries = opened.enter_context(open_tree(path, options.encoding))
         pictures = [entry for entry in entries if is_image_file(entry.name)]
+        if not entries:
+            raise InputError(f"{path} holds no files. Name the folder or archive with the images.")
         is_flat = len({entry.folder for entry in pictures}) == 1
         if not pictures or not (
             regardless or (is_flat and not _has_labels(path, entries, options))

@@ -10,6 +10,7 @@ from gen_testing.utils.formatting import format_count, printable_line, quote_pat
 
 _WORST = 4
 _TERMINAL_ROWS = 6
+FINDS = "A find must be wrong by a margin, and counts under each of its conditions."
 UNLABELLED = (
     "The photos have no labels, so the model's answer on each untouched photo stands in. An error "
     "here is a change of that answer, which may have been wrong to begin with."
@@ -31,9 +32,9 @@ def describe_outcome(photos: Mapping[str, Any]) -> str:
     share = f" ({photos['with_find'] / right:.0%})" if right else ""
     if not photos["labelled"]:
         changed = f"{photos['with_find']:,} of {scanned}{share}"
-        return f"An everyday condition changes the answer on {changed}."
+        return f"An everyday condition clearly changes the answer on {changed}."
     return (
-        f"The classifier reads {right:,} of {scanned} right. An everyday condition breaks "
+        f"The classifier reads {right:,} of {scanned} right. An everyday condition clearly breaks "
         f"{photos['with_find']:,} of those{share}."
     )
 
@@ -75,7 +76,8 @@ def format_photo_lines(photos: Mapping[str, Any]) -> Iterator[str]:
             )
         yield from format_table(rows)
         sample = format_count(rate["photos"], "photo") + " that it reads right" * photos["labelled"]
-        yield f"The rates are from a random sample of {sample}."
+        yield f"The rates count every error, in a random sample of {sample}."
+        yield FINDS
     if wrong := photos["wrong_untouched"]:
         marked = sum(photo["likely_label_error"] for photo in wrong)
         yield f"Wrong untouched: {len(wrong):,}" + (

@@ -85,6 +85,8 @@ class RandomConditions:
         return image.clone().copy_(changed / 255 if image.is_floating_point() else changed)
 
     def _change(self, image: Image.Image, rng: np.random.Generator) -> Image.Image:
+        if image.mode.startswith(("I", "F")):  # Pillow would clip it at 255
+            raise InputError("RandomConditions takes 8-bit images. Scale this one to 0-255 first.")
         image = image if image.mode in ("L", "RGB") else image.convert("RGB")
         conditions, caps = load_conditions(self._entries, self._objects), read_caps(self._entries)
         names = [

@@ -158,7 +158,7 @@ def _explain_empty_export(annotations: Annotations, include: str) -> str:
         annotations.get_outcome(e.image, "person", e.label, e.predicted) for e in candidates
     )
     if not candidates:
-        return "There is nothing to export: no candidate has been found. Search more seeds."
+        return "There is nothing to export: there is no candidate yet. Search more seeds or photos."
     if include == "estimated" and outcomes[None]:
         if any("referee" in run.store.meta("models") for run in annotations.runs):
             return (

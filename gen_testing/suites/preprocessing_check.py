@@ -25,6 +25,8 @@ def build_classifier(
     if stated is None:
         with suppress(InputError):
             options = suite.preprocessing.replace(**adapter.preprocessing)
+            if adapter.dtype.kind in "iu":  # it takes whole levels, whatever the suite's model took
+                options = options.replace(range=None, mean=None, std=None)
             return Classifier(adapter, options, suite.class_names, sample)
     return Classifier(adapter, stated or ClassifierOptions(), suite.class_names, sample)
 

@@ -131,5 +131,7 @@ def test_the_transform_keeps_to_its_probability_and_its_caps():
 def test_the_transform_refuses_a_normalised_tensor_and_an_unknown_name():
     with pytest.raises(InputError, match="before Normalize"):
         RandomConditions()(torch.randn(3, 8, 8))
+    with pytest.raises(InputError, match="8-bit"):
+        RandomConditions(p=1)(Image.new("I;16", (8, 8), 20_000))
     with pytest.raises(InputError, match="Did you mean 'haze'"):
         RandomConditions("hazy")

@@ -45,7 +45,7 @@ def match_classes(names: Sequence[str] | None, adapter: Adapter, count: int) -> 
         return Matching(tuple(names), None, False, warnings)
 
     missing = [name for name in names if name not in matched]
-    example = f'[classifier] labels = {{ "{missing[0]}" = [0, 1] }}'
+    example = f'[classifier] labels = {{ "{missing[0]}" = [LABEL, ...], ... }}'
     if not own:
         raise InputError(
             f"The classifier scores {count:,} classes, but the photos have {len(names):,}. Say "
@@ -54,7 +54,7 @@ def match_classes(names: Sequence[str] | None, adapter: Adapter, count: int) -> 
         )
     listed = ", ".join(missing[:8]) + ", ..." * (len(missing) > 8)
     cause = f"The classifier has no label for {len(missing):,} of {len(names):,} classes ({listed})"
-    advice = f"To map them, write a config with {example}."
+    advice = f"To map them, list every class's labels, by name or index, in a config: {example}."
     if 2 * len(matched) >= len(names):
         warnings.append(f"{cause}, so their photos are left out. {advice}")
         return Matching(tuple(names), matched, False, warnings)

@@ -102,6 +102,9 @@ def _build_classifier(
         "--size states another."
     )
     matching = _match(settings, catalogue, adapter, count)
+    notes = [size_note] * is_assumed
+    if catalogue.names is None and not settings.scan.unlabelled:
+        notes.append("The photos lie in one folder, with no table of labels, so they have none.")
     if matching.labels or matching.is_unlabelled:
         options = options.replace(labels=matching.labels)
     if matching.is_unlabelled:
@@ -112,7 +115,7 @@ def _build_classifier(
     catalogue.items = [item for item in catalogue.items if item.label in known]
     items, pixels = _read_sample(catalogue, frame, _SAMPLE, settings)
     preflight = Preflight(warnings=matching.warnings)
-    return ClassifierSetup(classifier, frame, items, pixels, preflight, [size_note] * is_assumed)
+    return ClassifierSetup(classifier, frame, items, pixels, preflight, notes)
 
 
 def _with_best_scaling(found: ClassifierSetup, stated: ClassifierOptions) -> ClassifierSetup:
@@ -127,7 +130,8 @@ def _with_best_scaling(found: ClassifierSetup, stated: ClassifierOptions) -> Cla
         found.preflight.warnings.append(
             f"The preprocessing {name} is a guess: {format_count(len(found.pixels), 'photo')}"
             f"{' without labels' * (labels is None)} cannot rule out {' or '.join(rivals)}. "
-            "The error rates depend on it, so if you know it, scan again with --preprocess."
+            "The error rates depend on it, so if you know it, scan with --preprocess into "
+            "another --out."
         )
     else:
         found.notes.append(f"The preprocessing {name} does best. --preprocess states another.")
@@ -183,6 +187,8 @@ def _check_accuracy(found: ClassifierSetup) -> None:
         severe.append(
             f"{reads}, but {correction.accuracy:.0%} with {correction.cause}, which is likely what "
             f"it was trained on. {correction.advice()}"
+            + " Or pass --preprocess, or leave it out."
+            * ("labels" not in correction.keys)
         )
     elif is_chance:
         severe.append(

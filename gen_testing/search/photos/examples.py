@@ -22,14 +22,15 @@ def choose_examples(catalogue: Catalogue, found: ClassifierSetup) -> Iterator[Ex
         for label, image in dict(zip(labels, pixels, strict=True)).items():
             yield Example("example", label, "real", image)
         return
-    classes = sorted({item.label for item in catalogue.items if item.label is not None})
+    # Classes that are not scanned count too, or a model that gave one answer would pass a suite.
+    pool = [*catalogue.training, *reversed(catalogue.items)]
+    classes = sorted(set(found.classifier.classes).intersection(item.label for item in pool))
     classes = classes[:: -(-len(classes) // _MAX_EXAMPLE_CLASSES)]
     roles = (
         ["example"]
         if len(classes) > _FEW_CLASSES
         else ["example", "check", "example", "practice", "check", "check"]
     )
-    pool = [*catalogue.training, *reversed(catalogue.items)]
     for label in classes:
         if read := [
             p for _, p in catalogue.read(take_per_class(pool, len(roles) + 2, [label]), frame)

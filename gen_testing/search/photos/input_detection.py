@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr, log_softmax, softmax
+from scipy.special import log_softmax
 
 from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.classifier import Classifier
@@ -50,6 +50,11 @@ def find_geometry(
         **dict(adapter.default_preprocessing(stated)) | stated.model_dump(exclude_none=True)
     )
     takes, height, width = declared_image_shape(adapter.shape and adapter.shape[1:]) or [None] * 3
+    if takes == 1 and known.channels in ("rgb", "bgr"):
+        raise InputError(
+            f"The classifier {adapter.name} takes grey images, and the stated preprocessing is for "
+            "colour. Choose another --preprocess, or give one number for --mean and --std."
+        )
     takes = {"grey": 1, None: takes}.get(known.channels, 3)
     size = known.resize or (height and width and (height, width))
     is_uniform = len(set(sizes)) == 1
@@ -92,7 +97,9 @@ def choose_scaling(
     """Take the likeliest of the usual scalings, unless the photos speak for another."""
     tried = {name: SCALINGS[name] for name in _list_scalings(classifier, pixels)}
     if labels is None:
-        return _choose_without_labels(classifier, pixels, tried)
+        # Neither confidence nor varied answers show the right one: photos of one class have none.
+        usual, *others = tried
+        return Scaling(usual, tried[usual], others)
 
     def measure(keys: dict[str, Any], rows: slice) -> Logs:
         return compute_logs(classifier.with_preprocessing(**keys), pixels[rows])
@@ -153,16 +160,3 @@ def compare_losses(first: Losses, second: Losses) -> float:
     gains = second - first
     error = gains.std() / math.sqrt(len(gains)) + 1e-9
     return float(gains.mean() / error) if gains.mean() > _MIN_GAIN else 0
-
-
-def _choose_without_labels(
-    classifier: Classifier, pixels: Pixels, tried: dict[str, dict[str, Any]]
-) -> Scaling:
-    """Keep the likeliest scaling, unless another one's answers tell the photos apart far better."""
-    information = {}  # the mutual information of a photo and its answer
-    for name, keys in tried.items():
-        found = softmax(compute_logs(classifier.with_preprocessing(**keys), pixels[:24]), axis=1)
-        information[name] = entr(found.mean(axis=0)).sum() - entr(found).sum(axis=1).mean()
-    enough = 0.5 * max(information.values()) - 1e-9
-    name, *rivals = (name for name, value in information.items() if value >= enough)
-    return Scaling(name, tried[name], rivals or [other for other in tried if other != name])

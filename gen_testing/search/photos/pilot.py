@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gen_testing.errors import InputError
 from gen_testing.probes.conditions.base import compute_margin
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.search.photos.classifier_setup import ClassifierSetup
-from gen_testing.sources.conditions import measure_light
+from gen_testing.sources.conditions import CONDITIONS, measure_light
 from gen_testing.sources.photos import Donor, Photo, PhotoSetup, PhotoSource
 from gen_testing.sources.recipe import Seed
 
@@ -37,6 +38,12 @@ def run_pilot(evaluator: Evaluator, found: ClassifierSetup, setup: PhotoSetup) -
         ]
         margins = np.clip(list(map(compute_margin, evaluator.evaluate([start, *recipes]))), -20, 20)
         drops.append((margins[0] - margins[1:]).clip(0))
+    own = [recipe for recipe in recipes if recipe.conditions[0][0] not in CONDITIONS]
+    for recipe in (r for r in own if not np.array_equal(*source.render([r, r]))):
+        raise InputError(
+            f"The condition {recipe.conditions[0][0]} draws another image each time, so its finds "
+            "could not be drawn again. Take its random numbers from its argument `rng`."
+        )
     harm = np.mean(drops, axis=0)
     # The floor gives a condition that happened to spare these photos its turn at being first.
     priorities = harm / max(harm.max(initial=0), 1e-6) + 0.1

@@ -186,7 +186,7 @@ def _announce(planned: ScanPlan, catalogue: Catalogue, had: int) -> None:
         if seconds >= 55
         else format_count(int(seconds) + 1, "second")
     )
-    conditions = format_count(len(planned.plan.evaluator.source.conditions), "condition")
+    conditions = format_count(len(planned.plan.evaluator.source.conditions) or 1, "condition")
     note(
         f"Scanning {limit - had:,} {'more ' * bool(had)}of {len(catalogue.items):,} photos under "
         f"{conditions}. That will take about {duration} in one process."

@@ -152,3 +152,21 @@ def test_the_lines_in_a_state_dicts_refusal_load_it(cli, build, file, wrap):
     said = cli("scan", "--classifier", file, "--data", photos.write(), code=2).stderr
     exec(textwrap.dedent(re.search(r"model\.py:model\n\n(.*)", said, re.DOTALL)[1]), names := {})
     torch.testing.assert_close(names["model"].state_dict(), weights)
+
+
+def test_photos_of_one_class_without_labels_keep_the_likeliest_preprocessing():
+    settings = scan(Nearest(), data=photos.write() / "cat")
+    assert (settings.classifier.range, settings.classifier.mean) == ((0, 1), None)
+    assert "is a guess" in gen_testing.report("run").runs[0]["preflight"]["warnings"][0]
+
+
+def test_a_model_that_takes_bytes_replays_a_suite_of_one_that_takes_floats():
+    class TakesBytes(Nearest):
+        def forward(self, images):
+            return super().forward(images / 255)
+
+    gen_testing.scan(Planted(), photos.write(), out="run", conditions="dim", limit=3)
+    gen_testing.export("run", out="suite", include="all")
+    example = torch.zeros(1, 3, photos.SIZE, photos.SIZE, dtype=torch.uint8)
+    torch.export.save(torch.export.export(TakesBytes(), (example,)), "m.pt2")
+    assert gen_testing.replay("suite", "m.pt2").control_accuracy == 1

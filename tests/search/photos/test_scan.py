@@ -43,7 +43,7 @@ def test_the_command_names_the_planted_condition_and_leaves_the_photos_alone(cli
     run = Path("runs/tests-support-on-photos")
     assert "will take about" in result.stderr and "Found: " in result.stderr
     assert "There is no referee" in result.stderr and "dinov2-small" in result.stderr
-    assert "reads 24 of 24 photos right. An everyday condition breaks 24" in result.stdout
+    assert "reads 24 of 24 photos right. An everyday condition clearly breaks 24" in result.stdout
     assert snapshot(folder) == before
 
     for row in candidates(run):
@@ -309,3 +309,23 @@ def test_photos_on_their_side_are_turned_upright(folder):
         exif[274] = 6
         Image.open(file).rotate(90).save(file, exif=exif)
     assert scan(conditions="dim").runs[0]["photos"]["read_right"] == 24
+
+
+def test_the_guessed_preprocessing_can_be_confirmed_in_the_same_run():
+    scan(limit=2)
+    assert scan(limit=3, preprocess="0-1").runs[0]["seeds_searched"] == 3
+
+
+def test_a_suite_of_one_class_has_controls_of_the_others():
+    gen_testing.export(scan(classes="cat"), out="suite", include="all")
+    assert {row["class_name"] for row in candidates("run")} == {"cat"}
+    constant = gen_testing.replay("suite", lambda x: torch.tensor([-9.0, 9, -9]).expand(len(x), 3))
+    assert constant.control_accuracy == pytest.approx(1 / 3)
+
+
+def test_a_condition_with_its_own_randomness_is_refused():
+    def speckle(image, severity, rng):
+        return Image.effect_noise(image.size, 50)
+
+    with pytest.raises(InputError, match="another image each time"):
+        scan(conditions=speckle)
