@@ -41,4 +41,5 @@ def init(data: str | None, out: str, as_json: bool, **arguments: Any) -> None:
     for warning in detected.warnings:
         echo(f"Warning: {warning}")
     echo(f"Wrote {file}, for images of {detected.size}×{detected.size}. Read it through.")
+    echo("To test on the images as they are, with no training, use `gen-testing scan` instead.")
     echo(f"Next: gen-testing train generator --config {quote_path(file)}")

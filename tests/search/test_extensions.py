@@ -229,9 +229,11 @@ class TrueEdges:
         return self.margins(torch.tensor(images) / 255, torch.tensor(labels)).sigmoid()
 
 
-@pytest.mark.parametrize("generator", [None, Levels], ids=["stylegan", "custom"])
-def test_a_referee_with_margins_leads_the_guided_probe(config, generator):
-    settings = {"probe": {"guided": {"apart": 0, "step": 1}}}
+@pytest.mark.parametrize(
+    ("generator", "gradients"), [(None, True), (Levels, True), (Levels, False)]
+)
+def test_a_referee_with_margins_leads_the_guided_probe(config, generator, gradients):
+    settings = {"probe": {"guided": {"apart": 0, "step": 1, "gradients": gradients}}}
     settings |= {} if generator else {"base": str(config)}
     models = {"generator": generator, "classifier": planted.Classifier(), "referee": TrueEdges}
     run = gen_testing.generate("run", config=settings, classes=2, seeds="0-3", **models)

@@ -47,7 +47,7 @@ def estimate_gradient(
 def _directions(images: Tensor, count: int, rng: np.random.RandomState) -> Tensor:
     channels, size = images.shape[1:3]
     noise = torch.from_numpy(rng.randn(count, 2 + channels, _CELLS, _CELLS)).to(images)
-    fields = functional.interpolate(noise, size, mode="bicubic", align_corners=True)
+    fields = functional.interpolate(noise, images.shape[2:], mode="bicubic", align_corners=True)
     down, across = (grad[:, None] * (size / 28) for grad in torch.gradient(images, dim=(2, 3)))
     directions = across * fields[:, :1]
     directions.addcmul_(down, fields[:, 1:2])
