@@ -146,7 +146,8 @@ def refused(cli):
         assert result.stdout == ""
         assert result.stderr.count("Error: ") == 1
         message = result.stderr.partition("Error: ")[2]
-        assert message.count("\n") == 1
+        prose, _, _code = message.strip().partition("\n\n    ")  # a state dict's shows Python
+        assert "\n" not in prose
         return message
 
     return run

@@ -119,9 +119,12 @@ def choose_scaling(
     name = name if compare_losses(losses[name], losses[usual]) > 1.5 else usual
     rivals = [n for n in losses if n != name and compare_losses(losses[name], losses[n]) < 2]
     if pixels.shape[3] == 3 and classifier.options.channels == "rgb" and name != "caffe":
-        keys = tried[name] | {"channels": "bgr"}
-        if compare_losses(compute_losses(measure(keys, slice(None)), labels), losses[name]) > 2:
-            return Scaling(f"{name},bgr", keys, [])
+        # In the wrong order of channels any scaling may have won, so the usual one is tried too.
+        keys = {n: tried[n] | {"channels": "bgr"} for n in (usual, name)}
+        swapped = {n: compute_losses(measure(keys[n], slice(None)), labels) for n in keys}
+        other = name if compare_losses(swapped[name], swapped[usual]) > 1.5 else usual
+        if compare_losses(swapped[other], losses[name]) > 2:
+            return Scaling(f"{other},bgr", keys[other], [])
     return Scaling(name, tried[name], rivals)
 
 
