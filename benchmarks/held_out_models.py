@@ -50,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", help="the preset's images, if they are not to be downloaded")
     parser.add_argument("--models", type=Path, default=cache_folder() / "benchmarks")
     parser.add_argument("--models-seed", type=int, default=1, help="tune with another than 1")
+    parser.add_argument("--bfloat16", action="store_true", help="train faster, if the CPU has it")
 
 
 def get_or_train(name: str, options: argparse.Namespace) -> Path:
@@ -66,7 +67,7 @@ def get_or_train(name: str, options: argparse.Namespace) -> Path:
         seed=options.models_seed,
         shift=0 if name == SECOND else 1,
         mirror=not digits and name != SECOND,
-        precision="bfloat16",
+        precision="bfloat16" if options.bfloat16 else "float32",
     )
     steps, shape = (
         math.ceil(train_config.epochs * len(train.labels) / train_config.batch),
