@@ -44,7 +44,7 @@ class Yield(NamedTuple):
 
 
 def search(folder: Path, panel: Sequence[Classifier], **flags: Any) -> Yield:
-    with open_store(gen_testing.generate(folder, quiet=True, **flags)) as store:
+    with open_store(gen_testing.generate(folder, quiet=True, stress=0, **flags)) as store:
         run = count_run(store)
         images = np.array([store.pixels(c.image) for c in run.candidates], dtype=np.uint8)
     labels = np.array([c.label for c in run.candidates], dtype=np.int64)

@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import io
+import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,12 @@ Pixels = NDArray[np.uint8]  # H×W×C, or N×H×W×C for a batch
 
 
 _LARGE_VALUES = 3 * 96**2
+_HARD_IMAGES, _HARD_BYTES = 2000, 2**24
+
+
+def count_hard_images(shape: Sequence[int]) -> int:
+    """Return how many hard images of this shape a run keeps for its suites."""
+    return min(_HARD_IMAGES, _HARD_BYTES // math.prod(shape))
 
 
 def without_grey_axis(pixels: Pixels) -> Pixels:

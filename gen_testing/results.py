@@ -96,6 +96,7 @@ class Exported(Result):
     images: int
     from_other_runs: int
     relabelled: int
+    hard_images: int
     by_origin: dict[str, int]
     removed: list[Json]
 
@@ -112,6 +113,9 @@ class Replay(Result):
     ok: bool
     images: int
     fixed: int
+    fixed_by_chance: float
+    hard_images: Json | None
+    controls: Json | None
     failures: int
     still_failing: int
     newly_broken: int | None
@@ -120,6 +124,22 @@ class Replay(Result):
     max_failures: int
     baseline: dict[str, int] | None
     results: list[Json]
+
+
+class Compared(Result):
+    """The result of `compare`."""
+
+    version: int
+    verdict: str
+    is_worse: bool
+    measured_on: str
+    class_names: list[str]
+    models: list[Json]
+    ranking: list[int]
+    differences: list[Json]
+    weakness_changes: list[Json]
+    warnings: list[str]
+    page: str
 
 
 class Ranks(Result):

@@ -28,7 +28,8 @@ class Adapter(ABC):
     name: str
     sha256: str  # of the weights
     device: torch.device = CPU  # where the model is, and so where its input goes
-    takes_arrays = False  # NumPy arrays instead of tensors, so it has no gradients
+    takes_arrays = False  # NumPy arrays instead of tensors, so `run` itself has no gradients
+    traces_many_batches = False  # `trace` takes any multiple of a fixed batch size
     has_unhashed_code = False  # its outputs depend on code that the hash does not cover
     shape: tuple[int | None, ...] | None = None  # of the input, batch first; None for any size
     batch_limits: tuple[int, int | None] = (1, None)  # least and most images, if that is not fixed
@@ -52,10 +53,13 @@ class Adapter(ABC):
     @final
     def trace(self, batch: Tensor) -> Any:
         """Return the model's raw output with gradients, for a tensor on any device."""
+        with full_precision():
+            return self._differentiable_forward(batch.to(self.device))
+
+    def _differentiable_forward(self, batch: Tensor) -> Any:
         if self.takes_arrays:
             raise NotImplementedError
-        with full_precision():
-            return self._forward(batch.to(self.device))
+        return self._forward(batch)
 
     @property
     def caveat(self) -> str | None:

@@ -121,9 +121,9 @@ class Classifier:
 
         All but the model itself is computed on the CPU, so that it gets the same input as there.
         """
-        parts = []
-        for part in images.cpu().split(self._batch):
-            count = self.batch_size(len(part))
+        parts, is_free = [], self.fixed_batch == 1 and self.adapter.traces_many_batches
+        for part in images.cpu().split(self.safe_batch_size if is_free else self._batch):
+            count = len(part) if is_free else self.batch_size(len(part))
             batch = preprocess(part[torch.arange(count) % len(part)], self.options).contiguous()
             batch = batch.reshape(with_spare_axes(batch.shape, self.adapter.shape))
             with self._blamed(batch.shape):

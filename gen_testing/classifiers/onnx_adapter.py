@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -15,6 +16,8 @@ from onnx import numpy_helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from gen_testing.classifiers.adapter import Adapter
+from gen_testing.classifiers.onnx_graph import Graph
+from gen_testing.classifiers.torch_graph import TorchGraph, UnsupportedError
 from gen_testing.errors import InputError, one_line
 from gen_testing.utils.threads import even_slices, openmp_entry, parallel_map
 
@@ -31,7 +34,7 @@ _DTYPES = {
 
 
 class OnnxAdapter(Adapter):
-    takes_arrays = True
+    takes_arrays = traces_many_batches = True
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
@@ -46,6 +49,7 @@ class OnnxAdapter(Adapter):
                 f"({one_line(error)}). Export it again, and keep any .data file beside it."
             ) from error
         self.sha256 = hashlib.sha256(content).hexdigest()
+        self._graphs: dict[tuple[int, ...], dict[str, TorchGraph]] = {}  # by shape and output
 
         inputs = self._session.get_inputs()
         if len(inputs) != 1 or inputs[0].type not in _DTYPES:
@@ -74,6 +78,22 @@ class OnnxAdapter(Adapter):
             if self._is_sliced:
                 return dict(zip(self._outputs, map(np.concatenate, outputs), strict=True))
         return dict(zip(self._outputs, self._run_session(batch), strict=True))
+
+    def _differentiable_forward(self, batch: torch.Tensor) -> dict[str, torch.Tensor]:
+        """Run the graph in torch. `Classifier.has_gradients` checks it against ONNX Runtime."""
+        size = (self.shape and self.shape[0]) or 1
+        if (shape := (size, *batch.shape[1:])) not in self._graphs:
+            self._graphs[shape] = {}
+            for name in self._outputs:
+                with suppress(UnsupportedError):  # it may be one that is not needed, such as labels
+                    content = Graph.read(self.onnx(), name, shape).content
+                    self._graphs[shape][name] = TorchGraph(content).use_channels_last()
+        # A graph's constants can hold its batch size, so it gets that size and vmap does the rest.
+        parts = batch.reshape(-1, *shape)
+        return {
+            name: torch.vmap(graph)(parts)[0].flatten(0, 1)
+            for name, graph in self._graphs[shape].items()
+        }
 
     def onnx(self) -> bytes:
         return read_with_external_data(Path(self.name))

@@ -28,6 +28,13 @@ _ORIGINS = {
     "what nobody has checked.",
 )
 @click.option("--relabelled", is_flag=True, help="Add images in which people saw a third class.")
+@click.option(
+    "--min-stability",
+    type=float,
+    default=0,
+    metavar="0-1",
+    help="Only what stays wrong under this share of small shifts and rotations, such as 0.8.",
+)
 @options.as_json
 def export(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     """Keep faults as a regression suite.
@@ -49,6 +56,11 @@ def export(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
         moved = sum(entry["new_file"] is not None for entry in removed)
         gone = format_count(len(removed) - moved, "image")
         echo(f"Removed {gone}" + (f", and changed the class of {moved:,}." if moved else "."))
+    if result["hard_images"]:
+        hard = format_count(result["hard_images"], "hard image")
+        echo(f"It also has {hard}, on which `replay` fails a clearly worse model.")
+    else:
+        echo("It has no hard images. For those, give the run a stress sample: generate --stress N")
     if result["images"]:
         suite = printable_line(quote_path(result["suite"]))
         echo(f"Next: gen-testing replay {suite} --classifier SPEC")

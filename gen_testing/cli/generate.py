@@ -8,7 +8,7 @@ from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.probes.registry import PROBES
 from gen_testing.reports.counts import count_run
-from gen_testing.reports.summary import ReportData, build_summary
+from gen_testing.reports.summary import ReportData, build_summary, summarize_answers
 from gen_testing.reports.terminal import format_search_summary
 from gen_testing.reports.verdicts import collect_verdicts
 from gen_testing.search import runner
@@ -34,7 +34,7 @@ from gen_testing.store.database import open_store
     metavar="fixed|adaptive",
     help="Repeat it for both.  [default: adaptive, or fixed with --psi]",
 )
-@options.listed("--psi", metavar="0.6[,0.8...]", help="The fixed ψ, in (0, 1]. A list is a sweep.")
+@options.listed("--psi", metavar="0.6[,0.8...]", help="The fixed ψ, in (0, 3]. A list is a sweep.")
 @options.cutoff
 @click.option(
     "--centre",
@@ -57,6 +57,12 @@ from gen_testing.store.database import open_store
 )
 @click.option(
     "--target-class", metavar="CLASS", help="The wrong answer that guided is to bring about."
+)
+@click.option(
+    "--stress",
+    type=int,
+    metavar="N",
+    help="The size of the stress sample; 0 for none.  [default: up to 12000, if guided runs]",
 )
 @click.option("--out", metavar="RUN", help="The run folder.  [default: runs/<config>]")
 @options.override_preflight
@@ -84,4 +90,5 @@ def generate(as_json: bool, **arguments: Any) -> None:
                 build_summary(ReportData([run], [store], collect_verdicts([run], [store], None)))
             )
         else:
-            echo("\n".join(format_search_summary(run)))
+            answers = summarize_answers(run, store, {}) if run.settings.stress.images else {}
+            echo("\n".join(format_search_summary(run, answers)))

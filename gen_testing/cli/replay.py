@@ -9,8 +9,8 @@ from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
 from gen_testing.reports import wording
-from gen_testing.suites import replaying
-from gen_testing.suites.results import describe_failure
+from gen_testing.suites import gate, replaying
+from gen_testing.suites.results import describe_failure, list_failed_checks
 from gen_testing.utils.formatting import format_count, printable_line
 
 _LISTED = 10
@@ -50,13 +50,17 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     counts = ", ".join(f"{result[kind]:,} {kind.replace('_', ' ')}" for kind in kinds)
     images = format_count(result["images"], "image")
     yield f"{result['classifier']['name']} on {images}: {counts}."
+    chance = round(result["fixed_by_chance"])
+    yield f"Chance alone would fix about {chance:,}, in a retraining that is no better."
     if baseline:
         yield "Since the baseline: {newly_fixed:,} newly fixed, {new_images:,} new.".format(
             **baseline
         )
-    if result["control_accuracy"] is not None:
+    if result["hard_images"]:
+        yield gate.describe_hard_images(result["hard_images"])
+    if result["controls"]:
         fed = wording.describe_preprocessing(ClassifierOptions(**result["preprocessing"]))
-        yield f"It reads {result['control_accuracy']:.0%} of plain images as their class ({fed})."
+        yield f"{gate.describe_controls(result['controls'])} ({fed})."
     if result["estimated"]:
         yield f"{result['estimated']:,} of the labels are the referee's estimates, not people's."
     if result["unchecked"]:
@@ -67,4 +71,6 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
         yield f"  and {len(counting) - _LISTED:,} more"
     verdict = "Passed" if result["ok"] else "Failed"
     kind, allowed = kinds[-1].replace("_", " "), result["max_failures"]
-    yield f"{verdict}: {len(counting):,} {kind}, and {allowed:,} allowed."
+    worse = " and the ".join(name.replace("_", " ") for name in list_failed_checks(result))
+    reasons = f"clearly worse on the {worse}; " if worse else ""
+    yield f"{verdict}: {reasons}{len(counting):,} {kind}, and {allowed:,} allowed."

@@ -33,7 +33,7 @@ def sample(
         generator: A checkpoint or an `ImageSource`, in place of the config's.
         classes: Class indices or names. By default all.
         seeds: The integers to render in each class, such as "0-9".
-        psi: One or more truncation values in (0, 1].
+        psi: One or more truncation values in (0, 3].
         cutoff: Truncate only the layers below this one.
         centre: What truncation pulls toward: "global" (the default) or "class".
         device: "cpu", "cuda" or "cuda:N". By default the best one present.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gen_testing.config.files import find_config, read_config
 from gen_testing.config.merging import validate_layer
-from gen_testing.config.schema import Search
+from gen_testing.config.schema import Search, Study
 from gen_testing.errors import InputError, writing_to
 from gen_testing.reports.metric_weights import find_metric
 from gen_testing.reports.reporting import report
@@ -95,8 +95,8 @@ def study(
 def _read_requests(config: ConfigLike, seeds: object) -> dict[str, Request]:
     """Return the search request of each data set, by the name of its run folder."""
     shared = read_config(config)
-    datasets = shared.pop("study", {}).get("datasets")
-    if not datasets:
+    section = Study.model_validate(shared.pop("study", {}))
+    if not section.datasets:
         raise InputError(
             "The config names no data sets. Add a [study] section with datasets = [...], listing "
             "presets or config files, as the preset `paper` does."
@@ -105,7 +105,7 @@ def _read_requests(config: ConfigLike, seeds: object) -> dict[str, Request]:
     default_seeds = shared.get("search", {}).get("seeds") or Search().seeds
     search = {"seeds": default_seeds if seeds is None else seeds}
     requests: dict[str, Request] = {}
-    for dataset in datasets:
+    for dataset in section.datasets:
         name, dataset_config = find_config(dataset).stem, read_config(dataset)
         if name.casefold() in map(str.casefold, ["tables", *requests]):
             raise InputError(
@@ -113,6 +113,8 @@ def _read_requests(config: ConfigLike, seeds: object) -> dict[str, Request]:
             )
         dataset_config.get("search", {}).pop("target", None)
         requests[name] = Request(
-            [dataset_config, shared, validate_layer({"search": search})], names_config=True
+            [dataset_config, shared, validate_layer({"search": search})],
+            names_config=True,
+            more_probes=section.more_probes,
         )
     return requests

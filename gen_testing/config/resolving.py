@@ -96,6 +96,6 @@ def list_arms(settings: Settings) -> list[Arm]:
         centre = settings.options(name).centre
         arms += [
             Arm(name, "adaptive" if psi is None else "fixed", psi, centre, search.cutoff)
-            for psi in dict.fromkeys(levels)
+            for psi in dict.fromkeys(get_probe(name).choose_levels(levels))
         ]
     return arms

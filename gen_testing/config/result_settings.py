@@ -22,7 +22,7 @@ _SELECTING_KEYS = (
 def result_settings(settings: Settings) -> dict[str, Any]:
     """The settings that must stay the same when a run is resumed or extended."""
     layer, search = settings.as_layer(), settings.search
-    del layer["generator"], layer["classifier"]["file"]
+    del layer["generator"], layer["classifier"]["file"], layer["stress"]
     del layer["search"]["seeds"], layer["search"]["target"]
     layer["data"] = {key: layer["data"][key] for key in _DATA_KEYS}
     layer["classifier"]["layout"] = layer["classifier"]["layout"] or "nchw"

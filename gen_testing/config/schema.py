@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.classes import ClassChoice, class_indices
 from gen_testing.config.scan import PHOTOS, ScanOptions
+from gen_testing.config.stress import StressOptions
 from gen_testing.config.training import ClassifierTrainConfig, RefereeTrainConfig
 from gen_testing.data.options import ReadOptions
 from gen_testing.errors import suggest
@@ -59,6 +60,12 @@ def _descending(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(sorted(set(values), reverse=True))
 
 
+def _check_inward(ladder: tuple[float, ...]) -> tuple[float, ...]:
+    if max(ladder) > 1:
+        raise ValueError("goes above 1. For that, use --probe first-flip-outward")
+    return ladder
+
+
 def _deduplicate(values: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(dict.fromkeys(values))
 
@@ -103,7 +110,7 @@ class Search(Section):
         "adaptive",
     )
     psi: PsiList = (0.6,)
-    ladder: Annotated[PsiList, AfterValidator(_descending)] = (
+    ladder: Annotated[PsiList, AfterValidator(_descending), AfterValidator(_check_inward)] = (
         1.0,
         0.95,
         0.9,
@@ -141,6 +148,14 @@ class Settings(Section):
     acceptance: Acceptance = Acceptance()
     probe: ProbeSections = ProbeSections()
     scan: ScanOptions = ScanOptions()
+    stress: StressOptions = StressOptions()
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """Where a run is older than a key, it gets the value that keeps its behaviour."""
+        probe = dict(stored.get("probe", {}))
+        probe["guided"] = {"lasting": False, **probe.get("guided", {})}
+        return cls.model_validate({"stress": {"images": 0}, **stored, "probe": probe})
 
     @property
     def is_scan(self) -> bool:
@@ -201,6 +216,7 @@ class Train(Section):
 
 class Study(Section):
     datasets: Annotated[tuple[str, ...], Field(max_length=100)] = ()  # presets or config files
+    more_probes: ProbeList = ()  # beside the default ones; a run that exists keeps its own
 
 
 class Config(Settings):

@@ -25,6 +25,7 @@ class Candidate:
         predicted: The classifier's answer; -1 if that is none of the classes.
         confidence: Its probability for that answer.
         score: The referee's estimate that a person sees `label`; None without a referee.
+        stability: The share of small shifts and rotations under which it stays misclassified.
         verdict: What people decided: "valid", "classifier_right", "relabelled",
             "unrecognisable" or "disputed". None until enough of them have answered.
         probe: The probe that found it.
@@ -36,6 +37,7 @@ class Candidate:
     predicted: int
     confidence: float
     score: float | None
+    stability: float | None
     verdict: str | None
     probe: str
     recipe: Recipe = field(repr=False)
@@ -105,6 +107,7 @@ def open_run(path: PathLike) -> Run:
                 row["predicted"],
                 row["confidence"],
                 row["score"],
+                row["stability"],
                 annotations.get_outcome(row["image"], "person", row["class"], row["predicted"]),
                 row["probe"],
                 Recipe.from_json(row["recipe"]),

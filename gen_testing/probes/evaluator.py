@@ -48,6 +48,13 @@ class Evaluator:
         columns = map(np.copy, pixels), map(np.copy, of_classes), predicted.tolist(), top.tolist()
         return list(map(Render, recipes, *columns, (correct & sure).tolist(), flipped.tolist()))
 
+    def measure_stability(self, images: Sequence[Pixels], labels: Sequence[int]) -> list[float]:
+        from gen_testing.probes.stability import measure_stability  # imports torch
+
+        if not images:
+            return []
+        return list(map(float, measure_stability(self.classifier, np.stack(images), labels)))
+
     def scored(self, renders: Sequence[Render], wanted: Sequence[bool]) -> list[Render]:
         chosen = list(compress(renders, wanted))
         if not chosen or self.referee is None:

@@ -34,6 +34,10 @@ class BaseProbe(ABC, Generic[_Options]):
         renders = getattr(options, "budget", _USUAL_RENDERS)
         return renders, renders
 
+    def choose_levels(self, levels: list[float | None]) -> list[float | None]:
+        """Return the ψ of each of its arms, from those of the run. None is the adaptive one."""
+        return levels
+
     def why_not_applicable(self, psi: float | None) -> str | None:
         """Why the probe is not applicable at this fixed ψ, if it is not."""
         return None

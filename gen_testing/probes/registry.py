@@ -6,7 +6,7 @@ from gen_testing.probes.conditions.combination import Combination
 from gen_testing.probes.conditions.donor import Donor
 from gen_testing.probes.conditions.severity import Severity
 from gen_testing.probes.custom import CustomProbe
-from gen_testing.probes.first_flip import FirstFlip
+from gen_testing.probes.first_flip import FirstFlip, OutwardFirstFlip
 from gen_testing.probes.frontier.probe import Frontier
 from gen_testing.probes.guided.probe import Guided
 from gen_testing.probes.probe import BaseProbe
@@ -22,6 +22,7 @@ _REGISTRY: list[BaseProbe[Any]] = [
     Severity(),
     Combination(),
     Donor(),
+    OutwardFirstFlip(),
 ]
 
 PROBES = {probe.name: probe for probe in _REGISTRY}

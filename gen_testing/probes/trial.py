@@ -57,6 +57,7 @@ class Flip(NamedTuple):
     source: Render | None = None
     inner: Render | None = None  # the last image still classified correctly: a frontier pair
     screening: Screening = Screening()
+    stability: float | None = None  # of a candidate
 
     @property
     def is_candidate(self) -> bool:

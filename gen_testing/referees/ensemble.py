@@ -77,18 +77,31 @@ class EnsembleReferee(LoadedReferee):
         classes, real = self.probabilities(pixels)
         return combine_scores(classes[np.arange(len(pixels)), labels], real)
 
-    def probabilities(self, pixels: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def accepts(self, pixels: Pixels, labels: NDArray[Any], min_score: float) -> NDArray[np.bool_]:
+        """Look at the shifted copies only where the image itself leaves a doubt."""
+        classes, real = self.probabilities(pixels, with_shifts=False)
+        first = combine_scores(classes[np.arange(len(pixels)), labels], real)
+        is_accepted = first >= min_score
+        doubtful = (min_score / 2 < first) & (first < 1 - (1 - min_score) / 4)
+        if doubtful.any():
+            is_accepted[doubtful] = self.scores(pixels[doubtful], labels[doubtful]) >= min_score
+        return is_accepted
+
+    def probabilities(
+        self, pixels: Pixels, *, with_shifts: bool = True
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Return the probability of each class, [N, classes], and of a real object, [N]."""
         step = max(_BATCH_FLOATS // pixels[0].size, 1)
         parts = [
-            self._batch_probabilities(pixels[at : at + step]) for at in range(0, len(pixels), step)
+            self._batch_probabilities(pixels[at : at + step], with_shifts)
+            for at in range(0, len(pixels), step)
         ]
         classes, real = map(np.concatenate, zip(*parts, strict=True))
         return classes, real
 
     @torch.inference_mode()
     def _batch_probabilities(
-        self, pixels: Pixels
+        self, pixels: Pixels, with_shifts: bool
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         votes: list[NDArray[Any]] = [
             member.probabilities(pixels)[:, : len(member.names)] for member in self.members
@@ -96,7 +109,8 @@ class EnsembleReferee(LoadedReferee):
         real = np.ones(len(pixels))
         if self.ensemble:
             images = torch.tensor(pixels, device=next(self.ensemble.parameters()).device)
-            views = torch.stack(_shifted_copies(images.permute(0, 3, 1, 2) / 255))
+            images = images.permute(0, 3, 1, 2) / 255
+            views = torch.stack(_shifted_copies(images) if with_shifts else [images])
             classes, reals = self._logits(self.ensemble, views)
             votes += list(classes.softmax(dim=3).mean(dim=1).numpy())
             real = reals.sigmoid().mean(dim=(0, 1)).numpy()

@@ -51,6 +51,9 @@ class LoadedReferee(ABC):
     @abstractmethod
     def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]: ...
 
+    def accepts(self, pixels: Pixels, labels: NDArray[Any], min_score: float) -> NDArray[np.bool_]:
+        return self.scores(pixels, labels) >= min_score
+
     def score_changes(
         self, pixels: Pixels, labels: Labels, originals: Pixels
     ) -> NDArray[np.float64]:

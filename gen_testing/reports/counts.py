@@ -37,6 +37,7 @@ class Candidate(NamedTuple):
     ssim: float | None
     l2: float | None
     score: float | None
+    stability: float | None
     source_file: str | None  # these two only in a scan
     model_label: str | None
     moved: float | None = None

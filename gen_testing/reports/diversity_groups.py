@@ -1,8 +1,9 @@
 """The sets of candidates whose diversity a report shows."""
 
-from collections.abc import Container, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from gen_testing.probes.first_flip import OutwardFirstFlip
 from gen_testing.reports.counts import RunCounts
 from gen_testing.store.reader import Domain
 
@@ -26,7 +27,14 @@ def format_group_name(run: int, arm: int, down_to: float | None = None) -> str:
 def get_ladder(run: RunCounts, arm: int) -> tuple[float, ...]:
     """An adaptive arm is also shown as if its ladder had ended at each rung."""
     is_adaptive = run.arms[arm]["schedule"] == "adaptive" and not run.settings.is_scan
-    return run.settings.search.ladder if is_adaptive else ()
+    is_outward = run.arms[arm]["probe"] == OutwardFirstFlip.name
+    section = run.settings.probe.first_flip_outward if is_outward else run.settings.search
+    return section.ladder if is_adaptive else ()
+
+
+def is_reached(arm: Mapping[str, Any], psi: float, rung: float) -> bool:
+    """Whether a ladder that ends at `rung` gets as far as `psi`."""
+    return psi <= rung if arm["probe"] == OutwardFirstFlip.name else psi >= rung
 
 
 def iter_members(runs: Sequence[RunCounts], only: Container[str] | None = None) -> Iterator[Member]:
@@ -36,7 +44,9 @@ def iter_members(runs: Sequence[RunCounts], only: Container[str] | None = None) 
         domain = domains.setdefault(run.domain, str(len(domains)))
         for c in (c for c in run.candidates if only is None or c.id in only):
             reached = [
-                psi for psi in get_ladder(run, c.arm) if c.recipe.psi >= psi and only is None
+                psi
+                for psi in get_ladder(run, c.arm)
+                if only is None and is_reached(run.arms[c.arm], c.recipe.psi, psi)
             ]
             for group in (
                 EVERYTHING,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from gen_testing.reports.score_wording import format_weakness_lines
 from gen_testing.reports.text_tables import format_table
 from gen_testing.sources.condition_choice import read_caps
 from gen_testing.sources.conditions import CONDITIONS
@@ -98,6 +99,7 @@ def format_scan_summary(summary: Mapping[str, Any]) -> Iterator[str]:
     lines = [
         f"{run['run']}: {format_count(summary['candidates'], 'candidate')}",
         *format_photo_lines(photos),
+        *format_weakness_lines(run["weaknesses"]),
     ]
     if run["preflight"] and run["preflight"]["overridden"]:
         lines.append("The preflight failed and was overridden, so these results may mean nothing.")

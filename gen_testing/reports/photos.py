@@ -11,6 +11,7 @@ from gen_testing.sources.conditions import describe_severity
 from gen_testing.store import photo_queries
 from gen_testing.store.reader import Store
 from gen_testing.utils.class_names import class_name
+from gen_testing.utils.proportions import wilson_interval
 
 _LABEL_ERROR_PROBABILITY = 0.8  # that the referee must give the classifier's answer
 
@@ -67,16 +68,13 @@ def list_possible_faults(run: RunCounts, outcomes: Mapping[str, str | None]) -> 
 
 
 def _describe_rate(row: photo_queries.RateRow, run: RunCounts) -> dict[str, Any]:
-    from scipy.stats import binomtest  # slow to import
-
-    interval = binomtest(row.errors, row.photos).proportion_ci(method="wilson")
     return {
         "severity": row.severity,
         "amount": describe_severity(row.condition, row.severity),
         "photos": row.photos,
         "errors": row.errors,
         "error_rate": row.errors / row.photos,
-        "error_rate_interval": [float(interval.low), float(interval.high)],
+        "error_rate_interval": wilson_interval(row.errors, row.photos),
         "estimated_valid": (row.estimated_valid or 0) if run.has_referee else None,
     }
 

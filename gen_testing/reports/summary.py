@@ -1,20 +1,26 @@
 """The report's numbers, shaped as its JSON."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from gen_testing.reports.costs import estimate_seeds_per_find_interval
 from gen_testing.reports.counts import COUNTS, RunCounts, ratio, read_trials
 from gen_testing.reports.diversity import Diversity
-from gen_testing.reports.diversity_groups import EVERYTHING, format_group_name, get_ladder
+from gen_testing.reports.diversity_groups import (
+    EVERYTHING,
+    format_group_name,
+    get_ladder,
+    is_reached,
+)
 from gen_testing.reports.frontiers import summarize_frontiers
 from gen_testing.reports.photos import summarize_photos
 from gen_testing.reports.referee_estimates import AssistedEstimator, summarize_scores
+from gen_testing.reports.samples import read_samples, summarize_stress
 from gen_testing.reports.validity import NO_AGREEMENT, NO_VOTES, UNJUDGED, Validity
 from gen_testing.reports.verdicts import Verdicts
-from gen_testing.reports.weaknesses import find_weaknesses
+from gen_testing.reports.weaknesses import list_weaknesses
 from gen_testing.store.reader import Store
 
 REPORT_VERSION = 1
@@ -62,13 +68,24 @@ def build_summary(data: ReportData) -> dict[str, Any]:
         "frontiers": list(summarize_frontiers(runs, data.stores, outcomes)),
         "runs": [
             _summarize_run(run)
+            | summarize_answers(run, store, outcomes)
             | {
-                "weaknesses": find_weaknesses(run, store, outcomes),
                 "photos": summarize_photos(run, store, outcomes),
                 "referee_check": estimator.get_referee_check(run),
             }
             for run, store in zip(runs, data.stores, strict=True)
         ],
+    }
+
+
+def summarize_answers(
+    run: RunCounts, store: Store, outcomes: Mapping[str, str | None]
+) -> dict[str, Any]:
+    """How the classifier does, and where it is weak."""
+    samples = read_samples(store)
+    return {
+        "stress": summarize_stress(run, samples),
+        "weaknesses": list_weaknesses(run, store, samples, outcomes),
     }
 
 
@@ -78,13 +95,14 @@ def _summarize_arm(data: ReportData, index: int, number: int) -> dict[str, Any]:
     ladder = [
         {
             "psi": psi,
-            "candidates": sum(recipe.psi >= psi for recipe in recipes),
+            "candidates": sum(is_reached(arm, recipe.psi, psi) for recipe in recipes),
             "diversity": data.diversity.get_group(format_group_name(index, number, psi))[
                 "diversity"
             ],
         }
         for psi in get_ladder(run, number)
     ]
+    shares = [c.stability for c in run.candidates if c.arm == number and c.stability is not None]
     trials = read_trials(run, data.stores[index], number)
     return {
         "run": str(run.folder),
@@ -96,6 +114,7 @@ def _summarize_arm(data: ReportData, index: int, number: int) -> dict[str, Any]:
         **summarize_scores([(run, number)]),
         **data.get_distances(format_group_name(index, number)),
         "ladder": ladder,
+        "mean_stability": ratio(sum(shares), len(shares)),
     }
 
 

@@ -4,26 +4,27 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gen_testing.reports import analysis_wording, photo_wording, wording
+from gen_testing.reports import analysis_wording, photo_wording, score_wording, wording
 from gen_testing.reports.counts import RunCounts
 from gen_testing.reports.text_tables import format_table
 from gen_testing.store.derived_files import PICTURES, TABLE
-from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import format_count, printable_line, quote_path
 
 _FUNNEL = ("seeds", "accepted", "salvaged", "flips", "candidates")
 
 
-def format_search_summary(run: RunCounts) -> Iterator[str]:
-    return map(printable_line, _format_search(run))
+def format_search_summary(run: RunCounts, answers: Mapping[str, Any]) -> Iterator[str]:
+    return map(printable_line, _format_search(run, answers))
 
 
 def format_report_summary(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> Iterator[str]:
     return map(printable_line, _format_report(runs, summary))
 
 
-def _format_search(run: RunCounts) -> Iterator[str]:
+def _format_search(run: RunCounts, answers: Mapping[str, Any]) -> Iterator[str]:
     yield from _format_funnel(run)
+    yield from score_wording.format_score_lines(answers.get("stress"))
+    yield from score_wording.format_weakness_lines(answers.get("weaknesses", []))
     if run.candidates:
         yield f"The images are in {run.folder / PICTURES}, and {TABLE} lists them."
     elif any(arm["accepted"] for arm in run.arms):
@@ -36,12 +37,11 @@ def _format_report(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> Ite
         yield from _format_funnel(run)
         if run_summary["photos"]:
             yield from photo_wording.format_photo_lines(run_summary["photos"])
-        names = run.settings.names
-        if groups := [
-            f"{names[g['class']]} read as {class_name(g['predicted'], names)} ({g['images']:,})"
-            for g in run_summary["weaknesses"][:3]
-        ]:
-            yield f"The largest weaknesses: {'; '.join(groups)}."
+        weaknesses = run_summary["weaknesses"]
+        yield from score_wording.format_score_lines(run_summary["stress"])
+        yield from score_wording.format_weakness_lines(weaknesses)
+        if groups := [f"{g['name']} ({g['images']:,})" for g in weaknesses if not g["confirmed"]]:
+            yield f"The largest groups of finds: {'; '.join(groups[:3])}."
     if len(runs) > 1:
         found, seeds = (
             format_count(summary["candidates"], "candidate"),

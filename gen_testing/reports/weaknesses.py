@@ -1,85 +1,116 @@
-"""A run's candidates in a handful of groups: by class pair, and within one by appearance."""
+"""`runs[].weaknesses`: the confirmed ones with their finds, then the largest groups of finds."""
 
-import heapq
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
-from gen_testing.images import without_grey_axis
+from gen_testing.reports import find_groups
 from gen_testing.reports.counts import Candidate, RunCounts
+from gen_testing.reports.samples import Samples
 from gen_testing.store.reader import Store
+from gen_testing.store.sample_queries import StoredSample
+from gen_testing.weaknesses import confirming
+from gen_testing.weaknesses.attributes import Values, measure_attributes
+from gen_testing.weaknesses.sample import Sample, Slice, select_images
+from gen_testing.weaknesses.wording import choose_noun, describe_measurement, describe_weakness
 
-SHOWN = 8
-_PER_CLASS = 2  # of the groups shown, while other classes have some, so that they are distinct
-_MEMBERS_SHOWN = 5
-_SIDE = 10  # appearance is the image at this size: its shape and tone, not its texture
-_MIN_CLUSTER_SIZE = 5
-_MIN_GAIN = 0.3  # the share of the variance that a split must explain
-
-_Floats = NDArray[np.float32]
+_EXAMPLES = 8
+_MEASURED_AT_ONCE = 256
 
 
-def find_weaknesses(
-    run: RunCounts, store: Store, outcomes: Mapping[str, str | None]
+def list_weaknesses(
+    run: RunCounts, store: Store, samples: Samples, outcomes: Mapping[str, str | None]
 ) -> list[dict[str, Any]]:
-    """The largest groups among the images that may be faults, each with its most typical first.
-
-    A verdict decides whether an image may be one. Without it the referee does, if there is one.
-    """
-    pairs: dict[tuple[int, int], dict[str, Candidate]] = defaultdict(dict)
-    for c in run.candidates:
-        outcome = outcomes.get(c.id)
-        if outcome == "valid" if outcome else not run.has_referee or run.is_estimated_valid(c):
-            pairs[c.label, c.predicted].setdefault(c.image, c)
-    groups = []
-    for pair in heapq.nlargest(4 * SHOWN, sorted(pairs), key=lambda pair: len(pairs[pair])):
-        members = list(pairs[pair].values())
-        thumbnails = np.stack([_load_thumbnail(store, c.image) for c in members])
-        for rows in find_clusters(thumbnails):
-            gaps = np.square(thumbnails[rows] - thumbnails[rows].mean(axis=0)).sum(axis=1)
-            groups.append([members[row] for row in rows[gaps.argsort(kind="stable")]])
-    return [_describe_group(group, run, outcomes) for group in _pick_varied(groups)]
-
-
-def _load_thumbnail(store: Store, image: str) -> _Floats:
-    picture = Image.fromarray(without_grey_axis(store.pixels(image)))
-    return np.asarray(picture.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR), np.float32).ravel()
+    finds, names = _Finds(run, store, samples, outcomes), run.settings.names
+    noun, stored = choose_noun(names, is_scan=run.settings.is_scan), samples.for_weaknesses
+    found = []
+    for weakness in confirming.find_weaknesses([each.sample for each in stored]):
+        part, own = weakness.part, next(s for s in stored if s.sample is weakness.sample)
+        members = finds.select(part, own.sample)
+        found.append(
+            _describe_commonest_pair(members, part, own.sample, run, outcomes)
+            | describe_weakness(weakness, names, noun)
+            | {
+                "finds": [member.id for member in members],
+                "examples": _choose_examples(own, part),
+                "on_real_images": samples.real and _check_on_real(samples.real.sample, part),
+            }
+        )
+    return found + find_groups.list_groups(finds.possible, run, store, outcomes)
 
 
-def find_clusters(points: _Floats, depth: int = 2) -> Iterator[NDArray[np.int64]]:
-    """Yield the rows of each cluster. Two-means splits them while it explains enough variance."""
-    rows, total = np.arange(len(points)), np.square(points - points.mean(axis=0)).sum()
-    if depth and len(points) >= 2 * _MIN_CLUSTER_SIZE and total:
-        from sklearn.cluster import KMeans  # slow to import
+class _Finds:
+    """The candidates that may be faults: by their verdict or, without one, by the referee's."""
 
-        split = KMeans(2, n_init=3, random_state=0).fit(points)
-        halves = [rows[split.labels_ == side] for side in (0, 1)]
-        if min(map(len, halves)) >= _MIN_CLUSTER_SIZE and split.inertia_ <= (1 - _MIN_GAIN) * total:
-            for half in sorted(halves, key=min):
-                yield from (half[inner] for inner in find_clusters(points[half], depth - 1))
-            return
-    yield rows
+    def __init__(
+        self, run: RunCounts, store: Store, samples: Samples, outcomes: Mapping[str, str | None]
+    ) -> None:
+        self._store, self._photos, possible = store, samples.untouched, dict[Any, Candidate]()
+        for c in run.candidates:
+            outcome = outcomes.get(c.id)
+            if outcome == "valid" if outcome else not run.has_referee or run.is_estimated_valid(c):
+                possible.setdefault((c.label, c.image), c)
+        self.possible = list(possible.values())
+        self._labels = np.array([c.label for c in self.possible], np.int64)
+
+    @cached_property
+    def _attributes(self) -> Values:
+        """In a scan, those of each find's untouched photo."""
+        if self._photos:
+            sample, numbers = self._photos.sample, [c.recipe.seed.number for c in self.possible]
+            return sample.attributes[sample.units.searchsorted(numbers)]
+        step, keys = _MEASURED_AT_ONCE, [c.image for c in self.possible]
+        batches = (
+            list(map(self._store.pixels, keys[n : n + step])) for n in range(0, len(keys), step)
+        )
+        return np.concatenate([measure_attributes(np.stack(batch)) for batch in batches])
+
+    def select(self, part: Slice, sample: Sample) -> list[Candidate]:
+        needs_ranks = part.tails and self.possible
+        ranks = (
+            sample.rank(self._labels, self._attributes) if needs_ranks else sample.attributes[:0]
+        )
+        return [
+            c
+            for c in compress(self.possible, select_images(part, self._labels, ranks))
+            if part.predicted in (None, c.predicted)
+            and part.condition in (None, *dict(c.recipe.conditions))
+        ]
 
 
-def _pick_varied(groups: list[list[Candidate]]) -> list[list[Candidate]]:
-    groups = sorted(groups, key=len, reverse=True)
-    labels = [group[0].label for group in groups]
-    order = sorted(range(len(groups)), key=lambda n: labels[:n].count(labels[n]) >= _PER_CLASS)
-    return [groups[n] for n in sorted(order[:SHOWN])]
-
-
-def _describe_group(
-    group: Sequence[Candidate], run: RunCounts, outcomes: Mapping[str, str | None]
+def _describe_commonest_pair(
+    members: Sequence[Candidate],
+    part: Slice,
+    sample: Sample,
+    run: RunCounts,
+    outcomes: Mapping[str, str | None],
 ) -> dict[str, Any]:
-    return {
-        "class": group[0].label,
-        "predicted": group[0].predicted,
-        "images": len(group),
-        "valid": sum(outcomes.get(c.id) == "valid" for c in group) if outcomes else None,
-        "estimated_valid": sum(map(run.is_estimated_valid, group)) if run.has_referee else None,
-        "typical": [c.id for c in group[:_MEMBERS_SHOWN]],
-    }
+    """Give the keys of a group of finds. Without finds, the pair is that of most errors."""
+    rows = sample.select_errors(part)
+    errors = zip(sample.labels[rows].tolist(), sample.predicted[rows].tolist(), strict=True)
+    ((pair, _),) = Counter([(c.label, c.predicted) for c in members] or errors).most_common(1)
+    group = [c for c in members if (c.label, c.predicted) == pair]
+    return find_groups.count_group(pair, group, run, outcomes)
+
+
+def _choose_examples(stored: StoredSample, part: Slice) -> list[dict[str, Any]]:
+    """The first of the sample's errors in the slice whose images are stored."""
+    sample = stored.sample
+    rows = [row for row in np.flatnonzero(sample.select_errors(part)) if stored.images[row]]
+    return [
+        {
+            "image": stored.images[row],
+            "class": int(sample.labels[row]),
+            "predicted": int(sample.predicted[row]),
+        }
+        for row in rows[:_EXAMPLES]
+    ]
+
+
+def _check_on_real(real: Sample, part: Slice) -> dict[str, Any]:
+    found = confirming.measure_slice(real, part)
+    return describe_measurement(found) | {"holds": confirming.holds(found)}

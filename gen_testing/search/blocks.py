@@ -64,8 +64,16 @@ def link_trials(trials: list[Trial], earlier: BlockResult) -> None:
 
 
 def score_flips(trials: list[Trial], evaluator: Evaluator) -> None:
-    """Give the referee's score to each flip that has none yet."""
+    """Give the referee's score to each flip that has none yet, and a stability to candidates."""
     renders = [flip.render for trial in trials for flip in trial.flips]
     scored = iter(evaluator.scored(renders, [render.score is None for render in renders]))
+    found = [flip.render for trial in trials for flip in trial.flips if flip.is_candidate]
+    labels = [render.recipe.seed.label for render in found]
+    shares = iter(evaluator.measure_stability([render.pixels for render in found], labels))
     for trial in trials:
-        trial.flips = [flip._replace(render=next(scored)) for flip in trial.flips]
+        trial.flips = [
+            flip._replace(
+                render=next(scored), stability=next(shares) if flip.is_candidate else None
+            )
+            for flip in trial.flips
+        ]

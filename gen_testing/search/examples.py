@@ -9,7 +9,7 @@ import numpy as np
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.config.schema import Settings
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.reader import open_data
+from gen_testing.data.reader import DataReader, open_data
 from gen_testing.search.preflight.checks import Preflight, check_classifier, check_with_real_images
 from gen_testing.search.preflight.real_images import RealImages
 from gen_testing.sources.base import LoadedSource
@@ -67,14 +67,21 @@ def check_on_images(
     classes = typical.classes
     count = max(len(list_roles(len(typical.names), len(classes))), math.ceil(_REAL / len(classes)))
     with open_data(data.path, options=data) as source:
-        # A generator that does not name its classes has them in the data's order.
-        is_unnamed = settings.names == tuple(map(str, range(len(source.names))))
-        named = source if is_unnamed else replace(source, names=settings.names)
-        real_images = RealImages(named, size, channels, count, classes)
+        real_images = open_real_images(source, settings, size, channels, count, classes)
         real = real_images.read(data.fit)
         return check_with_real_images(
             classifier, typical, real_images, data.fit, settings.acceptance
         ), real
+
+
+def open_real_images(
+    source: DataReader, settings: Settings, size: int, channels: int, count: int, classes: list[int]
+) -> RealImages:
+    """Choose `count` images of each of `classes`."""
+    # A generator that does not name its classes has them in the data's order.
+    is_unnamed = settings.names == tuple(map(str, range(len(source.names))))
+    named = source if is_unnamed else replace(source, names=settings.names)
+    return RealImages(named, size, channels, count, classes)
 
 
 def choose_examples(

@@ -9,6 +9,7 @@ import numpy as np
 from gen_testing.config.resolving import list_arms
 from gen_testing.config.scan import ScanOptions
 from gen_testing.config.schema import Settings
+from gen_testing.images import count_hard_images
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.trial import Render, Trial
 from gen_testing.referees.feature_referee import FeatureReferee
@@ -20,6 +21,9 @@ from gen_testing.store.blocks import ArmResult, Block
 from gen_testing.store.rows import BlockRows, add_image, block_to_rows
 from gen_testing.store.schema import Row
 from gen_testing.utils.class_names import UNMAPPED
+from gen_testing.weaknesses.attributes import measure_attributes, to_bytes
+
+_HARD_SEVERITY = 0.6
 
 
 def search_photo_block(
@@ -44,7 +48,8 @@ def search_photo_block(
         block.photos, (trial.cache for trial in results[0].trials), strict=True
     ):
         (source,) = _evaluate(evaluator, [photo.recipe], cache)
-        rows.tables["photos"].append(place | _describe_photo(photo, source, evaluator, rows.images))
+        described = _describe_photo(photo, source, evaluator, rows.images)
+        rows.tables["photos"].append(place | described | _draw_hard(photo, evaluator, cache, rows))
         if not source.is_correct:
             wrong.append(source)
         elif is_in_rate_sample(photo, settings.scan):
@@ -81,6 +86,7 @@ def _describe_photo(
         "confidence": source.confidence,
         "score": source.score,
         "image": None if source.is_correct else add_image(images, photo.pixels),
+        "attributes": to_bytes(measure_attributes(photo.pixels[None])[0]),
         "referee_class": None,
         "referee_probability": None,
     }
@@ -93,6 +99,20 @@ def _describe_photo(
         (seen,) = referee.classify(photo.pixels[None])
         row |= {"referee_class": int(seen.argmax()), "referee_probability": float(seen.max())}
     return row
+
+
+def _draw_hard(
+    photo: Photo, evaluator: Evaluator, cache: dict[Recipe, Render], rows: BlockRows
+) -> Row:
+    """Put each of the first photos under one condition, which the classifier has no say in."""
+    source, number = evaluator.source, photo.seed.number
+    if not source.conditions or number >= count_hard_images(source.image_shape):
+        return {"hard_image": None, "hard_predicted": None}
+    name = source.conditions[number % len(source.conditions)]
+    recipe = photo.recipe.replace(conditions={name: round(_HARD_SEVERITY * source.caps[name], 4)})
+    (render,) = _evaluate(evaluator, [recipe], cache)
+    cache[recipe] = render
+    return {"hard_image": add_image(rows.images, render.pixels), "hard_predicted": render.predicted}
 
 
 def _measure_rates(
@@ -114,6 +134,7 @@ def _measure_rates(
             "seed": photo.seed.number,
             "condition": name,
             "severity": severity,
+            "predicted": render.predicted,
             "is_error": not render.is_correct,
             "score": render.score,
         }

@@ -27,6 +27,7 @@ from gen_testing.search.preflight.checks import Preflight
 from gen_testing.search.preflight.collapse import check_generator
 from gen_testing.search.referee_setup import load_checked_referee, with_referee
 from gen_testing.search.request import SCAN_ADVICE, LiveModel, Request, generator_spec, require_file
+from gen_testing.search.stress import resolve_stress
 from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.factory import load_source
 from gen_testing.store.rows import Example
@@ -83,6 +84,7 @@ def make_plan(
     )
     asked = settings if stored else request.fresh_settings(source, declared_image_size(adapter))
     if not stored and not request.sets("probes"):
+        asked = asked.with_search(probes=asked.search.probes + request.more_probes)
         asked = probe_setup.choose_default_probes(asked, source)
     if searching:
         probes = probe_setup.load_probes(asked, source, request.objects)
@@ -123,6 +125,8 @@ def make_plan(
     evaluator = replace(evaluator, referee=referee, min_score=settings.referee.min_score)
     may_guide = not stored and not request.sets("probes")
     settings = with_referee(settings, evaluator, typical, may_guide=may_guide)
+    is_default = may_guide or "guided" in settings.probe_specs
+    settings = resolve_stress(settings, source, has_referee=bool(referee), is_default=is_default)
     if not stored:
         settings = resolve_probe_options(settings, source.shape, asked.search.centre)
         settings = settings if asked.search.block_size else fit_blocks(settings, source)
@@ -184,4 +188,4 @@ def _check_arms(settings: Settings) -> None:
     }
     if all(reasons.values()):
         name, reason = reasons.popitem()
-        raise InputError(f"{name} is not applicable: {reason}. Choose a lower ψ.")
+        raise InputError(f"{name} is not applicable: {reason}. Choose another ψ.")

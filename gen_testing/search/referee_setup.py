@@ -122,7 +122,8 @@ def with_referee(
             if layer["search"]["probes"] == ["guided"]:  # its own seeds would be spent for nothing
                 layer["search"]["classes"] = [n for n in settings.labels if n != target]
         guided = resolve_thresholds(guided, referee, typical.images, typical.labels, source.device)
-        gradients = guided.gradients and classifier.has_gradients(typical.images[:4])
+        may_trace = guided.lasting or not classifier.adapter.takes_arrays
+        gradients = guided.gradients and may_trace and classifier.has_gradients(typical.images[:4])
         layer["probe"]["guided"] = guided.model_dump() | {"gradients": gradients}
     elif guided.target_class is not None:
         raise InputError(

@@ -42,6 +42,7 @@ class Request:
     names_config: bool
     screen: str | None = None
     objects: UserObjects = field(default_factory=UserObjects)
+    more_probes: tuple[str, ...] = ()  # beside the default ones, in a new run
 
     @classmethod
     def read(
@@ -81,6 +82,9 @@ class Request:
     def with_data(self, path: PathLike | None) -> "Request":
         more = [] if path is None else [{"data": {"path": resolve_data_spec(os.fspath(path))}}]
         return replace(self, given=self.given + more)
+
+    def with_keys(self, section: str, **values: object) -> "Request":
+        return replace(self, given=[*self.given, validate_layer({section: values})])
 
     def sets(self, key: str, section: str = "search") -> bool:
         return any(key in layer.get(section, {}) for layer in self.given)

@@ -43,6 +43,7 @@ def generate(
     target: int | None = None,
     screen: str | None = None,
     target_class: str | int | None = None,
+    stress: int | None = None,
     override_preflight: bool = False,
     device: str | None = None,
     workers: int | None = None,
@@ -67,7 +68,8 @@ def generate(
         data: Real labelled images, for the preflight and the panel.
         probes: Names of built-in probes, and your own `Probe`s.
         schedules: "fixed", "adaptive" or both.
-        psi: The truncation values of the fixed schedule, in (0, 1].
+        psi: The truncation values of the fixed schedule, in (0, 3]. Below 1 images are more
+            typical, and above 1 more unusual.
         cutoff: Truncate only the layers below this one.
         centre: What truncation pulls toward: "global" or "class".
         classes: Indices or names. A number is always an index.
@@ -75,6 +77,8 @@ def generate(
         target: Stop at this many candidates.
         screen: "ssim", "referee" or "none", for first-flip, style-mix and frontier.
         target_class: The wrong answer that the guided probe is to bring about.
+        stress: The size of the stress sample, or 0 for none. By default a run with the guided
+            probe has one of up to 12,000 images.
         override_preflight: Search although the preflight fails. The report will say so.
         device: "cpu", "cuda" or "cuda:N". By default the best one present.
         workers: Search in so many processes, or with `ray` in so many actors.
@@ -93,22 +97,26 @@ def generate(
         >>> run = gen_testing.open_run(folder)
     """
     live, file = split_model(classifier)
-    request = Request.read(
-        config,
-        generator,
-        file,
-        referee,
-        screen,
-        target_class,
-        probes=probes,
-        schedules=schedules,
-        psi=psi,
-        cutoff=cutoff,
-        centre=centre,
-        classes=classes,
-        seeds=seeds,
-        target=target,
-    ).with_data(data)
+    request = (
+        Request.read(
+            config,
+            generator,
+            file,
+            referee,
+            screen,
+            target_class,
+            probes=probes,
+            schedules=schedules,
+            psi=psi,
+            cutoff=cutoff,
+            centre=centre,
+            classes=classes,
+            seeds=seeds,
+            target=target,
+        )
+        .with_data(data)
+        .with_keys("stress", images=stress)
+    )
     folder = _default_folder(config) if out is None else as_path(out)
 
     with open_engine(workers, ray, device, timeout) as engine:

@@ -15,6 +15,7 @@ from gen_testing.search import trust
 from gen_testing.search.blocks import split_into_blocks
 from gen_testing.search.engines.pool import Results
 from gen_testing.search.request import Request
+from gen_testing.search.stress_recording import ensure_stress_sample
 from gen_testing.store.blocks import Block
 from gen_testing.store.database import open_store
 from gen_testing.store.derived_files import write_derived
@@ -25,6 +26,7 @@ from gen_testing.store.writing import (
     check_folder_is_free,
     create_run,
     extend_run,
+    measure_missing_stability,
     record_blocks,
     record_kernels,
     rescore_flips,
@@ -78,9 +80,12 @@ def run_search(prepared: PreparedSearch, request: Request, folder: Path, *, quie
             try:
                 if referee := plan.evaluator.referee:
                     rescore_flips(store, referee, plan.models)
+                measure_missing_stability(store, plan.evaluator.measure_stability)
                 if prepared.record:
                     prepared.record(store, is_finished=False)
                 _commit_blocks(store, settings, prepared.results, quiet=quiet)
+                if not settings.is_scan:
+                    ensure_stress_sample(store, plan, settings, quiet=quiet)
                 if prepared.record:
                     prepared.record(store, is_finished=True)
             except BaseException:

@@ -21,7 +21,7 @@ COLUMNS = (
     *("confidence", "class_probability", "ssim", "l2"),
     *("arm", "schedule", "psi", "psi_accept", "psi_flip", "centre", "cutoff"),
     *("donor_class", "donor_seed", "layers", "lambda", "inner_psi", "inner_lambda", "image"),
-    *("score", "moved", "source_file", "conditions"),
+    *("score", "moved", "source_file", "conditions", "stability"),
 )
 _OUR_PICTURE = re.compile(r"x[0-9a-f]{15}\.png")
 
@@ -71,7 +71,7 @@ def candidate_row(candidate: sqlite3.Row, names: Sequence[str]) -> dict[str, obj
     recipe = Recipe.from_json(candidate["recipe"])
     copied = ("id", "probe", "class", "seed", "predicted", "schedule", "psi_accept", "image")
     row = {key: candidate[key] for key in copied}
-    for key in ("confidence", "class_probability", "ssim", "l2", "score"):
+    for key in ("confidence", "class_probability", "ssim", "l2", "score", "stability"):
         row[key] = None if candidate[key] is None else round(candidate[key], 4)
     row |= {
         "file": f"{PICTURES}/{candidate['id']}.png",

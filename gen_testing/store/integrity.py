@@ -65,7 +65,17 @@ def _list_damage(store: Store) -> Iterator[str]:
         yield "a score cannot be read"
     if not all(is_example(row, settings) for row in store.rows("SELECT * FROM examples")):
         yield "an example cannot be read"
+    if not all(_is_stress_row(row, settings) for row in store.rows("SELECT * FROM stress")):
+        yield "the stress sample cannot be read"
     store.domain()
+
+
+def _is_stress_row(row: sqlite3.Row, settings: Settings) -> bool:
+    return (
+        row["class"] in range(len(settings.names))
+        and row["predicted"] in range(-1, len(settings.names))
+        and len(row["attributes"]) % 4 == 0
+    )
 
 
 def _identify_arm(row: Any) -> list[object]:
@@ -117,7 +127,9 @@ def is_block(
         and flip["predicted"] in range(-1, classes)
         and flip["failed"] in (None, "ssim", "l2", "referee")
         and all(is_probability(flip[key]) for key in ("confidence", "class_probability"))
-        and all(isinstance(flip[key], float | None) for key in ("ssim", "l2"))
+        and all(
+            isinstance(dict(flip).get(key), float | None) for key in ("ssim", "l2", "stability")
+        )
         and all(
             Recipe.from_json(text)
             for key in ("source_recipe", "inner_recipe")
@@ -150,7 +162,8 @@ def _are_photos(
 
 def images_of(tables: Mapping[str, Sequence[sqlite3.Row]]) -> set[str]:
     """Return the keys of the images that a block's rows refer to."""
-    of_photos = {row["image"] for row in tables.get("photos", ())}
+    photos = map(dict, tables.get("photos", ()))
+    of_photos = {row.get(key) for row in photos for key in ("image", "hard_image")}
     return ({flip[key] for flip in tables["flips"] for key in _IMAGES} | of_photos) - {None}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gen_testing.store.reader import Store
+from gen_testing.store.schema import select_newest
 
 _CREATE_REPEATED = """
     CREATE TEMP TABLE repeated (
@@ -16,7 +17,7 @@ _CREATE_VIEWS = """
     CREATE TEMP VIEW trials AS SELECT * FROM main.trials
         WHERE NOT EXISTS (SELECT 1 FROM repeated AS r
             WHERE (r.arm, r.class, r.seed) = (trials.arm, trials.class, trials.seed));
-    CREATE TEMP VIEW flips AS SELECT * FROM main.flips
+    CREATE TEMP VIEW flips AS SELECT {flip_columns} FROM main.flips
         WHERE NOT EXISTS (SELECT 1 FROM repeated AS r
             WHERE (r.arm, r.class, r.seed) = (flips.arm, flips.class, flips.seed));
     CREATE TEMP TABLE remaining (block INTEGER, arm INTEGER, share, PRIMARY KEY (block, arm));
@@ -66,6 +67,7 @@ def hide_seeds(store: Store, seeds: Iterable[tuple[int, int, int]]) -> None:
     """
     store.db.execute(_CREATE_REPEATED)
     store.db.executemany("INSERT INTO repeated (arm, class, seed) VALUES (?, ?, ?)", seeds)
-    store.db.executescript(_CREATE_VIEWS)
+    store.db.execute("DROP VIEW IF EXISTS temp.flips")  # which an older format has
+    store.db.executescript(_CREATE_VIEWS.format(flip_columns=select_newest(store.db, "flips")))
     if store.rows("SELECT 1 FROM nudges LIMIT 1"):  # a run of format 1 has no main.nudges
         store.db.execute(_CREATE_NUDGES_VIEW)

@@ -9,8 +9,6 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels, decode_png
@@ -56,8 +54,8 @@ class Store:
 
     def settings(self) -> Settings:
         try:
-            return Settings.model_validate(self.meta("settings"))
-        except ValidationError as error:
+            return Settings.from_stored(self.meta("settings"))
+        except (ValueError, TypeError) as error:
             raise sqlite3.DatabaseError("its settings cannot be read") from error
 
     def domain(self) -> Domain:

@@ -69,6 +69,7 @@ class _Recovery:
         settings = self._settings
         insert(self._new, "arms", arm_rows(settings))
         self._copy("meta", lambda row: isinstance(self._old.meta(row["key"]), dict))
+        self._new.execute("DELETE FROM meta WHERE key = 'stress'")  # `generate` draws it again
         self._new.execute("INSERT OR IGNORE INTO meta (key, value) VALUES ('versions', '{}')")
         self._copy("images", lambda row: integrity.is_image(row["image"], row["png"]))
         self._images = {key for (key,) in self._new.execute("SELECT image FROM images")}

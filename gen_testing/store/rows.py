@@ -97,6 +97,7 @@ def _flip_columns(flip: Flip, images: dict[str, bytes]) -> dict[str, Any]:
         "predicted": render.predicted,
         "confidence": render.confidence,
         "class_probability": float(render.probabilities[seed.label]),
+        "stability": flip.stability,
     }
     for prefix, member in (("", render), ("source_", flip.source), ("inner_", flip.inner)):
         row[f"{prefix}image"] = member and add_image(images, member.pixels)

@@ -55,10 +55,15 @@ def emulate_newest_format(db: sqlite3.Connection) -> None:
     for table, columns in newest_columns().items():
         if table not in present:
             db.execute(f"CREATE TEMP TABLE {table} ({', '.join(columns)})")
-        elif missing := [f"NULL AS {name}" for name in columns if name not in present[table]]:
-            db.execute(
-                f"CREATE TEMP VIEW {table} AS SELECT *, {', '.join(missing)} FROM main.{table}"
-            )
+        elif not set(columns) <= set(present[table]):
+            selected = select_newest(db, table)
+            db.execute(f"CREATE TEMP VIEW {table} AS SELECT {selected} FROM main.{table}")
+
+
+def select_newest(db: sqlite3.Connection, table: str) -> str:
+    """Return what to select from a table of the file, to get the newest format's columns."""
+    present = {name for _, name, *_ in db.execute(f"PRAGMA main.table_info({table})")}
+    return ", ".join(["*", *(f"NULL AS {n}" for n in newest_columns()[table] if n not in present)])
 
 
 @cache

@@ -3,7 +3,7 @@
 import json
 import platform
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
+from gen_testing.images import Pixels
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.store.database import DATABASE, creating_database, has_run
 from gen_testing.store.derived_files import PAGE, PICTURES, TABLE
@@ -107,6 +108,20 @@ def rescore_flips(store: Store, referee: LoadedReferee, models: Mapping[str, Any
         store.db.execute("DELETE FROM scores")
         insert(store.db, "scores", scores)
         put_meta(store.db, models=models)
+
+
+def measure_missing_stability(
+    store: Store, measure: Callable[[Sequence[Pixels], Sequence[int]], list[float]]
+) -> None:
+    """Give a stability to the candidates that an older release found."""
+    rows = store.rows(
+        "SELECT id, image, class FROM flips WHERE failed IS NULL AND stability IS NULL"
+    )
+    for at in range(0, len(rows), _SCORED_AT_ONCE):
+        ids, images, labels = zip(*rows[at : at + _SCORED_AT_ONCE], strict=True)
+        found = zip(measure(list(map(store.pixels, images)), labels), ids, strict=True)
+        with store.transaction(write=True):
+            store.db.executemany("UPDATE flips SET stability = ? WHERE id = ?", found)
 
 
 def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:

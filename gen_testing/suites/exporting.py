@@ -16,6 +16,7 @@ from gen_testing.errors import InputError, suggest, writing_to
 from gen_testing.results import Exported
 from gen_testing.store.reader import Store
 from gen_testing.store.validation_queries import read_examples
+from gen_testing.suites.gate import write_hard_images
 from gen_testing.suites.manifest import CONTROLS, MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.merging import describe_removals, merge_cases
 from gen_testing.utils.atomic import remove_stale_partials, write_atomically
@@ -32,7 +33,11 @@ _PREPROCESSING_KEYS = {"range", "mean", "std", "resize", "interpolation", "chann
 
 
 def export(
-    *runs: PathLike, out: PathLike, include: str = "valid", relabelled: bool = False
+    *runs: PathLike,
+    out: PathLike,
+    include: str = "valid",
+    relabelled: bool = False,
+    min_stability: float = 0,
 ) -> Exported:
     """Write a suite, and return its counts.
 
@@ -47,6 +52,7 @@ def export(
             accepts, or "all" to add every candidate that people have not rejected.
         relabelled: Add the images in which people saw a third class, under that class.
             "all" implies it.
+        min_stability: Add only candidates with at least this stability, from 0 to 1.
 
     Returns:
         The number of `images`, also `by_origin` of their labels, and those that were `removed`.
@@ -57,6 +63,10 @@ def export(
     """
     if include not in INCLUDES:
         raise InputError(f"include cannot be {include!r}. {suggest(include, INCLUDES)}")
+    if not 0 <= min_stability <= 1:
+        raise InputError(
+            f"min-stability is {min_stability}. Give a share from 0 to 1, such as 0.8."
+        )
     folder = as_path(out)
     with open_annotations(runs) as annotations:
         first = annotations.runs[0].store
@@ -72,7 +82,8 @@ def export(
         wanted = {"valid"} | ({"relabelled"} if relabelled or include == "all" else set())
         wanted |= {None, "disputed"} if include == "all" else set()  # type: ignore[arg-type]
         found: dict[str, Case] = {}
-        for case in _iter_cases(annotations, suite, wanted, include):
+        cases = list(_iter_cases(annotations, suite, wanted, include))
+        for case in _select_stable(cases, min_stability):
             found.setdefault(case.image, case)
         holders = {image: run.store for run in annotations.runs for image in run.images}
         seen = {
@@ -94,7 +105,8 @@ def export(
                 raise InputError(f"Another `export` has just changed {folder}. Try again.")
             for line in describe_removals(merge.removed):  # first, in case it is interrupted
                 note(line)
-            _write_suite(folder, suite, first, merge.kept + merge.added, holders, before, own_ids)
+            stores = [run.store for run in annotations.runs]
+            _write_suite(folder, suite, old, stores, merge.kept + merge.added, holders, own_ids)
             with suppress(OSError):  # a suite goes into version control
                 (folder / LOCK_FILE).unlink()
 
@@ -104,8 +116,26 @@ def export(
         from_other_runs=len(merge.kept),
         relabelled=sum(case.relabelled for case in suite.images),
         by_origin=dict(Counter(case.origin for case in suite.images)),
+        hard_images=suite.hard_images.images if suite.hard_images else 0,
         removed=merge.removed,
     )
+
+
+def _select_stable(cases: list[Case], least: float) -> list[Case]:
+    if not least or not cases:
+        return cases
+    if any(case.stability is None for case in cases):
+        raise InputError(
+            "These candidates have no stability yet, as an older release found them. Measure it "
+            "with `gen-testing generate --out RUN`, or leave out --min-stability."
+        )
+    if not (stable := [case for case in cases if (case.stability or 0) >= least]):
+        most = max(case.stability or 0 for case in cases)
+        raise InputError(
+            f"There is nothing to export: the highest stability is {most:.2f}. Lower "
+            "--min-stability."
+        )
+    return stable
 
 
 def _read_existing(folder: Path, suite: Manifest) -> Manifest:
@@ -140,7 +170,7 @@ def _iter_cases(
                 annotations.get_answers(row["image"], "person"), annotations.validators
             )
             label = row["class"] if seen is None else seen
-            values = {key: row[key] for key in ("id", "predicted", "image")} | {
+            values = {key: row[key] for key in ("id", "predicted", "image", "stability")} | {
                 "file": f"{suite.get_class_folder(label)}/{row['id']}.png",
                 "class": label,
                 "origin": "referee" if is_estimated else "unchecked" if seen is None else "people",
@@ -190,15 +220,15 @@ def _explain_empty_export(annotations: Annotations, include: str) -> str:
 def _write_suite(
     folder: Path,
     suite: Manifest,
-    first: Store,
+    old: Manifest,
+    stores: list[Store],
     cases: list[Case],
     holders: dict[str, Store],
-    before: list[Case],
     own_ids: set[str],
 ) -> None:
     """Whenever this stops, the manifest lists only files that are there."""
     folder.mkdir(parents=True, exist_ok=True)
-    if not before:
+    if not (before := old.images):
         suite.write(folder)
     for label in range(len(suite.class_names)):
         (folder / suite.get_class_folder(label)).mkdir(exist_ok=True)
@@ -208,7 +238,11 @@ def _write_suite(
         if store := holders.get(case.image):
             write_atomically(folder / case.file, store.png(case.image), durable=False)
 
-    _write_controls(folder, first, math.prod(suite.image_shape))
+    _write_controls(folder, stores[0], math.prod(suite.image_shape))
+    preflight = stores[0].preflight() or {}
+    accuracies = (preflight.get(key) for key in ("real_accuracy", "typical_accuracy"))
+    suite.control_accuracy = min((a for a in accuracies if a is not None), default=None)
+    suite.hard_images = write_hard_images(folder, stores) or old.hard_images
 
     suite.images = sorted(cases, key=lambda case: case.file)
     suite.write(folder)

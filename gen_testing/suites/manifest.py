@@ -14,7 +14,7 @@ from gen_testing.utils.atomic import write_atomically
 from gen_testing.utils.paths import is_file
 from gen_testing.utils.text_files import read_text
 
-MANIFEST, CONTROLS = "manifest.json", "controls.npz"
+MANIFEST, CONTROLS, HARD = "manifest.json", "controls.npz", "hard.npz"
 SUITE_VERSION = 1
 MAX_MANIFEST_MIB = 256
 
@@ -35,6 +35,16 @@ class Case(BaseModel):
     recipe: dict[str, Any]
     generator_sha256: str
     classifier_sha256: str
+    stability: float | None = Field(default=None, ge=0, le=1)
+
+
+class HardImages(BaseModel):
+    """Describes hard.npz."""
+
+    images: int
+    sha256: str  # of the pixels
+    classifier: str  # the name of the model that the images were drawn with
+    wrong: list[int]  # the rows that it got wrong
 
 
 class Manifest(BaseModel):
@@ -42,6 +52,8 @@ class Manifest(BaseModel):
     class_names: tuple[str, ...]
     image_shape: tuple[int, int, int]  # height, width, channels
     preprocessing: ClassifierOptions = ClassifierOptions()
+    control_accuracy: float | None = Field(default=None, ge=0, le=1)  # of the run's classifier
+    hard_images: HardImages | None = None
     images: list[Case] = []
 
     @model_validator(mode="after")

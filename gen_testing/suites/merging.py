@@ -12,7 +12,7 @@ from gen_testing.validation.votes import NONE
 _REASONS = {
     "unrecognisable": "people recognised no class",
     "other_class": "people saw another class",
-    "not_included": "this export's --include leaves out labels that are not from people",
+    "not_included": "this export's --include or --min-stability leaves them out",
     "replaced": "these runs give another class, and neither label is from people",
 }
 

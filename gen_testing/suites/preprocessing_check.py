@@ -33,14 +33,14 @@ def build_classifier(
 
 def check_controls(
     tested: Classifier, folder: Path, suite: Manifest
-) -> tuple[float | None, list[str]]:
-    """The accuracy, and warnings. A model that is simply bad must fail in the usual way."""
+) -> tuple[float | None, int, list[str]]:
+    """Return the accuracy, the number of images, and warnings. A bad model is not an error."""
     if not is_file(folder / CONTROLS):
-        return None, [f"{CONTROLS} is missing, so the preprocessing is not checked."]
+        return None, 0, [f"{CONTROLS} is missing, so the preprocessing is not checked."]
     images, labels, _ = next(iter(list_npz(folder / CONTROLS).values()))
     if np.asarray(images).shape[1:] != suite.image_shape or not all(map(str.isdecimal, labels)):
         raise InputError(f"{folder / CONTROLS} does not belong to the suite. Restore or delete it.")
     controls = Dataset(np.asarray(images), np.array(labels, dtype=np.int64), suite.class_names)
     anything = Acceptance(min_confidence=0, min_lead=0)
     found = check_classifier(tested, controls, None, anything, "plain")
-    return found.typical_accuracy, found.problems + found.warnings
+    return found.typical_accuracy, len(labels), found.problems + found.warnings

@@ -16,6 +16,7 @@ from gen_testing.errors import InputError, writing_to
 from gen_testing.images import Pixels, image_key
 from gen_testing.results import Replay
 from gen_testing.search.request import ConfigLike, LiveModel, split_model
+from gen_testing.suites import gate
 from gen_testing.suites.manifest import MANIFEST, Case, Manifest, read_manifest
 from gen_testing.suites.results import build_result, format_json, format_junit, read_baseline
 from gen_testing.utils.atomic import write_atomically
@@ -44,7 +45,8 @@ def replay(
     """Classify a suite's images, and return what `gen-testing replay --json` prints.
 
     The result's `ok` is False if more than `max_failures` images fail or, with a baseline, if
-    more than that many are newly broken.
+    more than that many are newly broken. It is also False if the classifier is clearly worse than
+    the suite's own on its hard images or its plain ones.
 
     Args:
         suite: The folder that `export` wrote.
@@ -93,22 +95,31 @@ def replay(
 
     sample = np.stack([read_case_pixels(folder, case, manifest) for case in manifest.images[:32]])
     tested = build_classifier(load_adapter(model, choose_device(device)), stated, manifest, sample)
-    accuracy, warnings = check_controls(tested, folder, manifest)
+    accuracy, count, warnings = check_controls(tested, folder, manifest)
     warnings += _warn_of_gaps(folder, manifest, earlier)
+    reference, classes = manifest.control_accuracy, len(manifest.class_names)
+    checks = {
+        "hard_images": gate.check_hard_images(tested, folder, manifest),
+        "controls": None
+        if accuracy is None
+        else gate.check_control_accuracy(accuracy, count, reference, classes),
+    }
     result = {
         "suite": str(folder),
         "classifier": {"name": short_name(tested.adapter.name), "sha256": tested.sha256()},
         "preprocessing": tested.options.model_dump(mode="json", exclude={"file"}),
         "control_accuracy": accuracy,
         "warnings": warnings,
-    } | build_result(manifest, _predict(tested, folder, manifest, quiet), earlier, max_failures)
+    } | build_result(
+        manifest, _predict(tested, folder, manifest, quiet), earlier, max_failures, checks
+    )
     for path, write in outputs.items():
         is_baseline = (
             isinstance(baseline, str | os.PathLike)
             and path.resolve() == as_path(baseline).resolve()
         )
         if is_baseline and not result["ok"]:  # or a second try would pass
-            warnings.append(f"{path} is the baseline, and stays as it was while images are broken.")
+            warnings.append(f"{path} is the baseline, and stays as it was while the replay fails.")
             continue
         with writing_to(path):
             write_atomically(path, write(result))
@@ -129,8 +140,12 @@ def _check_replaceable(path: Path) -> None:
 
 def _warn_of_gaps(folder: Path, suite: Manifest, earlier: dict[str, bool] | None) -> Iterator[str]:
     """What a user may believe to be guarded, and is not."""
-    if earlier is not None and not any(earlier.get(case.id) for case in suite.images):
-        yield "No image passed in the baseline, so none can break. Renew it once some are fixed."
+    has_passed = earlier is None or any(earlier.get(case.id) for case in suite.images)
+    if not has_passed and not suite.hard_images:
+        yield (
+            "No image passed in the baseline, so none can break, and the suite has no hard images. "
+            "Only a far worse model would fail. Export a run with a stress sample into it."
+        )
     present = {path.relative_to(folder).as_posix() for path in folder.glob("*/*.png")}
     if unlisted := sorted(present - {case.file for case in suite.images}):
         yield f"Left out, as not in {MANIFEST}: {unlisted[0]} ({len(unlisted):,} in all)."

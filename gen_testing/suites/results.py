@@ -9,6 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from gen_testing.errors import InputError, newer_format_error, one_line
+from gen_testing.suites.gate import describe_controls, describe_hard_images
 from gen_testing.suites.manifest import Case, Manifest
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import printable_line
@@ -16,6 +17,8 @@ from gen_testing.utils.text_files import read_text
 
 RESULT_VERSION = 1
 MAX_BASELINE_MIB = 256
+_USUAL_STABILITY = 0.3  # of the finds of releases that did not record it
+_SURVIVING_RETRAINING = 0.6  # of the faults that survive small shifts; see benchmarks/gate.py
 _NOT_PASSED_TAGS = {"failure", "error", "skipped"}
 # Some writers of JUnit XML say it in a `status` or `result` attribute instead.
 _NOT_PASSED_STATUSES = ("fail", "error", "skip", "notrun", "disabled", "suppressed", "regression")
@@ -27,7 +30,9 @@ def build_result(
     answers: Sequence[tuple[int, float]],
     earlier: dict[str, bool] | None,
     max_failures: int,
+    checks: Mapping[str, Any],
 ) -> dict[str, Any]:
+    """`checks` holds the results on the hard images and the controls, where there are any."""
     pairs = zip(suite.images, answers, strict=True)
     rows = [_build_row(case, *answer, suite, earlier or {}) for case, answer in pairs]
     counts, changes = Counter(row["status"] for row in rows), None
@@ -39,9 +44,12 @@ def build_result(
         }
     return {
         "version": RESULT_VERSION,
-        "ok": (failures if earlier is None else counts["newly_broken"]) <= max_failures,
+        "ok": (failures if earlier is None else counts["newly_broken"]) <= max_failures
+        and not list_failed_checks(checks),
+        **checks,
         "images": len(rows),
         "fixed": counts["fixed"],
+        "fixed_by_chance": estimate_chance_fixes(suite),
         "failures": failures,
         "still_failing": counts["still_failing"],
         "newly_broken": None if earlier is None else counts["newly_broken"],
@@ -50,6 +58,22 @@ def build_result(
         "max_failures": max_failures,
         "baseline": changes,
         "results": rows,
+    }
+
+
+def estimate_chance_fixes(suite: Manifest) -> float:
+    """Return how many of the faults an equally good retraining is expected to get right."""
+    shares = [_USUAL_STABILITY if c.stability is None else c.stability for c in suite.images]
+    return round(sum(1 - _SURVIVING_RETRAINING * share for share in shares), 1)
+
+
+def list_failed_checks(result: Mapping[str, Any]) -> dict[str, str]:
+    """Describe, by its name, each check on which the classifier is clearly worse."""
+    describers = {"hard_images": describe_hard_images, "controls": describe_controls}
+    return {
+        name: describe(result[name])
+        for name, describe in describers.items()
+        if result[name] and not result[name]["ok"]
     }
 
 
@@ -90,6 +114,9 @@ def format_junit(result: Mapping[str, Any]) -> bytes:
             detail = ElementTree.SubElement(case, "skipped" if is_known else "failure")
             detail.set("message", _escape_xml(describe_failure(row)))
             detail.text = detail.get("message")  # GitLab shows only the text
+    for name, text in list_failed_checks(result).items():
+        case = ElementTree.SubElement(suite, "testcase", classname="suite", name=name)
+        ElementTree.SubElement(case, "failure", message=_escape_xml(text)).text = _escape_xml(text)
     counts = {"tests": len(suite), "errors": 0}
     counts |= {
         "failures": len(suite.findall("*/failure")),

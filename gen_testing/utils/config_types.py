@@ -14,14 +14,16 @@ from pydantic import (
 
 from gen_testing.utils.ranges import Ranges
 
+MAX_PSI = 3
+
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def _check_psi(value: float) -> float:
-    if not 0 < value <= 1:
-        raise ValueError("is out of range: ψ must be in (0, 1], such as 0.6")
+    if not 0 < value <= MAX_PSI:
+        raise ValueError(f"is out of range: ψ must be in (0, {MAX_PSI}], such as 0.6 or 1.4")
     return value
 
 

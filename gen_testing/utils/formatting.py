@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 # Control characters other than tab and newline, line separators, and the characters that reorder
@@ -11,6 +12,19 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]
 
 def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_percent(share: float) -> str:
+    """Give more digits to a share that is near 0 or 1."""
+    value = abs(100 * share)
+    gap = min(value, 100 - value)
+    digits = 0 if gap == 0 or gap >= 9.95 else 1 if gap >= 0.995 else 2
+    return f"{100 * share:.{digits}f}%".replace("-", "−")
+
+
+def format_percent_range(bounds: Sequence[float]) -> str:
+    low, high = map(format_percent, bounds)
+    return f"{low[:-1]}{' to ' if bounds[0] < 0 else '–'}{high}"
 
 
 def quote_path(path: Path | str) -> str:

@@ -13,9 +13,9 @@ from torch import nn
 import gen_testing
 from benchmarks.searches import with_gradients
 from gen_testing.analysis.crosschecking import mutant_search, oracles, runtimes
-from gen_testing.analysis.crosschecking.graph import Graph
 from gen_testing.analysis.crosschecking.mutation import RULES, mutate
 from gen_testing.analysis.crosschecking.oracles import Outputs
+from gen_testing.classifiers.onnx_graph import Graph
 from gen_testing.training.networks import resnet, to_onnx
 from gen_testing.utils.model_files import locate
 from tests.support import wrong_runtimes
@@ -42,7 +42,7 @@ def reproduces(finding):
 
 
 def test_the_imports_of_stored_reproduce_scripts_still_work():
-    from gen_testing.analysis.crosschecking.torch_graph import TorchGraph, on_arrays
+    from gen_testing.classifiers.torch_graph import TorchGraph, on_arrays
     from gen_testing.models.loading import load_adapter
     from gen_testing.models.scores import named_arrays
 

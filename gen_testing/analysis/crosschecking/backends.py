@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.analysis.crosschecking import runtimes
-from gen_testing.analysis.crosschecking.graph import Graph
 from gen_testing.analysis.crosschecking.oracles import Outputs
 from gen_testing.analysis.crosschecking.workers import RunResult, RuntimeWorker
 from gen_testing.analysis.inputs import Model
+from gen_testing.classifiers.onnx_graph import Graph
 from gen_testing.classifiers.specs import short_name
 from gen_testing.errors import InputError, one_line
 from gen_testing.images import Pixels

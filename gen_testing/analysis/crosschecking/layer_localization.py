@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from gen_testing.analysis.crosschecking.backends import Backend, BackendWorkers
-from gen_testing.analysis.crosschecking.graph import Graph
 from gen_testing.analysis.crosschecking.oracles import change_rates, exceeds_rounding
+from gen_testing.classifiers.onnx_graph import Graph
 from gen_testing.images import Pixels
 
 

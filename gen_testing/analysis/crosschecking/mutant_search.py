@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gen_testing.analysis.crosschecking.compare_outputs import Comparison
-from gen_testing.analysis.crosschecking.graph import Graph
 from gen_testing.analysis.crosschecking.mutation import RULES, mutate
+from gen_testing.classifiers.onnx_graph import Graph
 from gen_testing.store.analyses import Mutants
 
 _GEOMETRIC_P = 0.08

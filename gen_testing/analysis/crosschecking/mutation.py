@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper
 
-from gen_testing.analysis.crosschecking.graph import Graph
+from gen_testing.classifiers.onnx_graph import Graph
 
 _NEW_ACTIVATIONS = ("Relu", "LeakyRelu", "Tanh", "Sigmoid")
 _ACTIVATIONS = (

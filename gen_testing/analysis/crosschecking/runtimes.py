@@ -11,7 +11,7 @@ Runtime = Callable[[Any], Run]
 
 
 def pytorch(model: bytes) -> Run:
-    from gen_testing.analysis.crosschecking.torch_graph import TorchGraph, on_arrays
+    from gen_testing.classifiers.torch_graph import TorchGraph, on_arrays
 
     return on_arrays(TorchGraph(model))
 
@@ -19,7 +19,7 @@ def pytorch(model: bytes) -> Run:
 def torch_compile(model: bytes) -> Run:
     import torch
 
-    from gen_testing.analysis.crosschecking.torch_graph import TorchGraph, on_arrays
+    from gen_testing.classifiers.torch_graph import TorchGraph, on_arrays
 
     torch.compiler.reset()
     return on_arrays(torch.compile(TorchGraph(model), dynamic=False))

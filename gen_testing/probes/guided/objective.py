@@ -12,6 +12,7 @@ from gen_testing.classifiers.output_kinds import log_odds
 from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.guided import gradient_estimation
+from gen_testing.probes.guided.lasting import classify_copies
 from gen_testing.probes.guided.options import GuidedOptions
 from gen_testing.probes.guided.queries import Evaluation, Gradients, Query
 from gen_testing.probes.trial import Render
@@ -34,6 +35,7 @@ class Objective:
         self._rng = np.random.RandomState(seed)
         perturbed = _PERTURBED_FLOATS // (options.nudges * math.prod(evaluator.source.image_shape))
         room = evaluator.classifier.safe_batch_size if options.gradients else max(perturbed, 1)
+        room = max(room // 2, 1) if options.lasting and options.gradients else room
         self._batch = min(evaluator.source.batch, room)
 
     def evaluate(self, asked: Sequence[Recipe | Query]) -> list[Render | Evaluation]:
@@ -67,23 +69,17 @@ class Objective:
             images = drawn.detach().floor().requires_grad_()
         else:
             images = self._tensor(evaluator.source.render(recipes)).permute(0, 3, 1, 2)
-        pixels = _pixels(images)
-        is_own = with_grads and options.gradients
-        logs = (
-            evaluator.classifier.log_probabilities(images)
-            if is_own
-            else self._log_probabilities(pixels)
-        )
-        renders = evaluator.judge(recipes, pixels, logs.detach().exp().cpu().numpy())
-        margin = self._margin(logs, labels)
+        logs, copies, margins, shortfall = self._classify(images, labels, with_grads)
+        renders = evaluator.judge(recipes, _pixels(images), logs.detach().exp().cpu().numpy())
         within, constraint_margin, constraint_grad = self._constraint_margin(
             images, labels, queries
         )
         is_solution = [
-            is_within and render.is_flip and options.target_class in (None, render.predicted)
-            for render, is_within in zip(renders, within.tolist(), strict=True)
+            is_met and render.is_flip and options.target_class in (None, render.predicted)
+            for render, is_met in zip(renders, (within & (shortfall <= 0)).tolist(), strict=True)
         ]
         renders = evaluator.scored(renders, is_solution)
+        margin = shortfall if options.lasting else margins[0]
         evaluations = list(
             map(Evaluation, renders, is_solution, margin.tolist(), constraint_margin.tolist())
         )
@@ -93,15 +89,16 @@ class Objective:
 
         if options.gradients:
             with evaluator.classifier.deterministic():
-                margin_grad = _gradient(margin, images)
+                margin_grad = _gradient(margins.mean(dim=0), images)
         else:
             margin_grad, previous = (
                 torch.zeros_like(images),
                 [queries[row].pixel_grad for row in unsolved],
             )
             margin_grad[unsolved] = self._estimate(
-                images[unsolved], margin[unsolved], labels[unsolved], previous
+                copies[0, unsolved], margins[0, unsolved], labels[unsolved], previous
             )
+            margin_grad = _gradient(copies[0] * margin_grad, images)
         with single_threaded_matmul():
             in_z = [_gradient(drawn * grad, moves) for grad in (margin_grad, constraint_grad)]
         grads = list(map(Gradients, *(grad.cpu().numpy() for grad in (*in_z, margin_grad))))
@@ -112,14 +109,29 @@ class Objective:
             )
         return evaluations
 
+    def _classify(self, images: Tensor, labels: Tensor, with_grads: bool) -> list[Tensor]:
+        """Return the log-probabilities, the copies that guide, their margins, and the shortfall."""
+        trace = self._evaluator.classifier.log_probabilities
+        is_traced = with_grads and self._options.gradients
+        if not self._options.lasting:
+            logs = trace(images) if is_traced else self._log_probabilities(images)
+            return [logs, images[None], self._margin(logs, labels)[None], torch.zeros_like(labels)]
+        # These answers come from the classifier's own runtime, which for ONNX is not torch.
+        logs, copies, of_copies, shortfall = classify_copies(
+            images, labels, self._options, self._log_probabilities
+        )
+        if is_traced:
+            of_copies = trace(copies.flatten(0, 1)).unflatten(0, copies.shape[:2])
+        return [logs, copies, self._margin(of_copies, labels), shortfall]
+
     def _randomize_if_flat(self, grads: Gradients) -> Gradients:
         """Replace a zero gradient, as of a classifier that returns only labels, by a random one."""
         if grads.margin.any():
             return grads
         return grads._replace(margin=self._rng.randn(*grads.margin.shape).astype(np.float32) * 1e-6)
 
-    def _log_probabilities(self, pixels: Pixels) -> Tensor:
-        found = self._evaluator.classifier.precise_probabilities(pixels)
+    def _log_probabilities(self, images: Tensor) -> Tensor:
+        found = self._evaluator.classifier.precise_probabilities(_pixels(images))
         return torch.from_numpy(np.log(found + 1e-300)).to(self._device, torch.float32)
 
     def _margin(self, logs: Tensor, labels: Tensor) -> Tensor:
@@ -173,7 +185,7 @@ class Objective:
         self, images: Tensor, margin: Tensor, labels: Tensor, previous: Sequence[np.ndarray | None]
     ) -> Tensor:
         def measure(perturbed: Tensor) -> Tensor:
-            logs = self._log_probabilities(_pixels(perturbed.flatten(0, 1)))
+            logs = self._log_probabilities(perturbed.flatten(0, 1))
             return self._margin(logs.unflatten(0, perturbed.shape[:2]).transpose(0, 1), labels).T
 
         nothing = np.zeros(images.shape[1:], np.float32)

@@ -20,8 +20,16 @@ _Logit = Annotated[float, Field(ge=-20, le=20)]
 class GuidedOptions(ProbeOptions):
     centre: Centre = "class"
     target_class: StrictInt | str | None = None  # what the classifier is to answer; None: anything
-    budget: int = Field(default=40, ge=2, le=1_000_000)  # renders a seed
-    patience: int = Field(default=40, ge=1)  # steps before the seed starts again at another ψ
+    # A find must stay wrong under small shifts and rotations. Without this, the search stops at the
+    # decision boundary and takes no gradients from ONNX files.
+    lasting: bool = True
+    min_margin: float = Field(
+        default=0.3, ge=0, le=50
+    )  # in logits, for each copy of a lasting find
+    budget: int | None = Field(default=None, ge=2, le=1_000_000)  # renders a seed
+    patience: int | None = Field(
+        default=None, ge=1
+    )  # steps before the seed starts again at another ψ
     step: float = Field(default=0.25, gt=0, le=2)  # root mean square in z, at most
     # The logits that the referee's networks must reach: each for the class, together for the rest.
     sure: Annotated[_Logit, AfterValidator(_no_probability)] | None = None  # see thresholds.py
@@ -31,6 +39,11 @@ class GuidedOptions(ProbeOptions):
     shrink_steps: int = Field(default=3, ge=0, le=60)
     gradients: bool = True  # use the classifier's, if it has them
     nudges: int = Field(default=32, ge=1, le=1024)  # a step, in place of gradients
+
+    @property
+    def usual_steps(self) -> int:
+        """The default of `budget` and of `patience`."""
+        return 60 if self.lasting else 40
 
     @property
     def needs_referee(self) -> bool:

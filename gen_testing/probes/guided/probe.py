@@ -24,6 +24,10 @@ class Guided(BaseProbe[GuidedOptions]):
     defaults = GuidedOptions()
 
     def resolve(self, options: GuidedOptions, layers: int, names: Sequence[str]) -> GuidedOptions:
+        steps = {
+            key: getattr(options, key) or options.usual_steps for key in ("budget", "patience")
+        }
+        options = options.model_copy(update=steps)
         if options.target_class is None:
             return options
         target = class_index(options.target_class, names, "target_class")
@@ -32,8 +36,11 @@ class Guided(BaseProbe[GuidedOptions]):
         return options.model_copy(update={"target_class": target})
 
     def estimate_work(self, options: GuidedOptions) -> tuple[float, float]:
-        steps = options.budget / 2  # a step with gradients costs about three forward passes
-        return 3 * steps, steps * (3 if options.gradients else options.nudges)
+        steps = (
+            options.budget or options.usual_steps
+        ) / 2  # a step with gradients costs about three forward passes
+        traced, copies = (6, 5) if options.lasting else (3, 0)
+        return 3 * steps, steps * (copies + (traced if options.gradients else options.nudges))
 
     def run(self, evaluator: "Evaluator", trials: Sequence[Trial], options: GuidedOptions) -> None:
         from threadpoolctl import threadpool_limits

@@ -35,18 +35,20 @@ class BlockSearch:
         self._found: dict[int, dict[int, tuple[Pixels, Pixels]]] = defaultdict(dict)
 
     def search(self, trial: Trial) -> _Steps[None]:
-        trial.budget, label = self._options.budget, trial.seed.label
+        budget, patience = self._options.budget, self._options.patience
+        assert budget and patience
+        trial.budget, label = budget, trial.seed.label
         if trial.arm.psi is not None or label == self._options.target_class:
             source = yield from trial.accept(trial.arm.psi)
             if source and label != self._options.target_class:
-                yield from self._optimize(trial, source, self._options.budget)
+                yield from self._optimize(trial, source, budget)
             return
 
         untried = list(trial.ladder[:: math.ceil(len(trial.ladder) / _RUNGS)])
         while untried and trial.can_render:
             untried.remove(psi := self._bandit.choose(label, untried))
             source = yield from trial.accept(None, highest=psi)
-            steps = self._options.patience if untried else self._options.budget
+            steps = patience if untried else budget
             won = source is not None and (yield from self._optimize(trial, source, steps))
             self._bandit.record(label, psi, won=won)
             if won:

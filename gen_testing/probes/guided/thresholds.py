@@ -25,9 +25,11 @@ def resolve_thresholds(
     step = max(len(labels) // 256, 1)
     images = torch.tensor(typical[::step], device=device).permute(0, 3, 1, 2) / 255
     margins = referee.margins(images, torch.tensor(labels[::step], device=device))
+    # A lasting find lies further beyond the boundary, so it needs a surer referee to stay valid.
+    rules = _RULES | ({"sure": (0.75, 3, 7)} if options.lasting else {})
     thresholds = {
         name: round(margins[name].amin(dim=0).quantile(quantile).clamp(lowest, highest).item(), 1)
-        for name, (quantile, lowest, highest) in _RULES.items()
+        for name, (quantile, lowest, highest) in rules.items()
         if name in margins and getattr(options, name) is None
     }
     return options.model_copy(update=thresholds)

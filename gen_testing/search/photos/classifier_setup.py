@@ -35,6 +35,7 @@ class ClassifierSetup:
     pixels: Pixels  # and their pixels
     preflight: Preflight
     notes: list[str]  # on what was detected
+    scaling: str | None = None  # its name, if it was detected
 
     @property
     def is_unlabelled(self) -> bool:
@@ -56,14 +57,19 @@ class ClassifierSetup:
 
 
 def set_up_classifier(
-    adapter: Adapter, settings: Settings, catalogue: Catalogue, *, is_fit_stated: bool
+    adapter: Adapter,
+    settings: Settings,
+    catalogue: Catalogue,
+    *,
+    is_fit_stated: bool,
+    likeliest: str | None = None,
 ) -> ClassifierSetup:
     """Also removes from `catalogue` the labels or the classes that the classifier cannot use."""
     sizes = catalogue.read_sizes()
     found = _build_classifier(adapter, settings, catalogue, sizes)
     options = found.classifier.options
     if not (options.range or options.mean or options.std):
-        found = _with_best_scaling(found, settings.classifier)
+        found = _with_best_scaling(found, settings.classifier, likeliest)
     found.preflight.warnings += filter(None, [adapter.caveat])
     found.preflight.problems += filter(
         None, [find_nondeterminism(found.classifier, found.pixels[:8])]
@@ -118,9 +124,11 @@ def _build_classifier(
     return ClassifierSetup(classifier, frame, items, pixels, preflight, notes)
 
 
-def _with_best_scaling(found: ClassifierSetup, stated: ClassifierOptions) -> ClassifierSetup:
+def _with_best_scaling(
+    found: ClassifierSetup, stated: ClassifierOptions, likeliest: str | None
+) -> ClassifierSetup:
     classifier, labels = found.classifier, None if found.is_unlabelled else found.labels
-    name, keys, rivals = input_detection.choose_scaling(classifier, found.pixels, labels)
+    name, keys, rivals = input_detection.choose_scaling(classifier, found.pixels, labels, likeliest)
     keys = (
         keys
         | {"outputs": stated.outputs}
@@ -139,6 +147,7 @@ def _with_best_scaling(found: ClassifierSetup, stated: ClassifierOptions) -> Cla
     return replace(
         found,
         classifier=Classifier(classifier.adapter, options, classifier.names, found.pixels[:8]),
+        scaling=name,
     )
 
 

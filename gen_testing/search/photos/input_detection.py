@@ -92,10 +92,14 @@ class Scaling(NamedTuple):
 
 
 def choose_scaling(
-    classifier: Classifier, pixels: Pixels, labels: NDArray[np.int64] | None
+    classifier: Classifier,
+    pixels: Pixels,
+    labels: NDArray[np.int64] | None,
+    likeliest: str | None = None,
 ) -> Scaling:
     """Take the likeliest of the usual scalings, unless the photos speak for another."""
-    tried = {name: SCALINGS[name] for name in _list_scalings(classifier, pixels)}
+    names = sorted(_list_scalings(classifier, pixels), key=lambda name: name != likeliest)
+    tried = {name: SCALINGS[name] for name in names}
     if labels is None:
         # Neither confidence nor varied answers show the right one: photos of one class have none.
         usual, *others = tried

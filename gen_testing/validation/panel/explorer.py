@@ -15,6 +15,7 @@ from gen_testing.search.request import Request
 from gen_testing.sources.recipe import Mix, Recipe, Seed
 from gen_testing.store.reader import Store
 from gen_testing.store.validation_queries import read_recipes
+from gen_testing.utils.config_types import MAX_PSI
 from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 from gen_testing.utils.templating import render
@@ -148,8 +149,8 @@ def _build_recipe(
         or not 0 <= min(number, donor_number) <= max(number, donor_number) <= MAX_INTEGER
     ):
         raise InputError(f"A seed is a whole number from 0 to {MAX_INTEGER}.")
-    if psi is None or weight is None or not (0 < psi <= 1 and 0 <= weight <= 1):
-        raise InputError("ψ must be in (0, 1], and λ in [0, 1].")
+    if psi is None or weight is None or not (0 < psi <= MAX_PSI and 0 <= weight <= 1):
+        raise InputError(f"ψ must be in (0, {MAX_PSI}], and λ in [0, 1].")
     mix = None
     if weight:
         try:
@@ -176,7 +177,7 @@ def build_explorer_tab(annotations: Annotations, lock: Lock, classifier: str | N
                     gr.Number(0, label="Seed", precision=0),
                 ]
             controls += [
-                gr.Slider(0.001, 1, 1, step=0.001, label="ψ"),
+                gr.Slider(0.001, MAX_PSI, 1, step=0.001, label="ψ"),
                 gr.Radio(["global", "class"], value="global", label="Centre"),
             ]
             with gr.Row():

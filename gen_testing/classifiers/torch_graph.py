@@ -68,6 +68,18 @@ def _mean(a: Attributes, x: Tensor, axes: Any = None) -> Tensor:
     return x.mean(axes or a.get("axes"), keepdim=bool(a.get("keepdims", 1)))
 
 
+def _layer_norm(a: Attributes, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
+    shape = x.shape[a.get("axis", -1) :]
+    return functional.layer_norm(x, shape, scale, bias, a.get("epsilon", 1e-5))
+
+
+def _unsqueeze(a: Attributes, x: Tensor, axes: Any = None) -> Tensor:
+    axes = axes or a["axes"]
+    for axis in sorted(axis % (x.ndim + len(axes)) for axis in axes):
+        x = x.unsqueeze(axis)
+    return x
+
+
 def _softmax(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def run(a: Attributes, x: Tensor) -> Tensor:
         if a["opset"] >= 13:
@@ -97,28 +109,39 @@ _OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Dropout": lambda a, x, *_: x,
     "Elu": lambda a, x: functional.elu(x, a.get("alpha", 1)),
     "Erf": _without_attributes(torch.erf),
+    "Exp": _without_attributes(torch.exp),
     "Flatten": lambda a, x: x.reshape(math.prod(x.shape[: a.get("axis", 1)]), -1),
+    "Gelu": lambda a, x: functional.gelu(x, approximate=a.get("approximate", b"none").decode()),
     "Gemm": _gemm,
     "GlobalAveragePool": lambda a, x: x.mean((2, 3), keepdim=True),
+    "GlobalMaxPool": lambda a, x: x.amax((2, 3), keepdim=True),
     "HardSigmoid": lambda a, x: (a.get("alpha", 0.2) * x + a.get("beta", 0.5)).clamp(0, 1),
     "HardSwish": _without_attributes(functional.hardswish),
     "Identity": lambda a, x: x,
+    "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda a, x: functional.leaky_relu(x, a.get("alpha", 0.01)),
+    "Log": _without_attributes(torch.log),
     "LogSoftmax": _softmax(torch.log_softmax),
     "MatMul": _without_attributes(torch.matmul),
     "MaxPool": _max_pool,
     "Mul": _without_attributes(torch.mul),
     "Pad": _pad,
+    "Pow": _without_attributes(torch.pow),
+    "PRelu": lambda a, x, slope: torch.where(x < 0, slope * x, x),
     "ReduceMean": _mean,
     "Relu": _without_attributes(torch.relu),
     "Reshape": lambda a, x, shape: x.reshape([n or x.shape[i] for i, n in enumerate(shape)]),
     "Sigmoid": _without_attributes(torch.sigmoid),
     "Softmax": _softmax(torch.softmax),
+    "Sqrt": _without_attributes(torch.sqrt),
+    "Squeeze": lambda a, x, axes=None: x.squeeze(axes or a.get("axes") or [*range(x.ndim)]),
     "Sub": _without_attributes(torch.sub),
     "Tanh": _without_attributes(torch.tanh),
     "Transpose": lambda a, x: x.permute(a.get("perm") or [*range(x.ndim)][::-1]),
+    "Unsqueeze": _unsqueeze,
 }
-_TAKE_NUMBERS = ("Clip", "Pad", "ReduceMean", "Reshape")  # after their first input
+# After their first input, these take numbers instead of tensors.
+_TAKE_NUMBERS = ("Clip", "Pad", "ReduceMean", "Reshape", "Squeeze", "Unsqueeze")
 
 
 class TorchGraph(torch.nn.Module):
@@ -145,6 +168,13 @@ class TorchGraph(torch.nn.Module):
                 raise UnsupportedError(f"its {node.op_type} operator is not supported")
             numbers = [arrays[name].tolist() if name else None for name in rest]
             self._steps.append((node.op_type, a | {"opset": opset}, names, numbers, node.output[0]))
+
+    def use_channels_last(self) -> "TorchGraph":
+        """Store the kernels so that convolutions and pooling are faster on a CPU."""
+        for name, tensor in self._tensors.items():
+            if tensor.ndim == 4:
+                self._tensors[name] = tensor.to(memory_format=torch.channels_last)
+        return self
 
     def forward(self, x: Tensor) -> list[Tensor]:
         values = {**self._tensors, self._input: x}

@@ -1,0 +1,93 @@
+"""The stress sample: unusual members of each class, drawn without looking at any classifier."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from gen_testing.config.schema import Settings
+from gen_testing.data.dataset import Dataset
+from gen_testing.data.reader import open_data
+from gen_testing.errors import InputError
+from gen_testing.images import Pixels
+from gen_testing.referees.protocol import LoadedReferee
+from gen_testing.search.examples import open_real_images
+from gen_testing.sources.base import LoadedSource
+from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.utils.progress import progress
+
+_FIRST_INTEGER = 2**30  # far from the seeds of any search
+_IMAGES, _FEWEST_IMAGES = 12_000, 2_000
+_MULTIPLY_ADDS = 5e11  # a costly generator draws fewer images
+_BATCH_VALUES, _MAX_BATCH = 2**21, 500
+
+
+class StressBatch(NamedTuple):
+    """Images that the referee accepts."""
+
+    recipes: list[Recipe]
+    pixels: Pixels
+
+
+def resolve_stress(
+    settings: Settings, source: LoadedSource, *, has_referee: bool, is_default: bool
+) -> Settings:
+    """Fill in the size of the sample. Unless `is_default`, there is one only if it is asked for."""
+    images = settings.stress.images
+    if images and not has_referee:
+        raise InputError(
+            "A stress sample needs a referee, which drops the images that no longer show their "
+            "class. Name one with --referee, or leave out --stress."
+        )
+    if images is None:
+        affordable = _MULTIPLY_ADDS / source.multiply_adds if source.multiply_adds else 0
+        most = int(min(max(affordable, _FEWEST_IMAGES), _IMAGES))
+        images = min(most, _IMAGES // 10 * len(settings.labels)) * (has_referee and is_default)
+    psi = settings.stress.psi if source.shape.truncates else (1.0,)
+    stress = settings.stress.model_copy(update={"images": images, "psi": psi})
+    return settings.model_copy(update={"stress": stress})
+
+
+def list_recipes(settings: Settings, family: str | None) -> list[Recipe]:
+    """Every class at every ψ in turn. Each image has its own integer, so they are independent."""
+    labels, levels, recipes = settings.labels, settings.stress.psi, []
+    for index in range(settings.stress.images or 0):
+        turn, place = divmod(index, len(labels))
+        seed = Seed(labels[place], _FIRST_INTEGER + index)
+        recipes.append(Recipe(seed, levels[(turn + place) % len(levels)], "class", family=family))
+    return recipes
+
+
+def draw_stress_sample(
+    source: LoadedSource,
+    referee: LoadedReferee,
+    recipes: Sequence[Recipe],
+    min_score: float,
+    *,
+    quiet: bool,
+) -> Iterator[StressBatch]:
+    step = min(max(_BATCH_VALUES // math.prod(source.image_shape), 1), _MAX_BATCH)
+    with progress("images", len(recipes), show=not quiet) as show:
+        for at in range(0, len(recipes), step):
+            batch = recipes[at : at + step]
+            pixels = source.render(batch)
+            is_kept = referee.accepts(pixels, np.array([r.seed.label for r in batch]), min_score)
+            if is_kept.any():
+                yield StressBatch(list(compress(batch, is_kept)), pixels[is_kept])
+            show(at + len(batch), "stress sample")
+
+
+def read_real_images(settings: Settings, image_shape: Sequence[int]) -> Dataset | None:
+    """Read about as many held-out real images as the sample has, in the source's shape."""
+    data, (size, width, channels) = settings.data, image_shape
+    if data.path is None or size != width:
+        return None
+    per_class = math.ceil((settings.stress.images or 0) / len(settings.labels))
+    with open_data(data.path, options=data) as source:
+        real = open_real_images(source, settings, size, channels, per_class, settings.labels)
+        found = real.read(data.fit)
+    rows = np.isin(found.labels, settings.labels)
+    return replace(found, images=found.images[rows], labels=found.labels[rows])

@@ -1,0 +1,99 @@
+"""A classifier's answers on images that were chosen without regard to it, and slices of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.weaknesses.attributes import Values
+
+Mask = NDArray[np.bool_]
+Integers = NDArray[np.int64]
+
+_MIN_TO_RANK = 10  # images of a class, below which they are ranked among all classes
+
+
+class Tail(NamedTuple):
+    """The images of each class in which an attribute is lowest, or highest."""
+
+    attribute: int  # an index into ATTRIBUTES
+    is_high: bool
+    share: float
+
+
+class Slice(NamedTuple):
+    """A kind of image. With `predicted`, only that wrong answer counts as an error."""
+
+    label: int | None = None
+    tails: tuple[Tail, ...] = ()
+    condition: str | None = None
+    predicted: int | None = None
+
+    @property
+    def terms(self) -> int:
+        return (self.label is not None) + len(self.tails) + (self.condition is not None)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A row for each classified image."""
+
+    units: Integers  # the rows of one photo share a number; any other image has its own
+    labels: Integers
+    predicted: Integers
+    attributes: Values  # for a changed photo, those of the untouched one
+    # Only in a sample of changed photos: the condition of each row that has it at its strongest.
+    conditions: NDArray[np.str_] | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def subset(self, rows: Mask) -> "Sample":
+        columns = self.units, self.labels, self.predicted, self.attributes, self.conditions
+        return Sample(*(None if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
+
+    @cached_property
+    def is_error(self) -> Mask:
+        return np.asarray(self.labels != self.predicted)
+
+    @cached_property
+    def is_held_out(self) -> Mask:
+        """The half that confirms weaknesses, by a multiplicative hash. The other chooses them."""
+        hashes = self.units.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        return np.asarray(hashes >> np.uint64(63) == 1)
+
+    @cached_property
+    def percentiles(self) -> Values:
+        return self.rank(self.labels, self.attributes)
+
+    def rank(self, labels: Integers, attributes: Values) -> Values:
+        """Return where each value lies, from 0 to 1, among the sample's of the same class."""
+        _, first_rows = np.unique(self.units, return_index=True)
+        known, known_labels = self.attributes[first_rows], self.labels[first_rows]
+        everything, found = np.sort(known, axis=0), np.full(attributes.shape, np.nan, np.float32)
+        for label in np.unique(labels):
+            rows, own = labels == label, known[known_labels == label]
+            ordered = np.sort(own, axis=0) if len(own) >= _MIN_TO_RANK else everything
+            for column, values in enumerate(ordered.T):
+                values, asked = values[np.isfinite(values)], attributes[rows, column]
+                places = values.searchsorted(asked, "left") + values.searchsorted(asked, "right")
+                found[rows, column] = places / (2 * len(values) or np.nan)
+        return np.where(np.isfinite(attributes), found, np.float32(np.nan))
+
+    def select(self, part: Slice) -> Mask:
+        rows = select_images(part, self.labels, self.percentiles)
+        return rows if part.condition is None else rows & (self.conditions == part.condition)
+
+    def select_errors(self, part: Slice) -> Mask:
+        is_wrong = self.is_error if part.predicted is None else self.predicted == part.predicted
+        return np.asarray(self.select(part) & is_wrong)
+
+
+def select_images(part: Slice, labels: Integers, percentiles: Values) -> Mask:
+    """Select by the slice's class and attributes."""
+    rows = np.ones(len(labels), bool) if part.label is None else labels == part.label
+    for attribute, is_high, share in part.tails:
+        rows &= (1 - percentiles[:, attribute] if is_high else percentiles[:, attribute]) <= share
+    return rows

@@ -1,0 +1,86 @@
+"""Put a slice and its error rate in words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.formatting import format_percent
+from gen_testing.utils.proportions import wilson_interval
+from gen_testing.weaknesses.attributes import ATTRIBUTES
+from gen_testing.weaknesses.confirming import Measurement, Weakness
+from gen_testing.weaknesses.sample import Slice
+
+CONDITION_WORDS = {
+    "mirror": "in a mirror",
+    "hue": "with a changed hue",
+    "tilt": "under a tilt",
+    "perspective": "in a slanted perspective",
+    "closeup": "in closeup",
+    "shadow": "half in shadow",
+    "haze": "in haze",
+    "cover": "partly covered",
+    "glare": "under glare",
+    "warm": "in warm light",
+    "cool": "in cool light",
+    "dim": "in dim light",
+    "bright": "in very bright light",
+    "defocus": "out of focus",
+    "motion": "with motion blur",
+    "low-resolution": "at low resolution",
+    "noise": "with sensor noise",
+    "jpeg": "under strong JPEG compression",
+}
+
+
+def choose_noun(names: Sequence[str], *, is_scan: bool) -> str:
+    return "digits" if sorted(names) == list("0123456789") else "photos" if is_scan else "images"
+
+
+def name_slice(part: Slice, names: Sequence[str], noun: str) -> str:
+    """Such as "thick digits slanted to the right", or "photos of shirt out of focus"."""
+    phrase, suffixes = noun, []
+    if part.label is not None:
+        name = names[part.label]
+        phrase = f"{name}s" if noun == "digits" else f"{noun} of {name}"
+    for attribute, is_high, _ in reversed(part.tails):
+        before, after = ATTRIBUTES[attribute][2 if is_high else 1].split("{}")
+        phrase = before + phrase
+        suffixes += [after] if after else []
+    phrase += " and".join(reversed(suffixes))
+    if part.condition is not None:
+        phrase += " " + CONDITION_WORDS.get(part.condition, f"under {part.condition}")
+    return phrase
+
+
+def describe_weakness(weakness: Weakness, names: Sequence[str], noun: str) -> dict[str, Any]:
+    """Return the keys that a confirmed weakness has in JSON. Its rates are the held-out half's."""
+    part, found = weakness.part, weakness.held_out
+    name = name_slice(part, names, noun)
+    name = name[0].upper() + name[1:]
+    outcome = "wrong" if part.predicted is None else f"read as {class_name(part.predicted, names)}"
+    overall = "overall" if part.predicted is None else "wrong overall"
+    rates = f"{format_percent(found.rate)} {outcome}, against {format_percent(found.base_rate)}"
+    return describe_measurement(found) | {
+        "description": f"{name}: {rates} {overall}.",
+        "name": name if part.predicted is None else f"{name}, {outcome}",
+        "confirmed": True,
+        "conditions": [part.condition] if part.condition else [],
+        "only_class": part.label,
+        "only_predicted": part.predicted,
+        "attributes": [
+            {"name": ATTRIBUTES[number].name, "end": "high" if is_high else "low", "share": share}
+            for number, is_high, share in part.tails
+        ],
+        "errors_explained": round(weakness.errors_explained),
+        "similar": [name_slice(other, names, noun) for other in weakness.similar],
+    }
+
+
+def describe_measurement(found: Measurement) -> dict[str, Any]:
+    return {
+        "rate": found.rate,
+        "rate_interval": wilson_interval(found.errors, found.images),
+        "base_rate": found.base_rate,
+        "sample_images": found.images,
+        "sample_errors": found.errors,
+    }
