@@ -3,6 +3,7 @@
 Only the names in `__all__` are public. Importing this package does not import torch.
 """
 
+from gen_testing.analysis.comparing.command import compare
 from gen_testing.analysis.crosschecking.command import crosscheck
 from gen_testing.analysis.explaining.command import explain
 from gen_testing.analysis.ranking.command import rank
@@ -39,6 +40,7 @@ __all__ = [
     "Run",
     "Suite",
     "annotate",
+    "compare",
     "crosscheck",
     "explain",
     "export",

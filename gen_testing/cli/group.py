@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from gen_testing.cli.annotate import annotate
+from gen_testing.cli.compare import compare
 from gen_testing.cli.crosscheck import crosscheck
 from gen_testing.cli.doctor import doctor
 from gen_testing.cli.explain import explain
@@ -103,6 +104,7 @@ for _command in (
     annotate,
     votes,
     report,
+    compare,
     rank,
     explain,
     crosscheck,

@@ -7,8 +7,8 @@ from gen_testing.reports.counts import RunCounts
 from gen_testing.store import analyses
 from gen_testing.store.analyses import Crosscheck, Explanation, Ranking
 
-_RANKED, _EXPLAINED = 12, 24  # at most
-_PAGE_BYTES = 4 * 2**20
+_RANKED, _EXPLAINED = 12, 6  # at most
+_PAGE_BYTES = 2**20
 
 
 def load_analyses(run: RunCounts, outcomes: Mapping[str, str | None], runs: int) -> dict[str, Any]:

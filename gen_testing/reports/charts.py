@@ -9,9 +9,11 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#888888")
+_GREY = "#767f8a"  # legible on a light page and on a dark one
 _STYLE: Any = {
-    "axes.edgecolor": "#8a8f98",
+    **dict.fromkeys(("axes.edgecolor", "axes.labelcolor", "text.color"), _GREY),
+    **dict.fromkeys(("xtick.color", "ytick.color"), _GREY),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "font.size": 10,
@@ -23,18 +25,26 @@ Arm = Mapping[str, Any]
 Value = Callable[[Arm, Mapping[str, Any]], float | None]  # of an arm, and of one of its points
 
 
-def plot_yield(arms: Sequence[Arm]) -> bytes | None:
-    def value(arm: Arm, point: Mapping[str, Any]) -> float:
-        return float(1000 * point["candidates"] / arm["seeds"])
+def plot_yield(arms: Sequence[Arm], key: str, noun: str) -> bytes | None:
+    """The scale is logarithmic, since probes differ a hundredfold."""
 
-    return _plot(arms, value, "candidates per 1,000 seeds")
+    def value(arm: Arm, point: Mapping[str, Any]) -> float | None:
+        if arm[key] is None:
+            return None
+        # Where only a sample is judged, each of its valid inputs stands for several.
+        count = point[key] if key in point else point["valid"] * arm[key] / max(arm["valid"], 1)
+        return float(1000 * count / arm["seeds"])
+
+    return _plot(arms, value, f"{noun} per 1,000 seeds", is_logarithmic=True)
 
 
 def plot_diversity(arms: Sequence[Arm], metric: str) -> bytes | None:
     return _plot(arms, lambda _, point: point["diversity"], metric)
 
 
-def _plot(arms: Sequence[Arm], value: Value, label: str) -> bytes | None:
+def _plot(
+    arms: Sequence[Arm], value: Value, label: str, *, is_logarithmic: bool = False
+) -> bytes | None:
     """A solid line through the fixed arms of a probe, and a dashed one down its ladder."""
     several = len({arm["run"] for arm in arms}) > 1
     colours: dict[str, str] = {}
@@ -62,9 +72,13 @@ def _plot(arms: Sequence[Arm], value: Value, label: str) -> bytes | None:
             )
         every_psi = [point["psi"] for arm in arms for point in arm["ladder"] or [arm]]
         axes.set_xlim(max(every_psi) + 0.02, min(every_psi) - 0.02)
-        axes.set_ylim(0, 1.1 * max(y for points in lines.values() for _, y in points) or 1)
+        highest = max(y for points in lines.values() for _, y in points)
+        if is_logarithmic:
+            axes.set_yscale("symlog", linthresh=1, linscale=0.3)
+            axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.set_ylim(0, max(1.5 * highest, 10) if is_logarithmic else 1.1 * highest or 1)
         axes.set(xlabel="ψ (stronger truncation to the right)", ylabel=label)
-        axes.grid(axis="y", color="#e6e8eb")
+        axes.grid(axis="y", color=_GREY, alpha=0.25)
         figure.legend(
             loc="outside lower center",
             ncols=1 if several or len(lines) < 3 else 2,
@@ -73,6 +87,9 @@ def _plot(arms: Sequence[Arm], value: Value, label: str) -> bytes | None:
         )
         content = io.BytesIO()
         figure.savefig(
-            content, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            content,
+            format="svg",
+            transparent=True,
+            metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")),
         )
     return content.getvalue()

@@ -30,6 +30,7 @@ class Candidate(NamedTuple):
     arm: int
     predicted: int
     confidence: float
+    class_probability: float
     recipe: Recipe  # without its move in z, which is large
     image: str
     source_image: str | None

@@ -1,46 +1,73 @@
-"""Which images the page shows, and how they get into it."""
+"""The data of a page's gallery, which templates/gallery.js filters and shows."""
 
-import io
+import json
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import islice, zip_longest
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from PIL import Image
-
-from gen_testing.images import data_uri
-from gen_testing.reports.counts import Candidate
-from gen_testing.store.reader import Store
-
-_SHOWN_PIXELS = 112  # small images are enlarged by a whole factor, to at most this
-_LARGEST = 176  # larger images are shown at this size, and as JPEG to keep the page small
-_PAGE_BYTES = 10 * 2**20
-_CARDS_PER_ARM = 60
+MAX_BYTES = 16 * 10**6  # so that a page stays under 20 MB
 
 
-def choose_display_size(size: int) -> int:
-    return min(size * max(_SHOWN_PIXELS // size, 2 if size <= 96 else 1), _LARGEST)
+@dataclass
+class Item:
+    """One card. All of its strings are shown as text."""
+
+    id: str
+    title: tuple[str, str]  # the class, and what the image is read as
+    shape: Sequence[int]  # height and width
+    pictures: list[tuple[int, str]]  # from `Gallery.add_picture`, with captions; the image is last
+    tags: list[str] = field(default_factory=list)  # from `Gallery.tag`
+    badge: tuple[str, str] | None = None  # a CSS class and a text
+    bars: list[tuple[str, float]] = field(default_factory=list)  # probabilities
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    explanation: list[tuple[int, str]] = field(default_factory=list)  # more pictures
+    is_extra: bool = False  # no candidate: shown only under a filter that asks for it
 
 
-def encode_picture(store: Store, image: str, size: int) -> str:
-    if size <= _LARGEST:
-        return data_uri(store.png(image))
-    content, picture = io.BytesIO(), Image.fromarray(store.pixels(image).squeeze())
-    picture.thumbnail((2 * _LARGEST, 2 * _LARGEST), Image.Resampling.LANCZOS)
-    picture.save(content, "JPEG", quality=90, subsampling=0)
-    return data_uri(content.getvalue(), "jpeg")
+class Gallery:
+    def __init__(self, filters: Mapping[str, str]) -> None:
+        """`filters` holds the heading of each filter by its key, in the order of the page."""
+        self._headings = filters
+        self._options: dict[str, dict[str, tuple[Any, str]]] = defaultdict(dict)
+        self._numbers: dict[object, int] = {}
+        self._pictures: list[str] = []
+        self.items: list[Item] = []
+        self.size = 0  # in bytes
 
+    @property
+    def is_full(self) -> bool:
+        return self.size >= MAX_BYTES
 
-def count_cards_per_arm(arms: int, shape: Sequence[int]) -> int:
-    side = max(shape[:2])
-    image_bytes = side**2 * shape[2] if side <= _LARGEST else min(side, 2 * _LARGEST) ** 2 // 2
-    card_bytes = 4 * image_bytes + 1500  # three images, in base 64
-    return min(max(_PAGE_BYTES // (card_bytes * arms), 1), _CARDS_PER_ARM)
+    def add_picture(self, key: object, encode: Callable[[], str]) -> int:
+        """Return the number of a picture. `encode` gives its data URI, if the key is new."""
+        if key not in self._numbers:
+            self._numbers[key] = len(self._pictures)
+            self._pictures.append(encode())
+            self.size += len(self._pictures[-1])
+        return self._numbers[key]
 
+    def tag(self, key: str, value: object, text: str | None = None, order: Any = 0) -> str:
+        """Add an option to a filter, and return the tag of the items that it selects."""
+        self._options[key].setdefault(str(value), (order, text or str(value)))
+        return f"{key}={value}"
 
-def choose_candidates(candidates: Sequence[Candidate], limit: int) -> list[Candidate]:
-    """The lowest seeds of each class in turn. Nothing is picked for how it looks."""
-    by_class = defaultdict(list)
-    for candidate in candidates:
-        by_class[candidate.label].append(candidate)
-    turns = (c for turn in zip_longest(*by_class.values()) for c in turn if c is not None)
-    return sorted(islice(turns, limit), key=lambda candidate: candidate.recipe.seed)
+    def add(self, item: Item) -> None:
+        self.items.append(item)
+        self.size += len(json.dumps(vars(item)))
+
+    @property
+    def filters(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "key": key,
+                "heading": heading,
+                "options": [(value, text) for value, (_, text) in options],
+            }
+            for key, heading in self._headings.items()
+            if (options := sorted(self._options[key].items(), key=lambda pair: pair[1][0]))
+        ]
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return {"pictures": self._pictures, "items": list(map(vars, self.items))}

@@ -49,6 +49,7 @@ def summarize_photos(
         "available": files.get("available"),
         "scanned": scanned,
         "read_right": scanned - len(wrong),
+        "accuracy_interval": wilson_interval(scanned - len(wrong), scanned),
         "doubted_by_referee": doubted,
         "with_find": len({find.recipe.seed for find in finds}),
         "referee_accuracy": meta.get("photo_referee", {}).get("spec", {}).get("accuracy"),

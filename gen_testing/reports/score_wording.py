@@ -50,6 +50,18 @@ def describe_real_check(weakness: Mapping[str, Any]) -> str:
     )
 
 
+def describe_group_status(group: Mapping[str, Any], origin: str | None) -> str:
+    """Say how many finds of a group are valid by votes, and how many only by estimate."""
+    valid = group["valid"] or 0
+    by = {"person": "confirmed by people", "model": "valid by model-labelled votes"}
+    rest = "not judged" if group["estimated_valid"] is None else "estimated valid"
+    counts = {
+        by.get(origin or "", "valid by simulated votes"): valid,
+        rest: group["images"] - valid,
+    }
+    return " and ".join(f"{count:,} {text}" for text, count in counts.items() if count)
+
+
 def format_score_lines(stress: Mapping[str, Any] | None) -> Iterator[str]:
     if stress:
         levels = (

@@ -91,25 +91,31 @@ def summarize_answers(
 
 def _summarize_arm(data: ReportData, index: int, number: int) -> dict[str, Any]:
     run = data.runs[index]
-    arm, recipes = run.arms[number], [c.recipe for c in run.candidates if c.arm == number]
-    ladder = [
-        {
-            "psi": psi,
-            "candidates": sum(is_reached(arm, recipe.psi, psi) for recipe in recipes),
-            "diversity": data.diversity.get_group(format_group_name(index, number, psi))[
-                "diversity"
-            ],
-        }
-        for psi in get_ladder(run, number)
-    ]
-    shares = [c.stability for c in run.candidates if c.arm == number and c.stability is not None]
+    arm, own = run.arms[number], [c for c in run.candidates if c.arm == number]
+    outcomes, ladder = data.verdicts.outcomes if data.verdicts else {}, []
+    for psi in get_ladder(run, number):
+        reached = [c for c in own if is_reached(arm, c.recipe.psi, psi)]
+        valid = sum(outcomes.get(c.id) == "valid" for c in reached)
+        distances = data.diversity.get_group(format_group_name(index, number, psi))
+        ladder.append(
+            {
+                "psi": psi,
+                "candidates": len(reached),
+                "valid": valid if outcomes else None,
+                "estimated_valid": sum(map(run.is_estimated_valid, reached))
+                if run.has_referee
+                else None,
+                "diversity": distances["diversity"],
+            }
+        )
+    shares = [c.stability for c in own if c.stability is not None]
     trials = read_trials(run, data.stores[index], number)
     return {
         "run": str(run.folder),
         "label": arm["name"] if len(data.runs) == 1 else f"{run.folder}: {arm['name']}",
         **arm,
         "seeds_per_candidate_interval": estimate_seeds_per_find_interval(
-            trials, [r.seed.number for r in recipes]
+            trials, [c.recipe.seed.number for c in own]
         ),
         **summarize_scores([(run, number)]),
         **data.get_distances(format_group_name(index, number)),

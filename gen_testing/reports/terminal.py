@@ -1,11 +1,12 @@
 """The summary that `generate` and `report` print."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gen_testing.reports import analysis_wording, photo_wording, score_wording, wording
 from gen_testing.reports.counts import RunCounts
+from gen_testing.reports.next_steps import suggest_next_step
 from gen_testing.reports.text_tables import format_table
 from gen_testing.store.derived_files import PICTURES, TABLE
 from gen_testing.utils.formatting import format_count, printable_line, quote_path
@@ -61,26 +62,8 @@ def _format_report(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> Ite
     if summary["diversity_caveat"]:
         yield summary["diversity_caveat"]
     yield f"Wrote {summary['page']}."
-    yield f"Next: {_suggest_next_step(runs, summary)}"
-
-
-def _suggest_next_step(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> str:
-    if unfinished := [run for run in runs if not run.is_complete]:
-        return f"finish the search with {wording.suggest_search_command(unfinished[0])}"
-    if not summary["candidates"]:
-        if not summary["accepted"]:
-            return "mend the classifier's input or output, and generate into a new folder."
-        return f"search on with {wording.suggest_search_command(runs[0])}"
-    if summary["vote_origin"] == "person" and not summary["answers_wanted"]:
-        folders = " ".join(quote_path(run.folder) for run in runs)
-        can_export = summary["valid"] and len({run.domain for run in runs}) == 1
-        keep = f" To keep the faults: gen-testing export {folders} --out suite" * bool(can_export)
-        return f"open {summary['page']}; judging is complete.{keep}"
-    together = defaultdict(list)  # only runs with the same classes and size share a queue
-    for run in (run for run in runs if run.candidates):
-        together[run.domain].append(quote_path(run.folder))
-    commands = (f"gen-testing annotate {' '.join(folders)}" for folders in together.values())
-    return f"open it, then have two people judge the candidates: {'; '.join(commands)}"
+    text, commands = suggest_next_step(runs, summary)
+    yield f"Next: {text[0].lower()}{text[1:]}: {'; '.join(commands)}"
 
 
 def _format_funnel(run: RunCounts) -> Iterator[str]:
@@ -121,13 +104,11 @@ def _format_verdicts(summary: Mapping[str, Any]) -> Iterator[str]:
             f"With the referee's scores, an estimated {wording.format_number(count)} of all "
             f"{summary['candidates']:,} candidates are valid {wording.format_interval(interval)}."
         )
-    yield from filter(None, [wording.describe_referee_conflict(summary)])
+    if summary["short_list"]:
+        yield wording.describe_guessing(summary["short_list"])
     if summary["answers_wanted"]:
         yield f"Answers still wanted: at least {summary['answers_wanted']:,}."
-    for record in summary["validators"]:
-        if record["inattentive"] and not record["excluded"]:
-            passed = f"{record['checks_passed']} of {record['checks']}"
-            yield f"Warning: {record['name']} passed only {passed} attention checks."
+    yield from (f"Warning: {text}" for text in wording.list_vote_warnings(summary))
     raw, kappa, alpha = (
         wording.format_metric(summary[key])
         for key in ("raw_agreement", "cohen_kappa", "krippendorff_alpha")

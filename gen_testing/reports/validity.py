@@ -23,6 +23,7 @@ NO_VOTES: dict[str, Any] = {
     "answers_wanted": None,
     "valid_images": None,
     "uncounted_votes": {},
+    "short_list": None,
 } | {key: [] for key in ("validators", "breakdown", "comparisons")}
 
 _CONTROL = "random"
@@ -70,6 +71,7 @@ class Validity:
                 "answers_wanted": verdicts.answers_wanted,
                 "uncounted_votes": verdicts.uncounted,
                 "validators": verdicts.validators,
+                "short_list": _estimate_guessing(self._searched),
                 "breakdown": list(self._iter_breakdown()),
                 "comparisons": list(self._iter_comparisons()),
             }
@@ -149,6 +151,29 @@ def _group_within_probes(arms: Sequence[JudgedArm], by: str) -> dict[_Cell, list
         _Cell(by, group, probe): members
         for probe, groups in (compared or probes).items()
         for group, members in groups.items()
+    }
+
+
+def _estimate_guessing(arms: Sequence[JudgedArm]) -> dict[str, Any] | None:
+    """Guesses land on a class that only fills a short list as often as on the seed's."""
+    sizes, valid, on_fillers, guessed = [], 0, 0, 0.0
+    for arm in arms:
+        for c, outcome in zip(arm.candidates, arm.outcomes, strict=True):
+            options = next((vote.options for vote in arm.votes[c.image] if vote.options), None)
+            if outcome and options:
+                sizes.append(len(options))
+                valid += outcome == "valid"
+                on_fillers += outcome == "relabelled"
+                fillers = len(set(options) - {c.label, c.predicted})
+                guessed += (outcome == "relabelled") / max(fillers, 1)
+    if not sizes:
+        return None
+    counts = {"judged": len(sizes), "options": sum(sizes) / len(sizes), "valid": valid}
+    guessed = min(guessed, valid)
+    return counts | {
+        "on_fillers": on_fillers,
+        "guessed": guessed,
+        "valid_less_guessed": valid - guessed,
     }
 
 

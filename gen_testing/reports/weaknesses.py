@@ -94,6 +94,7 @@ def _describe_commonest_pair(
     errors = zip(sample.labels[rows].tolist(), sample.predicted[rows].tolist(), strict=True)
     ((pair, _),) = Counter([(c.label, c.predicted) for c in members] or errors).most_common(1)
     group = [c for c in members if (c.label, c.predicted) == pair]
+    group = find_groups.take_one_per_seed(group, outcomes)
     return find_groups.count_group(pair, group, run, outcomes)
 
 

@@ -174,6 +174,28 @@ def describe_guided(run: RunCounts) -> str | None:
     return " ".join(parts) or None
 
 
+def list_vote_warnings(summary: Mapping[str, Any]) -> list[str]:
+    """What casts doubt on the verdicts, or on the referee."""
+    careless = [
+        f"{record['name']} passed only {record['checks_passed']} of {record['checks']} attention "
+        "checks, and still counts. To exclude them, use the lead's view of `gen-testing annotate`."
+        for record in summary["validators"]
+        if record["inattentive"] and not record["excluded"]
+    ]
+    return [*careless, *filter(None, [describe_referee_conflict(summary)])]
+
+
+def describe_guessing(found: Mapping[str, Any]) -> str:
+    return (
+        f"{format_count(found['judged'], 'candidate')} had a short list of about "
+        f"{found['options']:.0f} classes to choose from, where a guess can hit the seed's class. "
+        f"For {found['on_fillers']:,} the majority named a class that only filled the list. "
+        f"So guessing may explain {format_number(found['guessed'])} of their {found['valid']:,} "
+        f"valid ones, which leaves {format_number(found['valid_less_guessed'])}. The other figures "
+        "are not corrected. “None of these” can also mean a class that was not listed."
+    )
+
+
 def describe_referee_conflict(summary: Mapping[str, Any]) -> str | None:
     """Where the verdicts leave no room for as many valid inputs as the referee estimates."""
     most, estimated = _bound_valid_count(summary), summary["estimated_valid"]

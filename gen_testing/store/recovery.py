@@ -85,6 +85,8 @@ class _Recovery:
         self._copy("votes", lambda row: integrity.is_vote(row, settings))
         self._copy("served", lambda row: row["served"] in ("rank", "score"))
         self._new.execute("DELETE FROM served WHERE vote NOT IN (SELECT vote FROM votes)")
+        self._copy("short_lists", lambda row: all(map(str.isdecimal, row["options"].split())))
+        self._new.execute("DELETE FROM short_lists WHERE vote NOT IN (SELECT vote FROM votes)")
         self._copy("excluded", lambda row: isinstance(row["validator"], str))
         self._copy("sample", lambda row: integrity.is_probability(row["probability"]))
         self._copy("model_labels", lambda row: isinstance(row["label"], str))
@@ -114,6 +116,7 @@ class _Recovery:
             except (sqlite3.DatabaseError, UnicodeError, OverflowError) as error:
                 if "no such table" in str(error) and table in (
                     "served",
+                    "short_lists",
                     "model_labels",
                 ):  # older formats
                     return

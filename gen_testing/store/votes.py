@@ -13,8 +13,9 @@ _INSERT_VOTE = """
     VALUES (:image, :repeat, :validator, :origin, :answer, :round, :at, :seconds)
 """
 _SELECT_VOTES = """
-    SELECT vote, image, lap, validator, origin, answer, round, at, seconds, served
-    FROM votes LEFT JOIN served USING (vote) WHERE vote > ? ORDER BY vote
+    SELECT vote, image, lap, validator, origin, answer, round, at, seconds, served, options
+    FROM votes LEFT JOIN served USING (vote) LEFT JOIN short_lists USING (vote)
+    WHERE vote > ? ORDER BY vote
 """
 
 
@@ -42,6 +43,7 @@ class Vote(NamedTuple):
     at: float = 0.0
     seconds: float | None = None
     served: str | None = None  # the --order that served the image, or None for "random"
+    options: tuple[int, ...] | None = None  # the short list that was offered; None: all classes
 
     @property
     def item(self) -> Item:
@@ -59,19 +61,22 @@ def has_votes(store: Store) -> bool:
 
 def read_votes(store: Store, after: int = 0) -> Iterator[tuple[int, Vote]]:
     """Yield the row number and the vote of each row after `after`, even if undone or replaced."""
-    for number, *values in store.rows(_SELECT_VOTES, after):
-        yield number, Vote(*values)
+    for number, *values, options in store.rows(_SELECT_VOTES, after):
+        yield number, Vote(*values)._replace(options=options and tuple(map(int, options.split())))
 
 
 def insert_vote(store: Store, vote: Vote) -> None:
-    """Append a vote. If it has a `served` order, `upgrade_format` must have been called."""
+    """Append a vote. With `served` or `options`, `upgrade_format` must have been called."""
     number = store.db.execute(_INSERT_VOTE, vote._asdict()).lastrowid
     if vote.served:
         store.db.execute("INSERT INTO served (vote, served) VALUES (?, ?)", (number, vote.served))
+    if vote.options:
+        row = number, " ".join(map(str, vote.options))
+        store.db.execute("INSERT INTO short_lists (vote, options) VALUES (?, ?)", row)
 
 
 def upgrade_format(store: Store) -> None:
-    """Migrate the run to the newest format. Format 1 cannot store a vote's order."""
+    """Migrate the run to the newest format. Older ones cannot store all about a vote."""
     upgrade(store.db)
 
 

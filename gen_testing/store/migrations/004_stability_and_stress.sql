@@ -16,6 +16,12 @@ CREATE TABLE stress (
     PRIMARY KEY (origin, number)
 ) WITHOUT ROWID;
 
+-- For a vote that was given on a short list: its classes as they were shown, between spaces.
+CREATE TABLE short_lists (
+    vote    INTEGER PRIMARY KEY,
+    options TEXT NOT NULL
+);
+
 ALTER TABLE rates ADD COLUMN predicted INTEGER;
 ALTER TABLE photos ADD COLUMN attributes BLOB;
 -- For the first photos: a copy under one random condition, and the classifier's answer for it.

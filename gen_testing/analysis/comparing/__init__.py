@@ -1,0 +1,3 @@
+"""`compare`: several classifiers on the same images."""
+
+__all__: list[str] = []

@@ -1,0 +1,89 @@
+"""The weaknesses of each model, and those that appeared or went since the first."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from gen_testing.analysis.comparing.answers import Answers, ImageSet
+from gen_testing.utils.proportions import paired_interval
+from gen_testing.weaknesses import confirming
+from gen_testing.weaknesses.confirming import Weakness
+from gen_testing.weaknesses.sample import Sample, Slice
+from gen_testing.weaknesses.wording import choose_noun, describe_weakness
+
+_ALPHA = 0.05  # for all the weaknesses of two models together
+
+Found = list[tuple[Weakness, ImageSet]]
+
+
+class Change(NamedTuple):
+    part: Slice
+    images: ImageSet
+    figures: dict[str, Any]  # as in the JSON
+
+
+def find_weaknesses(answers: Answers, model: int) -> Found:
+    """As in a scan, conditions are tried only on the photos that the model reads right."""
+    sets = answers.sets if answers.is_on_photos else answers.sets[:1]
+    samples = [each.samples[model] for each in sets]
+    if answers.is_on_photos:
+        samples[0] = samples[0].subset(~samples[1].is_error[samples[0].units])
+    return [
+        (
+            weakness,
+            next(each for each, s in zip(sets, samples, strict=True) if s is weakness.sample),
+        )
+        for weakness in confirming.find_weaknesses([sample for sample in samples if len(sample)])
+    ]
+
+
+def describe(weakness: Weakness, answers: Answers) -> dict[str, Any]:
+    noun = choose_noun(answers.class_names, is_scan=answers.is_on_photos)
+    return describe_weakness(weakness, answers.class_names, noun)
+
+
+def list_changes(answers: Answers, found: Sequence[Found]) -> Iterator[Change]:
+    """A change must hold on the images that played no part in choosing the weakness."""
+    for model in range(1, len(found)):
+        alpha, listed = _ALPHA / max(len(found[0]) + len(found[model]), 1), set()
+        for owner in (model, 0):
+            for weakness, images in found[owner]:
+                if (part := weakness.part._replace(tails=_ends(weakness.part))) in listed:
+                    continue
+                listed.add(part)
+                samples = images.samples[0], images.samples[model]
+                rates, change = _compare_slice(*samples, weakness.part, alpha)
+                figures = describe(weakness, answers) | {
+                    "model": model,
+                    "set": images.key,
+                    "rates": rates,
+                    "change": _name_change(change, weakness, samples, is_of_first=owner == 0),
+                }
+                yield Change(weakness.part, images, figures)
+
+
+def _ends(part: Slice) -> Any:
+    return tuple(tail[:2] for tail in part.tails)
+
+
+def _compare_slice(
+    first: Sample, second: Sample, part: Slice, alpha: float
+) -> tuple[list[float], int]:
+    """Return both error rates, and 1 if the second is higher beyond chance, or −1 if lower."""
+    rows = first.select(part) & first.is_held_out
+    before, after = first.select_errors(part)[rows], second.select_errors(part)[rows]
+    low, high = paired_interval(before, after, first.units[rows], alpha)
+    rates = [int(errors.sum()) / max(len(errors), 1) for errors in (before, after)]
+    return rates, (low > 0) - (high < 0)
+
+
+def _name_change(
+    change: int, weakness: Weakness, samples: Sequence[Sample], *, is_of_first: bool
+) -> str:
+    """It has appeared or gone only if the other model does not have it too."""
+    other = samples[1] if is_of_first else samples[0]
+    is_shared = confirming.holds(confirming.measure_slice(other, weakness.part))
+    if change > 0:
+        return "worse" if is_shared or is_of_first else "appeared"
+    if change < 0:
+        return "better" if is_shared or not is_of_first else "went"
+    return "cannot tell"

@@ -1,0 +1,102 @@
+"""The page of a comparison, in the report's design."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice, zip_longest
+from typing import Any
+
+import numpy as np
+
+from gen_testing.analysis.comparing.answers import Answers, ImageSet
+from gen_testing.analysis.comparing.changes import Change
+from gen_testing.analysis.comparing.differences import SET_NAMES, format_points
+from gen_testing.reports.gallery import Gallery, Item
+from gen_testing.reports.page import render_template
+from gen_testing.results import Compared
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.pictures import choose_display, encode_picture
+from gen_testing.weaknesses.sample import Mask
+
+_MAX_IMAGES, _MAX_PHOTOS, _THUMBNAILS = 1500, 300, 5
+_ORDER = ("appeared", "went", "worse", "better", "cannot tell")
+
+
+def render_comparison(result: Compared, answers: Answers, changes: Sequence[Change]) -> str:
+    group = "Condition" if answers.is_on_photos else "ψ"
+    gallery = Gallery(
+        {"weakness": "Weakness", "wrong": "Wrong for", "class": "Class", "group": group}
+    )
+    differing = {images.key: _find_differing(images) for images in answers.sets}
+    members = [(c.images.key, c.images.samples[0].select(c.part)) for c in changes]
+    tags = [gallery.tag("weakness", n, c.figures["name"], n) for n, c in enumerate(changes)]
+    # Take turns among the weaknesses and the sets, so that a sample has some of each.
+    lists = [
+        [(key, row) for row in np.flatnonzero(rows & differing[key]).tolist()]
+        for key, rows in [*members, *differing.items()]
+    ]
+    for rows in lists:
+        np.random.default_rng(0).shuffle(rows)  # type: ignore[arg-type]
+    chosen = dict.fromkeys(place for turn in zip_longest(*lists) for place in turn if place)
+    sets, names = {s.key: s for s in answers.sets}, [model["name"] for model in result.models]
+    for key, row in islice(chosen, _MAX_PHOTOS if answers.is_on_photos else _MAX_IMAGES):
+        if not gallery.is_full:
+            item = _describe_image(gallery, answers, sets[key], row, names)
+            item.tags += [
+                t for t, (own, rows) in zip(tags, members, strict=True) if own == key and rows[row]
+            ]
+            gallery.add(item)
+
+    def describe(number: int) -> dict[str, Any]:
+        items = [item for item in gallery.items if tags[number] in item.tags][:_THUMBNAILS]
+        sources = [gallery.data["pictures"][item.pictures[-1][0]] for item in items]
+        return changes[number].figures | {"key": str(number), "thumbnails": sources}
+
+    return render_template(
+        "compare.html",
+        title=" against ".join(names),
+        result=result,
+        origin=answers.origin,
+        on_photos=answers.is_on_photos,
+        options=[classifier.options for classifier in answers.classifiers],
+        changes=sorted(map(describe, range(len(changes))), key=lambda c: _ORDER.index(c["change"])),
+        gallery=gallery,
+        differing=sum(int(rows.sum()) for rows in differing.values()),
+        display=partial(choose_display, gallery.items[0].shape if gallery.items else (1, 1)),
+        set_names=SET_NAMES,
+        points=format_points,
+    )
+
+
+def _find_differing(images: ImageSet) -> Mask:
+    errors = np.stack([sample.is_error for sample in images.samples])
+    return np.asarray(errors.any(axis=0) & ~errors.all(axis=0))
+
+
+def _describe_image(
+    gallery: Gallery, answers: Answers, images: ImageSet, row: int, models: Sequence[str]
+) -> Item:
+    first, names, pixels = images.samples[0], answers.class_names, images.draw(row)
+    label, unit = int(first.labels[row]), int(first.units[row])
+    read = [class_name(int(sample.predicted[row]), names) for sample in images.samples]
+    wrong = [number for number, sample in enumerate(images.samples) if sample.is_error[row]]
+    group = images.key if images.groups is None else str(images.groups[row])
+    pictures = [(gallery.add_picture((images.key, row), partial(encode_picture, pixels)), group)]
+    if images.key == "conditions":
+        source = answers.sets[1].draw
+        number = gallery.add_picture(("untouched", unit), lambda: encode_picture(source(unit)))
+        pictures.insert(0, (number, "untouched"))
+    return Item(
+        images.files[unit] if images.files else f"{images.key} image {row}",
+        (names[label], read[wrong[0]]),
+        pixels.shape[:2],
+        pictures,
+        [
+            gallery.tag("class", names[label], order=label),
+            gallery.tag("group", group, order=group),
+            *(gallery.tag("wrong", number, models[number], number) for number in wrong),
+        ],
+        ("plain", f"by {models[wrong[0]]}" if len(wrong) == 1 else f"by {len(wrong)} models"),
+        facts=[
+            (model, f"reads it as {answer}") for model, answer in zip(models, read, strict=True)
+        ],
+    )
