@@ -7,12 +7,14 @@ import pytest
 import torch
 from click.testing import CliRunner
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import gen_testing
 from cuda_ops import _toolchains
 from cuda_ops._build import kernels_folder
 from gen_testing.cli import main
 from gen_testing.data.reader import open_data
+from gen_testing.search import stress
 from tests.support import emulated, planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -21,6 +23,8 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parents[1]
 REAL_HUB_CACHE = huggingface_hub.constants.HF_HUB_CACHE
 os.environ["GEN_TESTING_KERNEL_CACHE"] = str(kernels_folder())  # one build for all tests
+
+stress._IMAGES = 400  # by default; a test that needs more asks for them
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
@@ -55,6 +59,21 @@ def cifar_test(shared):
 def chromium():
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
     return found or unavailable("Chromium is not on PATH")
+
+
+@pytest.fixture(scope="module")
+def launched(chromium):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, ignore_default_args=["--disable-back-forward-cache"]
+        )
+
+
+@pytest.fixture
+def browser(launched):
+    yield launched
+    for context in launched.contexts:  # an open page would keep asking its server
+        context.close()
 
 
 @pytest.fixture(scope="session")

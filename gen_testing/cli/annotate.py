@@ -35,6 +35,7 @@ from gen_testing.validation.votes import ORDERS
     help="score finds faults soonest; estimates need random.",
 )
 @click.option("--classifier", metavar="SPEC", help="For the explorer, if the run's is a program.")
+@click.option("--full-list", is_flag=True, help="With over 30 classes, offer all and not a few.")
 @options.as_json
 def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     """Let people judge the candidates, blind, in a browser.

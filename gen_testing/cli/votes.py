@@ -102,7 +102,7 @@ def export(places: _Places, as_json: bool) -> None:
 @click.option("--checks", "with_checks", is_flag=True, help="Mix in attention checks.")
 @options.as_json
 def pack(runs: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
-    """Write the images under blind ids, with a sheet to fill in.
+    """Write the images under blind ids, with a page to answer on.
 
     \b
     Example:
@@ -114,5 +114,5 @@ def pack(runs: tuple[str, ...], out: str, as_json: bool, **rest: Any) -> None:
         return
     drawn = " of the runs' random sample" if packed["is_sample"] else ""
     echo(f"Wrote {format_count(packed['images'], 'image')}{drawn} to {out}.")
-    echo("Give each validator a copy of it.")
+    echo("Give each validator a copy of it. They open index.html, and send back a CSV file.")
     echo(f"Next: gen-testing votes import {' '.join(map(quote_path, runs))} THEIR_ANSWERS.csv")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from gen_testing.classifiers.classifier import Classifier
 from gen_testing.images import Pixels
+
+if TYPE_CHECKING:
+    from gen_testing.classifiers.classifier import Classifier
 
 _SIDE_PER_STEP = 112  # a step is one pixel in a small image, and two at 224 pixels
 _BATCH_VALUES = 2**22
@@ -56,7 +58,7 @@ def jitter_pixels(pixels: Pixels, jitters: Sequence[Jitter]) -> Pixels:
 
 
 def measure_stability(
-    classifier: Classifier,
+    classifier: "Classifier",
     pixels: Pixels,
     labels: Sequence[int],
     jitters: Sequence[Jitter] = MEASURED,

@@ -101,7 +101,9 @@ def _describe_commonest_pair(
 def _choose_examples(stored: StoredSample, part: Slice) -> list[dict[str, Any]]:
     """The first of the sample's errors in the slice whose images are stored."""
     sample = stored.sample
-    rows = [row for row in np.flatnonzero(sample.select_errors(part)) if stored.images[row]]
+    rows = [
+        row for row in np.flatnonzero(sample.select_errors(part)).tolist() if stored.images[row]
+    ]
     return [
         {
             "image": stored.images[row],

@@ -103,7 +103,7 @@ def _describe_photo(
 
 def _draw_hard(
     photo: Photo, evaluator: Evaluator, cache: dict[Recipe, Render], rows: BlockRows
-) -> Row:
+) -> dict[str, Any]:
     """Put each of the first photos under one condition, which the classifier has no say in."""
     source, number = evaluator.source, photo.seed.number
     if not source.conditions or number >= count_hard_images(source.image_shape):

@@ -15,14 +15,15 @@ from gen_testing.search import trust
 from gen_testing.search.blocks import split_into_blocks
 from gen_testing.search.engines.pool import Results
 from gen_testing.search.request import Request
-from gen_testing.search.stress_recording import ensure_stress_sample
 from gen_testing.store.blocks import Block
 from gen_testing.store.database import open_store
 from gen_testing.store.derived_files import write_derived
 from gen_testing.store.integrity import check_pages
 from gen_testing.store.reader import Store
 from gen_testing.store.rows import BlockRows
+from gen_testing.store.validation_queries import list_classes_without_example
 from gen_testing.store.writing import (
+    add_examples,
     check_folder_is_free,
     create_run,
     extend_run,
@@ -65,6 +66,9 @@ def check_preflight(plan: "Plan", *, override: bool, advice: str = "") -> None:
 
 def run_search(prepared: PreparedSearch, request: Request, folder: Path, *, quiet: bool) -> None:
     """Create the run if it is new, and search the blocks that it lacks."""
+    from gen_testing.search.examples import render_other_examples  # these import torch
+    from gen_testing.search.stress_recording import ensure_stress_sample
+
     plan = prepared.plan
     with lock_folder(folder, "generate"):
         if plan.examples is not None and plan.preflight:
@@ -85,6 +89,8 @@ def run_search(prepared: PreparedSearch, request: Request, folder: Path, *, quie
                     prepared.record(store, is_finished=False)
                 _commit_blocks(store, settings, prepared.results, quiet=quiet)
                 if not settings.is_scan:
+                    missing = list_classes_without_example(store)  # for the panel's short lists
+                    add_examples(store, render_other_examples(plan.evaluator.source, missing))
                     ensure_stress_sample(store, plan, settings, quiet=quiet)
                 if prepared.record:
                     prepared.record(store, is_finished=True)

@@ -164,7 +164,8 @@ def images_of(tables: Mapping[str, Sequence[sqlite3.Row]]) -> set[str]:
     """Return the keys of the images that a block's rows refer to."""
     photos = map(dict, tables.get("photos", ()))
     of_photos = {row.get(key) for row in photos for key in ("image", "hard_image")}
-    return ({flip[key] for flip in tables["flips"] for key in _IMAGES} | of_photos) - {None}
+    of_flips = {flip[key] for flip in tables["flips"] for key in _IMAGES}
+    return {key for key in of_flips | of_photos if key is not None}
 
 
 def is_image(key: str, png: bytes) -> bool:

@@ -48,6 +48,26 @@ def read_examples(store: Store, *roles: str) -> list[ExampleRow]:
     return [ExampleRow(*row) for row in rows if not roles or row["role"] in roles]
 
 
+def read_safe_examples(store: Store) -> list[ExampleRow]:
+    """Return the examples that are no candidate's source, which would give its class away."""
+    query = """
+        SELECT role, class, origin, image FROM examples WHERE role = 'example'
+        AND image NOT IN (SELECT source_image FROM flips WHERE source_image IS NOT NULL)
+        ORDER BY rowid
+    """
+    return list(map(ExampleRow._make, store.rows(query)))
+
+
+def list_classes_without_example(store: Store) -> list[int]:
+    """Return those that candidates have, or are read as."""
+    query = """
+        SELECT class FROM flips WHERE failed IS NULL
+        UNION SELECT predicted FROM flips WHERE failed IS NULL AND predicted >= 0
+        EXCEPT SELECT class FROM examples WHERE role = 'example'
+    """
+    return sorted(label for (label,) in store.rows(query))
+
+
 def read_recipes(store: Store, flip_id: str) -> RecipeRow | None:
     rows = store.rows("SELECT recipe, source_recipe, source_image FROM flips WHERE id = ?", flip_id)
     return RecipeRow(*rows[0]) if rows else None

@@ -46,11 +46,22 @@ def create_run(
     with creating_database(folder) as db:
         put_meta(db, settings=settings.as_layer(), versions=versions, **meta)
         insert(db, "arms", arm_rows(settings))
-        for role, label, origin, pixels in examples:  # one at a time, as there may be thousands
-            images: dict[str, bytes] = {}
-            row = {"role": role, "class": label, "origin": origin}
-            insert(db, "examples", [row | {"image": add_image(images, pixels)}])
-            insert(db, "images", image_rows(images))
+        for example in examples:  # one at a time, as there may be thousands
+            _insert_example(db, example)
+
+
+def add_examples(store: Store, examples: Iterable[Example]) -> None:
+    for example in examples:
+        with store.transaction(write=True):
+            _insert_example(store.db, example)
+
+
+def _insert_example(db: sqlite3.Connection, example: Example) -> None:
+    images: dict[str, bytes] = {}
+    key = add_image(images, example.pixels)
+    insert(db, "images", image_rows(images))
+    row = {"role": example.role, "class": example.label, "origin": example.origin}
+    insert(db, "examples", [row | {"image": key}])
 
 
 def extend_run(store: Store, wanted: Settings, *, past_target: bool) -> Settings:

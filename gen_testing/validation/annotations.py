@@ -148,7 +148,7 @@ class Annotations:
 
     def share_votes(self) -> None:
         """Give each run the votes that its images got through another, so it stands alone."""
-        if any(vote.served for vote in self._iter_stored_votes()):
+        if any(vote.served or vote.options for vote in self._iter_stored_votes()):
             self.upgrade()
         with self.writing():
             for run in self.runs if len(self.runs) > 1 else ():
@@ -165,7 +165,7 @@ class Annotations:
                 yield from self._histories.get((item, *key), {vote.at: vote}).values()
 
     def upgrade(self) -> None:
-        """Runs of format 1 cannot record an order."""
+        """Runs of older formats cannot record a vote's order or its short list."""
         for run in self.runs:
             vote_queries.upgrade_format(run.store)
 

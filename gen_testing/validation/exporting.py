@@ -15,6 +15,7 @@ from gen_testing.validation.annotations import Annotations, open_annotations
 from gen_testing.validation.votes import ORIGINS, format_answer
 
 _COLUMNS = ("id", "validator", "answer", "origin", "round", "excluded", "time", "seconds", "order")
+_SHORT_LIST = "short_list"  # a further column, if any vote was given on one
 
 
 def export_votes(*runs: PathLike, file: PathLike) -> int:
@@ -36,6 +37,7 @@ def export_votes(*runs: PathLike, file: PathLike) -> int:
     if is_file(path) and read_text(path, MAX_MIB).partition("\n")[0] not in (
         "",
         ",".join(_COLUMNS),
+        ",".join((*_COLUMNS, _SHORT_LIST)),
         ",".join(_COLUMNS[:-1]),
     ):
         raise InputError(
@@ -44,9 +46,10 @@ def export_votes(*runs: PathLike, file: PathLike) -> int:
         )
     with open_annotations(runs) as annotations:
         rows = list(_iter_rows(annotations))
+    columns = (*_COLUMNS, _SHORT_LIST) if any(row[-1] for row in rows) else _COLUMNS
     prepare_file(path)
     with writing_to(path):
-        write_atomically(path, csv_bytes(_COLUMNS, rows))
+        write_atomically(path, csv_bytes(columns, (row[: len(columns)] for row in rows)))
     return len(rows)
 
 
@@ -67,4 +70,5 @@ def _iter_rows(annotations: Annotations) -> Iterator[tuple[Any, ...]]:
                 datetime.fromtimestamp(vote.at, UTC).isoformat(timespec="milliseconds"),
                 vote.seconds,
                 vote.served or "random",
+                " ".join(map(str, vote.options or ())),
             )

@@ -144,7 +144,7 @@ def import_votes(
         parsed = _read_sheet(source, images, answers, defaults, bad)
         _check_numeric_names(parsed, answers, bad)
         rows = list(parsed.rows.values())
-        if any(row.vote.served for row in rows):
+        if any(row.vote.served or row.vote.options for row in rows):
             annotations.upgrade()
         with annotations.writing():
             changes = _compare(annotations, parsed, bad, replace, encoding)
@@ -203,6 +203,7 @@ def _read_sheet(
                 read_answer(answer),
                 parse_round(cells["round"] or "1"),
                 served=order if order in ORDERS and order != "random" else None,
+                options=answers.read_short_list(cells["short_list"]),
             )
             parsed.first_row_with.setdefault(answer, number)
             row = _Row(number, vote, cells["validator"], bool(cells["round"]), order in ORDERS)
@@ -283,6 +284,7 @@ def _compare(
             vote = vote._replace(
                 round=vote.round if row.states_round else earlier.round,
                 served=vote.served if row.states_order else earlier.served,
+                options=vote.options or earlier.options,
             )
             is_moved = (vote.round, vote.served) != (earlier.round, earlier.served)
             if (vote.who, vote.answer) != (earlier.who, earlier.answer) or (is_moved and replace):

@@ -1,21 +1,22 @@
-"""`votes pack`: blind images and a sheet, for judging without the panel."""
+"""`votes pack`: blind images and a page, for judging without the panel."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from gen_testing.errors import InputError, writing_to
-from gen_testing.images import data_uri
+from gen_testing.images import decode_png
 from gen_testing.store.votes import Item
-from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.paths import PathLike, as_path
+from gen_testing.utils.pictures import SMALL_SIDE, choose_display, encode_picture
 from gen_testing.utils.templating import render
-from gen_testing.utils.text_files import csv_bytes
+from gen_testing.utils.text_files import csv_bytes, escape_formula
 from gen_testing.validation.annotations import Annotations, open_annotations
 from gen_testing.validation.queue import CHECK_EVERY
+from gen_testing.validation.short_lists import EXAMPLE_PIXELS, MAX_FULL_LIST, ShortLists
 from gen_testing.validation.study_setup import prepare_judging
-
-_SHOWN_PIXELS, _EXAMPLE_PIXELS = 140, 84
+from gen_testing.validation.votes import NONE, UNSURE, format_answer
 
 
 def pack(
@@ -28,7 +29,7 @@ def pack(
     with_checks: bool,
     origin: str,
 ) -> dict[str, int]:
-    """Write the images under blind ids, a sheet to fill in and a page to look at."""
+    """Write the images under blind ids, a page to answer on, and a sheet in its place."""
     folder = as_path(out)
     with writing_to(folder):
         if folder.exists() and any(folder.iterdir()):
@@ -58,19 +59,48 @@ def _write_pack(annotations: Annotations, items: dict[str, Item], folder: Path) 
     for name, file in files.items():
         (folder / file).write_bytes(annotations.read_png(items[name]))
 
-    store = annotations.runs[0].store
-    size = max(store.domain().shape[:2])
+    store, names = annotations.runs[0].store, annotations.names
+    lists = ShortLists(annotations) if len(names) > MAX_FULL_LIST else None
+    options = {name: lists.choose(item) for name, item in items.items()} if lists else {}
     examples: dict[int, list[str]] = defaultdict(list)
-    for label, png in store.examples("example"):
-        examples[label].append(data_uri(png))
+    for label, png in [] if lists else store.examples("example"):
+        examples[label].append(encode_picture(decode_png(png), side=EXAMPLE_PIXELS))
+    shown = {name: lists.get_pictures(labels) for name, labels in options.items() if lists}
+    data = {
+        "key": hashlib.sha256(repr((sorted(files), sorted(options.items()))).encode()).hexdigest(),
+        "names": names,
+        # What the CSV gets for each answer. The two that are no class count from the end.
+        "cells": [
+            escape_formula(format_answer(n, names)) for n in (*range(len(names)), UNSURE, NONE)
+        ],
+        "pictures": {
+            n: uri
+            for name in shown
+            for n, uri in zip(options[name], shown[name], strict=True)
+            if uri
+        },
+        "items": [
+            {
+                "id": name,
+                "file": file,
+                "options": options.get(name),
+                "has_examples": any(shown.get(name, ())),
+            }
+            for name, file in files.items()
+        ],
+    }
+    shape = store.domain().shape
     page = render(
-        Path(__file__).with_name("pack.html"),
+        Path(__file__).with_name("pack") / "index.html",
         files=files,
-        names=annotations.names,
+        names=names,
+        short_lists=options,
         examples=examples,
-        example_side=min(display_size(size, _EXAMPLE_PIXELS), _SHOWN_PIXELS),
-        side=display_size(size, _SHOWN_PIXELS),
+        data=data,
+        example=choose_display(shape, 96),
+        display=choose_display(shape, 224 if max(shape[:2]) <= SMALL_SIDE else 448),
     )
     (folder / "index.html").write_text(page, encoding="utf-8")
-    rows = ((name, "", "", file) for name, file in files.items())
-    (folder / "answers.csv").write_bytes(csv_bytes(("id", "validator", "answer", "file"), rows))
+    columns = ("id", "validator", "answer", "file", "short_list")[: 5 if lists else 4]
+    rows = ((n, "", "", file, " ".join(map(str, options.get(n, ())))) for n, file in files.items())
+    (folder / "answers.csv").write_bytes(csv_bytes(columns, (r[: len(columns)] for r in rows)))

@@ -4,13 +4,15 @@ import hashlib
 import math
 import time
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gen_testing.errors import InputError
 from gen_testing.store.votes import Item, Vote
 from gen_testing.validation.annotations import Annotations
 from gen_testing.validation.orders import read_priorities
-from gen_testing.validation.votes import UNSURE
+from gen_testing.validation.short_lists import MAX_FULL_LIST, ShortLists
+from gen_testing.validation.votes import NONE, UNSURE
 
 CHECK_EVERY = 10
 _LEASE_SECONDS = 120  # for this long, an image on someone's screen counts as being answered
@@ -40,12 +42,19 @@ class Queue:
     """
 
     def __init__(
-        self, annotations: Annotations, origin: str = "person", order: str = "random"
+        self,
+        annotations: Annotations,
+        origin: str = "person",
+        order: str = "random",
+        *,
+        full_list: bool = False,
     ) -> None:
         self.annotations, self.origin, self.order = annotations, origin, order
-        self._priorities, self._served = read_priorities(annotations, order), None
-        if order != "random":
-            self._served = order
+        self._priorities = read_priorities(annotations, order)
+        self._served = None if order == "random" else order
+        is_short = len(annotations.names) > MAX_FULL_LIST and not full_list
+        self.short_lists = ShortLists(annotations) if is_short else None
+        if self._served or is_short:
             annotations.upgrade()
         self._checks = sorted(annotations.checks)
         self._items: dict[str, Item] = {}  # by blind id
@@ -78,12 +87,22 @@ class Queue:
             item, self._find_previous(who), answered, max(total - answered, 1) if item else 0
         )
 
-    def answer(self, validator: str, blind_id: str, answer: int, seconds: float | None) -> bool:
+    def answer(
+        self,
+        validator: str,
+        blind_id: str,
+        answer: int,
+        seconds: float | None,
+        options: Sequence[int] | None = None,
+    ) -> bool:
         """Record an answer on the image that it names. False if it has another one already.
 
         The same answer twice is stored once, so a client may repeat a request that got no reply.
+        `options` is the short list that the validator saw, if any.
         """
-        if not UNSURE <= answer < len(self.annotations.names):
+        classes = range(len(self.annotations.names))
+        is_listed = not options or (self.short_lists and all(n in classes for n in options))
+        if not is_listed or answer not in (NONE, UNSURE, *(options or classes)):
             raise InputError("That is no answer to this question. Reload the page.")
         who = validator.casefold()
         with self.annotations.writing():
@@ -94,14 +113,19 @@ class Queue:
             given = len(self.annotations.get_counted_votes(item.image, self.origin))
             round_ = 1 if item.repeat is not None or given < self.annotations.validators else 2
             vote = Vote(*item, validator, self.origin, answer, round_, 0, seconds, self._served)
-            self.annotations.record([vote])
+            self.annotations.record([vote._replace(options=tuple(options) if options else None)])
         return True
 
     def undo(self, validator: str, blind_id: str) -> bool:
-        """Take back the validator's last answer, if that is the one named, and show its image."""
+        """Take back the validator's last answer, if that is the one named, and show its image.
+
+        Repeating an undo whose reply was lost changes nothing, and succeeds again.
+        """
         who = validator.casefold()
         with self.annotations.writing():
             self._sync()
+            if self._undone[who] and self._undone[who][-1].blind_id == blind_id:
+                return True
             item = self._find_previous(who)
             if item is None or item.blind_id != blind_id:
                 return False
@@ -112,6 +136,10 @@ class Queue:
             self._undone[who].append(item)
         self._on_screen[who] = (item, time.monotonic())
         return True
+
+    def leave(self, validator: str) -> None:
+        """Free the image on the screen of someone who signs out."""
+        self._on_screen.pop(validator.casefold(), None)
 
     def _read_undone(self) -> None:
         """Find the answers that were undone before a restart and not given again."""

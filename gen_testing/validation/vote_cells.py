@@ -81,6 +81,14 @@ class AnswerReader:
             hint = suggest(text, [*self._names[:1000], "none", "unsure"])[:200]
         raise InputError(f"the answer {cell[:80]!r} is no class, index, none or unsure. {hint}")
 
+    def read_short_list(self, cell: str) -> tuple[int, ...] | None:
+        labels = [_parse_integer(word) for word in cell.split()]
+        if not all(label is not None and label < len(self._names) for label in labels):
+            raise InputError(
+                f"its short_list {cell[:80]!r} is no list of class indices. Restore or empty it."
+            )
+        return tuple(label for label in labels if label is not None) or None
+
     def unwrap(self, cell: str) -> str:
         """The answer inside a cell that holds JSON, as platforms write; any other cell as it is."""
         if cell in self._exact or not cell.startswith(("[", "{")):

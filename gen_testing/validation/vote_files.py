@@ -17,7 +17,7 @@ from gen_testing.validation.label_studio import parse_label_studio
 from gen_testing.validation.vote_cells import AnswerReader, ImageFinder
 
 _SAMPLE_ROWS = 1000  # the rows whose contents help to choose a column
-_OPTIONAL = ("origin", "round", "excluded", "order")
+_OPTIONAL = ("origin", "round", "excluded", "order", "short_list")
 
 # What other programs call each column, in lower case.
 _USUAL_NAMES = {

@@ -97,7 +97,7 @@ BAD_INPUT = [
     ("--config {}/typo.toml", "Did you mean 'cutoff'?"),
     ("--config {}/layers.toml --probe style-mix", "layers are 0-7"),
     ("--config nothing", "no file and no preset"),
-    *((f"--psi={psi}", "(0, 1]") for psi in ("0", "-0.5", "1.01", "0.6,2", "0,6")),
+    *((f"--psi={psi}", "(0, 3]") for psi in ("0", "-0.5", "3.01", "0.6,6", "0,6")),
     ("--psi nan", "finite"),
     ("--psi high", "number"),
     ("--probe stylemix", "Did you mean 'style-mix'?"),

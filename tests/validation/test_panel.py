@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import gen_testing
 from gen_testing.images import data_uri, encode_png
@@ -96,21 +96,6 @@ def serve():
         panel.kill()
 
 
-@pytest.fixture(scope="module")
-def launched(chromium):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, ignore_default_args=["--disable-back-forward-cache"]
-        )
-
-
-@pytest.fixture
-def browser(launched):
-    yield launched
-    for context in launched.contexts:  # an open page would keep asking its server
-        context.close()
-
-
 @pytest.fixture
 def run(config):
     return planted.distinct_run("run", config, seeds="0-5")  # 12 candidates
@@ -181,6 +166,11 @@ class Validator:
         expect(self.progress).to_have_text(re.compile(rf"^{answered} answered"))
 
 
+def choose(page, label, option):
+    page.get_by_label(label, exact=True).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
 def votes(run):
     with open_annotations([run]) as annotations:
         return list(annotations.iter_votes())
@@ -226,8 +216,10 @@ def test_two_validators_at_once_a_third_for_the_dispute_and_nothing_on_the_wire(
     lead.goto(panel.lead_url)
     expect(lead.locator("#progress")).to_contain_text("11 of 12 images")
     expect(lead.locator("#progress tbody th").first).to_have_text(HOSTILE)
-    lead.get_by_role("tab", name="Disputed").click()
-    expect(lead.locator("#gallery-disputed")).to_contain_text(f"{HOSTILE}: unsure")
+    lead.get_by_role("tab", name="Gallery").click()
+    choose(lead, "Verdict", "Disputed")
+    expect(lead.locator("#gallery .card")).to_have_count(1)
+    expect(lead.locator("#gallery")).to_contain_text(f"{HOSTILE}: unsure")
     assert lead.title() == "Study lead"
 
     cy = Validator(browser, panel, "cy")
@@ -243,8 +235,8 @@ def test_two_validators_at_once_a_third_for_the_dispute_and_nothing_on_the_wire(
     assert all(
         r["checks_passed"] == r["checks"] and r["median_seconds"] > 0 for r in found["validators"]
     )
-    lead.get_by_role("tab", name="Faults").click()
-    expect(lead.locator("#gallery-valid img")).to_have_count(12)
+    choose(lead, "Verdict", "Faults")
+    expect(lead.locator("#gallery img")).to_have_count(2 * 12)  # each beside its source
 
     lead.get_by_role("tab", name="Progress").click()
     lead.get_by_label("Validator").fill("ada")
@@ -391,7 +383,7 @@ def test_a_scan_of_wide_photos_is_shown_in_its_shape(browser, serve):
     assert box["width"] / box["height"] == 64 / 40
     page.goto(panel.lead_url)
     page.get_by_role("tab", name="Explorer").click()
-    expect(page.locator("#explorer")).to_contain_text("only on runs of a StyleGAN checkpoint")
+    expect(page.locator("#explorer")).to_contain_text("start `annotate` with --classifier")
 
 
 def test_exact_pixels_on_a_phone_and_the_explorer(browser, serve, run):
@@ -433,11 +425,11 @@ def test_exact_pixels_on_a_phone_and_the_explorer(browser, serve, run):
     expect(lead.locator("body")).to_contain_text("for the study lead")
 
 
-def test_with_many_classes_a_few_letters_choose_one(browser, serve):
+def test_in_a_full_list_of_many_classes_a_few_letters_choose_one(browser, serve):
     names = [f"{colour} {thing}" for colour in ("red", "green", "blue") for thing in range(40)]
     names[0] = HOSTILE
     run = run_with_classes("run", names)
-    ada = Validator(browser, serve(run), "ada")
+    ada = Validator(browser, serve(run, "--full-list"), "ada")
     expect(ada.page.locator("#classes button").first).to_have_text(HOSTILE)
     ada.page.keyboard.type("blue 3")
     ada.press("Enter")

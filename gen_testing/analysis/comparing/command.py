@@ -125,7 +125,7 @@ def _summarize(
     from gen_testing.analysis.comparing import changes, differences
 
     found = [changes.find_weaknesses(answers, number) for number in range(len(names))]
-    models = [
+    models: list[dict[str, Any]] = [
         {"name": name, "sha256": classifier.sha256()}
         | {"preprocessing": classifier.options.model_dump(mode="json", exclude={"file"})}
         | differences.describe_rates(answers.sets, number)

@@ -70,7 +70,9 @@ def classify_photos(
     values, count = np.stack(attributes), len(conditions)
     by_model, names = np.array(answers).swapaxes(0, 1), np.tile(list(conditions), len(items))
     repeated = [each.repeat(count, axis=0) for each in (units, labels, values)]
-    changed = [Sample(*repeated[:2], m[:, 1:].ravel(), repeated[2], names) for m in by_model]
+    changed = [
+        Sample(repeated[0], repeated[1], m[:, 1:].ravel(), repeated[2], names) for m in by_model
+    ]
     untouched, files = (
         [Sample(units, labels, m[:, 0], values) for m in by_model],
         [i.file for i in items],

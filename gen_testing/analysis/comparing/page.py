@@ -35,7 +35,7 @@ def render_comparison(result: Compared, answers: Answers, changes: Sequence[Chan
         for key, rows in [*members, *differing.items()]
     ]
     for rows in lists:
-        np.random.default_rng(0).shuffle(rows)  # type: ignore[arg-type]
+        np.random.default_rng(0).shuffle(rows)
     chosen = dict.fromkeys(place for turn in zip_longest(*lists) for place in turn if place)
     sets, names = {s.key: s for s in answers.sets}, [model["name"] for model in result.models]
     for key, row in islice(chosen, _MAX_PHOTOS if answers.is_on_photos else _MAX_IMAGES):

@@ -8,6 +8,7 @@ from gen_testing.search.photos.catalogue import (
     Catalogue,
     Frame,
     hash_file,
+    take_per_class,
 )
 from gen_testing.search.plan import Plan
 from gen_testing.sources.conditions import describe_severity
@@ -16,7 +17,9 @@ from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.store import photo_queries
 from gen_testing.store.blocks import Block
 from gen_testing.store.reader import Store
-from gen_testing.store.rows import BlockRows
+from gen_testing.store.rows import BlockRows, Example
+from gen_testing.store.validation_queries import list_classes_without_example
+from gen_testing.store.writing import add_examples
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.log import note
 from gen_testing.utils.ranges import Ranges
@@ -37,7 +40,7 @@ class PhotoFeed:
         quiet: bool,
     ) -> None:
         self._plan, self._catalogue, self._changed, self._engine = plan, catalogue, changed, engine
-        frame = Frame(*plan.evaluator.source.image_shape, plan.settings.data.fit)
+        self._frame = frame = Frame(*plan.evaluator.source.image_shape, plan.settings.data.fit)
         self._next = catalogue.read((i for i in catalogue.items if i.file not in scanned), frame)
         self._finds_to_show, self._has_run_out = 0 if quiet else _SHOWN_FINDS, False
 
@@ -57,6 +60,11 @@ class PhotoFeed:
             "changed": self._changed,
         }
         photo_queries.record_files(store, files, has_run_out=is_finished and self._has_run_out)
+        if is_finished:  # for the panel's short lists; the last photos are seldom scanned
+            pool = [*catalogue.training, *reversed(catalogue.items)]
+            items = take_per_class(pool, 1, list_classes_without_example(store))
+            read = catalogue.read(items, self._frame)
+            add_examples(store, (Example("example", i.label or 0, "real", p) for i, p in read))
 
     def _fill(self, blocks: Iterator[Block]) -> Iterator[Block]:
         for block in blocks:

@@ -1,19 +1,39 @@
-"""Read a stored scan's photos again, so that its recipes can be rendered."""
+"""Load a stored scan's photos or classifier again, so that its recipes can be rendered."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import torch
 
+from gen_testing.classifiers.loading import load_adapter
 from gen_testing.errors import InputError
-from gen_testing.search import trust
+from gen_testing.images import Pixels
+from gen_testing.probes.evaluator import Evaluator
+from gen_testing.search import resuming, trust
 from gen_testing.search.photos.catalogue import Frame, hash_file, open_catalogue
+from gen_testing.search.plan import build_classifier
 from gen_testing.search.relocation import relocated_settings
-from gen_testing.search.request import Request
+from gen_testing.search.request import Request, require_file
 from gen_testing.sources.factory import load_source
 from gen_testing.sources.photos import Photo, PhotoSetup, PhotoSource
 from gen_testing.store.database import open_store
 from gen_testing.store.photo_queries import read_photos
+from gen_testing.utils.device import choose_device
+
+
+def load_evaluator(
+    run: Path, classifier: str | None, conditions: Sequence[str], sample: Pixels
+) -> Evaluator:
+    """Load a scan's classifier, with a source for these built-in conditions that holds no photo."""
+    stored, request = resuming.read_stored_run(run), Request.read(None, None, classifier)
+    assert stored is not None
+    settings, device = request.settings(stored.settings), choose_device(None)
+    with open_store(run) as store:
+        setup = PhotoSetup.model_validate(store.meta("photos"))
+    adapter = load_adapter(require_file(settings, "classifier"), device)
+    tested = build_classifier(adapter, settings, sample, {}, stored)
+    source = load_source(setup, device, request.objects, settings.names, conditions)
+    return Evaluator(source, tested, settings.acceptance, settings.search.margin)
 
 
 def open_photo_source(

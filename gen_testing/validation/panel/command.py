@@ -60,6 +60,7 @@ def annotate(
     origin: str = "person",
     order: str = "random",
     classifier: str | None = None,
+    full_list: bool = False,
 ) -> Panel:
     """Start the panel in which people judge the candidates, and return at once.
 
@@ -75,6 +76,7 @@ def annotate(
         origin: Who answers: "person", "model" or "simulated".
         order: "random", or "score" or "rank" to find faults sooner.
         classifier: For the explorer, if the run's classifier is a program.
+        full_list: With over 30 classes, offer all in a search box, and not a short list.
 
     Returns:
         A `Panel`, with `url`, `lead_url`, `wait()` and `close()`.
@@ -93,4 +95,5 @@ def annotate(
         origin=origin,
         order=order,
         classifier=classifier,
+        full_list=full_list,
     )

@@ -1,39 +1,26 @@
 """The study lead's explorer: one seed under any ψ and λ, with the classifier's probabilities."""
 
-from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import gradio as gr
 
-from gen_testing.classifiers.specs import runs_code
 from gen_testing.errors import InputError
-from gen_testing.images import Pixels, data_uri, encode_png
-from gen_testing.probes.screening import relative_l2, ssim
 from gen_testing.probes.trial import Render
 from gen_testing.search.request import Request
 from gen_testing.sources.recipe import Mix, Recipe, Seed
 from gen_testing.store.reader import Store
-from gen_testing.store.validation_queries import read_recipes
 from gen_testing.utils.config_types import MAX_PSI
-from gen_testing.utils.contact_sheet import display_size
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
-from gen_testing.utils.templating import render
 from gen_testing.utils.user_code import name_in_spec
 from gen_testing.validation.annotations import Annotations
+from gen_testing.validation.panel import explorer_view
+from gen_testing.validation.panel.explorer_view import ExplorerControls, StoredCandidate
 
 if TYPE_CHECKING:
     from gen_testing.search.plan import Plan
 
-_TEMPLATE = Path(__file__).with_name("assets") / "explorer.html"
-_BARS = 10
-
-
-class _StoredCandidate(NamedTuple):
-    """A candidate as its run stores it."""
-
-    recipe: Recipe
-    source: tuple[Recipe, Pixels] | None  # the random control has none
+_CONTROLS = 11
 
 
 class _Explorer:
@@ -49,26 +36,11 @@ class _Explorer:
 
         with self._lock:
             settings = store.settings()
-        named = settings.classifier.file
         if name_in_spec(settings.generator.file or "<none>"):
-            raise InputError("The explorer works only on runs of a StyleGAN checkpoint.")
-        if self._classifier is None and (named is None or runs_code(named)):
-            raise InputError(
-                "This run's classifier is a program, and opening a run loads none. To explore "
-                "with it, start `annotate` with --classifier."
-            )
+            raise InputError("The explorer works only on a scan, or on a StyleGAN checkpoint.")
+        explorer_view.check_loadable(settings, self._classifier)
         request = Request.read(None, None, self._classifier)
         return make_plan(request, store.folder, None, None, searching=False)
-
-    def _read_candidate(self, run: int, candidate: str) -> _StoredCandidate | None:
-        store = self._annotations.runs[run].store
-        with self._lock:
-            if (row := read_recipes(store, candidate)) is None:
-                return None
-            source = None
-            if row.source_recipe and row.source_image:
-                source = Recipe.from_json(row.source_recipe), store.pixels(row.source_image)
-        return _StoredCandidate(Recipe.from_json(row.recipe), source)
 
     def show(self, candidate: str, share: float | None, run: int, *controls: Any) -> str:
         """Compare the image at the controls' values with its source.
@@ -80,46 +52,34 @@ class _Explorer:
                 if run not in self._plans:
                     self._plans[run] = self._load(self._annotations.runs[run].store)
                 plan = self._plans[run]
-                recipe, recorded = (
-                    _build_recipe(plan, *controls),
-                    self._read_candidate(run, candidate),
-                )
-                if recorded and recorded.recipe.seed == recipe.seed:
+                recipe = _build_recipe(plan, *controls)
+                recorded = explorer_view.find_candidate(self._annotations, self._lock, candidate)
+                if recorded and (recorded.run, recorded.recipe.seed) == (run, recipe.seed):
                     before, after = _render_candidate(plan, recipe, share, recorded)
                 else:
                     recorded = None
                     source = recipe._replace(mix=None) if recipe.mix else recipe._replace(psi=1.0)
                     before, after = plan.evaluator.evaluate([source, recipe])
         except InputError as error:
-            return render(_TEMPLATE, error=str(error))
-        return render(
-            _TEMPLATE,
-            error=None,
-            names=self._annotations.names,
-            renders=[(r, data_uri(encode_png(r.pixels))) for r in (before, after) if r],
-            is_recorded=recorded is not None,
-            side=display_size(len(after.pixels), 196),
-            bars=sorted((-after.probabilities).argsort()[:_BARS].tolist()),
-            ssim=before and ssim(before.pixels, after.pixels),
-            l2=before and relative_l2(before.pixels, after.pixels),
-        )
+            return explorer_view.render_error(error)
+        source_psi = f"ψ = {before.recipe.psi:g}" if before else ""
+        captions = source_psi + ", as the run recorded it" * bool(recorded), f"ψ = {recipe.psi:g}"
+        return explorer_view.render_pair(before, after, captions, self._annotations.names)
 
     def controls_for(self, candidate: str) -> list[Any]:
         """The values of all controls at which a candidate appears."""
-        candidate = candidate.strip().lower()
-        for run in range(len(self._annotations.runs)):
-            if recorded := self._read_candidate(run, candidate):
-                seed, psi, centre, _, mix, offset, *_ = recorded.recipe
-                move = gr.update(value=offset.share if offset else 0, visible=offset is not None)
-                mixing: list[Any] = [gr.skip(), gr.skip(), gr.skip(), 0]
-                if mix:
-                    mixing = [*mix.donor, ",".join(map(str, mix.layers)), mix.weight]
-                return [candidate, move, run, *seed, psi, centre, *mixing]
-        raise gr.Error("No candidate has that id. Copy one from a gallery.", print_exception=False)
+        if not (found := explorer_view.find_named(self._annotations, self._lock, candidate)):
+            return [gr.skip()] * _CONTROLS
+        seed, psi, centre, _, mix, offset, *_ = found.recipe
+        move = gr.update(value=offset.share if offset else 0, visible=offset is not None)
+        mixing: list[Any] = [gr.skip(), gr.skip(), gr.skip(), 0]
+        if mix:
+            mixing = [*mix.donor, ",".join(map(str, mix.layers)), mix.weight]
+        return [found.id, move, found.run, *seed, psi, centre, *mixing]
 
 
 def _render_candidate(
-    plan: "Plan", recipe: Recipe, share: float | None, recorded: _StoredCandidate
+    plan: "Plan", recipe: Recipe, share: float | None, recorded: StoredCandidate
 ) -> tuple[Render | None, Render]:
     """The stored source, and `recipe` with the candidate's cutoff and a share of its move."""
     evaluator, offset = plan.evaluator, recorded.recipe.offset
@@ -163,11 +123,15 @@ def _build_recipe(
     return Recipe(Seed(label, number), psi, centre, plan.settings.search.cutoff, mix)
 
 
-def build_explorer_tab(annotations: Annotations, lock: Lock, classifier: str | None) -> None:
+def build_generator_explorer(
+    annotations: Annotations, lock: Lock, classifier: str | None
+) -> ExplorerControls:
     explorer = _Explorer(annotations, lock, classifier)
     classes = [(name, label) for label, name in enumerate(annotations.names)]
     runs = [(str(run.store.folder), index) for index, run in enumerate(annotations.runs)]
-    with gr.Tab("Explorer") as tab, gr.Row():
+    with gr.Row():
+        with gr.Column():
+            picture = gr.HTML("<p>Loading the models…</p>", elem_id="explorer")
         with gr.Column():
             candidate = gr.Textbox(label="Start from a candidate", placeholder="its id, then Enter")
             controls: list[Any] = [gr.Dropdown(runs, value=0, label="Run")]
@@ -197,18 +161,6 @@ def build_explorer_tab(annotations: Annotations, lock: Lock, classifier: str | N
                 visible=False,
             )
             loaded_id = gr.Textbox("", visible=False)
-        with gr.Column():
-            picture = gr.HTML("<p>Loading the models…</p>", elem_id="explorer")
 
-    changes = [tab.select, *(control.change for control in (move, *controls))]
     controls = [loaded_id, move, *controls]
-    gr.on(
-        changes,
-        explorer.show,
-        controls,
-        picture,
-        trigger_mode="always_last",
-        show_progress="hidden",
-    )
-    loaded = candidate.submit(explorer.controls_for, candidate, controls)
-    loaded.success(explorer.show, controls, picture, show_progress="hidden")
+    return ExplorerControls(candidate, controls, picture, explorer.show, explorer.controls_for)

@@ -20,7 +20,7 @@ MAX_REQUEST_BYTES = 64 * 1024
 LEAD = "/lead"
 
 _PAGE = re.compile(r"/|/config|/theme\.css|/(assets|static)(/[\w@+-][\w@+.-]*)+")
-_VALIDATOR_CALL = re.compile(r"/panel/(study|start|next|answer|undo)")
+_VALIDATOR_CALL = re.compile(r"/panel/(study|start|next|answer|undo|leave)")
 _LEAD_CALL = re.compile(r"/gradio_api/(run/predict|queue/join|queue/data)")
 _PREFIX = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
@@ -98,6 +98,8 @@ class AccessMiddleware:
             )
         elif not path:
             reply = RedirectResponse(f"{lead}/", 303)  # the page's links are relative
+        elif path == "/alive":  # the page asks whether its key still holds
+            reply = Response(status_code=204)
         elif path == "/lock":
             reply = RedirectResponse(f"{prefix}/", 303)
             reply.delete_cookie(self._cookie, path=lead)

@@ -57,6 +57,7 @@ def open_panel(
     origin: str,
     order: str,
     classifier: str | None,
+    full_list: bool,
 ) -> Iterator[tuple[Opened, Server]]:
     """Check the request, take the port, and build the pages. The caller runs the server."""
     for name, value, choices in (("origin", origin, ORIGINS), ("order", order, ORDERS)):
@@ -71,7 +72,7 @@ def open_panel(
     with ExitStack() as stack:
         annotations = stack.enter_context(open_annotations(runs))
         listener = stack.enter_context(_listen(host, port))
-        queue = Queue(annotations, origin, order)
+        queue = Queue(annotations, origin, order, full_list=full_list)
         prepare_judging(annotations, validators, sample)
         annotations.share_votes()
         os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported

@@ -6,12 +6,14 @@ const KEYS = "0123456789abcdefghijklmopqrstv"; // without n and u; more classes 
 // The same answer again within this time is a double press, not an answer to the next image.
 const DOUBLE_MS = { key: 250, click: 500 };
 const SEEN_MS = 150; // nobody judges an image sooner, so an earlier key is a slip
-const RETRY_MS = 1000, POLL_MS = 3000, ENLARGED = 280;
+const RETRY_MS = 1000, POLL_MS = 3000, SAVING_MS = 300;
+const ENLARGED = 280, PHOTO = 448, SMALL_SIDE = 96; // in pixels
 
 const $ = (id) => element.querySelector("#" + id);
 const STUDY_ID = $("panel").dataset.study; // the server refuses requests that name another one
 let login, study; // who is answering; the classes, examples and practice images
 let turn = null; // the server's reply that is on the screen
+let options = null; // the short list on the screen, if there are many classes
 let practice = []; // still to show
 let shownAt = 0, busy = false, lastPress = {}, keys = new Map(), matches = [], marked = 0;
 
@@ -58,16 +60,23 @@ async function call(route, values) {
 async function exchange(route, values) {
   if (busy) return;
   busy = true;
+  const slow = setTimeout(() => route !== "next" && $("message").className !== "trouble" && say("Saving…"), SAVING_MS);
   try {
     const reply = await call(route, values);
+    clearTimeout(slow);
     if (reply.error) return say(reply.error, true);
+    if (reply.id && !reply.answered && route === "next" && sessionStorage.getItem("practised") !== study.name && study.practice.length) {
+      turn = null;
+      return await startPractice();
+    }
     say(reply.stale ? "This page was out of date, so nothing was changed. Here is your next image." : "");
-    if (reply.image) await display(reply.image);
+    if (reply.image) await display(reply.image, reply.options);
     turn = reply;
     $("progress").textContent = `${turn.answered} answered` + (turn.left ? ` · about ${turn.left} to go` : "");
     Object.assign($("bar"), { max: turn.answered + turn.left || 1, value: turn.answered });
     showState(Boolean(turn.id), Boolean(turn.previous));
   } finally {
+    $("work").querySelector(".pressed")?.classList.remove("pressed");
     busy = false;
   }
 }
@@ -85,18 +94,31 @@ function showState(asking, canUndo) {
   }
 }
 
-async function display(source) {
+async function display(source, offered) {
   $("enlarged").src = $("actual").src = source;
   await $("enlarged").decode();
+  if (offered) listOptions(offered);
   shownAt = performance.now();
 }
 
-// A whole number of screen pixels for each image pixel, whatever the zoom.
+// The image takes the height that the buttons leave. A photo is scaled smoothly, and a small image
+// by a whole number of screen pixels, whatever the zoom.
 function resize() {
   if (!study) return;
+  const isSmall = study.size <= SMALL_SIDE, [height, width] = study.shape;
+  const isBeside = getComputedStyle($("question")).display === "grid";
+  const rest = isBeside ? 80 : $("work").offsetHeight - $("images").offsetHeight + 40;
+  const high = Math.max(innerHeight - rest, 112), wide = $("panel").clientWidth * (isBeside ? 0.4 : 1) - 26;
+  $("panel").classList.toggle("pixels", isSmall);
+  if (!isSmall) {
+    const scale = Math.min(high / height, wide / width, Math.max(PHOTO / study.size, 1));
+    $("actual").parentElement.hidden = true;
+    [$("enlarged").style.height, $("enlarged").style.width] = study.shape.map((side) => side * scale + "px");
+    return;
+  }
   const unit = Number.isInteger(devicePixelRatio) ? 1 : devicePixelRatio;
-  const room = Math.min(ENLARGED, $("panel").clientWidth - 110, innerHeight * 0.42);
-  const factor = Math.max(Math.floor((room * unit) / study.size), study.size <= 160 ? 2 : 1);
+  const room = Math.min(ENLARGED, wide - Math.max(width, 60) - 14, high);
+  const factor = Math.max(Math.floor((room * unit) / study.size), 1);
   $("actual").parentElement.hidden = factor === 1;
   for (const [id, times] of [["enlarged", factor], ["actual", 1]]) {
     [$(id).style.height, $(id).style.width] = study.shape.map((side) => (side * times) / unit + "px");
@@ -117,7 +139,8 @@ function answer(value, kind) {
   }
   if (practice.length) return answerPractice(value);
   const seconds = Math.round(performance.now() - shownAt) / 1000;
-  exchange("answer", { id: turn.id, answer: value, seconds });
+  $("work").querySelector(`[data-answer="${value}"]`)?.classList.add("pressed"); // until it is saved
+  exchange("answer", { id: turn.id, answer: value, seconds, options });
 }
 
 function undo(kind) {
@@ -133,11 +156,17 @@ async function answerPractice(value) {
   await endPractice();
 }
 
+async function startPractice() {
+  practice = study.practice.map((pair, place) => [...pair, study.practice_options?.[place]]);
+  $("help").open = true;
+  await showPractice("First, a few images to practise on.");
+}
+
 async function showPractice(remark) {
   const number = study.practice.length - practice.length + 1;
   const skip = make("button", { className: "link", type: "button", onclick: endPractice }, "skip");
   $("progress").replaceChildren(`Practice ${number} of ${study.practice.length}, not recorded`, skip);
-  await display(practice[0][1]);
+  await display(...practice[0].slice(1));
   showState(true, false);
   say(remark);
 }
@@ -153,9 +182,21 @@ async function endPractice() {
 function answerButton(value, text, key, id) {
   const button = make("button", { type: "button", onclick: () => answer(value, "click") }, text);
   if (id) button.id = id;
+  button.dataset.answer = value;
   if (key && key !== text.toLowerCase()) button.append(make("kbd", { ariaHidden: "true" }, key));
   if (key) keys.set(key, value);
   return button;
+}
+
+// The keys 1, 2, 3 and so on choose from a short list, which has an example of each class.
+function listOptions(offered) {
+  options = offered.map(([label]) => label);
+  for (const key of keys.keys()) if (keys.get(key) >= 0) keys.delete(key);
+  $("classes").replaceChildren(...offered.map(([label, src], place) => {
+    const button = answerButton(label, study.classes[label], KEYS[place + 1]);
+    if (src) button.prepend(make("img", { src, alt: "" }));
+    return button;
+  }));
 }
 
 function listClasses() {
@@ -184,11 +225,11 @@ function assignKeys(names) {
 
 function buildButtons() {
   const names = study.classes.map((name) => name.toLowerCase());
-  const classKeys = assignKeys(names), searching = !classKeys;
+  const isShort = Boolean(study.practice_options), classKeys = assignKeys(names), searching = !classKeys && !isShort;
   keys = new Map([["-", NONE], ["?", UNSURE]]);
   $("search").hidden = !searching;
-  $("classes").className = searching ? "searching" : names.every((name) => name.length < 4) ? "short" : "";
-  if (!searching) {
+  $("classes").className = isShort ? "options" : searching ? "searching" : names.every((name) => name.length < 4) ? "short" : "";
+  if (!searching && !isShort) {
     const buttons = study.classes.map((name, label) => answerButton(label, name, classKeys[label]));
     $("classes").replaceChildren(...buttons);
   }
@@ -224,14 +265,7 @@ async function signIn(candidate) {
   buildButtons();
   buildExamples();
   $("help").hidden = false;
-  const first = await call("next");
-  if (first.id && !first.answered && sessionStorage.getItem("practised") !== study.name) {
-    practice = [...study.practice];
-    $("help").open = true;
-    await showPractice("First, a few images to practise on.");
-  } else {
-    await exchange("next");
-  }
+  await exchange("next");
 }
 
 // The digit on a key of the number pad or the digit row, whichever character it sends. Without Shift, the
@@ -298,8 +332,10 @@ $("sign-in").onsubmit = (event) => {
   event.preventDefault();
   signIn({ name: $("name").value, password: $("password").value });
 };
-$("sign-out").onclick = () => {
+$("sign-out").onclick = async () => {
   sessionStorage.clear();
+  busy = true; // so that no further image is asked for, which would be kept from others
+  await Promise.race([call("leave"), new Promise((resume) => setTimeout(resume, RETRY_MS))]);
   location.reload();
 };
 $("search").oninput = listClasses;

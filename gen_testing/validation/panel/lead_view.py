@@ -1,0 +1,147 @@
+"""What the study lead's page shows: the progress, and the galleries."""
+
+import hashlib
+import html
+import time
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import gradio as gr
+
+from gen_testing.errors import InputError
+from gen_testing.store.analyses import Explanation, explained, place, read
+from gen_testing.store.validation_queries import CandidateRow, read_arm_name, read_recipes
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.pictures import choose_display, encode_picture
+from gen_testing.utils.templating import render
+from gen_testing.validation.annotations import RunAnnotations
+from gen_testing.validation.panel.study_id import OtherStudyError
+from gen_testing.validation.progress import group_by_outcome, summarize_validators
+from gen_testing.validation.queue import Queue
+from gen_testing.validation.votes import format_answer
+
+TEMPLATES = Path(__file__).with_name("assets")
+ANY, WAITING = "any", "waiting"
+_CARDS = 30  # on one page of a gallery
+_IDLE_FACTOR = 20  # an update by itself takes at most this fraction of the validators' time
+_OUTCOMES = {
+    "valid": "Valid",
+    "disputed": "Disputed",
+    "relabelled": "Relabelled",
+    "classifier_right": "The classifier was right",
+    "unrecognisable": "Nothing recognisable",
+}
+
+
+class LeadView:
+    """Every event returns HTML with its images inside, so the server hands out no file."""
+
+    def __init__(self, queue: Queue, lock: Lock, study: str) -> None:
+        self._study, self._due = study, 0.0
+        self._annotations, self._origin, self._lock = queue.annotations, queue.origin, lock
+        self._display = choose_display(queue.annotations.runs[0].store.domain().shape, 112)
+        self.headings = _OUTCOMES | ({"valid": "Faults"} if queue.origin == "person" else {})
+        self._latest: tuple[str, list[str]] = "", []
+
+    def progress(self, shown: str, *, is_automatic: bool = False) -> list[Any]:
+        """Return the page, the validators and a new `shown`, which tells what the browser has."""
+        if not is_automatic or time.monotonic() >= self._due:
+            began = time.monotonic()
+            self._latest = self._measure_progress()
+            self._due = began + _IDLE_FACTOR * (time.monotonic() - began)
+        page, names = self._latest
+        hashes = [hashlib.sha256(ascii(part).encode()).hexdigest()[:12] for part in self._latest]
+        updates = page, gr.update(choices=names)
+        changed = (gr.skip() if key in shown else u for key, u in zip(hashes, updates, strict=True))
+        return [*changed, " ".join(hashes)]
+
+    def _measure_progress(self) -> tuple[str, list[str]]:
+        with self._lock:
+            annotations = self._annotations
+            annotations.refresh()
+            wanted = [annotations.count_wanted(image, self._origin) for image in annotations.asked]
+            records = summarize_validators([annotations], self._origin)
+            page = render(
+                TEMPLATES / "progress.html",
+                origin=self._origin,
+                validators=annotations.validators,
+                images=len(wanted),
+                done=wanted.count(0),
+                wanted=sum(wanted),
+                outcomes=group_by_outcome(annotations, self._origin),
+                headings=self.headings,
+                records=records,
+            )
+        return page, [record["name"] for record in records]
+
+    def set_excluded(self, excluded: bool, name: str | None, study: str) -> list[Any]:
+        if study != self._study:
+            raise gr.Error(str(OtherStudyError()), print_exception=False)
+        with self._lock, self._annotations.writing():
+            who = " ".join((name or "").split()).casefold()
+            if any(vote.who == who for vote in self._annotations.iter_votes()):
+                self._annotations.mark_excluded([who], excluded)
+            else:
+                gr.Warning("Choose a validator who has answered.")
+        return self.progress("")
+
+    def gallery(self, page: int, outcome: str, label: int | str, arm: str) -> str:
+        with self._lock:
+            self._annotations.refresh()
+            runs, groups = self._annotations.runs, group_by_outcome(self._annotations, self._origin)
+            numbers = {(run, c.arm) for run in runs for c in run.candidates}
+            arms = {(run, n): read_arm_name(run.store, n) for run, n in numbers}
+            found = [
+                (run, c, key)
+                for key in (*self.headings, None)
+                for run, c in groups[key]
+                if outcome in (ANY, key or WAITING)
+                and label in (ANY, c.label)
+                and arm in (ANY, arms[run, c.arm])
+            ]
+            shown, paging = _paginate(found, page)
+            cards: list[dict[str, Any]] = [
+                self._card(run, c, key) | {"arm": arms[run, c.arm]} for run, c, key in shown
+            ]
+        for card in cards:  # without the lock, which validators wait for
+            card["pictures"] = [encode_picture(pixels, side=224) for pixels in card["pictures"]]
+        return render(TEMPLATES / "gallery.html", display=self._display, cards=cards, **paging)
+
+    def explanations(self, page: int) -> str:
+        folders = [run.store.folder for run in self._annotations.runs]
+        files = [place(f, Explanation, name) for f in folders for name in sorted(explained(f))]
+        shown, paging = _paginate(files, page)
+        try:
+            cards = list(filter(None, (read(file, Explanation) for file in shown)))
+        except InputError as error:
+            raise gr.Error(html.escape(str(error)), print_exception=False) from error
+        values = {"names": self._annotations.names, "display": self._display, "cards": cards}
+        return render(TEMPLATES / "explanations.html", **values, **paging)
+
+    def _card(
+        self, run: RunAnnotations, candidate: CandidateRow, outcome: str | None
+    ) -> dict[str, Any]:
+        annotations, names = self._annotations, self._annotations.names
+        votes = annotations.get_counted_votes(candidate.image, self._origin)
+        answers = annotations.get_answers(candidate.image, self._origin)
+        row = read_recipes(run.store, candidate.id)
+        keys = filter(None, (row and row.source_image, candidate.image))
+        return {
+            "id": candidate.id,
+            "pictures": [run.store.pixels(str(key)) for key in keys],
+            "label": names[candidate.label],
+            "predicted": class_name(candidate.predicted, names),
+            "outcome": outcome and _OUTCOMES[outcome],
+            "answers": [
+                (v.validator, format_answer(a, names)) for v, a in zip(votes, answers, strict=True)
+            ],
+            "waiting": annotations.count_wanted(candidate.image, self._origin) > 0,
+        }
+
+
+def _paginate(items: list[Any], page: int) -> tuple[list[Any], dict[str, int]]:
+    pages = max(-(-len(items) // _CARDS), 1)
+    number = min(max(page, 1), pages)
+    paging = {"count": len(items), "number": number, "pages": pages}
+    return items[(number - 1) * _CARDS : number * _CARDS], paging
