@@ -68,7 +68,8 @@ def test_contract(refereed, probe, schedule):
     # batches, and after the preflight every one of them is counted.
     arms = query(run, "SELECT count(*) AS seeds, sum(renders) AS renders FROM trials GROUP BY arm")
     assert {arm["seeds"] for arm in arms} == {36}
-    assert sum(arm["renders"] for arm in arms) == sum(classifier.batches)
+    for_stability = 6 * len(rows)  # measured afterwards, so no cost of the search
+    assert sum(arm["renders"] for arm in arms) + for_stability == sum(classifier.batches)
     assert np.mean(classifier.batches) > 4
 
     # Going on from inside a block keeps every find. If the seeds are independent, it changes none.

@@ -13,7 +13,6 @@ from sklearn.metrics import roc_auc_score
 import gen_testing
 from gen_testing.reports.calibration import compute_auc, recalibrate
 from gen_testing.reports.prediction_powered import Stratum, estimate_valid_count
-from gen_testing.reports.weaknesses import find_clusters
 from tests.suites.test_suites import vote
 from tests.support import planted
 from tests.support.helpers import candidates, query
@@ -141,21 +140,11 @@ def test_weaknesses_follow_verdicts_and_else_the_referee(run):
     still_dark = [row for row in rows if row["psi"] == "0.7"]
     groups = gen_testing.report(run, offline=True)["runs"][0]["weaknesses"]
     assert {(g["class"], g["predicted"]) for g in groups} == {(0, 1)}
-    assert sum(g["images"] for g in groups) == len({row["image"] for row in still_dark})
+    assert sum(g["images"] for g in groups) == len({row["seed"] for row in still_dark})
 
     vote(run, {row["id"]: "11" for row in still_dark[1:]} | {rows[-1]["id"]: "00"})
     assert (group()["images"], group()["valid"], group()["estimated_valid"]) == (2, 1, 1)
-    page = Path("run/report.html").read_text()
-    assert re.findall(r'<h2 id="(\w+)"', page)[0] == "weaknesses"
-
-
-def test_a_class_pair_is_split_only_where_it_has_two_looks():
-    rng = np.random.RandomState(0)
-    cloud = rng.randn(60, 100).astype(np.float32)
-    assert [len(rows) for rows in find_clusters(cloud)] == [60]
-    cloud[::3] += 2
-    assert next(find_clusters(cloud)).tolist() == list(range(0, 60, 3))
-    assert [len(rows) for rows in find_clusters(0 * cloud)] == [60]
+    assert "1 confirmed by people and 1 estimated valid" in Path("run/report.html").read_text()
 
 
 def test_an_export_of_estimates_yields_to_people(run, cli):

@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 import shlex
@@ -6,10 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import gen_testing
-from gen_testing.reports import gallery
 from tests.suites.test_suites import vote
 from tests.support import planted
 from tests.support.helpers import candidates, query
@@ -58,7 +55,8 @@ def test_the_summary_ends_with_the_next_step_and_claims_no_faults(cli, run):
     summary = cli("report", run).stdout
     assert summary.splitlines()[-1].endswith(f"gen-testing annotate '{run}'")
     page = re.sub(r"base64,[^\"]*", "", (run / "report.html").read_text())
-    assert "fault" not in (summary + page).lower()
+    assert not re.search(r"\d faults?\b", summary + page)
+    assert "<b>0</b> confirmed by people" in page
 
 
 def test_the_suggested_commands_work(cli, config):
@@ -91,45 +89,9 @@ def test_class_names_stay_text_in_the_csv(run):
     assert {row["class_name"] for row in candidates(run)} == {"'=1+1", HOSTILE[2]}
 
 
-def test_a_long_gallery_says_what_it_leaves_out(config, monkeypatch):
-    monkeypatch.setattr(gallery, "_CARDS_PER_ARM", 4)
-    run = gen_testing.generate("run", config=config, probes="first-flip")
-    page = Path(gen_testing.report(run, offline=True)["page"]).read_text()
-    assert "4 of 24" in page
-    shown = [(row["class"], row["seed"]) for row in candidates(run) if row["id"] in page]
-    assert shown == [("0", "0"), ("0", "1"), ("2", "0"), ("2", "1")]
-
-
 def test_what_is_no_run_or_no_page_is_refused(refused, run):
     assert "is not a run" in refused("report", "nowhere")
     assert "must end in .html" in refused("report", run, "--out", run / "run.db")
-
-
-@pytest.mark.parametrize("width", [1280, 390])
-def test_the_page_in_a_browser(chromium, run, width):
-    file = Path(gen_testing.report(run, offline=True)["page"]).rename("alone.html").absolute()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
-        requests, complaints = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto(file.as_uri())
-
-        assert (requests, complaints) == ([file.as_uri()], [])
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.locator("script").count() == 0
-        assert page.locator("h1").inner_text() == run.name
-        assert page.locator(".matrix thead th").all_inner_texts()[:3] == HOSTILE
-
-        row = next(row for row in candidates(run) if row["arm"] == "first-flip/adaptive")
-        source, *_, candidate = page.locator(f"#{row['id']} img").all()
-        left, right = source.bounding_box(), candidate.bounding_box()
-        assert left["y"] == right["y"]
-        assert 90 < right["width"] < right["x"] - left["x"]
-        shown = base64.b64decode(candidate.get_attribute("src").partition(",")[2])
-        assert shown == (run / row["file"]).read_bytes()
 
 
 def test_schedules_are_compared_within_a_probe_and_without_the_control(config):

@@ -12,11 +12,13 @@ import numpy as np
 import torch
 from PIL import Image
 
+import gen_testing
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.data.reader import open_data
+from stylegan2_ada import Generator, save_generator
 
 
 def classifier_of(model, classes, sample, **options):
@@ -81,3 +83,20 @@ def read_dataset(path, split="train"):
     """One split at its own size, with the data's own classes."""
     with open_data(path) as source:
         return source.read(split, *source.shape())
+
+
+def run_with_classes(folder, names, seeds=0, **flags):
+    """Every image is read as the first class."""
+    torch.manual_seed(0)
+    generator = Generator(4, len(names), 4, 8, 3, channel_max=4, mapping_layers=1)
+    save_generator(generator, f"{folder}.safetensors")
+    return gen_testing.generate(
+        folder,
+        config={"data": {"class_names": names}},
+        generator=f"{folder}.safetensors",
+        classifier=lambda images: torch.eye(len(names))[[0] * len(images)],
+        override_preflight=True,
+        probes="random",
+        seeds=seeds,
+        **flags,
+    )

@@ -1,20 +1,14 @@
 """The panel in a real browser, against a real server. The tests play the validators."""
 
-import base64
 import io
 import json
 import re
 import shutil
 import socket
-import subprocess
-import sys
-import urllib.error
-import urllib.request
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -25,175 +19,17 @@ from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.panel.logins import MAX_FAILURES, LoginError, Logins
 from gen_testing.validation.panel.study_id import compute_study_id
 from gen_testing.validation.queue import Queue
-from stylegan2_ada import Generator, save_generator
-from tests.conftest import ROOT
 from tests.support import photos, planted
-from tests.support.helpers import candidates, query, saved_images
+from tests.support.helpers import candidates, query, run_with_classes, saved_images
+from tests.support.panel import Validator, answers, choose, votes
 from tests.support.proxy import reverse_proxy
 
 HOSTILE = "<img src=x onerror=document.title='ran'> ${7*7} {{7*7}}"
-expect.set_options(timeout=60_000)
-
-
-class Panel:
-    def __init__(self, *arguments):
-        self.arguments, self.port = arguments, 0
-
-    def start(self):
-        command = [
-            sys.executable,
-            ROOT / "app.py",
-            *self.arguments,
-            "--port",
-            str(self.port),
-            "--json",
-        ]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        lines = []
-        for line in self.process.stdout:
-            lines.append(line)
-            if line == "}\n":
-                break
-        opened = json.loads("".join(lines))
-        self.url, self.lead_url = opened["url"], opened["lead_url"]
-        self.port = int(self.url.strip("/").rpartition(":")[2])
-        return self
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
-
-    def restart(self, *arguments):
-        """Serve something else on the same port."""
-        self.kill()
-        self.arguments = arguments
-        self.start()
-
-    def ask(self, path, body=None, **headers):
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(
-            self.url + path, data, {"Content-Type": "application/json"} | headers
-        )
-        try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                request
-            ) as reply:
-                return reply.status, reply.read()
-        except urllib.error.HTTPError as error:
-            return error.code, error.read()
-
-
-@pytest.fixture
-def serve():
-    panels = []
-
-    def start(*arguments):
-        panels.append(Panel(*map(str, arguments)))
-        return panels[-1].start()
-
-    yield start
-    for panel in panels:
-        panel.kill()
 
 
 @pytest.fixture
 def run(config):
     return planted.distinct_run("run", config, seeds="0-5")  # 12 candidates
-
-
-class Validator:
-    def __init__(self, browser, panel, name, password=None, *, practise=False, **context):
-        self.page = browser.new_context(**context).new_page()
-        self.page.set_default_timeout(60_000)
-        self.replies = []
-        self.page.on("response", lambda response: self.replies.append(response))
-        self.page.goto(panel.url)
-        self.page.get_by_label("Your name").fill(name)
-        if password:
-            self.page.get_by_label("Password").fill(password)
-        self.page.keyboard.press("Enter")
-        self.progress = self.page.locator("#progress")
-        expect(self.progress).not_to_be_empty()
-        if "Practice" in self.progress.inner_text() and not practise:
-            self.page.get_by_role("button", name="skip").click()
-            expect(self.progress).to_contain_text("0 answered")
-
-    @property
-    def answered(self):
-        return int(self.progress.inner_text().split()[0])
-
-    @property
-    def is_done(self):
-        return self.page.locator("#finished").is_visible()
-
-    @property
-    def pixels(self):
-        content = self.page.locator("#enlarged").get_attribute("src").partition(",")[2]
-        return np.asarray(Image.open(io.BytesIO(base64.b64decode(content))))
-
-    @property
-    def nearest_class(self):
-        """Right on checks; on candidates, the class that they came from."""
-        level = self.pixels.mean()
-        return "0" if level < 105 else "1" if level < 140 else "2"
-
-    def key(self, key):
-        self.page.wait_for_timeout(260)  # as a person would; sooner is a double press
-        self.page.keyboard.press(key)
-
-    def raw_key(self, key, code, *, shift=False):
-        """As a keyboard with another layout than the US one sends it."""
-        self.page.wait_for_timeout(260)
-        session = self.page.context.new_cdp_session(self.page)
-        event = {"key": key, "code": code, "modifiers": 8 * shift}
-        text = key if len(key) == 1 else ""
-        session.send("Input.dispatchKeyEvent", event | {"type": "keyDown", "text": text})
-        session.send("Input.dispatchKeyEvent", event | {"type": "keyUp"})
-
-    def hold(self, key):
-        """Each repeat comes too late to be taken for a double press."""
-        for _ in range(2):
-            self.page.wait_for_timeout(510)
-            self.page.keyboard.down(key)
-        self.page.keyboard.up(key)
-
-    def press(self, key, change=1):
-        before = self.answered
-        self.key(key)
-        self.shows(before + change)
-
-    def shows(self, answered):
-        expect(self.progress).to_have_text(re.compile(rf"^{answered} answered"))
-
-
-def choose(page, label, option):
-    page.get_by_label(label, exact=True).click()
-    page.get_by_role("option", name=option, exact=True).click()
-
-
-def votes(run):
-    with open_annotations([run]) as annotations:
-        return list(annotations.iter_votes())
-
-
-def answers(run):
-    return [vote.answer for vote in sorted(votes(run), key=lambda vote: vote.at)]
-
-
-def run_with_classes(folder, names, seeds=0):
-    """Every image is read as the first class."""
-    torch.manual_seed(0)
-    generator = Generator(4, len(names), 4, 8, 3, channel_max=4, mapping_layers=1)
-    save_generator(generator, f"{folder}.safetensors")
-    return gen_testing.generate(
-        folder,
-        config={"data": {"class_names": names}},
-        generator=f"{folder}.safetensors",
-        classifier=lambda images: torch.eye(len(names))[[0] * len(images)],
-        override_preflight=True,
-        probes="random",
-        seeds=seeds,
-    )
 
 
 def test_two_validators_at_once_a_third_for_the_dispute_and_nothing_on_the_wire(
@@ -653,3 +489,17 @@ def test_a_run_is_judged_without_its_models(browser, serve, config):
     lead.goto(panel.lead_url)
     lead.get_by_role("tab", name="Explorer").click()
     expect(lead.locator("#explorer")).to_contain_text("does not exist any more")
+
+
+def test_signing_out_frees_the_image_and_a_lost_undo_can_be_repeated(serve, config):
+    panel = serve(planted.distinct_run("run", config, seeds=0, classes=0))  # one candidate
+
+    def ask(route, name, **values):
+        return json.loads(panel.ask(f"panel/{route}", {"name": name} | values)[1])
+
+    first = ask("next", "ada")["id"]
+    assert (ask("next", "bo")["id"], ask("next", "cy")["id"]) == (first, None)
+    ask("leave", "bo")
+    assert ask("next", "cy")["id"] == first
+    ask("answer", "ada", id=first, answer=0)
+    assert ask("undo", "ada", id=first) == ask("undo", "ada", id=first) | {"stale": False}

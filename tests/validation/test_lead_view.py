@@ -1,0 +1,51 @@
+"""The study lead's view in a real browser."""
+
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+import gen_testing
+from tests.support import photos, planted
+from tests.support.helpers import candidates
+from tests.support.panel import Validator, choose
+
+
+def test_it_updates_itself_pages_filters_explores_and_notices_a_restart(browser, serve, config):
+    panel = serve(run := planted.distinct_run("run", config, seeds="0-19"))  # 40 candidates
+    lead = browser.new_context(viewport={"width": 390, "height": 800}).new_page()
+    lead.goto(panel.lead_url)
+    expect(lead.locator("#progress")).to_contain_text("Nobody has answered")
+    Validator(browser, panel, "ada").press("0")
+    expect(lead.locator("#progress tbody th")).to_have_text("ada")
+    assert lead.evaluate("document.documentElement.scrollWidth") <= 390
+
+    lead.set_viewport_size({"width": 1280, "height": 800})
+    lead.get_by_role("tab", name="Gallery").click()
+    cards, explorer = lead.locator("#gallery .card"), lead.locator("#explorer")
+    expect(cards).to_have_count(30)
+    lead.locator("#gallery").get_by_role("button", name="Next").first.click()
+    expect(cards).to_have_count(len(candidates(run)) - 30)
+    choose(lead, "Of class", "bright")
+    expect(cards).to_have_count(20)
+    cards.first.get_by_role("button", name="Explore").click()
+    expect(explorer).to_contain_text("source: read as bright")
+    lead.get_by_label("Start from a candidate").fill("mistyped")
+    lead.keyboard.press("Enter")
+    expect(lead.get_by_text("No candidate has that id")).to_be_visible()
+    expect(explorer).to_contain_text("source: read as bright")
+
+    panel.restart(run)
+    expect(lead.locator("#connection")).to_contain_text("new key")
+
+
+def test_a_photo_has_a_slider_for_each_condition(browser, serve):
+    model = "tests.support.photos:classifier"
+    run = Path(gen_testing.scan(model, photos.write(), out="run", conditions="dim,haze", limit=3))
+    lead = browser.new_page()
+    lead.goto(serve(run, "--classifier", model).lead_url)
+    lead.get_by_role("tab", name="Explorer").click()
+    explorer, row = lead.locator("#explorer"), candidates(run)[0]
+    expect(explorer).to_contain_text(f"EV): read as {row['predicted_name']}")
+    lead.get_by_label("number input for dim").fill("0")
+    lead.get_by_label("number input for haze").fill("0.5")
+    expect(explorer).to_contain_text(f"30%): read as {row['class_name']}")

@@ -1,0 +1,108 @@
+"""Many classes in the panel, and the page of an offline pack."""
+
+import csv
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+import gen_testing
+from gen_testing.store.votes import Item
+from gen_testing.validation.annotations import open_annotations
+from gen_testing.validation.short_lists import ShortLists
+from tests.support import planted
+from tests.support.helpers import candidates, run_with_classes
+from tests.support.panel import Validator, answers, votes
+
+NAMES = [f"thing {number}" for number in range(1000)]
+SMALL_PHONE = {"width": 375, "height": 553}
+
+
+@pytest.fixture
+def run():
+    return run_with_classes("run", NAMES, classes="0-59")
+
+
+def offered(page):
+    return [
+        NAMES.index(text[:-1].strip()) for text in page.locator("#classes button").all_inner_texts()
+    ]
+
+
+def test_a_list_has_both_labels_and_neither_stands_out_by_its_place(run):
+    places = Counter()
+    with open_annotations([run]) as annotations:
+        lists = ShortLists(annotations)
+        for candidate in annotations.runs[0].candidates:
+            options = lists.choose(Item(candidate.image))
+            assert {candidate.label, candidate.predicted} < set(options)
+            assert len(set(options)) == 6 and all(lists.get_pictures(options))
+            places[options.index(candidate.label)] += 1
+    assert len(places) == 6 and max(places.values()) < places.total() / 3
+
+
+def test_a_validator_answers_from_a_short_list_on_a_small_phone(browser, serve, run):
+    ada = Validator(browser, serve(run), "ada", viewport=SMALL_PHONE)
+    for name in ("enlarged", "none", "unsure", "undo"):
+        expect(ada.page.locator(f"#{name}")).to_be_in_viewport(ratio=1)
+    expect(ada.page.locator("#classes button img")).to_have_count(6)
+    options = offered(ada.page)
+    ada.press("3")
+    (given,) = votes(run)
+    assert (given.answer, list(given.options)) == (options[2], options)
+    start = next(reply for reply in ada.replies if reply.url.endswith("/start"))
+    assert start.text().count("data:image") < 30  # only those of the practice
+
+
+def test_guesses_are_estimated_from_verdicts_for_the_other_classes_of_a_list(run, cli):
+    lines = ["id;validator;answer;short_list"]
+    for place, row in enumerate(candidates(run)[:20]):
+        answer = 900 if place < 4 else row["class"]
+        lines += [f"{row['id']};{who};{answer};{row['class']} 0 900 901 902 903" for who in "ab"]
+    Path("votes.csv").write_text("\n".join(lines))
+    gen_testing.import_votes(run, file="votes.csv")
+    found = gen_testing.report(run, offline=True)["short_list"]
+    assert (found["judged"], found["valid"], found["valid_less_guessed"]) == (20, 16, 15)
+    assert "guess" in cli("report", run).stdout
+    gen_testing.export_votes(run, file="out.csv")
+    rows = list(csv.DictReader(Path("out.csv").read_text("utf-8-sig").splitlines()))
+    assert len(rows) == 40 and all(row["short_list"].endswith(" 903") for row in rows)
+
+
+@pytest.mark.parametrize("has_many_classes", [False, True])
+def test_a_pack_is_answered_by_keyboard_and_its_file_is_imported(
+    browser, cli, config, has_many_classes
+):
+    if has_many_classes:
+        run = run_with_classes("run", NAMES, classes="0-9")
+    else:
+        run = planted.distinct_run("run", config, seeds="0-2")
+    cli("votes", "pack", run, "--out", "pack")
+    page = browser.new_context(offline=True, viewport=SMALL_PHONE).new_page()
+
+    def sign_in():
+        page.goto(Path("pack/index.html").absolute().as_uri())
+        page.get_by_label("Your name").fill('Zoë, "Z"')
+        page.keyboard.press("Enter")
+
+    def press(key, answered):
+        page.wait_for_timeout(300)
+        page.keyboard.press(key)
+        expect(page.locator("#progress")).to_contain_text(f"{answered} of")
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    sign_in()
+    options = offered(page) if has_many_classes else [0, 1, 2]
+    for key, answered in (("2", 1), ("u", 2), ("Backspace", 1), ("n", 2)):
+        press(key, answered)
+    sign_in()  # the browser remembers
+    press("u", 3)
+    assert page.evaluate("document.documentElement.scrollWidth") <= SMALL_PHONE["width"]
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save answers").click()
+    download.value.save_as("saved.csv")
+    gen_testing.import_votes(run, file="saved.csv")
+    assert sorted(answers(run)) == [-2, -1, options[1]]
+    assert {vote.validator for vote in votes(run)} == {'Zoë, "Z"'}
+    assert all(bool(vote.options) == has_many_classes for vote in votes(run))
