@@ -1,7 +1,7 @@
 """Read and write safetensors files with versioned metadata."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,13 +27,13 @@ def write_tensors(path: Path, kind: str, tensors: Mapping[str, "Tensor"], **meta
     write_atomically(path, save(plain, {_METADATA_KEY: header}))
 
 
-def read_tensors(path: Path, kind: str) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
-    """Return the tensors and the metadata that `write_tensors` stored."""
+def read_tensors(path: Path, *kinds: str) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
+    """Return the tensors and the metadata that `write_tensors` stored as one of the kinds."""
     from safetensors import SafetensorError, safe_open
 
     try:
         with safe_open(path, framework="pt") as file:
-            metadata = _read_metadata(path, kind, file.metadata() or {})
+            metadata = _read_metadata(path, kinds, file.metadata() or {})
             names = file.keys()
             return {name: file.get_tensor(name).clone() for name in names}, metadata
     except SafetensorError as error:
@@ -42,7 +42,8 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, "Tensor"], dict[str, 
         ) from error
 
 
-def _read_metadata(path: Path, kind: str, metadata: Mapping[str, str]) -> dict[str, Any]:
+def _read_metadata(path: Path, kinds: Sequence[str], metadata: Mapping[str, str]) -> dict[str, Any]:
+    kind = kinds[0]
     try:
         metadata = dict(json.loads(metadata[_METADATA_KEY]))
         found, version = metadata["kind"], int(metadata["version"])
@@ -56,7 +57,7 @@ def _read_metadata(path: Path, kind: str, metadata: Mapping[str, str]) -> dict[s
             f"{path} has format version {str(version)[:20]}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade gen-testing."
         )
-    if found != kind:
+    if found not in kinds:
         raise CheckpointError(
             f"{path} is a {str(found)[:40]}, not a {kind}. Training writes the two side by side; "
             "check the file name."

@@ -91,10 +91,11 @@ def classifier(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> No
 @click.option("--epochs", type=int, help="Passes over the images.")
 @click.option(
     "--kind",
-    type=click.Choice(["ensemble", "features"], case_sensitive=False),
+    type=click.Choice(["ensemble", "features", "distilled"], case_sensitive=False),
     default="ensemble",
     show_default=True,
-    help="features fits a linear head on DINOv2, with no training run.",
+    help="features fits a linear head on DINOv2, with no training run. distilled teaches that to a "
+    "small ResNet, on your images and the generator's.",
 )
 def referee(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> None:
     """Train a referee, which the guided probe needs, and write referee.safetensors.

@@ -9,7 +9,11 @@ from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.classes import ClassChoice, class_indices
 from gen_testing.config.scan import PHOTOS, ScanOptions
 from gen_testing.config.stress import StressOptions
-from gen_testing.config.training import ClassifierTrainConfig, RefereeTrainConfig
+from gen_testing.config.training import (
+    ClassifierTrainConfig,
+    DistilledTrainConfig,
+    RefereeTrainConfig,
+)
 from gen_testing.data.options import ReadOptions
 from gen_testing.errors import suggest
 from gen_testing.probes.custom import CustomOptions
@@ -155,7 +159,9 @@ class Settings(Section):
         """Where a run is older than a key, it gets the value that keeps its behaviour."""
         probe = dict(stored.get("probe", {}))
         probe["guided"] = {"lasting": False, **probe.get("guided", {})}
-        return cls.model_validate({"stress": {"images": 0}, **stored, "probe": probe})
+        acceptance = {"by_referee": False, **stored.get("acceptance", {})}
+        sections = {"stress": {"images": 0}, **stored, "probe": probe, "acceptance": acceptance}
+        return cls.model_validate(sections)
 
     @property
     def is_scan(self) -> bool:
@@ -189,7 +195,8 @@ class Settings(Section):
     @property
     def needs_referee(self) -> bool:
         """Whether the referee decides what is found, besides scoring it."""
-        return any(self.options(probe).needs_referee for probe in self.probe_specs)
+        by_probes = (self.options(probe).needs_referee for probe in self.probe_specs)
+        return self.acceptance.by_referee or any(by_probes)
 
     @property
     def probe_specs(self) -> dict[str, str]:
@@ -212,6 +219,7 @@ class Train(Section):
     generator: TrainConfig = TrainConfig()
     classifier: ClassifierTrainConfig = ClassifierTrainConfig()
     referee: RefereeTrainConfig = RefereeTrainConfig()
+    distilled: DistilledTrainConfig = DistilledTrainConfig()
 
 
 class Study(Section):

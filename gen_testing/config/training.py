@@ -30,3 +30,14 @@ class RefereeTrainConfig(Section):
     weight_decay: float = Field(default=0.05, ge=0)
     mirror: bool = False
     precision: Literal["float32", "bfloat16"] = "float32"
+
+
+class DistilledTrainConfig(Section):
+    samples: int = Field(default=16_000, ge=1, le=10_000_000)  # drawn from the generator
+    epochs: int = Field(default=3, ge=1, le=10_000)
+    batch: int = Field(default=128, ge=16, le=65536)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    rate: float = Field(default=0.003, gt=0)
+    weight_decay: float = Field(default=0.02, ge=0)
+    mirror: bool = False
+    precision: Literal["float32", "bfloat16"] = "float32"

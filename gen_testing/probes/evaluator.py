@@ -48,6 +48,11 @@ class Evaluator:
         columns = map(np.copy, pixels), map(np.copy, of_classes), predicted.tolist(), top.tolist()
         return list(map(Render, recipes, *columns, (correct & sure).tolist(), flipped.tolist()))
 
+    def is_valid_source(self, render: Render) -> bool:
+        if not self.acceptance.by_referee:
+            return True
+        return (self.scored([render], [True])[0].score or 0) >= self.min_score
+
     def measure_stability(self, images: Sequence[Pixels], labels: Sequence[int]) -> list[float]:
         from gen_testing.probes.stability import measure_stability  # imports torch
 

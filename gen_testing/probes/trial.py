@@ -75,6 +75,7 @@ class Trial:
     ladder: tuple[float, ...]
     min_score: float = 0
     start: Recipe | None = None  # holds the parts that its recipes share, such as the family
+    is_valid_source: Callable[[Render], bool] = lambda _: True
     budget: float = math.inf  # in renders
 
     outcome: Literal["accepted", "salvaged", "rejected"] = "rejected"
@@ -108,8 +109,8 @@ class Trial:
             if not self.can_render:
                 break
             render = yield self.recipe(psi)
-            self.note_source(render, salvaged=rung > 0)
-            if render.is_accepted:
+            if render.is_accepted and self.is_valid_source(render):
+                self.note_source(render, salvaged=rung > 0)
                 return render
         return None
 

@@ -53,6 +53,11 @@ class FeatureExtractor:
 
     def forward(self, images: Tensor) -> Tensor:
         """Return unit vectors for N×C×H×W images in 0-1, differentiably and on their device."""
+        with full_precision():
+            return self.pool_tokens(images)
+
+    def pool_tokens(self, images: Tensor) -> Tensor:
+        """As `forward`, under the caller's autocast."""
         side = math.sqrt(images.shape[2] * images.shape[3])
         scale = min(max(side / _PATCH, _MIN_PATCHES), _MAX_PATCHES) / side
         size = [_PATCH * max(round(scale * length), 1) for length in images.shape[2:]]
@@ -62,8 +67,7 @@ class FeatureExtractor:
         batch = (batch - batch.new_tensor(_MEAN)[:, None, None]) / batch.new_tensor(_STD)[
             :, None, None
         ]
-        with full_precision():
-            tokens = self.model(batch).last_hidden_state
+        tokens = self.model(batch).last_hidden_state.float()
         features = torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
         return functional.normalize(features, dim=1).to(images.device)
 

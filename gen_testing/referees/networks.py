@@ -1,9 +1,10 @@
-"""The ensemble's three small networks, and its file format.
+"""The networks of a trained referee, three small ones or a distilled ResNet, and its file format.
 
 Each takes 0-1 NCHW images. Its last two outputs are the logits of "shows one real thing" and
 of "is as clean as the data"; those before are the classes'.
 """
 
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,8 @@ from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.tensor_files import is_safetensors, read_tensors, write_tensors
 
 MAX_SIDE = 48  # larger images are reduced to this
-_KIND = "referee"
+_RESNET_SIDE = 64
+_KINDS = "referee", "distilled referee"  # by `is_resnet`
 
 
 class RefereeSpec(Section):
@@ -28,10 +30,11 @@ class RefereeSpec(Section):
     image_size: int = Field(ge=4)
     channels: int = Field(ge=1, le=3)
     width: int = Field(ge=1, le=256)
+    is_resnet: bool = Field(default=False, exclude=True)  # a file says it by its kind
 
     @property
     def side(self) -> int:
-        return min(self.image_size, MAX_SIDE)
+        return _RESNET_SIDE if self.is_resnet else min(self.image_size, MAX_SIDE)
 
 
 class Logits(NamedTuple):
@@ -44,14 +47,18 @@ class Ensemble(nn.Module):
     def __init__(self, spec: RefereeSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.members = nn.ModuleList(build(spec) for build in (_strided, _pooled, _patched))
+        builders = (_resnet,) if spec.is_resnet else (_strided, _pooled, _patched)
+        self.members = nn.ModuleList(build(spec) for build in builders)
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, images: Tensor) -> Logits:
+    def prepare(self, images: Tensor) -> Tensor:
         side = self.spec.side
         if images.shape[-1] != side:
             images = functional.interpolate(images, side, mode="bilinear", antialias=True)
-        centred = (2 * images - 1).contiguous(memory_format=torch.channels_last)
+        return (2 * images - 1).contiguous(memory_format=torch.channels_last)
+
+    def forward(self, images: Tensor) -> Logits:
+        centred = self.prepare(images)
         outputs = torch.stack([member(centred) for member in self.members]).float()
         return Logits(outputs[..., :-2], outputs[..., -2], outputs[..., -1])
 
@@ -67,6 +74,47 @@ class _ConvBnRelu(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
         convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
         super().__init__(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class _Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.first, self.second = (
+            _ConvBnRelu(inputs, outputs, 3, stride),
+            _ConvBnRelu(outputs, outputs),
+        )
+        self.skip = nn.Identity() if stride == 1 else _ConvBnRelu(inputs, outputs, 1, stride)
+        for unit in (self.second, self.skip):
+            if isinstance(unit, _ConvBnRelu):
+                del unit[2]  # the ReLU follows the sum
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.relu(self.second(self.first(x)) + self.skip(x))
+
+
+class _ImageNetInput(nn.Module):
+    """From −1 to 1, grey or RGB, to ImageNet's normalisation."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        mean, std = images.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[
+            ..., None, None
+        ]
+        return (images + 1 - 2 * mean) / (2 * std)
+
+
+def _resnet(spec: RefereeSpec) -> nn.Module:
+    """Build the first three stages of a ResNet-18."""
+    w = spec.width
+    return nn.Sequential(
+        _ImageNetInput(),
+        _ConvBnRelu(3, w, 7, 2),
+        nn.MaxPool2d(3, 2, 1),
+        *starmap(_Residual, pairwise((w, w, w, 2 * w, 2 * w, 4 * w, 4 * w))),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(4 * w, len(spec.class_names) + 2),
+    )
 
 
 def _head(inputs: int, spec: RefereeSpec) -> list[nn.Module]:
@@ -115,7 +163,8 @@ def save_ensemble(ensemble: Ensemble, path: Path) -> None:
         name: tensor.half() if tensor.is_floating_point() else tensor
         for name, tensor in ensemble.state_dict().items()
     }
-    write_tensors(path, _KIND, tensors, spec=ensemble.spec.model_dump(mode="json"))
+    spec = ensemble.spec
+    write_tensors(path, _KINDS[spec.is_resnet], tensors, spec=spec.model_dump(mode="json"))
 
 
 def load_ensemble(path: Path) -> Ensemble:
@@ -129,9 +178,10 @@ def load_ensemble(path: Path) -> Ensemble:
                     f"{path} is no referee's file. {advice} A classifier of your own can join "
                     "one as referee.members, in a config."
                 )
-        tensors, facts = read_tensors(path, _KIND)
+        tensors, facts = read_tensors(path, *_KINDS)
+        spec = RefereeSpec.model_validate(facts.get("spec"))
         with torch.device("meta"):  # allocates nothing that the file does not hold
-            ensemble = Ensemble(RefereeSpec.model_validate(facts.get("spec")))
+            ensemble = Ensemble(spec.model_copy(update={"is_resnet": facts["kind"] == _KINDS[1]}))
         weights = {k: v.float() if v.is_floating_point() else v for k, v in tensors.items()}
         ensemble.load_state_dict(weights, assign=True)
     except CheckpointError as error:

@@ -52,7 +52,8 @@ def _iter_search_keys(store: Store) -> Iterator[str]:
     settings, models = store.settings(), store.meta("models")
     for arm in list_arms(settings):
         roles = ["generator", "classifier"]
-        roles += ["referee"] if settings.options(arm.probe).needs_referee else []
+        if settings.options(arm.probe).needs_referee or settings.acceptance.by_referee:
+            roles.append("referee")
         roles += [role for role in models if role == f"probe {arm.probe}"]
         deciding = arm_result_settings(settings, arm.probe, arm.schedule)
         yield json.dumps(

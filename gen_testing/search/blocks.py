@@ -45,7 +45,8 @@ def search_block(
             kept = set(() if isinstance(probe, SeedProbe) else block.stored or ())
             seeds = [Seed(c, n) for c in labels for n in block.integers if n not in kept]
             shared = arm, settings.search.ladder, evaluator.min_score
-            trials = [Trial(s, *shared, Recipe(s, family=evaluator.source.family)) for s in seeds]
+            starts = [Recipe(seed, family=evaluator.source.family) for seed in seeds]
+            trials = [Trial(s.seed, *shared, s, evaluator.is_valid_source) for s in starts]
             link_trials(trials, result)
             probe.run(evaluator, trials, settings.options(arm.probe))
             score_flips(trials, evaluator)

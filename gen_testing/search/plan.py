@@ -125,6 +125,7 @@ def make_plan(
     evaluator = replace(evaluator, referee=referee, min_score=settings.referee.min_score)
     may_guide = not stored and not request.sets("probes")
     settings = with_referee(settings, evaluator, typical, may_guide=may_guide)
+    evaluator = replace(evaluator, acceptance=settings.acceptance)
     is_default = may_guide or "guided" in settings.probe_specs
     settings = resolve_stress(settings, source, has_referee=bool(referee), is_default=is_default)
     if not stored:

@@ -107,6 +107,9 @@ def with_referee(
     referee, classifier = evaluator.referee, evaluator.classifier
     if referee is None:
         layer["referee"] = {}
+    if settings.acceptance.by_referee is None:
+        ensemble = referee.ensemble if isinstance(referee, EnsembleReferee) else None
+        layer["acceptance"]["by_referee"] = bool(ensemble and ensemble.spec.is_resnet)
     if may_guide and referee and referee.has_margins and "guided" in list_fitting_probes(source):
         layer["search"]["probes"].append("guided")
     guided = settings.probe.guided

@@ -31,6 +31,9 @@ SCAN_ADVICE = (
     "To test it on your own photos, with no generator, run `gen-testing scan --classifier MODEL "
     "--data PHOTOS`."
 )
+_SUCCESSORS = {
+    "bundled:cifar10-referee.safetensors": "bundled:cifar10-distilled-referee.safetensors"
+}
 SCREENED_PROBES = [n for n, p in PROBES.items() if isinstance(p.defaults, ScreenOptions)]
 
 
@@ -101,10 +104,20 @@ class Request:
 
     def settings(self, stored: Settings | None = None) -> Settings:
         if stored:
-            return merge_config(stored.as_layer(), *self.given)
+            return merge_config(stored.as_layer(), *self._keep_earlier_weights(stored))
         return merge_config(
             *([] if self.names_config else [read_config(DEFAULT_PRESET)]), *self.given
         )
+
+    def _keep_earlier_weights(self, stored: Settings) -> list[Layer]:
+        """Where a preset has got new weights since a run began, the run keeps its own."""
+        successor = _SUCCESSORS.get(stored.referee.file or "")
+        if not self.names_config or not successor:
+            return self.given
+        config, *flags = self.given
+        if config.get("referee", {}).get("file") == successor:
+            config = merge_layers(config, {"referee": {"file": stored.referee.file}})
+        return [config, *flags]
 
     def fresh_settings(self, source: LoadedSource, side: int | None) -> Settings:
         """Return a new run's settings, without the default preset's [data] for another source.

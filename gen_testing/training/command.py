@@ -32,7 +32,7 @@ def train(
     kimg: float | None = None,
     epochs: int | None = None,
     start_from: PathLike | None = None,
-    kind: Literal["ensemble", "features"] = "ensemble",
+    kind: Literal["ensemble", "features", "distilled"] = "ensemble",
     checkpoints: int = DEFAULT_CHECKPOINTS,
     device: str | None = None,
     **data_keys: Any,
@@ -50,8 +50,9 @@ def train(
         kimg: For a generator, the thousands of real images to show it.
         epochs: For a classifier or a referee, the passes over the images.
         start_from: For a generator, a checkpoint or an NVIDIA .pkl to fine-tune.
-        kind: For a referee: "ensemble" trains small networks, and "features" fits a linear head
-            on pretrained features.
+        kind: For a referee: "ensemble" trains small networks, "features" fits a linear head on
+            pretrained features, and "distilled" teaches a small ResNet what such a head sees in
+            the images and in samples of the config's generator.
         checkpoints: For a classifier, how many checkpoints to keep for `rank`.
         device: "cpu", "cuda" or "cuda:N". By default the best one present.
         **data_keys: Keys of a config's `[data]` that say how to read it, such as `label_column`.
@@ -71,14 +72,19 @@ def train(
     )
     for flag in (flag for flag, value in others.items() if value is not None):
         raise InputError(f"`{flag}` does not apply to a {network}. Leave it out.")
-    if kind != "ensemble" and (kind, network, epochs) != ("features", "referee", None):
-        raise InputError('`kind` is "ensemble" or, for a referee without `epochs`, "features".')
+    if kind != "ensemble" and (
+        network != "referee" or (kind != "distilled" and (kind, epochs) != ("features", None))
+    ):
+        raise InputError(
+            '`kind` is for a referee: "ensemble", "distilled" or, without `epochs`, "features".'
+        )
+    section = kind if kind == "distilled" else network
     if not 0 <= checkpoints <= MAX_CHECKPOINTS:
         raise InputError(f"checkpoints is {checkpoints}. Choose 0-{MAX_CHECKPOINTS:,}.")
     name = None if data is None else os.fspath(data)
     flags = {
         "data": {"path": name and resolve_data_spec(name), "image_size": size, **data_keys},
-        "train": {network: {"batch": batch, "seed": seed, "kimg": kimg, "epochs": epochs}},
+        "train": {section: {"batch": batch, "seed": seed, "kimg": kimg, "epochs": epochs}},
     }
     given = [*([read_config(config)] if config else []), validate_layer(flags)]
     stem = Path(name or "data").name.split(".")[0]
@@ -88,6 +94,7 @@ def train(
     import torch
 
     from gen_testing.training.classifier import train_classifier
+    from gen_testing.training.distilled_referee import train_distilled_referee
     from gen_testing.training.feature_referee import train_feature_referee
     from gen_testing.training.generator import train_generator
     from gen_testing.training.job import Job
@@ -104,11 +111,13 @@ def train(
         preset = name if name in NAMES else "gpu" if own.type == "cuda" else "cpu"
         defaults = {} if config else read_config(preset)
         start = None if start_from is None else make_absolute(start_from)
-        job = Job.prepare(network, folder, defaults, given, own, start)
+        job = Job.prepare(section, folder, defaults, given, own, start)
         if network == "classifier":
             result = train_classifier(job, folder, checkpoints)
         elif kind == "features":
             result = train_feature_referee(job, folder) if not is_silent else {}
+        elif kind == "distilled":
+            result = train_distilled_referee(job, folder)
         else:
             result = (train_generator if network == "generator" else train_referee)(job, folder)
     return Trained() if is_silent else Trained(result)

@@ -14,6 +14,7 @@ from gen_testing.referees.networks import Ensemble, RefereeSpec, load_ensemble, 
 from gen_testing.training.classifier import SupervisedTrainer
 from gen_testing.training.job import Job
 from gen_testing.training.referee_augmentation import augment_batch
+from gen_testing.utils.log import note
 from stylegan2_ada import distributed
 from stylegan2_ada.training_loop import autocast, random_mirror, seeded_rng, step_rng
 
@@ -56,14 +57,17 @@ def train_referee(job: Job, out: Path) -> dict[str, object]:
         class_names=job.dataset.names, image_size=size, channels=channels, width=config.width
     )
     trainer = RefereeTrainer(config, spec, steps, job.device)
-    file, accuracy = out / "referee.safetensors", None
     with job.lock_output(out):
         deque(job.run(trainer, steps, config.batch, config.seed), maxlen=0)
-        if distributed.rank() == 0:
-            save_ensemble(trainer.ensemble, file)
-            if job.test:
-                classes, _ = EnsembleReferee(load_ensemble(file).to(job.device)).probabilities(
-                    job.test.images
-                )
-                accuracy = float((classes.argmax(axis=1) == job.test.labels).mean())
+        return save_and_test(trainer.ensemble, job, out) if distributed.rank() == 0 else {}
+
+
+def save_and_test(ensemble: Ensemble, job: Job, out: Path) -> dict[str, object]:
+    file, accuracy = out / "referee.safetensors", None
+    save_ensemble(ensemble, file)
+    if job.test:
+        note(f"Measuring its accuracy on {len(job.test.labels):,} test images.")
+        referee = EnsembleReferee(load_ensemble(file).to(job.device))
+        classes, _ = referee.probabilities(job.test.images)
+        accuracy = float((classes.argmax(axis=1) == job.test.labels).mean())
     return {"referee": str(file), "test_accuracy": accuracy}

@@ -55,5 +55,5 @@ def test_a_translation_that_disagrees_with_onnx_runtime_means_none(monkeypatch):
     torch.manual_seed(0)
     network = lenet(1, 16, 3, 0)
     nn.init.normal_(network[-1].weight)
-    monkeypatch.setitem(torch_graph.OPERATORS, "Relu", torch_graph.OPERATORS["Sigmoid"])
+    monkeypatch.setitem(torch_graph._OPERATORS, "Relu", torch_graph._OPERATORS["Sigmoid"])
     assert not exported(network).has_gradients(PIXELS)

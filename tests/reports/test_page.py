@@ -156,7 +156,8 @@ def test_dark_mode_and_print(visit):
         return int(re.search(r"\d+", colour)[0])
 
     assert background(visit("sweep")) > 200
-    assert background(page := visit("sweep", color_scheme="dark")) < 60
+    page = visit("sweep", color_scheme="dark")
+    assert background(page) < 60
     page.pdf()
     expect(page.locator("#study table").first).to_be_visible()
 
