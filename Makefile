@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 RUN ?= runs/mnist
+DATA ?= cifar10
+TRAINING ?= training/cifar10-gpu
 BIN := $(VENV)/bin
 RUNTIME := $(VENV)/.installed
 DEVELOPMENT := $(VENV)/.installed-dev
 
-.PHONY: install install-dev demo test lint test-newest test-lowest benchmark gpu-check
+.PHONY: install install-dev demo test lint test-newest test-lowest benchmark gpu-check gpu-train
 
 install: $(RUNTIME)
 install-dev: $(DEVELOPMENT)
@@ -48,8 +50,13 @@ benchmark: $(DEVELOPMENT)
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.large_run
 	$(BIN)/python -m benchmarks.many_classes
+	$(BIN)/python -m benchmarks.report_page
+	$(BIN)/python -m benchmarks.whole_commands
 
 gpu-check: $(DEVELOPMENT)
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA GPU.")'
 	GEN_TESTING_KERNELS=compiled $(BIN)/pytest -k gpu tests/cuda_ops/test_kernels.py tests/stylegan2_ada/test_fused.py tests/test_bundled.py
 	$(BIN)/python -m benchmarks.kernels --device cuda
+
+gpu-train: $(RUNTIME)
+	$(BIN)/python -m scripts.gpu_train --data '$(DATA)' --out '$(TRAINING)'

@@ -184,6 +184,8 @@ class Trained(Result):
     generator: str
     samples: str
     images_shown: int
+    is_finished: bool
+    seconds: float  # of this call's training steps
     quality: list[Json]
     classifier: str
     referee: str

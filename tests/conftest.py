@@ -15,6 +15,7 @@ from cuda_ops._build import kernels_folder
 from gen_testing.cli import main
 from gen_testing.data.reader import open_data
 from gen_testing.search import stress
+from gen_testing.utils import heartbeat
 from tests.support import emulated, planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -24,6 +25,7 @@ ROOT = Path(__file__).parents[1]
 REAL_HUB_CACHE = huggingface_hub.constants.HF_HUB_CACHE
 os.environ["GEN_TESTING_KERNEL_CACHE"] = str(kernels_folder())  # one build for all tests
 
+heartbeat.SILENCE_SECONDS = 3600  # or stderr would depend on the machine's speed
 stress._IMAGES = 400  # by default; a test that needs more asks for them
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")

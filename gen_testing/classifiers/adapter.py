@@ -38,6 +38,7 @@ class Adapter(ABC):
     assumptions: Mapping[str, str | None] = MappingProxyType({})  # by topic; see `caveat`
     label_names: tuple[str, ...] = ()
     module: nn.Module | None = None  # if the model is a torch module
+    answers: dict[tuple[Any, ...], Any] | None = None  # if set, no input is classified twice
 
     @abstractmethod
     def _forward(self, batch: Any) -> Any:

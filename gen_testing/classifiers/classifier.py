@@ -38,7 +38,7 @@ from gen_testing.classifiers.preprocessing import (
     with_spare_axes,
 )
 from gen_testing.errors import InputError, describe_error, is_out_of_memory
-from gen_testing.images import Pixels
+from gen_testing.images import Pixels, image_key
 from gen_testing.utils.class_names import UNMAPPED
 from gen_testing.utils.precision import full_precision
 from gen_testing.utils.threads import single_threaded_matmul
@@ -225,6 +225,17 @@ class Classifier:
             ) from error
 
     def _scores(self, pixels: Pixels) -> Scores:
+        if (known := self.adapter.answers) is None:
+            return self._compute_scores(pixels)
+        fed = {"range": tuple(map(float, self.options.range or (0, 1)))} | self.options.model_dump(
+            exclude={"labels", "outputs", "range"}
+        )
+        keys = [(repr(fed), image_key(image)) for image in pixels]
+        if new := {key: row for row, key in enumerate(keys) if key not in known}:
+            known.update(zip(new, self._compute_scores(pixels[[*new.values()]]), strict=True))
+        return np.stack([known[key] for key in keys])
+
+    def _compute_scores(self, pixels: Pixels) -> Scores:
         parts = []
         for start in range(0, len(pixels), self._batch):
             part = pixels[start : start + self._batch]

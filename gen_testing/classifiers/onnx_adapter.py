@@ -1,23 +1,20 @@
-"""A classifier in an ONNX file, run by ONNX Runtime on the CPU."""
+"""A classifier in an ONNX file, run by ONNX Runtime on the CPU.
+
+The package `onnx` is slow to import, and is needed only to look into a model.
+"""
 
 import hashlib
 import math
-from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 import torch
 from numpy.typing import NDArray
-from onnx import numpy_helper
-from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from gen_testing.classifiers.adapter import Adapter
-from gen_testing.classifiers.onnx_graph import Graph
-from gen_testing.classifiers.torch_graph import TorchGraph, UnsupportedError
 from gen_testing.errors import InputError, one_line
 from gen_testing.utils.threads import even_slices, openmp_entry, parallel_map
 
@@ -49,7 +46,7 @@ class OnnxAdapter(Adapter):
                 f"({one_line(error)}). Export it again, and keep any .data file beside it."
             ) from error
         self.sha256 = hashlib.sha256(content).hexdigest()
-        self._graphs: dict[tuple[int, ...], dict[str, TorchGraph]] = {}  # by shape and output
+        self._graphs: dict[tuple[int, ...], dict[str, Any]] = {}  # by shape and output
 
         inputs = self._session.get_inputs()
         if len(inputs) != 1 or inputs[0].type not in _DTYPES:
@@ -81,6 +78,9 @@ class OnnxAdapter(Adapter):
 
     def _differentiable_forward(self, batch: torch.Tensor) -> dict[str, torch.Tensor]:
         """Run the graph in torch. `Classifier.has_gradients` checks it against ONNX Runtime."""
+        from gen_testing.classifiers.onnx_graph import Graph
+        from gen_testing.classifiers.torch_graph import TorchGraph, UnsupportedError
+
         size = (self.shape and self.shape[0]) or 1
         if (shape := (size, *batch.shape[1:])) not in self._graphs:
             self._graphs[shape] = {}
@@ -99,11 +99,13 @@ class OnnxAdapter(Adapter):
         return read_with_external_data(Path(self.name))
 
     def weights(self) -> list[NDArray[Any]]:
+        import onnx
+
         graph, found = onnx.load_model_from_string(self.onnx()).graph, []
         stored = {tensor.name: tensor for tensor in graph.initializer}
         for node in graph.node:
             if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in stored:
-                weight = numpy_helper.to_array(stored[node.input[1]])
+                weight = onnx.numpy_helper.to_array(stored[node.input[1]])
                 is_transposed = any(item.name == "transB" and item.i for item in node.attribute)
                 found.append(weight if is_transposed or node.op_type == "Conv" else weight.T)
         return found
@@ -118,43 +120,11 @@ def read_with_external_data(path: Path) -> bytes:
         if path.stat().st_size > MAX_ONNX_BYTES:
             raise ValueError("over the limit of 2 GiB")
         content = file.read(path.stat().st_size)
-    model = onnx.load_model_from_string(content)
-    external = list(filter(uses_external_data, _iter_tensors(model)))
-    room = MAX_ONNX_BYTES - len(content)
-    for tensor in external:
-        tensor.raw_data = data = _read_side_file(ExternalDataInfo(tensor), path.parent, room)
-        tensor.data_location, room = onnx.TensorProto.DEFAULT, room - len(data)
-        del tensor.external_data[:]
-    return bytes(model.SerializeToString()) if external else content
+    if b"location" not in content:  # the key that names a side file
+        return content
+    from gen_testing.classifiers.onnx_side_files import inline_side_files
 
-
-def _iter_tensors(message: Any) -> Iterator[onnx.TensorProto]:
-    """Yield initializers and constants, including those of subgraphs and functions."""
-    if isinstance(message, onnx.TensorProto):
-        yield message
-        return
-    for field, value in message.ListFields():
-        if field.message_type and field.message_type.name != "ValueInfoProto":
-            for item in [value] if hasattr(value, "ListFields") else value:
-                yield from _iter_tensors(item)
-
-
-def _read_side_file(info: ExternalDataInfo, folder: Path, room: int) -> bytes:
-    """Read external data. onnx's reader refuses the symlinks that Hugging Face and DVC use."""
-    location = PureWindowsPath(info.location)  # which knows both kinds of separator
-    if location.anchor or ".." in location.parts:
-        raise ValueError(f"its side file {info.location} is outside its folder")
-    if not (path := folder.joinpath(*location.parts)).is_file():
-        raise ValueError(f"its side file {info.location} is missing")
-    start, size = info.offset or 0, path.stat().st_size
-    length = info.length or size - start
-    if not 0 <= start <= start + length <= size:
-        raise ValueError(f"its side file {info.location} is too short")
-    if length > room:
-        raise ValueError("over the limit of 2 GiB")
-    with path.open("rb") as file:
-        file.seek(start)
-        return file.read(length)
+    return inline_side_files(content, path.parent, MAX_ONNX_BYTES - len(content))
 
 
 def _create_session(content: bytes, threads: int) -> onnxruntime.InferenceSession:

@@ -8,6 +8,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
+from gen_testing.utils import heartbeat
 from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.validation.votes import ORDERS
 
@@ -64,4 +65,5 @@ def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
             echo(f"Validators: {opened.url}")
             echo(f"Study lead: {opened.lead_url}  (keep this link to yourself)")
             echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quote_path, runs))}")
-        server.run()
+        with heartbeat.paused():
+            server.run()

@@ -1,5 +1,6 @@
 """The `gen-testing` command. Commands import torch only once their arguments are read."""
 
+import atexit
 import gc
 import io
 import os
@@ -31,6 +32,7 @@ from gen_testing.errors import InputError, is_out_of_memory, one_line
 from gen_testing.utils import watchdog
 from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.utils.formatting import printable
+from gen_testing.utils.heartbeat import heartbeat
 from stylegan2_ada import CheckpointError
 
 
@@ -54,7 +56,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         before, watchdog.on_stuck = watchdog.on_stuck, _abandon
         try:
-            return super().invoke(ctx)
+            with heartbeat():
+                return super().invoke(ctx)
         except (InputError, CheckpointError) as error:
             raise _BadInput(str(error)) from error
         except KeyboardInterrupt:
@@ -89,7 +92,8 @@ def main() -> None:
       gen-testing report runs/first
     """
     keep_freed_memory()
-    gc.set_threshold(50_000)  # importing torch makes a million objects, and hardly any garbage
+    gc.set_threshold(500_000)  # importing torch makes a million objects, and hardly any garbage
+    atexit.register(gc.freeze)  # or Python would look through them all as it exits
 
 
 for _command in (

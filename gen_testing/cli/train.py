@@ -45,12 +45,13 @@ def _shared_options(function: Callable[..., None]) -> Callable[..., None]:
 @train.command()
 @_shared_options
 @click.option("--kimg", type=float, help="Thousands of real images to show.")
+@click.option("--minutes", type=float, help="Pause after so long.")
 @click.option("--from", "start_from", metavar="FILE", help="Fine-tune this checkpoint or .pkl.")
 def generator(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> None:
     """Train a class-conditional StyleGAN2-ADA.
 
     Writes generator.safetensors, sample grids and each class's quality as it goes. The same
-    command again resumes, and a larger --kimg trains on.
+    command again resumes, and another --kimg makes it longer or shorter.
 
     \b
     Examples:
@@ -62,6 +63,8 @@ def generator(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> Non
             options.print_json(result)
         else:
             echo(f"Wrote {result.generator}. Look at {result.samples}.")
+            if not result.is_finished:
+                echo("The training is paused. Run the same command again to go on.")
 
 
 @train.command()

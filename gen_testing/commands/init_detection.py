@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from gen_testing.classifiers.adapter import Adapter
@@ -18,12 +19,13 @@ from gen_testing.data.options import ReadOptions
 from gen_testing.data.reader import open_data
 from gen_testing.errors import InputError
 from gen_testing.probes.options import Acceptance
-from gen_testing.search.preflight.checks import WEAK_ACCURACY, check_classifier
+from gen_testing.search.preflight.checks import WEAK_ACCURACY, check_classifier, find_nondeterminism
 from gen_testing.search.preflight.preprocessing_search import Correction, find_best_correction
 from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measurement, RealImages
 from gen_testing.utils.log import note
 
-_SAMPLE_IMAGES = 300
+_SAMPLE_IMAGES, _LARGE_SAMPLE_IMAGES = 300, 120  # the second for a model that takes large images
+_LARGE_SIDE = 96
 _MAX_TRAINABLE_SIZE = {"cpu": 64, "cuda": 256}  # in reasonable time
 _USUAL_SIZES = (28, 32, 64, 224)  # tried on a model that does not say
 _PHOTO_SIZES = (128, 224)  # tried on a model that runs at any size
@@ -54,9 +56,10 @@ def detect_settings(
             side if side and 4 <= side <= _MAX_TRAINABLE_SIZE[device.type] else default_size
         )
         note(source.describe_counts())
-        photos = RealImages(
-            source, size, channels, max(math.ceil(_SAMPLE_IMAGES / len(source.names)), 2)
-        )
+        told = adapter.preprocessing.get("resize", ()) if adapter else ()
+        is_large = max([side or 0, *np.ravel(told)]) > _LARGE_SIDE
+        images = _LARGE_SAMPLE_IMAGES if is_large else _SAMPLE_IMAGES
+        photos = RealImages(source, size, channels, max(math.ceil(images / len(source.names)), 2))
         detected = DetectedSettings(source.names, size, channels)
         photos.read(detected.fit)  # images that cannot be read are reported even without a model
         return detected if adapter is None else _try_classifier(detected, adapter, photos)
@@ -116,9 +119,11 @@ def _find_working_input(detected: DetectedSettings, adapter: Adapter, real: Data
 def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages) -> float:
     """Keep in `detected` the settings that clearly work better, and return the accuracy."""
     adapter, small, keys = classifier.adapter, photos.read(detected.fit), dict(detected.keys)
+    nondeterminism = find_nondeterminism(classifier, small.images[:8])
+    adapter.answers = {}
     first = photos.measure(classifier, detected.fit)
-    best, causes = _choose_size_and_fit(detected, classifier, photos, first), []
     min_accuracy = (1 + 1 / len(detected.names)) / 2  # halfway between chance and perfect
+    best, causes = _choose_size_and_fit(detected, classifier, photos, first), []
     required_accuracy = max(best.accuracy + NOTABLE_GAIN, min_accuracy)
     remedy = None if required_accuracy > 1 else _find_preprocessing(best, required_accuracy)
     if not remedy and best.accuracy < min_accuracy and not photos.are_square:
@@ -153,7 +158,9 @@ def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages
         checked = check_classifier(best.classifier, best.images, None, Acceptance(), "your")
         shrinking = photos.shrinking_warning(_build_classifier(adapter, detected, small), best)
         detected.warnings += (
-            checked.problems + checked.warnings + ([shrinking] if shrinking else [])
+            ([nondeterminism] if nondeterminism else checked.problems)
+            + checked.warnings
+            + ([shrinking] if shrinking else [])
         )
     return best.accuracy
 

@@ -68,6 +68,8 @@ def study(
     with open_engine(workers, ray, device, timeout) as engine:
         prepared = {}
         for run, request in requests.items():
+            if not quiet:
+                note(f"Checking the models of {run.name}.")
             try:
                 prepared[run] = prepare_search(
                     request, run, None, device, engine, override_preflight=override_preflight

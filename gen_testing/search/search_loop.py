@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.search import trust
+from gen_testing.search.block_size import estimate_seed_seconds
 from gen_testing.search.blocks import split_into_blocks
 from gen_testing.search.engines.pool import Results
 from gen_testing.search.request import Request
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from gen_testing.search.plan import Plan
 
 
-_FILES_SECONDS = 10
+_FILES_SECONDS, _LONG_SECONDS = 10, 45
 _BLOCKS_A_COMMIT = 32  # at most, or votes would wait
 
 
@@ -87,6 +88,8 @@ def run_search(prepared: PreparedSearch, request: Request, folder: Path, *, quie
                 measure_missing_stability(store, plan.evaluator.measure_stability)
                 if prepared.record:
                     prepared.record(store, is_finished=False)
+                if not quiet and not settings.is_scan:
+                    _announce(store, settings, plan)
                 _commit_blocks(store, settings, prepared.results, quiet=quiet)
                 if not settings.is_scan:
                     missing = list_classes_without_example(store)  # for the panel's short lists
@@ -105,8 +108,6 @@ def _commit_blocks(store: Store, settings: Settings, results: Results, *, quiet:
     search, classes = settings.search, settings.seeds_per_integer
     stored, found_in = store.blocks(), store.count_candidates_by_block()
     total, had = len(search.seeds) * classes, store.count_seeds()
-    if not quiet and not settings.is_scan:
-        _announce(store, settings, total, had)
 
     def blocks() -> Iterator[Block]:
         for block in split_into_blocks(search.seeds, search.block_size or 1, settings.class_groups):
@@ -154,8 +155,9 @@ def _refresh_files(store: Store, due: float) -> float:
     return began + max(30 * (time.monotonic() - began), _FILES_SECONDS)
 
 
-def _announce(store: Store, settings: Settings, total: int, had: int) -> None:
-    search = settings.search
+def _announce(store: Store, settings: Settings, plan: "Plan") -> None:
+    search, had = settings.search, store.count_seeds()
+    total = len(search.seeds) * settings.seeds_per_integer
     goal = f"until {search.target:,} candidates are found, within " if search.target else ""
     count = format_count(total, "seed")
     note(f"Searching {goal}{count}: classes {search.classes} × seeds {search.seeds}.")
@@ -167,3 +169,12 @@ def _announce(store: Store, settings: Settings, total: int, had: int) -> None:
         note(f"A number in --classes is an index from 0, so these are the classes named {shown}.")
     if had:
         note(f"{store.folder} already holds {had:,} of them.")
+    seconds = (total - had) * estimate_seed_seconds(settings, plan.evaluator.source)
+    if seconds >= _LONG_SECONDS and plan.device.type == "cpu":
+        about = (
+            f"{seconds / 3600:,.0f} hours"
+            if seconds > 7200
+            else format_count(round(seconds / 60), "minute")
+        )
+        bound = "up to" if search.target else "roughly"
+        note(f"By the models' sizes, that takes {bound} {about} on two cores.")

@@ -1,6 +1,7 @@
 """`train`: prepare a training job from the arguments, and run it."""
 
 import io
+import math
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
@@ -31,6 +32,7 @@ def train(
     seed: int | None = None,
     kimg: float | None = None,
     epochs: int | None = None,
+    minutes: float | None = None,
     start_from: PathLike | None = None,
     kind: Literal["ensemble", "features", "distilled"] = "ensemble",
     checkpoints: int = DEFAULT_CHECKPOINTS,
@@ -49,6 +51,7 @@ def train(
         seed: Seeds the weights and the order of the images.
         kimg: For a generator, the thousands of real images to show it.
         epochs: For a classifier or a referee, the passes over the images.
+        minutes: For a generator, pause after so long. The same call again goes on.
         start_from: For a generator, a checkpoint or an NVIDIA .pkl to fine-tune.
         kind: For a referee: "ensemble" trains small networks, "features" fits a linear head on
             pretrained features, and "distilled" teaches a small ResNet what such a head sees in
@@ -59,7 +62,7 @@ def train(
 
     Returns:
         The written file, under the network's name. Also the `test_accuracy` or, for a generator,
-        the `samples`, `images_shown` and `quality`.
+        the `samples`, `images_shown`, `is_finished`, this call's `seconds`, and `quality`.
 
     Example:
         >>> trained = gen_testing.train("classifier", "photos", out="training/photos", epochs=1)
@@ -68,7 +71,9 @@ def train(
     if network not in _NETWORKS:
         raise InputError(f"There is no network {network!r}. {suggest(str(network), _NETWORKS)}")
     others = (
-        {"epochs": epochs} if network == "generator" else {"kimg": kimg, "start_from": start_from}
+        {"epochs": epochs}
+        if network == "generator"
+        else {"kimg": kimg, "start_from": start_from, "minutes": minutes}
     )
     for flag in (flag for flag, value in others.items() if value is not None):
         raise InputError(f"`{flag}` does not apply to a {network}. Leave it out.")
@@ -79,6 +84,8 @@ def train(
             '`kind` is for a referee: "ensemble", "distilled" or, without `epochs`, "features".'
         )
     section = kind if kind == "distilled" else network
+    if minutes is not None and not minutes > 0:
+        raise InputError(f"minutes is {minutes}. Give a number above 0.")
     if not 0 <= checkpoints <= MAX_CHECKPOINTS:
         raise InputError(f"checkpoints is {checkpoints}. Choose 0-{MAX_CHECKPOINTS:,}.")
     name = None if data is None else os.fspath(data)
@@ -108,6 +115,8 @@ def train(
         if is_silent := distributed.rank() > 0:  # only the first process prints
             stream = stack.enter_context(redirect_stderr(io.StringIO()))
             stack.enter_context(redirect_stdout(stream))
+        if minutes and distributed.size() > 1:  # each would stop at another step
+            raise InputError("--minutes is for one process. Under torchrun, stop it with Ctrl-C.")
         preset = name if name in NAMES else "gpu" if own.type == "cuda" else "cpu"
         defaults = {} if config else read_config(preset)
         start = None if start_from is None else make_absolute(start_from)
@@ -118,6 +127,8 @@ def train(
             result = train_feature_referee(job, folder) if not is_silent else {}
         elif kind == "distilled":
             result = train_distilled_referee(job, folder)
+        elif network == "referee":
+            result = train_referee(job, folder)
         else:
-            result = (train_generator if network == "generator" else train_referee)(job, folder)
+            result = train_generator(job, folder, minutes or math.inf)
     return Trained() if is_silent else Trained(result)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -27,11 +28,12 @@ from stylegan2_ada.transfer import copy_weights, has_weights
 from stylegan2_ada.truncation import recompute_w_avg
 
 _SNAPSHOTS = 20
+_EARLY_GRIDS = (30, 120, 480)  # steps, as far as they come well before the first snapshot
 _GRID_ROWS, _GRID_COLUMNS = 32, 12
 
 
-def train_generator(job: Job, out: Path) -> dict[str, object]:
-    """Smaller images are padded with black to the next power of two."""
+def train_generator(job: Job, out: Path, minutes: float) -> dict[str, object]:
+    """Images are padded with black to the next power of two. It pauses after `minutes`."""
     config, dataset, shapes = job.config.train.generator, job.dataset, job.metadata.get("shapes")
     _, size, _, channels = dataset.images.shape
     resolution = shapes["generator"]["img_resolution"] if shapes else 1 << (size - 1).bit_length()
@@ -44,17 +46,21 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
         note(f"Fine-tuning. Parts of these start afresh: {', '.join(fresh) or 'nothing'}.")
     checkpoint, samples = out / "generator.safetensors", out / "samples"
 
-    def snapshot(quality: QualityMonitor) -> dict[str, object]:
-        shown = trainer.steps_done * config.batch
-        _save(trainer.average, checkpoint, {"class_names": dataset.names, "image_size": size})
-        grid, picture = samples / f"{shown:09d}.png", io.BytesIO()
+    def write_grid() -> Path:
+        grid, picture = samples / f"{trainer.steps_done * config.batch:09d}.png", io.BytesIO()
         _render_grid(trainer.average, job).save(picture, "PNG")
         samples.mkdir(exist_ok=True)
         write_atomically(grid, picture.getvalue())
+        return grid
+
+    def snapshot(quality: QualityMonitor) -> dict[str, object]:
+        shown = trainer.steps_done * config.batch
+        _save(trainer.average, checkpoint, {"class_names": dataset.names, "image_size": size})
         return {
             "generator": str(checkpoint),
-            "samples": str(grid),
+            "samples": str(write_grid()),
             "images_shown": shown,
+            "is_finished": trainer.steps_done >= config.steps,
             "quality": quality.record(trainer.average, shown),
         }
 
@@ -64,12 +70,21 @@ def train_generator(job: Job, out: Path) -> dict[str, object]:
             _back_up_finished(job.state, config.steps, checkpoint)
         if distributed.rank() == 0:
             quality = QualityMonitor(dataset, config.steps, job.device, out / "quality.csv")
-        every = max(config.steps // _SNAPSHOTS, 50)
+        every, first = max(config.steps // _SNAPSHOTS, 50), job.steps_done
+        until_snapshot, began = every - first % every, time.monotonic()
         with closing(job.run(trainer, config.steps, config.batch, config.seed)) as training:
             for done in training:
-                if quality and done % every == 0 and done < config.steps:
+                if done > first and time.monotonic() - began >= 60 * minutes:
+                    break
+                if not quality or done >= config.steps:
+                    continue
+                quality.train_judge((done - first) / until_snapshot)
+                if done % every == 0:
                     snapshot(quality)
-        return snapshot(quality) if quality else {}
+                elif done in _EARLY_GRIDS and 2 * done < every:
+                    note(f"An early look at its samples: {write_grid()}")
+        seconds = time.monotonic() - began
+        return snapshot(quality) | {"seconds": seconds} if quality else {}
 
 
 def _save(generator: Generator, checkpoint: Path, data: dict[str, object]) -> None:
@@ -84,8 +99,8 @@ def _save(generator: Generator, checkpoint: Path, data: dict[str, object]) -> No
 def _back_up_finished(state: TrainingState, steps: int, checkpoint: Path) -> None:
     """Runs may have been made with a finished generator, and need it to be extended."""
     before = TrainConfig(**state.metadata["config"]["train"]["generator"])
-    if before.steps == state.metadata["steps_done"] < steps and checkpoint.exists():
-        copy = checkpoint.with_stem(f"generator-{before.steps * before.batch:09d}")
+    if before.steps <= (done := state.metadata["steps_done"]) < steps and checkpoint.exists():
+        copy = checkpoint.with_stem(f"generator-{done * before.batch:09d}")
         if not copy.exists():
             write_atomically(copy, checkpoint.read_bytes())
         note(f"The generator so far is kept as {copy}, for the runs that were made with it.")

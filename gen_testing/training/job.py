@@ -27,7 +27,7 @@ from stylegan2_ada.transfer import Pretrained, read_pretrained
 
 MAX_SIZE = 1024
 _PRETRAINED_KEYS = ("shapes", "start_sha256")
-_LENGTH_KEYS = ("kimg", "epochs")  # may grow when a training resumes
+_LENGTH_KEYS = ("kimg", "epochs")  # may change when a training resumes
 
 
 @dataclass
@@ -96,6 +96,11 @@ class Job:
             metadata,
         )
 
+    @property
+    def steps_done(self) -> int:
+        """By earlier commands."""
+        return int(self.state.metadata["steps_done"]) if self.state else 0
+
     @contextmanager
     def lock_output(self, out: Path) -> Iterator[None]:
         """Of several processes, only the first writes."""
@@ -110,6 +115,8 @@ class Job:
         if self.state:
             trainer.load_state(self.state)
             note(f"Resuming after {trainer.steps_done * batch:,} images.")
+            if trainer.steps_done >= steps:
+                trainer.save_state(self.state_file, self.metadata)  # with its new length
             if trainer.steps_done:
                 yield trainer.steps_done  # what was due after that step may not have been written
         training = fit(
@@ -180,12 +187,8 @@ def _check_resumable(
     stored, train_config = (
         known["config"]["train"][network] for known in (state.metadata, metadata)
     )
-    grown = {
-        k: train_config[k]
-        for k in _LENGTH_KEYS
-        if (train_config.get(k) or 0) > (stored.get(k) or 0)
-    }
-    found = describe_differences(stored | grown, train_config)
+    lengths = {k: train_config[k] for k in _LENGTH_KEYS if train_config.get(k)}
+    found = describe_differences(stored | lengths, train_config)
     if state.metadata["data_sha256"] != metadata["data_sha256"]:
         found.append("its images are other ones")
     if state.metadata.get("start_sha256") != metadata.get("start_sha256"):
@@ -193,5 +196,8 @@ def _check_resumable(
     if found:
         raise InputError(
             f"{out} holds a training with other settings: {'; '.join(found)}. "
-            "Only its length may grow. Leave the rest out to resume it, or use another --out."
+            "Only its length may change. Leave the rest out to resume it, or use another --out."
         )
+    for key, length in lengths.items():
+        if length < (stored[key] or 0):
+            note(f"The training is shortened: {key} was {stored[key]:g}, and is now {length:g}.")

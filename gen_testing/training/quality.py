@@ -1,5 +1,6 @@
 """How good each class of a generator in training is."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -44,22 +45,38 @@ class QualityMonitor:
         count, size, _, channels = dataset.images.shape
         self._per_class = min(max(_SAMPLES // len(dataset.names), 4), 100 if size <= 64 else 16)
         order = np.random.RandomState(0).permutation(count)
-        held_out, train_rows = np.split(order, [min(count // 10 + 1, _SAMPLES)])
+        self._held_out, self._train_rows = np.split(order, [min(count // 10 + 1, _SAMPLES)])
 
         shape = channels, min(size, _CLASSIFIER_SIZE), len(dataset.names)
-        trainer = _LocalTrainer(
+        self._trainer = _LocalTrainer(
             _CLASSIFIER_CONFIG, shape, min(steps + 40, _CLASSIFIER_STEPS), device
         )
-        for number in range(trainer.steps):
+
+    def train_judge(self, share: float = 1) -> None:
+        """Train the judge up to this share of its steps, beside the generator's."""
+        trainer, dataset, train_rows = self._trainer, self._dataset, self._train_rows
+        for number in range(trainer.steps_done, round(min(share, 1) * trainer.steps)):
             rows = train_rows[batch_rows(len(train_rows), _CLASSIFIER_CONFIG.batch, 0, number)]
             images = torch.from_numpy(_downscale(dataset.images[rows])).permute(0, 3, 1, 2)
             trainer.step(number, images, torch.from_numpy(dataset.labels[rows]))
+            trainer.steps_done += 1
             release_pages(dataset.images)
-        self._classifier = trainer.network.eval()
-        small = np.concatenate([_downscale(dataset.images[[row]]) for row in held_out])
-        correct = predict(self._classifier, small) == dataset.labels[held_out]
-        self._real_accuracy = float(correct.mean())
-        self._real_spread = [
+
+    @cached_property
+    def _classifier(self) -> torch.nn.Module:
+        self.train_judge()
+        return self._trainer.network.eval()
+
+    @cached_property
+    def _real_accuracy(self) -> float:
+        dataset = self._dataset
+        small = np.concatenate([_downscale(dataset.images[[row]]) for row in self._held_out])
+        return float((predict(self._classifier, small) == dataset.labels[self._held_out]).mean())
+
+    @cached_property
+    def _real_spread(self) -> list[float]:
+        dataset = self._dataset
+        return [
             _mean_distance(
                 _downscale(
                     dataset.images[np.flatnonzero(dataset.labels == label)[: self._per_class]]

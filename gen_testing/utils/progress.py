@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
+from gen_testing.utils import heartbeat
 from gen_testing.utils.formatting import printable
 
-_LINE_SECONDS, _START_SECONDS = 10, 30
+_LINE_SECONDS, _START_SECONDS = 3, 30
 
 Update = Callable[[int, str], None]
 
@@ -22,23 +20,32 @@ def progress(unit: str, total: int, done: int = 0, *, show: bool = True) -> Iter
     if not show:
         yield lambda _done, _status: None
     elif not sys.stderr.isatty():
-        yield _make_line_printer(unit, total, done)
+        try:
+            heartbeat.set_activity(f"{done:,}/{total:,} {unit}")
+            yield _make_line_printer(unit, total, done)
+        finally:
+            heartbeat.set_activity("")
     else:
+        from rich import progress as bars
+        from rich.console import Console
+
         columns = (
-            BarColumn(bar_width=24),
-            MofNCompleteColumn(),
-            TextColumn(unit),
-            TimeRemainingColumn(elapsed_when_finished=True),
-            TextColumn("{task.description}", markup=False),
+            bars.SpinnerColumn("line"),
+            bars.BarColumn(bar_width=24),
+            bars.MofNCompleteColumn(),
+            bars.TextColumn(unit),
+            bars.TimeRemainingColumn(elapsed_when_finished=True),
+            bars.TextColumn("{task.description}", markup=False),
         )
-        with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as bar:
+        bar = bars.Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
+        with heartbeat.paused(), bar:
             task = bar.add_task("", total=total, completed=done)
             yield lambda now, status: bar.update(task, completed=now, description=printable(status))
 
 
 def _make_line_printer(unit: str, total: int, start: int) -> Update:
     began = time.monotonic()
-    due, is_first = began + _LINE_SECONDS / 4, True
+    due, is_first = began + _LINE_SECONDS / 2, True
 
     def update(done: int, status: str) -> None:
         nonlocal began, start, due, is_first
@@ -46,10 +53,12 @@ def _make_line_printer(unit: str, total: int, start: int) -> Update:
         if is_first and done < total and now - began < _START_SECONDS:
             began, start = now, done  # the time to start up would spoil the estimate
         is_first = False
+        heartbeat.set_activity(f"{done:,}/{total:,} {unit}")
         if done > start and (now >= due or done == total):
             due = now + _LINE_SECONDS
             left = timedelta(seconds=round((now - began) / (done - start) * (total - done)))
             estimate = f", about {left} left" if done < total else ""
+            heartbeat.record_output()
             print(printable(f"{done:,}/{total:,} {unit}{estimate}; {status}"), file=sys.stderr)
 
     return update

@@ -1,20 +1,24 @@
 """Intervals and tests for error rates."""
 
+import math
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-# scipy.stats is imported in each function, since that takes half a second.
+_Z = NormalDist().inv_cdf(0.975)
+# SciPy is imported only in the functions that need it, since that is slow.
 
 
 def wilson_interval(errors: int, count: int) -> list[float]:
     """Return the 95% interval of a proportion."""
-    from scipy.stats import binomtest
-
-    return list(
-        map(float, binomtest(errors, count).proportion_ci(method="wilson") if count else (0, 1))
-    )
+    if not count:
+        return [0.0, 1.0]
+    centre, scale = errors + _Z**2 / 2, count + _Z**2
+    radius = _Z * math.sqrt(errors * (count - errors) / count + _Z**2 / 4)
+    low, high = float(centre - radius) / scale, float(centre + radius) / scale
+    return [low if errors else 0.0, high if errors < count else 1.0]
 
 
 def describe_errors(is_error: NDArray[np.bool_]) -> dict[str, Any]:
@@ -30,11 +34,18 @@ def describe_errors(is_error: NDArray[np.bool_]) -> dict[str, Any]:
 
 def one_sided_fisher(errors: int, count: int, other_errors: int, other_count: int) -> float:
     """Return the p-value for the first rate being higher than the other."""
-    from scipy.stats import hypergeom
+    from scipy.special import betaln
 
     if not count or not other_count:
         return 1.0
-    return float(hypergeom.sf(errors - 1, count + other_count, errors + other_errors, count))
+
+    def log_choose(n: int, k: Any) -> Any:
+        return -np.log1p(n) - betaln(n - k + 1, k + 1)
+
+    total = errors + other_errors
+    inside = np.arange(errors, min(count, total) + 1)
+    logs = log_choose(count, inside) + log_choose(other_count, total - inside)
+    return min(float(np.exp(logs - log_choose(count + other_count, total)).sum()), 1.0)
 
 
 def clustered_interval(is_error: NDArray[np.bool_], units: NDArray[np.int64]) -> list[float]:
@@ -57,14 +68,14 @@ def paired_interval(
     As in Bonett and Price (2012), one disagreement is added each way, without which the interval
     is too narrow where the two seldom disagree.
     """
-    from scipy.stats import t
+    from scipy.special import stdtrit
 
     differences = _mean_by_unit(second.astype(float) - first, units)
     if len(differences) < 2:
         return [-1.0, 1.0]
     one = max(len(differences) / len(units), np.abs(differences).max())
     padded = np.concatenate([differences, [one, -one]])
-    radius = t.ppf(1 - alpha / 2, len(differences) - 1) * padded.std() / np.sqrt(len(padded))
+    radius = stdtrit(len(differences) - 1, 1 - alpha / 2) * padded.std() / np.sqrt(len(padded))
     low, high = np.clip([padded.mean() - radius, padded.mean() + radius], -1, 1)
     return [float(min(low, differences.mean())), float(max(high, differences.mean()))]
 

@@ -15,11 +15,13 @@ import torch
 from PIL import Image
 
 import gen_testing
+from gen_testing.config.files import read_config
 from gen_testing.config.training import RefereeTrainConfig
 from gen_testing.referees.networks import RefereeSpec
 from gen_testing.training.classifier import random_shift
 from gen_testing.training.referee import RefereeTrainer
-from stylegan2_ada import Generator, load_discriminator, load_generator
+from scripts import gpu_train
+from stylegan2_ada import Generator, load_discriminator, load_generator, save_generator
 from stylegan2_ada.checkpoint import read_data_info, save_with_metadata
 from stylegan2_ada.discriminator import append_class_deviation
 from stylegan2_ada.train_config import TrainConfig
@@ -108,7 +110,7 @@ def test_a_resumed_training_equals_an_uninterrupted_one(tmp_path, discriminator)
 
 def test_ctrl_c_keeps_the_progress(cli, tiny):
     with start("train", "generator", *tiny, "--kimg", 3) as process:
-        while not list(Path("out").glob("samples/*.png")) and process.poll() is None:
+        while not Path("out/quality.csv").exists() and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
         assert "Run the same command again" in process.stderr.read()
@@ -134,6 +136,46 @@ def test_a_training_can_grow_but_not_change(cli, refused, tiny, tmp_path):
         Path("out/generator-000000032.safetensors").read_bytes()
         == before[Path("generator.safetensors")]
     )
+
+
+def test_a_training_can_be_paused_and_shortened(cli, refused, tiny):
+    def train(*flags):
+        result = cli("train", "generator", *tiny, *flags, "--json")
+        return json.loads(result.stdout), result.stderr
+
+    paused, _ = train("--kimg", 1000, "--minutes", 1e-9)
+    assert (paused["is_finished"], paused["images_shown"]) == (False, 16)
+    shorter, said = train("--kimg", 0.048)
+    assert (shorter["is_finished"], shorter["images_shown"]) == (True, 48)
+    assert "kimg was 1000, and is now 0.048" in said
+    finished = Path("out/generator.safetensors").read_bytes()
+    assert train("--kimg", 0.016)[0]["images_shown"] == 48  # what was learnt stays
+    train("--kimg", 0.064)
+    assert Path("out/generator-000000048.safetensors").read_bytes() == finished
+    assert "above 0" in refused("train", "generator", *tiny, "--minutes", 0)
+
+
+def test_gpu_train_fits_its_length_to_its_time(tmp_path, capsys):
+    """The real recipe, with tiny networks and seconds for minutes."""
+    data = write_idx(tmp_path / "data", *bars())
+    Path("c.toml").write_text(
+        'base = "cifar10-gpu"\n[data]\nclass_names = ["0", "1"]\nimage_size = 8\n'
+        "[train.generator]\nchannel_max = 4\ndiscriminator_width = 4\nbatch = 8"
+    )
+    flags = f"--data {data} --config c.toml --device cpu --out out --minutes 0.05 --piece 0.02"
+    said = []
+    while "Done" not in "".join(said) and len(said) < 20:
+        gpu_train.main(flags.split())
+        said.append(capsys.readouterr().out)
+    assert "next piece" in said[0] and "Done" in said[-1]
+    state = read_state(Path("out/generator-state.safetensors")).metadata
+    assert state["config"]["train"]["generator"]["kimg"] <= (state["steps_done"] + 1) * 8 / 1000
+
+
+def test_the_generator_of_gpu_train_is_under_15_mb():
+    config = TrainConfig(**read_config("cifar10-gpu")["train"]["generator"])
+    save_generator(Trainer(config, 10, 32, 3, torch.device("cpu")).average, "g.safetensors")
+    assert 13e6 < Path("g.safetensors").stat().st_size <= 15e6
 
 
 def test_names_in_another_order_than_the_generators_are_refused(cli, refused, tiny):

@@ -2,12 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.options import ClassifierOptions
@@ -22,6 +21,7 @@ Keys = dict[str, Any]
 
 _MOST_PERMUTED = 2000  # classes
 _LARGE, _PILOT = 3 * 96**2, 30  # values in an input; images
+_FIRST_PILOT_STEP, _KEPT = 3, 6  # a third of those images; the ways that go on to all of them
 _TIE = 0.02  # a simpler correction goes first, unless another is better by more than this
 
 _SCALINGS: dict[str, Keys] = {
@@ -65,22 +65,7 @@ def find_best_correction(
     ):
         # A large model is slow, so a few images pick the ways that are worth a full try.
         note("Trying the usual other ways to feed the classifier...")
-        few = np.argsort(labels, kind="stable")[:: math.ceil(len(labels) / _PILOT)]
-        scores = [
-            max(
-                (
-                    r.accuracy
-                    for r in _try_preprocessing(
-                        classifier, *preprocessing, pixels[few], labels[few]
-                    )
-                ),
-                default=0,
-            )
-            for preprocessing in preprocessings
-        ]
-        preprocessings = [
-            preprocessings[at] for at in sorted({0, *np.argsort(scores, kind="stable")[-2:]})
-        ]
+        preprocessings = _narrow_down(classifier, preprocessings, pixels, labels)
     corrections = [
         found
         for preprocessing in preprocessings
@@ -91,6 +76,31 @@ def find_best_correction(
     return next(
         (correction for correction in corrections if correction.accuracy >= top - _TIE), None
     )
+
+
+def _narrow_down(
+    classifier: Classifier, ways: list[tuple[str, Keys]], pixels: Pixels, labels: Labels
+) -> list[tuple[str, Keys]]:
+    """Keep the current preprocessing and the two that do best on a few images.
+
+    Still fewer images rule out most of them first, unless none stands out on those, as when the
+    labels are in another order too.
+    """
+    few = np.argsort(labels, kind="stable")[:: math.ceil(len(labels) / _PILOT)]
+
+    def score(places: Iterable[int], rows: Labels) -> dict[int, float]:
+        tries = {
+            n: _try_preprocessing(classifier, *ways[n], pixels[rows], labels[rows]) for n in places
+        }
+        return {n: max((r.accuracy for r in found), default=0) for n, found in tries.items()}
+
+    def best(scores: dict[int, float], count: int) -> list[int]:
+        return sorted(scores, key=lambda n: -scores[n])[:count]
+
+    scores = score(range(1, len(ways)), few[::_FIRST_PILOT_STEP])
+    stands_out = max(scores.values()) >= (1 + 1 / len(classifier.classes)) / 2
+    scores = score(best(scores, _KEPT) if stands_out else scores, few)
+    return [ways[n] for n in sorted({0, *best(scores, 2)})]
 
 
 def _try_preprocessing(
@@ -148,6 +158,8 @@ def _find_label_order(
     classifier: Classifier, top: Labels, labels: Labels
 ) -> tuple[list[int], float] | None:
     """Return the best class for each label, and that order's cross-validated accuracy."""
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
     now, classes = classifier.mapping, len(classifier.names)
     mapped = np.flatnonzero(now != UNMAPPED)
     if classes > _MOST_PERMUTED:

@@ -3,7 +3,7 @@
 import math
 import statistics
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,12 @@ class Measurement(NamedTuple):
         losses = (other.is_right & ~self.is_right).sum()
         is_notable = self.accuracy - other.accuracy >= _LEAST_GAIN
         return bool(is_notable and wins - losses > 2 * math.sqrt(wins + losses))
+
+
+def _find_right(classifier: Classifier, data: Dataset, rows: Any) -> NDArray[np.bool_]:
+    if not len(labels := data.labels[rows]):
+        return np.zeros(0, bool)
+    return np.asarray(classifier.predictions(classifier.probabilities(data.images[rows])) == labels)
 
 
 class RealImages:
@@ -88,25 +94,37 @@ class RealImages:
 
     def measure(self, classifier: Classifier, fit: str, side: int | None = None) -> Measurement:
         """Classify the images, by default with as much of their detail as the model takes."""
+        classifier, kept = self._prepare(classifier, fit, side)
+        return Measurement(classifier, kept, fit, _find_right(classifier, kept, slice(None)))
+
+    def _prepare(
+        self, classifier: Classifier, fit: str, side: int | None = None
+    ) -> tuple[Classifier, Dataset]:
         taken = max(classifier.options.resize or [self.size])
         data = self.read(fit, side or max(min(taken, self.side), self.size))
         rows = np.isin(data.labels, classifier.classes)
         kept = Dataset(data.images[rows], data.labels[rows], data.names)
-        if not rows.any():
-            return Measurement(classifier, kept, fit, np.zeros(0, bool))
-        if kept.images.shape[1] != self.size:
+        if rows.any() and kept.images.shape[1] != self.size:
             classifier = Classifier(
                 classifier.adapter, classifier.options, classifier.names, kept.images[:2]
             )
-        predicted = classifier.predictions(classifier.probabilities(kept.images))
-        return Measurement(classifier, kept, fit, predicted == kept.labels)
+        return classifier, kept
+
+    def _may_be_better(self, classifier: Classifier, fit: str, now: Measurement) -> bool:
+        """Try the errors first: a fit that mends few of them cannot be clearly better."""
+        classifier, kept = self._prepare(classifier, fit)
+        if len(kept.labels) != len(now.is_right):
+            return False
+        wins = _find_right(classifier, kept, ~now.is_right).sum()
+        return bool(wins > 4 and wins >= _LEAST_GAIN * len(kept.labels))
 
     def best_fit(self, classifier: Classifier, now: Measurement) -> Measurement:
         """Return `now`, unless another value of data.fit is clearly better."""
         if now.accuracy > 1 - _LEAST_GAIN or self.are_square:
             return now
-        others = [self.measure(classifier, fit) for fit in FITS if fit != now.fit]
-        best = max(others, key=lambda other: other.accuracy)
+        fits = [fit for fit in FITS if fit != now.fit and self._may_be_better(classifier, fit, now)]
+        others = [self.measure(classifier, fit) for fit in fits]
+        best = max(others, key=lambda other: other.accuracy, default=now)
         return best if best.is_better_than(now) else now
 
     def shrinking_warning(self, classifier: Classifier, full: Measurement) -> str | None:

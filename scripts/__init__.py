@@ -1,0 +1,1 @@
+"""Jobs for maintainers. They are not part of the package."""
