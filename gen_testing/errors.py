@@ -16,7 +16,7 @@ class InputError(ValueError):
 
     Example:
         >>> try:
-        ...     gen_testing.generate("runs/wrong", psi=2)
+        ...     gen_testing.generate("runs/wrong", psi=20)
         ... except gen_testing.InputError as error:
         ...     advice = str(error)
     """

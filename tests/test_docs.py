@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from gen_testing.config.files import read_config
 from gen_testing.config.merging import _defaults
 from gen_testing.sources.conditions import CONDITIONS
 from gen_testing.store.derived_files import COLUMNS
+from gen_testing.utils.model_files import locate
 from tests.conftest import ROOT
 from tests.support import kills, photos
 
@@ -45,66 +47,74 @@ def test_the_python_examples_run(capsys):
 
 
 def follow(cli, script):
-    """Two pretended validators, who always name the seed's class, stand in for the panel."""
+    """Two simulated validators, who always name the seed's class, stand in for the panel."""
     for line in script.splitlines():
         words = shlex.split(line, comments=True)
         if words[:2] == ["gen-testing", "annotate"]:
-            kills.answers(words[2], "votes.csv", lambda row: row["class_name"])
-            cli("votes", "import", words[2], "votes.csv")
+            kills.answers(words[2], "answers.csv", lambda row: row["class_name"])
+            cli("votes", "import", words[2], "answers.csv")
         elif words[:1] == ["gen-testing"]:
             yield cli(*words[1:], code=int("# exits 1" in line)).stdout
 
 
-def test_the_tutorial_ends_with_faults_that_replay(cli):
-    script = "".join(blocks("tutorial.md", "sh")).replace("0-4", "0").replace("5-9", "1")
-    *_, replayed, extended = follow(cli, script)
-    assert "0 fixed" in replayed
-    assert "guided" in extended
-    assert gen_testing.report("runs/first")["valid"] == len(
-        list(Path().glob("first-suite/*/*.png"))
-    )
+def test_the_guides_lead_from_a_search_through_votes_to_a_gate(cli):
+    """With fewer seeds, and the bundled classifier as both models."""
+    for name in ("model.onnx", "new.onnx"):
+        shutil.copy(locate("bundled:mnist-classifier.onnx"), name)
+    first, more, *_, sweep = blocks("generating.md", "sh")
+    later = "validation.md", "analyses.md", "troubleshooting.md", "comparing.md"
+    script = first + more + sweep + "".join(b for page in later for b in blocks(page, "sh"))
+    script = re.sub(r".*(--data photos|crosscheck).*\n", "", script)  # other tests run those
+    script = script.replace("0-4", "0").replace("5-9", "1").replace("0.8,0.6", "0.6 --seeds 0-3")
+    *_, compared, _, failed, passed = follow(cli, script)
+    assert compared.startswith("Cannot tell")
+    assert "0 fixed" in failed and "Passed" in passed
+    assert gen_testing.report("runs/first").valid == len(list(Path().glob("suite/*/*.png"))) > 0
+
+    exec(blocks("comparing.md", "python")[0], example := {})
+    example["test_the_model_is_no_worse"]("model.onnx")
+    with pytest.raises(AssertionError):
+        example["test_the_model_is_no_worse"](lambda images: torch.eye(10)[[0] * len(images)])
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_the_guide_leads_from_a_model_and_a_folder_to_a_gate(cli):
+def test_the_guide_leads_from_a_model_and_a_folder_to_finds(cli):
     """With a shorter training."""
-    (script,) = blocks("own-model.md", "python")
+    (script,) = blocks("generating.md", "python")
     exec(script, {})
-    lines = "".join(blocks("own-model.md", "sh")).replace("--kimg 100", "--kimg 6")
+    lines = "".join(blocks("generating.md", "sh")[2:5]).replace("--kimg 100", "--kimg 6")
     lines = lines.replace("--target 30", "--target 3").replace("--epochs 60", "--epochs 4")
-    *_, first_replay, _ = follow(cli, lines)
-    assert "0 fixed" in first_replay
-    assert Path("faults.xml").exists()
-
-    example = {}
-    exec(blocks("suites.md", "python")[0], example)
-    with pytest.raises(AssertionError, match="is read as"):
-        example["test_known_faults_are_fixed"](lambda images: torch.eye(10)[[0] * len(images)])
-    exec(blocks("suites.md", "python")[1], example)
-    assert len(example["faults"]) == len(list(Path("suite").glob("*/*.png")))
+    detected, *_ = follow(cli, lines)
+    assert "0-255" in detected
+    assert len(gen_testing.open_run("runs/digits")) >= 3
 
 
-def test_the_scan_examples_run(cli):
+def test_the_photo_examples_run(cli):
     photos.write()
-    condition, transform = blocks("scan.md", "python")
+    transform, condition = blocks("photos.md", "python")
     Path("mine.py").write_text(condition)
-    script = "".join(blocks("scan.md", "sh")).replace("photos\n", "photos --out runs/all\n")
-    script = script.replace("model.onnx", "tests.support.photos:classifier --limit 4")
-    *_, own = follow(cli, script)
-    assert "vignette" in own
+    script = "".join(blocks("photos.md", "sh")).replace("photos\n", "photos --out runs/all\n")
+    script += blocks("comparing.md", "sh")[0].splitlines()[0].replace("new.onnx", "model.onnx")
+    *_, own, compared = follow(
+        cli,
+        script.replace("model.onnx", "tests.support.photos:classifier").replace(
+            "--data", "--limit 4 --data"
+        ),
+    )
+    assert "vignette" in own and "photos under conditions" in compared
     exec(transform, names := {})
     assert names["training"](Image.open("photos/cat/0.png")).shape == (3, 224, 224)
 
 
 def test_every_condition_is_described():
-    assert [name for name in CONDITIONS if f"`{name}`" not in text("scan.md")] == []
+    assert [name for name in CONDITIONS if f"`{name}`" not in text("photos.md")] == []
 
 
-@pytest.mark.parametrize("page", ["classifiers.md", "referee.md", "study.md"])
+@pytest.mark.parametrize("page", ["classifiers.md", "generating.md"])
 def test_the_other_config_examples_are_valid(page):
-    for block in blocks(page, "toml"):
-        Path("example.toml").write_text(block)
-        assert read_config("example.toml")
+    (block,) = blocks(page, "toml")
+    Path("example.toml").write_text(block)
+    assert read_config("example.toml")
 
 
 def test_the_config_example_is_valid(tmp_path):
@@ -118,6 +128,11 @@ def test_every_key_flag_and_column_is_described():
     assert [column for column in COLUMNS if f"`{column}`" not in text("formats.md")] == []
     commands = list(main.commands.values())
     commands += [inner for group in commands for inner in getattr(group, "commands", {}).values()]
-    flags = {flag for command in commands for option in command.params for flag in option.opts}
-    described = set(re.findall(r"--[\w-]+", text("commands.md")))
-    assert {flag for flag in flags if flag.startswith("--")} - described == set()
+    assert [name for name in main.commands if f"`{name}`" not in text("commands.md")] == []
+    options = [o for command in commands for o in command.params if o.opts[0].startswith("--")]
+    assert [option.opts for option in options if not option.help] == []
+    shown = {
+        flag for page in PAGES for flag in re.findall(r"[ `](--[\w-]+)", page.read_text("utf-8"))
+    }
+    flags = {flag for option in options for flag in option.opts}
+    assert shown - flags <= {"--help", "--index-url"}
