@@ -59,6 +59,7 @@ class Classifier:
         self._has_answered = False
         matrices = [p for p in adapter.module.parameters() if p.ndim == 2] if adapter.module else []
         is_small = 0 < sum(p.numel() for p in matrices) <= _SERIAL_WEIGHTS
+        is_small |= adapter.takes_arrays  # ONNX, whose gradients torch computes
         self.deterministic = single_threaded_matmul if is_small else nullcontext
         told: dict[str, Any] = dict(adapter.default_preprocessing(options))
         if adapter.dtype.kind in "iu":

@@ -19,7 +19,7 @@ from gen_testing.classifiers.onnx_graph import Graph
 from gen_testing.training.networks import resnet, to_onnx
 from gen_testing.utils.model_files import locate
 from tests.support import wrong_runtimes
-from tests.support.helpers import snapshot
+from tests.support.helpers import candidates, snapshot
 
 LENET = locate("bundled:mnist-classifier.onnx")
 HONEST = ["onnxruntime", "onnxruntime-plain"]
@@ -90,7 +90,7 @@ def test_five_real_runtimes_agree_and_the_run_is_untouched(cli, compiler, digits
     found = json.loads(cli("crosscheck", digits_run, "--json").stdout)
     assert [row["status"] for row in found["runtimes"]] == ["ok"] * 5
     assert (found["findings"], found["sometimes_misread"]) == ([], [])
-    assert found["always_misread"] == found["images"] > 20
+    assert found["always_misread"] == found["images"] == len(candidates(digits_run)) > 10
     assert 0 < max(pair["difference"] for pair in found["pairs"]) < 1e-4
     assert before.items() < snapshot(digits_run).items()
 

@@ -149,7 +149,7 @@ def test_the_simulated_gpu_refuses_what_a_real_one_does(network):
 @pytest.mark.parametrize(
     ("save", "runs_on"),
     [
-        (onnx_file, None),
+        (onnx_file, CPU),
         (exported, CPU),
         (torchscript, GPU),
         (frozen_torchscript, GPU),
@@ -164,7 +164,7 @@ def test_a_file_runs_on_the_chosen_device_if_it_can_and_without_tf32(network, sa
     file = save(network)
     wanted = classifier_on(CPU, file).probabilities(PIXELS)
     with fake_gpu() as products:
-        check_on_gpu(file, wanted, products, runs_on=runs_on, has_gradients=bool(runs_on))
+        check_on_gpu(file, wanted, products, runs_on=runs_on)
 
 
 @pytest.mark.parametrize("home", [CPU, GPU], ids=str)

@@ -33,7 +33,7 @@ def test_every_command_has_an_example(cli, command):
 
 @pytest.mark.parametrize(
     ("arguments", "code"),
-    [("--help", 0), ("generate --psi 2", 2), ("sample --out x.gif", 2), ("train generator -x", 2)],
+    [("--help", 0), ("generate --psi 20", 2), ("sample --out x.gif", 2), ("train generator -x", 2)],
 )
 def test_help_and_usage_errors_do_not_import_torch(arguments, code):
     command = [sys.executable, "-X", "importtime", "-m", "gen_testing", *arguments.split()]

@@ -66,4 +66,5 @@ def test_the_paper_preset_is_the_papers_grid():
             for probe in ("first-flip", "style-mix")
             for psi in (1, 0.9, 0.8, 0.7, 0.6, 0.5, None)
         ]
-        assert (settings.search.centre, settings.options("first-flip").screen) == ("global", False)
+        centres = {settings.options(name).centre for name in ("first-flip", "style-mix", "guided")}
+        assert (centres, settings.options("first-flip").screen) == ({"global"}, False)

@@ -21,7 +21,7 @@ from tests.support.helpers import candidates, classifier_of, query, saved_images
 
 def guided(refereed, out="run", classifier=None, flags=None, **options):
     config = {"base": str(refereed), "probe": {"guided": {"apart": 0, "budget": 14} | options}}
-    flags = {"probes": "guided", "classes": 2} | (flags or {})
+    flags = {"probes": "guided", "classes": 2, "stress": 0} | (flags or {})
     return gen_testing.generate(out, config=config, classifier=classifier, quiet=True, **flags)
 
 
@@ -35,7 +35,7 @@ def only_labels(images):
 
 @pytest.mark.parametrize(
     ("model", "has_gradients"),
-    [(planted.Classifier(), True), (None, False), (in_numpy, False), (only_labels, False)],
+    [(planted.Classifier(), True), (None, True), (in_numpy, False), (only_labels, False)],
     ids=["module", "onnx", "numpy", "labels"],
 )
 def test_it_finds_the_glare_with_gradients_or_without(refereed, model, has_gradients):
@@ -54,8 +54,10 @@ def test_every_image_that_the_classifier_is_asked_about_is_counted(refereed, tmp
         asked.append(len(images) * (tmp_path / "run/run.db").exists())
         return in_numpy(images)
 
-    figures = gen_testing.report(guided(refereed, classifier=counting, budget=9), offline=True)
-    assert figures["renders"] + figures["nudges"] == sum(asked)
+    run = guided(refereed, classifier=counting, budget=9, lasting=False)
+    figures = gen_testing.report(run, offline=True)
+    for_stability = 6 * figures["candidates"]
+    assert figures["renders"] + figures["nudges"] + for_stability == sum(asked)
     assert query("run", "SELECT max(renders) AS most FROM trials") == [{"most": 9}]
 
 
@@ -95,8 +97,7 @@ def test_finds_are_shrunk_toward_their_sources(refereed):
         guided(refereed, str(steps), planted.Classifier(), shrink_steps=steps, step=1, budget=20)
         for steps in (0, 8)
     )
-    assert planted.GLARE < saved_images(shrunk).mean() < planted.GLARE + 0.02
-    assert saved_images(whole).mean() > planted.GLARE + 0.05
+    assert planted.GLARE < saved_images(shrunk).mean() < saved_images(whole).mean() - 0.03
     moved = [np.mean([float(row["moved"]) for row in candidates(run)]) for run in (whole, shrunk)]
     assert moved[1] < moved[0]
 

@@ -38,7 +38,10 @@ def probabilities(images):
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("probe", PROBES)
 def test_contract(refereed, probe, schedule):
-    flags = {"config": refereed, "probes": probe, **SCHEDULES[schedule]}
+    flags = {"config": refereed, "probes": probe, "stress": 0, **SCHEDULES[schedule]}
+    if probe == "first-flip-outward":
+        flags["config"] = {"base": str(refereed), "probe": {probe: {"ladder": [2, 3]}}}
+        flags |= {"fixed": {"psi": 3}, "sweep": {"psi": [3, 2.5]}}.get(schedule, {})
     classifier = Watched()
     run = gen_testing.generate("run", classifier=classifier, **flags)
     rows, images = candidates(run), saved_images(run)
@@ -69,7 +72,8 @@ def test_contract(refereed, probe, schedule):
     arms = query(run, "SELECT count(*) AS seeds, sum(renders) AS renders FROM trials GROUP BY arm")
     assert {arm["seeds"] for arm in arms} == {36}
     for_stability = 6 * len(rows)  # measured afterwards, so no cost of the search
-    assert sum(arm["renders"] for arm in arms) + for_stability == sum(classifier.batches)
+    renders, asked = sum(arm["renders"] for arm in arms), sum(classifier.batches) - for_stability
+    assert renders == asked or (probe == "guided" and renders < asked <= 7 * renders)  # its copies
     assert np.mean(classifier.batches) > 4
 
     # Going on from inside a block keeps every find. If the seeds are independent, it changes none.

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import huggingface_hub.constants
 import pytest
 from playwright.sync_api import expect
 
@@ -27,11 +28,12 @@ def pages(refereed, _digits_run, tmp_path_factory):
         patch.setenv("GEN_TESTING_OFFLINE", "1")
         for name in ("GEN_TESTING_CACHE", "TORCH_HOME", "HF_HUB_CACHE"):
             patch.setenv(name, str(folder / "cache"))
+        patch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(folder / "cache"))
         shutil.copytree(_digits_run, "digits")
         named = {"base": str(refereed), "data": {"class_names": HOSTILE}}
         flags = {"schedules": "fixed,adaptive", "psi": [0.8, 0.6], "seeds": "0-7", "stress": 600}
         gen_testing.generate("sweep", config=named, probes="first-flip,style-mix,random", **flags)
-        rows = candidates("sweep")
+        rows = {row["image"]: row for row in candidates("sweep")}.values()
         vote("sweep", {row["id"]: row["class"] + "01"[n % 4 == 0] for n, row in enumerate(rows)})
         model, conditions = photos.Planted(), "dim,tilt,jpeg,closeup"
         gen_testing.scan(model, photos.write(), out="scan", conditions=conditions, referee="none")
@@ -90,7 +92,7 @@ def test_the_first_screen_answers_three_questions(visit, name):
 
 
 def test_peoples_verdicts_and_estimates_stay_apart(visit, pages):
-    figures, page = gen_testing.report(pages / "sweep", offline=True), visit("sweep")
+    figures, page = gen_testing.report(pages / "sweep", out="r.html"), visit("sweep")
     expect(page.locator(".by-people")).to_contain_text(f"{figures.valid} confirmed by people")
     expect(page.locator(".by-model")).to_contain_text(f"{figures.estimated_valid} estimated")
     page.locator(".by-people").click()
@@ -127,7 +129,7 @@ def test_links_and_filters_select_what_they_name(visit, pages):
     assert count_shown(page) == sum(float(row["stability"]) >= 0.8 for row in rows)
 
     page = visit("scan")
-    weakness = gen_testing.report(pages / "scan", offline=True).runs[0]["weaknesses"][0]
+    weakness = gen_testing.report(pages / "scan", out="r.html").runs[0]["weaknesses"][0]
     page.locator(".weakness").first.click()
     assert count_shown(page) == len(weakness["finds"])
     page.locator('[data-filter*=\'"condition": "dim"\']').first.click()

@@ -32,7 +32,8 @@ from tests.support import forks, kills, planted
 from tests.support.helpers import candidates, start
 from tests.support.planted import PROBES
 
-EVERY_PROBE = "--probe", ",".join(PROBES)
+EVERY_PROBE = "--probe", ",".join(PROBES), "--stress", 30
+OUTWARD = "probe.first_flip_outward.ladder = [2, 3]"
 
 
 def wait_for(condition, process):
@@ -44,7 +45,9 @@ def wait_for(condition, process):
 
 
 def test_workers_give_a_study_the_same_files_for_every_probe(cli, refereed):
-    Path("s.toml").write_text(f"study.datasets = ['{refereed}']\nsearch.probes = {list(PROBES)}")
+    Path("s.toml").write_text(
+        f"study.datasets = ['{refereed}']\nsearch.probes = {list(PROBES)}\n{OUTWARD}"
+    )
     cli("study", "s.toml", "--seeds", "0-1", "--out", "here")
     shutil.copytree("here", "workers")
     cli("study", "s.toml", "--seeds", "0-13", "--out", "here")

@@ -61,8 +61,13 @@ def test_the_thread_count_does_not_change_the_result():
     for threads in ("1", "2"):
         command = [sys.executable, "-m", "gen_testing", "generate", "--probe", "first-flip,guided"]
         environment = os.environ | {"OMP_NUM_THREADS": threads}
-        subprocess.run([*command, "--seeds", "0-1", "--out", threads], env=environment, check=True)
-        tables.append((candidates(threads), query(threads, "SELECT * FROM flips")))
+        subprocess.run(
+            [*command, "--seeds", "0", "--stress", "200", "--out", threads],
+            env=environment,
+            check=True,
+        )
+        rows = (query(threads, f"SELECT * FROM {table}") for table in ("flips", "stress"))
+        tables.append((candidates(threads), *rows))
     assert tables[0] == tables[1]
     assert tables[0][0]
 

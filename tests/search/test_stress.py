@@ -65,8 +65,10 @@ def test_the_accuracy_on_real_images_stands_beside_it(refereed, tmp_path):
 
 def test_first_flip_outward_finds_the_psi_of_the_glare(refereed):
     settings = {"base": str(refereed), "probe": {"first_flip_outward": {"ladder": [1.5, 2, 3]}}}
-    run = gen_testing.generate("run", config=settings, probes="first-flip-outward", classes=2)
-    excess = {n: planted.level(2, n) - planted.LEVELS[2] for n in range(12)}
+    run = gen_testing.generate(
+        "run", config=settings, probes="first-flip-outward", classes=2, seeds="0-39"
+    )
+    excess = {n: planted.level(2, n) - planted.LEVELS[2] for n in range(40)}
     expected = {n: 3 / extra for n, extra in excess.items() if 1.1 < extra < 2.9}
     found = {int(row["seed"]): float(row["psi_flip"]) for row in candidates(run)}
     assert len(expected) > 1

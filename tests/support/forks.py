@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import runpy
 import sys
 
 _PRELOADED = [
@@ -43,3 +44,8 @@ def command(*arguments):
     from gen_testing.cli import main
 
     main(list(map(str, arguments)))
+
+
+def script(*arguments):
+    sys.argv = list(map(str, arguments))
+    runpy.run_path(sys.argv[0], run_name="__main__")

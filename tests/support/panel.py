@@ -4,10 +4,10 @@ import base64
 import io
 import json
 import re
-import subprocess
-import sys
+import time
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 
 from gen_testing.validation.annotations import open_annotations
 from tests.conftest import ROOT
+from tests.support import forks
 
 expect.set_options(timeout=60_000)
 
@@ -24,28 +25,20 @@ class Panel:
         self.arguments, self.port = arguments, 0
 
     def start(self):
-        command = [
-            sys.executable,
-            ROOT / "app.py",
-            *self.arguments,
-            "--port",
-            str(self.port),
-            "--json",
-        ]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        lines = []
-        for line in self.process.stdout:
-            lines.append(line)
-            if line == "}\n":
-                break
-        opened = json.loads("".join(lines))
+        (log := Path(f"panel-{id(self)}.log")).write_text("")
+        command = ROOT / "app.py", *self.arguments, "--port", self.port, "--json"
+        self.process = forks.fork(forks.script, *command, log=log)
+        while not (printed := re.search(r"^{.*^}", log.read_text(), re.DOTALL | re.MULTILINE)):
+            assert self.process.is_alive(), log.read_text()
+            time.sleep(0.02)
+        opened = json.loads(printed[0])
         self.url, self.lead_url = opened["url"], opened["lead_url"]
         self.port = int(self.url.strip("/").rpartition(":")[2])
         return self
 
     def kill(self):
         self.process.kill()
-        self.process.communicate()
+        self.process.join()
 
     def restart(self, *arguments):
         """Serve something else on the same port."""

@@ -52,7 +52,7 @@ def test_a_validator_answers_from_a_short_list_on_a_small_phone(browser, serve, 
     (given,) = votes(run)
     assert (given.answer, list(given.options)) == (options[2], options)
     start = next(reply for reply in ada.replies if reply.url.endswith("/start"))
-    assert start.text().count("data:image") < 30  # only those of the practice
+    assert start.text().count("data:image") <= 5 * (1 + 6)  # the practice, with its lists
 
 
 def test_guesses_are_estimated_from_verdicts_for_the_other_classes_of_a_list(run, cli):

@@ -130,7 +130,7 @@ def test_the_page_the_summary_and_the_tables(cli, judged):
     save_file(random_alexnet(), "alexnet.safetensors")
     summary = cli("report", judged, "--tables", "tables", "--alexnet", "alexnet.safetensors").stdout
     assert "19 faults among 24 judged" in summary
-    assert '<h2 id="valid">Faults</h2>' in (judged / "report.html").read_text()
+    assert "valid (people)" in (judged / "report.html").read_text()
     found = figures(judged)
     assert 0 < found["valid_diversity"] != found["diversity"]
     with Path("tables/costs.csv").open() as file:
@@ -180,7 +180,7 @@ def test_origins_are_never_mixed_and_only_people_find_faults(cli, run):
         r"base64,[^\"]*", "", (run / "report.html").read_text()
     )
     assert "model-labelled" in text
-    assert "fault" not in text.lower()
+    assert not re.search(r"\d faults?\b|confirmed by people,", text)
     cli("votes", "import", run, write(everyone_sees_the_class(run)[:2]))
     found = figures(run)
     assert (found["vote_origin"], found["valid"], found["uncounted_votes"]) == (

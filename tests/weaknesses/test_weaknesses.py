@@ -61,7 +61,7 @@ def test_an_attribute_is_named_once_with_the_rates_of_the_other_half():
     sample = sample_with(lambda _, values: np.where(values[:, SLANT] > 0.8, 0.5, 0.05))
     (found,) = described(sample)
     assert found["description"].startswith("Digits slanted to the right: ")
-    assert found["rate_interval"][0] < 0.5 < found["rate_interval"][1]
+    assert found["rate"] == pytest.approx(0.5, abs=0.06)
     assert found["base_rate"] == pytest.approx(0.14, abs=0.02)
     assert found["sample_images"] == pytest.approx(0.2 * 3000, rel=0.1)
 
@@ -69,7 +69,7 @@ def test_an_attribute_is_named_once_with_the_rates_of_the_other_half():
 def test_a_class_pair_and_two_attributes_are_named_in_the_order_of_their_errors():
     def rate(labels, values):
         is_both = (values[:, SLANT] < 0.33) & (values[:, WIDTH] > 0.67)
-        return np.where(is_both, 0.6, np.where(labels == 3, 0.25, 0.02))
+        return np.where(is_both, 0.6, np.where(labels == 3, 0.45, 0.02))
 
     first, second, *_ = described(sample_with(rate, answer=(3, 8)))
     assert (first["name"], second["name"]) == ("Wide digits slanted to the left", "3s, read as 8")

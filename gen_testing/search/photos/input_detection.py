@@ -122,12 +122,15 @@ def choose_scaling(
     name = min(losses, key=lambda name: losses[name].mean())
     name = name if compare_losses(losses[name], losses[usual]) > 1.5 else usual
     rivals = [n for n in losses if n != name and compare_losses(losses[name], losses[n]) < 2]
-    if pixels.shape[3] == 3 and classifier.options.channels == "rgb" and name != "caffe":
+    if pixels.shape[3] == 3 and classifier.options.channels == "rgb":
         # In the wrong order of channels any scaling may have won, so the usual one is tried too.
         keys = {n: tried[n] | {"channels": "bgr"} for n in (usual, name)}
         swapped = {n: compute_losses(measure(keys[n], slice(None)), labels) for n in keys}
         other = name if compare_losses(swapped[name], swapped[usual]) > 1.5 else usual
-        if compare_losses(swapped[other], losses[name]) > 2:
+        if name == "caffe":  # it is BGR, and may have won by that alone
+            if other == usual:
+                return Scaling(f"{usual},bgr", keys[usual], [name])
+        elif compare_losses(swapped[other], losses[name]) > 2:
             return Scaling(f"{other},bgr", keys[other], [])
     return Scaling(name, tried[name], rivals)
 
