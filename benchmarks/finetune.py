@@ -19,7 +19,7 @@ from torch.nn import functional
 
 import gen_testing
 from benchmarks import held_out_models, judges
-from benchmarks.searches import UNSCREENED, search, with_gradients
+from benchmarks.searches import UNSCREENED, at_boundary, search, with_gradients
 from gen_testing.config.files import read_config
 from gen_testing.data.dataset import Dataset
 from gen_testing.data.named_datasets import resolve_data_spec
@@ -35,7 +35,7 @@ _FRESH = 1_000_000  # the first integer of the fresh searches
 
 
 def suite_for(network: torch.nn.Module, config: str, seeds: range, folder: Path) -> Dataset:
-    flags = {"config": config, "classifier": network, "seeds": seeds}
+    flags = {"config": at_boundary(config), "classifier": network, "seeds": seeds}
     run = gen_testing.generate(folder / "run", probes="guided", quiet=True, **flags)  # type: ignore[arg-type]
     gen_testing.export(run, out=folder / "suite", include="estimated")
     suite = read_manifest(folder / "suite")
@@ -94,7 +94,7 @@ def main() -> None:
             }
             first, unseen = _FRESH + 1000 * repeat, None
             for name, network in networks.items():
-                flags = {"config": options.config, "classifier": network}
+                flags = {"config": at_boundary(options.config), "classifier": network}
                 guided, flips = (
                     search(
                         Path(scratch, f"{name} {n}"),

@@ -1,4 +1,4 @@
-"""The guided probe against the paper's.
+"""The guided probe, stopping at the first flip, against the paper's probes.
 
     python -m benchmarks.guided --config fashion-mnist
 
@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from benchmarks import held_out_models, judges
-from benchmarks.searches import UNSCREENED, Yield, search, with_gradients
+from benchmarks.searches import UNSCREENED, Yield, at_boundary, search, with_gradients
 from benchmarks.timing import report_targets
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.config.files import read_config
@@ -100,7 +100,6 @@ def main() -> int:
     parser.add_argument("--judge", nargs="+", help=f"in place of ours; {judges.HELP}")
     parser.add_argument("--seeds", default="0-29")
     parser.add_argument("--alexnet", type=Path)
-    parser.add_argument("--sheet", type=Path, help="a PNG for 200 finds from outputs only")
     options = parser.parse_args()
     keep_freed_memory()
     config = read_config(options.config)
@@ -122,7 +121,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         best = best_rate(Path(scratch), panel, config=options.config, classifier=file)
         for form, classifier in forms.items():
-            flags = {"config": options.config, "classifier": classifier, "seeds": options.seeds}
+            flags = {
+                "config": at_boundary(options.config),
+                "classifier": classifier,
+                "seeds": options.seeds,
+            }
             found = search(Path(scratch, form), panel, probes="guided", **flags)
             print(f"  guided, {form}: {found.line()}, or {found.rate / best:.1f} times the best")
             most_seeds, least_gain = TARGETS[form]
@@ -138,9 +141,6 @@ def main() -> int:
                 )
                 met[f"variety in {name}"] = np.mean(ratios) >= 1
             missed += [f"{name} ({form})" for name, is_met in met.items() if not is_met]
-        if options.sheet:  # with enough seeds to fill each row
-            found = search(Path(scratch, form), panel, seeds="0-59")
-            save_sheet(found, config["data"]["class_names"], options.sheet)
     return report_targets(missed)
 
 

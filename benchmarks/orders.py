@@ -17,6 +17,7 @@ import numpy as np
 
 import gen_testing
 from benchmarks import held_out_models, judges
+from benchmarks.searches import at_boundary
 from benchmarks.training import format_mean_std, read_splits, train_checkpoints
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.images import decode_png
@@ -65,7 +66,7 @@ def main() -> None:
             for number, network in enumerate(train_checkpoints(train, 2, seed, 20)):
                 (last := Path(scratch, f"step-{number}.onnx")).write_bytes(to_onnx(network, 1, 28))
             for kind, flags in RUNS.items():
-                models = {"config": options.config, "classifier": last}
+                models = {"config": at_boundary(options.config), "classifier": last}
                 run = gen_testing.generate(Path(scratch, kind), quiet=True, **models | flags)
                 for order in ("random", "score"):
                     found[kind, order].append(faults_found(run, order, panel))

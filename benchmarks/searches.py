@@ -20,6 +20,11 @@ from gen_testing.training.networks import lenet
 UNSCREENED = {"probes": "first-flip", "screen": "none"}  # as the paper's authors ran it
 
 
+def at_boundary(config: str) -> dict[str, Any]:
+    """Return a preset whose guided probe stops at the first flip."""
+    return {"base": config, "probe": {"guided": {"lasting": False}}}
+
+
 class Yield(NamedTuple):
     seeds: int
     renders: int

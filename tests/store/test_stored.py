@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gen_testing
+from gen_testing.store.database import open_store
 from gen_testing.store.schema import FORMAT_VERSION
 from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.queue import Queue
@@ -130,3 +131,25 @@ def test_a_released_project_reports_extends_and_replays_in_a_new_place(project):
     result = gen_testing.replay("suite", "classifier.onnx", baseline=before["replay"])
     assert (result["ok"], result["images"]) == (True, before["replay"]["images"])
     assert gen_testing.export("run", out="suite", include="all")["images"] > result["images"]
+
+
+def test_a_run_with_a_stress_sample_and_its_suite_open():
+    shutil.copytree(ROOT / "tests/stored/v4", "v4")
+    found = gen_testing.report("v4", offline=True)
+    stress = found.runs[0]["stress"]
+    assert (found.candidates, stress["errors"], stress["images"]) == (6, 2, 48)
+    assert all(row["stability"] for row in candidates("v4"))
+    result = gen_testing.replay("v4/suite", "classifier.onnx", baseline="v4/baseline.json")
+    assert (result.ok, result.hard_images["errors"], result.controls["ok"]) == (True, 1, True)
+
+
+def test_an_older_guided_run_goes_on_as_it_began():
+    shutil.copytree(ROOT / "tests/stored/v2", "v2")
+    before = candidates(Path(gen_testing.report("v2", offline=True).page).parent)
+    gen_testing.generate("v2", seeds=100, referee="v2/referee.safetensors")
+    with open_store(Path("v2")) as store:
+        settings = store.settings()
+    guided = settings.probe.guided
+    assert (guided.lasting, guided.gradients, settings.stress.images) == (False, False, 0)
+    after = {row["id"]: row["stability"] for row in candidates("v2")}
+    assert all(after[row["id"]] and not row["stability"] for row in before)
