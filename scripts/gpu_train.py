@@ -11,7 +11,7 @@ from pathlib import Path
 import gen_testing
 from gen_testing.utils.atomic import write_atomically
 
-_TRIAL_SHARE = 0.1  # of a piece, to measure the speed before the first
+_TRIAL_SHARE = 0.05  # of a piece, to measure the speed before the first
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -40,7 +40,8 @@ def main(arguments: list[str] | None = None) -> None:
 
     try:
         if not spent["images"]:
-            train(_TRIAL_SHARE * options.piece, None)
+            for _ in range(2):  # the first includes warming up
+                train(_TRIAL_SHARE * options.piece, None)
         if not spent["is_finished"]:
             left = max(options.minutes - spent["minutes"], 0)
             train(options.piece, (spent["images"] + left * spent["images_a_minute"]) / 1000)

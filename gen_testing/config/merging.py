@@ -23,7 +23,8 @@ def validate_layer(values: Mapping[str, Any], origin: str | None = None) -> Laye
     except ValidationError as error:
         raise InputError(prefix + _describe_error(error, short=origin is None)) from None
     for key, value in _flatten(values):  # pydantic would take true for 1
-        if isinstance(value, bool) and not isinstance(_defaults().get(key), bool):
+        is_switch = isinstance(_defaults().get(key), bool) or key == "acceptance.by_referee"
+        if isinstance(value, bool) and not is_switch:
             raise InputError(f"{prefix}{key} is no switch. Give it a value, or leave it out.")
     layer = config.model_dump(mode="json", exclude_unset=True)
     search = layer.get("search", {})

@@ -100,7 +100,7 @@ class _ImageNetInput(nn.Module):
         mean, std = images.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[
             ..., None, None
         ]
-        return (images + 1 - 2 * mean) / (2 * std)
+        return torch.div(images + 1 - 2 * mean, 2 * std)
 
 
 def _resnet(spec: RefereeSpec) -> nn.Module:

@@ -79,12 +79,8 @@ class _StudentTrainer(SupervisedTrainer):
         with autocast(self.device, config.precision):
             pooled = self._network[:-1](self.ensemble.prepare(images.to(self.device))).float()
         outputs, binary = self._network[-1](pooled), functional.binary_cross_entropy_with_logits
-        softened = (
-            logits.div(_TEMPERATURE).log_softmax(1) for logits in (outputs[:, :-2], classes)
-        )
-        loss = _TEMPERATURE**2 * functional.kl_div(
-            *softened, reduction="batchmean", log_target=True
-        )
+        own, wanted = (x.div(_TEMPERATURE).log_softmax(1) for x in (outputs[:, :-2], classes))
+        loss = _TEMPERATURE**2 * (wanted.exp() * (wanted - own)).sum(dim=1).mean()
         loss = loss + binary(outputs[:, -2], real) + _CLEAN_WEIGHT * binary(outputs[:, -1], clean)
         likeness = functional.cosine_similarity(self.projection(pooled), features).mean()
         return self.optimise(number, loss + _FEATURE_WEIGHT * (1 - likeness))
@@ -102,8 +98,8 @@ def train_distilled_referee(job: Job, out: Path) -> dict[str, object]:
         raise InputError(f"{_BACKBONE} cannot be downloaded. Go online, or use --kind ensemble.")
     extractor, (junk, worn) = FeatureExtractor(job.device), _spoil(real, config)
     parts = real.images, generated, junk, worn
-    kinds = real.labels, teacher.UNLABELLED, teacher.JUNK, teacher.UNLABELLED
-    labels = np.concatenate([np.resize(k, len(p)) for k, p in zip(kinds, parts, strict=True)])
+    kinds = teacher.UNLABELLED, teacher.JUNK, teacher.UNLABELLED
+    labels = np.concatenate([real.labels, np.repeat(kinds, list(map(len, parts[1:])))])
     pool = Dataset(np.concatenate(parts), np.arange(len(labels)), real.names)
     steps = math.ceil(config.epochs * len(labels) / config.batch)
     with job.lock_output(out):

@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 import signal
 import socket
@@ -7,6 +8,7 @@ import sys
 import time
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -155,14 +157,16 @@ def test_a_training_can_be_paused_and_shortened(cli, refused, tiny):
     assert "above 0" in refused("train", "generator", *tiny, "--minutes", 0)
 
 
-def test_gpu_train_fits_its_length_to_its_time(tmp_path, capsys):
-    """The real recipe, with tiny networks and seconds for minutes."""
+def test_gpu_train_fits_its_length_to_its_time(tmp_path, capsys, monkeypatch):
+    """The real recipe with tiny networks, and a clock by which a step takes half a minute."""
+    clock = SimpleNamespace(monotonic=itertools.count(step=30).__next__)
+    monkeypatch.setattr("gen_testing.training.generator.time", clock)
     data = write_idx(tmp_path / "data", *bars())
     Path("c.toml").write_text(
         'base = "cifar10-gpu"\n[data]\nclass_names = ["0", "1"]\nimage_size = 8\n'
         "[train.generator]\nchannel_max = 4\ndiscriminator_width = 4\nbatch = 8"
     )
-    flags = f"--data {data} --config c.toml --device cpu --out out --minutes 0.05 --piece 0.02"
+    flags = f"--data {data} --config c.toml --device cpu --out out --minutes 12 --piece 5"
     said = []
     while "Done" not in "".join(said) and len(said) < 20:
         gpu_train.main(flags.split())
@@ -170,6 +174,7 @@ def test_gpu_train_fits_its_length_to_its_time(tmp_path, capsys):
     assert "next piece" in said[0] and "Done" in said[-1]
     state = read_state(Path("out/generator-state.safetensors")).metadata
     assert state["config"]["train"]["generator"]["kimg"] <= (state["steps_done"] + 1) * 8 / 1000
+    assert 8 <= json.loads(Path("out/time.json").read_text())["minutes"] <= 13
 
 
 def test_the_generator_of_gpu_train_is_under_15_mb():

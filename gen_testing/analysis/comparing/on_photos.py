@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -69,7 +70,7 @@ def classify_photos(
     units, labels = np.arange(len(items)), np.array([item.label for item in items])
     values, count = np.stack(attributes), len(conditions)
     by_model, names = np.array(answers).swapaxes(0, 1), np.tile(list(conditions), len(items))
-    repeated = [each.repeat(count, axis=0) for each in (units, labels, values)]
+    repeated: list[Any] = [each.repeat(count, axis=0) for each in (units, labels, values)]
     changed = [
         Sample(repeated[0], repeated[1], m[:, 1:].ravel(), repeated[2], names) for m in by_model
     ]
