@@ -41,7 +41,7 @@ class Judge:
         )
         self._head.fit(self._embed(train.images), train.labels)
         self.threshold = np.quantile(self.rate(test.images, test.labels), 1 - REAL_SHARE)
-        accuracy = self._head.score(self._embed(test.images), test.labels)
+        accuracy = (self._head.predict(self._embed(test.images)) == test.labels).mean()
         print(f"The judge reads {accuracy:.1%} of real images, and keeps from {self.threshold:.3f}")
 
     def rate(self, images: Pixels, labels: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -228,10 +228,7 @@ class Classifier:
     def _scores(self, pixels: Pixels) -> Scores:
         if (known := self.adapter.answers) is None:
             return self._compute_scores(pixels)
-        fed = {"range": tuple(map(float, self.options.range or (0, 1)))} | self.options.model_dump(
-            exclude={"labels", "outputs", "range"}
-        )
-        keys = [(repr(fed), image_key(image)) for image in pixels]
+        keys = [(self.output, image_key(self.preprocess(image[None]))) for image in pixels]
         if new := {key: row for row, key in enumerate(keys) if key not in known}:
             known.update(zip(new, self._compute_scores(pixels[[*new.values()]]), strict=True))
         return np.stack([known[key] for key in keys])

@@ -19,13 +19,14 @@ from gen_testing.data.options import ReadOptions
 from gen_testing.data.reader import open_data
 from gen_testing.errors import InputError
 from gen_testing.probes.options import Acceptance
+from gen_testing.search.photos.input_detection import choose_scaling
 from gen_testing.search.preflight.checks import WEAK_ACCURACY, check_classifier, find_nondeterminism
 from gen_testing.search.preflight.preprocessing_search import Correction, find_best_correction
 from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measurement, RealImages
 from gen_testing.utils.log import note
 
 _SAMPLE_IMAGES, _LARGE_SAMPLE_IMAGES = 300, 120  # the second for a model that takes large images
-_LARGE_SIDE = 96
+_LARGE_SIDE, _SCALING_IMAGES = 96, 60
 _MAX_TRAINABLE_SIZE = {"cpu": 64, "cuda": 256}  # in reasonable time
 _USUAL_SIZES = (28, 32, 64, 224)  # tried on a model that does not say
 _PHOTO_SIZES = (128, 224)  # tried on a model that runs at any size
@@ -123,19 +124,25 @@ def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages
     adapter.answers = {}
     first = photos.measure(classifier, detected.fit)
     min_accuracy = (1 + 1 / len(detected.names)) / 2  # halfway between chance and perfect
-    best, causes = _choose_size_and_fit(detected, classifier, photos, first), []
-    required_accuracy = max(best.accuracy + NOTABLE_GAIN, min_accuracy)
-    remedy = None if required_accuracy > 1 else _find_preprocessing(best, required_accuracy)
-    if not remedy and best.accuracy < min_accuracy and not photos.are_square:
-        # With both wrong, neither the right fit nor the right preprocessing shows on its own.
-        other = "stretch" if best.fit == "crop" else "crop"
-        remedy = _find_preprocessing(photos.measure(classifier, other), required_accuracy)
+    best, causes = first, []
+    remedy = usual = _choose_usual_scaling(detected, first, min_accuracy)
+    if not usual:
+        best = _choose_size_and_fit(detected, classifier, photos, first)
+        required = max(best.accuracy + NOTABLE_GAIN, min_accuracy)
+        remedy = None if required > 1 else _find_preprocessing(best, required)
+        if not remedy and best.accuracy < min_accuracy and not photos.are_square:
+            # With both wrong, neither the right fit nor the right preprocessing shows on its own.
+            other = "stretch" if best.fit == "crop" else "crop"
+            remedy = _find_preprocessing(photos.measure(classifier, other), required)
     if remedy:
         # The size and the fit were chosen with the wrong preprocessing, so choose them again.
         detected.keys = keys | {
             key: value for key, value in remedy.keys.items() if value is not None
         }
-        classifier, causes = _build_classifier(adapter, detected, small), [remedy.cause]
+        classifier, causes = (
+            _build_classifier(adapter, detected, small),
+            [remedy.cause] * bool(remedy.keys),
+        )
         best = _choose_size_and_fit(
             detected, classifier, photos, photos.measure(classifier, first.fit)
         )
@@ -155,7 +162,9 @@ def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages
             "check that the model has its weights, and set [classifier] as it was trained."
         )
     else:
-        checked = check_classifier(best.classifier, best.images, None, Acceptance(), "your")
+        checked = check_classifier(
+            best.classifier, best.images, None, Acceptance(), "your", tries_corrections=not usual
+        )
         shrinking = photos.shrinking_warning(_build_classifier(adapter, detected, small), best)
         detected.warnings += (
             ([nondeterminism] if nondeterminism else checked.problems)
@@ -163,6 +172,33 @@ def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages
             + ([shrinking] if shrinking else [])
         )
     return best.accuracy
+
+
+def _choose_usual_scaling(
+    detected: DetectedSettings, measured: Measurement, min_accuracy: float
+) -> Correction | None:
+    """A large model is slow, so it first gets the few scalings that `scan` tries."""
+    classifier, data = measured.classifier, measured.images
+    adapter = classifier.adapter
+    if data.images.shape[1] <= _LARGE_SIDE or adapter.preprocessing or adapter.dtype.kind != "f":
+        return None
+    rows = np.random.default_rng(0).permutation(len(data.labels))[:_SCALING_IMAGES]
+    pixels, labels = data.images[rows], data.labels[rows]
+    channels = classifier.options.channels or ("rgb" if detected.channels == 3 else "grey")
+    name, keys, rivals = choose_scaling(
+        classifier.with_preprocessing(channels=channels), pixels, labels
+    )
+    chosen = classifier.with_preprocessing(**keys)
+    accuracy = float((chosen.predictions(chosen.probabilities(pixels)) == labels).mean())
+    if accuracy < min_accuracy:
+        return None
+    if rivals:
+        detected.warnings.append(
+            f"The preprocessing {name} is a guess: the images cannot rule out "
+            f"{' or '.join(rivals)}. Compare [classifier] with how you trained."
+        )
+    keys = {key: value for key, value in keys.items() if value not in (None, (0, 1))}
+    return Correction(f"the preprocessing {name}", keys, accuracy)
 
 
 def _find_preprocessing(measured: Measurement, min_accuracy: float) -> Correction | None:

@@ -66,6 +66,8 @@ def check_classifier(
     real: Measurement | None,
     acceptance: Acceptance,
     typical_kind: str = "typical generated",
+    *,
+    tries_corrections: bool = True,
 ) -> Preflight:
     pixels, labels = _select_classes(typical, classifier.classes)
     answers = classifier.probabilities(pixels)
@@ -82,7 +84,9 @@ def check_classifier(
         f"{each:.0%} of {kind} images" for each, kind in shares
     )
     reads += " as their class"
-    if real is None:
+    if not tries_corrections:
+        correction, gain = None, 0.0
+    elif real is None:
         correction, gain = _find_correction(classifier, pixels, labels, is_right)
     elif real.images.images.shape[1:] != pixels.shape[1:]:  # larger, so they are better evidence
         correction, gain = _find_correction(

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ Keys = dict[str, Any]
 
 _MOST_PERMUTED = 2000  # classes
 _LARGE, _PILOT = 3 * 96**2, 30  # values in an input; images
-_FIRST_PILOT_STEP, _KEPT = 3, 6  # a third of those images; the ways that go on to all of them
 _TIE = 0.02  # a simpler correction goes first, unless another is better by more than this
 
 _SCALINGS: dict[str, Keys] = {
@@ -65,7 +64,22 @@ def find_best_correction(
     ):
         # A large model is slow, so a few images pick the ways that are worth a full try.
         note("Trying the usual other ways to feed the classifier...")
-        preprocessings = _narrow_down(classifier, preprocessings, pixels, labels)
+        few = np.argsort(labels, kind="stable")[:: math.ceil(len(labels) / _PILOT)]
+        scores = [
+            max(
+                (
+                    r.accuracy
+                    for r in _try_preprocessing(
+                        classifier, *preprocessing, pixels[few], labels[few]
+                    )
+                ),
+                default=0,
+            )
+            for preprocessing in preprocessings
+        ]
+        preprocessings = [
+            preprocessings[at] for at in sorted({0, *np.argsort(scores, kind="stable")[-2:]})
+        ]
     corrections = [
         found
         for preprocessing in preprocessings
@@ -76,31 +90,6 @@ def find_best_correction(
     return next(
         (correction for correction in corrections if correction.accuracy >= top - _TIE), None
     )
-
-
-def _narrow_down(
-    classifier: Classifier, ways: list[tuple[str, Keys]], pixels: Pixels, labels: Labels
-) -> list[tuple[str, Keys]]:
-    """Keep the current preprocessing and the two that do best on a few images.
-
-    Still fewer images rule out most of them first, unless none stands out on those, as when the
-    labels are in another order too.
-    """
-    few = np.argsort(labels, kind="stable")[:: math.ceil(len(labels) / _PILOT)]
-
-    def score(places: Iterable[int], rows: Labels) -> dict[int, float]:
-        tries = {
-            n: _try_preprocessing(classifier, *ways[n], pixels[rows], labels[rows]) for n in places
-        }
-        return {n: max((r.accuracy for r in found), default=0) for n, found in tries.items()}
-
-    def best(scores: dict[int, float], count: int) -> list[int]:
-        return sorted(scores, key=lambda n: -scores[n])[:count]
-
-    scores = score(range(1, len(ways)), few[::_FIRST_PILOT_STEP])
-    stands_out = max(scores.values()) >= (1 + 1 / len(classifier.classes)) / 2
-    scores = score(best(scores, _KEPT) if stands_out else scores, few)
-    return [ways[n] for n in sorted({0, *best(scores, 2)})]
 
 
 def _try_preprocessing(
