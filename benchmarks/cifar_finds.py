@@ -15,7 +15,8 @@ import numpy as np
 import torch
 import transformers
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from torch.nn import functional
 
 import gen_testing
@@ -36,8 +37,9 @@ class Judge:
         self._model = transformers.ViTForImageClassification.from_pretrained(name).vit.to(dtype)
         with open_data(resolve_data_spec(data)) as source:
             train, test = (source.read(s, 32, 3, per_class=n) for s, n in _PER_CLASS.items())
-        self._head = LogisticRegressionCV(
-            Cs=np.logspace(-3, 0, 4), cv=3, scoring="neg_log_loss", max_iter=500
+        grid = {"C": np.logspace(-3, 0, 4)}
+        self._head = GridSearchCV(
+            LogisticRegression(max_iter=500), grid, scoring="neg_log_loss", cv=3
         )
         self._head.fit(self._embed(train.images), train.labels)
         self.threshold = np.quantile(self.rate(test.images, test.labels), 1 - REAL_SHARE)

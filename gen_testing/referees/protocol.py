@@ -47,6 +47,7 @@ class LoadedReferee(ABC):
     sha256: str
     names: Sequence[str]  # of the classes
     has_margins = False
+    is_distilled = False
 
     @abstractmethod
     def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]: ...

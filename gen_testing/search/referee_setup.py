@@ -108,8 +108,7 @@ def with_referee(
     if referee is None:
         layer["referee"] = {}
     if settings.acceptance.by_referee is None:
-        ensemble = referee.ensemble if isinstance(referee, EnsembleReferee) else None
-        layer["acceptance"]["by_referee"] = bool(ensemble and ensemble.spec.is_resnet)
+        layer["acceptance"]["by_referee"] = bool(referee and referee.is_distilled)
     if may_guide and referee and referee.has_margins and "guided" in list_fitting_probes(source):
         layer["search"]["probes"].append("guided")
     guided = settings.probe.guided

@@ -27,6 +27,8 @@ def resolve_thresholds(
     margins = referee.margins(images, torch.tensor(labels[::step], device=device))
     # A lasting find lies further beyond the boundary, so it needs a surer referee to stay valid.
     rules = _RULES | ({"sure": (0.75, 3, 7)} if options.lasting else {})
+    if referee.is_distilled:  # the search soon finds where a single network is sure by mistake
+        rules = {"sure": (0.75, 9, 9), "real": (0.25, 3.5, 5), "clean": _RULES["clean"]}
     thresholds = {
         name: round(margins[name].amin(dim=0).quantile(quantile).clamp(lowest, highest).item(), 1)
         for name, (quantile, lowest, highest) in rules.items()
