@@ -63,6 +63,7 @@ class OnnxAdapter(Adapter):
         if self._is_sliced and (batch or math.prod(n or math.inf for n in image) > _SMALL_IMAGE):
             self._is_sliced = False
             self._session = _create_session(content, torch.get_num_threads())
+        self.suits_threads = self._is_sliced
 
     def _forward(self, batch: NDArray[Any]) -> Any:
         if self._is_sliced and len(cuts := even_slices(len(batch), _SLICE)) > 1:
@@ -83,11 +84,12 @@ class OnnxAdapter(Adapter):
 
         size = (self.shape and self.shape[0]) or 1
         if (shape := (size, *batch.shape[1:])) not in self._graphs:
-            self._graphs[shape] = {}
+            graphs = {}
             for name in self._outputs:
                 with suppress(UnsupportedError):  # it may be one that is not needed, such as labels
                     content = Graph.read(self.onnx(), name, shape).content
-                    self._graphs[shape][name] = TorchGraph(content).use_channels_last()
+                    graphs[name] = TorchGraph(content).use_channels_last()
+            self._graphs[shape] = graphs
         # A graph's constants can hold its batch size, so it gets that size and vmap does the rest.
         parts = batch.reshape(-1, *shape)
         return {

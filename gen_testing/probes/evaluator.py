@@ -28,6 +28,11 @@ class Evaluator:
     referee: LoadedReferee | None = None
     min_score: float = 0
 
+    def suits_threads(self) -> bool:
+        """Whether the models are so small that threads gain most by each taking its own images."""
+        is_shared = self.referee is None or self.referee.suits_threads
+        return is_shared and self.classifier.adapter.suits_threads and self.source.suits_threads()
+
     def evaluate(self, recipes: Sequence[Recipe], *, scored: bool = False) -> list[Render]:
         """Render and classify the recipes. With `scored`, the referee also scores the flips."""
         pixels = self.source.render(recipes)

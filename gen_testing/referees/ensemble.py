@@ -48,6 +48,7 @@ class EnsembleReferee(LoadedReferee):
 
     def __post_init__(self) -> None:
         self.has_margins = self.ensemble is not None
+        self.suits_threads = not self.members
         self.is_distilled = self.ensemble is not None and self.ensemble.spec.is_resnet
 
     def margins(self, images: torch.Tensor, labels: torch.Tensor) -> dict[str, torch.Tensor]:

@@ -48,6 +48,7 @@ class LoadedReferee(ABC):
     names: Sequence[str]  # of the classes
     has_margins = False
     is_distilled = False
+    suits_threads = False  # several threads may call it at once
 
     @abstractmethod
     def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]: ...

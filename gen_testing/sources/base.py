@@ -57,6 +57,10 @@ class LoadedSource(ABC):
         truncates = "truncation" in self.capabilities
         return SourceShape(len(self.class_names), self.layers, height, channels, truncates)
 
+    def suits_threads(self) -> bool:
+        """Whether it is small, and several threads may call it at once."""
+        return False
+
     def originals(self, recipes: Sequence[Recipe]) -> Pixels | None:
         """Return the real image that each recipe changes, if the source starts from such."""
         return None

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import math
+import threading
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -27,6 +28,7 @@ from stylegan2_ada.inference import InferenceGenerator
 from stylegan2_ada.pixels import to_pixels
 
 CENTRE_SAMPLE = 2048  # rows of RandomState(0).randn behind a class centre; part of every recipe
+_SMALL_MULTIPLY_ADDS = 2e7  # for one image; a larger generator's kernels keep all threads busy
 _BATCH_FLOATS = {"cpu": 2**21, "cuda": 2**27}  # in the largest activation of one batch
 
 
@@ -70,7 +72,7 @@ class StyleGanSource(LoadedSource):
         self.batch = max(_BATCH_FLOATS[device.type] // max(activations.values()), 1)
         self.multiply_adds = sum(13 * spec.width(side) * n for side, n in activations.items())
         self._centres: dict[int | None, NDArray[np.float32]] = {}  # by class; None: the global one
-        self._stream = np.random.RandomState()
+        self._stream, self._drawing = np.random.RandomState(), threading.Lock()
         self._z = lru_cache(maxsize=8192)(self._draw)
 
     @cached_property
@@ -96,6 +98,9 @@ class StyleGanSource(LoadedSource):
         describe_kernels(self.device)
         with torch.inference_mode(False):  # `trace` uses its tensors too
             return InferenceGenerator(self._generator)
+
+    def suits_threads(self) -> bool:
+        return self.multiply_adds <= _SMALL_MULTIPLY_ADDS and self._frozen.is_compiled
 
     @torch.inference_mode()
     @full_precision()
@@ -178,8 +183,9 @@ class StyleGanSource(LoadedSource):
         return self._frozen.map(z.flatten(0, 1), each).reshape(*z.shape[:2], -1)
 
     def _draw(self, number: int) -> NDArray[np.float32]:
-        self._stream.seed(number)  # the stream of RandomState(number), at a tenth of the cost
-        return self._stream.randn(self._generator.z_dim).astype(np.float32)
+        with self._drawing:
+            self._stream.seed(number)  # the stream of RandomState(number), at a tenth of the cost
+            return self._stream.randn(self._generator.z_dim).astype(np.float32)
 
     def _tensor(self, values: NDArray[np.float32]) -> Tensor:
         return torch.from_numpy(values).to(self.device)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -25,6 +26,7 @@ from gen_testing.utils.threads import single_threaded_matmul
 _APART_LOGITS = 20  # for being twice as far from an earlier find as need be
 _GRAD_DECAY = 0.85  # of an estimated gradient, from step to step
 _PERTURBED_FLOATS = 2**22
+_SLICE = 36  # queries for one thread, at most
 
 
 class Objective:
@@ -37,6 +39,7 @@ class Objective:
         room = evaluator.classifier.safe_batch_size if options.gradients else max(perturbed, 1)
         room = max(room // 2, 1) if options.lasting and options.gradients else room
         self._batch = min(evaluator.source.batch, room)
+        self._is_sliced = options.lasting and options.gradients and evaluator.suits_threads()
 
     def evaluate(self, asked: Sequence[Recipe | Query]) -> list[Render | Evaluation]:
         answers: dict[int, Render | Evaluation] = {}
@@ -51,11 +54,22 @@ class Objective:
             ]
             for at in range(0, len(items), self._batch):
                 places, queries = zip(*items[at : at + self._batch], strict=True)
-                with torch.set_grad_enabled(with_grads), full_precision():
-                    answers.update(
-                        zip(places, self._evaluate_queries(queries, with_grads), strict=True)
-                    )
+                answers.update(zip(places, self._evaluate_batch(queries, with_grads), strict=True))
         return [answers[n] for n in range(len(asked))]
+
+    def _evaluate_batch(self, queries: Sequence[Query], with_grads: bool) -> list[Evaluation]:
+        def evaluate(part: slice) -> list[Evaluation]:
+            with torch.set_grad_enabled(with_grads), full_precision():
+                return self._evaluate_queries(queries[part], with_grads)
+
+        if self._is_sliced:
+            parts = map_slices(evaluate, len(queries), _SLICE, self._device)
+        else:
+            parts = [evaluate(slice(None))]
+        return [
+            found._replace(grads=self._randomize_if_flat(found.grads)) if found.grads else found
+            for found in chain.from_iterable(parts)
+        ]
 
     def _evaluate_queries(self, queries: Sequence[Query], with_grads: bool) -> list[Evaluation]:
         evaluator, options = self._evaluator, self._options
@@ -104,9 +118,7 @@ class Objective:
         grads = list(map(Gradients, *(grad.cpu().numpy() for grad in (*in_z, margin_grad))))
         nudges = 0 if options.gradients else options.nudges
         for row in unsolved:
-            evaluations[row] = evaluations[row]._replace(
-                grads=self._randomize_if_flat(grads[row]), nudges=nudges
-            )
+            evaluations[row] = evaluations[row]._replace(grads=grads[row], nudges=nudges)
         return evaluations
 
     def _classify(self, images: Tensor, labels: Tensor, with_grads: bool) -> list[Tensor]:
@@ -153,6 +165,8 @@ class Objective:
                 grad = _gradient(constraint_margin, own) if own.requires_grad else own
             return limits.amin(dim=0) >= 0, constraint_margin.detach(), grad
 
+        if self._is_sliced:
+            return list(measure(slice(None)))
         found = map_slices(measure, len(images), 32, self._device)
         return list(map(torch.cat, zip(*found, strict=True)))
 
