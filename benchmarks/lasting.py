@@ -49,6 +49,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     held_out_models.add_arguments(parser)
     parser.add_argument("--others", nargs=2, help=judges.HELP)
+    parser.add_argument("--only-bundled", action="store_true", help="search no other")
     parser.add_argument("--seeds", default="0-29")
     parser.add_argument("--alexnet", type=Path)
     parser.add_argument("--sheet", type=Path, help="a PNG of the bundled classifier's finds")
@@ -65,8 +66,9 @@ def main() -> int:
     judge_files = (held_out_models.get_or_train(n, options) for n in held_out_models.JUDGES)
     panel = [judges.load_judge(str(file), test.names, test.images)[1] for file in judge_files]
 
+    searched = files[:1] if options.only_bundled else files
     rows, ratios, distances = defaultdict(list), list[float](), measures(options.alexnet)
-    for file, (name, classifier) in zip(files, tested.items(), strict=True):
+    for file, (name, classifier) in zip(searched, tested.items(), strict=False):
         for form, is_lasting in FORMS.items():
             settings = {"base": options.config, "probe": {"guided": {"lasting": is_lasting}}}
             flags = {"config": settings, "classifier": file, "seeds": options.seeds}

@@ -2,7 +2,7 @@
 
     python -m benchmarks.whole_commands [--photos TAR] [--alexnet FILE] [NAME...]
 
-The two take turns, and the figure is the median. `init` and `train` need the photos.
+The two take turns, and short commands get the median of three. `init` and `train` need the photos.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from benchmarks import photo_models, releases
 from benchmarks.timing import print_hardware, report_targets
 from gen_testing.utils.cache import cache_folder
 
+_PATIENCE = 130  # seconds, for a training
 Seconds = dict[str, float]
 TARGETS = {
     "one seed": 1.5,
@@ -70,13 +71,17 @@ def train(tree: Path, out: Path, photos: Path) -> Seconds:
     began, found = time.perf_counter(), Seconds()
     flags = "train", "generator", "--data", photos / "fit", "--out", out / "training"
     with (log := out / "log").open("w") as file, releases.start(tree, *flags, stdout=file) as job:
-        while len(found) < 2 and job.poll() is None:
+        while len(found) < 2 and time.perf_counter() - began < _PATIENCE:
+            assert job.poll() is None, log.read_text()
             time.sleep(0.1)
             if "g_loss" in log.read_text():
                 found.setdefault("first progress line", time.perf_counter() - began)
             if any(out.glob("training/samples/*.png")):
                 found.setdefault("first sample grid", time.perf_counter() - began)
         job.kill()
+    for name in {"first progress line", "first sample grid"} - found.keys():
+        print(f"No {name} within {_PATIENCE} s, so that time is a lower bound.")
+        found[name] = _PATIENCE
     return found
 
 
@@ -91,7 +96,7 @@ def main() -> int:
     print_hardware()
     jobs: dict[str, tuple[Callable[[Path, Path], Seconds], int]] = {
         "one-seed": (one_seed, 3),
-        "demo": (partial(demo, alexnet=options.alexnet, mixed=mixed), 2),
+        "demo": (partial(demo, alexnet=options.alexnet, mixed=mixed), 1),
     }
     if options.photos:
         photos = photo_models.unpack(options.photos, options.work)
