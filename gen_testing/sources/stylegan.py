@@ -73,6 +73,7 @@ class StyleGanSource(LoadedSource):
         self.multiply_adds = sum(13 * spec.width(side) * n for side, n in activations.items())
         self._centres: dict[int | None, NDArray[np.float32]] = {}  # by class; None: the global one
         self._stream, self._drawing = np.random.RandomState(), threading.Lock()
+        self._last_ws: dict[tuple[object, ...], NDArray[np.float32]] = {}
         self._z = lru_cache(maxsize=8192)(self._draw)
 
     @cached_property
@@ -136,7 +137,10 @@ class StyleGanSource(LoadedSource):
         has_offsets = any(recipe.offset for recipe in recipes)
         moves = self._moves([*recipes, *(Recipe(r.seed) for r in mixing)]) if has_offsets else None
         seeds = [r.seed for r in recipes] + [r.mix.donor for r in recipes if r.mix]
-        both = self._truncated(seeds, [*recipes, *mixing], moves)
+        if mixing and moves is None and self._frozen.is_compiled:
+            both = self._reuse_truncated(seeds, [*recipes, *mixing])
+        else:
+            both = self._truncated(seeds, [*recipes, *mixing], moves)
         ws, donors = both[: len(recipes)], both[len(recipes) :]
         if not mixing:
             return ws, None
@@ -146,6 +150,18 @@ class StyleGanSource(LoadedSource):
         weights = self._tensor(np.array([mix.weight for _, mix in mixes], np.float32))
         mixed = ws[rows, layers].lerp(donors[numbers, layers], weights[numbers, None])
         return ws.index_put((rows, layers), mixed), ws
+
+    def _reuse_truncated(self, seeds: Sequence[Seed], recipes: Sequence[Recipe]) -> Tensor:
+        """As `_truncated`, reusing the last call's rows, which do not depend on their batch."""
+        keys = [(s, r.psi, r.centre, r.cutoff) for s, r in zip(seeds, recipes, strict=True)]
+        known = {key: self._last_ws[key] for key in keys if key in self._last_ws}
+        if new := {key: row for row, key in enumerate(keys) if key not in known}:
+            ws = self._truncated(
+                [seeds[n] for n in new.values()], [recipes[n] for n in new.values()]
+            )
+            known.update(zip(new, ws.numpy(), strict=True))
+        self._last_ws = known
+        return torch.from_numpy(np.array([known[key] for key in keys]))
 
     def _moves(self, recipes: Sequence[Recipe]) -> Tensor:
         """What is added to z for each layer: [N, layers, z_dim]."""
