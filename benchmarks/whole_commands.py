@@ -7,6 +7,7 @@ The two take turns, and short commands get the median of three. `init` and `trai
 
 import argparse
 import csv
+import os
 import statistics
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import gen_testing
 from benchmarks import photo_models, releases
@@ -48,22 +50,25 @@ def one_seed(tree: Path, out: Path) -> Seconds:
     }
 
 
-def demo(tree: Path, out: Path, alexnet: Path | None, mixed: set[frozenset[str]]) -> Seconds:
-    """`mixed` collects the images that style mixing found."""
-    flags = ("--alexnet", alexnet) if alexnet else ("--offline",)
-    seconds = timed(tree, "generate", "--out", out) + timed(tree, "report", out, *flags)
-    figures = gen_testing.report(out, offline=True, quiet=True)
+def style_mixing(tree: Path, out: Path, mixed: set[frozenset[str]]) -> Seconds:
+    """A third of the demo's seeds. `mixed` collects the images that were found."""
+    releases.run(tree, "generate", "--probe", "style-mix", "--seeds", "0-9", "--out", out)
     with (out / "candidates.csv").open(encoding="utf-8") as file:
-        mixed.add(frozenset(r["image"] for r in csv.DictReader(file) if r["probe"] == "style-mix"))
-    arm = next(arm for arm in figures["arms"] if arm["probe"] == "style-mix")
-    return {"demo": seconds, "style mixing": arm["seconds"]}
+        mixed.add(frozenset(row["image"] for row in csv.DictReader(file)))
+    return {"style mixing": gen_testing.report(out, offline=True, quiet=True).seconds}
+
+
+def demo(tree: Path, out: Path, alexnet: Path | None) -> Seconds:
+    flags = ("--alexnet", alexnet) if alexnet else ("--offline",)
+    return {"demo": timed(tree, "generate", "--out", out) + timed(tree, "report", out, *flags)}
 
 
 def init(tree: Path, out: Path, photos: Path) -> Seconds:
     model, began = photo_models.write_onnx(photos, "resnet18"), time.perf_counter()
     flags = "--data", photos / "test", "--classifier", model, "--out", out / "config.toml"
-    said = releases.run(tree, "init", *flags)
-    print(*(line for line in said.splitlines() if "It reads" in line))
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
+        said = releases.run(tree, "init", *flags)
+    print(next(line for line in said.splitlines() if " reads " in line))
     return {"init": time.perf_counter() - began}
 
 
@@ -87,7 +92,7 @@ def train(tree: Path, out: Path, photos: Path) -> Seconds:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="of one-seed, demo, init and train; default: all")
+    parser.add_argument("names", nargs="*", help="of one-seed, style-mix, demo, init and train")
     parser.add_argument("--against", default=releases.RELEASE, help="a commit")
     parser.add_argument("--photos", type=Path, help="a tar with ten classes in train/ and test/")
     parser.add_argument("--work", type=Path, default=cache_folder() / "benchmarks" / "photos")
@@ -96,7 +101,8 @@ def main() -> int:
     print_hardware()
     jobs: dict[str, tuple[Callable[[Path, Path], Seconds], int]] = {
         "one-seed": (one_seed, 3),
-        "demo": (partial(demo, alexnet=options.alexnet, mixed=mixed), 1),
+        "style-mix": (partial(style_mixing, mixed=mixed), 3),
+        "demo": (partial(demo, alexnet=options.alexnet), 1),
     }
     if options.photos:
         photos = photo_models.unpack(options.photos, options.work)

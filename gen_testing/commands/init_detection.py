@@ -26,7 +26,7 @@ from gen_testing.search.preflight.real_images import FITS, NOTABLE_GAIN, Measure
 from gen_testing.utils.log import note
 
 _SAMPLE_IMAGES, _LARGE_SAMPLE_IMAGES = 300, 120  # the second for a model that takes large images
-_LARGE_SIDE, _SCALING_IMAGES = 96, 60
+_LARGE_SIDE, _SCALING_IMAGES = 96, 48
 _MAX_TRAINABLE_SIZE = {"cpu": 64, "cuda": 256}  # in reasonable time
 _USUAL_SIZES = (28, 32, 64, 224)  # tried on a model that does not say
 _PHOTO_SIZES = (128, 224)  # tried on a model that runs at any size
@@ -90,7 +90,9 @@ def _try_classifier(
 
 
 def _build_classifier(adapter: Adapter, detected: DetectedSettings, real: Dataset) -> Classifier:
-    return Classifier(adapter, ClassifierOptions(**detected.keys), real.names, real.images)
+    options = ClassifierOptions(**detected.keys)
+    is_large = max(options.resize or [0]) > _LARGE_SIDE
+    return Classifier(adapter, options, real.names, real.images[:: 15 if is_large else 1])
 
 
 def _find_working_input(detected: DetectedSettings, adapter: Adapter, real: Dataset) -> Classifier:
@@ -120,13 +122,12 @@ def _find_working_input(detected: DetectedSettings, adapter: Adapter, real: Data
 def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages) -> float:
     """Keep in `detected` the settings that clearly work better, and return the accuracy."""
     adapter, small, keys = classifier.adapter, photos.read(detected.fit), dict(detected.keys)
-    nondeterminism = find_nondeterminism(classifier, small.images[:8])
-    adapter.answers = {}
-    first = photos.measure(classifier, detected.fit)
+    nondeterminism = find_nondeterminism(classifier, small.images[:4])
+    adapter.answers, fit, causes, first = {}, detected.fit, [], None
     min_accuracy = (1 + 1 / len(detected.names)) / 2  # halfway between chance and perfect
-    best, causes = first, []
-    remedy = usual = _choose_usual_scaling(detected, first, min_accuracy)
+    remedy = usual = _choose_usual_scaling(detected, *photos.prepare(classifier, fit), min_accuracy)
     if not usual:
+        first = photos.measure(classifier, fit)
         best = _choose_size_and_fit(detected, classifier, photos, first)
         required = max(best.accuracy + NOTABLE_GAIN, min_accuracy)
         remedy = None if required > 1 else _find_preprocessing(best, required)
@@ -143,15 +144,13 @@ def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages
             _build_classifier(adapter, detected, small),
             [remedy.cause] * bool(remedy.keys),
         )
-        best = _choose_size_and_fit(
-            detected, classifier, photos, photos.measure(classifier, first.fit)
-        )
+        best = _choose_size_and_fit(detected, classifier, photos, photos.measure(classifier, fit))
     if detected.keys.get("resize") != keys.get("resize"):
         causes.append("input of {}×{}".format(*detected.keys["resize"]))
-    if best.fit != first.fit:
+    if best.fit != fit:
         causes.append(f'the images {FITS[best.fit]} (data.fit = "{best.fit}")')
 
-    how = f" with {' and '.join(causes)}, and {first.accuracy:.0%} without"
+    how = f" with {' and '.join(causes)}" + (f", and {first.accuracy:.0%} without" if first else "")
     detected.finding = (
         f"It reads {best.accuracy:.0%} of {len(best.is_right):,} of your images as their class"
         + (f"{how}. Check that against its training." if causes else ".")
@@ -175,10 +174,9 @@ def _tune(detected: DetectedSettings, classifier: Classifier, photos: RealImages
 
 
 def _choose_usual_scaling(
-    detected: DetectedSettings, measured: Measurement, min_accuracy: float
+    detected: DetectedSettings, classifier: Classifier, data: Dataset, min_accuracy: float
 ) -> Correction | None:
     """A large model is slow, so it first gets the few scalings that `scan` tries."""
-    classifier, data = measured.classifier, measured.images
     adapter = classifier.adapter
     if data.images.shape[1] <= _LARGE_SIDE or adapter.preprocessing or adapter.dtype.kind != "f":
         return None

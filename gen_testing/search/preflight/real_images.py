@@ -94,12 +94,13 @@ class RealImages:
 
     def measure(self, classifier: Classifier, fit: str, side: int | None = None) -> Measurement:
         """Classify the images, by default with as much of their detail as the model takes."""
-        classifier, kept = self._prepare(classifier, fit, side)
+        classifier, kept = self.prepare(classifier, fit, side)
         return Measurement(classifier, kept, fit, _find_right(classifier, kept, slice(None)))
 
-    def _prepare(
+    def prepare(
         self, classifier: Classifier, fit: str, side: int | None = None
     ) -> tuple[Classifier, Dataset]:
+        """Return the images that `measure` classifies, and the classifier for their size."""
         taken = max(classifier.options.resize or [self.size])
         data = self.read(fit, side or max(min(taken, self.side), self.size))
         rows = np.isin(data.labels, classifier.classes)
@@ -112,7 +113,7 @@ class RealImages:
 
     def _may_be_better(self, classifier: Classifier, fit: str, now: Measurement) -> bool:
         """Try the errors first: a fit that mends few of them cannot be clearly better."""
-        classifier, kept = self._prepare(classifier, fit)
+        classifier, kept = self.prepare(classifier, fit)
         if len(kept.labels) != len(now.is_right):
             return False
         wins = _find_right(classifier, kept, ~now.is_right).sum()
