@@ -73,7 +73,7 @@ class StyleGanSource(LoadedSource):
         self.multiply_adds = sum(13 * spec.width(side) * n for side, n in activations.items())
         self._centres: dict[int | None, NDArray[np.float32]] = {}  # by class; None: the global one
         self._stream, self._drawing = np.random.RandomState(), threading.Lock()
-        self._last_ws: dict[tuple[object, ...], NDArray[np.float32]] = {}
+        self._last_ws: dict[tuple[Seed, float, str, int | None], NDArray[np.float32]] = {}
         self._z = lru_cache(maxsize=8192)(self._draw)
 
     @cached_property

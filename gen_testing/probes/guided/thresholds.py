@@ -26,7 +26,9 @@ def resolve_thresholds(
     images = torch.tensor(typical[::step], device=device).permute(0, 3, 1, 2) / 255
     margins = referee.margins(images, torch.tensor(labels[::step], device=device))
     # A lasting find lies further beyond the boundary, so it needs a surer referee to stay valid.
-    rules = _RULES | ({"sure": (0.75, 3, 7)} if options.lasting else {})
+    rules: dict[str, tuple[float, float, float]] = _RULES | (
+        {"sure": (0.75, 3, 7)} if options.lasting else {}
+    )
     if referee.is_distilled:  # the search soon finds where a single network is sure by mistake
         rules = {"sure": (0.75, 9, 9), "real": (0.25, 3.5, 5), "clean": _RULES["clean"]}
     thresholds = {
