@@ -135,4 +135,7 @@ def test_every_key_flag_and_column_is_described():
         flag for page in PAGES for flag in re.findall(r"[ `](--[\w-]+)", page.read_text("utf-8"))
     }
     flags = {flag for option in options for flag in option.opts}
+    for folder in ("benchmarks", "tests/support"):
+        for script in (ROOT / folder).glob("*.py"):
+            flags |= set(re.findall(r'add_argument\(\s*"(--[\w-]+)', script.read_text("utf-8")))
     assert shown - flags <= {"--help", "--index-url"}

@@ -16,7 +16,13 @@ from gen_testing.utils.paths import as_path
 @options.data
 @options.classifier
 @options.size
-@click.option("--out", metavar="FILE.toml", default="gen-testing.toml", show_default=True)
+@click.option(
+    "--out",
+    metavar="FILE.toml",
+    default="gen-testing.toml",
+    show_default=True,
+    help="The config to write.",
+)
 @options.device
 @options.as_json
 @read_options

@@ -26,7 +26,9 @@ def referee() -> None:
 @click.argument("images", metavar="IMAGES")
 @options.config
 @options.referee
-@click.option("--out", metavar="FILE.csv", default="scores.csv", show_default=True)
+@click.option(
+    "--out", metavar="FILE.csv", default="scores.csv", show_default=True, help="The table to write."
+)
 @options.device
 @options.as_json
 @read_options

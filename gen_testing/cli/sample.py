@@ -24,7 +24,13 @@ from gen_testing.utils.paths import as_path
 @click.option("--centre", metavar="global|class", help="[default: global]")
 @click.option("--run", metavar="RUN", help="Render this run's candidates from their recipes.")
 @options.listed("--id", "ids", metavar="ID", help="With --run: only these candidates.")
-@click.option("--out", metavar="X.png|X.npz", default="samples.png", show_default=True)
+@click.option(
+    "--out",
+    metavar="X.png|X.npz",
+    default="samples.png",
+    show_default=True,
+    help="A grid, or the arrays.",
+)
 @options.device
 @options.as_json
 def sample(

@@ -1,5 +1,4 @@
 import csv
-import itertools
 import json
 import signal
 import socket
@@ -159,7 +158,9 @@ def test_a_training_can_be_paused_and_shortened(cli, refused, tiny):
 
 def test_gpu_train_fits_its_length_to_its_time(tmp_path, capsys, monkeypatch):
     """The real recipe with tiny networks, and a clock by which a step takes half a minute."""
-    clock = SimpleNamespace(monotonic=itertools.count(step=30).__next__)
+    steps, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda *a: steps.append(1) or step(*a))
+    clock = SimpleNamespace(monotonic=lambda: 30 * len(steps))
     monkeypatch.setattr("gen_testing.training.generator.time", clock)
     data = write_idx(tmp_path / "data", *bars())
     Path("c.toml").write_text(
@@ -174,7 +175,7 @@ def test_gpu_train_fits_its_length_to_its_time(tmp_path, capsys, monkeypatch):
     assert "next piece" in said[0] and "Done" in said[-1]
     state = read_state(Path("out/generator-state.safetensors")).metadata
     assert state["config"]["train"]["generator"]["kimg"] <= (state["steps_done"] + 1) * 8 / 1000
-    assert 8 <= json.loads(Path("out/time.json").read_text())["minutes"] <= 13
+    assert json.loads(Path("out/time.json").read_text())["minutes"] == pytest.approx(12, abs=0.5)
 
 
 def test_the_generator_of_gpu_train_is_under_15_mb():

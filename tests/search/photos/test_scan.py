@@ -99,7 +99,8 @@ def test_rates_are_those_of_the_sample_with_wilson_intervals():
     mild, strong = dim["rates"]
     assert (mild["photos"], mild["errors"], mild["amount"]) == (9, 0, "−1.5 EV")
     assert (strong["photos"], strong["errors"]) == (9, 9)
-    assert strong["error_rate_interval"] == list(binomtest(9, 9).proportion_ci(method="wilson"))
+    wilson = list(binomtest(9, 9).proportion_ci(method="wilson"))
+    assert strong["error_rate_interval"] == pytest.approx(wilson)
 
 
 def test_the_search_spends_far_fewer_queries_than_a_sweep():
