@@ -205,9 +205,13 @@ class VoteFile:
             note(f"{self.path}: reading {parts}. To use other columns, pass {flags}.")
 
     def _find_column(self, name: str) -> int | None:
-        if self._columns.count(name) > 1:
+        """An underscore in `name` may be written as a space or a hyphen, or be left out."""
+        spelling = re.compile("[ _-]?".join(map(re.escape, name.split("_"))))
+        exact = [index for index, column in enumerate(self._columns) if column == name]
+        found = exact or [i for i, column in enumerate(self._columns) if spelling.fullmatch(column)]
+        if len(found) > 1:
             raise InputError(f"{self.path} has two columns called {name!r}. Keep one.")
-        return self._columns.index(name) if name in self._columns else None
+        return found[0] if found else None
 
     def _find_named_column(self, role: str) -> int:
         name = self._named[role].lstrip("# ")

@@ -55,8 +55,9 @@ def test_a_validator_answers_from_a_short_list_on_a_small_phone(browser, serve, 
     assert start.text().count("data:image") <= 5 * (1 + 6)  # the practice, with its lists
 
 
-def test_guesses_are_estimated_from_verdicts_for_the_other_classes_of_a_list(run, cli):
-    lines = ["id;validator;answer;short_list"]
+@pytest.mark.parametrize("column", ["short_list", "Short List", "shortlist"])
+def test_guesses_are_estimated_from_verdicts_for_the_other_classes_of_a_list(run, cli, column):
+    lines = [f"id;validator;answer;{column}"]
     for place, row in enumerate(candidates(run)[:20]):
         answer = 900 if place < 4 else row["class"]
         lines += [f"{row['id']};{who};{answer};{row['class']} 0 900 901 902 903" for who in "ab"]
