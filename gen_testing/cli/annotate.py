@@ -62,6 +62,8 @@ def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
             drawn = "A random sample of " if opened.is_sample else ""
             images = format_count(opened.images, "image")
             echo(f"{drawn}{images}, each for {opened.validators} validators.")
+            if rest["origin"] != "person":
+                echo(f"The votes are stored with origin {rest['origin']}, and confirm nothing.")
             echo(f"Validators: {opened.url}")
             echo(f"Study lead: {opened.lead_url}  (keep this link to yourself)")
             echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quote_path, runs))}")

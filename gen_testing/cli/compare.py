@@ -95,4 +95,7 @@ def _summary(result: Compared) -> Iterator[str]:
         heading = "New in" if change["change"] == "appeared" else "Gone in"
         name = result.models[change["model"]]["name"]
         yield f"{heading} {name}: {change['name']}, from {before} to {after}."
+    on_photos = "conditions" in result.models[0]["sets"]
+    if on_photos and any(pair["outcome"] == "cannot tell" for pair in result.differences):
+        yield "More photos may decide it. If you have more, raise --limit."
     yield f"Wrote {result.page}."

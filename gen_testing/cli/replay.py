@@ -50,12 +50,12 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     counts = ", ".join(f"{result[kind]:,} {kind.replace('_', ' ')}" for kind in kinds)
     images = format_count(result["images"], "image")
     yield f"{result['classifier']['name']} on {images}: {counts}."
-    chance = round(result["fixed_by_chance"])
-    yield f"Chance alone would fix about {chance:,}, in a retraining that is no better."
+    if result["fixed"]:
+        chance = round(result["fixed_by_chance"])
+        yield f"Chance alone would fix about {chance:,}, in a retraining that is no better."
     if baseline:
-        yield "Since the baseline: {newly_fixed:,} newly fixed, {new_images:,} new.".format(
-            **baseline
-        )
+        added = format_count(baseline["new_images"], "image")
+        yield f"Since the baseline: {baseline['newly_fixed']:,} newly fixed, and {added} added."
     if result["hard_images"]:
         yield gate.describe_hard_images(result["hard_images"])
     if result["controls"]:

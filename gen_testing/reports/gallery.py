@@ -22,6 +22,7 @@ class Item:
     bars: list[tuple[str, float]] = field(default_factory=list)  # probabilities
     facts: list[tuple[str, str]] = field(default_factory=list)
     explanation: list[tuple[int, str]] = field(default_factory=list)  # more pictures
+    subtitle: str = ""  # such as the conditions
     is_extra: bool = False  # no candidate: shown only under a filter that asks for it
 
 

@@ -166,6 +166,7 @@ class _Filler:
             verdict,
             [(predicted, round(c.confidence, 4)), (name, round(c.class_probability, 4))],
             list(_list_facts(c, arm["name"], self._names)),
+            subtitle=" + ".join(key for key, _ in c.recipe.conditions),
         )
         self._add_explanation(item)
         found.add(item)

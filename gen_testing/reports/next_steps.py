@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gen_testing.reports import photo_wording, wording
@@ -61,13 +62,18 @@ def list_later_steps(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> I
 
 
 def _suggest_comparison(run: RunCounts) -> str:
-    """Files are named without their folders, which a shared page should not show."""
+    """A shared page should not show folders, so what lies elsewhere gets a placeholder."""
     settings, name = run.settings, run.models["classifier"]["name"]
     file, generator = settings.classifier.file or "", settings.generator.file or ""
-    old = file if file.startswith("bundled:") else quote_path(name) if file else "OLD"
+    is_named = file.startswith(("bundled:", "timm:", "hf:"))
+    old = quote_path(file) if is_named else _name_if_here(name, "OLD")
     images = "--config CONFIG"
     if settings.is_scan:
-        images = f"--data {quote_path(run.models['generator']['name'])}"
+        images = f"--data {_name_if_here(run.models['generator']['name'], 'PHOTOS')}"
     elif generator.startswith("bundled:"):
         images = f"--config {generator.removeprefix('bundled:').partition('-generator')[0]}"
     return f"gen-testing compare {old} NEW {images}"
+
+
+def _name_if_here(name: str, placeholder: str) -> str:
+    return quote_path(name) if Path(name).exists() else placeholder

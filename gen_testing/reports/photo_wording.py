@@ -1,5 +1,6 @@
 """The phrases about a scan, for the terminal and the page."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -31,6 +32,8 @@ def describe_conditions(entries: Sequence[str]) -> str:
 def describe_outcome(photos: Mapping[str, Any]) -> str:
     scanned, right = format_count(photos["scanned"], "photo"), photos["read_right"]
     share = f" ({photos['with_find'] / right:.0%})" if right else ""
+    if photos["rejected_by_people"]:
+        share += f", not counting {photos['rejected_by_people']:,} whose finds people rejected"
     if not photos["labelled"]:
         changed = f"{photos['with_find']:,} of {scanned}{share}"
         return f"An everyday condition clearly changes the answer on {changed}."
@@ -38,6 +41,22 @@ def describe_outcome(photos: Mapping[str, Any]) -> str:
         f"The classifier reads {right:,} of {scanned} right. An everyday condition clearly breaks "
         f"{photos['with_find']:,} of those{share}."
     )
+
+
+def name_commonest(photos: Mapping[str, Any]) -> str:
+    """Return the end of a sentence, with the two conditions that have the most finds."""
+    finds = Counter({c["condition"]: _count_finds(c) for c in photos["conditions"]})
+    names = [name for name, count in finds.most_common(2) if count]
+    return f", most often {' or '.join(names)}" if names else ""
+
+
+def _count_finds(condition: Mapping[str, Any]) -> int:
+    return int(condition["finds_alone"] + condition["finds_combined"])
+
+
+def describe_order(photos: Mapping[str, Any]) -> str:
+    errors = "errors" if _has_no_referee(photos) else "errors that still show the class"
+    return f"The conditions are sorted by their {errors}, over all severities."
 
 
 def list_worst(photos: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -61,12 +80,9 @@ def format_photo_lines(photos: Mapping[str, Any]) -> Iterator[str]:
     if not photos["labelled"]:
         yield UNLABELLED
     if measured := [condition for condition in photos["conditions"] if condition["rates"]]:
-        rows = [["condition", "at its strongest", "error rate (95% interval)", "finds"]]
+        rows = [["condition", "  at its strongest", "  error rate (95% interval)", "  finds"]]
         for condition in measured[:_TERMINAL_ROWS]:
-            rate, finds = (
-                condition["rates"][-1],
-                condition["finds_alone"] + condition["finds_combined"],
-            )
+            rate, finds = condition["rates"][-1], _count_finds(condition)
             rows.append(
                 [
                     condition["condition"],
@@ -78,6 +94,8 @@ def format_photo_lines(photos: Mapping[str, Any]) -> Iterator[str]:
         yield from format_table(rows)
         sample = format_count(rate["photos"], "photo") + " that it reads right" * photos["labelled"]
         yield f"The rates count every error, in a random sample of {sample}."
+        more = f" The report has all {len(measured)}." * (len(measured) > _TERMINAL_ROWS)
+        yield describe_order(photos) + more
         yield FINDS
     if wrong := photos["wrong_untouched"]:
         marked = sum(photo["likely_label_error"] for photo in wrong)

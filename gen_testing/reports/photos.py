@@ -19,7 +19,10 @@ _LABEL_ERROR_PROBABILITY = 0.8  # that the referee must give the classifier's an
 def summarize_photos(
     run: RunCounts, store: Store, outcomes: Mapping[str, str | None]
 ) -> dict[str, Any] | None:
-    """Return `runs[].photos` of the report's JSON, which only a scan has."""
+    """Return `runs[].photos` of the report's JSON, which only a scan has.
+
+    `outcomes` holds people's verdicts alone, since other votes must not change these figures.
+    """
     if not run.settings.is_scan:
         return None
     min_score = run.settings.referee.min_score
@@ -44,6 +47,7 @@ def summarize_photos(
         for name in read_caps(run.settings.scan.conditions)
     ]
     conditions.sort(key=_harm, reverse=True)
+    with_find = len({find.recipe.seed for find in finds})
     return {
         "labelled": not run.settings.scan.unlabelled,
         "available": files.get("available"),
@@ -51,7 +55,8 @@ def summarize_photos(
         "read_right": scanned - len(wrong),
         "accuracy_interval": wilson_interval(scanned - len(wrong), scanned),
         "doubted_by_referee": doubted,
-        "with_find": len({find.recipe.seed for find in finds}),
+        "with_find": with_find,
+        "rejected_by_people": len({c.recipe.seed for c in run.candidates}) - with_find,
         "referee_accuracy": meta.get("photo_referee", {}).get("spec", {}).get("accuracy"),
         "detected": meta.get("detected", {}).get("notes", []),
         "conditions": conditions,

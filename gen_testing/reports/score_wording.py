@@ -6,6 +6,7 @@ from typing import Any
 from gen_testing.utils.formatting import format_count, format_percent, format_percent_range
 
 _TERMINAL_WEAKNESSES = 3
+NOT_AN_ACCURACY = "Use it to compare models; it is not the error rate on real data."
 WHAT_THE_SCORE_IS = (
     "The stress sample holds generated images, from ordinary to very unusual, that were drawn "
     "without looking at any classifier and kept if the referee saw their class. Its error rate is "
@@ -70,12 +71,13 @@ def format_score_lines(stress: Mapping[str, Any] | None) -> Iterator[str]:
             if p["images"]
         )
         yield describe_score(stress)
-        yield f"  That is {', '.join(levels)}. It compares models, and is no accuracy in use."
+        yield f"  That is {', '.join(levels)}. {NOT_AN_ACCURACY}"
 
 
 def format_weakness_lines(weaknesses: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     if confirmed := [weakness for weakness in weaknesses if weakness["confirmed"]]:
         more = len(confirmed) > _TERMINAL_WEAKNESSES
-        yield f"Confirmed weaknesses{f', the first of {len(confirmed)}' * more}:"
+        first = f", the first of {len(confirmed)}" * more
+        yield f"Confirmed weaknesses{first}, measured on the held-out half of the sample:"
         for weakness in confirmed[:_TERMINAL_WEAKNESSES]:
             yield f"  {weakness['description']} {describe_real_check(weakness)}".rstrip()

@@ -46,6 +46,7 @@ def build_summary(data: ReportData) -> dict[str, Any]:
     places = [(index, number) for index, run in enumerate(runs) for number in range(len(run.arms))]
     estimator = AssistedEstimator(data.verdicts.arms if data.verdicts else [])
     outcomes = data.verdicts.outcomes if data.verdicts else {}
+    by_people = outcomes if data.verdicts and data.verdicts.origin == "person" else {}
     arms = [
         _summarize_arm(data, *place)
         | UNJUDGED
@@ -70,7 +71,7 @@ def build_summary(data: ReportData) -> dict[str, Any]:
             _summarize_run(run)
             | summarize_answers(run, store, outcomes)
             | {
-                "photos": summarize_photos(run, store, outcomes),
+                "photos": summarize_photos(run, store, by_people),
                 "referee_check": estimator.get_referee_check(run),
             }
             for run, store in zip(runs, data.stores, strict=True)

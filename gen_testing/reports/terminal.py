@@ -35,9 +35,12 @@ def _format_search(run: RunCounts, answers: Mapping[str, Any]) -> Iterator[str]:
 
 def _format_report(runs: Sequence[RunCounts], summary: Mapping[str, Any]) -> Iterator[str]:
     for run, run_summary in zip(runs, summary["runs"], strict=True):
-        yield from _format_funnel(run)
         if run_summary["photos"]:
+            yield f"{run.folder}: {format_count(len(run.candidates), 'candidate')}"
+            yield from wording.list_remarks(run)
             yield from photo_wording.format_photo_lines(run_summary["photos"])
+        else:
+            yield from _format_funnel(run)
         weaknesses = run_summary["weaknesses"]
         yield from score_wording.format_score_lines(run_summary["stress"])
         yield from score_wording.format_weakness_lines(weaknesses)

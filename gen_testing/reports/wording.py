@@ -177,8 +177,9 @@ def describe_guided(run: RunCounts) -> str | None:
 def list_vote_warnings(summary: Mapping[str, Any]) -> list[str]:
     """What casts doubt on the verdicts, or on the referee."""
     careless = [
-        f"{record['name']} passed only {record['checks_passed']} of {record['checks']} attention "
-        "checks, and still counts. To exclude them, use the lead's view of `gen-testing annotate`."
+        f"{record['name']} failed {record['checks'] - record['checks_passed']} of "
+        f"{format_count(record['checks'], 'attention check')}, and still counts. To exclude them, "
+        "use the lead's view of `gen-testing annotate`."
         for record in summary["validators"]
         if record["inattentive"] and not record["excluded"]
     ]

@@ -212,8 +212,8 @@ def _explain_empty_export(annotations: Annotations, include: str) -> str:
     uncounted = f" Votes of origin {' or '.join(others)} do not count." if others else ""
     return (
         f"There is nothing to export: people have not judged the {len(candidates):,} candidates."
-        f"{uncounted} Have two do so with `gen-testing annotate`, or pass --include estimated "
-        "for those that the referee accepts, or --include all."
+        f"{uncounted} Have two people judge them with `gen-testing annotate`, or pass --include "
+        "estimated for those that the referee accepts, or --include all."
     )
 
 

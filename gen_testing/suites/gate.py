@@ -75,7 +75,11 @@ def check_hard_images(tested: "Classifier", folder: Path, suite: Manifest) -> di
 def check_control_accuracy(
     accuracy: float, images: int, reference: float | None, classes: int
 ) -> dict[str, Any]:
-    """Without a `reference` accuracy, only a model that is near chance fails."""
+    """Without a `reference` accuracy, only a model that is near chance fails.
+
+    The reference is the searched model's accuracy on a random sample. On the controls themselves it
+    would be too high for an equally good model, since they are the clearest to that one.
+    """
     chance = 1 / classes
     least = chance + (1 - chance) / 4 if reference is None else reference - _ALLOWED_CONTROL_LOSS
     is_ok = wilson_interval(round(accuracy * images), images)[1] >= least
@@ -91,10 +95,12 @@ def describe_hard_images(found: dict[str, Any]) -> str:
 
 
 def describe_controls(found: dict[str, Any]) -> str:
-    text = f"It reads {format_percent(found['accuracy'])} of plain images as their class"
-    if (reference := found["reference_accuracy"]) is not None:
-        text += f", against {format_percent(reference)} before"
-    return text + ("" if found["ok"] else ": clearly worse" if reference else ": near chance")
+    images = format_count(found["images"], "plain image")
+    text = f"It reads {format_percent(found['accuracy'])} of {images} as their class"
+    if (reference := found["reference_accuracy"]) is None:
+        return text + ": near chance" * (not found["ok"])
+    least = format_percent(max(reference - _ALLOWED_CONTROL_LOSS, 0))
+    return f"{text}: {'not ' * found['ok']}clearly under the limit of {least}"
 
 
 def _hash(images: Pixels) -> str:

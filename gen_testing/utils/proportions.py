@@ -51,11 +51,16 @@ def one_sided_fisher(errors: int, count: int, other_errors: int, other_count: in
 def clustered_interval(is_error: NDArray[np.bool_], units: NDArray[np.int64]) -> list[float]:
     """Return Wilson's interval for as many independent images as these are worth.
 
-    Images with the same unit, such as the changed copies of one photo, tend to fail together.
+    Images with the same unit, such as the changed copies of one photo, tend to fail together. Few
+    units say little about how much, so the number is lowered as in Korn and Graubard's interval.
     """
+    from scipy.special import stdtrit
+
     rates, rate = _mean_by_unit(is_error, units), float(is_error.mean())
-    count = rate * (1 - rate) / rates.var() * len(rates) if rates.var() else len(rates)
-    count = round(min(max(count, len(rates)), len(is_error)))
+    count = len(rates)
+    if rates.var():
+        worth = min(rate * (1 - rate) / rates.var(ddof=1) * count, len(is_error))
+        count = max(count, round(worth * (_Z / stdtrit(count - 1, 0.975)) ** 2))
     low, high = wilson_interval(round(rate * count), count)
     return [min(low, rate), max(high, rate)]
 

@@ -1,9 +1,11 @@
 """Render HTML from templates, with users' text escaped."""
 
+import re
 from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import format_count
@@ -22,6 +24,11 @@ def _environment(folder: Path) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["n"] = "{:,}".format
+    environment.filters.update(n="{:,}".format, code_spans=_mark_code_spans)
     environment.globals.update(class_name=class_name, format_count=format_count)
     return environment
+
+
+def _mark_code_spans(text: str) -> Markup:
+    """Escape a message, and show what it has in backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))

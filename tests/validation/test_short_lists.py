@@ -71,6 +71,19 @@ def test_guesses_are_estimated_from_verdicts_for_the_other_classes_of_a_list(run
     assert len(rows) == 40 and all(row["short_list"].endswith(" 903") for row in rows)
 
 
+@pytest.mark.parametrize("names", [NAMES[:12], NAMES])
+def test_a_pack_and_the_panel_have_the_same_keys(browser, serve, cli, names):
+    run = run_with_classes("run", names, classes="0-9")
+    cli("votes", "pack", run, "--out", "pack")
+    pack = browser.new_page()
+    pack.goto(Path("pack/index.html").absolute().as_uri())
+    pack.get_by_label("Your name").fill("bo")
+    pack.keyboard.press("Enter")
+    expected = list("0123456789ab" if len(names) == 12 else "123456")
+    for page in (pack, Validator(browser, serve(run), "ada").page):
+        expect(page.locator("#classes kbd")).to_have_text(expected)
+
+
 @pytest.mark.parametrize("has_many_classes", [False, True])
 def test_a_pack_is_answered_by_keyboard_and_its_file_is_imported(
     browser, cli, config, has_many_classes
@@ -94,7 +107,7 @@ def test_a_pack_is_answered_by_keyboard_and_its_file_is_imported(
 
     page.on("dialog", lambda dialog: dialog.accept())
     sign_in()
-    options = offered(page) if has_many_classes else [0, 1, 2]
+    chosen = offered(page)[1] if has_many_classes else 2
     for key, answered in (("2", 1), ("u", 2), ("Backspace", 1), ("n", 2)):
         press(key, answered)
     sign_in()  # the browser remembers
@@ -104,6 +117,6 @@ def test_a_pack_is_answered_by_keyboard_and_its_file_is_imported(
         page.get_by_role("button", name="Save answers").click()
     download.value.save_as("saved.csv")
     gen_testing.import_votes(run, file="saved.csv")
-    assert sorted(answers(run)) == [-2, -1, options[1]]
+    assert sorted(answers(run)) == [-2, -1, chosen]
     assert {vote.validator for vote in votes(run)} == {'Zoë, "Z"'}
     assert all(bool(vote.options) == has_many_classes for vote in votes(run))

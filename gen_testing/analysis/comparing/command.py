@@ -18,7 +18,6 @@ from gen_testing.sources.protocol import ImageSource
 from gen_testing.store.database import has_run
 from gen_testing.store.derived_files import PAGE
 from gen_testing.utils.atomic import write_atomically
-from gen_testing.utils.log import warn
 from gen_testing.utils.paths import PathLike, as_path, prepare_file
 
 if TYPE_CHECKING:
@@ -107,8 +106,6 @@ def compare(
         with writing_to(folder):
             write_atomically(folder / RESULT, json.dumps(result, indent=1).encode())
             write_atomically(folder / PAGE, content.encode(errors="replace"), durable=False)
-        for text in answers.warnings:
-            warn(text)
         return result
 
     if not is_on_photos:

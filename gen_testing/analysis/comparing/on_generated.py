@@ -20,6 +20,7 @@ from gen_testing.search.photos.input_detection import choose_scaling
 from gen_testing.search.preflight.checks import find_nondeterminism
 from gen_testing.search.request import SCAN_ADVICE, Request, generator_spec
 from gen_testing.sources.factory import load_source
+from gen_testing.utils.log import warn
 from gen_testing.utils.proportions import paired_interval
 from gen_testing.utils.ranges import Ranges
 from gen_testing.weaknesses.attributes import measure_attributes
@@ -94,6 +95,8 @@ def classify_generated(
                 f"{model.name} gets most images wrong. Check its preprocessing and labels, and "
                 f"that it is meant for the images of {source.name}."
             )
+    for text in warnings:
+        warn(text)
     return Answers(settings.names, classifiers, sets, warnings, source.name)
 
 
@@ -139,6 +142,7 @@ def _with_best_scaling(
         return usual
     warnings.append(
         f"{model.name} gets the preprocessing {name}, with which it errs on {after.mean():.0%} of "
-        f"the first images instead of {before.mean():.0%}. --preprocess states another."
+        f"the first images instead of {before.mean():.0%}. To choose another, pass "
+        "--preprocess."
     )
     return other

@@ -19,7 +19,7 @@ from gen_testing.search.photos.classifier_setup import ClassifierSetup, set_up_c
 from gen_testing.search.request import Request
 from gen_testing.sources.condition_choice import load_conditions, read_caps
 from gen_testing.sources.conditions import Condition
-from gen_testing.utils.log import note
+from gen_testing.utils.log import note, warn
 from gen_testing.utils.progress import progress
 from gen_testing.weaknesses.attributes import measure_attributes
 from gen_testing.weaknesses.sample import Sample
@@ -32,6 +32,8 @@ def classify_photos(
 ) -> Answers:
     settings, warnings = request.stated_settings(), list[str]()
     setups = _set_up(request, models, catalogue, warnings)
+    for text in warnings:  # before the long part, so that one can stop and pass --preprocess
+        warn(text)
     frames, caps = [setup.frame for setup in setups], read_caps(settings.scan.conditions)
     has_colour = all(frame.channels == 3 for frame in frames)
     conditions = {

@@ -99,4 +99,5 @@ def _describe_image(
         facts=[
             (model, f"reads it as {answer}") for model, answer in zip(models, read, strict=True)
         ],
+        subtitle=group if images.files else "",
     )

@@ -40,7 +40,7 @@ function showPage(number) {
   const start = page * PAGE, shown = matches.slice(start, start + PAGE), room = innerWidth < 600 ? 98 : 128;
   $("cards").replaceChildren(...shown.map((item, place) => make(
     "button", { type: "button", className: "card", onclick: () => open(start + place) },
-    picture(item, item.pictures.at(-1)[0], room, ""), make("span", {}, ...title(item)), badge(item),
+    picture(item, item.pictures.at(-1)[0], room, ""), make("span", {}, ...title(item)), make("small", {}, item.subtitle), badge(item),
   )));
   const extras = matches.filter((item) => item.is_extra).length, count = matches.length - extras;
   const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
@@ -58,7 +58,7 @@ function open(place) {
   const room = Math.min(Math.floor($("detail-body").clientWidth / Math.max(item.pictures.length, 2)) - 6, Math.max(...item.shape) > SMALL_SIDE ? 336 : 224);
   const strip = (list) => make("div", { className: "strip" }, ...list.map(([number, caption]) =>
     make("figure", {}, picture(item, number, room, caption), make("figcaption", {}, caption))));
-  const bars = item.bars.map(([name, value]) => [name, make("meter", { value }), ` ${(100 * value).toFixed(1)}%`]);
+  const bars = item.bars.map(([name, value]) => [`Probability of ${name}`, make("meter", { value }), ` ${(100 * value).toFixed(1)}%`]);
   const rows = [...bars, ...item.facts].flatMap(([name, ...value]) => [make("dt", {}, name), make("dd", {}, ...value)]);
   $("detail-title").replaceChildren(...title(item), " ", badge(item));
   $("detail-body").replaceChildren(strip(item.pictures), make("dl", {}, ...rows), strip(item.explanation));

@@ -21,6 +21,7 @@ from gen_testing.search.preflight.checks import STOPPING_GAIN, Preflight, find_n
 from gen_testing.search.preflight.preprocessing_search import find_best_correction
 from gen_testing.search.preflight.real_images import FITS
 from gen_testing.utils.formatting import format_count
+from gen_testing.utils.heartbeat import set_activity
 
 _SAMPLE = 48
 _MIN_TO_STOP = 10  # photos, without which a low accuracy may be chance
@@ -65,6 +66,7 @@ def set_up_classifier(
     likeliest: str | None = None,
 ) -> ClassifierSetup:
     """Also removes from `catalogue` the labels or the classes that the classifier cannot use."""
+    set_activity("finding the classifier's size and preprocessing")
     sizes = catalogue.read_sizes()
     found = _build_classifier(adapter, settings, catalogue, sizes)
     options = found.classifier.options
@@ -83,7 +85,7 @@ def set_up_classifier(
     if not is_fit_stated and np.abs(np.log(ratios)).mean() > 0.05:
         found = found if found.is_unlabelled else _with_best_fit(found, catalogue)
         how = FITS[found.frame.fit].replace("a square", "the classifier's shape")
-        found.notes.append(f"The photos are {how}. --fit states another way.")
+        found.notes.append(f"The photos are {how}. To choose another way, pass --fit.")
     if not found.is_unlabelled:
         _check_accuracy(found)
     return found
@@ -105,7 +107,7 @@ def _build_classifier(
     )
     size_note = (
         f"The classifier does not say what size it takes, so it gets {frame.height}×{frame.width}. "
-        "--size states another."
+        "To choose another, pass --size."
     )
     matching = _match(settings, catalogue, adapter, count)
     notes = [size_note] * is_assumed
@@ -136,13 +138,16 @@ def _with_best_scaling(
     )
     if rivals:
         found.preflight.warnings.append(
-            f"The preprocessing {name} is a guess: {format_count(len(found.pixels), 'photo')}"
+            f"The preprocessing {name} is a guess: a trial on "
+            f"{format_count(len(found.pixels), 'photo')}"
             f"{' without labels' * (labels is None)} cannot rule out {' or '.join(rivals)}. "
-            "The error rates depend on it, so if you know it, scan with --preprocess into "
+            "The error rates depend on it, so if you know it, start again with --preprocess and "
             "another --out."
         )
     else:
-        found.notes.append(f"The preprocessing {name} does best. --preprocess states another.")
+        found.notes.append(
+            f"The preprocessing {name} does best. To choose another, pass --preprocess."
+        )
     options = classifier.options.replace(**keys)
     return replace(
         found,

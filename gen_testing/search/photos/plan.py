@@ -18,7 +18,7 @@ from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.referees.factory import load_referee
-from gen_testing.referees.features import FeatureExtractor, MissingFeaturesError
+from gen_testing.referees.features import MODEL, FeatureExtractor, MissingFeaturesError
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.search import probe_setup
 from gen_testing.search.photos import referee_setup
@@ -34,6 +34,7 @@ from gen_testing.sources.condition_choice import describe_own_conditions, split_
 from gen_testing.sources.conditions import CONDITIONS
 from gen_testing.sources.factory import load_source
 from gen_testing.sources.photos import PhotoSetup
+from gen_testing.utils.heartbeat import set_activity
 from gen_testing.utils.log import note
 from gen_testing.utils.ranges import Ranges
 
@@ -73,6 +74,7 @@ def plan_new_scan(
         )
     probe_setup.load_probes(settings, source, request.objects)
     evaluator = Evaluator(source, found.classifier, settings.acceptance, settings.search.margin)
+    set_activity("trying the conditions on a few photos")
     query_seconds = run_pilot(evaluator, found, setup)
 
     meta: dict[str, Any] = {
@@ -85,6 +87,7 @@ def plan_new_scan(
             settings.referee, settings.names, found.pixels, device, request.objects
         )
     elif settings.scan.use_referee and not preflight.problems:
+        set_activity(f"loading the referee's model, {MODEL}")
         try:
             extractor = FeatureExtractor(device)
         except MissingFeaturesError as error:
@@ -93,6 +96,7 @@ def plan_new_scan(
                 f"label errors are marked. {error} Then scan into a new folder."
             )
         else:
+            set_activity("fitting the referee to the photos")
             referee, warnings = referee_setup.fit_referee(
                 extractor, catalogue, found.frame, settings.names
             )
@@ -101,6 +105,7 @@ def plan_new_scan(
     settings = _with_probe_options(request, settings, referee, choose_margin(found))
     models = {"classifier": {"name": short_name(adapter.name), "sha256": found.classifier.sha256()}}
     plan = _assemble(request, settings, replace(evaluator, referee=referee), found.pixels, models)
+    set_activity("choosing example photos")
     examples = list(choose_examples(catalogue, found))
     speed = Speed(query_seconds, _time_referee(referee, found.pixels), float(found.is_right.mean()))
     return ScanPlan(replace(plan, examples=examples, preflight=preflight, meta=meta), speed)

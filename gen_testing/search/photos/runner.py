@@ -60,7 +60,9 @@ def run_scan(
         data.path or "", names, data, unlabelled=settings.scan.unlabelled
     ) as catalogue:
         if not quiet:
-            note(f"Found {format_count(len(catalogue.items), 'photo')}. Checking the classifier.")
+            apart = ", apart from the training split" * bool(catalogue.training)
+            found = format_count(len(catalogue.items), "photo")
+            note(f"Found {found}{apart}. Checking the classifier.")
         adapter = load_adapter(
             require_file(settings, "classifier") if live is None else live, chosen_device
         )

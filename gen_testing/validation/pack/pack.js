@@ -2,7 +2,7 @@
 
 const $ = (id) => document.getElementById(id);
 const { key: packKey, names, cells, pictures, items } = JSON.parse($("data").textContent);
-const NONE = -1, UNSURE = -2, KEYS = "1234567890abcdefghijklmopqrstv", SEEN_MS = 150;
+const NONE = -1, UNSURE = -2, KEYS = "0123456789abcdefghijklmopqrstv", SEEN_MS = 150;
 let name, answers = [], saved = 0, keys = new Map(), shownAt = 0;
 
 function button(text, key, action, source) {
@@ -19,7 +19,8 @@ function show() {
   const item = items[answers.length], labels = item?.options ?? (item ? [...names.keys()] : []);
   // In a full list, a class that is named by one digit or letter gets that key.
   const own = labels.map((n) => (!item.options && /^[a-z0-9]$/i.test(names[n]) ? names[n].toLowerCase() : null));
-  const spare = [...KEYS].filter((key) => !own.includes(key));
+  // As in the panel, the keys of a short list start at 1.
+  const spare = [...KEYS].slice(item?.options ? 1 : 0).filter((key) => !own.includes(key));
   keys = new Map();
   $("classes").replaceChildren(...labels.map((label, place) => button(
     names[label], own.indexOf(own[place]) === place && own[place] ? own[place] : spare.shift() ?? "", () => answer(label), item.has_examples && pictures[label],

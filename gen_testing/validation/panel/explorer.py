@@ -141,16 +141,37 @@ def build_generator_explorer(
                     gr.Number(0, label="Seed", precision=0),
                 ]
             controls += [
-                gr.Slider(0.001, MAX_PSI, 1, step=0.001, label="ψ"),
-                gr.Radio(["global", "class"], value="global", label="Centre"),
+                gr.Slider(
+                    0.001,
+                    MAX_PSI,
+                    1,
+                    step=0.001,
+                    label="ψ",
+                    info="Under 1 is more typical, and over 1 more unusual",
+                ),
+                gr.Radio(
+                    ["global", "class"],
+                    value="global",
+                    label="Centre",
+                    info="The average image that a low ψ moves toward",
+                ),
             ]
             with gr.Row():
                 controls += [
                     gr.Dropdown(classes, value=1, label="Donor's class", min_width=100),
                     gr.Number(1, label="Donor's seed", precision=0, min_width=100),
-                    gr.Textbox("3", label="Layers", min_width=100),
+                    gr.Textbox("3", label="Layers to mix", min_width=100),
                 ]
-            controls.append(gr.Slider(0, 1, 0, step=0.001, label="λ"))
+            controls.append(
+                gr.Slider(
+                    0,
+                    1,
+                    0,
+                    step=0.001,
+                    label="λ",
+                    info="The share of the donor's style in those layers",
+                )
+            )
             move = gr.Slider(
                 0,
                 1,

@@ -78,7 +78,7 @@ def _build_progress(lead: LeadView, study: str, events: list[Any]) -> None:
 
 
 def _build_gallery(lead: LeadView, annotations: Annotations, tab: gr.Tab) -> gr.HTML:
-    outcomes = {**lead.headings, WAITING: "Waiting"}
+    outcomes = {**lead.headings, WAITING: "No verdict yet"}
     labels = sorted({label for run in annotations.runs for label in run.store.settings().labels})
     arms = dict.fromkeys(arm["name"] for run in annotations.runs for arm in read_arms(run.store))
     choices: dict[str, list[Any]] = {

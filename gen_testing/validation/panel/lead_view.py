@@ -10,6 +10,7 @@ from typing import Any
 import gradio as gr
 
 from gen_testing.errors import InputError
+from gen_testing.sources.recipe import Recipe
 from gen_testing.store.analyses import Explanation, explained, place, read
 from gen_testing.store.validation_queries import CandidateRow, read_arm_name, read_recipes
 from gen_testing.utils.class_names import class_name
@@ -132,6 +133,7 @@ class LeadView:
             "pictures": [run.store.pixels(str(key)) for key in keys],
             "label": names[candidate.label],
             "predicted": class_name(candidate.predicted, names),
+            "conditions": " + ".join(dict(Recipe.from_json(row.recipe).conditions)) if row else "",
             "outcome": outcome and _OUTCOMES[outcome],
             "answers": [
                 (v.validator, format_answer(a, names)) for v, a in zip(votes, answers, strict=True)

@@ -103,6 +103,19 @@ def test_rates_are_those_of_the_sample_with_wilson_intervals():
     assert strong["error_rate_interval"] == pytest.approx(wilson)
 
 
+@pytest.mark.parametrize(("origin", "rejected"), [("person", 4), ("simulated", 0), ("model", 0)])
+def test_only_peoples_votes_lower_the_share_of_broken_photos(origin, rejected):
+    run = scan(Planted(darkness=8), conditions="dim")
+    lines = [f"{row['id']},{who},none,{origin}" for row in candidates(run)[:4] for who in "ab"]
+    Path("votes.csv").write_text("\n".join(["id,validator,answer,origin", *lines]))
+    gen_testing.import_votes(run, file="votes.csv")
+    found = gen_testing.report(run, offline=True).runs[0]["photos"]
+    assert (found["with_find"], found["rejected_by_people"]) == (24 - rejected, rejected)
+    page = Path(run, "report.html").read_text("utf-8")
+    assert ("4 whose finds people rejected" in page) == bool(rejected)
+    assert ", most often dim." in page
+
+
 def test_the_search_spends_far_fewer_queries_than_a_sweep():
     result = scan(conditions="default", config={"scan": {"rate_photos": 0, "rate_share": 0}})
     assert result.runs[0]["photos"]["with_find"] == 24
