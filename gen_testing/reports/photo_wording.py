@@ -72,7 +72,7 @@ def _has_no_referee(photos: Mapping[str, Any]) -> bool:
 def suggest_transform(photos: Mapping[str, Any]) -> str | None:
     """Return the Python for training under the most harmful of the built-in conditions."""
     names = [c["condition"] for c in list_worst(photos) if c["condition"] in CONDITIONS]
-    return f'gen_testing.RandomConditions("{",".join(names)}")' if names else None
+    return f'gen_testing.RandomConditions("{", ".join(names)}")' if names else None
 
 
 def format_photo_lines(photos: Mapping[str, Any]) -> Iterator[str]:

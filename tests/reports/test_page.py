@@ -75,6 +75,7 @@ def test_a_page_is_one_offline_file_that_fits_the_screen(visit, name, size):
     assert page.evaluate("detail.scrollWidth <= detail.clientWidth")
     assert (page.requests, page.complaints) == ([page.url], [])
     assert page.title() != "ran"
+    assert not re.findall(r"\w+[a-z]\.[A-Z][a-z]+ ", page.locator("main").inner_text())  # no space
     if size == "desktop":
         cut_off = "[...document.querySelectorAll('.matrix')].some(m => m.offsetWidth > m.parentNode.clientWidth)"  # noqa: E501
         assert not page.evaluate(cut_off)
