@@ -71,7 +71,7 @@ def make_paths_absolute(layer: Layer, folder: Path = Path()) -> Layer:
     """Make the layer's paths absolute, taking them as relative to `folder`."""
     if datasets := layer.get("study", {}).get("datasets"):
         named = [n if n.lower() in presets() else make_absolute(n, folder) for n in datasets]
-        layer = layer | {"study": {"datasets": named}}
+        layer = layer | {"study": layer["study"] | {"datasets": named}}
     if probes := layer.get("search", {}).get("probes"):
         probes = [resolve_spec(p, folder) if name_in_spec(p) else p for p in probes]
         layer = layer | {"search": layer["search"] | {"probes": probes}}

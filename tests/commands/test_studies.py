@@ -45,6 +45,13 @@ def test_a_study_runs_from_python_with_a_dict_and_one_seed(config, capsys):
     assert "Data set" not in capsys.readouterr().err
 
 
+def test_more_probes_join_the_default_ones(config):
+    Path("c.toml").write_text(f"[study]\ndatasets = ['{config}']\nmore_probes = ['random']")
+    result = gen_testing.study("c.toml", seeds=0, quiet=True)
+    assert [arm["probe"] for arm in result.arms] == ["first-flip", "style-mix", "random"]
+    assert _read_requests("paper", None)["mnist"].more_probes == ("first-flip-outward",)
+
+
 def test_every_data_set_is_checked_before_the_first_is_searched(refused, study):
     with Path("configs/second.toml").open("a") as file:
         file.write("\nclassifier.range = [0, 255]")

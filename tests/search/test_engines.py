@@ -180,13 +180,13 @@ def two_nodes(ray_home):
         cluster = Cluster()
         try:
             cluster.add_node(**small, include_dashboard=False, _system_config=quick)
-            yield cluster, cluster.add_node(**small)
+            yield cluster, lambda: cluster.add_node(**small)
         finally:
             cluster.shutdown()
 
 
 def test_a_cluster_needs_no_shared_disk_and_outlives_a_node(cli, refereed, two_nodes):
-    cluster, second = two_nodes
+    cluster, add_node = two_nodes
     assert cluster.address.startswith("127.0.0.1:")
     shutil.copytree(refereed.parent, "models")
     Path("gate").mkdir()
@@ -204,6 +204,7 @@ def test_a_cluster_needs_no_shared_disk_and_outlives_a_node(cli, refereed, two_n
         try:
             wait_for(Path("run/run.db").exists, process)
             shutil.rmtree("models")
+            second = add_node()  # only now, or an older Ray may attach the command itself to it
             wait_for(lambda: len(list(Path("gate").iterdir())) == 2, process)
             cluster.remove_node(second, allow_graceful=False)
             Path("gate/open").touch()
