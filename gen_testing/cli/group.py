@@ -93,7 +93,13 @@ def main() -> None:
     """
     keep_freed_memory()
     gc.set_threshold(500_000)  # importing torch makes a million objects, and hardly any garbage
-    atexit.register(gc.freeze)  # or Python would look through them all as it exits
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """Save looking through all objects on exit. Triton would list the uncollected ones as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 for _command in (
