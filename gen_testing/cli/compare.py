@@ -84,11 +84,10 @@ def compare(
 def _summary(result: Compared) -> Iterator[str]:
     yield result.verdict
     rows = [["error rate (95% interval)"]]
-    rows[0] += [f"  {_HEADINGS.get(key, key)}" for key in result.models[0]["sets"]]
+    rows[0] += [_HEADINGS.get(key, key) for key in result.models[0]["sets"]]
     for model in map(result.models.__getitem__, result.ranking):
-        rates = (f"  {format_error_rate(found)}" for found in model["sets"].values())
-        rows.append([model["name"], *rates])
-    yield from format_table(rows)
+        rows.append([model["name"], *map(format_error_rate, model["sets"].values())])
+    yield from format_table(rows, gap=3)
     changes = [c for c in result.weakness_changes if c["change"] in ("appeared", "went")]
     for change in changes[:_LISTED]:
         before, after = map(format_percent, change["rates"])

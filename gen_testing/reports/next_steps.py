@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from gen_testing.reports import photo_wording, wording
 from gen_testing.reports.counts import RunCounts
 from gen_testing.utils.formatting import quote_path
+from gen_testing.utils.model_files import BUNDLED
+from gen_testing.utils.paths import is_file, is_folder
+from gen_testing.utils.user_code import HUB, TIMM
 
 _MOST_TO_JUDGE, _SAMPLE = 500, 300
 
@@ -65,15 +68,15 @@ def _suggest_comparison(run: RunCounts) -> str:
     """A shared page should not show folders, so what lies elsewhere gets a placeholder."""
     settings, name = run.settings, run.models["classifier"]["name"]
     file, generator = settings.classifier.file or "", settings.generator.file or ""
-    is_named = file.startswith(("bundled:", "timm:", "hf:"))
+    is_named = file.startswith((BUNDLED, TIMM, HUB))
     old = quote_path(file) if is_named else _name_if_here(name, "OLD")
     images = "--config CONFIG"
     if settings.is_scan:
         images = f"--data {_name_if_here(run.models['generator']['name'], 'PHOTOS')}"
-    elif generator.startswith("bundled:"):
-        images = f"--config {generator.removeprefix('bundled:').partition('-generator')[0]}"
+    elif generator.startswith(BUNDLED):
+        images = f"--config {generator.removeprefix(BUNDLED).partition('-generator')[0]}"
     return f"gen-testing compare {old} NEW {images}"
 
 
 def _name_if_here(name: str, placeholder: str) -> str:
-    return quote_path(name) if Path(name).exists() else placeholder
+    return quote_path(name) if is_file(Path(name)) or is_folder(Path(name)) else placeholder

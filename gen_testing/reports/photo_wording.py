@@ -80,18 +80,11 @@ def format_photo_lines(photos: Mapping[str, Any]) -> Iterator[str]:
     if not photos["labelled"]:
         yield UNLABELLED
     if measured := [condition for condition in photos["conditions"] if condition["rates"]]:
-        rows = [["condition", "  at its strongest", "  error rate (95% interval)", "  finds"]]
+        rows = [["condition", "at its strongest", "error rate (95% interval)", "finds"]]
         for condition in measured[:_TERMINAL_ROWS]:
             rate, finds = condition["rates"][-1], _count_finds(condition)
-            rows.append(
-                [
-                    condition["condition"],
-                    f"  {rate['amount']}",
-                    f"  {format_rate(rate)}",
-                    f"  {finds:,}",
-                ]
-            )
-        yield from format_table(rows)
+            rows.append([condition["condition"], rate["amount"], format_rate(rate), f"{finds:,}"])
+        yield from format_table(rows, gap=3)
         sample = format_count(rate["photos"], "photo") + " that it reads right" * photos["labelled"]
         yield f"The rates count every error, in a random sample of {sample}."
         more = f" The report has all {len(measured)}." * (len(measured) > _TERMINAL_ROWS)

@@ -6,13 +6,13 @@ from unicodedata import combining, east_asian_width
 from gen_testing.utils.formatting import printable_line
 
 
-def format_table(rows: list[list[str]]) -> Iterator[str]:
+def format_table(rows: list[list[str]], gap: int = 1) -> Iterator[str]:
     rows = [list(map(printable_line, row)) for row in rows]
     first, *widths = (max(map(_width, column)) for column in zip(*rows, strict=True))
     yield ""
     for name, *cells in rows:
         padded = name + " " * (first - _width(name))
-        yield " ".join([padded, *map(str.rjust, cells, widths)]).rstrip()
+        yield (" " * gap).join([padded, *map(str.rjust, cells, widths)]).rstrip()
     yield ""
 
 
