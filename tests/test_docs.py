@@ -131,11 +131,11 @@ def test_every_key_flag_and_column_is_described():
     assert [name for name in main.commands if f"`{name}`" not in text("commands.md")] == []
     options = [o for command in commands for o in command.params if o.opts[0].startswith("--")]
     assert [option.opts for option in options if not option.help] == []
-    shown = {
-        flag for page in PAGES for flag in re.findall(r"[ `](--[\w-]+)", page.read_text("utf-8"))
-    }
     flags = {flag for option in options for flag in option.opts}
-    for folder in ("benchmarks", "tests/support"):
-        for script in (ROOT / folder).glob("*.py"):
-            flags |= set(re.findall(r'add_argument\(\s*"(--[\w-]+)', script.read_text("utf-8")))
-    assert shown - flags <= {"--help", "--index-url"}
+    scripts = [*ROOT.glob("benchmarks/*.py"), *ROOT.glob("tests/support/*.py")]
+    source = "".join(script.read_text("utf-8") for script in scripts)
+    script_flags = set(re.findall(r'add_argument\(\s*"(--[\w-]+)', source))
+    for page in PAGES:
+        shown = set(re.findall(r"[ `](--[\w-]+)", page.read_text("utf-8")))
+        known = flags | script_flags if page.name == "benchmarks.md" else flags
+        assert shown - known <= {"--help", "--index-url"}, page

@@ -100,7 +100,7 @@ def test_rates_are_those_of_the_sample_with_wilson_intervals():
     assert (mild["photos"], mild["errors"], mild["amount"]) == (9, 0, "−1.5 EV")
     assert (strong["photos"], strong["errors"]) == (9, 9)
     wilson = list(binomtest(9, 9).proportion_ci(method="wilson"))
-    assert strong["error_rate_interval"] == pytest.approx(wilson)
+    assert strong["error_rate_interval"] == pytest.approx(wilson, rel=1e-12)
 
 
 @pytest.mark.parametrize(("origin", "rejected"), [("person", 4), ("simulated", 0), ("model", 0)])
