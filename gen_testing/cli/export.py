@@ -62,7 +62,7 @@ def export(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
         hard = format_count(result["hard_images"], "hard image")
         echo(f"It also has {hard}, on which `replay` fails a clearly worse model.")
         if result["hard_images"] < _FEW_HARD_IMAGES:
-            echo("So few catch only a much worse one. A larger scan or stress sample gives more.")
+            echo("So few catch only a much worse one. For smaller differences, use `compare`.")
     else:
         echo("It has no hard images. For those, give the run a stress sample: generate --stress N")
     if result["images"]:
