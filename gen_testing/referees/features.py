@@ -1,7 +1,9 @@
-"""Frozen DINOv2 features of images, with a cache on disk."""
+"""Frozen features of images, with a cache on disk."""
 
 import io
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,7 +35,56 @@ class MissingFeaturesError(InputError):
     """The pretrained model is neither cached nor can it be downloaded."""
 
 
-class FeatureExtractor:
+class Extractor(ABC):
+    """A frozen network that gives each image a unit vector.
+
+    Attributes:
+        cache_name: The folder of its features within the cache.
+    """
+
+    name: str
+    sha256: str
+    width: int
+    cache_name: str
+
+    @abstractmethod
+    def forward(self, images: Tensor) -> Tensor:
+        """Return unit vectors for N×C×H×W images in 0-1, differentiably and on their device."""
+
+    @torch.inference_mode()
+    def embed(self, pixels: Pixels) -> Features:
+        """Return the features of 8-bit images."""
+        batches = (torch.tensor(pixels[at : at + _BATCH]) for at in range(0, len(pixels), _BATCH))
+        return np.concatenate([self.forward(b.permute(0, 3, 1, 2) / 255).numpy() for b in batches])
+
+    def embed_cached(self, pixels: Pixels) -> Features:
+        """As `embed`, for images that will be seen again, such as untouched photos."""
+        return self._through_cache(
+            list(map(image_key, pixels)), lambda rows: self.embed(pixels[rows])
+        )
+
+    def _through_cache(
+        self, keys: Sequence[str], compute: Callable[[list[int]], Features]
+    ) -> Features:
+        """Return the features under each key. `compute` gets the rows that the cache lacks."""
+        folder = cache_folder() / "features" / self.cache_name
+        files = [folder / f"{key}.npy" for key in keys]
+        cached = {file: _read(file, self.width) for file in files}
+        known = {file: features for file, features in cached.items() if features is not None}
+        missing = {file: row for row, file in enumerate(files) if file not in known}
+        if missing:
+            for file, features in zip(missing, compute(list(missing.values())), strict=True):
+                known[file] = features
+                _write(file, features)
+        return np.stack([known[file] for file in files])
+
+
+class FeatureExtractor(Extractor):
+    """DINOv2."""
+
+    name = MODEL
+    width = WIDTH
+
     def __init__(self, device: torch.device) -> None:
         config = download_from_hub(MODEL, "config.json")
         weights = config and download_from_hub(MODEL, "model.safetensors")
@@ -55,9 +106,9 @@ class FeatureExtractor:
             ) from error
         self.model = model.eval().requires_grad_(False).to(device)
         self.sha256 = sha256_of(weights)
+        self.cache_name = f"{self.sha256[:16]}-{_MAX_PATCHES}"
 
     def forward(self, images: Tensor) -> Tensor:
-        """Return unit vectors for N×C×H×W images in 0-1, differentiably and on their device."""
         with full_precision():
             return self.pool_tokens(images)
 
@@ -75,30 +126,11 @@ class FeatureExtractor:
         features = torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
         return functional.normalize(features, dim=1).to(images.device)
 
-    @torch.inference_mode()
-    def embed(self, pixels: Pixels) -> Features:
-        """Return the features of 8-bit images."""
-        batches = (torch.tensor(pixels[at : at + _BATCH]) for at in range(0, len(pixels), _BATCH))
-        return np.concatenate([self.forward(b.permute(0, 3, 1, 2) / 255).numpy() for b in batches])
 
-    def embed_cached(self, pixels: Pixels) -> Features:
-        """As `embed`, for images that will be seen again, such as untouched photos."""
-        folder = cache_folder() / "features" / f"{self.sha256[:16]}-{_MAX_PATCHES}"
-        files = [folder / f"{image_key(image)}.npy" for image in pixels]
-        known = {file: features for file in files if (features := _read(file)) is not None}
-        missing = {file: row for row, file in enumerate(files) if file not in known}
-        if missing:
-            embedded = self.embed(pixels[list(missing.values())])
-            for file, features in zip(missing, embedded, strict=True):
-                known[file] = features
-                _write(file, features)
-        return np.stack([known[file] for file in files])
-
-
-def _read(file: Path) -> Features | None:
+def _read(file: Path, width: int) -> Features | None:
     with suppress(OSError, ValueError, EOFError):
         features: Features = np.load(file)
-        if features.shape == (WIDTH,) and abs(np.linalg.norm(features) - 1) < 1e-3:
+        if features.shape == (width,) and abs(np.linalg.norm(features) - 1) < 1e-3:
             return features
     return None
 

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.utils.config_types import Section, Share
 
+DEFAULT_TEXT_MODEL = "google/siglip-base-patch16-224"
+
 
 def _as_members(value: Any) -> Any:
     """A member is a name, or a table like [classifier]."""

@@ -43,6 +43,13 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name.lower())
 
 
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the device has instructions for bfloat16. Without them it is slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
 def describe_kernels(device: torch.device) -> str:
     """Describe whether the device uses the compiled kernels, building them if necessary."""
     try:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from gen_testing.errors import InputError, one_line
 from gen_testing.utils import cache
+from gen_testing.utils.log import note
 from gen_testing.utils.model_files import sha256_of
 
 MAX_FILE_BYTES = 50 * 2**30
+_ANNOUNCED_BYTES = 10**7
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
@@ -25,6 +27,10 @@ PINNED = {
     "facebook/dinov2-small": Pin(
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    ),
+    "google/siglip-base-patch16-224": Pin(
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
     ),
     "timm/resnet18.a1_in1k": Pin(
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",
@@ -96,6 +102,8 @@ class Repository:
         # The hub's client retries a silent server for minutes. So we fetch the content, and the
         # client only enters it into the cache.
         if not isinstance(cached, str) and not blob.is_file():
+            if (metadata.size or 0) >= _ANNOUNCED_BYTES:
+                note(f"Downloading {self.name}, once: {(metadata.size or 0) / 1e6:,.0f} MB.")
             cache.fetch(
                 url,
                 blob,
