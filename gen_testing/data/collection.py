@@ -35,6 +35,7 @@ class Item(NamedTuple):
     name: str  # the file below the data's folder, or "row 7"
     label: int | None
     content: Entry | Pixels | LazyImage
+    columns: tuple[tuple[str, str], ...] = ()  # the other cells of its table row, by heading
 
     @property
     def id(self) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("[0-9][0-9][0-9]_*.sql"))
 FORMAT_VERSION = len(MIGRATIONS)
 BLOCK_TABLES = ("timings", "trials", "nudges", "flips")  # their rows belong to a block and an arm
-PHOTO_TABLES = ("photos", "rates")  # their rows belong to a block only
+PHOTO_TABLES = ("photos", "rates", "field")  # their rows belong to a block only
 
 Row = Mapping[str, Any]  # values by column name
 
