@@ -26,7 +26,7 @@ from gen_testing.utils.cache import cache_folder
 SIZE = 224
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 NORMALISATION = {"resnet18": _IMAGENET, "resnet50": _IMAGENET, "vit": ((0.5,) * 3, (0.5,) * 3)}
-PREPROCESSING = {"resnet18": "imagenet", "vit": "inception"}  # of the classifiers
+PREPROCESSING = {"resnet18": "imagenet", "resnet50": "imagenet", "vit": "inception"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,13 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def unpack(archive: Path, work: Path) -> Path:
-    """Return a folder with the splits `fit`, `dev` and `test`."""
+    """Return a folder with the splits `fit`, `dev` and `test`, and `field` if the set has it."""
     folder = work / archive.stem
     if not (folder / "dev").is_dir():
         with tarfile.open(archive) as tar:
             tar.extractall(folder / "unpacked", filter="data")
         root = next((folder / "unpacked").rglob("train")).parent
-        shutil.copytree(root / "test", folder / "test", dirs_exist_ok=True)
+        for split in (*root.glob("test"), *root.glob("field")):
+            shutil.copytree(split, folder / split.name, dirs_exist_ok=True)
         for number, file in enumerate(sorted((root / "train").glob("*/*"))):
             target = folder / ("fit" if number % 8 < 5 else "dev") / file.parent.name
             target.mkdir(parents=True, exist_ok=True)
@@ -80,26 +81,38 @@ def run_model(model: nn.Module, images: Sequence[Image.Image], name: str) -> np.
     return torch.cat(parts).numpy()
 
 
+def load_body(name: str) -> nn.Module:
+    body = _Vit() if name == "vit" else timm.create_model(f"{name}.a1_in1k", True, num_classes=0)
+    return body.eval()
+
+
+def read_features(folder: Path, name: str, split: str) -> np.ndarray:
+    """Return the network's features of `list_photos`. They are kept in `folder`."""
+    file = folder / f"{name}-{split}.npy"
+    if not file.exists():
+        files, _ = list_photos(folder / split)
+        np.save(file, run_model(load_body(name), list(map(read_photo, files)), name))
+    return np.load(file)
+
+
 def fit_model(folder: Path, name: str, splits: Sequence[str] = ("fit",)) -> nn.Sequential:
-    """Return the network with a head for these splits. Their features are kept in `folder`."""
-    is_vit = name == "vit"
-    body = _Vit() if is_vit else timm.create_model(f"{name}.a1_in1k", True, num_classes=0)
-    features, labels = [], []
-    for split in splits:
-        files, classes = list_photos(folder / split)
-        if not (file := folder / f"{name}-{split}.npy").exists():
-            np.save(file, run_model(body.eval(), list(map(read_photo, files)), name))
-        features.append(np.load(file))
-        labels.append(classes)
+    """Return the network with a head for these splits."""
+    features = [read_features(folder, name, split) for split in splits]
+    labels = [list_photos(folder / split)[1] for split in splits]
+    head = fit_head(np.concatenate(features), np.concatenate(labels))
+    return nn.Sequential(load_body(name), head).eval()
+
+
+def fit_head(features: np.ndarray, labels: np.ndarray) -> nn.Linear:
     grid = {"C": np.logspace(-3, 1, 5)}
     search = GridSearchCV(LogisticRegression(max_iter=500), grid, scoring="neg_log_loss", cv=3)
-    fitted = search.fit(np.concatenate(features), np.concatenate(labels)).best_estimator_
+    fitted = search.fit(features, labels).best_estimator_
     weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
     if len(weight) == 1:  # two classes
         weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
     head = nn.Linear(weight.shape[1], len(weight))
     head.load_state_dict({"weight": weight, "bias": bias})
-    return nn.Sequential(body, head).eval()
+    return head
 
 
 def write_onnx(folder: Path, name: str) -> Path:
