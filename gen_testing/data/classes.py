@@ -20,7 +20,7 @@ def sort_class_names(labels: Collection[str]) -> tuple[str, ...]:
     """
     if len(labels) > MAX_CLASSES:
         raise InputError(f"The labels name over {MAX_CLASSES:,} classes. Check the label column.")
-    ordered = sorted(sorted(labels), key=int if _are_numbers(labels) else str)
+    ordered = sorted(sorted(labels), key=int if are_numbers(labels) else str)
     names = tuple(dict.fromkeys(map(_compose, ordered)))
     spellings: dict[str, str] = {}
     for name in names:
@@ -31,12 +31,8 @@ def sort_class_names(labels: Collection[str]) -> tuple[str, ...]:
 
 def match_names(labels: Collection[str], names: Sequence[str]) -> dict[str, int] | None:
     """Return each label's index in `names`, ignoring case and punctuation, or None."""
-
-    def without_number(text: str) -> str:
-        return _plain(re.sub(r"^\d+[-_ ]", "", text))
-
     distinct = len(set(map(normalize_cell, labels)))
-    for key in (str, _compose, normalize_cell, _plain, without_number):
+    for key in (str, _compose, normalize_cell, _plain, _without_number):
         index = {key(name): number for number, name in enumerate(names)}
         keys = set(map(key, labels))
         # Without its punctuation "C++" must not become the class "C".
@@ -45,12 +41,23 @@ def match_names(labels: Collection[str], names: Sequence[str]) -> dict[str, int]
     return None
 
 
+def match_some_names(labels: Collection[str], names: Sequence[str]) -> dict[str, int]:
+    """Return the index in `names` of those labels that name a class."""
+    for key in (_without_number, _plain, normalize_cell, str):
+        keys = set(map(key, names))
+        known = [label for label in labels if key(label) in keys]
+        index = match_names(known, names)
+        if index:
+            return index
+    return {}
+
+
 def match_labels(labels: Collection[str], names: Sequence[str], place: object) -> dict[str, int]:
     """Return each label's class: by its name, however it is punctuated, or else by its number."""
     by_name = match_names(labels, names)
     if by_name is not None:
         return by_name
-    if _are_numbers(labels) and all(0 <= int(label) < len(names) for label in labels):
+    if are_numbers(labels) and all(0 <= int(label) < len(names) for label in labels):
         return {label: int(label) for label in labels}
     plain = set(map(_plain, names))
     odd = min(labels, key=lambda label: (_plain(label) in plain, label in names, label))
@@ -75,8 +82,12 @@ def _compose(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _are_numbers(labels: Collection[str]) -> bool:
+def are_numbers(labels: Collection[str]) -> bool:
     return all(map(_NUMBER.fullmatch, labels))
+
+
+def _without_number(name: str) -> str:
+    return _plain(re.sub(r"^\d+[-_ ]", "", name))
 
 
 def _plain(name: str) -> str:

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import click
 
@@ -14,6 +15,10 @@ from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.utils.log import note
 
 Row = tuple[int, list[str]]  # its number and its cells
+Cells = tuple[tuple[str, str], ...]  # those of one row, by their headings
+
+MAX_KEPT_COLUMNS = 50  # beside the path and the label
+MAX_CELL_LENGTH = 200
 
 # Names are compared without case, spaces and punctuation. The earlier ones are preferred.
 PATH_COLUMNS = (
@@ -84,8 +89,7 @@ def choose_label_column(table: LabelTable, rows: Sequence[Row]) -> int | None:
     if not places:
         return None
     for other in places[1:]:
-        pairs = {(cells[places[0]], cells[other]) for _, cells in rows}
-        if len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs}):
+        if _say_the_same(rows, places[0], other):
             continue
         first = table.header[places[0]]
         second = table.header[other]
@@ -100,6 +104,18 @@ def choose_label_column(table: LabelTable, rows: Sequence[Row]) -> int | None:
         )
         break
     return places[0]
+
+
+def find_label_copies(table: LabelTable, rows: Sequence[Row], label_at: int) -> list[int]:
+    """Return the column of labels, and those that repeat it, as class_id does class_name."""
+    keys = list(map(column_key, table.header))
+    others = [at for at, key in enumerate(keys) if key in LABEL_COLUMNS and at != label_at]
+    return [label_at, *(at for at in others if _say_the_same(rows, label_at, at))]
+
+
+def _say_the_same(rows: Sequence[Row], first: int, second: int) -> bool:
+    pairs = {(cells[first], cells[second]) for _, cells in rows}
+    return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
 
 
 def read_one_hot(table: LabelTable, rows: Sequence[Row]) -> tuple[list[str], list[str]] | None:
@@ -153,6 +169,19 @@ def read_splits(table: LabelTable, rows: Sequence[Row]) -> list[str | None]:
                 "test."
             )
     return [None] * len(rows)
+
+
+def keep_cells(cells: Iterable[tuple[str, str]]) -> Cells:
+    """Return the first columns' cells that have a heading and are not blank, cut to the limit."""
+    kept: dict[str, str] = {}
+    for heading, cell in islice(cells, MAX_KEPT_COLUMNS):
+        if heading and cell:
+            kept.setdefault(_shorten(heading), _shorten(cell))
+    return tuple(kept.items())
+
+
+def _shorten(text: str) -> str:
+    return text[:MAX_CELL_LENGTH].encode(errors="backslashreplace").decode()
 
 
 def _is_visible_or_space(character: str) -> bool:

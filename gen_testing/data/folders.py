@@ -37,7 +37,7 @@ def label_by_folder(pictures: list[Entry]) -> FolderLabels:
     tops = _group(pictures, depth)
     splits = {top: split_named(top) or top for top in tops}
     if not _are_splits(tops, depth):
-        if len(tops) < 2 or all(map(_is_only_a_split_name, tops)):
+        if len(tops) < 2 or all(map(is_only_a_split_name, tops)):
             return FolderLabels([], {})
         rows = [LabelledFile("train", e, e.parts[depth]) for e in pictures if _is_below(e, depth)]
         nested = [t for t in tops if splits[t] in TRAIN and len(_group(tops[t], depth + 1)) > 1]
@@ -116,7 +116,7 @@ def _are_splits(tops: dict[str, list[Entry]], depth: int) -> bool:
     below = {
         top: set(_group(files, _skip_lone_folders(files, depth + 1))) for top, files in tops.items()
     }
-    if all(map(_is_only_a_split_name, tops)):
+    if all(map(is_only_a_split_name, tops)):
         return any(len(folders) > 1 for folders in below.values()) or all(below.values())
     tests = [top for top in tops if split_named(top) in TEST]
     for top in tops:
@@ -125,14 +125,14 @@ def _are_splits(tops: dict[str, list[Entry]], depth: int) -> bool:
         if any(below[top] & below[test] for test in tests):
             return True
         is_all_nested = all(_is_below(entry, depth + 1) for entry in tops[top])
-        if tests and len(tops) <= _MAX_SPLITS and (is_all_nested or _is_only_a_split_name(top)):
+        if tests and len(tops) <= _MAX_SPLITS and (is_all_nested or is_only_a_split_name(top)):
             return True
-        if len(tops) <= 2 and is_all_nested and _is_only_a_split_name(top):
+        if len(tops) <= 2 and is_all_nested and is_only_a_split_name(top):
             return True
     return False
 
 
-def _is_only_a_split_name(folder: str) -> bool:
+def is_only_a_split_name(folder: str) -> bool:
     words = set(words_of(folder)) - _FILLER_WORDS
     return bool(words) and words <= {*TRAIN, *TEST}
 

@@ -4,7 +4,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from gen_testing.data.archives import Entry, file_entry, is_missing, open_tree
@@ -47,35 +46,42 @@ def may_hold_labels(entry: Entry) -> bool:
     return not words & _OUTPUT_WORDS
 
 
-def list_table(path: Path, options: ReadOptions) -> Listings:
-    """Read a table that the user named.
+class NearbyFiles:
+    """Finds the images of a table that the user named.
 
     Paths count from the table's folder or the working one. Failing both, the table's folder is
     searched.
     """
+
+    def __init__(self, table: Path) -> None:
+        self._folder = table.parent
+        self._split = split_named(table.stem)
+        self._lookup: FileLookup | None = None
+
+    def find(self, name: str, split: str | None, label: str) -> Entry | None:
+        if is_file(self._folder / name):
+            return file_entry(self._folder / name, os.path.normpath(name))
+        if is_file(Path(name)):
+            return file_entry(Path(name), name)
+        if self._lookup is None:
+            with open_tree(self._folder) as entries:
+                self._lookup = FileLookup(entries)
+        return self._lookup.find(name, "", split or self._split, label)
+
+    def note_guesses(self) -> None:
+        if self._lookup:
+            _note_guessed_folder(self._lookup)
+
+
+def list_table(path: Path, options: ReadOptions) -> Listings:
+    """Read a table that the user named."""
     text = read_table_text(path.parent, file_entry(path), options)
     pixels = find_pixel_table(path, text)
     if pixels:
         return list_pixel_table(pixels, options)
-    lookups: list[FileLookup] = []
-    own_split = split_named(path.stem)
-
-    @cache
-    def search() -> FileLookup:
-        with open_tree(path.parent) as entries:
-            lookups.append(FileLookup(entries))
-        return lookups[0]
-
-    def find(name: str, split: str | None, label: str) -> Entry | None:
-        if is_file(path.parent / name):
-            return file_entry(path.parent / name, os.path.normpath(name))
-        if is_file(Path(name)):
-            return file_entry(Path(name), name)
-        return search().find(name, "", split or own_split, label)
-
-    (table,) = drop_duplicates([read_path_table(path, text, find, options)])
-    for lookup in lookups:
-        _note_guessed_folder(lookup)
+    files = NearbyFiles(path)
+    (table,) = drop_duplicates([read_path_table(path, text, files.find, options)])
+    files.note_guesses()
     rows = [LabelledFile(row.split or "train", row.entry, row.label) for row in table.rows]
     return group_by_split(rows, _find_class_order([table], rows))
 

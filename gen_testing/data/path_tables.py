@@ -40,14 +40,8 @@ class TableLabels(NamedTuple):
 
 
 def read_path_table(name: Path, text: str, find: Find, options: ReadOptions) -> TableLabels:
-    table = _find_table(name, text, find, options)
-    rows = list(table.rows())
-    if not rows:
-        raise NoLabelsError(f"{name} has no rows. Add one for each image.")
-    path_at = _choose_path_column(table, rows, find, options)
-    last_path = rows[-1][1][path_at]
-    if len(rows) > 1 and columns.column_key(last_path) in _TOTALS and not find(last_path, None, ""):
-        rows.pop()  # or a spreadsheet's sum of the labels would become a class
+    table = find_path_table(name, text, find, options)
+    rows, path_at = read_rows(table, find, options)
     labels, classes = _read_labels(table, rows, path_at, options)
     labelled = []
     unlabelled = []
@@ -70,6 +64,18 @@ def read_path_table(name: Path, text: str, find: Find, options: ReadOptions) -> 
     return TableLabels(name, labelled, classes)
 
 
+def read_rows(table: LabelTable, find: Find, options: ReadOptions) -> tuple[list[Row], int]:
+    """Return the rows that stand for images, and the index of the column of paths."""
+    rows = list(table.rows())
+    if not rows:
+        raise NoLabelsError(f"{table.name} has no rows. Add one for each image.")
+    path_at = _choose_path_column(table, rows, find, options)
+    last_path = rows[-1][1][path_at]
+    if len(rows) > 1 and columns.column_key(last_path) in _TOTALS and not find(last_path, None, ""):
+        rows.pop()  # or a spreadsheet's sum of the labels would become a class
+    return rows, path_at
+
+
 def drop_duplicates(tables: Sequence[TableLabels]) -> list[TableLabels]:
     """Keep each image's first row, and refuse an image that has two labels."""
     first: dict[str, tuple[Path, TableRow]] = {}
@@ -85,7 +91,7 @@ def drop_duplicates(tables: Sequence[TableLabels]) -> list[TableLabels]:
     return [t._replace(rows=[r for r in t.rows if first[r.entry.name][1] is r]) for t in tables]
 
 
-def _find_table(name: Path, text: str, find: Find, options: ReadOptions) -> LabelTable:
+def find_path_table(name: Path, text: str, find: Find, options: ReadOptions) -> LabelTable:
     def has(cells: list[str], stated: str | None, usual: Sequence[str]) -> bool:
         wanted = [columns.column_key(stated)] if stated else usual
         return len(cells) > 1 and not set(map(columns.column_key, cells)).isdisjoint(wanted)

@@ -41,7 +41,7 @@ _KINDS = (
     "Name class folders, a zip or tar archive of them, IDX files, CIFAR's binary batches, an .npz, "
     f"a CSV of paths and labels, or one of {', '.join(named_datasets.NAMES)}."
 )
-_TABLE_FILES = (*layouts.TABLE_ENDINGS, ".txt", ".xlsx", ".xls")  # workbooks get a message
+TABLE_FILES = (*layouts.TABLE_ENDINGS, ".txt", ".xlsx", ".xls")  # workbooks get a message
 _MAX_OWN_SIZE = 256
 _MIXED_SIZES = (16, 64)  # the least and the most that images of several sizes are brought to
 _COLOUR_SAMPLE = 200  # images whose pixels decide between grey and colour
@@ -185,7 +185,7 @@ def _listed(path: Path, options: ReadOptions) -> Iterator[Listings]:
         raise InputError(f"{path} does not exist. {_KINDS}")
     if is_file(path) and name.endswith(".npz"):
         yield list_npz(path, options)
-    elif is_file(path) and name.endswith(_TABLE_FILES):
+    elif is_file(path) and name.endswith(TABLE_FILES):
         yield layouts.list_table(path, options)
     elif path.is_dir() or (is_file(path) and is_archive(path)):
         with open_tree(path, options.encoding) as entries:
