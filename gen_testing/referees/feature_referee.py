@@ -21,7 +21,7 @@ from torch import Tensor
 from gen_testing.classifiers.outputs import log_odds
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels, image_key
-from gen_testing.referees.features import MODEL, WIDTH, FeatureExtractor, Features
+from gen_testing.referees.features import WIDTH, Extractor, Features
 from gen_testing.referees.protocol import Labels, LoadedReferee
 from stylegan2_ada.tensor_files import read_tensors, write_tensors
 
@@ -49,7 +49,7 @@ class HeadSpec(BaseModel):
 
 class Head(NamedTuple):
     spec: HeadSpec
-    weights: Features  # [folds, len(spec.classes), WIDTH + 1], the last column being the bias
+    weights: Features  # [folds, len(spec.classes), width + 1], the last column being the bias
     references: Features  # of some of the images that it has learnt from
 
 
@@ -74,7 +74,7 @@ def fit_folds(
     classes, counts = np.unique(labels, return_counts=True)
     classes = classes[counts >= MIN_EXAMPLES]
     if len(classes) < 2:
-        return [], np.zeros((FOLDS, 0, WIDTH + 1), np.float32), None
+        return [], np.zeros((FOLDS, 0, features.shape[1] + 1), np.float32), None
     rows = np.isin(labels, classes)
     features, folds = features[rows], folds[rows]
     targets = np.searchsorted(classes, labels[rows])
@@ -89,7 +89,7 @@ def _fit(features: Features, targets: NDArray[np.int64], count: int) -> Features
     from sklearn.linear_model import LogisticRegression
     from threadpoolctl import threadpool_limits
 
-    weights = np.zeros((count, WIDTH + 1), np.float32)
+    weights = np.zeros((count, features.shape[1] + 1), np.float32)
     if len(set(targets)) < 2:
         return weights
     centre = features.mean(axis=0)
@@ -134,7 +134,7 @@ def load_head(path: Path) -> Head:
 
 
 def fit_head(
-    extractor: FeatureExtractor,
+    extractor: Extractor,
     pixels: Pixels,
     labels: NDArray[np.int64] | None,
     names: Sequence[str],
@@ -156,19 +156,21 @@ def fit_head(
 
 
 class FeatureReferee(LoadedReferee):
-    def __init__(self, extractor: FeatureExtractor, head: Head, name: str | None = None) -> None:
+    def __init__(self, extractor: Extractor, head: Head, name: str | None = None) -> None:
         self.extractor = extractor
         self.head = head
         self.names = head.spec.class_names
-        self.name = name or f"{MODEL} {'with a head' if head.spec.classes else 'by likeness'}"
+        self.name = name or f"{extractor.name} {'with a head' if head.spec.classes else 'by likeness'}"
         described = head.spec.model_dump_json().encode() + head.weights.tobytes()
         self.sha256 = hashlib.sha256(extractor.sha256.encode() + described).hexdigest()
         self.has_margins = len(head.spec.classes) == len(self.names)
 
     def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]:
         features = self.extractor.embed(pixels)
-        distances = 1 - (features @ self.head.references.T).max(axis=1)
         of_class, _ = self._probabilities_of(features, assign_folds(pixels), labels)
+        if not len(self.head.references):
+            return of_class
+        distances = 1 - (features @ self.head.references.T).max(axis=1)
         return of_class * self._likeness(distances, _LIMIT_TO_REAL)
 
     def score_changes(

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,6 +47,7 @@ class Extractor(ABC):
     sha256: str
     width: int
     cache_name: str
+    model: Any
 
     @abstractmethod
     def forward(self, images: Tensor) -> Tensor:

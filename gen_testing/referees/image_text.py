@@ -59,7 +59,7 @@ class ImageTextModel(Extractor):
             raise InputError(
                 f"{name} takes images of any size, which is not supported. {_OF_THE_KIND}"
             )
-        self._model = model.eval().requires_grad_(False).to(device)
+        self.model = model.eval().requires_grad_(False).to(device)
         self.name = Path(name).name if Path(name).is_absolute() else name
         self.frame = self._options.frame(self._options.resize, 3)
         self.sha256 = sha256_of(folder / _WEIGHTS)
@@ -68,9 +68,9 @@ class ImageTextModel(Extractor):
         self.width = self._encode_texts(["a photo."]).shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
-        batch = preprocess(images.to(self._model.device) * 255, self._options)
+        batch = preprocess(images.to(self.model.device) * 255, self._options)
         with full_precision():
-            output = self._model.get_image_features(pixel_values=batch.to(self._model.dtype))
+            output = self.model.get_image_features(pixel_values=batch.to(self.model.dtype))
         return _normalize(output).to(images.device)
 
     def embed_texts(self, texts: Sequence[str]) -> Features:
@@ -91,8 +91,8 @@ class ImageTextModel(Extractor):
                 return_tensors="pt",
             )
             with full_precision():
-                ids = tokens["input_ids"].to(self._model.device)
-                parts.append(_normalize(self._model.get_text_features(input_ids=ids)).cpu())
+                ids = tokens["input_ids"].to(self.model.device)
+                parts.append(_normalize(self.model.get_text_features(input_ids=ids)).cpu())
         return np.asarray(torch.cat(parts))
 
 
