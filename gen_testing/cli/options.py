@@ -67,7 +67,11 @@ validators = click.option(
     help="How many see each image.  [default: 2, or as before]",
 )
 sample = click.option(
-    "--sample", type=int, metavar="N", help="Judge only N random candidates, spread over the arms."
+    "--sample",
+    type=int,
+    metavar="N",
+    help="Judge only N random candidates, spread over the arms. Field photos are drawn whether or "
+    "not they are candidates, which tells the accuracy.",
 )
 alexnet = click.option(
     "--alexnet",

@@ -27,7 +27,8 @@ def annotate(
         port: The port; 0 takes any free one.
         logins: A file with one `name,password` a line.
         validators: How many see each image; by default 2, or as before.
-        sample: Judge only this many random candidates, spread over the arms.
+        sample: Judge only this many random candidates, spread over the arms. Field photos are
+            drawn whether or not they are candidates, which tells the accuracy.
         origin: Who answers: "person", "model" or "simulated".
         order: "random", or "score" or "rank" to find faults sooner.
         classifier: For the explorer, if the run's classifier is a program or a live model.

@@ -9,7 +9,7 @@ import numpy as np
 
 from gen_testing.errors import InputError
 from gen_testing.reports.counts import Arm, CountedRun
-from gen_testing.runs.run import Candidate
+from gen_testing.runs.run import Candidate, Run
 from gen_testing.runs.votes import Vote, has_votes
 from gen_testing.stats.costs import ArmData, CandidateColumns
 from gen_testing.validation.annotations import Annotations
@@ -54,6 +54,10 @@ class Verdicts:
     validators: list[dict[str, Any]] = field(default_factory=list)
     arms: dict[Arm, JudgedArm] = field(default_factory=dict)  # of all runs, in order
     outcomes: dict[str, str | None] = field(default_factory=dict)  # by candidate id
+    annotations: dict[Run, Annotations] = field(default_factory=dict)
+
+    def get_annotations(self, run: Run) -> Annotations | None:
+        return self.annotations.get(run)
 
     def get(self, candidate: Candidate) -> str | None:
         return self.outcomes.get(candidate.id)
@@ -107,7 +111,8 @@ def collect_verdicts(runs: Sequence[CountedRun], origin: str | None) -> Verdicts
     )
     uncounted = {other: count for other, count in present.items() if other != origin}
     validators = summarize_validators(by_domain.values(), origin)
-    return Verdicts(origin, wanted, uncounted, validators, arms, outcomes)
+    by_run: dict[Run, Annotations] = {run: by_domain[run.domain] for run in runs}
+    return Verdicts(origin, wanted, uncounted, validators, arms, outcomes, by_run)
 
 
 def _judge_arm(arm: Arm, annotations: Annotations, origin: str) -> JudgedArm:

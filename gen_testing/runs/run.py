@@ -34,7 +34,10 @@ _FIELDS = """
     confidence, class_probability,
     (SELECT score FROM scores WHERE scores.image = flips.image AND scores.class = flips.class),
     stability, ssim, l2, image, source_image, inner_image,
-    (SELECT file FROM photos WHERE photos.seed = flips.seed)
+    coalesce(
+        (SELECT file FROM photos WHERE photos.seed = flips.seed),
+        (SELECT file FROM field WHERE field.seed = flips.seed)
+    )
 """
 _OF_BLOCK = f"SELECT {_FIELDS} FROM flips WHERE block = ? AND failed IS NULL"
 _WITH_RECIPES = f"""
@@ -99,9 +102,9 @@ class Candidate:
     ssim: float | None
     l2: float | None
     image_key: str  # for `Run.pixels` and `Run.png`
-    source_key: str | None  # the random control has no source
+    source_key: str | None  # the random control and a field photo have no source
     inner_key: str | None  # of the last image that was still classified correctly
-    source_file: str | None  # if the source is one of the user's files
+    source_file: str | None  # if it, or its source, is one of the user's files
     _recipes: _Recipes | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
@@ -115,7 +118,7 @@ class Candidate:
 
     @property
     def source(self) -> Image.Image | None:
-        """The image that the probe started from. The random control has none."""
+        """The image that the probe started from. The random control and field photos have none."""
         if self.source_key is None:
             return None
         return Image.fromarray(without_grey_axis(self.run.pixels(self.source_key)))

@@ -2,6 +2,9 @@
 
 Identical images are judged once: a vote belongs to an image, and is written to every run that
 holds it. `Annotations` follows what other processes commit, such as `generate` or an import.
+
+Agreements are field photos that are no candidates. A sample draws from them too, and they are
+judged in the same way, but they are never among `candidates`.
 """
 
 import math
@@ -14,6 +17,7 @@ from functools import reduce
 
 from gen_testing.errors import InputError
 from gen_testing.runs import votes as vote_queries
+from gen_testing.runs.agreements import FieldAgreement, read_agreements
 from gen_testing.runs.examples import read_examples
 from gen_testing.runs.run import Candidate, Run, reading_runs
 from gen_testing.runs.schema import upgrade
@@ -32,7 +36,8 @@ class _RunState:
 
     checks: dict[str, int]  # the class of each attention check, by its image
     blocks: dict[int, list[Candidate]] = field(default_factory=dict)
-    images: set[str] = field(default_factory=set)  # of the candidates
+    agreements: list[FieldAgreement] = field(default_factory=list)
+    images: set[str] = field(default_factory=set)  # of the candidates and the agreements
     sample: dict[str, float] = field(default_factory=dict)
     excluded: set[str] = field(default_factory=set)
     validators: int | None = None
@@ -82,6 +87,23 @@ class Annotations:
                 yield from candidates
 
     @property
+    def agreements(self) -> Iterator[FieldAgreement]:
+        """Those of all runs that a sample can draw."""
+        for state in self._states.values():
+            yield from state.agreements
+
+    @property
+    def sampled_agreements(self) -> Iterator[FieldAgreement]:
+        for state in self._states.values():
+            yield from (agreement for agreement in state.agreements if agreement.id in state.sample)
+
+    @property
+    def images_by_id(self) -> dict[str, str]:
+        """The image of every candidate and every agreement."""
+        images = {candidate.id: candidate.image_key for candidate in self.candidates}
+        return images | {agreement.id: agreement.image_key for agreement in self.agreements}
+
+    @property
     def checks(self) -> dict[str, int]:
         """The class of each stored attention check, also of those that must not be shown."""
         states = self._states.values()
@@ -89,10 +111,14 @@ class Annotations:
 
     @property
     def is_sample(self) -> bool:
-        return any(not state.images <= self.asked for state in self._states.values())
+        states = self._states.values()
+        return any(state.sample and not state.images <= self.asked for state in states)
+
+    def get_agreements(self, run: Run) -> list[FieldAgreement]:
+        return self._states[run].agreements
 
     def get_sample(self, run: Run) -> dict[str, float]:
-        """Return the probability of each sampled candidate, by id. Empty if all are judged."""
+        """Return the probability of each sampled image, by id. Empty if all are judged."""
         return self._states[run].sample
 
     def is_selected(self, candidate: Candidate) -> bool:
@@ -158,6 +184,12 @@ class Annotations:
             return None
         predicted = self.get_predicted_answer(candidate)
         return decide_outcome(answers, self.validators, candidate.label, predicted)
+
+    def get_missed_class(self, agreement: FieldAgreement, origin: str = "person") -> int | None:
+        """Return the class that a majority named, if it is not the classifier's."""
+        majority = self.get_majority(agreement.image_key, origin)
+        is_class = majority is not None and 0 <= majority < len(self.names)
+        return majority if is_class and majority != agreement.predicted else None
 
     def get_predicted_answer(self, candidate: Candidate) -> int | None:
         """Return the answer that agrees with the classifier, or None if it has no name."""
@@ -238,6 +270,7 @@ class Annotations:
             state.excluded = vote_queries.read_excluded(run.store)
             state.validators = vote_queries.read_validator_count(run.store)
             self._read_blocks(run)
+            self._read_agreements(run)
             self._read_votes(run)
 
         states = self._states.values()
@@ -247,6 +280,7 @@ class Annotations:
             self.validators = validators
             self.excluded = excluded
             self.asked = {c.image_key for c in self.candidates if self.is_selected(c)}
+            self.asked.update(agreement.image_key for agreement in self.sampled_agreements)
             self.changed.update(Item(image) for state in states for image in state.images)
 
     def _read_blocks(self, run: Run) -> None:
@@ -263,6 +297,14 @@ class Annotations:
                     self.asked.add(candidate.image_key)
                 if candidate.model_label and candidate.predicted == class_names.UNMAPPED:
                     self._add_other_label(candidate.model_label)
+
+    def _read_agreements(self, run: Run) -> None:
+        state = self._states[run]
+        state.agreements = read_agreements(run.store)
+        for agreement in state.agreements:
+            state.images.add(agreement.image_key)
+            if agreement.predicted != class_names.UNMAPPED:
+                self.searched_classes.add(agreement.predicted)
 
     def _add_other_label(self, model_label: str) -> None:
         """Name a prediction outside the classes as validators will see it."""

@@ -8,6 +8,7 @@ from PIL import Image
 from gen_testing.images import without_grey_axis
 from gen_testing.runs.examples import ExampleRow, read_examples
 from gen_testing.runs.run import Run
+from gen_testing.runs.votes import Item
 from gen_testing.utils.pictures import encode_picture
 from gen_testing.validation.annotations import Annotations
 
@@ -98,9 +99,13 @@ class SafeExamples:
         sources = set()
         for candidate in self._annotations.candidates:
             candidates.add(candidate.image_key)
-            source = candidate.source_key or candidate.image_key  # the random control has none
+            source = candidate.source_key or candidate.image_key  # not all have a source
             sources.add(source)
             self._holders.setdefault(source, candidate.run)
+        for agreement in self._annotations.sampled_agreements:  # each is its own source
+            sources.add(agreement.image_key)
+            (holder, *_) = self._annotations.list_holders(Item(agreement.image_key))
+            self._holders.setdefault(agreement.image_key, holder)
         real = {row.image for row in rows if row.origin == "real"}
         # While a search goes on, only its new sources need comparing.
         unseen = sources - self._compared_sources if real == self._compared_images else sources

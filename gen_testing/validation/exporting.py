@@ -33,7 +33,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def write_votes(annotations: Annotations, path: Path) -> int:
-    """Write the votes on candidates, and return their number."""
+    """Write all votes but those on attention checks, and return their number."""
     rows = list(_iter_rows(annotations))
     columns = _WITH_SHORT_LIST if any(row[-1] for row in rows) else _COLUMNS
     with writing_to(path):
@@ -44,8 +44,8 @@ def write_votes(annotations: Annotations, path: Path) -> int:
 
 def _iter_rows(annotations: Annotations) -> Iterator[tuple[Any, ...]]:
     ids: dict[str, str] = {}  # identical images stand once, under their first id
-    for candidate in sorted(annotations.candidates, key=lambda candidate: candidate.id):
-        ids.setdefault(candidate.image_key, candidate.id)
+    for name, image in sorted(annotations.images_by_id.items()):
+        ids.setdefault(image, name)
     for image, name in ids.items():
         votes = [vote for origin in ORIGINS for vote in annotations.get_votes(Item(image), origin)]
         for vote in sorted(votes, key=annotations.answer_order):  # an import keeps the rows' order

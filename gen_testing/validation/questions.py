@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gen_testing.runs.votes import Item
+from gen_testing.utils.class_names import UNMAPPED
 from gen_testing.utils.short_list_groups import MAX_FULL_LIST, group_classes, group_neighbours
 from gen_testing.validation.annotations import Annotations
 from gen_testing.validation.examples import SafeExamples
@@ -42,6 +43,9 @@ class _ShortLists:
             if predicted is not None:
                 self._needed[candidate.image_key].add(predicted)
                 self._predicted[self._groups[predicted]] += 1
+        for agreement in annotations.agreements:
+            if agreement.predicted != UNMAPPED:
+                self._needed[agreement.image_key].add(agreement.predicted)
 
     def get_needed(self, item: Item) -> Set[int]:
         """Return the intended class and the prediction. Several runs may have several."""
@@ -109,7 +113,7 @@ class Questions:
         self._revision = annotations.revision
 
     def ask(self, item: Item) -> Question:
-        """Return the question on a candidate or an attention check."""
+        """Return the question on a candidate, an agreement or an attention check."""
         needed = self._lists.get_needed(item) if self._lists else set()
         return self._build(item.blind_id, needed)
 

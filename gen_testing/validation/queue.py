@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gen_testing.errors import InputError
 from gen_testing.runs import analyses
+from gen_testing.runs.agreements import read_suspect_ids
 from gen_testing.runs.run import Run
 from gen_testing.runs.votes import Item, Vote
 from gen_testing.validation.annotations import Annotations
@@ -38,7 +39,20 @@ def _read_priorities(annotations: Annotations, order: str) -> dict[str, float]:
         if order != "random" and run.candidates:
             for image, value in _read_ranks(run) if order == "rank" else _read_scores(run):
                 priorities[image] = max(value, priorities.get(image, value))
+            _mix_in_agreements(annotations, run, priorities)
     return priorities
+
+
+def _mix_in_agreements(annotations: Annotations, run: Run, priorities: dict[str, float]) -> None:
+    """Give each agreement a random suspect's priority, or coming last would give it away."""
+    suspects = set(read_suspect_ids(run.store).values())
+    images = [candidate.image_key for candidate in run.candidates if candidate.id in suspects]
+    values = [priorities[image] for image in images if image in priorities]
+    if not values:
+        return
+    for agreement in annotations.get_agreements(run):
+        value = values[_hash32(agreement.image_key) % len(values)]
+        priorities.setdefault(agreement.image_key, value)
 
 
 def _read_ranks(run: Run) -> list[tuple[str, float]]:
@@ -49,12 +63,13 @@ def _read_ranks(run: Run) -> list[tuple[str, float]]:
 
 
 def _read_scores(run: Run) -> list[tuple[str, float]]:
-    if not run.has_referee:
+    scores = [(c.image_key, c.score) for c in run.candidates if c.score is not None]
+    if not scores:
         raise InputError(
             f"{run.path} has no referee's scores. Choose another --order. For generated "
             "images, `gen-testing generate` adds the scores when it resumes a run with a referee."
         )
-    return [(c.image_key, c.score) for c in run.candidates if c.score is not None]
+    return scores
 
 
 class Queue:
@@ -244,7 +259,7 @@ class Queue:
         """Return the item with this id, also if it was handed out before a restart."""
         if blind_id not in self._items and self._indexed_revision != self.annotations.revision:
             self._indexed_revision = self.annotations.revision
-            items = (Item(candidate.image_key) for candidate in self.annotations.candidates)
+            items = map(Item, self.annotations.images_by_id.values())
             self._items |= {item.blind_id: item for item in items}
         if blind_id in self._items:
             return self._items[blind_id]

@@ -23,7 +23,7 @@ class ImageFinder:
     """Finds the image whose id stands anywhere in a cell, such as a file name or an address."""
 
     def __init__(self, annotations: Annotations) -> None:
-        self._items = {c.id: Item(c.image_key) for c in annotations.candidates}
+        self._items = {name: Item(image) for name, image in annotations.images_by_id.items()}
         blind = [*self._items.values(), *(Item(image, 0) for image in annotations.checks)]
         self._items |= {item.blind_id: item for item in blind}
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa
 
 from gen_testing.validation.agreement import compute_agreement
-from gen_testing.validation.study_setup import allocate
+from gen_testing.validation.study_setup import allocate, weigh_strata
 from gen_testing.validation.verdicts import count_answers_wanted, decide_outcome, find_majority
 from gen_testing.validation.votes import NONE, UNSURE
 
@@ -100,7 +100,7 @@ def test_agreement_without_variety_is_undefined_not_perfect():
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(6, 100))
 def test_a_sample_is_as_equal_as_the_arms_allow(available, size):
-    counts = allocate(size, available, [0] * len(available))
+    counts = allocate(size, available, [0] * len(available), weigh_strata([0] * len(available)))
     assert sum(counts) == min(size, sum(available))
     for count, most in zip(counts, available, strict=True):
         assert count == most or max(counts) - 1 <= count < most
