@@ -15,6 +15,7 @@ from PIL import Image
 
 from gen_testing.data.archives import Entry
 from gen_testing.data.classes import choose_per_class
+from gen_testing.data.dataset import Cells
 from gen_testing.data.framing import Frame, frame_image
 from gen_testing.data.image_files import ImageConverter, UnreadableError, open_image, upright_size
 from gen_testing.data.large_arrays import allocate
@@ -35,7 +36,7 @@ class Item(NamedTuple):
     name: str  # the file below the data's folder, or "row 7"
     label: int | None
     content: Entry | Pixels | LazyImage
-    columns: tuple[tuple[str, str], ...] = ()  # the other cells of its table row, by heading
+    columns: Cells = ()  # its table row, without the path and the label
 
     @property
     def id(self) -> str:

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Sequence
 
 import click
 
+from gen_testing.data.dataset import Cells
 from gen_testing.data.options import option_name
 from gen_testing.data.splits import split_named
 from gen_testing.data.table_files import LabelTable
@@ -15,9 +15,8 @@ from gen_testing.utils.csv_tables import normalize_cell
 from gen_testing.utils.log import note
 
 Row = tuple[int, list[str]]  # its number and its cells
-Cells = tuple[tuple[str, str], ...]  # those of one row, by their headings
 
-MAX_KEPT_COLUMNS = 50  # beside the path and the label
+MAX_KEPT_COLUMNS = 50  # of each table, beside the path and the label
 MAX_CELL_LENGTH = 200
 
 # Names are compared without case, spaces and punctuation. The earlier ones are preferred.
@@ -120,7 +119,7 @@ def _say_the_same(rows: Sequence[Row], first: int, second: int) -> bool:
 
 def read_one_hot(table: LabelTable, rows: Sequence[Row]) -> tuple[list[str], list[str]] | None:
     """Return each row's class ("" for none) and the class order, or None if not one-hot."""
-    marks = {text: _as_mark(text) for text in {cell for _, cells in rows for cell in cells}}
+    marks = {text: as_mark(text) for text in {cell for _, cells in rows for cell in cells}}
     places = [
         at
         for at, name in enumerate(table.header)
@@ -148,7 +147,7 @@ def read_one_hot(table: LabelTable, rows: Sequence[Row]) -> tuple[list[str], lis
     return labels, [table.header[at] for at in places]
 
 
-def _as_mark(cell: str) -> bool | None:
+def as_mark(cell: str) -> bool | None:
     """Parse 1 as True and 0 as False, in any spelling. Return None for anything else."""
     try:
         return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
@@ -171,17 +170,31 @@ def read_splits(table: LabelTable, rows: Sequence[Row]) -> list[str | None]:
     return [None] * len(rows)
 
 
+def name_other_columns(table: LabelTable, used: Collection[int]) -> dict[int, str]:
+    """Return the headings of the first columns that are not in `used`, by their indices."""
+    others = [at for at, heading in enumerate(table.header) if heading and at not in used]
+    prefix = "" if table.has_header else "column "
+    return {at: prefix + table.header[at] for at in others[:MAX_KEPT_COLUMNS]}
+
+
 def keep_cells(cells: Iterable[tuple[str, str]]) -> Cells:
-    """Return the first columns' cells that have a heading and are not blank, cut to the limit."""
+    """Return the first cell under each heading that is not blank, cut to the limit."""
     kept: dict[str, str] = {}
-    for heading, cell in islice(cells, MAX_KEPT_COLUMNS):
-        if heading and cell:
+    for heading, cell in cells:
+        if cell:
             kept.setdefault(_shorten(heading), _shorten(cell))
     return tuple(kept.items())
 
 
 def _shorten(text: str) -> str:
-    return text[:MAX_CELL_LENGTH].encode(errors="backslashreplace").decode()
+    if not text.isprintable():
+        text = _tidy(text).encode(errors="backslashreplace").decode()
+    return text[:MAX_CELL_LENGTH]
+
+
+def _tidy(text: str) -> str:
+    visible = "".join(filter(_is_visible_or_space, click.unstyle(text)))
+    return " ".join(unicodedata.normalize("NFC", visible).split())
 
 
 def _is_visible_or_space(character: str) -> bool:
@@ -190,10 +203,7 @@ def _is_visible_or_space(character: str) -> bool:
 
 def clean_labels(labels: Sequence[str]) -> list[str]:
     """Remove invisible differences. Case counts, as it does in the names of folders."""
-    cleaned = {}
-    for label in set(labels):
-        visible = "".join(filter(_is_visible_or_space, click.unstyle(label)))
-        cleaned[label] = " ".join(unicodedata.normalize("NFC", visible).split())
+    cleaned = {label: _tidy(label) for label in set(labels)}
     # A label typed in full-width letters, or with a full stop, is the plain one if both occur.
     spellings = set(cleaned.values())
     for label, clean in cleaned.items():

@@ -1,8 +1,9 @@
 """Types for labelled images, before (`Listing`) and after (`Dataset`) decoding."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from gen_testing.data.archives import Entry
 from gen_testing.data.large_arrays import iter_chunks
 
 Split = Literal["train", "test"]
+Cells = tuple[tuple[str, str], ...]  # those of one table row, by their headings
 
 
 class Listing(NamedTuple):
@@ -20,6 +22,7 @@ class Listing(NamedTuple):
     images: NDArray[np.uint8] | Sequence[Entry]  # N×H×W×C, or files
     labels: Sequence[str]  # a class's name, or its number as text
     names: tuple[str, ...] | None = None  # if the format has them; labels are then their indices
+    cells: Mapping[str, Cells] = MappingProxyType({})  # what a table also says, by the file's name
 
 
 Listings = dict[Split, Listing]

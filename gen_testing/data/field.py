@@ -12,8 +12,10 @@ from gen_testing.data.archives import Entry, file_entry, is_archive, open_tree
 from gen_testing.data.classes import match_some_names, sort_class_names
 from gen_testing.data.collection import ImageCollection, Item, list_items
 from gen_testing.data.columns import keep_cells
+from gen_testing.data.dataset import Cells, Listing
 from gen_testing.data.field_labels import (
     ClassFolders,
+    TableReading,
     find_class_folders,
     name_classes,
     read_table_labels,
@@ -21,13 +23,21 @@ from gen_testing.data.field_labels import (
 )
 from gen_testing.data.field_tables import FieldTable, read_field_table, read_tables_beside
 from gen_testing.data.image_files import ImageConverter, is_image_file
-from gen_testing.data.layouts import NearbyFiles
+from gen_testing.data.layouts import NearbyFiles, may_hold_labels
 from gen_testing.data.named_datasets import DOWNLOAD
-from gen_testing.data.npz import unlabelled_images
+from gen_testing.data.npz import list_all_arrays
 from gen_testing.data.opening import DataLike, is_path
 from gen_testing.data.options import DEFAULT_OPTIONS, ReadOptions
+from gen_testing.data.path_tables import FileLookup
 from gen_testing.data.pixel_tables import find_pixel_table
-from gen_testing.data.python_datasets import IndexedDataSet, list_dataset, name_dataset
+from gen_testing.data.python_datasets import (
+    DatasetListing,
+    IndexedDataSet,
+    is_image_folder,
+    list_dataset,
+    name_dataset,
+)
+from gen_testing.data.python_images import MissingKeyError
 from gen_testing.data.reader import TABLE_FILES, open_data
 from gen_testing.data.table_files import read_table_text
 from gen_testing.errors import InputError
@@ -59,7 +69,7 @@ class FieldCollection(ImageCollection):
 
 class _Row(NamedTuple):
     label: str
-    cells: list[tuple[str, str]]
+    cells: Cells
 
 
 @contextmanager
@@ -70,7 +80,7 @@ def open_field(data: DataLike, options: ReadOptions = DEFAULT_OPTIONS) -> Iterat
             photos = _open_path(os.fspath(data), options, stack)
         else:
             photos = _open_dataset(cast(IndexedDataSet, data), options)
-        rows = _read_tables(photos, None, with_labels=False)
+        rows = _read_tables(photos, [TableReading.of_nothing(table) for table in photos.tables])
         yield photos.with_items(_add_columns(photos, rows, {}))
 
 
@@ -89,7 +99,8 @@ def label_field(
         InputError: A written label names none of the classes.
     """
     assert isinstance(photos, FieldCollection)
-    rows = _read_tables(photos, class_names, with_labels=True)
+    readings = [read_table_labels(table, class_names, options) for table in photos.tables]
+    rows = _read_tables(photos, readings)
     labels = _read_written(photos, class_names)
     labels |= {name: row.label for name, row in rows.items() if row.label}
     has_own_classes = class_names is None and bool(labels)
@@ -106,7 +117,7 @@ def label_field(
     if class_names is None:
         class_names = photos.own_names or sort_class_names(set(labels.values()))
     else:
-        _note_labels(photos, labels, class_folders, options)
+        _note_labels(photos, labels, class_names, class_folders, options)
     index = match_some_names(set(labels.values()), class_names)
     items = [item._replace(label=index.get(labels.get(item.name, ""))) for item in items]
     return replace(photos, items=items, class_names=tuple(class_names) or None)
@@ -122,11 +133,8 @@ def _open_path(place: str, options: ReadOptions, stack: ExitStack) -> FieldColle
     if is_file(path) and is_image_file(name):
         return _collect_files(place, [file_entry(path)], [], options)
     if is_file(path) and name.endswith((".npz", ".npy")):
-        images = unlabelled_images(path, options, regardless=False)
-        if images is not None:
-            converter = ImageConverter((), options)
-            return FieldCollection(place, list_items(images, None), None, converter)
-    elif is_file(path) and name.endswith(TABLE_FILES):
+        return _collect_listings(place, list_all_arrays(path, options), ImageConverter((), options))
+    if is_file(path) and name.endswith(TABLE_FILES):
         text = read_table_text(path.parent, file_entry(path), options)
         if not find_pixel_table(path, text):
             nearby = NearbyFiles(path)
@@ -141,7 +149,8 @@ def _open_path(place: str, options: ReadOptions, stack: ExitStack) -> FieldColle
         if not entries:
             raise InputError(f"{path} holds no files. {_KINDS}")
         if pictures and not any(entry.base == "dataset.json" for entry in entries):
-            tables = read_tables_beside(path, entries, options)
+            beside = list(filter(may_hold_labels, entries))
+            tables = read_tables_beside(path, beside, FileLookup(entries), options)
             return _collect_files(place, pictures, tables, options)
     return _open_labelled(place, options, stack)
 
@@ -162,23 +171,49 @@ def _collect_files(
 def _open_labelled(place: str, options: ReadOptions, stack: ExitStack) -> FieldCollection:
     """Open a format in which every image has a label, such as IDX files."""
     reader = stack.enter_context(open_data(place, None, options))
+    listings = {str(split): listing for split, listing in reader.listings.items()}
+    return _collect_listings(place, listings, reader.converter)
+
+
+def _collect_listings(
+    place: str, listings: Mapping[str, Listing], converter: ImageConverter
+) -> FieldCollection:
+    """Join the splits. Their keys keep their rows apart."""
     items: list[Item] = []
     labels: list[str] = []
-    for split, listing in reader.listings.items():
-        prefix = "training " if split != reader.held_out_split else ""
-        items += list_items(listing.images, None, prefix)
+    for key, listing in listings.items():
+        items += list_items(listing.images, None, f"{key} " if len(listings) > 1 else "")
         labels += listing.labels
-    photos = FieldCollection(place, items, None, reader.converter)
-    return _with_written(photos, labels, reader.listings[reader.main_split].names)
+    names = next(filter(None, (listing.names for listing in listings.values())), None)
+    return _with_written(FieldCollection(place, items, None, converter), labels, names)
 
 
 def _open_dataset(data: IndexedDataSet, options: ReadOptions) -> FieldCollection:
-    rows = list_dataset(data, options, with_labels=True)
+    rows = _list_rows(data, options)
     items = list_items(rows.images, None)
     files = [item.content for item in items if isinstance(item.content, Entry)]
     converter = ImageConverter(files, options)
     photos = FieldCollection(name_dataset(data), items, None, converter, feed=rows.feed)
-    return _with_written(photos, rows.labels, rows.names)
+    photos = _with_written(photos, rows.labels, rows.names)
+    if not is_image_folder(data):
+        return photos
+    # An ImageFolder calls every folder a class, also a date or a site.
+    folders = {name: (folder,) for name, folder in photos.written.items()}
+    return replace(photos, folders=folders, written={}, own_names=())
+
+
+def _list_rows(data: IndexedDataSet, options: ReadOptions) -> DatasetListing:
+    """A stated column that the rows lack is meant for the labelled data."""
+    try:
+        return list_dataset(data, options, with_labels=True)
+    except MissingKeyError as error:
+        if getattr(options, error.option) is None:
+            raise
+        others = options.model_copy(update={error.option: None})
+        rows = _list_rows(data, others)
+        if error.option == "path_column":
+            return rows
+        return rows._replace(labels=[None] * len(rows.images), names=None)
 
 
 def _with_written(
@@ -195,26 +230,20 @@ def _read_written(photos: FieldCollection, names: Sequence[str] | None) -> dict[
     return {photo: label for photo, label in zip(photos.written, labels, strict=True) if label}
 
 
-def _read_tables(
-    photos: FieldCollection, names: Sequence[str] | None, *, with_labels: bool
-) -> dict[str, _Row]:
+def _read_tables(photos: FieldCollection, readings: Sequence[TableReading]) -> dict[str, _Row]:
     """Return what the tables say of each photo, by its name."""
     rows: dict[str, _Row] = {}
-    for table in photos.tables:
-        labels = [""] * len(table.rows)
-        places: list[int] = []
-        if with_labels:
-            labels, places = read_table_labels(table, names)
-        header = table.table.header
-        kept = [at for at, heading in enumerate(header) if heading and at not in places]
-        for (number, cells), file, label in zip(table.rows, table.files, labels, strict=True):
-            earlier = rows.get(file.name, _Row("", []))
+    for table, (labels, places) in zip(photos.tables, readings, strict=True):
+        cells = table.list_cells(without=places)
+        for (number, _), file, label, others in zip(
+            table.rows, table.files, labels, cells, strict=True
+        ):
+            earlier = rows.get(file.name, _Row("", ()))
             if label and earlier.label and label != earlier.label:
                 raise InputError(
                     f"{table.table.name}, row {number}: {file.name} is {label!r} here, and "
                     f"{earlier.label!r} in another row. Give each photo one label."
                 )
-            others = [(header[at], cells[at]) for at in kept]
             rows[file.name] = _Row(label or earlier.label, earlier.cells + others)
     return rows
 
@@ -240,6 +269,7 @@ def _add_columns(
 def _note_labels(
     photos: FieldCollection,
     labels: Mapping[str, str],
+    class_names: Sequence[str],
     class_folders: ClassFolders,
     options: ReadOptions,
 ) -> None:
@@ -256,6 +286,14 @@ def _note_labels(
         for depth, folder in enumerate(photos.folders.get(name, ()))
         if depth in depths and not says_unlabelled(folder)
     )
+    if photos.may_have_class_folders and not labels:
+        folders = {folder for parts in photos.folders.values() for folder in parts}
+        alike = sorted(match_some_names(folders, class_names))
+        if alike:
+            note(
+                f"Note: folders such as {alike[0]!r} are not taken for classes, since they may "
+                "as well be cameras or sites. To label the photos, name a table with labels."
+            )
     if others:
         warn(
             f"the field photos in {list_some(sorted(others), 3)} count as unlabelled, since no "

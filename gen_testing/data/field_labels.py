@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,9 +10,10 @@ from gen_testing.data import columns
 from gen_testing.data.classes import are_numbers, match_names, match_some_names
 from gen_testing.data.field_tables import FieldTable
 from gen_testing.data.folders import is_only_a_split_name
-from gen_testing.data.options import option_name
+from gen_testing.data.options import ReadOptions, option_name
 from gen_testing.data.splits import words_of
 from gen_testing.errors import InputError, suggest
+from gen_testing.utils.log import note
 
 # What people write for a photo that has no label yet, without case and punctuation.
 _NO_LABEL = {
@@ -20,7 +21,8 @@ _NO_LABEL = {
     *("unlabeled", "unlabelled", "unclassified", "nolabel", "new", "inbox"),
 }
 # Columns that hold labels in some data sets, and something else in others.
-_DOUBTFUL_COLUMNS = ("category", "target", "level", "grade", "tag", "y")
+_BROAD_COLUMNS = ("category", "target")  # labels if they name or number a class
+_DOUBTFUL_COLUMNS = ("level", "grade", "tag", "y")  # labels only if they name one
 _SOURCE_WORDS = {
     *("batch", "cam", "camera", "day", "dcim", "device", "images", "line", "location", "photos"),
     *("run", "session", "shift", "site", "station", "week"),
@@ -34,10 +36,18 @@ class TableReading(NamedTuple):
     labels: list[str]  # for each row a class's name, or ""
     places: list[int]  # the columns that hold them
 
+    @classmethod
+    def of_nothing(cls, field: FieldTable) -> "TableReading":
+        return cls([""] * len(field.rows), [])
 
-def read_table_labels(field: FieldTable, names: Sequence[str] | None) -> TableReading:
+
+def read_table_labels(
+    field: FieldTable, names: Sequence[str] | None, options: ReadOptions
+) -> TableReading:
     """Return the labels in a table. With `names`, they are spelt as those are."""
     at = field.stated_at
+    if at is None and options.label_column:
+        return TableReading.of_nothing(field)
     if at is None:
         at = _choose_column(field, names)
     if at is None:
@@ -51,9 +61,10 @@ def name_classes(labels: Sequence[str], names: Sequence[str] | None, place: obje
     """Return the class that each label names or numbers, or "" if it says that there is none."""
     written = set(labels)
     if names is None:
-        return ["" if _is_blank(label, written) else label for label in labels]
+        is_signed = written == {"-1", "1"}  # some data sets number their two classes so
+        return [label if is_signed or not _is_blank(label) else "" for label in labels]
     index = match_some_names(written - {""}, names)
-    others = {label for label in written - index.keys() if not _is_blank(label, written)}
+    others = {label for label in written - index.keys() if not _is_blank(label)}
     if not index and are_numbers(others) and all(0 <= int(n) < len(names) for n in others):
         index = {label: int(label) for label in others}
     unknown = sorted(others - index.keys())
@@ -91,10 +102,8 @@ def says_unlabelled(name: str) -> bool:
     return columns.column_key(name) in _NO_LABEL
 
 
-def _is_blank(label: str, labels: Collection[str]) -> bool:
-    if label == "-1":
-        return set(labels) != {"-1", "1"}  # some data sets number their two classes so
-    return says_unlabelled(label)
+def _is_blank(label: str) -> bool:
+    return label == "-1" or says_unlabelled(label)
 
 
 def _read_column(field: FieldTable, at: int) -> list[str]:
@@ -118,9 +127,17 @@ def _choose_column(field: FieldTable, names: Sequence[str] | None) -> int | None
             )
         return places[0] if places else None
     header = list(table.header)
-    for at in columns.find_columns(table, _DOUBTFUL_COLUMNS):
-        if names is not None and not names_a_class(at):
-            header[at] = ""
+    for at in columns.find_columns(table, _BROAD_COLUMNS + _DOUBTFUL_COLUMNS):
+        is_broad = columns.column_key(header[at]) in _BROAD_COLUMNS
+        has_numbers = are_numbers(set(_read_column(field, at)) - {""})
+        if names_a_class(at) or (is_broad and (names is None or has_numbers)):
+            continue
+        if names is not None:
+            note(
+                f"Note: the column {header[at]!r} of {table.name} names no class, so it is not "
+                f"read as labels. If it holds them, set {option_name('label_column')}."
+            )
+        header[at] = ""
     return columns.choose_label_column(replace(table, header=header), field.rows)
 
 
@@ -129,11 +146,18 @@ def _read_one_hot(field: FieldTable, names: Sequence[str] | None) -> TableReadin
     table = field.table
     index = match_some_names(set(table.header) - {""}, names) if names and table.has_header else {}
     header = [heading if heading in index else "" for heading in table.header]
-    one_hot = columns.read_one_hot(replace(table, header=header), field.rows) if index else None
-    if one_hot is None:
-        return TableReading([""] * len(field.rows), [])
     places = [at for at, heading in enumerate(header) if heading]
-    return TableReading(name_classes(one_hot[0], names, table.name), places)
+    marked = [
+        (number, [cell or "0" for cell in cells])
+        for number, cells in field.rows
+        if any(columns.as_mark(cells[at]) for at in places)
+    ]
+    one_hot = columns.read_one_hot(replace(table, header=header), marked)
+    if one_hot is None:
+        return TableReading.of_nothing(field)
+    label_of = {number: label for (number, _), label in zip(marked, one_hot[0], strict=True)}
+    labels = [label_of.get(number, "") for number, _ in field.rows]
+    return TableReading(name_classes(labels, names, table.name), places)
 
 
 def _match_folders(level: set[str], names: Sequence[str]) -> dict[str, str]:

@@ -3,12 +3,13 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gen_testing.data.archives import Entry, file_entry, is_missing, open_tree
 from gen_testing.data.columns import NoLabelsError
-from gen_testing.data.dataset import Listings
+from gen_testing.data.dataset import Cells, Listings
+from gen_testing.data.field_tables import read_cells_beside
 from gen_testing.data.folders import FolderLabels, label_by_folder, note_folder_reading
 from gen_testing.data.image_files import is_image_file
 from gen_testing.data.options import ReadOptions
@@ -83,7 +84,8 @@ def list_table(path: Path, options: ReadOptions) -> Listings:
     (table,) = drop_duplicates([read_path_table(path, text, files.find, options)])
     files.note_guesses()
     rows = [LabelledFile(row.split or "train", row.entry, row.label) for row in table.rows]
-    return group_by_split(rows, _find_class_order([table], rows))
+    listings = group_by_split(rows, _find_class_order([table], rows))
+    return _with_cells(listings, {row.entry.name: row.cells for row in table.rows})
 
 
 def list_tree(root: Path, entries: list[Entry], options: ReadOptions) -> Listings:
@@ -93,10 +95,13 @@ def list_tree(root: Path, entries: list[Entry], options: ReadOptions) -> Listing
     if not pictures:
         return _list_pixel_tables(root, files, options)
     folders = label_by_folder(pictures)
+    lookup = FileLookup(entries)
     try:
-        listings = _list_by_tables(root, entries, files, folders, options)
+        read = _read_tables(root, files, lookup, options)
+        cells = {row.entry.name: row.cells for _, table in read for row in table.rows}
+        listings = _list_by_tables(root, entries, read, lookup, folders)
         if listings:
-            return listings
+            return _with_cells(listings, cells)
     except InputError as error:
         if not folders.rows or options.label_column or options.path_column:
             raise
@@ -105,13 +110,19 @@ def list_tree(root: Path, entries: list[Entry], options: ReadOptions) -> Listing
                 f"{error} To take the classes from the folders, move the table out of {root}."
             ) from error
         warn(f"the classes are taken from the folders, not from a table. {error}")
+        cells = read_cells_beside(root, files, lookup, options)
     if not folders.rows:
         raise InputError(
             f"The images of {root} are not in class folders. Put them in one folder per "
             "class, or name a CSV file with the columns path and label."
         )
     note_folder_reading(folders, entries)
-    return group_by_split(apply_split_lists(root, entries, folders.rows, options))
+    listings = group_by_split(apply_split_lists(root, entries, folders.rows, options))
+    return _with_cells(listings, cells)
+
+
+def _with_cells(listings: Listings, cells: Mapping[str, Cells]) -> Listings:
+    return {split: listing._replace(cells=cells) for split, listing in listings.items()}
 
 
 def _list_pixel_tables(root: Path, files: list[Entry], options: ReadOptions) -> Listings:
@@ -136,13 +147,11 @@ def _list_pixel_tables(root: Path, files: list[Entry], options: ReadOptions) -> 
 def _list_by_tables(
     root: Path,
     entries: list[Entry],
-    files: list[Entry],
+    read: list[tuple[Entry, TableLabels]],
+    lookup: FileLookup,
     folders: FolderLabels,
-    options: ReadOptions,
 ) -> Listings:
     """List the images by their tables. Return {} if none applies, and raise if one is unusable."""
-    lookup = FileLookup(entries)
-    read = _read_tables(root, files, lookup, options)
     if not read:
         return {}
     # Beside a table of the training split, one that names no split is about something else.

@@ -123,12 +123,48 @@ def unlabelled_images(
     with _open_arrays(path) as arrays:
         keys = list(arrays) if len(arrays) == 1 else [n for n in _IMAGES if n in arrays]
         if keys and (regardless or not arrays.keys() & set(_LABELS) - set(keys)):
-            array = arrays[keys[0]]()
-            # One H×W×3 image would pass for H images that are three pixels wide.
-            is_one = array.ndim == 3 and array.shape[2] in (1, 3)
-            is_one |= array.ndim == 2 and math.isqrt(array.shape[1]) ** 2 != array.shape[1]
-            return to_pixels(path, [array[None] if is_one else array], options)[0]
+            return to_pixels(path, [_as_batch(arrays[keys[0]]())], options)[0]
     return None
+
+
+def list_all_arrays(path: Path, options: ReadOptions) -> dict[str, Listing]:
+    """Return every array of images by its name, with "" for each label that is missing or NaN."""
+    with _open_arrays(path) as arrays:
+        names_key, names = _read_class_names(arrays)
+        forms = [form for each in _FORMS.values() for form in each]
+        images = {}
+        labels = {}
+        for form in forms:
+            image_keys = [key for key in map(form.format, _IMAGES) if key in arrays]
+            label_keys = [key for key in map(form.format, _LABELS) if key in arrays]
+            label_keys.sort(key=lambda key: key == names_key)
+            if image_keys and label_keys:
+                key = image_keys[0]
+                images[key] = arrays[key]()
+                values = arrays[label_keys[0]]()
+                values = np.nan_to_num(values, nan=-1) if values.dtype.kind == "f" else values
+                labels[key] = _parse_labels(path, values, images[key])
+            elif image_keys:
+                images[image_keys[0]] = _as_batch(arrays[image_keys[0]]())
+        if not images and len(arrays) == 1:
+            images = {key: _as_batch(read()) for key, read in arrays.items()}
+        if not images:
+            raise InputError(
+                f"{path} holds the arrays {', '.join(list(arrays)[:10]) or 'none'}. Save it with "
+                "numpy.savez(file, images=...)."
+            )
+        pixels = to_pixels(path, list(images.values()), options)
+    return {
+        key: Listing(each, labels.get(key, [""] * len(each)), names or None)
+        for key, each in zip(images, pixels, strict=True)
+    }
+
+
+def _as_batch(array: NDArray[Any]) -> NDArray[Any]:
+    """One H×W×3 image would pass for H images that are three pixels wide."""
+    is_one = array.ndim == 3 and array.shape[2] in (1, 3)
+    is_one |= array.ndim == 2 and math.isqrt(array.shape[1]) ** 2 != array.shape[1]
+    return array[None] if is_one else array
 
 
 def as_listing(

@@ -118,7 +118,9 @@ def _collect_dataset(
 
 
 def _list_split(reader: DataReader, split: Split, prefix: str) -> list[Item]:
-    return list_items(reader.listings[split].images, reader.read_labels(split), prefix)
+    listing = reader.listings[split]
+    items = list_items(listing.images, reader.read_labels(split), prefix)
+    return [item._replace(columns=listing.cells.get(item.name, ())) for item in items]
 
 
 def _list_unlabelled(

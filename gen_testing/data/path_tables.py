@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gen_testing.data import columns
 from gen_testing.data.archives import Entry, missing_entry
 from gen_testing.data.columns import NoLabelsError, Row
+from gen_testing.data.dataset import Cells
 from gen_testing.data.image_files import is_image_file
 from gen_testing.data.options import ReadOptions, option_name
 from gen_testing.data.splits import TRAIN, note_left_out, split_of_path, words_of
@@ -31,6 +32,7 @@ class TableRow(NamedTuple):
     split: str | None  # if the table has a column for it
     entry: Entry
     label: str
+    cells: Cells  # the others
 
 
 class TableLabels(NamedTuple):
@@ -42,7 +44,8 @@ class TableLabels(NamedTuple):
 def read_path_table(name: Path, text: str, find: Find, options: ReadOptions) -> TableLabels:
     table = find_path_table(name, text, find, options)
     rows, path_at = read_rows(table, find, options)
-    labels, classes = _read_labels(table, rows, path_at, options)
+    labels, classes, label_places = _read_labels(table, rows, path_at, options)
+    headings = columns.name_other_columns(table, {path_at, *label_places})
     labelled = []
     unlabelled = []
     for (number, cells), label, split in zip(
@@ -59,7 +62,8 @@ def read_path_table(name: Path, text: str, find: Find, options: ReadOptions) -> 
             entry = find(path, split, label) or missing_entry(path)
         except InputError as error:
             raise InputError(f"{name}, row {number}: {error}") from None
-        labelled.append(TableRow(number, split, entry, label))
+        others = columns.keep_cells((heading, cells[at]) for at, heading in headings.items())
+        labelled.append(TableRow(number, split, entry, label, others))
     note_left_out(unlabelled, f"{name.name} marks no class for them")
     return TableLabels(name, labelled, classes)
 
@@ -144,8 +148,8 @@ def _choose_path_column(
 
 def _read_labels(
     table: LabelTable, rows: list[Row], path_at: int, options: ReadOptions
-) -> tuple[list[str], list[str]]:
-    """Return each row's label, and the classes in order if the table has a column for each."""
+) -> tuple[list[str], list[str], list[int]]:
+    """Return each row's label, the classes in order if each has a column, and the columns read."""
     at: int | None
     if options.label_column:
         at = columns.find_named_column(table, options.label_column, "label_column")
@@ -163,10 +167,12 @@ def _read_labels(
         labels = columns.clean_labels([cells[at] for _, cells in rows])
         if not any(labels):
             raise NoLabelsError(f"{table.name} has no label in its column {table.header[at]!r}.")
-        return labels, []
+        return labels, [], columns.find_label_copies(table, rows, at)
     one_hot = columns.read_one_hot(table, rows)
     if one_hot:
-        return one_hot
+        labels, classes = one_hot
+        marked = set(classes)
+        return labels, classes, [at for at, name in enumerate(table.header) if name in marked]
     raise columns.missing_column_error(table, "label", "label_column")
 
 

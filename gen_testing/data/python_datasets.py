@@ -93,6 +93,12 @@ def name_dataset(data: Any) -> str:
     return type(data).__name__
 
 
+def is_image_folder(data: Any) -> bool:
+    """Return whether all its labels are the names of folders."""
+    bases = {id(base): base for base, _ in _locate(data)}
+    return all(_reads_as(base, "DatasetFolder") for base in bases.values())
+
+
 def list_dataset(
     data: IndexedDataSet, options: ReadOptions, *, with_labels: bool
 ) -> DatasetListing:

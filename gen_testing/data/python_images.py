@@ -38,6 +38,12 @@ _DARK = 32
 Label = int | str | None
 
 
+class MissingKeyError(InputError):
+    """The rows lack the key that an option names."""
+
+    option: str
+
+
 class Row(NamedTuple):
     image: Image.Image | NDArray[Any] | Entry
     label: Label
@@ -170,9 +176,12 @@ def find_keys(keys: Sequence[Any], options: ReadOptions) -> tuple[Any, Any]:
     """Return the key of the image, and that of the label or None."""
     by_name = {str(key).lower(): key for key in keys}
     listed = ", ".join(map(repr, keys[:12]))
-    for stated in (options.path_column, options.label_column):
+    for option in ("path_column", "label_column"):
+        stated = getattr(options, option)
         if stated and stated not in keys:
-            raise InputError(f"The data set has no key {stated!r}. Choose from: {listed}.")
+            error = MissingKeyError(f"The data set has no key {stated!r}. Choose from: {listed}.")
+            error.option = option
+            raise error
     images = [by_name[name] for name in _IMAGE_KEYS if name in by_name]
     labels = [by_name[name] for name in _LABEL_KEYS if name in by_name]
     image_key = options.path_column or next(iter(images), None)
