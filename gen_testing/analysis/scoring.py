@@ -29,7 +29,7 @@ def score_npz(request: Request, file: Path, out: Path, device: str | None) -> Co
     """Score the arrays as they are. A number among their labels is a class's index."""
     if not is_file(file):
         raise InputError(f"{file} is not a file. Name an .npz as `gen-testing sample` writes it.")
-    images, labels, names = next(iter(list_npz(file, request.settings().data).values()))
+    images, labels, names, _ = next(iter(list_npz(file, request.settings().data).values()))
     if names:
         index = match_labels({names[int(n)] for n in set(labels)}, _referee_input(request)[0], file)
         labels = [str(index[names[int(label)]]) for label in labels]

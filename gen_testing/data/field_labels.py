@@ -86,7 +86,7 @@ def find_class_folders(
     for parts in folders:
         for depth, part in enumerate(parts):
             levels[depth].add(part)
-    classes = {}
+    classes: ClassFolders = {}
     for depth, level in sorted(levels.items()):
         splits = set(filter(is_only_a_split_name, level))
         if len(splits) > 1:  # a lone "train" may be a class

@@ -139,7 +139,7 @@ def read_controls(folder: Path, suite: Manifest) -> tuple[Pixels, NDArray[np.int
 
 
 def _read_control_file(path: Path, suite: Manifest) -> tuple[Pixels, NDArray[np.int64]]:
-    images, labels, _ = next(iter(list_npz(path).values()))
+    images, labels, *_ = next(iter(list_npz(path).values()))
     are_classes = all(n.isdecimal() and int(n) < len(suite.class_names) for n in labels)
     if np.asarray(images).shape[1:] != suite.image_shape or not are_classes:
         raise InputError(f"{path} does not belong to the suite. Restore or delete it.")
@@ -153,7 +153,7 @@ def _pack_arrays(images: Pixels, classes: Sequence[int]) -> bytes:
 
 
 def _read_arrays(path: Path, entry: HardImages) -> HardSet | None:
-    images, labels, _ = next(iter(list_npz(path).values()))
+    images, labels, *_ = next(iter(list_npz(path).values()))
     pixels = np.asarray(images)
     if _hash_pixels(pixels) != entry.sha256:
         return None
