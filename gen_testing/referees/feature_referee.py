@@ -160,7 +160,9 @@ class FeatureReferee(LoadedReferee):
         self.extractor = extractor
         self.head = head
         self.names = head.spec.class_names
-        self.name = name or f"{extractor.name} {'with a head' if head.spec.classes else 'by likeness'}"
+        self.name = (
+            name or f"{extractor.name} {'with a head' if head.spec.classes else 'by likeness'}"
+        )
         described = head.spec.model_dump_json().encode() + head.weights.tobytes()
         self.sha256 = hashlib.sha256(extractor.sha256.encode() + described).hexdigest()
         self.has_margins = len(head.spec.classes) == len(self.names)

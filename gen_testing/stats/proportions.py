@@ -39,18 +39,43 @@ def describe_errors(is_error: NDArray[np.bool_]) -> dict[str, Any]:
 
 def one_sided_fisher(errors: int, count: int, other_errors: int, other_count: int) -> float:
     """Return the p-value for the first rate being higher than the other."""
-    from scipy.special import betaln
-
     if not count or not other_count:
         return 1.0
+    chances = _list_hypergeometric(errors + other_errors, count, other_count)
+    return min(float(chances[errors:].sum()), 1.0)
+
+
+def one_sided_stratified(
+    is_error: NDArray[np.bool_], is_inside: NDArray[np.bool_], strata: NDArray[np.int64]
+) -> float:
+    """Return the p-value for more errors inside than outside, within the same strata.
+
+    This is the exact form of the Cochran-Mantel-Haenszel test. For one stratum it is Fisher's.
+    """
+    chances = np.ones(1)
+    sizes = np.bincount(strata)
+    errors = np.bincount(strata, is_error).astype(int)
+    inside = np.bincount(strata, is_inside).astype(int)
+    for stratum in np.flatnonzero((errors > 0) & (inside > 0)):
+        outside = sizes[stratum] - inside[stratum]
+        chances = np.convolve(
+            chances, _list_hypergeometric(errors[stratum], inside[stratum], outside)
+        )
+    return min(float(chances[(is_error & is_inside).sum() :].sum()), 1.0)
+
+
+def _list_hypergeometric(errors: int, count: int, other_count: int) -> NDArray[np.float64]:
+    """Return the chances that 0, 1, 2 and so on of the errors fall to the first group."""
+    from scipy.special import betaln
 
     def log_choose(n: int, k: Any) -> Any:
         return -np.log1p(n) - betaln(n - k + 1, k + 1)
 
-    total = errors + other_errors
-    inside = np.arange(errors, min(count, total) + 1)
-    logs = log_choose(count, inside) + log_choose(other_count, total - inside)
-    return min(float(np.exp(logs - log_choose(count + other_count, total)).sum()), 1.0)
+    inside = np.arange(max(errors - other_count, 0), min(count, errors) + 1)
+    logs = log_choose(count, inside) + log_choose(other_count, errors - inside)
+    chances = np.zeros(min(count, errors) + 1)
+    chances[inside] = np.exp(logs - log_choose(count + other_count, errors))
+    return chances
 
 
 def one_sided_sign_test(wins: int, losses: int) -> float:

@@ -5,8 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gen_testing.stats.proportions import one_sided_fisher, one_sided_sign_test, wilson_interval
+from gen_testing.stats.proportions import (
+    one_sided_fisher,
+    one_sided_sign_test,
+    one_sided_stratified,
+    wilson_interval,
+)
 from gen_testing.weaknesses.choosing import MIN_RATIO, choose_slices
+from gen_testing.weaknesses.content_choice import choose_contents
 from gen_testing.weaknesses.sample import Mask, Sample, Slice
 
 # The chance of confirming a slice, and a condition, if errors do not depend on them.
@@ -20,7 +26,8 @@ class Measurement(NamedTuple):
     """The errors in a slice, against their base.
 
     The base of a condition is the same photos untouched. That of a slice within a condition is the
-    rest of the photos under it. That of any other slice is all images.
+    rest of the photos under it, and that of a content is the photos that lack it. That of any other
+    slice is all images.
     """
 
     images: int
@@ -54,9 +61,12 @@ def measure_slice(sample: Sample, part: Slice, among: Mask | bool = True) -> Mea
     others = peers & ~inside
     images = int(inside.sum())
     errors = int((sample.select_errors(part) & inside).sum())
-    other_errors = int(sample.is_error[others].sum())
-    p_value = one_sided_fisher(errors, images, other_errors, int(others.sum()))
-    base = sample.is_error[peers if part.condition is None else others]
+    if part.content:  # within each class, or a content could stand for a weak class
+        p_value = one_sided_stratified(sample.is_error[peers], inside[peers], sample.labels[peers])
+    else:
+        other_errors = int(sample.is_error[others].sum())
+        p_value = one_sided_fisher(errors, images, other_errors, int(others.sum()))
+    base = sample.is_error[others if part.condition or part.content else peers]
     return Measurement(images, errors, int(base.sum()) / max(len(base), 1), p_value)
 
 
@@ -76,7 +86,8 @@ def find_weaknesses(samples: Sequence[Sample]) -> list[Weakness]:
     conditions = []
     for origin, whole in enumerate(samples):
         sample = whole.one_per_unit()
-        for part, similar in choose_slices(sample):
+        chosen = [] if whole.is_pooled else choose_slices(sample)
+        for part, similar in chosen + choose_contents(sample):
             confirmation = measure_slice(sample, part, sample.is_held_out)
             explained = measure_slice(sample, part).excess_errors
             slices.append(Weakness(part, similar, origin, sample, confirmation, explained))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.weaknesses.attributes import Values
+from gen_testing.weaknesses.contents import Content, Contents
 
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.int64]
@@ -30,6 +31,7 @@ class Slice(NamedTuple):
     tails: tuple[Tail, ...] = ()
     condition: str | None = None
     predicted: int | None = None
+    content: Content | None = None
 
     @property
     def is_whole_condition(self) -> bool:
@@ -37,7 +39,8 @@ class Slice(NamedTuple):
 
     @property
     def terms(self) -> int:
-        return (self.label is not None) + len(self.tails) + (self.condition is not None)
+        others = (self.label, self.condition, self.content)
+        return len(self.tails) + sum(term is not None for term in others)
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,17 @@ class Sample:
     # read wrongly.
     conditions: NDArray[np.str_] | None = None
     was_error: Mask | None = None
+    contents: Contents | None = None
+    # Only in a scan of field photos. Any others are labelled ones, which have a sample of their own
+    # and stand here for the contrast in their contents.
+    is_field: Mask | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.is_field is not None and not self.is_field.all()
 
     def subset(self, rows: Mask) -> "Sample":
         columns = {f.name: getattr(self, f.name) for f in fields(self)}
@@ -99,14 +110,20 @@ class Sample:
         return np.where(np.isfinite(attributes), ranks, np.float32(np.nan))
 
     def select(self, part: Slice) -> Mask:
-        rows = select_images(part, self.labels, self.percentiles)
+        ranks = self.percentiles if part.tails else self.attributes  # ranking takes time
+        rows = select_images(part, self.labels, ranks)
+        if part.content and self.contents:
+            rows &= self.contents.marks[:, part.content.place] == part.content.mark
         return rows if part.condition is None else rows & (self.conditions == part.condition)
 
     def select_peers(self, part: Slice) -> Mask:
         """Select the images that a slice is compared within.
 
         Under a condition, these are the photos that it could break: those read right untouched.
+        For a content, they are those of the slice's class that clearly have it or clearly lack it.
         """
+        if part.content:
+            return self.select(part) | self.select(part._replace(content=part.content.negate()))
         if part.condition is None or self.was_error is None:
             return np.ones(len(self), bool)
         return np.asarray((self.conditions == part.condition) & ~self.was_error)

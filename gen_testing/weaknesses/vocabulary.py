@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-OWN = "own"  # the topic of the user's words
+OWN = "own"  # the topic of the user's words that the vocabulary lacks
 
 
 class Term(NamedTuple):
@@ -17,6 +17,7 @@ class Term(NamedTuple):
     present: str
     absent: str
     topic: str
+    is_own: bool = False  # the user asked for it
 
 
 # What stands before a bar is left out where the word stands alone.
@@ -45,7 +46,7 @@ _SUPPORTS = """
 """
 _SURROUNDINGS = """
     snow, ice, water, waves, puddles, sand, mud, soil, gravel, rocks, grass, moss, hay, trees,
-    bushes, leaves, flowers, crops, blue sky, clouds, smoke, fire, dust, steam, foam, asphalt,
+    bushes, leaves, flowers, crops, blue sky, clouds, smoke, fire, dust, asphalt,
     concrete, bricks, tiles, wood, metal, plastic, fabric, leather, paper, cardboard, buildings,
     houses, windows, doors, stairs, curtains, furniture, road markings, traffic, power lines
 """
@@ -82,14 +83,13 @@ _CAMERAS = """
     a |satellite
 """
 _LOOKS = """
-    blurred, grainy, pixelated, overexposed, underexposed, faded, black and white, sepia, tilted,
-    upside down
+    blurred, grainy, pixelated, overexposed, underexposed, faded, in greyscale, sepia
 """
 _STYLES = """
     a |drawing, a |pencil sketch, a |painting, a |cartoon, a |clip art image, an |icon,
     a |3D rendering, a |video game image, a |diagram, a |chart, a |map, a |poster,
     an |advertisement, a |screenshot, a |scanned document, a |collage, a |silhouette, a |sculpture,
-    a |tattoo, an |origami figure, a |product photo, a |stock photo, an |amateur snapshot,
+    a |tattoo, an |origami figure, a |product photo, a |stock photo,
     a |selfie, a |portrait, a |group photo, a |vintage photo, a |television picture, an |X-ray,
     an |ultrasound image, an |MRI scan, a |CT scan
 """
@@ -103,7 +103,7 @@ def list_terms(own_words: Iterable[str] = ()) -> list[Term]:
         word = " ".join(phrase.split())
         if word:
             term = built_in.get(word.casefold()) or _make_own(word)
-            terms.setdefault(word.casefold(), term._replace(topic=OWN))
+            terms.setdefault(word.casefold(), term._replace(is_own=True))
     for key, term in built_in.items():
         terms.setdefault(key, term)
     return list(terms.values())

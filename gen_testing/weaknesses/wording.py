@@ -9,7 +9,11 @@ from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import format_percent
 from gen_testing.weaknesses.attributes import ATTRIBUTES
 from gen_testing.weaknesses.confirming import Measurement, Weakness
+from gen_testing.weaknesses.contents import Content
 from gen_testing.weaknesses.sample import Slice
+from gen_testing.weaknesses.shifts import Shift
+
+FIELD_NOUN = "field photos"
 
 
 def choose_noun(names: Sequence[str], usual: str) -> str:
@@ -30,6 +34,8 @@ def name_slice(part: Slice, names: Sequence[str], noun: str) -> str:
         if after:
             suffixes.append(after)
     phrase += " and".join(reversed(suffixes))
+    if part.content:
+        phrase += " " + part.content.phrase
     if part.condition is not None:
         phrase += " " + CONDITION_WORDS.get(part.condition, f"under {part.condition}")
     return phrase
@@ -39,13 +45,19 @@ def describe_base(part: Slice, noun: str) -> str:
     """Name the images whose error rate a slice's is compared with."""
     if part.is_whole_condition:
         return "of the same photos untouched"
+    if part.content:
+        return f"of those {part.content.other_phrase}"
     if part.condition:
         return f"of the other {name_slice(Slice(condition=part.condition), (), noun)}"
+    if noun.endswith(FIELD_NOUN):
+        return f"of all {noun}"
     return "of all untouched photos" if noun == "photos" else "overall"
 
 
-def describe_weakness(weakness: Weakness, names: Sequence[str], noun: str) -> dict[str, Any]:
-    """Return the keys that a confirmed weakness has in JSON."""
+def describe_weakness(
+    weakness: Weakness, names: Sequence[str], noun: str, remark: str = ""
+) -> dict[str, Any]:
+    """Return the keys that a confirmed weakness has in JSON. `remark` follows its sentence."""
     part = weakness.part
     measured = weakness.confirmation
     name = name_slice(part, names, noun)
@@ -57,7 +69,7 @@ def describe_weakness(weakness: Weakness, names: Sequence[str], noun: str) -> di
     if part.condition and not part.is_whole_condition:
         rates += ", among those read right untouched"
     return describe_measurement(measured) | {
-        "description": f"{name}: {rates}.",
+        "description": f"{name}: {rates}. {remark}".rstrip(),
         "base": base,
         "name": name if part.predicted is None else f"{name}, {outcome}",
         "confirmed": True,
@@ -68,9 +80,39 @@ def describe_weakness(weakness: Weakness, names: Sequence[str], noun: str) -> di
             {"name": ATTRIBUTES[number].name, "end": "high" if is_high else "low", "share": share}
             for number, is_high, share in part.tails
         ],
+        "contents": [_describe_content(part.content)] if part.content else [],
         "errors_explained": round(weakness.errors_explained),
         "similar": [name_slice(other, names, noun) for other in weakness.similar],
     }
+
+
+def _describe_content(content: Content) -> dict[str, Any]:
+    if content.word:
+        return {"word": content.word, "present": content.mark > 0}
+    return {"column": content.column, "value": content.value}
+
+
+def describe_shift(shift: Shift, names: Sequence[str], *, is_alone: bool) -> str:
+    """Say how field photos differ. `is_alone` is whether no other shift is named."""
+    if shift.label is not None:
+        photos = f"photos of {names[shift.label]}"
+    else:
+        photos = "photos" if is_alone else "photos of the other classes"
+    more = _join_with_or([change.term.present for change in shift.changes if change.is_more])
+    fewer = _join_with_or([change.term.present for change in shift.changes if not change.is_more])
+    if not more:
+        return f"In the field, fewer {photos} {fewer}."
+    return f"In the field, more {photos} {more}" + (f", and fewer {fewer}." if fewer else ".")
+
+
+def _join_with_or(phrases: Sequence[str]) -> str:
+    """Join them, and say a verb that all of them share only once."""
+    verbs = [phrase.partition(" ")[0] for phrase in phrases]
+    if len(set(verbs)) == 1:
+        phrases = [phrases[0], *(phrase.partition(" ")[2] for phrase in phrases[1:])]
+    if len(phrases) < 2:
+        return "".join(phrases)
+    return f"{', '.join(phrases[:-1])} or {phrases[-1]}"
 
 
 def describe_measurement(measured: Measurement) -> dict[str, Any]:
