@@ -84,6 +84,7 @@ class Confirmed(Group):
     only_class: int | None
     only_predicted: int | None
     attributes: list[dict[str, Any]]
+    contents: list[dict[str, Any]]
     errors_explained: int
     similar: list[str]
     examples: list[Example]
