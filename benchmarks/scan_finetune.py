@@ -23,7 +23,7 @@ from benchmarks.timing import print_hardware
 from benchmarks.training import format_mean_std
 from gen_testing.reports.counts import count_runs
 from gen_testing.reports.sections.base import RunReport
-from gen_testing.reports.sections.photos import Photos
+from gen_testing.reports.sections.conditions import Conditions
 from gen_testing.reports.verdicts import Verdicts
 from gen_testing.runs.database import open_stores
 from gen_testing.sources.conditions import CONDITIONS
@@ -76,9 +76,9 @@ def main() -> int:
     model, run = photo_models.write_onnx(folder, "resnet18"), options.run
     run = run or gen_testing.scan(model, folder / "dev", out=folder / "finetune-scan", limit=300)
     with open_stores([run]) as stores:
-        photos = Photos(RunReport(count_runs(stores)[0], Verdicts()))
-        named = photos.list_worst()
-    others = [c.condition for c in photos.figures.conditions if c.rates][len(named) :][:OTHERS]
+        section = RunReport(count_runs(stores)[0], Verdicts()).get(Conditions)
+        named = [each.condition for each in section.worst]
+    others = [c.condition for c in section.measured.conditions if c.rates][len(named) :][:OTHERS]
     print(f"The scan names {', '.join(named)}. The next worst are {', '.join(others)}.")
 
     frozen, start = split_model(photo_models.fit_model(folder, "resnet18"))

@@ -25,6 +25,8 @@ from gen_testing.stats.costs import Trials
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.paths import name_apart
 
+FIELD = "field"  # the name of the workload, and of its probe
+
 
 class Counts(Figures):
     """The funnel from seeds to candidates, and what the search cost."""
@@ -116,6 +118,21 @@ class CountedRun(Run):
         self.seeds_searched = max(
             arm.counts.seeds + arm.counts.repeated_seeds for arm in self.counted_arms
         )
+
+    @property
+    def has_field(self) -> bool:
+        """Whether the run has field photos."""
+        return self.settings.workload == FIELD
+
+    @cached_property
+    def field_candidates(self) -> list[Candidate]:
+        """The candidates that are field photos, as they were taken."""
+        return [c for c in self.candidates if self.has_field and c.probe == FIELD]
+
+    @cached_property
+    def search_candidates(self) -> list[Candidate]:
+        """All other candidates, which a probe has made."""
+        return [c for c in self.candidates if not self.has_field or c.probe != FIELD]
 
     def count_estimated_valid(self, candidates: Iterable[Candidate]) -> int | None:
         """Count those that the referee accepts. Without a referee, return None."""

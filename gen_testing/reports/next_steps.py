@@ -55,12 +55,12 @@ def suggest_next_step(summary: Summary) -> Step:
 
 def list_steps(summary: Summary) -> Iterator[Step]:
     """Yield the next step and, for one run, how to get a better model and show that it is one."""
-    yield suggest_next_step(summary)
+    steps = [suggest_next_step(summary)]
     if len(summary.reports) == 1:
         (report,) = summary.reports
-        for section in report.sections:
-            yield from section.list_steps()
-        yield from _suggest_comparison(report)
+        steps += [step for section in report.sections for step in section.list_steps()]
+        steps += _suggest_comparison(report)
+    yield from sorted(steps, key=lambda step: not step.is_first)
 
 
 def _suggest_comparison(report: RunReport) -> Iterator[Step]:

@@ -15,6 +15,7 @@ from gen_testing.reports.gallery_items import fill_gallery
 from gen_testing.reports.model import Summary
 from gen_testing.reports.next_steps import list_steps
 from gen_testing.reports.sections.base import RunReport, Section, load_section
+from gen_testing.reports.sections.errors import choose_worst
 from gen_testing.reports.sections.stress import WHAT_THE_SCORE_IS
 from gen_testing.reports.totals.diversity import METRIC_NAMES
 from gen_testing.reports.totals.search import SSIM_THRESHOLDS
@@ -62,6 +63,7 @@ def render_page(summary: Summary) -> str:
         "metric_names": METRIC_NAMES,
         "outcome_names": OUTCOME_NAMES,
         "valid_by": VALID_BY,
+        "choose_worst": choose_worst,
         "list_examples": _list_examples,
         "list_frontier_pairs": lambda run: read_first_frontier_pairs(
             run.store, _MAX_FRONTIER_PAIRS

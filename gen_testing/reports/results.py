@@ -40,7 +40,8 @@ class Report(_Totals):
         result._captions = {}  # by run, and then by image
         for report in summary.reports:
             run = report.run
-            finds = report.list_first_finds(math.ceil(_PICTURES / run.runs_in_report))
+            count = math.ceil(_PICTURES / run.runs_in_report)
+            finds = report.list_first_finds(run.field_candidates or run.candidates, count)
             result._captions[run.path.absolute()] = {
                 find.image_key: f"{run.class_names[find.label]} read as {find.predicted_name}"
                 for find in finds

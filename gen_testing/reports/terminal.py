@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gen_testing.reports import remarks
 from gen_testing.reports.model import ReportFigures, Summary
-from gen_testing.reports.next_steps import suggest_next_step
+from gen_testing.reports.next_steps import list_steps, suggest_next_step
 from gen_testing.reports.sections.base import RunReport
 from gen_testing.reports.totals.diversity import format_diversity
 from gen_testing.reports.wording import format_interval, format_number, format_table
@@ -26,14 +26,15 @@ def format_search(report: RunReport) -> Iterator[str]:
 
 def format_scan(summary: Summary, page: Path) -> Iterator[str]:
     (report,) = summary.reports
-    yield report.source.format_heading()
     for section in report.sections:
         yield from section.format_lines()
+    yield report.source.format_heading()
     if remarks.describe_override(report.run):
         yield remarks.OVERRIDDEN
     if not report.run.has_referee:
         yield "No referee has checked that the finds still show their class."
     yield f"Wrote {page}."
+    yield from _format_first_steps(summary)
     yield from report.source.format_advice()
     if report.run.candidates:
         folder = quote_path(report.run.path)
@@ -60,8 +61,15 @@ def format_report(summary: Summary, page: Path) -> Iterator[str]:
     if figures.diversity_caveat:
         yield figures.diversity_caveat
     yield f"Wrote {page}."
-    text, commands = suggest_next_step(summary)
+    yield from _format_first_steps(summary)
+    text, commands, _ = suggest_next_step(summary)
     yield f"Next: {text[0].lower()}{text[1:]}: {'; '.join(commands)}"
+
+
+def _format_first_steps(summary: Summary) -> Iterator[str]:
+    for text, commands, is_first in list_steps(summary):
+        if is_first:
+            yield f"{text}: {'; '.join(commands)}" if commands else f"{text}."
 
 
 def _format_heading(report: RunReport) -> Iterator[str]:

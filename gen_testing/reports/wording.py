@@ -106,3 +106,14 @@ def describe_preprocessing(options: ClassifierOptions) -> str:
         parts.append(f"or perhaps {' or '.join(options.rivals)}")
     mapped = f" over {len(options.labels):,} mapped labels" if options.labels else ""
     return f"{', '.join(parts)}; returns {options.outputs}{mapped}"
+
+
+def format_caps(caps: Mapping[str, float], separator: str) -> str:
+    """Write conditions as --conditions takes them."""
+    return separator.join(name if cap == 1 else f"{name}={cap:g}" for name, cap in caps.items())
+
+
+def format_points(share: float) -> str:
+    """Format a loss of accuracy."""
+    text = f"{100 * share:.{0 if share >= 0.0995 else 1}f}".removesuffix(".0")
+    return f"{text} point{'' if text == '1' else 's'}"

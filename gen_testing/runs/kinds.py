@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 # The sections that suit every kind, in the order of the page.
 COMMON_SECTIONS = ("weaknesses:Weaknesses", "classes:Classes", "analyses:Analyses")
+_SCAN_SECTIONS = ("untouched:Untouched", "conditions:Conditions", "remedies:Remedies")
 
 
 class Kind(NamedTuple):
@@ -30,6 +31,6 @@ KINDS = {
         command="scan",
         seed_noun="photo",
         explorer="gen_testing.workloads.photos.controls:PhotoControls",
-        sections=("photos:Photos", *COMMON_SECTIONS),
+        sections=("photos:Photos", *_SCAN_SECTIONS, *COMMON_SECTIONS),
     ),
 }

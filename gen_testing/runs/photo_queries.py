@@ -1,12 +1,15 @@
 """Queries for the photos of a scan, and for its error rates."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from gen_testing.runs.rows import image_rows
 from gen_testing.runs.schema import insert
 from gen_testing.runs.store import Store
 from gen_testing.sources.recipe import Seed
 
+_PER_TURN = 5
 _WRONG = """
     SELECT file, class, predicted, label, confidence, referee_class, referee_probability, image
     FROM photos LEFT JOIN model_labels USING (image) WHERE image IS NOT NULL ORDER BY class, seed
@@ -28,7 +31,7 @@ _RATES = f"""
     GROUP BY condition, severity ORDER BY condition, severity
 """
 _COUNTS = """
-    SELECT count(*), total(image IS NULL AND score < ?),
+    SELECT count(*), total(image IS NULL), total(image IS NULL AND score < ?),
         total(coalesce(score >= ?, 1)
             AND seed IN (SELECT seed FROM trials WHERE outcome != 'rejected'))
     FROM photos
@@ -37,6 +40,7 @@ _COUNTS = """
 
 class PhotoCounts(NamedTuple):
     scanned: int
+    right: int
     doubted: int  # read right, but the referee does not see their class
     searched: int
 
@@ -50,6 +54,7 @@ class UntouchedPhoto(NamedTuple):
     unit: int
     predicted: int
     errors: str  # "1" or "0" for each way that the classifier may be fed
+    image: str | None = None  # of some misread photos
 
 
 class PhotoRow(NamedTuple):
@@ -91,21 +96,46 @@ def count_photos(store: Store, min_score: float) -> PhotoCounts:
 
 def read_untouched(store: Store) -> list[UntouchedPhoto]:
     """Return the photos from which the accuracy is measured: those of the table `untouched`."""
-    query = "SELECT file, sha256, class, unit, predicted, errors FROM untouched ORDER BY rowid"
+    query = """
+        SELECT file, own.sha256, own.class, unit, own.predicted, errors,
+            coalesce(photos.image, own.image)
+        FROM untouched AS own LEFT JOIN photos USING (file) ORDER BY own.sha256, file
+    """
     return list(map(UntouchedPhoto._make, store.rows(query)))
 
 
 def read_scanned(store: Store) -> list[UntouchedPhoto]:
     """Return the scanned photos in the same form, each as a unit of its own."""
     query = """
-        SELECT file, sha256, class, seed, predicted, CAST(image IS NOT NULL AS TEXT)
+        SELECT file, sha256, class, seed, predicted, CAST(image IS NOT NULL AS TEXT), image
         FROM photos ORDER BY seed
     """
     return list(map(UntouchedPhoto._make, store.rows(query)))
 
 
-def replace_untouched(store: Store, photos: Sequence[UntouchedPhoto]) -> None:
+def spread_errors(photos: Iterable[UntouchedPhoto]) -> list[UntouchedPhoto]:
+    """Return the misread photos, in an order whose start shows each of the commonest confusions.
+
+    The confusions take turns, with a few photos each. A unit's further photos come last.
+    """
+    by_pair = defaultdict(list)
+    for photo in photos:
+        if photo.predicted != photo.label:
+            by_pair[photo.label, photo.predicted].append(photo)
+    places = {}
+    for pair, own in by_pair.items():
+        units: set[int] = set()
+        for photo in own:
+            places[photo] = (photo.unit in units, len(units) // _PER_TURN, -len(own), pair)
+            units.add(photo.unit)
+    return sorted(places, key=places.__getitem__)
+
+
+def replace_untouched(
+    store: Store, photos: Sequence[UntouchedPhoto], images: Mapping[str, bytes]
+) -> None:
     with store.transaction(write=True):
+        insert(store.db, "images", image_rows(images))
         store.db.execute("DELETE FROM untouched")
         insert(store.db, "untouched", [p._asdict() | {"class": p.label} for p in photos])
 

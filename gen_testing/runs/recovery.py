@@ -90,10 +90,15 @@ class _Recovery:
         self._copy("excluded", lambda row: isinstance(row["validator"], str))
         self._copy("sample", lambda row: integrity.is_probability(row["probability"]))
         self._copy("model_labels", lambda row: isinstance(row["label"], str))
-        self._copy("untouched", lambda row: integrity.is_untouched_photo(row, settings))
+        self._copy("untouched", self._is_untouched_photo)
         for row in self._readable("blocks"):
             self._copy_block(row["block"])
         return [table for table in _LOSSES if table in self._incomplete]
+
+    def _is_untouched_photo(self, row: sqlite3.Row) -> bool:
+        image = dict(row).get("image")
+        has_image = image is None or image in self._images
+        return has_image and integrity.is_untouched_photo(row, self._facts.settings)
 
     def _copy(self, table: str, is_sound: Callable[[sqlite3.Row], bool]) -> None:
         for row in self._readable(table):

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Step(NamedTuple):
 
     text: str
     commands: Sequence[str]
+    is_first: bool = False  # it addresses the largest loss, so it leads, and the terminal has it
 
 
 class Section:
@@ -39,8 +40,8 @@ class Section:
 
     Its template has a macro for each place on the page that it fills:
 
-    - `score`, `weak`, `how_confirmed`, `no_weakness`, `tiles` and `settings` are places of one run.
-      They are called with the section.
+    - `score`, `errors`, `finds`, `weak`, `how_confirmed`, `no_weakness`, `tiles` and `settings` are
+      places of one run. They are called with the section.
     - `before_gallery`, `after_gallery` and `study`, and the same names with `_link` for the
       menus, are places of the page. They are called once, with the section of each run.
 
@@ -97,6 +98,9 @@ class Section:
 
     def extend_card(self, cards: RunCards, item: Item) -> None:
         """Add to the card of a candidate."""
+
+
+_SectionT = TypeVar("_SectionT", bound=Section)
 
 
 class Source(Section):
@@ -192,16 +196,29 @@ class RunReport:
         self.source = next(section for section in self.sections if isinstance(section, Source))
         self._pictures: dict[str, str] = {}
 
+    def find(self, kind: type[_SectionT]) -> _SectionT | None:
+        """Return the run's section of this class, if its kind lists one."""
+        return next((section for section in self.sections if isinstance(section, kind)), None)
+
+    def get(self, kind: type[_SectionT]) -> _SectionT:
+        section = self.find(kind)
+        assert section is not None, f"This kind of run lists no {kind.__name__}."
+        return section
+
     def collect_figures(self) -> dict[str, Figures | Sequence[Figures] | None]:
         """Return the figures of each section by its key, and None for those of other kinds."""
         keys = (load_section(name).key for kind in KINDS.values() for name in kind.sections)
         own = {section.key: section.figures for section in self.sections}
         return {key: own.get(key) for key in keys if key}
 
-    def list_first_finds(self, count: int = THUMBNAILS) -> list[Candidate]:
+    def list_first_finds(
+        self, among: Sequence[Candidate], count: int = THUMBNAILS
+    ) -> list[Candidate]:
         """Return the sections' highlights, and then the first candidates, each image once."""
+        ids = {candidate.id for candidate in among}
         highlights = [find for section in self.sections for find in section.list_highlights()]
-        by_image = {find.image_key: find for find in [*highlights, *self.run.candidates[:count]]}
+        first = [*(find for find in highlights if find.id in ids), *among[:count]]
+        by_image = {find.image_key: find for find in first}
         return list(by_image.values())[:count]
 
     def picture(self, image: str) -> str:

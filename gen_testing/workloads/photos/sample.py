@@ -16,6 +16,7 @@ from gen_testing.errors import InputError
 from gen_testing.images import Pixels, without_grey_axis
 from gen_testing.runs import photo_queries
 from gen_testing.runs.photo_queries import UntouchedPhoto
+from gen_testing.runs.rows import add_image
 from gen_testing.runs.store import Store
 from gen_testing.sources.condition_choice import (
     keep_applicable,
@@ -39,6 +40,7 @@ _CHUNK = 16
 _UNTOUCHED_CHUNK = 32
 _QUERIES_PER_PHOTO = 10  # for each scanned photo: about a third of what its search costs
 _MIN_MEASURED = 400  # the set-up has classified most of these already
+_MAX_PICTURES = 120  # of misread photos
 
 Predictions = NDArray[np.int64]
 
@@ -66,7 +68,14 @@ def record_accuracy(
         errors = "".join("0" if answer == label else "1" for answer in predicted)
         sha256 = item.hash_content() or ""
         rows.append(UntouchedPhoto(item.name, sha256, label, unit, predicted[0], errors))
-    photo_queries.replace_untouched(store, rows)
+    items = {item.name: item for item in taken.items}
+    images: dict[str, bytes] = {}
+    keys = {}
+    for row in photo_queries.spread_errors(rows)[:_MAX_PICTURES]:
+        (pixels,) = setup.trial.read_frames(items[row.file], [setup.frame])
+        keys[row.file] = add_image(images, pixels)
+    rows = [row._replace(image=keys.get(row.file)) for row in rows]
+    photo_queries.replace_untouched(store, rows, images)
 
 
 def classify_sample(

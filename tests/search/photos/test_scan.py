@@ -44,7 +44,7 @@ def test_the_command_names_the_planted_condition_and_leaves_the_photos_alone(cli
     assert "will take about" in result.stderr and "Found: " in result.stderr
     assert "There is no referee" in result.stderr and "dinov2-small" in result.stderr
     assert "reads 24 of 24 photos right: 100%" in result.stdout
-    assert "One everyday condition clearly breaks 24" in result.stdout
+    assert "For 24 of them it has a find" in result.stdout
     assert snapshot(folder) == before
 
     for row in candidates(run):

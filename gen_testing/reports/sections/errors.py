@@ -1,0 +1,131 @@
+"""Accuracy by class, and confusions, of photos that nobody has changed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gen_testing.reports.figures import ClassIndex, Figures
+from gen_testing.reports.sections.base import THUMBNAILS
+from gen_testing.reports.wording import format_table
+from gen_testing.stats.proportions import clustered_interval, span_intervals
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.formatting import format_percent, format_percent_range
+
+_SHOWN_CLASSES = 6
+_TERMINAL_CONFUSIONS = 3
+_PRIOR_PHOTOS = 4  # with the overall accuracy, so that one unlucky photo makes no class the worst
+
+
+class ClassAccuracy(Figures):
+    label: ClassIndex
+    name: str
+    photos: int
+    units: int
+    right: int
+    accuracy: float
+    accuracy_interval: list[float]
+
+    def format(self) -> str:
+        return format_accuracy(self.accuracy, self.accuracy_interval)
+
+
+class Confusion(Figures):
+    """The photos of one class that get one wrong answer. `images` are the keys of a few."""
+
+    label: ClassIndex
+    predicted: int
+    name: str
+    photos: int
+    images: list[str]
+
+
+class Misread(NamedTuple):
+    label: int
+    predicted: int
+    unit: int
+    image: str | None
+
+
+def format_accuracy(accuracy: float, interval: Sequence[float]) -> str:
+    return f"{format_percent(accuracy)} ({format_percent_range(interval)})"
+
+
+def estimate_accuracy(is_right: NDArray[np.bool_], units: NDArray[np.int64]) -> list[float]:
+    """Return an interval that holds for each column: a way in which the classifier may be fed."""
+    return span_intervals(clustered_interval(way, units) for way in is_right.T)
+
+
+def measure_classes(
+    labels: Sequence[int], is_right: NDArray[np.bool_], units: Sequence[int], names: Sequence[str]
+) -> list[ClassAccuracy]:
+    """Return the classes that have photos, the worst first. `is_right` has a column a way."""
+    rows = defaultdict(list)
+    for row, label in enumerate(labels):
+        rows[label].append(row)
+    all_units = np.array(units)
+    classes = []
+    for label, own in sorted(rows.items()):
+        right = int(is_right[own, 0].sum())
+        measured = ClassAccuracy(
+            label=label,
+            name=names[label],
+            photos=len(own),
+            units=len(set(all_units[own])),
+            right=right,
+            accuracy=right / len(own),
+            accuracy_interval=estimate_accuracy(is_right[own], all_units[own]),
+        )
+        classes.append(measured)
+    overall = is_right[:, 0].mean()
+
+    def shrink(each: ClassAccuracy) -> float:
+        return (each.accuracy * each.units + overall * _PRIOR_PHOTOS) / (each.units + _PRIOR_PHOTOS)
+
+    return sorted(classes, key=lambda each: (each.right == each.photos, shrink(each)))
+
+
+def choose_worst(classes: Sequence[ClassAccuracy]) -> list[ClassAccuracy]:
+    """Return those that the first screen and the terminal have room for."""
+    return sorted(classes[:_SHOWN_CLASSES], key=lambda each: each.accuracy)
+
+
+def count_confusions(errors: Iterable[Misread], names: Sequence[str]) -> list[Confusion]:
+    """Return the commonest first. Each shows one photo of a unit."""
+    counts: Counter[tuple[int, int]] = Counter()
+    images: dict[tuple[int, int], dict[int, str]] = defaultdict(dict)
+    for error in errors:
+        pair = (error.label, error.predicted)
+        counts[pair] += 1
+        if error.image:
+            images[pair].setdefault(error.unit, error.image)
+    return [
+        Confusion(
+            label=label,
+            predicted=predicted,
+            name=f"{names[label]} read as {class_name(predicted, names)}",
+            photos=counts[label, predicted],
+            images=list(images[label, predicted].values())[:THUMBNAILS],
+        )
+        for label, predicted in sorted(counts, key=lambda pair: (-counts[pair], pair))
+    ]
+
+
+def format_classes(
+    classes: Sequence[ClassAccuracy], labelled: Mapping[int, ClassAccuracy] | None = None
+) -> Iterator[str]:
+    """Yield a table of the worst classes, with their accuracy on `labelled` photos beside them."""
+    worst = choose_worst(classes)
+    heading = "class" if len(worst) == len(classes) else f"worst of {len(classes):,} classes"
+    rows = [[heading, "photos", "right (95% interval)", "labelled photos" if labelled else ""]]
+    for each in worst:
+        other = labelled.get(each.label) if labelled else None
+        beside = format_percent(other.accuracy) if other else ""
+        rows.append([each.name, f"{each.photos:,}", each.format(), beside])
+    yield from format_table(rows, gap=3)
+
+
+def list_commonest(confusions: Sequence[Confusion]) -> str:
+    return "; ".join(f"{each.name} ({each.photos:,})" for each in confusions[:_TERMINAL_CONFUSIONS])
