@@ -14,6 +14,7 @@ from gen_testing.runs.schema import Row, insert
 from gen_testing.runs.store import Store
 from gen_testing.runs.writing import put_meta
 from gen_testing.weaknesses.attributes import from_bytes
+from gen_testing.weaknesses.contents import mark_columns
 from gen_testing.weaknesses.sample import Sample
 
 _STRESS = """
@@ -21,7 +22,7 @@ _STRESS = """
     WHERE origin = ? ORDER BY number
 """
 _UNTOUCHED = f"""
-    SELECT seed, unit, class, predicted, attributes, image, 1 FROM ({PHOTOS_WITH_UNITS})
+    SELECT seed, unit, class, predicted, attributes, image, 1, columns FROM ({PHOTOS_WITH_UNITS})
     ORDER BY seed
 """
 _CHANGED = f"""
@@ -63,6 +64,8 @@ class StoredSample(NamedTuple):
     sample: Sample
     images: Sequence[str | None]  # the key of each row's image, if that is stored
     psi: NDArray[np.float64]
+    noun: str | None = None  # for its images, where that is not the run's usual one
+    remark: str = ""  # that follows the sentence on each of its weaknesses
 
 
 class HardImage(NamedTuple):
@@ -90,7 +93,12 @@ def read_stress(store: Store, origin: str) -> StoredSample | None:
 
 
 def read_untouched_photos(store: Store) -> StoredSample | None:
-    return _to_sample(store.rows(_UNTOUCHED))
+    rows = store.rows(_UNTOUCHED)
+    stored = _to_sample([row[:-1] for row in rows])
+    if stored is None:
+        return None
+    contents = mark_columns([json.loads(row["columns"] or "{}") for row in rows])
+    return stored._replace(sample=replace(stored.sample, contents=contents))
 
 
 def read_changed_photos(store: Store) -> StoredSample | None:

@@ -30,6 +30,7 @@ class Photo(NamedTuple):
     file: str  # below the data's folder
     sha256: str  # of the file
     pixels: Pixels  # at the classifier's input size
+    columns: tuple[tuple[str, str], ...] = ()  # the other cells of its table row
 
     @property
     def recipe(self) -> Recipe:

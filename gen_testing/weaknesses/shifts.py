@@ -22,8 +22,8 @@ _MAX_PHOTOS = 2000  # of a class in each set
 _MIN_PHOTOS = 5  # of a class in each set, for a shift of its own
 _MIN_FITTING = 3  # photos that a word fits
 _MIN_CHANGE = 0.2  # of the share of the photos that it fits
-_MIN_LACKING = 0.15  # the opposite change, of the share of those that clearly lack it
 _MAX_WORDS = 4
+_MIN_STRENGTH = 0.4  # against the first word of a shift. Weaker ones are often mere associations.
 
 Rows = NDArray[np.intp]
 
@@ -100,8 +100,7 @@ def _test(words: Words, is_field: Mask, strata: Sequence[Rows], rng: np.random.G
     places = np.flatnonzero(fitting >= max(_MIN_FITTING, _MIN_CHANGE * smaller_set))
     sums = np.zeros((1 + _SHUFFLES, len(places)), np.float32)
     variances = np.zeros(len(places), np.float32)
-    fits = np.zeros(len(places), np.float32)
-    lacks = np.zeros(len(places), np.float32)
+    changes = np.zeros(len(places), np.float32)
     weights = 0.0
     for rows in strata:
         sides = is_field[rows]
@@ -111,19 +110,12 @@ def _test(words: Words, is_field: Mask, strata: Sequence[Rows], rng: np.random.G
         sums += np.vstack([sides, shuffled]).astype(np.float32) @ scores
         weight = float(sides.sum() * (1 - sides.mean()))
         variances += weight * scores.var(axis=0, ddof=1)
-        marks = words.marks[np.ix_(rows, places)]
-        fits += weight * _subtract_shares(marks > 0, sides)
-        lacks += weight * _subtract_shares(marks < 0, sides)
+        fits = words.marks[np.ix_(rows, places)] > 0
+        changes += weight * (fits[sides].mean(axis=0) - fits[~sides].mean(axis=0))
         weights += weight
     differences = sums / np.sqrt(variances + 1e-6)
     largest = np.abs(differences[1:]).max(axis=1, initial=0)
-    # A word that only slips from fitting to unclear has not gone.
-    changes = np.where(-np.sign(fits) * lacks / weights >= _MIN_LACKING, fits / weights, 0)
-    return _Test(all_rows, places, differences[0], changes, largest)
-
-
-def _subtract_shares(flags: Mask, is_field: Mask) -> Floats:
-    return np.asarray(flags[is_field].mean(axis=0) - flags[~is_field].mean(axis=0))
+    return _Test(all_rows, places, differences[0], changes / weights, largest)
 
 
 def _name_shifts(
@@ -138,7 +130,9 @@ def _name_shifts(
     for label, test in tests.items():
         sizes = test.changes * np.sign(test.differences)
         is_named = (np.abs(test.differences) > limit) & (sizes >= _MIN_CHANGE)
-        order = np.argsort(-sizes * np.abs(test.differences), kind="stable")
+        strengths = sizes * np.abs(test.differences) * is_named
+        is_named &= strengths >= _MIN_STRENGTH * strengths.max(initial=0)
+        order = np.argsort(-strengths, kind="stable")
         changes = [
             Change(place, words.terms[place], bool(test.changes[number] > 0))
             for number, place in zip(order, test.places[order].tolist(), strict=True)

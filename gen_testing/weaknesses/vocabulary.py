@@ -56,7 +56,7 @@ _OBJECTS = """
     horses, cattle, birds, fish, insects, cars, trucks, buses, bicycles, motorcycles, tractors,
     trains, aircraft, boats, machines, tools, pipes, cables, ropes, nets, poles, ladders,
     scaffolding, circuit boards, computers, screens, phones, medical equipment, sports equipment,
-    balls, toys, books, bottles, cups, food, fruit, packaging, rubbish, flags, signs, lamps,
+    a |ball, toys, books, bottles, cups, food, fruit, packaging, rubbish, flags, signs, lamps,
     mirrors, umbrellas, tents, a |ruler
 """
 _MARKS = """
@@ -70,7 +70,7 @@ _BACKGROUNDS = """
 """
 _VIEWS = """
     from above, from below, from the side, from behind, from the front, from far away,
-    from close up, from a drone, at an angle, through a window, with a fisheye lens
+    from close up, from a drone, through a window, with a fisheye lens
 """
 _LIGHT = """
     indoors, outdoors, at |night, at |sunset, in |daylight, in |bright sunlight, in |dim light,

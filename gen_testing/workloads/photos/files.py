@@ -68,7 +68,7 @@ def fill_blocks(
             if label is None:
                 label = int(classifier.probabilities(pixels[None]).argmax())
             sha256 = item.hash_content() or "0" * 64
-            photos.append(Photo(Seed(label, number), item.name, sha256, pixels))
+            photos.append(Photo(Seed(label, number), item.name, sha256, pixels, item.columns))
         if photos:
             integers = Ranges.parse([*stored, *(photo.seed.number for photo in photos)])
             yield block._replace(integers=integers, items=tuple(photos))
@@ -87,7 +87,7 @@ def read_again(
     )
     read = []
     for item, pixels in unchanged.shuffled().read(frame):
-        read.append(Photo(*wanted.pop(item.name), pixels))
+        read.append(Photo(*wanted.pop(item.name), pixels, item.columns))
     if wanted:
         raise InputError(
             f"{min(wanted)} has changed or gone since it was scanned, so it cannot be rendered "

@@ -96,6 +96,7 @@ def _describe_photo(
         "score": source.score,
         "image": None if source.is_correct else add_image(images, photo.pixels),
         "attributes": to_bytes(measure_attributes(photo.pixels[None])[0]),
+        "columns": json.dumps(dict(photo.columns)) if photo.columns else None,
         "referee_class": None,
         "referee_probability": None,
     }
