@@ -79,7 +79,7 @@ def measure_classes(
             accuracy_interval=estimate_accuracy(is_right[own], all_units[own]),
         )
         classes.append(measured)
-    overall = is_right[:, 0].mean()
+    overall = float(is_right[:, 0].mean())
 
     def shrink(each: ClassAccuracy) -> float:
         return (each.accuracy * each.units + overall * _PRIOR_PHOTOS) / (each.units + _PRIOR_PHOTOS)
