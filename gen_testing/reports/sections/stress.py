@@ -74,7 +74,8 @@ class Stress(Section):
     def figures(self) -> StressFigures | None:
         if not self.samples:
             return None
-        sample, _, psi = self.samples[0]
+        sample = self.samples[0].sample
+        psi = self.samples[0].psi
         meta = self.run.store.meta("stress")
         drawn = dict(zip(meta["psi"], meta["drawn"], strict=True))
 
