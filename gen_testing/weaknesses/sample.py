@@ -65,6 +65,10 @@ class Sample:
         return len(self.labels)
 
     @property
+    def has_field(self) -> bool:
+        return self.is_field is not None and bool(self.is_field.any())
+
+    @property
     def is_pooled(self) -> bool:
         return self.is_field is not None and not self.is_field.all()
 

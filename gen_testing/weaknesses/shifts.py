@@ -41,6 +41,10 @@ class Shift(NamedTuple):
     field_rows: Rows  # the photos that show it best come first
     labelled_rows: Rows
 
+    @property
+    def words(self) -> list[str]:
+        return [c.term.word if c.is_more else f"not {c.term.word}" for c in self.changes]
+
 
 class _Test(NamedTuple):
     """One group of photos, with a value for each of the terms that fit some of them."""

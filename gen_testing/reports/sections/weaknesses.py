@@ -81,6 +81,8 @@ class Confirmed(Group):
     sample_images: int
     sample_errors: int
     base: str
+    is_of_field: bool
+    remark: str  # on which photos count, and who says that they are errors
     only_class: int | None
     only_predicted: int | None
     attributes: list[dict[str, Any]]
@@ -117,7 +119,11 @@ class Weaknesses(Section):
     def confirmed(self) -> list[Confirmed]:
         samples = [stored for section in self.report.sections for stored in section.samples]
         weaknesses = confirming.find_weaknesses([stored.sample for stored in samples])
-        return [self._describe(weakness, samples[weakness.origin]) for weakness in weaknesses]
+        described = [self._describe(weakness, samples[weakness.origin]) for weakness in weaknesses]
+        # The field comes first, and there the contents, since the classes have their own table.
+        return sorted(
+            described, key=lambda w: (not w.is_of_field, w.is_of_field and not w.contents)
+        )
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -131,9 +137,9 @@ class Weaknesses(Section):
 
     @cached_property
     def _finds(self) -> list[Candidate]:
-        """The candidates that may be faults, with each image of a class once."""
+        """The probes' candidates that may be faults, with each image of a class once."""
         finds: dict[tuple[int, str], Candidate] = {}
-        for candidate in filter(self._may_be_fault, self.run.candidates):
+        for candidate in filter(self._may_be_fault, self.run.search_candidates):
             finds.setdefault((candidate.label, candidate.image_key), candidate)
         return list(finds.values())
 
@@ -143,7 +149,7 @@ class Weaknesses(Section):
 
     @cached_property
     def _by_id(self) -> dict[str, Candidate]:
-        return {find.id: find for find in self._finds}
+        return {find.id: find for find in [*self._finds, *self.run.field_candidates]}
 
     def _may_be_fault(self, candidate: Candidate) -> bool:
         if self.verdicts.get(candidate):
@@ -158,14 +164,18 @@ class Weaknesses(Section):
         pairs = Counter([(find.label, find.predicted) for find in finds] or errors.values())
         ((pair, _),) = pairs.most_common(1)
         of_pair = [find for find in finds if (find.label, find.predicted) == pair]
+        if sample.is_field is not None:
+            rows = sorted(rows, key=sample.is_field.__getitem__, reverse=True)
         examples = [
-            Example(image=image, label=label, predicted=predicted)
-            for row, (label, predicted) in errors.items()
+            Example(image=image, label=errors[row][0], predicted=errors[row][1])
+            for row in rows
             if (image := stored.images[row])
         ]
-        noun = choose_noun(self.run.class_names, self.report.source.noun)
+        noun = stored.noun or choose_noun(self.run.class_names, self.report.source.noun)
         return Confirmed(
-            **describe_weakness(weakness, self.run.class_names, noun),
+            **describe_weakness(weakness, self.run.class_names, noun, stored.remark),
+            is_of_field=sample.has_field,
+            remark=stored.remark,
             pair=self._count(pair, self._take_one_per_seed(of_pair)),
             finds=[find.id for find in finds],
             examples=examples[:_EXAMPLES],
@@ -173,6 +183,12 @@ class Weaknesses(Section):
         )
 
     def _select_finds(self, part: Slice, sample: Sample) -> list[Candidate]:
+        if sample.is_field is not None:
+            numbers = set(sample.numbers[sample.select_errors(part)].tolist())
+            return [find for find in self.run.field_candidates if find.number in numbers]
+        if part.content:
+            numbers = set(sample.numbers[sample.select(part)].tolist())
+            return [find for find in self._finds if find.number in numbers]
         labels = np.array([find.label for find in self._finds], np.int64)
         needs_ranks = part.tails and self._finds
         ranks = sample.rank(labels, self._attributes) if needs_ranks else sample.attributes[:0]
@@ -250,7 +266,7 @@ class Weaknesses(Section):
         ids = dict.fromkeys([*group.pair.typical, *group.finds[:THUMBNAILS]])
         images = [example.image for example in examples]
         images += [self._by_id[name].image_key for name in ids]
-        return images[:THUMBNAILS]
+        return list(dict.fromkeys(images))[:THUMBNAILS]
 
     def format_lines(self) -> Iterator[str]:
         if len(self.confirmed) > _IN_TERMINAL:
@@ -273,6 +289,7 @@ class Weaknesses(Section):
         number = self.run.number
         prefix = f"{self.run.name}: " if self.run.runs_in_report > 1 else ""
         caption = self.report.source.sample_name
+        with_cards = {find.image_key for find in self.run.field_candidates}
         for place, group in enumerate(self.figures):
             text = prefix + group.name
             tag = cards.gallery.tag("weakness", f"{number}-{place}", text, (number, place))
@@ -280,7 +297,9 @@ class Weaknesses(Section):
             for name in group.finds:
                 cards.tags[name].append(tag)
             for error in group.examples if isinstance(group, Confirmed) else []:
-                cards.add_error(error.image, error.label, error.predicted, caption).tags.append(tag)
+                if error.image not in with_cards:
+                    card = cards.add_error(error.image, error.label, error.predicted, caption)
+                    card.tags.append(tag)
 
 
 def _shrink(image: Image.Image) -> NDArray[np.float32]:
