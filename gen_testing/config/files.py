@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from gen_testing.classifiers.specs import resolve_classifier_spec
-from gen_testing.config.merging import Layer, merge_layers, validate_layer
+from gen_testing.config.merging import BY_CLASS, Layer, merge_layers, validate_layer
 from gen_testing.config.schema import CONFIG_VERSION, normalize_key
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError, newer_format_error, suggest
+from gen_testing.referees.options import resolve_referee_spec, resolve_text_model
 from gen_testing.sources.condition_choice import resolve_entries
 from gen_testing.utils.model_files import make_absolute
 from gen_testing.utils.paths import PathLike, as_path, is_file
@@ -30,7 +31,9 @@ _PATH_KEYS = (
     ("data", "path", resolve_data_spec),
     ("generator", "file", resolve_spec),
     ("classifier", "file", resolve_classifier_spec),
-    ("referee", "file", resolve_spec),
+    ("referee", "file", resolve_referee_spec),
+    ("referee", "model", resolve_text_model),
+    ("field", "path", resolve_data_spec),
 )
 
 
@@ -89,11 +92,10 @@ def make_paths_absolute(layer: Layer, folder: Path = Path()) -> Layer:
     if members:
         members = [m | {"file": resolve_classifier_spec(m["file"], folder)} for m in members]
         layer = layer | {"referee": layer["referee"] | {"members": members}}
-    return layer | {
-        section: layer[section] | {key: anchor(layer[section][key], folder)}
-        for section, key, anchor in _PATH_KEYS
-        if key in layer.get(section, {})
-    }
+    for section, key, anchor in _PATH_KEYS:
+        if key in layer.get(section, {}):
+            layer = layer | {section: layer[section] | {key: anchor(layer[section][key], folder)}}
+    return layer
 
 
 def _read_one(path: Path) -> Layer:
@@ -125,7 +127,6 @@ def _normalize_keys(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]
     for key, value in values.items():
         if normalize_key(key) in plain:
             raise InputError(f"{key!r} is set twice, in two spellings. Keep one.")
-        # The keys of `labels` are class names, which stay as they are.
-        is_section = isinstance(value, dict) and normalize_key(key) != "labels"
+        is_section = isinstance(value, dict) and normalize_key(key) not in BY_CLASS
         plain[normalize_key(key)] = _normalize_keys(value, depth + 1) if is_section else value
     return plain

@@ -12,6 +12,7 @@ from gen_testing.errors import InputError, find_closest, suggest
 
 Layer = dict[str, Any]  # nested as a config file is, with only the keys that it sets
 
+BY_CLASS = ("labels", "descriptions")  # tables whose keys are class names, which stay as they are
 SEED_LIMIT = "0-999"  # where a target gives up, unless the seeds are stated with it
 _DEPTHS = {"classifier": 2, "referee": 3, "probe": 3}
 _UNSET_SWITCHES = ("acceptance.by_referee", "classifier.standardise")  # None by default
@@ -105,7 +106,7 @@ def _drop_none(values: Mapping[str, Any]) -> Layer:
 def _overlay(below: Layer, above: Layer) -> Layer:
     return below | {
         key: _overlay(below.get(key, {}), value)
-        if isinstance(value, dict) and key != "labels"  # a mapping is replaced whole
+        if isinstance(value, dict) and key not in BY_CLASS  # those are replaced whole
         else value
         for key, value in above.items()
     }

@@ -3,7 +3,7 @@
 import copy
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from gen_testing.data.opening import DataLike, is_path
 from gen_testing.errors import InputError
 from gen_testing.probes.options import ScreenOptions
 from gen_testing.probes.registry import PROBES
+from gen_testing.referees.options import Descriptions, is_text_spec, read_descriptions
 from gen_testing.referees.protocol import Referee
 from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.protocol import ImageSource
@@ -50,6 +51,7 @@ class Request:
     more_probes: tuple[str, ...] = ()  # beside the default ones, in a new run
     live: LiveModel | None = None  # the classifier, if it was passed as an object
     dataset: DataLike | None = None  # the data, if it was passed as an object
+    field_dataset: DataLike | None = None  # likewise the field photos
     is_comparison: bool = False
     began: float = field(default_factory=time.monotonic)
 
@@ -76,7 +78,7 @@ class Request:
         if classifier_file is not None:
             flags["classifier"] = {"file": resolve_classifier_spec(classifier_file)}
         if referee is not None:
-            flags["referee"] = {"file": objects.add(referee)}
+            flags["referee"] = {"file": referee if is_text_spec(referee) else objects.add(referee)}
         if screen is not None:
             flags["probe"] = {normalize_key(name): {"screen": screen} for name in SCREENED_PROBES}
             flags["probe"]["custom"] = {"screen": screen}
@@ -84,6 +86,8 @@ class Request:
             flags.setdefault("probe", {})["guided"] = {"target_class": target_class}
         given = [validate_layer(flags | {"search": search})]
         given[0] |= make_paths_absolute({"search": given[0]["search"]})
+        if is_text_spec(referee):
+            given[0] |= make_paths_absolute({"referee": given[0]["referee"]})
         if config is not None:
             given.insert(0, read_config(config))
             if "study" in given[0]:
@@ -91,15 +95,30 @@ class Request:
         return cls(given, config is not None, screen, objects, live=live)
 
     def with_data(self, data: DataLike | None) -> "Request":
-        if data is None:
+        return self._with_images("data", "dataset", data)
+
+    def with_field(
+        self,
+        photos: DataLike | None,
+        describe: Descriptions | None = None,
+        words: str | Sequence[str] | None = None,
+    ) -> "Request":
+        request = self._with_images("field", "field_dataset", photos)
+        request = request.with_keys("referee", descriptions=read_descriptions(describe))
+        return request.with_keys("field", words=words)
+
+    def _with_images(self, section: str, attribute: str, images: DataLike | None) -> "Request":
+        """Put a path into the section, or else a Python data set into the attribute."""
+        if images is None:
             return self
-        if is_path(data):
-            path = resolve_data_spec(os.fspath(data))
-            return replace(self, given=[*self.given, {"data": {"path": path}}])
+        if is_path(images, section):
+            path = resolve_data_spec(os.fspath(images))
+            return replace(self, given=[*self.given, {section: {"path": path}}])
         given = copy.deepcopy(self.given)
         for layer in given:
-            layer.get("data", {}).pop("path", None)
-        return replace(self, given=given, dataset=data)
+            layer.get(section, {}).pop("path", None)
+        changes: dict[str, Any] = {"given": given, attribute: images}
+        return replace(self, **changes)
 
     def with_keys(self, section: str, **values: object) -> "Request":
         return replace(self, given=[*self.given, validate_layer({section: values})])
@@ -116,6 +135,10 @@ class Request:
         return self.dataset is not None or self.sets("path", "data")
 
     @property
+    def names_field(self) -> bool:
+        return self.field_dataset is not None or self.sets("path", "field")
+
+    @property
     def names_generator(self) -> bool:
         """Whether the caller chose a generator that is not bundled."""
         file = merge_layers(*self.given).get("generator", {}).get("file")
@@ -128,6 +151,9 @@ class Request:
     def name_data(self, settings: Settings) -> DataLike | None:
         """Return the Python data set, or else the path that the settings have."""
         return settings.data.path if self.dataset is None else self.dataset
+
+    def name_field(self, settings: Settings) -> DataLike | None:
+        return settings.field.path if self.field_dataset is None else self.field_dataset
 
     def stated_classifier(self, options: ClassifierOptions) -> ClassifierOptions:
         """Return the options for photos. A stated data.fit holds for the classifier too."""

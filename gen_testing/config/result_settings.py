@@ -25,6 +25,7 @@ def result_settings(settings: Settings) -> dict[str, Any]:
     layer = settings.as_layer()
     search = settings.search
     del layer["workload"], layer["generator"], layer["classifier"]["file"], layer["stress"]
+    del layer["field"]
     del layer["search"]["seeds"], layer["search"]["target"]
     data_keys = _DATA_KEYS if settings.generator.file else _DATA_KEYS + _PHOTO_KEYS
     layer["data"] = {key: layer["data"][key] for key in data_keys}

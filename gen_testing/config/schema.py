@@ -15,12 +15,13 @@ from gen_testing.config.training import (
 from gen_testing.data.options import ReadOptions
 from gen_testing.errors import suggest
 from gen_testing.probes.custom import CustomOptions
+from gen_testing.probes.field import FIELD_PROBE, FIELD_START
 from gen_testing.probes.options import Acceptance, ProbeOptions
 from gen_testing.probes.registry import PROBES
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.sources.condition_choice import DEFAULT, normalize_entries
 from gen_testing.utils.config_types import AnyCase, AsList, Centre, Integers, Psi, Section
-from gen_testing.utils.ranges import Ranges
+from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 from gen_testing.utils.user_code import name_in_spec
 from stylegan2_ada.train_config import TrainConfig
 
@@ -153,6 +154,21 @@ class ScanOptions(Section):
     rate_severities: Annotated[tuple[_Share, ...], AsList, _Few, _Ascending] = (0.3, 0.6, 1.0)
 
 
+def _split_words(value: object) -> object:
+    words = re.split("[,;]", value) if isinstance(value, str) else value
+    is_list = isinstance(words, list | tuple)
+    return [word for word in words if str(word).strip()] if is_list else words
+
+
+_Word = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100)]
+
+
+class FieldOptions(Section):
+    path: str | None = None
+    # Searched beside the built-in vocabulary.
+    words: Annotated[tuple[_Word, ...], Field(max_length=1000), BeforeValidator(_split_words)] = ()
+
+
 class StressOptions(Section):
     images: int | None = Field(default=None, ge=0, le=1_000_000)  # None: see `resolve_stress`
     psi: Annotated[tuple[Psi, ...], AsList, _Few, _Ascending] = (1.0, 1.2, 1.4, 1.6)
@@ -176,6 +192,7 @@ class Settings(Section):
     acceptance: Acceptance = Acceptance()
     probe: ProbeSections = ProbeSections()
     scan: ScanOptions = ScanOptions()
+    field: FieldOptions = FieldOptions()
     stress: StressOptions = StressOptions()
 
     @property
@@ -213,6 +230,26 @@ class Settings(Section):
     def probe_specs(self) -> dict[str, str]:
         """For the name of each chosen probe, its entry in search.probes."""
         return {name_in_spec(spec) or spec: spec for spec in self.search.probes}
+
+    @property
+    def has_field(self) -> bool:
+        return FIELD_PROBE in self.search.probes
+
+    @property
+    def field_seeds(self) -> Ranges:
+        """The integers of a scan's field photos. It may be empty."""
+        first = FIELD_START if self.has_field else MAX_INTEGER + 1
+        return self.search.seeds & Ranges((range(first, MAX_INTEGER + 1),))
+
+    @property
+    def data_seeds(self) -> Ranges:
+        """The other integers. It may be empty."""
+        stop = FIELD_START if self.has_field else MAX_INTEGER + 1
+        return self.search.seeds & Ranges((range(stop),))
+
+    def searches(self, probe: str, integer: int) -> bool:
+        """Whether a probe takes this integer. Field photos go to their own probe, and no other."""
+        return not self.has_field or (probe == FIELD_PROBE) == (integer >= FIELD_START)
 
     def options(self, probe: str) -> ProbeOptions:
         options: ProbeOptions = getattr(self.probe, probe_section(probe))

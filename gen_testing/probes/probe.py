@@ -19,6 +19,7 @@ class BaseProbe(ABC, Generic[_Options]):
     name: str
     needs: frozenset[str] = frozenset()  # capabilities of the image source
     defaults: _Options
+    is_scored: ClassVar[bool] = True  # the referee scores its flips as they are found
     has_ladder: ClassVar[bool] = True  # without one, "adaptive" means ψ = 1
 
     @abstractmethod

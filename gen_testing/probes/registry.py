@@ -4,6 +4,7 @@ from typing import Any
 
 from gen_testing.probes.conditions import Combination, Donor, Severity
 from gen_testing.probes.custom import CustomProbe
+from gen_testing.probes.field import FieldProbe
 from gen_testing.probes.first_flip import FirstFlip, OutwardFirstFlip
 from gen_testing.probes.frontier import Frontier
 from gen_testing.probes.guided.probe import Guided
@@ -21,6 +22,7 @@ _REGISTRY: list[BaseProbe[Any]] = [
     Combination(),
     Donor(),
     OutwardFirstFlip(),
+    FieldProbe(),
 ]
 
 PROBES = {probe.name: probe for probe in _REGISTRY}

@@ -13,6 +13,8 @@ from gen_testing.referees.custom import CustomReferee
 from gen_testing.referees.ensemble import RefereeMismatchError, load_ensemble_referee
 from gen_testing.referees.feature_referee import FeatureReferee, is_head_file, load_head
 from gen_testing.referees.features import MODEL, FeatureExtractor
+from gen_testing.referees.image_text import ImageTextModel
+from gen_testing.referees.text_referee import fit_text_referee, write_texts
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.utils.model_files import locate
@@ -28,6 +30,12 @@ def load_referee(
     load_member: Callable[[str, torch.device], Adapter] = load_adapter,
 ) -> LoadedReferee:
     """Build a referee for images like `sample`. `names` are the classes; by default its own."""
+    if options.is_text:
+        _refuse_members(options)
+        if not names:
+            raise InputError("The text referee needs the classes' names. Set data.class_names.")
+        texts = write_texts(names, options)
+        return fit_text_referee(ImageTextModel(options.model, device), names, texts, None)
     if not options.file or not name_in_spec(options.file):
         if options.file and is_head_file(locate(options.file)):
             return _load_feature_referee(options, names, device)

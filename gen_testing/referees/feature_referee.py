@@ -29,7 +29,7 @@ FOLDS = 10
 MIN_EXAMPLES = 5  # of a class, for the head to learn it
 _KIND = "feature referee"
 _INVERSE_PENALTY = 30  # scikit-learn's C, for features of unit spread
-_UNKNOWN = -30.0  # the logit of a class that the head has not learnt
+UNKNOWN_LOGIT = -30.0  # the logit of a class that the head has not learnt
 _USUAL_SPACING = 0.35  # stands in where there are too few images to measure it
 
 # The distances at which likeness halves the score.
@@ -100,7 +100,7 @@ def _fit(features: Features, targets: NDArray[np.int64], count: int) -> Features
     fitted = np.column_stack(
         [model.coef_ / spread, model.intercept_ - model.coef_ @ centre / spread]
     )
-    weights[:, -1] = _UNKNOWN
+    weights[:, -1] = UNKNOWN_LOGIT
     weights[model.classes_] = fitted if len(fitted) > 1 else np.vstack([-fitted, fitted]) / 2
     return weights
 

@@ -99,6 +99,7 @@ class CountedRun(Run):
         """`names` are those of all runs, and `repeated` has each arm's number of hidden seeds."""
         with store.transaction():
             super().__init__(store)
+            self.seeds_searched = store.count_seeds()
             self.block_numbers = list(store.blocks())
             self.flip_pairs = report_queries.count_flip_pairs(store)
             self.repeated_candidates = store.count_candidates() - len(self.candidates)
@@ -115,9 +116,6 @@ class CountedRun(Run):
             candidates = [candidate for candidate in self.candidates if candidate.arm == arm]
             self.counted_arms.append(Arm(self, arm, stored, counts, candidates))
         self.counts = sum_counts(self.counted_arms)
-        self.seeds_searched = max(
-            arm.counts.seeds + arm.counts.repeated_seeds for arm in self.counted_arms
-        )
 
     @property
     def has_field(self) -> bool:

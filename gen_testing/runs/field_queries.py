@@ -7,9 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gen_testing.referees.options import FITTED_REFEREE
+from gen_testing.referees.trust import Check, Trust, judge_trust
 from gen_testing.runs.rows import image_rows
 from gen_testing.runs.schema import Row, insert
 from gen_testing.runs.store import Store
+
+FIELD = "field"  # a key of `meta`: the `name` of the photos, and whether the scan `has_data`
+FIELD_FILES = "field_files"  # another, like `files`
 
 _PHOTOS = """
     SELECT seed, file, sha256, coalesce(unit, -rowid), label, answers, confidence, referee_class,
@@ -24,7 +29,7 @@ class FieldPhoto(NamedTuple):
     seed: int | None  # None for a labelled photo on which the referee was checked
     file: str
     sha256: str
-    unit: int
+    unit: int  # below 0 until it is known
     label: int | None  # the user's
     answers: Sequence[int]  # the classifier's, for each way that it may be fed. The first is used.
     confidence: float
@@ -46,6 +51,7 @@ class FieldPhoto(NamedTuple):
 
     def to_row(self) -> dict[str, Any]:
         return self._asdict() | {
+            "unit": self.unit if self.unit >= 0 else None,
             "answers": json.dumps(list(self.answers)),
             "features": None if self.features is None else _pack(self.features),
             "columns": json.dumps(dict(self.columns)),
@@ -60,6 +66,16 @@ def read_field_photos(store: Store) -> list[FieldPhoto]:
 def read_checked_photos(store: Store) -> list[FieldPhoto]:
     """Return the photos of `data.path`, each with the answer of a referee that did not learn it."""
     return list(map(_to_photo, store.rows(_PHOTOS, True)))
+
+
+def read_check(store: Store) -> Check | None:
+    """Return how the text referee did on labelled photos, or None if it was not checked."""
+    stored = store.optional_meta(FITTED_REFEREE).get("text", {}).get("check")
+    return Check.model_validate(stored) if stored else None
+
+
+def read_trust(store: Store) -> Trust:
+    return judge_trust(read_check(store), read_field_photos(store))
 
 
 def record_checked_photos(

@@ -33,4 +33,11 @@ KINDS = {
         explorer="gen_testing.workloads.photos.controls:PhotoControls",
         sections=("photos:Photos", *_SCAN_SECTIONS, *COMMON_SECTIONS),
     ),
+    "field": Kind(
+        "gen_testing.workloads.field.workload:Field",
+        command="scan",
+        seed_noun="photo",
+        explorer="gen_testing.workloads.photos.controls:PhotoControls",
+        sections=("photos:Photos", *COMMON_SECTIONS),
+    ),
 }

@@ -30,6 +30,8 @@ def relocated_settings(store: Store) -> Settings:
     ]
     if not layer["generator"]["file"]:  # the data is then the source of the images
         places.append(("data", layer["data"], "path"))
+        places.append(("field", layer["field"], "path"))
+    places.append(("referee's model", layer["referee"], "model"))
     for role, section, key in places:
         name = section[key]
         if not name:

@@ -71,7 +71,10 @@ class Store:
 
     def count_seeds(self) -> int:
         """Return the number of seeds that have been searched."""
-        query = "SELECT count(*) FROM main.trials WHERE arm = (SELECT min(arm) FROM main.timings)"
+        query = """
+            SELECT count(*) FROM (SELECT block, min(arm) AS arm FROM main.timings GROUP BY block)
+            CROSS JOIN main.trials USING (block, arm)
+        """
         return int(self.rows(query)[0][0])
 
     def count_votes(self) -> int:

@@ -10,6 +10,7 @@ second search would replace its finds, which people may have judged, so it takes
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -48,7 +49,9 @@ def search_arms(
     result: BlockResult = []
     for number, arm in enumerate(list_arms(settings)):
         probe = probes[arm.probe]
-        if probe.why_not_applicable(arm.psi):
+        if probe.why_not_applicable(arm.psi) or not settings.searches(
+            arm.probe, block.integers.last
+        ):
             continue
         began = time.perf_counter()
         # A block with items has only those of its new seeds, so it cannot be searched again.
@@ -59,7 +62,7 @@ def search_arms(
         ]
         _link_trials(trials, result)
         probe.run(evaluator, trials, settings.options(arm.probe))
-        _score_flips(trials, evaluator)
+        _score_flips(trials, evaluator if probe.is_scored else replace(evaluator, referee=None))
         result.append(ArmResult(number, time.perf_counter() - began, trials, adds))
     return result
 

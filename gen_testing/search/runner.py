@@ -186,9 +186,10 @@ class Search:
 
 def _list_blocks(settings: Settings, stored: dict[int, str]) -> Iterator[Block]:
     search = settings.search
-    for block in split_into_blocks(search.seeds, search.block_size or 1, settings.class_groups):
-        text = stored.get(block.number)
-        yield block._replace(stored=Ranges.parse(text)) if text else block
+    for seeds in (settings.field_seeds, settings.data_seeds):
+        for block in split_into_blocks(seeds, search.block_size or 1, settings.class_groups):
+            text = stored.get(block.number)
+            yield block._replace(stored=Ranges.parse(text)) if text else block
 
 
 def _is_new(block: Block) -> bool:

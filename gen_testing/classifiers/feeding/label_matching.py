@@ -136,7 +136,7 @@ def _guess_imagenet_names(classes: Sequence[str], count: int) -> tuple[str, ...]
     if len(classes) == count and not any(map(_WORDNET_ID.match, classes)):
         return ()
     background = ("background",) * (count - _IMAGENET_LABELS)
-    return background + _read_imagenet()[1]
+    return background + read_imagenet()[1]
 
 
 def _match_names(classes: Sequence[str], own: Sequence[str]) -> dict[int, list[int]]:
@@ -165,7 +165,7 @@ def _match_names(classes: Sequence[str], own: Sequence[str]) -> dict[int, list[i
 
 def _label_wordnet_ids(own: Sequence[str]) -> dict[str, list[int]]:
     """Map WordNet ids to labels, if the model's labels are ImageNet's or start with ids."""
-    ids, descriptions = _read_imagenet()
+    ids, descriptions = read_imagenet()
     start = len(own) - _IMAGENET_LABELS
     if start in (0, 1):
         pairs = zip(own[start:], descriptions, strict=True)
@@ -179,7 +179,7 @@ def _first_name(text: str) -> str:
     return normalize_name(text.partition(",")[0])
 
 
-def _read_imagenet() -> tuple[tuple[str, ...], tuple[str, ...]]:
+def read_imagenet() -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the WordNet ids and the names of ImageNet's 1,000 labels."""
     from timm.data.imagenet_info import ImageNetInfo
 

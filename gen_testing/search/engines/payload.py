@@ -58,7 +58,7 @@ def pack(job: Job, *, leaves_machine: bool) -> bytes:
                 member.adapter, stated.file, leaves_machine=leaves_machine
             )
     adapter = job.evaluator.classifier.adapter
-    specs = settings.generator.file, settings.referee.file
+    specs = settings.generator.file, None if settings.referee.is_text else settings.referee.file
     payload = WorkerPayload(
         Stored(settings, workload.meta, workload.typical_pixels[:_SAMPLE]),
         job.models,

@@ -22,6 +22,12 @@ _REFEREE_IMAGES = 2  # for one photo: the untouched one, and a find
 _USUAL_ERROR_RATE = 0.07  # in the rate sample, where the referee scores each error
 
 
+def format_duration(seconds: float) -> str:
+    if seconds >= 55:
+        return format_count(round(seconds / 60), "minute")
+    return format_count(int(seconds) + 1, "second")
+
+
 class Speed(NamedTuple):
     query_seconds: float
     referee_seconds: float
@@ -73,15 +79,12 @@ class Speed(NamedTuple):
         )
 
     def announce(self, settings: Settings, had: int, conditions: int) -> None:
-        limit = len(settings.search.seeds)
+        limit = len(settings.data_seeds)
         if limit <= had:
             note(f"The run already holds {format_count(had, 'photo')}.")
             return
         seconds = self.estimate_seconds(settings, had, limit)
-        if seconds >= 55:
-            duration = format_count(round(seconds / 60), "minute")
-        else:
-            duration = format_count(int(seconds) + 1, "second")
+        duration = format_duration(seconds)
         count = f"{limit - had:,} more" if had else f"{limit:,}"
         note(
             f"Scanning {count} of {self.available:,} photos under "

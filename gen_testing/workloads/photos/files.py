@@ -1,8 +1,9 @@
 """Read a scan's files for its blocks, record their state, and notice when they have changed."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import cache
+from typing import Any
 
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.config.request import NO_PHOTOS, Request
@@ -14,6 +15,8 @@ from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.runs import photo_queries
 from gen_testing.runs.blocks import Block
+from gen_testing.runs.field_queries import FieldPhoto
+from gen_testing.runs.photo_queries import UntouchedPhoto
 from gen_testing.runs.store import Store
 from gen_testing.runs.writing import put_meta
 from gen_testing.sources.photos import Photo
@@ -31,7 +34,7 @@ def open_lazily(
     def open_photos() -> ImageCollection:
         data = settings.data
         place = request.name_data(settings)
-        if place is None and settings.workload == "photos":  # of a stored run
+        if place is None and settings.workload != "generated":  # of a stored run
             raise InputError(
                 "This run was scanned with a Python data set, which a run does not store. To go "
                 "on, pass it to gen_testing.scan again. For the finds, use gen_testing.open_run."
@@ -96,9 +99,11 @@ def read_again(
     return read
 
 
-def record_files(store: Store, photos: ImageCollection, chosen: ImageCollection) -> None:
+def record_files(
+    store: Store, photos: ImageCollection, chosen: ImageCollection, key: str = "files"
+) -> None:
     """Store the number of the chosen photos, the unreadable ones, and a hash of all the names."""
-    earlier = store.optional_meta("files")
+    earlier = store.optional_meta(key)
     names = {item.name for item in chosen.items}
     unreadable = {name: reason for name, reason in chosen.unreadable.items() if name in names}
     files = {
@@ -107,12 +112,24 @@ def record_files(store: Store, photos: ImageCollection, chosen: ImageCollection)
         "unreadable": earlier.get("unreadable", {}) | unreadable,
     }
     if files != earlier:
-        put_meta(store.db, files=files)
+        put_meta(store.db, **{key: files})
 
 
 def check_same_photos(store: Store, photos: ImageCollection, chosen: ImageCollection) -> None:
     """`chosen` holds those of `photos` that are of the run's classes."""
-    changes = list(_list_changes(store, photos, chosen))
+    rows = [*photo_queries.read_scanned(store), *photo_queries.read_untouched(store)]
+    check_same_files(store, rows, "files", photos, chosen)
+
+
+def check_same_files(
+    store: Store,
+    rows: Iterable[UntouchedPhoto | FieldPhoto],
+    key: str,
+    photos: ImageCollection,
+    chosen: ImageCollection,
+) -> None:
+    """Compare the photos with the run's rows, and with what `record_files` stored under `key`."""
+    changes = list(_list_changes(rows, store.optional_meta(key), photos, chosen))
     if changes:
         raise InputError(
             f"The photos in {photos.name} are not those that {store.folder} was scanned with: "
@@ -121,10 +138,13 @@ def check_same_photos(store: Store, photos: ImageCollection, chosen: ImageCollec
         )
 
 
-def _list_changes(store: Store, photos: ImageCollection, chosen: ImageCollection) -> Iterator[str]:
+def _list_changes(
+    rows: Iterable[UntouchedPhoto | FieldPhoto],
+    files: Mapping[str, Any],
+    photos: ImageCollection,
+    chosen: ImageCollection,
+) -> Iterator[str]:
     items = {item.name: item for item in photos.items}
-    rows = [*photo_queries.read_scanned(store), *photo_queries.read_untouched(store)]
-    files = store.optional_meta("files")
     changed: dict[str, list[str]] = {"gone": [], "relabelled": [], "edited": []}
     for name, row in {row.file: row for row in rows}.items():
         if name not in items:

@@ -73,20 +73,3 @@ def time_referee(referee: LoadedReferee | None, sample: Pixels) -> float:
     if referee:
         referee.score_changes(pixels // 2, [0] * len(pixels), pixels)
     return (time.perf_counter() - began) / len(pixels)
-
-
-def store_referee(referee: FeatureReferee) -> dict[str, Any]:
-    weights = base64.b64encode(referee.head.weights.astype("<f4").tobytes()).decode()
-    return {"spec": referee.head.spec.model_dump(mode="json"), "weights": weights}
-
-
-def restore_referee(stored: dict[str, Any], device: torch.device) -> FeatureReferee:
-    spec = HeadSpec.model_validate(stored["spec"])
-    extractor = FeatureExtractor(device)
-    if extractor.sha256 != spec.features_sha256:
-        raise InputError(
-            f"The cached {MODEL} is not the one that this scan began with. Use another --out."
-        )
-    weights = np.frombuffer(base64.b64decode(stored["weights"]), "<f4")
-    shape = FOLDS, len(spec.classes), WIDTH + 1
-    return FeatureReferee(extractor, Head(spec, weights.reshape(shape), np.zeros((0, WIDTH), "f4")))

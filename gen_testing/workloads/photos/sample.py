@@ -56,7 +56,7 @@ def record_accuracy(
     store: Store, setup: ClassifierSetup, photos: ImageCollection, *, quiet: bool
 ) -> None:
     """Classify a scan's first photos untouched, unless it has as many as its size calls for."""
-    count = count_measured(setup, len(store.settings().search.seeds))
+    count = count_measured(setup, len(store.settings().data_seeds))
     if len(photo_queries.read_untouched(store)) >= min(count, photos.count_readable()):
         return
     sample = _Untouched([setup], photos, quiet)

@@ -52,6 +52,11 @@ def with_detected(settings: Settings, setup: ClassifierSetup) -> Settings:
     return without_colour_conditions(Settings.model_validate(layer), frame.channels)
 
 
+def with_fit(settings: Settings, setup: ClassifierSetup) -> Settings:
+    options = settings.classifier.replace(fit=setup.frame.fit)
+    return settings.model_copy(update={"classifier": options})
+
+
 def without_colour_conditions(settings: Settings, channels: int) -> Settings:
     kept = keep_applicable(settings.scan.conditions, channels)
     if not kept:

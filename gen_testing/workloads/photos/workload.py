@@ -27,6 +27,8 @@ from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.trial import Render
 from gen_testing.referees.feature_referee import FeatureReferee
 from gen_testing.referees.protocol import LoadedReferee
+from gen_testing.referees.options import FITTED_REFEREE
+from gen_testing.referees.storing import restore_referee, store_referee
 from gen_testing.runs import photo_queries
 from gen_testing.runs.blocks import Block, BlockResult
 from gen_testing.runs.examples import list_classes_without_example
@@ -47,6 +49,7 @@ from gen_testing.workloads.photos import rows as photo_rows
 from gen_testing.workloads.photos import settings as scan_settings
 from gen_testing.workloads.photos.duration import Speed
 from gen_testing.workloads.probe_setup import load_probes
+from gen_testing.workloads.text_referee_setup import set_up_text_referee
 from gen_testing.workloads.thresholds import scale_thresholds
 
 
@@ -62,7 +65,7 @@ class Photos(Workload):
         speed: Measured when the workload is resolved.
     """
 
-    meta_keys = ("photos", "photo_referee")
+    meta_keys = ("photos", FITTED_REFEREE)
     keeps_referee = True
 
     open_photos: Callable[[], ImageCollection]
@@ -104,6 +107,12 @@ class Photos(Workload):
             raise refuse_settings(store.folder, [f"data.fit is {stored.data.fit} there"])
         if self.settings.referee.is_named and "referee" not in store.meta("models"):
             raise InputError(f"{store.folder} was scanned without a referee. Use another --out.")
+        if self.settings.referee.is_text != stored.referee.is_text:
+            raise InputError(f"{store.folder} was scanned with another referee. Use another --out.")
+        self._check_same_photos(store)
+
+    def _check_same_photos(self, store: Store) -> None:
+        stored = store.settings()
         photos = self.open_photos()
         if stored.scan.unlabelled:
             photos = photos.without_labels()
@@ -141,6 +150,11 @@ class Photos(Workload):
     def _chosen(self) -> ImageCollection:
         """The photos of the chosen classes, in the order of scanning."""
         return photo_files.select_classes(self._setup.images, self.settings)
+
+    @property
+    def _labelled(self) -> ImageCollection:
+        """The photos on which a text referee is checked, as far as they have labels."""
+        return self._setup.images
 
     def set_up(self, adapter: Adapter, stated: ClassifierOptions) -> ClassifierSetup:
         data = self.settings.data
@@ -182,12 +196,19 @@ class Photos(Workload):
         fitted = replace(
             self, settings=settings, meta=meta, chosen_examples=chosen, setup=setup, first=first
         )
-        if not self.request.sets("probes"):
-            fitted = fitted.with_settings(
-                settings.with_search(probes=_choose_probes(fitted.source))
-            )
+        fitted = fitted.with_settings(settings.with_search(probes=fitted._choose_probes()))
         load_probes(fitted.settings, fitted.source, self.request.objects)
         return fitted, setup.classifier
+
+    def _choose_probes(self) -> tuple[str, ...]:
+        if self.request.sets("probes"):
+            return self.settings.search.probes
+        fits = {
+            "severity": len(self.source.conditions) > 0,
+            "combination": len(self.source.conditions) > 1,
+            "donor": "donors" in self.source.capabilities,
+        }
+        return tuple(name for name in fits if fits[name])
 
     def check(self, setup: ClassifierSetup, classifier: Classifier) -> Preflight:
         return replace(Preflight.of(setup), real_accuracy=setup.accuracy)
@@ -208,10 +229,14 @@ class Photos(Workload):
         return notes
 
     def load_referee(self, classifier: Classifier) -> tuple[LoadedReferee | None, list[str]]:
-        if self.settings.referee.is_named:
+        options = self.settings.referee
+        if options.is_named and not options.is_text:
             return super().load_referee(classifier)
-        if "photo_referee" in self.meta:
-            return referee_setup.restore_referee(self.meta["photo_referee"], self.device), []
+        if FITTED_REFEREE in self.meta:
+            return restore_referee(self.meta[FITTED_REFEREE], options, self.device), []
+        if options.is_text:
+            names = self.settings.names
+            return set_up_text_referee(options, names, self._labelled, self.device), []
         if self.first is None or not self.settings.scan.use_referee:
             return None, []
         return referee_setup.fit_referee(self._chosen, self._setup, self.device)
@@ -233,14 +258,11 @@ class Photos(Workload):
     ) -> Self:
         set_activity("trying the conditions on a few photos")
         priorities, query_seconds = pilot.run_pilot(self.source, classifier, self.settings, first)
-        meta = dict(self.meta)
+        meta = self._with_referee(referee)
         meta["photos"] = meta["photos"] | {"priorities": priorities}
-        if isinstance(referee, FeatureReferee) and not self.settings.referee.is_named:
-            meta["photo_referee"] = referee_setup.store_referee(referee)
         margin = pilot.choose_margin(first)
         settings = scan_settings.with_probe_options(self.settings, self.request, referee, margin)
-        options = settings.classifier.replace(fit=self._setup.frame.fit)
-        settings = settings.model_copy(update={"classifier": options})
+        settings = scan_settings.with_fit(settings, self._setup)
         speed = Speed(
             query_seconds,
             referee_setup.time_referee(referee, first.pixels),
@@ -251,12 +273,22 @@ class Photos(Workload):
         )
         return replace(self, settings=settings, meta=meta, speed=speed)
 
-    def _resolve_stored(self, classifier: Classifier, referee: LoadedReferee | None) -> Self:
+    def _with_referee(self, referee: LoadedReferee | None) -> dict[str, Any]:
+        """Return `meta` with the referee, if that was fitted for this run."""
+        options = self.settings.referee
+        if isinstance(referee, FeatureReferee) and (options.is_text or not options.is_named):
+            return {**self.meta, FITTED_REFEREE: store_referee(referee)}
+        return dict(self.meta)
+
+    def _restore_setup(self, classifier: Classifier) -> ClassifierSetup:
         photos = self.open_photos()
         if self.settings.scan.unlabelled:
             photos = photos.without_labels()
         stored = self.source.setup
-        setup = restore_setup(classifier, photos.shuffled(), stored.image_shape, stored.choices)
+        return restore_setup(classifier, photos.shuffled(), stored.image_shape, stored.choices)
+
+    def _resolve_stored(self, classifier: Classifier, referee: LoadedReferee | None) -> Self:
+        setup = self._restore_setup(classifier)
         pixels = self.typical_pixels
         began = time.perf_counter()
         classifier.probabilities(pixels)
@@ -275,7 +307,8 @@ class Photos(Workload):
 
     def start(self, store: Store, evaluator: Evaluator, *, quiet: bool) -> None:
         if self.speed and not quiet:
-            self.speed.announce(self.settings, store.count_seeds(), len(self.source.conditions))
+            had = len(photo_queries.read_photos(store))
+            self.speed.announce(self.settings, had, len(self.source.conditions))
         sample.record_accuracy(store, self._setup, self._chosen, quiet=quiet)
         photo_files.record_files(store, self._setup.images, self._chosen)
 
@@ -318,12 +351,3 @@ class Photos(Workload):
     ) -> Answers:
         conditions = self.settings.scan.conditions
         return sample.classify_sample(setups, conditions, self.request.objects, stopping, quiet)
-
-
-def _choose_probes(source: PhotoSource) -> tuple[str, ...]:
-    fits = {
-        "severity": len(source.conditions) > 0,
-        "combination": len(source.conditions) > 1,
-        "donor": "donors" in source.capabilities,
-    }
-    return tuple(name for name in fits if fits[name])

@@ -1,0 +1,234 @@
+"""A referee that judges by the names of the classes, with an image-text model.
+
+The texts' features are the weights of a linear head, so it is a `FeatureReferee`. Labelled images
+decide whether it uses those, a head that is fitted on the images, or both. A fitted head learns
+the shortcuts of its images, such as their backgrounds, so it must do clearly better to be used.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from scipy.special import log_softmax, softmax
+
+from gen_testing.classifiers.feeding.label_matching import read_imagenet
+from gen_testing.classifiers.label_files import WORDNET_ID
+from gen_testing.errors import InputError
+from gen_testing.referees.feature_referee import (
+    FOLDS,
+    UNKNOWN_LOGIT,
+    FeatureReferee,
+    Head,
+    HeadSpec,
+    fit_folds,
+    measure_spacing,
+)
+from gen_testing.referees.features import Features
+from gen_testing.referees.image_text import ImageTextModel
+from gen_testing.referees.options import RefereeOptions
+from gen_testing.referees.trust import METHOD_WORDS, Check, Method
+from gen_testing.stats.proportions import count_independent, one_sided_sign_test
+from gen_testing.utils.class_names import class_index
+
+_MAX_HEAD_CLASSES = 100
+_CLEARLY_BETTER = 0.05  # the p-value of a sign test
+_FACTORS = np.geomspace(0.01, 1, 41)  # by which logits may be softened
+_FACTOR_SPREAD = 0.3  # of the logarithm, in the prior
+_FAMILIAR_SHARE = 0.98
+
+Integers = NDArray[np.int64]
+
+
+class Labelled(NamedTuple):
+    """The features of labelled images."""
+
+    features: Features
+    labels: Integers
+    units: Integers
+
+    @property
+    def folds(self) -> Integers:
+        """The images of a unit share a fold."""
+        return np.unique(self.units, return_inverse=True)[1] % FOLDS
+
+
+class TextSpec(BaseModel):
+    """What a text referee has settled, apart from its fitted head."""
+
+    texts: tuple[str, ...]  # for each class
+    factor: float = 1  # of the texts' logits; 0 if they are not used
+    check: Check | None = None
+    familiar_distance: float = 2  # from a labelled image, within which a fitted head holds
+
+
+class Opinions(NamedTuple):
+    classes: Integers
+    probabilities: NDArray[np.float64]  # that each is right
+
+
+class TextReferee(FeatureReferee):
+    """`fitted` is the head on the labelled images, which has no classes if it is not used."""
+
+    extractor: ImageTextModel
+
+    def __init__(self, model: ImageTextModel, spec: TextSpec, fitted: Head) -> None:
+        self.spec = spec
+        self.fitted = fitted
+        by_names = _weigh_texts(model, spec.texts) * spec.factor
+        weights = _combine(by_names, fitted.spec.classes, fitted.weights)
+        every_class = fitted.spec.model_copy(update={"classes": list(range(len(spec.texts)))})
+        name = f"{model.name} {METHOD_WORDS[spec.check.method if spec.check else 'names']}"
+        super().__init__(model, Head(every_class, weights, fitted.references), name)
+        # Without the texts' features, whose last digits depend on the processor.
+        described = spec.model_dump_json().encode() + fitted.weights.tobytes()
+        self.sha256 = hashlib.sha256(model.sha256.encode() + described).hexdigest()
+
+    def judge(self, features: Features) -> Opinions:
+        """Name the class of new images."""
+        weights = self.head.weights
+        mean = weights.mean(axis=0) if self.fitted.spec.classes else weights[0]
+        opinions = _to_opinions(features @ mean[:, :-1].T + mean[:, -1])
+        if not self.fitted.spec.classes:
+            return opinions
+        distances = 1 - (features @ self.fitted.references.T).max(axis=1)
+        is_familiar = distances <= self.spec.familiar_distance
+        capped = np.minimum(opinions.probabilities, 0.5)
+        return Opinions(opinions.classes, np.where(is_familiar, opinions.probabilities, capped))
+
+    def judge_held_out(self, images: Labelled) -> Opinions:
+        """Name the class of the images that it was fitted on, each by a head that lacks it."""
+        return _to_opinions(_compute_logits(self.head.weights, images))
+
+
+def write_texts(names: Sequence[str], options: RefereeOptions) -> tuple[str, ...]:
+    """Return a sentence for each class, from the user's description or else from its name."""
+    readable = list(names)
+    if any(map(WORDNET_ID.fullmatch, names)):
+        lemmas = dict(zip(*read_imagenet(), strict=True))
+        readable = [lemmas.get(name, name).partition(",")[0] for name in names]
+    texts = [f"a photo of a {name.replace('_', ' ')}." for name in readable]
+    for name, description in options.descriptions.items():
+        label = class_index(name, names, "--describe")
+        if label < 0:
+            raise InputError(f"--describe names {name!r}, which is not a class.")
+        texts[label] = f"a photo of {description.rstrip('.')}."
+    return tuple(texts)
+
+
+def fit_text_referee(
+    model: ImageTextModel, names: Sequence[str], texts: Sequence[str], images: Labelled | None
+) -> TextReferee:
+    """Choose the method that does best on the images. Without any, the names are used."""
+    references = np.zeros((0, model.width), np.float32) if images is None else images.features
+    references = references.astype(np.float16).astype(np.float32)  # as a run stores them
+    head_spec = HeadSpec(
+        class_names=tuple(names),
+        image_shape=model.frame.shape,
+        features_sha256=model.sha256,
+        spacing=measure_spacing(references),
+        classes=[],
+        accuracy=None,
+    )
+    no_head = Head(head_spec, np.zeros((FOLDS, 0, model.width + 1), np.float32), references)
+    if images is None:
+        return TextReferee(model, TextSpec(texts=tuple(texts)), no_head)
+
+    by_names = _weigh_texts(model, texts)
+    classes, weights = _fit_head(images, len(names)) or ([], no_head.weights)
+    # For each method, the factors of the texts' logits and of the head's.
+    shares: dict[Method, tuple[float, float]] = {"names": (1, 0)}
+    if classes:
+        softening = _calibrate(_compute_logits(_combine(by_names, [], weights), images), images)
+        shares |= {"both": (softening / 2, 1 / 2), "head": (0, 1)}
+    logits = {
+        method: _compute_logits(
+            _combine(by_names * of_names, classes if of_head else [], weights * of_head), images
+        )
+        for method, (of_names, of_head) in shares.items()
+    }
+    are_right = {method: own.argmax(axis=1) == images.labels for method, own in logits.items()}
+    method = _choose_method(are_right, images.units)
+    check = Check(
+        method=method,
+        photos=len(images.labels),
+        independent=count_independent(images.units),
+        accuracies={name: float(is_right.mean()) for name, is_right in are_right.items()},
+        classes=np.unique(images.labels).tolist(),
+    )
+    of_names, of_head = np.multiply(shares[method], _calibrate(logits[method], images)).tolist()
+    spec = TextSpec(
+        texts=tuple(texts),
+        factor=of_names,
+        check=check,
+        familiar_distance=_measure_familiar_distance(images),
+    )
+    if not of_head:
+        return TextReferee(model, spec, no_head)
+    head_spec = head_spec.model_copy(update={"classes": classes})
+    return TextReferee(model, spec, Head(head_spec, weights * np.float32(of_head), references))
+
+
+def _fit_head(images: Labelled, class_count: int) -> tuple[list[int], Features] | None:
+    if class_count > _MAX_HEAD_CLASSES:
+        return None
+    return fit_folds(images.features, images.labels, images.folds)[:2]
+
+
+def _weigh_texts(model: ImageTextModel, texts: Sequence[str]) -> Features:
+    """Return the weights of a linear head, [classes, width + 1], with a bias of 0."""
+    return np.pad(model.embed_texts(texts) * np.float32(model.scale), ((0, 0), (0, 1)))
+
+
+def _combine(by_names: Features, classes: Sequence[int], fitted: Features) -> Features:
+    """Return the sum of the two heads for each fold. `classes` are those of the fitted one."""
+    weights = np.broadcast_to(by_names, (FOLDS, *by_names.shape))
+    if not classes:
+        return weights
+    weights = weights.copy()
+    if not by_names.any():
+        weights[:, np.setdiff1d(np.arange(len(by_names)), classes), -1] = UNKNOWN_LOGIT
+    weights[:, classes] += fitted
+    return weights
+
+
+def _compute_logits(weights: Features, images: Labelled) -> Features:
+    logits = np.zeros((len(images.labels), weights.shape[1]), np.float32)
+    for fold, own in enumerate(weights):
+        rows = images.folds == fold
+        logits[rows] = images.features[rows] @ own[:, :-1].T + own[:, -1]
+    return logits
+
+
+def _calibrate(logits: Features, images: Labelled) -> float:
+    """Return the factor for the logits that makes the labels likeliest. It never sharpens them."""
+    rows = np.arange(len(logits))
+    likelihoods = [log_softmax(f * logits, axis=1)[rows, images.labels].sum() for f in _FACTORS]
+    prior = -np.square(np.log(_FACTORS) / _FACTOR_SPREAD) / 2
+    return float(_FACTORS[np.argmax(likelihoods + prior)])
+
+
+def _choose_method(are_right: dict[Method, NDArray[np.bool_]], units: Integers) -> Method:
+    """Take the methods in their order. A later one must do clearly better than the best so far."""
+    rows = np.unique(units, return_index=True)[1]
+    best, *others = are_right
+    for method in others:
+        wins = (are_right[method] & ~are_right[best])[rows].sum()
+        losses = (are_right[best] & ~are_right[method])[rows].sum()
+        if one_sided_sign_test(int(wins), int(losses)) < _CLEARLY_BETTER:
+            best = method
+    return best
+
+
+def _measure_familiar_distance(images: Labelled) -> float:
+    """Return the distance to the nearest image of another unit that few labelled ones exceed."""
+    distances = 1 - images.features @ images.features.T
+    distances[images.units[:, None] == images.units] = 2
+    return float(np.quantile(distances.min(axis=1), _FAMILIAR_SHARE))
+
+
+def _to_opinions(logits: Features) -> Opinions:
+    probabilities = softmax(logits.astype(np.float64), axis=1)
+    return Opinions(probabilities.argmax(axis=1), probabilities.max(axis=1))

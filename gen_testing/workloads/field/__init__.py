@@ -1,0 +1,3 @@
+"""Photos from where the model is used, which mostly have no labels."""
+
+__all__: list[str] = []
