@@ -16,7 +16,7 @@ from gen_testing.cli import main
 from gen_testing.data.reader import open_data
 from gen_testing.utils import heartbeat
 from gen_testing.workloads.generated import stress
-from tests.support import emulated, planted
+from tests.support import emulated, field, planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -144,6 +144,38 @@ def _digits_run(tmp_path_factory):
 def digits_run(_digits_run, tmp_path):
     """Some guided finds against the bundled MNIST classifier."""
     return shutil.copytree(_digits_run, tmp_path / "digits")
+
+
+@pytest.fixture(scope="session")
+def text_referee(tmp_path_factory):
+    """The value of --referee for a tiny image-text model, which knows `tests.support.field`."""
+    return f"text:{field.write_text_model(tmp_path_factory.mktemp('clip'))}"
+
+
+@pytest.fixture(scope="session")
+def _field_run(tmp_path_factory, text_referee):
+    folder = tmp_path_factory.mktemp("field")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEN_TESTING_CACHE", str(folder / "cache"))
+        gen_testing.scan(
+            "tests.support.field:by_ground",
+            field.write_labelled(folder / "photos"),
+            field=field.write_field(folder / "field"),
+            out=folder / "run",
+            referee=text_referee,
+            conditions="dim,warm",
+            preprocess="0-1",
+            size=field.SIZE,
+            fit="stretch",
+            quiet=True,
+        )
+    return folder / "run"
+
+
+@pytest.fixture
+def field_run(_field_run, tmp_path):
+    """A scan of 60 labelled photos, and of 90 field photos of which 18 are misread."""
+    return shutil.copytree(_field_run, tmp_path / "run")
 
 
 @pytest.fixture

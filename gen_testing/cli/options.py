@@ -38,8 +38,18 @@ classifier = click.option(
 )
 referee = click.option(
     "--referee",
-    metavar="FILE",
-    help="A file of `train referee`, or file.py:name.  [default: the preset's]",
+    metavar="FILE|text",
+    help="A file of `train referee`, file.py:name, or text[:MODEL] to judge by the classes' names."
+    "  [default: the preset's]",
+)
+field = click.option(
+    "--field", metavar="PATH", help="Photos from where the model is used. They need no labels."
+)
+describe = click.option(
+    "--describe",
+    metavar="CLASS=TEXT",
+    multiple=True,
+    help="Tell the text referee what a class looks like. Repeat it for each class.",
 )
 data = click.option(
     "--data",

@@ -20,6 +20,7 @@ _DEFAULT = [name for name, condition in CONDITIONS.items() if condition.is_defau
 @click.option(
     "--data", metavar="PATH", help="Class folders, a table or an archive, or photos without labels."
 )
+@options.field
 @click.option("--config", metavar="FILE", help="A TOML file with further settings.")
 @options.listed(
     "--conditions",
@@ -27,7 +28,9 @@ _DEFAULT = [name for name, condition in CONDITIONS.items() if condition.is_defau
     help=f"By default {', '.join(_DEFAULT)} and {DONOR}; `default` stands for those. Also mirror, "
     "hue, or file.py:function. A cap from 0 to 1 limits the severity.",
 )
-@click.option("--limit", type=int, metavar="N", help="Scan N photos.  [default: about 5 minutes]")
+@click.option(
+    "--limit", type=int, metavar="N", help="Scan N photos of each kind.  [default: about 5 minutes]"
+)
 @options.classes
 @click.option(
     "--unlabelled",
@@ -35,10 +38,20 @@ _DEFAULT = [name for name, condition in CONDITIONS.items() if condition.is_defau
     help="Take the model's answer on each untouched photo as its label.",
 )
 @click.option(
-    "--referee", metavar="FILE|none", help="Or file.py:name.  [default: one on pretrained features]"
+    "--referee",
+    metavar="FILE|text|none",
+    help="Or file.py:name, or text:MODEL.  [default: one on pretrained features; with --field, "
+    "text]",
+)
+@options.describe
+@options.listed(
+    "--words", metavar="WORD,...", help="Your own words for what field photos may show."
 )
 @options.listed(
-    "--probe", "probes", metavar="NAME", help="severity, combination, donor, or file.py:name."
+    "--probe",
+    "probes",
+    metavar="NAME",
+    help="severity, combination, donor, field, or file.py:name.",
 )
 @click.option("--out", metavar="RUN", help="The run folder.  [default: runs/<model>-on-<data>]")
 @options.override_preflight
@@ -47,7 +60,7 @@ _DEFAULT = [name for name, condition in CONDITIONS.items() if condition.is_defau
 @options.as_json
 @read_options
 def scan(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> None:
-    """Test a classifier on your photos under everyday conditions, and write a report.
+    """Test a classifier on your photos: untouched, under conditions, and in the field.
 
     It needs no config and no training. The same command again resumes, and a larger --limit
     extends the run.
@@ -55,6 +68,7 @@ def scan(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> None:
     \b
     Examples:
       gen-testing scan --classifier model.onnx --data photos
+      gen-testing scan --classifier model.onnx --data photos --field new-photos
       gen-testing scan --classifier timm:resnet18.a1_in1k --data photos --unlabelled
       gen-testing scan --classifier model.onnx --data photos --conditions dim,jpeg,tilt=0.5
     """

@@ -1,4 +1,4 @@
-"""`scan`: test a classifier on the user's photos under everyday conditions, and report."""
+"""`scan`: test a classifier on the user's photos, and report."""
 
 import os
 import re
@@ -17,6 +17,7 @@ from gen_testing.data.opening import DataLike
 from gen_testing.data.python_datasets import name_dataset
 from gen_testing.errors import InputError
 from gen_testing.probes.custom import Probe
+from gen_testing.referees.options import Descriptions
 from gen_testing.referees.protocol import Referee
 from gen_testing.reports.results import Scanned
 from gen_testing.runs.database import has_run, open_store
@@ -33,6 +34,7 @@ def scan(
     classifier: ClassifierLike | None = None,
     data: DataLike | None = None,
     *,
+    field: DataLike | None = None,
     out: PathLike | None = None,
     config: ConfigLike | None = None,
     conditions: ConditionsLike | None = None,
@@ -46,6 +48,8 @@ def scan(
     fit: str | None = None,
     labels: LabelNames = None,
     referee: PathLike | Referee | None = None,
+    describe: Descriptions | None = None,
+    words: str | Sequence[str] | None = None,
     probes: str | Probe | Sequence[str | Probe] | None = None,
     override_preflight: bool = False,
     device: str | None = None,
@@ -55,7 +59,7 @@ def scan(
     quiet: bool = False,
     **data_keys: Any,
 ) -> Scanned:
-    """Find the everyday conditions under which a classifier fails on your photos.
+    """Find where a classifier fails on your photos: untouched, under conditions, and in the field.
 
     It writes an ordinary run with its report.html. The same call again resumes, and a larger
     `limit` extends the run.
@@ -64,11 +68,13 @@ def scan(
         classifier: What `--classifier` takes, or a `torch.nn.Module` or a function.
         data: Class folders, a table of paths and labels, an archive, photos without labels, or a
             map-style Python data set.
+        field: Photos from where the model is used, in the same forms. They need no labels.
         out: The run folder, `runs/<classifier>-on-<data>` by default.
         config: A TOML file, or a dict with the same keys.
         conditions: Names, "name=cap", "default", or your own functions. By default all that
             keep a label in most domains.
-        limit: The number of photos. By default as many as take about five minutes.
+        limit: The number of photos, of `data` and of `field` each. By default up to 1,000 field
+            photos, and as many others as take about five minutes.
         classes: Scan only these classes, by index or name.
         unlabelled: Use the classifier's answer on each untouched photo as its label.
         preprocess: A name such as "0-1", "0-255" or "imagenet", which ",bgr" may follow. By
@@ -78,9 +84,11 @@ def scan(
         size: The input's side, or its height and width, if the model does not say.
         fit: How a photo gets that shape: "crop", "stretch" or "pad".
         labels: The names of the model's labels in its order, or a file that lists them.
-        referee: A referee's file or your own `Referee`, or "none". By default one is fitted on
-            pretrained features.
-        probes: Among "severity", "combination" and "donor", or your own `Probe`s.
+        referee: A referee's file or your own `Referee`, "text", "text:MODEL" or "none". By default
+            one is fitted on pretrained features, or with `field` it is the text referee.
+        describe: For the text referee, what a class looks like, by its name.
+        words: Further words or phrases by which field photos may differ.
+        probes: Among "severity", "combination", "donor" and "field", or your own `Probe`s.
         override_preflight: Scan although the classifier seems to be fed wrongly.
         device: "cpu", "cuda" or "cuda:N". By default the best one present.
         workers: Search in so many processes, or with `ray` in so many actors.
@@ -90,8 +98,9 @@ def scan(
         **data_keys: Keys of a config's `[data]` that say how to read it, such as `label_column`.
 
     Returns:
-        The report's figures, with the error rates under `runs[0]["photos"]`. The result also
-        stands for the run folder, so it can be passed to `open_run`, `annotate` or `export`.
+        The report's figures, with the error rates under `runs[0]["photos"]` and
+        `runs[0]["field"]`. The result also stands for the run folder, so it can be passed to
+        `open_run`, `annotate` or `export`.
 
     Example:
         >>> result = gen_testing.scan(model, "photos", conditions="dim,bright,jpeg", limit=8)
@@ -109,7 +118,8 @@ def scan(
         probes=probes,
         classes=classes,
         seeds=limit and range(limit),
-    ).with_data(data)
+    )
+    request = request.with_data(data).with_field(field, describe, words)
     flags = {
         "classifier": read_feed_flags(preprocess, mean, std, size, fit, labels),
         "data": data_keys,
@@ -127,7 +137,7 @@ def scan(
         from gen_testing.search.runner import Search  # imports torch
 
         search = Search.prepare(
-            "photos",
+            "field" if request.names_field else "photos",
             request,
             folder,
             engine,
@@ -142,17 +152,24 @@ def scan(
 
 def _check_request(request: Request, folder: Path) -> None:
     stated = request.stated_settings()
+    has_field = request.names_field
     if has_run(folder):
         with open_store(folder) as store:
-            command = KINDS[store.settings().workload].command
+            stored = store.settings()
+        command = KINDS[stored.workload].command
         if command != "scan":
             raise InputError(f"{folder} is a run of `{command}`. Use another --out.")
-    elif not request.names_data:
+        if request.names_field and not stored.has_field:
+            raise InputError(f"{folder} was scanned without --field. Use another --out.")
+        has_field = stored.has_field
+    elif not request.names_data and not has_field:
         raise InputError(NO_PHOTOS)
     elif request.live is None and stated.classifier.file is None:
         raise InputError("No classifier is named. Pass --classifier SPEC.")
-    if stated.data.path:
-        refuse_inside(folder, stated.data.path)
+    if not has_field and (stated.field.words or stated.has_field):
+        raise InputError("--words and the probe `field` need field photos. Name them with --field.")
+    for path in filter(None, (stated.data.path, stated.field.path)):
+        refuse_inside(folder, path)
 
 
 def _default_folder(request: Request) -> Path:
@@ -161,6 +178,12 @@ def _default_folder(request: Request) -> Path:
     if request.live is not None:
         model = getattr(request.live, "__name__", type(request.live).__name__)
     data = stated.data.path if request.dataset is None else name_dataset(request.dataset)
-    names = [os.path.normpath(name or "scan") for name in (model, data)]
-    stems = [re.sub(r"[^\w-]+", "-", Path(name).stem)[:60] for name in names]
-    return Path("runs", "-on-".join(stems))
+    field = stated.field.path
+    if request.field_dataset is not None:
+        field = name_dataset(request.field_dataset)
+    photos = "-and-".join(map(_to_stem, filter(None, (data, field))))
+    return Path("runs", f"{_to_stem(model or 'scan')}-on-{photos or 'scan'}")
+
+
+def _to_stem(name: str) -> str:
+    return re.sub(r"[^\w-]+", "-", Path(os.path.normpath(name)).stem)[:60]

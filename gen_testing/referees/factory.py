@@ -14,9 +14,9 @@ from gen_testing.referees.ensemble import RefereeMismatchError, load_ensemble_re
 from gen_testing.referees.feature_referee import FeatureReferee, is_head_file, load_head
 from gen_testing.referees.features import MODEL, FeatureExtractor
 from gen_testing.referees.image_text import ImageTextModel
-from gen_testing.referees.text_referee import fit_text_referee, write_texts
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.referees.protocol import LoadedReferee
+from gen_testing.referees.text_referee import fit_text_referee, write_texts
 from gen_testing.utils.model_files import locate
 from gen_testing.utils.user_code import UserObjects, name_in_spec
 

@@ -60,7 +60,7 @@ def assign_folds(pixels: Sequence[Pixels] | Pixels) -> NDArray[np.int64]:
 
 def measure_spacing(features: Features) -> float:
     distances = 1 - features[:1000] @ features[:1000].T
-    nearest = np.where(distances > 1e-4, distances, np.inf).min(axis=1)  # without copies
+    nearest = np.where(distances > 1e-4, distances, np.inf).min(axis=1, initial=np.inf)  # no copies
     return float(np.median(nearest)) if np.isfinite(nearest).sum() >= 4 else _USUAL_SPACING
 
 

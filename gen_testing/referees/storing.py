@@ -15,7 +15,6 @@ from gen_testing.referees.options import RefereeOptions
 from gen_testing.referees.text_referee import TextReferee, TextSpec, write_texts
 
 
-
 def store_referee(referee: FeatureReferee) -> dict[str, Any]:
     head = referee.fitted if isinstance(referee, TextReferee) else referee.head
     stored = {"spec": head.spec.model_dump(mode="json"), "weights": _encode(head.weights, "<f4")}

@@ -37,7 +37,9 @@ _MAX_HEAD_CLASSES = 100
 _CLEARLY_BETTER = 0.05  # the p-value of a sign test
 _FACTORS = np.geomspace(0.01, 1, 41)  # by which logits may be softened
 _FACTOR_SPREAD = 0.3  # of the logarithm, in the prior
-_FAMILIAR_SHARE = 0.98
+_FAMILIAR_SHARE = 0.98  # of the labelled images, at least, are not strange
+_SIMILARITY_SHARE = 0.4
+_STRANGE_PROBABILITY = 0.5
 
 Integers = NDArray[np.int64]
 
@@ -61,6 +63,7 @@ class TextSpec(BaseModel):
     texts: tuple[str, ...]  # for each class
     factor: float = 1  # of the texts' logits; 0 if they are not used
     check: Check | None = None
+    min_similarity: float = -1  # to a class's text, below which an image may show no class
     familiar_distance: float = 2  # from a labelled image, within which a fitted head holds
 
 
@@ -77,7 +80,8 @@ class TextReferee(FeatureReferee):
     def __init__(self, model: ImageTextModel, spec: TextSpec, fitted: Head) -> None:
         self.spec = spec
         self.fitted = fitted
-        by_names = _weigh_texts(model, spec.texts) * spec.factor
+        self._texts = model.embed_texts(spec.texts)
+        by_names = _to_weights(self._texts, model.scale * spec.factor)
         weights = _combine(by_names, fitted.spec.classes, fitted.weights)
         every_class = fitted.spec.model_copy(update={"classes": list(range(len(spec.texts)))})
         name = f"{model.name} {METHOD_WORDS[spec.check.method if spec.check else 'names']}"
@@ -87,16 +91,16 @@ class TextReferee(FeatureReferee):
         self.sha256 = hashlib.sha256(model.sha256.encode() + described).hexdigest()
 
     def judge(self, features: Features) -> Opinions:
-        """Name the class of new images."""
+        """Name the class of new images. It is never sure of one that is unlike all it knows."""
         weights = self.head.weights
         mean = weights.mean(axis=0) if self.fitted.spec.classes else weights[0]
         opinions = _to_opinions(features @ mean[:, :-1].T + mean[:, -1])
-        if not self.fitted.spec.classes:
-            return opinions
-        distances = 1 - (features @ self.fitted.references.T).max(axis=1)
-        is_familiar = distances <= self.spec.familiar_distance
-        capped = np.minimum(opinions.probabilities, 0.5)
-        return Opinions(opinions.classes, np.where(is_familiar, opinions.probabilities, capped))
+        is_strange = (features @ self._texts.T).max(axis=1) < self.spec.min_similarity
+        if self.fitted.spec.classes:
+            distances = 1 - (features @ self.fitted.references.T).max(axis=1)
+            is_strange |= distances > self.spec.familiar_distance
+        capped = np.minimum(opinions.probabilities, _STRANGE_PROBABILITY)
+        return Opinions(opinions.classes, np.where(is_strange, capped, opinions.probabilities))
 
     def judge_held_out(self, images: Labelled) -> Opinions:
         """Name the class of the images that it was fitted on, each by a head that lacks it."""
@@ -136,7 +140,8 @@ def fit_text_referee(
     if images is None:
         return TextReferee(model, TextSpec(texts=tuple(texts)), no_head)
 
-    by_names = _weigh_texts(model, texts)
+    text_features = model.embed_texts(texts)
+    by_names = _to_weights(text_features, model.scale)
     classes, weights = _fit_head(images, len(names)) or ([], no_head.weights)
     # For each method, the factors of the texts' logits and of the head's.
     shares: dict[Method, tuple[float, float]] = {"names": (1, 0)}
@@ -163,7 +168,8 @@ def fit_text_referee(
         texts=tuple(texts),
         factor=of_names,
         check=check,
-        familiar_distance=_measure_familiar_distance(images),
+        min_similarity=_measure_min_similarity(images, text_features) if of_names else -1,
+        familiar_distance=_measure_familiar_distance(images) if of_head else 2,
     )
     if not of_head:
         return TextReferee(model, spec, no_head)
@@ -177,9 +183,9 @@ def _fit_head(images: Labelled, class_count: int) -> tuple[list[int], Features] 
     return fit_folds(images.features, images.labels, images.folds)[:2]
 
 
-def _weigh_texts(model: ImageTextModel, texts: Sequence[str]) -> Features:
+def _to_weights(texts: Features, scale: float) -> Features:
     """Return the weights of a linear head, [classes, width + 1], with a bias of 0."""
-    return np.pad(model.embed_texts(texts) * np.float32(model.scale), ((0, 0), (0, 1)))
+    return np.pad(texts * np.float32(scale), ((0, 0), (0, 1)))
 
 
 def _combine(by_names: Features, classes: Sequence[int], fitted: Features) -> Features:
@@ -222,11 +228,21 @@ def _choose_method(are_right: dict[Method, NDArray[np.bool_]], units: Integers) 
     return best
 
 
+def _measure_min_similarity(images: Labelled, texts: Features) -> float:
+    """Return a similarity between that of a class's own images and that of the others."""
+    similarities = images.features @ texts.T
+    is_own = images.labels[:, None] == np.arange(len(texts))
+    own = np.median(similarities[is_own])
+    others = np.median(similarities[~is_own])
+    lowest = np.quantile(similarities.max(axis=1), 1 - _FAMILIAR_SHARE)
+    return round(float(min(others + _SIMILARITY_SHARE * (own - others), lowest)), 3)
+
+
 def _measure_familiar_distance(images: Labelled) -> float:
     """Return the distance to the nearest image of another unit that few labelled ones exceed."""
     distances = 1 - images.features @ images.features.T
     distances[images.units[:, None] == images.units] = 2
-    return float(np.quantile(distances.min(axis=1), _FAMILIAR_SHARE))
+    return round(float(np.quantile(distances.min(axis=1), _FAMILIAR_SHARE)), 3)
 
 
 def _to_opinions(logits: Features) -> Opinions:

@@ -38,6 +38,6 @@ KINDS = {
         command="scan",
         seed_noun="photo",
         explorer="gen_testing.workloads.photos.controls:PhotoControls",
-        sections=("photos:Photos", *COMMON_SECTIONS),
+        sections=("photos:Photos", *_SCAN_SECTIONS, *COMMON_SECTIONS),
     ),
 }

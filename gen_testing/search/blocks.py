@@ -49,9 +49,8 @@ def search_arms(
     result: BlockResult = []
     for number, arm in enumerate(list_arms(settings)):
         probe = probes[arm.probe]
-        if probe.why_not_applicable(arm.psi) or not settings.searches(
-            arm.probe, block.integers.last
-        ):
+        is_searched = settings.searches(arm.probe, block.integers.last)
+        if probe.why_not_applicable(arm.psi) or not is_searched:
             continue
         began = time.perf_counter()
         # A block with items has only those of its new seeds, so it cannot be searched again.

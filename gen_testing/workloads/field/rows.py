@@ -1,7 +1,6 @@
 """Read field photos for the blocks, ask the referee about them, and make their rows."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np

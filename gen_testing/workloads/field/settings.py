@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gen_testing.classifiers.adapter import Adapter
+from gen_testing.classifiers.feeding import label_matching
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.request import Request
 from gen_testing.config.schema import Search, Settings
@@ -44,4 +45,5 @@ def with_field_probe(probes: Sequence[str]) -> tuple[str, ...]:
 
 def name_classes(adapter: Adapter, stated: ClassifierOptions) -> tuple[str, ...] | None:
     """Return the model's own names for its classes, or None if it has none."""
-    return None
+    names = stated.label_names or adapter.label_names
+    return label_matching.name_classes(names, len(names)) if names else None

@@ -38,11 +38,11 @@ from gen_testing.utils.heartbeat import set_activity
 from gen_testing.utils.ranges import Ranges
 from gen_testing.weaknesses.vocabulary import list_terms
 from gen_testing.workloads.base import InputSize, Stored
-from gen_testing.workloads.field import duration, rows as field_rows
+from gen_testing.workloads.field import duration
+from gen_testing.workloads.field import rows as field_rows
 from gen_testing.workloads.field import settings as field_settings
 from gen_testing.workloads.field.files import FieldFiles, take_readable
 from gen_testing.workloads.photos import files as photo_files
-from gen_testing.workloads.photos import sample
 from gen_testing.workloads.photos import settings as scan_settings
 from gen_testing.workloads.photos.workload import Photos
 from gen_testing.workloads.text_referee_setup import read_checked

@@ -1,25 +1,19 @@
 """Fit a scan's referee on its photos, and keep its head in the run."""
 
-import base64
 import time
-from typing import Any
 
 import numpy as np
 import torch
 
 from gen_testing.classifiers.feeding.setup import ClassifierSetup
 from gen_testing.data.collection import ImageCollection
-from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.referees.feature_referee import (
-    FOLDS,
     MIN_EXAMPLES,
     FeatureReferee,
-    Head,
-    HeadSpec,
     fit_head,
 )
-from gen_testing.referees.features import MODEL, WIDTH, FeatureExtractor, MissingFeaturesError
+from gen_testing.referees.features import MODEL, FeatureExtractor, MissingFeaturesError
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.utils.heartbeat import set_activity
 

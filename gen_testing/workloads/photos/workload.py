@@ -26,8 +26,8 @@ from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
 from gen_testing.probes.trial import Render
 from gen_testing.referees.feature_referee import FeatureReferee
-from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.referees.options import FITTED_REFEREE
+from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.referees.storing import restore_referee, store_referee
 from gen_testing.runs import photo_queries
 from gen_testing.runs.blocks import Block, BlockResult
