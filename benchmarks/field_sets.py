@@ -61,11 +61,11 @@ def select_half(count: int, part: str) -> np.ndarray:
 
 
 @torch.no_grad()
-def classify(folder: Path, network: str, split: str) -> np.ndarray:
-    """Return the probabilities for a split, from the network with a head for `fit`."""
+def classify(folder: Path, network: str, split: str, of_set: Path | None = None) -> np.ndarray:
+    """Return the probabilities for a split, by default of the set that the head is fitted on."""
     features = photo_models.read_features(folder, network, "fit")
     head = photo_models.fit_head(features, photo_models.list_photos(folder / "fit")[1])
-    logits = head(torch.tensor(photo_models.read_features(folder, network, split)))
+    logits = head(torch.tensor(photo_models.read_features(of_set or folder, network, split)))
     return logits.softmax(dim=1).numpy()
 
 

@@ -31,6 +31,7 @@ from gen_testing.utils.log import note
 if TYPE_CHECKING:
     from gen_testing.classifiers.adapter import Adapter
     from gen_testing.classifiers.classifier import Classifier
+    from gen_testing.referees.image_text import ImageTextModel
 
 Model = str | LiveModel
 _SAMPLE = 32
@@ -45,6 +46,7 @@ class Inputs:
     labels: NDArray[np.int64] | None
     classifier: "Classifier"
     candidates: Sequence[Candidate] = ()  # of a run
+    features: NDArray[np.float32] | None = None  # of whole photos, for the text referee
 
 
 def resolve_model(classifier: ClassifierLike | None) -> Model | None:
@@ -173,6 +175,7 @@ def load_images(
     *,
     unlabelled: bool | None = None,
     override_preflight: bool = False,
+    text_model: "ImageTextModel | None" = None,
 ) -> Inputs:
     """Load image files or a Python data set, and feed the model as `scan` does."""
     from gen_testing.classifiers.feeding.preflight import Preflight
@@ -202,7 +205,8 @@ def load_images(
         readable, pixels = images.load(setup.frame)
         warn_if_dark(pixels)
         labels = None if setup.is_unlabelled else readable.labels
-        return Inputs(readable.ids, pixels, labels, setup.classifier)
+        features = text_model.embed_whole(readable) if text_model else None
+        return Inputs(readable.ids, pixels, labels, setup.classifier, features=features)
 
 
 def load_model_and_request(

@@ -64,6 +64,9 @@ def _referee_input(request: Request) -> tuple[Sequence[str], int | None, int | N
     names = _configured_class_names(request)
     data = settings.data
     spec = settings.referee.file
+    if settings.referee.is_text:
+        data = data if request.names_config else Data()
+        return names, data.image_size, data.channels
     if not spec or name_in_spec(spec):
         if spec and not request.names_config:
             data = Data()  # the default preset's image size does not bind a user's referee

@@ -23,6 +23,8 @@ from gen_testing.commands import rank as command
     type=click.Choice(METHODS, case_sensitive=False),
     help="[default: ncip with checkpoints, else deepgini]",
 )
+@click.option("--referee", metavar="text[:MODEL]", help="Order by the text referee's doubt.")
+@options.describe
 @click.option(
     "--select",
     type=click.Choice(SELECTIONS, case_sensitive=False),
@@ -43,6 +45,7 @@ def rank(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> None:
     \b
     Examples:
       gen-testing rank photos --checkpoints training/photos --out ranking.csv
+      gen-testing rank new-photos --classifier model.onnx --referee text
       gen-testing rank runs/mnist
     """
     options.print_result(command.rank(**arguments, **read_keys), as_json)

@@ -15,6 +15,7 @@ from gen_testing.config.request import Request
 from gen_testing.config.schema import Settings
 from gen_testing.data.opening import open_collection
 from gen_testing.errors import InputError
+from gen_testing.referees.options import is_text_spec
 from gen_testing.runs import analyses
 from gen_testing.runs.database import damage_error, open_store
 from gen_testing.runs.derived_files import PAGE, write_derived
@@ -129,7 +130,9 @@ def _model_warnings(store: Store) -> list[str]:
     warnings = []
     for role, model in store.meta("models").items():
         name = getattr(settings, role).file if role in Settings.model_fields else None
-        if not name or not is_local(name) or not is_file_spec(name) or is_object_spec(name):
+        if not name or is_text_spec(name):
+            continue
+        if not is_local(name) or not is_file_spec(name) or is_object_spec(name):
             continue
         has_members = role == "referee" and settings.referee.members  # which its hash covers too
         path = locate(name)

@@ -11,10 +11,12 @@ from gen_testing.analysis.ranking.ranking import (
     prepare_table,
     write_table,
 )
+from gen_testing.analysis.ranking.referee import ask_by_names, ask_for_run, load_model
 from gen_testing.classifiers.feeding.flags import LabelNames, Numbers, Size, read_feed_flags
-from gen_testing.config.request import ClassifierLike, ConfigLike
+from gen_testing.config.request import ClassifierLike, ConfigLike, Request
 from gen_testing.data.opening import DataLike, is_path
 from gen_testing.errors import InputError, suggest
+from gen_testing.referees.options import TEXT, Descriptions, RefereeOptions, is_text_spec
 from gen_testing.results import Ranks
 from gen_testing.runs import analyses
 from gen_testing.runs.analyses import Ranking
@@ -36,6 +38,8 @@ def rank(
     checkpoints: PathLike | None = None,
     config: ConfigLike | None = None,
     method: str | None = None,
+    referee: str | None = None,
+    describe: Descriptions | None = None,
     select: str = "equiangular",
     count: int = 30,
     unlabelled: bool = False,
@@ -60,7 +64,10 @@ def rank(
         data: Another name for `images`.
         checkpoints: A folder of the classifier's checkpoints. The last is the model under test.
         config: For images that are not from a run, their size and the classifier's preprocessing.
-        method: "ncip" with checkpoints and "deepgini" without; or "margin" or "entropy".
+        method: "ncip" with checkpoints and "deepgini" without; or "margin", "entropy" or
+            "referee", by how much the text referee doubts each answer.
+        referee: "text" or "text:MODEL". It chooses that method too.
+        describe: For the text referee, what a class looks like, by its name.
         select: Which `count` checkpoints: "equiangular", "even", "random" or "all".
         count: The number of checkpoints to select.
         unlabelled: Folders and arrays hold no labels, whatever they look like.
@@ -83,6 +90,8 @@ def rank(
         >>> result = gen_testing.rank("runs/mnist")
         >>> first_id = result.ids[0]
     """
+    text_options = _read_referee(config, method, referee, describe)
+    method = "referee" if text_options else method
     _check_options(method, select, count, has_checkpoints=checkpoints is not None)
     argument = "data" if images is None else "images"
     if images is None:
@@ -112,7 +121,8 @@ def rank(
             is_stored = analyses.can_store(path, Ranking, has_out=out is not None)
             adapter = series.final if series else inputs.load_run_model(run, model, device)
             loaded = inputs.load_run(run, adapter, must_be_own=series is None)
-        ranking = compute_ranking(loaded, series, method or "ncip", verdicts)
+            opinion = ask_for_run(run, loaded, text_options, device) if text_options else None
+        ranking = compute_ranking(loaded, series, method or "ncip", verdicts, opinion)
         if is_stored:
             analyses.write(analyses.place(path, Ranking), ranking)
     else:
@@ -122,6 +132,7 @@ def rank(
         else:
             adapter, request = inputs.load_model_and_request(model, config, feed, device)
         request = request.with_keys("data", **data_keys)
+        text_model = load_model(text_options, device) if text_options else None
         if path and is_file(path / MANIFEST):
             loaded = inputs.load_suite(path, adapter, request)
         else:
@@ -131,8 +142,12 @@ def rank(
                 request,
                 unlabelled=unlabelled,
                 override_preflight=override_preflight,
+                text_model=text_model,
             )
-        ranking = compute_ranking(loaded, series, method or "ncip", None)
+        opinion = None
+        if text_model and text_options:
+            opinion = ask_by_names(loaded, text_model, text_options)
+        ranking = compute_ranking(loaded, series, method or "ncip", None, opinion)
 
     names = list(loaded.classifier.names)
     if out is not None:
@@ -142,6 +157,20 @@ def rank(
     result = Ranks(ranking.model_dump(mode="json"), class_names=names)
     result.out = out
     return result.with_pictures(_list_pictures(ranking, loaded))
+
+
+def _read_referee(
+    config: ConfigLike | None, method: str | None, spec: str | None, describe: Descriptions | None
+) -> RefereeOptions | None:
+    """Return the text referee's options, if the order is to be by it."""
+    if method != "referee" and spec is None and not describe:
+        return None
+    if method not in (None, "referee"):
+        raise InputError(f"The method {method} asks no referee. Leave out --method.")
+    if spec is not None and not is_text_spec(spec):
+        raise InputError(f"--referee is {spec!r}, but only the text referee can rank. Pass text.")
+    request = Request.read(config, None, None, spec or TEXT).with_field(None, describe)
+    return request.stated_settings().referee
 
 
 def _check_options(method: str | None, select: str, count: int, *, has_checkpoints: bool) -> None:

@@ -10,15 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from gen_testing.classifiers.exporters import read_json
 from gen_testing.classifiers.image_processors import load_processor, measure_processor
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.preprocessing import preprocess
+from gen_testing.data.collection import ImageCollection
 from gen_testing.errors import InputError, one_line
 from gen_testing.referees.features import Extractor, Features, MissingFeaturesError
 from gen_testing.referees.options import DEFAULT_TEXT_MODEL
 from gen_testing.utils.device import full_precision, has_fast_bfloat16
+from gen_testing.utils.heartbeat import set_activity
 from gen_testing.utils.hub_downloads import PINNED, Repository, download_from_hub
 from gen_testing.utils.model_files import sha256_of
 from gen_testing.utils.paths import is_file
@@ -27,6 +30,7 @@ _DEFAULT_SIZE = "813 MB"
 _WEIGHTS = "model.safetensors"
 _PROCESSOR = "preprocessor_config.json"
 _FILES = (_PROCESSOR, "tokenizer.json", "tokenizer_config.json", _WEIGHTS)
+_IMAGE_BATCH = 8
 _TEXT_BATCH = 16
 _OF_THE_KIND = f"Name a model such as {DEFAULT_TEXT_MODEL}, or a folder that holds one."
 
@@ -68,10 +72,26 @@ class ImageTextModel(Extractor):
         self.width = self._encode_texts(["a photo."]).shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
+        """With gradients, parts of the batch are computed again in place of being kept."""
+        parts = images.split(_IMAGE_BATCH)
+        if images.requires_grad:
+            return torch.cat([checkpoint(self._encode, p, use_reentrant=False) for p in parts])
+        return torch.cat(list(map(self._encode, parts)))
+
+    def _encode(self, images: Tensor) -> Tensor:
         batch = preprocess(images.to(self.model.device) * 255, self._options)
         with full_precision():
             output = self.model.get_image_features(pixel_values=batch.to(self.model.dtype))
         return _normalize(output).to(images.device)
+
+    def embed_whole(self, images: ImageCollection) -> Features:
+        """Return the features of readable images, each in the model's own frame."""
+        parts = []
+        for start in range(0, len(images), _IMAGE_BATCH):
+            set_activity(f"the referee has read {start:,}/{len(images):,} images")
+            chunk = images.with_items(images.items[start : start + _IMAGE_BATCH])
+            parts.append(self.embed_cached(np.stack([p for _, p in chunk.read(self.frame)])))
+        return np.concatenate(parts)
 
     def embed_texts(self, texts: Sequence[str]) -> Features:
         """Return a unit vector for each text."""

@@ -48,6 +48,7 @@ class LoadedReferee(ABC):
     names: Sequence[str]  # of the classes
     has_margins = False
     is_distilled = False
+    is_slow = False  # too slow to guide a search or to screen a large sample, unless asked to
     suits_threads = False  # several threads may call it at once
 
     @abstractmethod

@@ -35,7 +35,8 @@ from gen_testing.utils.class_names import class_index
 
 _MAX_HEAD_CLASSES = 100
 _CLEARLY_BETTER = 0.05  # the p-value of a sign test
-_FACTORS = np.geomspace(0.01, 1, 41)  # by which logits may be softened
+_FACTORS = 2 ** (np.arange(-48, 9) / 8)  # of logits, among which calibration chooses
+_MAX_HEAD_FACTOR = 2  # its penalty makes a fitted head too unsure
 _FACTOR_SPREAD = 0.3  # of the logarithm, in the prior
 _FAMILIAR_SHARE = 0.98  # of the labelled images, at least, are not strange
 _SIMILARITY_SHARE = 0.4
@@ -76,6 +77,7 @@ class TextReferee(FeatureReferee):
     """`fitted` is the head on the labelled images, which has no classes if it is not used."""
 
     extractor: ImageTextModel
+    is_slow = True
 
     def __init__(self, model: ImageTextModel, spec: TextSpec, fitted: Head) -> None:
         self.spec = spec
@@ -90,11 +92,15 @@ class TextReferee(FeatureReferee):
         described = spec.model_dump_json().encode() + fitted.weights.tobytes()
         self.sha256 = hashlib.sha256(model.sha256.encode() + described).hexdigest()
 
-    def judge(self, features: Features) -> Opinions:
-        """Name the class of new images. It is never sure of one that is unlike all it knows."""
+    def probabilities(self, features: Features) -> NDArray[np.float64]:
+        """Return the probability of each class, for new images."""
         weights = self.head.weights
         mean = weights.mean(axis=0) if self.fitted.spec.classes else weights[0]
-        opinions = _to_opinions(features @ mean[:, :-1].T + mean[:, -1])
+        return _to_probabilities(features @ mean[:, :-1].T + mean[:, -1])
+
+    def judge(self, features: Features) -> Opinions:
+        """Name the class of new images. It is never sure of one that is unlike all it knows."""
+        opinions = _to_opinions(self.probabilities(features))
         is_strange = (features @ self._texts.T).max(axis=1) < self.spec.min_similarity
         if self.fitted.spec.classes:
             distances = 1 - (features @ self.fitted.references.T).max(axis=1)
@@ -104,7 +110,7 @@ class TextReferee(FeatureReferee):
 
     def judge_held_out(self, images: Labelled) -> Opinions:
         """Name the class of the images that it was fitted on, each by a head that lacks it."""
-        return _to_opinions(_compute_logits(self.head.weights, images))
+        return _to_opinions(_to_probabilities(_compute_logits(self.head.weights, images)))
 
 
 def write_texts(names: Sequence[str], options: RefereeOptions) -> tuple[str, ...]:
@@ -143,19 +149,20 @@ def fit_text_referee(
     text_features = model.embed_texts(texts)
     by_names = _to_weights(text_features, model.scale)
     classes, weights = _fit_head(images, len(names)) or ([], no_head.weights)
+
+    def compute_logits(of_names: float, of_head: float) -> Features:
+        learnt = classes if of_head else []
+        return _compute_logits(_combine(by_names * of_names, learnt, weights * of_head), images)
+
     # For each method, the factors of the texts' logits and of the head's.
     shares: dict[Method, tuple[float, float]] = {"names": (1, 0)}
     if classes:
-        softening = _calibrate(_compute_logits(_combine(by_names, [], weights), images), images)
-        shares |= {"both": (softening / 2, 1 / 2), "head": (0, 1)}
-    logits = {
-        method: _compute_logits(
-            _combine(by_names * of_names, classes if of_head else [], weights * of_head), images
-        )
-        for method, (of_names, of_head) in shares.items()
-    }
+        of_names = _calibrate(compute_logits(1, 0), images)
+        of_head = _calibrate(compute_logits(0, 1), images, _MAX_HEAD_FACTOR)
+        shares |= {"both": (of_names, of_head), "head": (0, of_head)}
+    logits = {method: compute_logits(*factors) for method, factors in shares.items()}
     are_right = {method: own.argmax(axis=1) == images.labels for method, own in logits.items()}
-    method = _choose_method(are_right, images.units)
+    method = _choose_method(are_right, images)
     check = Check(
         method=method,
         photos=len(images.labels),
@@ -208,18 +215,23 @@ def _compute_logits(weights: Features, images: Labelled) -> Features:
     return logits
 
 
-def _calibrate(logits: Features, images: Labelled) -> float:
-    """Return the factor for the logits that makes the labels likeliest. It never sharpens them."""
+def _calibrate(logits: Features, images: Labelled, highest: float = 1) -> float:
+    """Return the factor for the logits that makes the labels likeliest, with a prior around 1."""
+    factors = _FACTORS[highest >= _FACTORS].tolist()
     rows = np.arange(len(logits))
-    likelihoods = [log_softmax(f * logits, axis=1)[rows, images.labels].sum() for f in _FACTORS]
-    prior = -np.square(np.log(_FACTORS) / _FACTOR_SPREAD) / 2
-    return float(_FACTORS[np.argmax(likelihoods + prior)])
+    likelihoods = [log_softmax(f * logits, axis=1)[rows, images.labels].sum() for f in factors]
+    prior = -np.square(np.log(factors) / _FACTOR_SPREAD) / 2
+    return float(factors[np.argmax(likelihoods + prior)])
 
 
-def _choose_method(are_right: dict[Method, NDArray[np.bool_]], units: Integers) -> Method:
+def _choose_method(are_right: dict[Method, NDArray[np.bool_]], images: Labelled) -> Method:
     """Take the methods in their order. A later one must do clearly better than the best so far."""
-    rows = np.unique(units, return_index=True)[1]
+    rows = np.unique(images.units, return_index=True)[1]
     best, *others = are_right
+    if others:
+        guessing = np.bincount(images.labels).max() / len(images.labels)
+        if are_right["names"].mean() < (guessing + are_right["head"].mean()) / 2:
+            others.remove("both")  # the names say too little to help the head
     for method in others:
         wins = (are_right[method] & ~are_right[best])[rows].sum()
         losses = (are_right[best] & ~are_right[method])[rows].sum()
@@ -245,6 +257,9 @@ def _measure_familiar_distance(images: Labelled) -> float:
     return round(float(np.quantile(distances.min(axis=1), _FAMILIAR_SHARE)), 3)
 
 
-def _to_opinions(logits: Features) -> Opinions:
-    probabilities = softmax(logits.astype(np.float64), axis=1)
+def _to_probabilities(logits: Features) -> NDArray[np.float64]:
+    return np.asarray(softmax(logits.astype(np.float64), axis=1))
+
+
+def _to_opinions(probabilities: NDArray[np.float64]) -> Opinions:
     return Opinions(probabilities.argmax(axis=1), probabilities.max(axis=1))

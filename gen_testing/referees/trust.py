@@ -14,8 +14,9 @@ from pydantic import BaseModel
 from gen_testing.stats.proportions import exact_interval
 from gen_testing.utils.formatting import format_count
 
-MAX_ERROR = 0.08  # the likely share of errors
-MAX_POSSIBLE_ERROR = 0.15  # the upper bound of its 95% interval
+MAX_ERROR = 0.08  # on the labelled photos
+MAX_EXPECTED_ERROR = 0.1  # on the field photos, where its probabilities err on the safe side
+MAX_MARGIN = 0.1  # by which its error on such labelled photos may be higher than was measured
 
 Method = Literal["names", "head", "both"]
 METHOD_WORDS = {
@@ -87,21 +88,21 @@ def judge_trust(check: Check | None, photos: Sequence[Judged]) -> Trust:
     expected = float(np.mean(doubts)) if doubts else 0.0
     error = max(on_labelled, expected)
     margin = exact_interval(on_labelled, check.independent)[1] - on_labelled
-    return Trust(_explain(check, expected, error + margin), error, min(error + margin, 1))
+    return Trust(_explain(check, expected, margin), error, min(error + margin, 1))
 
 
-def _explain(check: Check, expected: float, possible: float) -> str | None:
+def _explain(check: Check, expected: float, margin: float) -> str | None:
     if 1 - check.accuracy > MAX_ERROR:
         return (
             f"The referee reads only {check.accuracy:.0%} of the labelled photos right. If the "
             "names of the classes do not say what they look like, --describe may help."
         )
-    if expected > MAX_ERROR:
+    if expected > MAX_EXPECTED_ERROR:
         return (
             f"The referee reads {check.accuracy:.0%} of the labelled photos right, but it is "
             "unsure of many field photos. They may be harder, or show none of the classes."
         )
-    if possible > MAX_POSSIBLE_ERROR:
+    if margin > MAX_MARGIN:
         return (
             f"The referee was checked on only {format_count(check.photos, 'labelled photo')}, "
             "which are too few to trust it. Pass more with --data."

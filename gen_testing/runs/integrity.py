@@ -1,5 +1,6 @@
 """Check that `run.db` still holds what was written to it."""
 
+import json
 import math
 import sqlite3
 from collections import Counter
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 from gen_testing.config.schema import Settings
 from gen_testing.images import decode_png, image_key
+from gen_testing.probes.field import FIELD_START
+from gen_testing.runs.field_queries import read_terms
 from gen_testing.runs.rows import arm_rows, flip_id
 from gen_testing.runs.schema import BLOCK_TABLES, PHOTO_TABLES
 from gen_testing.runs.store import Store
@@ -86,12 +89,28 @@ def _list_damage(store: Store) -> Iterator[str]:
         yield "the stress sample cannot be read"
     if not all(is_untouched_photo(row, settings) for row in store.rows("SELECT * FROM untouched")):
         yield "the answers on untouched photos cannot be read"
+    checked = store.rows("SELECT * FROM field WHERE seed IS NULL")
+    if not all(is_field_photo(row, settings) for row in checked):
+        yield "the referee's answers on labelled photos cannot be read"
+    read_terms(store)
     store.domain()
 
 
 def is_untouched_photo(row: sqlite3.Row, settings: Settings) -> bool:
     has_classes = _has_classes(row, len(settings.names))
     return has_classes and isinstance(row["unit"], int) and set(row["errors"]) <= {"0", "1"}
+
+
+def is_field_photo(row: sqlite3.Row, settings: Settings) -> bool:
+    classes = range(len(settings.names))
+    answers = json.loads(row["answers"])
+    return (
+        all(row[key] is None or row[key] in classes for key in ("label", "referee_class"))
+        and bool(answers)
+        and all(answer == -1 or answer in classes for answer in answers)
+        and (row["referee_class"] is None or is_probability(row["referee_probability"]))
+        and isinstance(json.loads(row["columns"]), dict)
+    )
 
 
 def _is_stress_row(row: sqlite3.Row, settings: Settings) -> bool:
@@ -130,9 +149,17 @@ def is_block(number: int, seeds: str, tables: Tables, run: RunFacts) -> bool:
         expected = [(label_of.get(integer, -1), integer) for integer in integers]
     if not all(label in range(classes) for label, _ in expected):
         return False
-    if run.has_photos and not _are_photos(tables, expected, classes):
+    if settings.has_field and integers.last >= FIELD_START:
+        seen = sorted(row["seed"] for row in tables["field"] if is_field_photo(row, settings))
+        if seen != list(integers):
+            return False
+    elif run.has_photos and not _are_photos(tables, expected, classes):
         return False
-    arms = {row["arm"]: row["name"] for row in arm_rows(settings) if not row["not_applicable"]}
+    arms = {
+        row["arm"]: row["name"]
+        for row in arm_rows(settings)
+        if not row["not_applicable"] and settings.searches(row["probe"], integers.last)
+    }
     trials = Counter((row["arm"], row["class"], row["seed"]) for row in tables["trials"])
     amounts = [row[column] for table, column in _AMOUNTS.items() for row in tables[table]]
     return (
@@ -188,7 +215,8 @@ def images_of(tables: Tables) -> set[str]:
     """Return the keys of the images that a block's rows refer to."""
     of_photos = {row[key] for row in tables["photos"] for key in ("image", "hard_image")}
     of_flips = {flip[key] for flip in tables["flips"] for key in _IMAGES}
-    return (of_flips | of_photos) - {None}
+    of_field = {row["image"] for row in tables["field"]}
+    return (of_flips | of_photos | of_field) - {None}
 
 
 def is_image(key: str, png: bytes) -> bool:

@@ -151,7 +151,9 @@ class _Recovery:
             return None
         groups = self._facts.settings.class_groups
         block = Block(number, Ranges.parse(seeds), classes=groups[number % len(groups)])
-        return {"blocks": [block_row(block)], **tables, "scores": self._scores(tables["flips"])}
+        # `scan` scores the field photos again, and stores the referee's words and checks.
+        scores = [] if tables["field"] else self._scores(tables["flips"])
+        return {"blocks": [block_row(block)], **tables, "scores": scores}
 
     def _scores(self, flips: Sequence[sqlite3.Row]) -> list[sqlite3.Row]:
         query = "SELECT * FROM scores WHERE image = ? AND class = ?"

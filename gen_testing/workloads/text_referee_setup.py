@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from gen_testing.data.collection import ImageCollection
 from gen_testing.referees.feature_referee import MIN_EXAMPLES
-from gen_testing.referees.features import Features
 from gen_testing.referees.image_text import ImageTextModel
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.referees.text_referee import Labelled, TextReferee, fit_text_referee, write_texts
@@ -17,7 +15,6 @@ from gen_testing.utils.heartbeat import set_activity
 
 _CHECKED = 300  # labelled images, or more where the classes are many
 _MAX_CHECKED = 1000
-_CHUNK = 16
 
 
 class Checked(NamedTuple):
@@ -55,15 +52,5 @@ def read_checked(images: ImageCollection, model: ImageTextModel) -> Checked | No
     images = images.select(lambda item: item.name in wanted and images.is_readable(item))
     if images.labels is None or not len(images):
         return None
-    features = _embed(images, model)
+    features = model.embed_whole(images)
     return Checked(images, Labelled(features, images.labels, images.units))
-
-
-def _embed(images: ImageCollection, model: ImageTextModel) -> Features:
-    """Return the features of readable images, each seen whole."""
-    parts = []
-    for start in range(0, len(images), _CHUNK):
-        set_activity(f"checking the referee on labelled images, {start:,}/{len(images):,}")
-        chunk = images.with_items(images.items[start : start + _CHUNK])
-        parts.append(model.embed_cached(np.stack([p for _, p in chunk.read(model.frame)])))
-    return np.concatenate(parts)

@@ -9,6 +9,7 @@ import numpy as np
 from gen_testing.analysis.inputs import Inputs
 from gen_testing.analysis.ranking import metrics, scores
 from gen_testing.analysis.ranking.checkpoints import Checkpoints
+from gen_testing.analysis.ranking.referee import Opinion
 from gen_testing.errors import InputError, writing_to
 from gen_testing.images import image_key
 from gen_testing.runs.analyses import Ranked, Ranking
@@ -17,20 +18,31 @@ from gen_testing.utils.paths import is_file, prepare_file
 from gen_testing.utils.text_files import csv_bytes
 from stylegan2_ada.atomic import write_atomically
 
-METHODS = ("ncip", *scores.SINGLE_MODEL_SCORES)
+METHODS = ("ncip", *scores.SINGLE_MODEL_SCORES, "referee")
 _COLUMNS = ("rank", "id", "predicted", "predicted_name", "score", "instability", "margin")
 
 
 def compute_ranking(
-    inputs: Inputs, series: Checkpoints | None, method: str, verdicts: Mapping[str, str] | None
+    inputs: Inputs,
+    series: Checkpoints | None,
+    method: str,
+    verdicts: Mapping[str, str] | None,
+    opinion: Opinion | None = None,
 ) -> Ranking:
-    """Rank the images. For a run, `verdicts` say which candidates are errors."""
+    """Rank the images. For a run, `verdicts` say which candidates are errors.
+
+    The method "referee" needs its `opinion`.
+    """
     probabilities = inputs.classifier.precise_probabilities(inputs.pixels)
+    predicted = inputs.classifier.predictions(probabilities.astype(np.float32))
     notes = series.notes if series else []
     files: list[Path] = []
     selection = None
     instability = None
-    if method == "ncip" and series and len(series.files) > 1:
+    if opinion:
+        values = opinion.doubt(predicted.tolist())
+        notes += opinion.notes
+    elif method == "ncip" and series and len(series.files) > 1:
         files, selection = series.choose(inputs.classifier)
         instability = series.measure_instability(files, inputs, probabilities)
         values = scores.ncip(instability, probabilities)
@@ -42,7 +54,6 @@ def compute_ranking(
             )
         values = scores.SINGLE_MODEL_SCORES[method](probabilities)
 
-    predicted = inputs.classifier.predictions(probabilities.astype(np.float32))
     margins = scores.margin(probabilities)
     ranking = [
         Ranked(

@@ -20,6 +20,8 @@ _EXPLAINED_BYTES = 2**20  # on the page, outside the gallery
 
 
 def describe_ranking(ranking: Mapping[str, Any]) -> str:
+    if ranking["method"] == "referee":
+        return "ranked by the referee's doubt of each answer"
     if ranking["method"] != "ncip":
         return f"ranked by {ranking['method']}"
     checkpoints = format_count(len(ranking["checkpoints"]), "checkpoint")

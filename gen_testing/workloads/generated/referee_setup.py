@@ -1,5 +1,7 @@
 """Load and check a run's referee, and set up the probes that depend on it."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -7,6 +9,7 @@ from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.feeding.problems import is_at_chance
 from gen_testing.classifiers.specs import short_name
 from gen_testing.config.schema import Settings
+from gen_testing.data.collection import ImageCollection
 from gen_testing.data.dataset import Dataset
 from gen_testing.errors import InputError
 from gen_testing.probes.guided.thresholds import resolve_thresholds
@@ -18,6 +21,7 @@ from gen_testing.utils.class_names import class_index
 from gen_testing.utils.model_files import BUNDLED
 from gen_testing.utils.user_code import UserObjects
 from gen_testing.workloads.probe_setup import list_fitting_probes
+from gen_testing.workloads.text_referee_setup import set_up_text_referee
 
 _WEAK_REFEREE = 0.8  # its accuracy on typical images
 _HOW_TO_ADD = "Make one with `gen-testing train referee`, and name it with --referee."
@@ -29,6 +33,7 @@ def load_checked_referee(
     typical: Dataset,
     device: torch.device,
     objects: UserObjects,
+    open_real: Callable[[], ImageCollection | None],
 ) -> tuple[LoadedReferee | None, list[str]]:
     """Return the referee, and warnings about it.
 
@@ -37,6 +42,9 @@ def load_checked_referee(
     options = settings.referee
     if not options.is_named:
         return None, []
+    if options.is_text:
+        judge = set_up_text_referee(options, settings.names, open_real(), device)
+        return judge, _check_scores(judge, typical, options.min_score)
     is_bundled = (options.file or "").startswith(BUNDLED)
     try:
         referee = load_referee(options, settings.names, typical.images, device, objects)

@@ -21,7 +21,7 @@ from gen_testing.utils.progress import progress
 
 _FIRST_INTEGER = 2**30  # far from the seeds of any search
 _IMAGES = 12_000
-_FEWEST_IMAGES = 2_000
+FEWEST_IMAGES = 2_000
 _HASHED_IMAGES = 1000
 _MULTIPLY_ADDS = 5e11  # a costly generator draws fewer images
 _BATCH_VALUES = 2**21
@@ -60,7 +60,7 @@ def resolve_stress(
         images = 0
     elif images is None:
         affordable = _MULTIPLY_ADDS / source.multiply_adds if source.multiply_adds else 0
-        most = int(min(max(affordable, _FEWEST_IMAGES), _IMAGES))
+        most = int(min(max(affordable, FEWEST_IMAGES), _IMAGES))
         images = min(most, _IMAGES // 10 * len(settings.labels))
     psi = settings.stress.psi if source.shape.truncates else (1.0,)
     stress = settings.stress.model_copy(update={"images": images, "psi": psi})

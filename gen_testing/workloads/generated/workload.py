@@ -183,16 +183,22 @@ class Generated(Workload):
 
     def load_referee(self, classifier: Classifier) -> tuple[LoadedReferee | None, list[str]]:
         return referee_setup.load_checked_referee(
-            self.settings, classifier, self.typical, self.device, self.request.objects
+            self.settings,
+            classifier,
+            self.typical,
+            self.device,
+            self.request.objects,
+            self.open_real,
         )
 
     def resolve(self, classifier: Classifier, referee: LoadedReferee | None) -> Self:
         source = self.source
-        may_guide = self.asked is not None and not self.request.sets("probes")
+        is_slow = referee is not None and referee.is_slow
+        may_guide = self.asked is not None and not self.request.sets("probes") and not is_slow
         settings = referee_setup.with_referee(
             self.settings, source, classifier, referee, self.typical, may_guide=may_guide
         )
-        is_default = may_guide or "guided" in settings.probe_specs
+        is_default = may_guide or ("guided" in settings.probe_specs and not is_slow)
         settings = stress.resolve_stress(
             settings, source, has_referee=referee is not None, is_default=is_default
         )
@@ -228,7 +234,10 @@ class Generated(Workload):
         self, setups: Sequence[ClassifierSetup], stopping: Stopping, *, quiet: bool
     ) -> Answers:
         classifiers = [setup.classifier_for(self.typical_pixels) for setup in setups]
-        referee, _ = super().load_referee(classifiers[0])
+        if self.settings.referee.is_text:
+            referee, _ = self.load_referee(classifiers[0])
+        else:
+            referee, _ = super().load_referee(classifiers[0])
         assert referee is not None
         known = {label for classifier in classifiers for label in classifier.classes}
         classes = sorted(known.intersection(self.settings.labels))
@@ -237,8 +246,11 @@ class Generated(Workload):
                 "No model has a label for those classes. Check their classifier.labels."
             )
         settings = self.settings.with_search(classes=Ranges.parse(classes))
+        images = stopping.limit or settings.stress.images
+        if not images and referee.is_slow:
+            images = stress.FEWEST_IMAGES
         settings = stress.resolve_stress(
-            settings, self.source, has_referee=True, is_default=True, images=stopping.limit
+            settings, self.source, has_referee=True, is_default=True, images=images
         )
         real = self.open_real()
         return classify_sample(settings, self.source, referee, classifiers, real, quiet=quiet)
