@@ -16,7 +16,7 @@ from gen_testing.cli import main
 from gen_testing.data.reader import open_data
 from gen_testing.utils import heartbeat
 from gen_testing.workloads.generated import stress
-from tests.support import emulated, field, planted
+from tests.support import emulated, field, field_votes, planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -176,6 +176,20 @@ def _field_run(tmp_path_factory, text_referee):
 def field_run(_field_run, tmp_path):
     """A scan of 60 labelled photos, and of 90 field photos of which 18 are misread."""
     return shutil.copytree(_field_run, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def _unrefereed_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unrefereed")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEN_TESTING_CACHE", str(folder / "cache"))
+        return field_votes.scan_alone(field.write_field(folder / "field"), folder / "run")
+
+
+@pytest.fixture
+def unrefereed_run(_unrefereed_run, tmp_path):
+    """The same field photos alone. Without a referee or labels, none is a candidate."""
+    return shutil.copytree(_unrefereed_run, tmp_path / "unrefereed")
 
 
 @pytest.fixture

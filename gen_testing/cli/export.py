@@ -14,10 +14,8 @@ from gen_testing.commands import export as exporting
 @click.option(
     "--include",
     type=click.Choice(exporting.INCLUDES, case_sensitive=False),
-    default="valid",
-    show_default=True,
-    help="valid: what people confirmed. estimated: also what the referee accepts. all: also "
-    "what nobody has checked.",
+    help="valid: what people confirmed, or you labelled. estimated: also what the referee accepts. "
+    "all: also what nobody has checked.  [default: valid; for training, estimated]",
 )
 @click.option("--relabelled", is_flag=True, help="Add images in which people saw a third class.")
 @click.option(
@@ -27,12 +25,18 @@ from gen_testing.commands import export as exporting
     metavar="0-1",
     help="Only what stays wrong under this share of small shifts and rotations, such as 0.8.",
 )
+@click.option(
+    "--for-training",
+    is_flag=True,
+    help="In place of a suite, copy all field photos that have a label into class folders.",
+)
 @options.as_json
 def export(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
-    """Keep faults as a regression suite.
+    """Keep faults as a regression suite, or field photos for training.
 
     \b
-    Example:
+    Examples:
       gen-testing export runs/mnist --out suite
+      gen-testing export runs/field --for-training --out field-training
     """
     options.print_result(exporting.export(*runs, **rest), as_json)

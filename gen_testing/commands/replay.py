@@ -36,7 +36,7 @@ def replay(
 
     The result's `ok` is False if more than `max_failures` images fail or, with a baseline, if
     more than that many are newly broken. It is also False if the classifier is clearly worse than
-    the suite's own on its hard images or its plain ones.
+    the suite's own on its hard images, its field photos or its plain images.
 
     Args:
         suite: The folder that `export` wrote.

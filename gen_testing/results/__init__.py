@@ -3,7 +3,7 @@
 from gen_testing.results.analyses import Crosschecked, Explanations, Ranks
 from gen_testing.results.comparison import Compared
 from gen_testing.results.samples import Rerendered, Samples, Scores
-from gen_testing.results.suites import Exported, Replay
+from gen_testing.results.suites import Exported, Replay, TrainingSet
 from gen_testing.results.training import Trained
 from gen_testing.results.votes import ImportedVotes
 
@@ -19,4 +19,5 @@ __all__ = [
     "Samples",
     "Scores",
     "Trained",
+    "TrainingSet",
 ]

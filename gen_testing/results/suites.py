@@ -5,15 +5,16 @@ from pathlib import Path
 
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.reports.wording import describe_preprocessing
-from gen_testing.suites.gate import describe_controls, describe_hard_images
+from gen_testing.suites.gate import describe_controls, describe_field_photos, describe_hard_images
 from gen_testing.suites.manifest import read_case_pixels, read_manifest
 from gen_testing.suites.results import describe_failure, list_failed_checks
 from gen_testing.utils.class_names import class_name
-from gen_testing.utils.formatting import format_count, quote_path
+from gen_testing.utils.formatting import format_count, list_some, quote_path
 from gen_testing.utils.result import Json, Picture, Result
 
 _ORIGINS = {
     "people": "labelled by people",
+    "labels": "labelled by you",
     "referee": "estimated valid by the referee",
     "unchecked": "unchecked",
 }
@@ -30,6 +31,7 @@ class Exported(Result):
     relabelled: int
     hard_images: int
     hard_units: int | None
+    field_photos: int
     reference: str | None
     by_origin: dict[str, int]
     removed: list[Json]
@@ -49,7 +51,10 @@ class Exported(Result):
             moved = sum(entry["new_file"] is not None for entry in self.removed)
             removed = f"Removed {format_count(len(self.removed) - moved, 'image')}"
             yield f"{removed}, and changed the class of {moved:,}." if moved else f"{removed}."
-        yield from self._describe_hard_images()
+        if self.hard_images or not self.field_photos:
+            yield from self._describe_hard_images()
+        if self.field_photos:
+            yield from self._describe_field_photos()
         if self.images:
             yield f"Next: gen-testing replay {quote_path(self.suite)} --classifier SPEC"
 
@@ -71,6 +76,13 @@ class Exported(Result):
         if units < _FEW_HARD_IMAGES:
             yield f"So few catch only a much worse one. Ten points need {_FEW_HARD_IMAGES}."
 
+    def _describe_field_photos(self) -> Iterator[str]:
+        photos = format_count(self.field_photos, "random field photo")
+        yield f"`replay` also fails a model that is clearly worse on its {photos}."
+        if self.field_photos < _FEW_HARD_IMAGES:
+            yield f"So few catch only a much worse one. Ten points need {_FEW_HARD_IMAGES}."
+        yield "They cannot test a model that is trained on them, as after `export --for-training`."
+
     def _list_pictures(self) -> Iterator[Picture]:
         folder = Path(self.suite)
         suite = read_manifest(folder)
@@ -78,6 +90,39 @@ class Exported(Result):
             predicted = class_name(case.predicted, suite.class_names)
             caption = f"{suite.class_names[case.label]} → {predicted}"
             yield Picture(read_case_pixels(folder, case, suite), caption)
+
+
+class TrainingSet(Result):
+    """The counts of `export` with `for_training`. As a path, it stands for the folder."""
+
+    folder: str
+    table: str
+    images: int
+    left_out: int
+    by_origin: dict[str, int]
+    by_class: dict[str, int]
+
+    def __fspath__(self) -> str:
+        return self.folder
+
+    def _describe(self) -> Iterator[str]:
+        origins = _ORIGINS | {
+            "referee": "labelled by the referee",
+            "unchecked": "labelled by a referee that is not trusted",
+        }
+        parts = "; ".join(f"{count:,} {origins[key]}" for key, count in self.by_origin.items())
+        yield f"{self.folder} holds {format_count(self.images, 'field photo')}: {parts}."
+        yield f"{self.table} has each one's label, its origin and its source file."
+        if self.left_out:
+            yield f"Left out: {self.left_out:,} without a usable label."
+        empty = [name for name, count in self.by_class.items() if not count]
+        if empty:
+            yield (
+                f"No photo is of {list_some(empty)}. Empty folders keep the classes in order, and "
+                "ImageFolder needs allow_empty=True for them."
+            )
+        yield "Next: train with them added, and measure the new model on newer field photos."
+        yield "On these, or on their suite, `scan`, `compare` and `replay` would flatter it."
 
 
 class Replay(Result):
@@ -94,6 +139,7 @@ class Replay(Result):
     fixed: int
     fixed_by_chance: float
     hard_images: Json | None
+    field_photos: Json | None
     controls: Json | None
     failures: int
     still_failing: int
@@ -118,6 +164,10 @@ class Replay(Result):
             yield f"Since the baseline: {fixed:,} newly fixed, and {added} added."
         if self.hard_images:
             yield describe_hard_images(self.hard_images)
+        if self.field_photos:
+            yield describe_field_photos(self.field_photos)
+            if self.field_photos["errors"] < self.field_photos["reference_errors"]:
+                yield "If it was trained on these photos, that shows no gain. Scan newer ones."
         if self.controls:
             feed = describe_preprocessing(ClassifierOptions(**self.preprocessing))
             yield f"{describe_controls(self.controls)} ({feed})."

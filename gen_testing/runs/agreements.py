@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gen_testing.runs.store import Store
@@ -26,8 +27,12 @@ class FieldAgreement(NamedTuple):
 
     id: str  # in the form of a candidate's
     number: int  # its integer
-    predicted: int
+    answers: Sequence[int]  # the classifier's, for each way that it may be fed
     image_key: str
+
+    @property
+    def predicted(self) -> int:
+        return self.answers[0]
 
 
 class Unlabelled(NamedTuple):
@@ -42,7 +47,7 @@ def read_agreements(store: Store) -> list[FieldAgreement]:
     agreements = []
     for number, answers, image in store.rows(_AGREEMENTS):
         digest = hashlib.sha256(f"agreement {number} {image}".encode()).hexdigest()
-        agreements.append(FieldAgreement(f"x{digest[:15]}", number, json.loads(answers)[0], image))
+        agreements.append(FieldAgreement(f"x{digest[:15]}", number, json.loads(answers), image))
     return agreements
 
 

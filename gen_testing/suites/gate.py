@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from gen_testing.sources.conditions import CONDITIONS
 from gen_testing.sources.photos import apply_condition
 from gen_testing.stats.proportions import paired_interval, wilson_interval
-from gen_testing.suites.hard_images import HardSet, read_controls, read_hard_set
-from gen_testing.suites.manifest import HardImages, Manifest
+from gen_testing.suites.hard_images import HardSet, read_controls, read_hard_set, read_image_set
+from gen_testing.suites.manifest import FieldPhotos, HardImages, Manifest
 from gen_testing.utils.formatting import format_count, format_percent, list_some
 from gen_testing.utils.progress import progress
 from gen_testing.weaknesses.lost_classes import find_lost_classes
@@ -32,6 +32,7 @@ _ALLOWED_POINTS = 0.05
 _PHOTO_ALPHA = 0.1
 _ALLOWED_ON_ALL = 0.02
 _ALLOWED_ON_UNTOUCHED = 0.01
+_ALLOWED_IN_FIELD = 0.02
 _ALLOWED_CONTROL_LOSS = 0.1  # in accuracy
 
 Mask = NDArray[np.bool_]
@@ -40,14 +41,17 @@ Mask = NDArray[np.bool_]
 def check_gate(
     tested: "Classifier", folder: Path, suite: Manifest, *, quiet: bool
 ) -> dict[str, Any]:
-    """Return the checks on the hard images and on the controls, each None if there are none."""
-    checks: dict[str, Any] = {"hard_images": None, "controls": None}
+    """Check the hard images, the field photos and the controls. None where there are none."""
+    checks: dict[str, Any] = {"hard_images": None, "field_photos": None, "controls": None}
     names = suite.class_names
     hard = read_hard_set(folder, suite)
     if hard and suite.hard_images:
         checks["hard_images"] = check_hard_images(
             tested, hard, suite.hard_images, names, quiet=quiet
         )
+    if suite.field_photos:
+        photos = read_image_set(folder, suite.field_photos, suite)
+        checks["field_photos"] = _check_field_photos(tested, photos, suite.field_photos, names)
     controls = read_controls(folder, suite)
     if controls:
         pixels, labels = controls
@@ -76,6 +80,25 @@ def check_hard_images(
         "lost_classes": [names[label] for label in lost],
         **counts,
     }
+
+
+def _check_field_photos(
+    tested: "Classifier", photos: HardSet, entry: FieldPhotos, names: Sequence[str]
+) -> dict[str, Any]:
+    is_wrong = tested.predict(photos.pixels) != photos.labels
+    was_wrong = np.isin(np.arange(len(photos.labels)), entry.wrong)
+    lost = find_lost_classes(photos.labels, photos.units, was_wrong, is_wrong, tested.classes)
+    return {
+        "ok": is_as_good_in_field(was_wrong, is_wrong, photos.units) and not lost,
+        "reference": entry.classifier,
+        "lost_classes": [names[label] for label in lost],
+        "by_origin": entry.by_origin,
+        **_count(was_wrong, is_wrong),
+    }
+
+
+def is_as_good_in_field(was_wrong: Mask, is_wrong: Mask, units: NDArray[np.int64]) -> bool:
+    return paired_interval(was_wrong, is_wrong, units, _PHOTO_ALPHA)[0] <= _ALLOWED_IN_FIELD
 
 
 def _check_photos(
@@ -131,10 +154,25 @@ def check_control_accuracy(
     return {"ok": is_ok, "images": images, "accuracy": accuracy, "reference_accuracy": reference}
 
 
-def describe_hard_images(check: dict[str, Any]) -> str:
+def _describe_outcome(check: dict[str, Any]) -> str:
     outcome = "not clearly worse" if check["ok"] else "clearly worse"
     if check["lost_classes"]:
         outcome += f", since it hardly ever recognises {list_some(check['lost_classes'])}"
+    return outcome
+
+
+def describe_field_photos(check: dict[str, Any]) -> str:
+    text = (
+        f"It gets {check['errors']:,} of {format_count(check['images'], 'field photo')} wrong, "
+        f"against {check['reference_errors']:,} for {check['reference']}: "
+        f"{_describe_outcome(check)}."
+    )
+    estimated = check["by_origin"].get("referee")
+    return f"{text} The referee labelled {estimated:,} of them." if estimated else text
+
+
+def describe_hard_images(check: dict[str, Any]) -> str:
+    outcome = _describe_outcome(check)
     untouched = check.get("untouched")
     if not untouched:
         return (

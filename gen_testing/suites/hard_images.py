@@ -73,7 +73,7 @@ def pack_hard_images(run: Run) -> tuple[HardImages, bytes] | None:
         return None
     are_photos = any(row.copies is not None for row in rows)
     if are_photos:
-        rows, content = _pack_photos(run, rows)
+        rows, content = pack_photos(run, rows)
         sha256 = hashlib.sha256(content).hexdigest()
     else:
         images = np.stack([run.pixels(row.image) for row in rows])
@@ -93,9 +93,11 @@ def pack_hard_images(run: Run) -> tuple[HardImages, bytes] | None:
 
 
 def read_hard_set(folder: Path, suite: Manifest) -> HardSet | None:
-    entry = suite.hard_images
-    if entry is None:
-        return None
+    return read_image_set(folder, suite.hard_images, suite) if suite.hard_images else None
+
+
+def read_image_set(folder: Path, entry: HardImages, suite: Manifest) -> HardSet:
+    """Read the hard images or the field photos."""
     path = folder / entry.file
     hard = None
     if is_file(path):
@@ -164,7 +166,7 @@ def _hash_pixels(images: Pixels) -> str:
     return hashlib.sha256(repr(images.shape).encode() + images.tobytes()).hexdigest()
 
 
-def _pack_photos(run: Run, rows: Sequence[HardImage]) -> tuple[list[HardImage], bytes]:
+def pack_photos(run: Run, rows: Sequence[HardImage]) -> tuple[list[HardImage], bytes]:
     """Pack the first photos that fit, as lossless WebP. They stand in a random order."""
     content = io.BytesIO()
     packed: list[HardImage] = []

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -21,8 +21,12 @@ from stylegan2_ada.atomic import write_atomically
 
 MANIFEST = "manifest.json"
 CONTROLS = "controls.npz"
+FIELD_PHOTOS: Final = "field.zip"
 SUITE_VERSION = 2
 MAX_MANIFEST_MIB = 256
+
+Origin = Literal["people", "labels", "referee", "unchecked"]  # of a label; "labels" are the user's
+FIRMNESS: dict[Origin, int] = {"people": 2, "labels": 1, "referee": 0, "unchecked": 0}
 
 
 class Case(BaseModel):
@@ -33,7 +37,7 @@ class Case(BaseModel):
     id: str = Field(min_length=1, max_length=200)
     file: str = Field(pattern=r"^[^/\\:.][^/\\:]*/[^/\\:.][^/\\:]*\.png$")  # within the suite
     label: int = Field(alias="class", ge=0)
-    origin: Literal["people", "referee", "unchecked"]  # of the label
+    origin: Origin
     relabelled: bool = False
     predicted: int  # by the classifier that it was found on
     image: str  # the hash of its pixels
@@ -47,17 +51,25 @@ class Case(BaseModel):
 class HardImages(BaseModel):
     """Describes the file of hard images."""
 
-    file: Literal["hard.npz", "photos.zip"]
+    file: Literal["hard.npz", "photos.zip", "field.zip"]
     images: int
     units: int | None  # of photos: with duplicates and bursts as one
-    sha256: str  # of the pixels in hard.npz, or of photos.zip
+    sha256: str  # of the pixels in hard.npz, or of the zip file
     classifier: str  # the name of the model that the images were drawn with
     classifier_sha256: str | None
     wrong: list[int]  # the rows that it got wrong
 
     @property
     def are_photos(self) -> bool:
-        return self.file == "photos.zip"
+        return self.file != "hard.npz"
+
+
+class FieldPhotos(HardImages):
+    """Describes the file of field photos."""
+
+    by_origin: dict[Origin, int]  # of their labels
+    scanned: int  # how many photos they were drawn from
+    scanned_sha256: str
 
 
 class Manifest(BaseModel):
@@ -67,6 +79,7 @@ class Manifest(BaseModel):
     preprocessing: ClassifierOptions = ClassifierOptions()
     control_accuracy: float | None = Field(default=None, ge=0, le=1)  # of the run's classifier
     hard_images: HardImages | None = None
+    field_photos: FieldPhotos | None = None
     images: list[Case] = []
 
     @model_validator(mode="after")

@@ -120,7 +120,7 @@ def _list_gaps(
     if checks["controls"] is None:
         yield f"{CONTROLS} is missing, so the preprocessing is not checked."
     has_passed = earlier is None or any(earlier.get(case.id) for case in suite.images)
-    if not has_passed and not suite.hard_images:
+    if not has_passed and not suite.hard_images and not suite.field_photos:
         yield (
             "No image passed in the baseline, so none can break, and the suite has no hard images. "
             "Only a far worse model would fail. Export a run with a stress sample into it."

@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from gen_testing.errors import InputError, newer_format_error, one_line, writing_to
-from gen_testing.suites.gate import describe_controls, describe_hard_images
+from gen_testing.suites.gate import describe_controls, describe_field_photos, describe_hard_images
 from gen_testing.suites.manifest import Manifest
 from gen_testing.utils.formatting import printable_line
 from gen_testing.utils.paths import PathLike, as_path, is_file, prepare_file
@@ -66,7 +66,11 @@ def _check_replaceable(path: Path) -> None:
 
 def list_failed_checks(result: Mapping[str, Any]) -> dict[str, str]:
     """Describe, by its name, each check on which the classifier is clearly worse."""
-    describers = {"hard_images": describe_hard_images, "controls": describe_controls}
+    describers = {
+        "hard_images": describe_hard_images,
+        "field_photos": describe_field_photos,
+        "controls": describe_controls,
+    }
     return {
         name: describe(result[name])
         for name, describe in describers.items()

@@ -20,7 +20,7 @@ class SuiteImage:
         id: The id of the candidate that it was.
         label: The index of its class.
         predicted: The wrong answer of the classifier that it was found on.
-        origin: Who gave the label: "people", "referee" or "unchecked".
+        origin: Who gave the label: "people", "labels" (yours), "referee" or "unchecked".
     """
 
     id: str

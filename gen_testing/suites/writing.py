@@ -9,8 +9,18 @@ from gen_testing.classifiers.scalings import SCALING_KEYS
 from gen_testing.errors import InputError, writing_to
 from gen_testing.runs.run import Run
 from gen_testing.runs.votes import Item
+from gen_testing.suites.field_photos import FieldLabels
 from gen_testing.suites.hard_images import pack_hard_images, read_hard_set, write_controls
-from gen_testing.suites.manifest import CONTROLS, MANIFEST, HardImages, Manifest, read_manifest
+from gen_testing.suites.manifest import (
+    CONTROLS,
+    FIELD_PHOTOS,
+    FIRMNESS,
+    MANIFEST,
+    FieldPhotos,
+    HardImages,
+    Manifest,
+    read_manifest,
+)
 from gen_testing.suites.merging import Merge, describe_removals
 from gen_testing.utils.locking import LOCK_FILE, lock_folder
 from gen_testing.utils.log import note
@@ -39,7 +49,13 @@ def read_or_start_suite(folder: Path, run: Run) -> Manifest:
     return suite
 
 
-def write_suite(folder: Path, old: Manifest, merge: Merge, annotations: Annotations) -> Manifest:
+def write_suite(
+    folder: Path,
+    old: Manifest,
+    merge: Merge,
+    annotations: Annotations,
+    fields: Sequence[FieldLabels],
+) -> Manifest:
     """Apply `merge` to the suite `old`, and return the new manifest."""
     first = annotations.runs[0]
     preprocessing = _get_preprocessing(first)
@@ -54,14 +70,19 @@ def write_suite(folder: Path, old: Manifest, merge: Merge, annotations: Annotati
             raise InputError(f"Another `export` has just changed {folder}. Try again.")
         for line in describe_removals(merge.removed):  # first, in case it is interrupted
             note(line)
-        _write_files(folder, suite, old, merge, annotations)
+        _write_files(folder, suite, old, merge, annotations, fields)
         with suppress(OSError):  # a suite goes into version control
             (folder / LOCK_FILE).unlink()
     return suite
 
 
 def _write_files(
-    folder: Path, suite: Manifest, old: Manifest, merge: Merge, annotations: Annotations
+    folder: Path,
+    suite: Manifest,
+    old: Manifest,
+    merge: Merge,
+    annotations: Annotations,
+    fields: Sequence[FieldLabels],
 ) -> None:
     """Fill `suite` and write it. Wherever this stops, the manifest lists only existing files."""
     if not old.images:
@@ -77,15 +98,18 @@ def _write_files(
         if holders:
             write_atomically(folder / case.file, holders[0].png(case.image), durable=False)
     _write_gate(folder, suite, old, annotations.runs)
+    suite.field_photos = _write_field_photos(folder, old, fields)
     suite.images = sorted(cases, key=lambda case: case.file)
     suite.write(folder)
 
     # By the ids too, since an export that was killed here no longer lists what it meant to remove.
-    ids = {each.id for each in annotations.candidates} | {case.id for case in old.images}
+    ids = annotations.images_by_id.keys() | {case.id for case in old.images}
     ours = {path for place in class_folders for path in place.glob("*.png") if path.stem in ids}
     ours.update(folder / case.file for case in old.images)
     for path in ours - {folder / case.file for case in cases}:
         path.unlink(missing_ok=True)
+    if old.field_photos and not suite.field_photos:
+        (folder / FIELD_PHOTOS).unlink(missing_ok=True)
     remove_stale_partials(folder, *class_folders)
 
 
@@ -116,8 +140,7 @@ def _pack_if_wanted(run: Run, old: Manifest) -> tuple[HardImages, bytes] | None:
     kept = old.hard_images
     if kept is None:
         return pack_hard_images(run)
-    is_same_model = kept.classifier_sha256 == run.models["classifier"]["sha256"]
-    if not is_same_model or _get_preprocessing(run) != old.preprocessing:
+    if not _is_same_model(run, kept, old):
         return None
     packed = pack_hard_images(run)
     if packed is None:
@@ -126,6 +149,48 @@ def _pack_if_wanted(run: Run, old: Manifest) -> tuple[HardImages, bytes] | None:
     has_same_start = [row for row in entry.wrong if row < kept.images] == kept.wrong
     is_larger = entry.file == kept.file and entry.images > kept.images
     return packed if has_same_start and is_larger else None
+
+
+def _write_field_photos(
+    folder: Path, old: Manifest, fields: Sequence[FieldLabels]
+) -> FieldPhotos | None:
+    """Write the field photos if the suite lacks them, and return their entry.
+
+    As with the hard images, only the same model's scan of the same photos renews them. That brings
+    people's newer answers in, and takes the classes of a referee out whom they have contradicted.
+    """
+    kept = old.field_photos
+    for field in fields:
+        if not field.photos or (kept and not _is_same_scan(field, kept, old)):
+            continue
+        packed = field.pack_sample()
+        entry = packed[0] if packed else None
+        if _count_firm(entry) < _count_firm(kept) and not field.has_answers:
+            continue
+        if packed:
+            write_atomically(folder / FIELD_PHOTOS, packed[1])
+            return entry
+        if field.is_contradicted and kept and kept.by_origin.get("referee"):
+            note(
+                f"Removing the suite's field photos, which the referee had labelled. {field.doubt}"
+            )
+            return None
+    return kept
+
+
+def _count_firm(entry: FieldPhotos | None) -> int:
+    """Count the labels that are people's or the user's."""
+    return sum(n for origin, n in entry.by_origin.items() if FIRMNESS[origin]) if entry else 0
+
+
+def _is_same_scan(field: FieldLabels, kept: FieldPhotos, old: Manifest) -> bool:
+    has_same_photos = field.hash_first(kept.scanned) == kept.scanned_sha256
+    return has_same_photos and _is_same_model(field.run, kept, old)
+
+
+def _is_same_model(run: Run, kept: HardImages, old: Manifest) -> bool:
+    is_same_file = kept.classifier_sha256 == run.models["classifier"]["sha256"]
+    return is_same_file and _get_preprocessing(run) == old.preprocessing
 
 
 def _get_preprocessing(run: Run) -> ClassifierOptions:

@@ -189,7 +189,7 @@ class Annotations:
         """Return the class that a majority named, if it is not the classifier's."""
         majority = self.get_majority(agreement.image_key, origin)
         is_class = majority is not None and 0 <= majority < len(self.names)
-        return majority if is_class and majority != agreement.predicted else None
+        return majority if is_class and majority not in agreement.answers else None
 
     def get_predicted_answer(self, candidate: Candidate) -> int | None:
         """Return the answer that agrees with the classifier, or None if it has no name."""

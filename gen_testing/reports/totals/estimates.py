@@ -79,8 +79,8 @@ class Estimator:
                 self._recalibrate(run)
 
     def estimate(self, arms: Sequence[Arm]) -> Estimates:
-        """Nothing is measured unless every arm has a referee."""
-        if not all(arm.run.has_referee for arm in arms):
+        """Nothing is measured unless every arm has a referee's scores."""
+        if not all(map(_has_scores, arms)):
             return Estimates()
         candidates = [candidate for arm in arms for candidate in arm.candidates]
         accepted = sum(candidate.is_estimated_valid for candidate in candidates)
@@ -110,12 +110,15 @@ class Estimator:
         return Count(estimate, min(low, estimate), max(high, estimate))
 
     def _recalibrate(self, run: CountedRun) -> None:
-        arms = run.counted_arms
+        arms = list(filter(_has_scores, run.counted_arms))
+        if not arms:
+            return
+        candidates = [candidate for arm in arms for candidate in arm.candidates]
         verdicts = np.concatenate([_get_sampled_verdicts(self._judged[arm]) for arm in arms])
         # Arms can share an image. It is fitted once, so that no copy gives its verdict away.
-        keys = [f"{c.image_key} {c.label}" for c in run.candidates]
+        keys = [f"{c.image_key} {c.label}" for c in candidates]
         _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
-        scores = np.array([run.candidates[n].score or 0 for n in first], dtype=np.float64)
+        scores = np.array([candidates[n].score or 0 for n in first], dtype=np.float64)
         valid = np.full(len(first), np.nan)
         np.fmax.at(valid, rows, verdicts)
         predicted = recalibrate(scores, valid)
@@ -130,6 +133,12 @@ class Estimator:
                 brier=float(np.square(scores - valid)[is_judged].mean()),
                 brier_recalibrated=float(np.square(predicted - valid)[is_judged].mean()),
             )
+
+
+def _has_scores(arm: Arm) -> bool:
+    """Field photos have none if the run's referee is not trusted on them."""
+    is_unscored = bool(arm.candidates) and all(c.score is None for c in arm.candidates)
+    return arm.run.has_referee and not is_unscored
 
 
 def _get_sampled_verdicts(judged: JudgedArm) -> Floats:

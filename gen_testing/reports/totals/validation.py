@@ -46,13 +46,13 @@ class Judged(Figures, Costs):
     disputed: int | None = None
     basis: Basis | None = None
 
-    def format_seeds_per_valid(self, seeds: int) -> str:
+    def format_seeds_per_valid(self, seeds: int, noun: str = "seed") -> str:
         if self.basis is None:
             return "not judged"
         if self.seeds_per_valid is not None:
             return _SIGNS.get(self.basis, "") + format_number(self.seeds_per_valid)
         if self.basis == "complete":
-            return f"none in {format_count(seeds, 'seed')}"
+            return f"none in {format_count(seeds, noun)}"
         return f"none in {self.validated:,} judged"
 
     def describe_basis(self) -> str:

@@ -14,6 +14,7 @@ from gen_testing.classifiers.specs import runs_code
 from gen_testing.config.request import ClassifierLike
 from gen_testing.errors import InputError
 from gen_testing.images import data_uri, encode_png
+from gen_testing.probes.field import FIELD_PROBE
 from gen_testing.probes.screening import relative_l2, ssim
 from gen_testing.runs.kinds import KINDS
 from gen_testing.runs.resuming import read_stored_run
@@ -103,7 +104,8 @@ class Explorer:
 
     def _draw(self, candidate: str, run: int, values: Sequence[Any]) -> Pair:
         settings = self._settings[run]
-        if self._controls is None or settings.workload != self._settings[0].workload:
+        is_alike = KINDS[settings.workload].explorer == KINDS[self._settings[0].workload].explorer
+        if self._controls is None or not is_alike:
             raise InputError("The explorer has no controls for this kind of run.")
         owner, loaded = self._find(candidate) or (None, None)
         by_key = {control.key: value for control, value in zip(self._listed, values, strict=True)}
@@ -140,6 +142,8 @@ class Explorer:
                 source = None
                 if candidate.source_recipe and candidate.source_key:
                     source = candidate.source_recipe, run.pixels(candidate.source_key)
+                elif candidate.probe == FIELD_PROBE:  # the sliders start from the photo itself
+                    source = candidate.recipe, run.pixels(candidate.image_key)
                 return number, Loaded(candidate.recipe, source)
         return None
 

@@ -10,7 +10,7 @@ from gen_testing.config.request import ClassifierLike
 from gen_testing.utils.templating import render
 from gen_testing.validation.annotations import Annotations
 from gen_testing.validation.panel.explorer import Explorer
-from gen_testing.validation.panel.lead_view import ANY, TEMPLATES, WAITING, LeadView
+from gen_testing.validation.panel.lead_view import ANY, MISSED, TEMPLATES, WAITING, LeadView
 from gen_testing.validation.queue import Queue
 
 _QUIET: dict[str, Any] = {"show_progress": "hidden"}
@@ -81,6 +81,8 @@ def _build_progress(lead: LeadView, study: str, events: list[Any]) -> None:
 
 def _build_gallery(lead: LeadView, annotations: Annotations, tab: gr.Tab) -> gr.HTML:
     outcomes = {**lead.headings, WAITING: "No verdict yet"}
+    if any(annotations.agreements):
+        outcomes[MISSED] = "Misread, but no candidate"
     labels = sorted({label for run in annotations.runs for label in run.settings.labels})
     arms = dict.fromkeys(arm.name for run in annotations.runs for arm in run.arms)
     choices: dict[str, list[Any]] = {

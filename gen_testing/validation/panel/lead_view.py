@@ -4,6 +4,7 @@ import hashlib
 import html
 import math
 import time
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 import gradio as gr
 
 from gen_testing.errors import InputError
+from gen_testing.runs.agreements import FieldAgreement
 from gen_testing.runs.analyses import Explanation, explained, place, read
-from gen_testing.runs.run import Candidate
+from gen_testing.runs.run import Candidate, Run
 from gen_testing.utils.class_names import class_name
 from gen_testing.utils.pictures import choose_display, encode_picture
 from gen_testing.utils.templating import render
@@ -24,6 +26,7 @@ from gen_testing.validation.votes import format_answer
 TEMPLATES = Path(__file__).with_name("assets")
 ANY = "any"
 WAITING = "waiting"
+MISSED = "missed"
 _CARDS = 30  # on one page of a gallery
 _IDLE_FACTOR = 20  # an update by itself takes at most this fraction of the validators' time
 _OUTCOMES = {
@@ -75,9 +78,25 @@ class LeadView:
                 wanted=sum(wanted),
                 outcomes=group_by_outcome(annotations, self._origin),
                 headings=self.headings,
+                agreements=self._count_agreements(),
                 records=records,
             )
         return page, [record["name"] for record in records]
+
+    def _count_agreements(self) -> dict[str, int]:
+        sampled = list(self._annotations.sampled_agreements)
+        return {"sampled": len(sampled), "missed": len(self._list_missed())}
+
+    def _list_missed(self) -> list[tuple[Run, FieldAgreement, int]]:
+        """Return the agreements in which a majority sees another class, each with that class."""
+        annotations = self._annotations
+        missed = []
+        for run in annotations.runs:
+            for agreement in annotations.get_agreements(run):
+                label = annotations.get_missed_class(agreement, self._origin)
+                if label is not None:
+                    missed.append((run, agreement, label))
+        return missed
 
     def set_excluded(self, excluded: bool, name: str | None, study: str) -> list[Any]:
         if study != self._study:
@@ -95,18 +114,25 @@ class LeadView:
             self._annotations.refresh()
             groups = group_by_outcome(self._annotations, self._origin)
             matching = [
-                (candidate, key)
+                partial(self._build_card, candidate, key)
                 for key in (*self.headings, None)
                 for candidate in groups[key]
                 if outcome in (ANY, key or WAITING)
                 and label in (ANY, candidate.label)
                 and arm in (ANY, candidate.run.arms[candidate.arm].name)
             ]
+            if outcome == MISSED:
+                matching = [
+                    partial(self._build_missed_card, run, agreement, seen)
+                    for run, agreement, seen in self._list_missed()
+                    if label in (ANY, seen)
+                ]
             shown, paging = _paginate(matching, page)
-            cards = [self._build_card(candidate, key) for candidate, key in shown]
+            cards = [build() for build in shown]
         for card in cards:  # without the lock, which validators wait for
             card["pictures"] = [encode_picture(pixels, side=224) for pixels in card["pictures"]]
-        return render(TEMPLATES / "gallery.html", display=self._display, cards=cards, **paging)
+        values = {"display": self._display, "cards": cards, "are_missed": outcome == MISSED}
+        return render(TEMPLATES / "gallery.html", **values, **paging)
 
     def explanations(self, page: int) -> str:
         folders = [run.path for run in self._annotations.runs]
@@ -135,11 +161,33 @@ class LeadView:
             "predicted": other_label or class_name(candidate.predicted, names),
             "conditions": " + ".join(name for name, _ in candidate.recipe.conditions),
             "outcome": outcome and _OUTCOMES[outcome],
+            **self._describe_answers(candidate.image_key),
+        }
+
+    def _build_missed_card(self, run: Run, agreement: FieldAgreement, label: int) -> dict[str, Any]:
+        names = self._annotations.names
+        return {
+            "id": agreement.id,
+            "arm": "no candidate",
+            "pictures": [run.pixels(agreement.image_key)],
+            "label": names[label],
+            "predicted": class_name(agreement.predicted, names),
+            "conditions": None,
+            "outcome": None,
+            **self._describe_answers(agreement.image_key),
+        }
+
+    def _describe_answers(self, image: str) -> dict[str, Any]:
+        annotations = self._annotations
+        return {
             "answers": [
-                (vote.validator, format_answer(vote.answer or 0, names, vote.other_label))
-                for vote in annotations.get_counted_votes(candidate.image_key, self._origin)
+                (
+                    vote.validator,
+                    format_answer(vote.answer or 0, annotations.names, vote.other_label),
+                )
+                for vote in annotations.get_counted_votes(image, self._origin)
             ],
-            "waiting": annotations.count_wanted(candidate.image_key, self._origin) > 0,
+            "waiting": annotations.count_wanted(image, self._origin) > 0,
         }
 
 
