@@ -20,7 +20,8 @@ _MAX_CHOSEN = 4
 _MAX_SIMILAR = 3
 _MIN_PHOTOS = 4  # on each side
 _MIN_GAIN = 3.5  # in log-likelihood
-_CLASS_COST = 1.0  # a slice of all classes wins unless it is clearly worse
+_CLASS_COST = 2.0  # a slice of all classes wins unless it is clearly worse
+_USUAL_SHARE = 0.2  # of the photos that a word must fit, for its absence to be worth naming
 _MAX_SHARE_OF_ONE_CLASS = 0.75  # of the excess errors of a slice of all classes
 
 _Floats = NDArray[np.float64]
@@ -48,9 +49,11 @@ def choose_contents(sample: Sample) -> list[Choice]:
     classes, strata = np.unique(half.labels, return_inverse=True)
     class_rows = strata
     labels = [*classes.tolist(), None]
+    is_present = np.array([content.mark > 0 for content in contents])
+    is_open = is_present | (_measure_shares(marks < 0, class_rows) >= _USUAL_SHARE)
 
     chosen: list[Choice] = []
-    gains = _measure_gains(marks, half.is_error, strata, class_rows)
+    gains = _measure_gains(marks, half.is_error, strata, class_rows) * is_open
     while len(chosen) < _MAX_CHOSEN and gains.any():
         row, column = np.unravel_index(gains.argmax(), gains.shape)
         part = Slice(labels[row], content=contents[column])
@@ -63,6 +66,12 @@ def choose_contents(sample: Sample) -> list[Choice]:
         similar = [part._replace(content=contents[n]) for n in explained[:_MAX_SIMILAR]]
         chosen.append(Choice(part, tuple(similar)))
     return chosen
+
+
+def _measure_shares(flags: Mask, classes: Integers) -> _Floats:
+    """Return the share of each column that is set: a row for each class, and a last one for all."""
+    by_class = (_make_adder(classes) @ flags) / np.bincount(classes)[:, None]
+    return np.vstack([by_class, flags.mean(axis=0)])
 
 
 def _measure_gains(marks: Marks, is_error: Mask, strata: Integers, classes: Integers) -> _Floats:

@@ -15,7 +15,7 @@ from gen_testing.weaknesses.vocabulary import Term
 from gen_testing.weaknesses.words import Floats, Words, list_stems
 
 # The chance of naming a shift of any class, and one of the whole, if there is none.
-_CLASS_ALPHA = 0.03
+_CLASS_ALPHA = 0.02
 _WHOLE_ALPHA = 0.01
 _SHUFFLES = 999
 _MAX_PHOTOS = 2000  # of a class in each set

@@ -20,8 +20,8 @@ Floats = NDArray[np.float32]
 
 # In standard deviations of a photo's similarities.
 _FITS = 2.0
-_OWN_FITS = 1.5  # the user has a reason for the word
-_LACKS = 1.0
+_OWN_FITS = 1.75  # the user has a reason for the word
+_LACKS = 1.25
 _BELOW_BEST = 0.5  # of its topic, for a word that fits
 _ABOVE_TOPIC = 1.2  # since words of one topic share most of their sentence
 _OUTDONE = 1.0  # a word that is so far below the best of its topic is lacking, if only one can fit
