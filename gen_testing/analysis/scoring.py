@@ -31,7 +31,9 @@ def score_npz(request: Request, file: Path, out: Path, device: str | None) -> Co
         raise InputError(f"{file} is not a file. Name an .npz as `gen-testing sample` writes it.")
     images, labels, names, _ = next(iter(list_npz(file, request.settings().data).values()))
     if names:
-        index = match_labels({names[int(n)] for n in set(labels)}, _referee_input(request)[0], file)
+        classes = _referee_input(request)[0] or names
+        request = request.with_keys("data", class_names=classes)
+        index = match_labels({names[int(n)] for n in set(labels)}, classes, file)
         labels = [str(index[names[int(label)]]) for label in labels]
     prepare_file(out)
     return score_pixels(request, images, labels, device)
@@ -45,6 +47,7 @@ def score_data(request: Request, data: str, out: Path, device: str | None) -> Co
         split = source.held_out_split
         listing = source.listings[split]
         labels = source.read_labels(split)
+        request = request.with_keys("data", class_names=source.names)
         prepare_file(out)
         if len(source.listings) > 1:
             note(f"Only the test split of {source.path} is scored.")
@@ -58,8 +61,8 @@ def score_data(request: Request, data: str, out: Path, device: str | None) -> Co
     return columns
 
 
-def _referee_input(request: Request) -> tuple[Sequence[str], int | None, int | None]:
-    """Return the class names, the image size and the channels that the referee takes."""
+def _referee_input(request: Request) -> tuple[Sequence[str] | None, int | None, int | None]:
+    """Return the class names, the image size and the channels that the referee takes, if any."""
     settings = _require_referee(request)
     names = _configured_class_names(request)
     data = settings.data
@@ -89,7 +92,8 @@ def _referee_input(request: Request) -> tuple[Sequence[str], int | None, int | N
 def _configured_class_names(request: Request) -> Sequence[str] | None:
     """Return the config's class names, but not the default preset's for a custom referee."""
     is_custom_referee = request.sets("file", "referee") and not request.names_config
-    return None if is_custom_referee else request.settings().data.class_names
+    settings = request.stated_settings() if is_custom_referee else request.settings()
+    return settings.data.class_names
 
 
 def score_pixels(
@@ -104,6 +108,8 @@ def score_pixels(
     from gen_testing.utils.device import choose_device
 
     names = _configured_class_names(request)
+    if settings.referee.is_text and not names:
+        names = _name_classes(classes)
     referee = load_referee(
         settings.referee, names, images[:32], choose_device(device), request.objects
     )
@@ -130,6 +136,16 @@ def score_pixels(
         "real_probability": real,
         "likeliest_class": probabilities.argmax(axis=1),
     }
+
+
+def _name_classes(classes: Sequence[str]) -> list[str]:
+    names = sorted(set(classes))
+    if len(names) < 2 or any(map(str.isdecimal, names)):
+        raise InputError(
+            "The text referee chooses among the names of all the classes. Pass a config that "
+            "lists them in data.class_names."
+        )
+    return names
 
 
 def _require_referee(request: Request) -> Settings:

@@ -153,6 +153,7 @@ def scan(
 def _check_request(request: Request, folder: Path) -> None:
     stated = request.stated_settings()
     has_field = request.names_field
+    is_text = stated.referee.is_text
     if has_run(folder):
         with open_store(folder) as store:
             stored = store.settings()
@@ -162,12 +163,15 @@ def _check_request(request: Request, folder: Path) -> None:
         if request.names_field and not stored.has_field:
             raise InputError(f"{folder} was scanned without --field. Use another --out.")
         has_field = stored.has_field
+        is_text |= stored.referee.is_text
     elif not request.names_data and not has_field:
         raise InputError(NO_PHOTOS)
     elif request.live is None and stated.classifier.file is None:
         raise InputError("No classifier is named. Pass --classifier SPEC.")
     if not has_field and (stated.field.words or stated.has_field):
         raise InputError("--words and the probe `field` need field photos. Name them with --field.")
+    if stated.referee.descriptions and not (has_field or is_text):
+        raise InputError("--describe is for the text referee. Pass --referee text, or --field.")
     for path in filter(None, (stated.data.path, stated.field.path)):
         refuse_inside(folder, path)
 

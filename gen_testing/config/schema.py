@@ -156,8 +156,9 @@ class ScanOptions(Section):
 
 def _split_words(value: object) -> object:
     words = re.split("[,;]", value) if isinstance(value, str) else value
-    is_list = isinstance(words, list | tuple)
-    return [word for word in words if str(word).strip()] if is_list else words
+    if not isinstance(words, list | tuple):
+        return words
+    return [word for word in words if str(word).strip()]
 
 
 _Word = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100)]

@@ -1,7 +1,7 @@
 """The `[referee]` section of a config."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -94,3 +94,12 @@ class RefereeOptions(Section):
 
     def accepts(self, score: float | None) -> bool:
         return score is not None and score >= self.min_score
+
+
+def require_names(names: Sequence[str], options: RefereeOptions) -> None:
+    """Refuse classes that the text referee can know nothing of, where no image has a label."""
+    if list(names) == list(map(str, range(len(names)))) and not options.descriptions:
+        raise InputError(
+            "The classifier's labels are only numbers, and the text referee judges by names. Give "
+            "them in the model's order with --labels, or say what each looks like with --describe."
+        )

@@ -178,8 +178,9 @@ def fit_text_referee(
         min_similarity=_measure_min_similarity(images, text_features) if of_names else -1,
         familiar_distance=_measure_familiar_distance(images) if of_head else 2,
     )
+    head_spec = head_spec.model_copy(update={"accuracy": check.accuracy})
     if not of_head:
-        return TextReferee(model, spec, no_head)
+        return TextReferee(model, spec, no_head._replace(spec=head_spec))
     head_spec = head_spec.model_copy(update={"classes": classes})
     return TextReferee(model, spec, Head(head_spec, weights * np.float32(of_head), references))
 

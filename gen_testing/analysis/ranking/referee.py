@@ -7,8 +7,7 @@ import numpy as np
 
 from gen_testing.analysis.inputs import Inputs
 from gen_testing.analysis.ranking.scores import Floats
-from gen_testing.errors import InputError
-from gen_testing.referees.options import FITTED_REFEREE, RefereeOptions
+from gen_testing.referees.options import FITTED_REFEREE, RefereeOptions, require_names
 from gen_testing.runs import field_queries
 from gen_testing.runs.relocation import relocated_settings
 from gen_testing.runs.run import Run
@@ -42,12 +41,8 @@ def ask_by_names(inputs: Inputs, model: "ImageTextModel", options: RefereeOption
     from gen_testing.referees.text_referee import fit_text_referee, write_texts
 
     names = inputs.classifier.names
-    is_numbered = list(names) == list(map(str, range(len(names))))
-    if is_numbered and inputs.labels is None and not options.descriptions:
-        raise InputError(
-            "The classifier's labels are only numbers, and the referee judges by names. Give them "
-            "with --labels, or say what each looks like with --describe."
-        )
+    if inputs.labels is None:
+        require_names(names, options)
     referee = fit_text_referee(model, names, write_texts(names, options), None)
     features = inputs.features
     if features is None:

@@ -114,7 +114,7 @@ def record_checked(
     """Store the labelled photos on which the referee was checked, with the classifier's answers."""
     items = checked.images.items
     ways = list(setup.ways.values())
-    rows = []
+    rows: list[FieldPhoto] = []
     images: dict[str, bytes] = {}
     for start in range(0, len(items), _CHUNK):
         chunk = items[start : start + _CHUNK]

@@ -12,11 +12,6 @@ from gen_testing.probes.field import FIELD_PROBE
 from gen_testing.referees.options import TEXT
 from gen_testing.workloads.photos import settings as scan_settings
 
-NO_NAMES = (
-    "The classifier does not name its classes, and the referee judges by their names. Give them "
-    "in the model's order with --labels, or pass labelled photos with --data."
-)
-
 
 def merge(request: Request, stored: Settings | None) -> Settings:
     """Put what the caller states over the stored settings, or else over a field scan's defaults."""

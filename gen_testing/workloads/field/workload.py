@@ -157,8 +157,6 @@ class Field(Photos):
         names = self.settings.data.class_names or field_settings.name_classes(adapter, stated)
         photos = self.files.open() if self.ignores_labels else self.files.with_labels(names)
         labelled = photos.select(lambda item: item.label is not None)
-        if not len(labelled) and not names and not self.request.is_comparison:
-            raise InputError(field_settings.NO_NAMES)
         evidence = labelled if len(labelled) else photos.without_labels()
         data = self.settings.data.model_copy(update={"class_names": names})
         settings = self.settings.model_copy(update={"data": data})

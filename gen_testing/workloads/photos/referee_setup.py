@@ -1,4 +1,4 @@
-"""Fit a scan's referee on its photos, and keep its head in the run."""
+"""Fit a scan's referee on its photos."""
 
 import time
 
@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from gen_testing.classifiers.feeding.setup import ClassifierSetup
+from gen_testing.config.schema import Settings
 from gen_testing.data.collection import ImageCollection
 from gen_testing.images import Pixels
 from gen_testing.referees.feature_referee import (
@@ -14,11 +15,15 @@ from gen_testing.referees.feature_referee import (
     fit_head,
 )
 from gen_testing.referees.features import MODEL, FeatureExtractor, MissingFeaturesError
+from gen_testing.referees.options import require_names
 from gen_testing.referees.protocol import LoadedReferee
+from gen_testing.referees.text_referee import TextReferee
 from gen_testing.utils.heartbeat import set_activity
+from gen_testing.workloads.text_referee_setup import set_up_text_referee
 
 _HEAD_PHOTOS = 200
 _MAX_HEAD_PHOTOS = 300
+_WEAK_ACCURACY = 0.8
 _SPACING_PHOTOS = 40  # without a head
 
 
@@ -58,6 +63,22 @@ def fit_referee(
         )
         head = fit_head(extractor, pixels, None, names)
     return FeatureReferee(extractor, head._replace(references=head.references[:0])), warnings
+
+
+def check_text_referee(
+    settings: Settings, photos: ImageCollection, device: torch.device
+) -> tuple[TextReferee, list[str]]:
+    """Return the text referee, checked on those of the photos that have labels, and warnings."""
+    if all(item.label is None for item in photos.items):
+        require_names(settings.names, settings.referee)
+    referee = set_up_text_referee(settings.referee, settings.names, photos, device)
+    check = referee.spec.check
+    if settings.has_field or check is None or check.accuracy >= _WEAK_ACCURACY:
+        return referee, []
+    return referee, [
+        f"The referee reads only {check.accuracy:.0%} of the labelled photos right, so it will drop "
+        "true finds too. Tell it what the classes look like with --describe, or leave out --referee."
+    ]
 
 
 def time_referee(referee: LoadedReferee | None, sample: Pixels) -> float:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -49,7 +49,6 @@ from gen_testing.workloads.photos import rows as photo_rows
 from gen_testing.workloads.photos import settings as scan_settings
 from gen_testing.workloads.photos.duration import Speed
 from gen_testing.workloads.probe_setup import load_probes
-from gen_testing.workloads.text_referee_setup import set_up_text_referee
 from gen_testing.workloads.thresholds import scale_thresholds
 
 
@@ -65,7 +64,7 @@ class Photos(Workload):
         speed: Measured when the workload is resolved.
     """
 
-    meta_keys = ("photos", FITTED_REFEREE)
+    meta_keys: ClassVar[Sequence[str]] = ("photos", FITTED_REFEREE)
     keeps_referee = True
 
     open_photos: Callable[[], ImageCollection]
@@ -235,8 +234,7 @@ class Photos(Workload):
         if FITTED_REFEREE in self.meta:
             return restore_referee(self.meta[FITTED_REFEREE], options, self.device), []
         if options.is_text:
-            names = self.settings.names
-            return set_up_text_referee(options, names, self._labelled, self.device), []
+            return referee_setup.check_text_referee(self.settings, self._labelled, self.device)
         if self.first is None or not self.settings.scan.use_referee:
             return None, []
         return referee_setup.fit_referee(self._chosen, self._setup, self.device)
