@@ -15,7 +15,8 @@ from gen_testing.stats.proportions import exact_interval
 from gen_testing.utils.formatting import format_count
 
 MAX_ERROR = 0.08  # on the labelled photos
-MAX_EXPECTED_ERROR = 0.1  # on the field photos, where its probabilities err on the safe side
+MAX_EXPECTED_ERROR = 0.1  # on the field photos
+MAX_HEAD_RISE = 0.04  # from the one to the other, since a head shares the classifier's shortcuts
 MAX_MARGIN = 0.1  # by which its error on such labelled photos may be higher than was measured
 
 Method = Literal["names", "head", "both"]
@@ -97,7 +98,8 @@ def _explain(check: Check, expected: float, margin: float) -> str | None:
             f"The referee reads only {check.accuracy:.0%} of the labelled photos right. If the "
             "names of the classes do not say what they look like, --describe may help."
         )
-    if expected > MAX_EXPECTED_ERROR:
+    is_head_lost = check.method != "names" and expected > 1 - check.accuracy + MAX_HEAD_RISE
+    if expected > MAX_EXPECTED_ERROR or is_head_lost:
         return (
             f"The referee reads {check.accuracy:.0%} of the labelled photos right, but it is "
             "unsure of many field photos. They may be harder, or show none of the classes."

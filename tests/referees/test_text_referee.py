@@ -92,7 +92,7 @@ def test_texts_are_made_of_readable_names_and_of_descriptions():
 
 
 def test_features_are_those_of_the_models_own_pipeline_and_are_cached(model, options):
-    photo = np.asarray(Image.fromarray(draw(1)[0][0]).resize((70, 50)))
+    photo = np.array(Image.fromarray(draw(1)[0][0]).resize((70, 50)))
     processor = transformers.AutoImageProcessor.from_pretrained(options.model)
     own = transformers.AutoModel.from_pretrained(options.model)
     wanted = own.get_image_features(**processor(images=[photo], return_tensors="pt")).pooler_output
@@ -127,7 +127,7 @@ def test_score_and_scan_and_generate_take_it(text_referee, cli):
 
     config = {"base": "mnist", "referee": {"descriptions": {"1": "a cherry"}}}
     for seeds in ("0", "0-1"):
-        gen_testing.generate("run", config=config, referee=text_referee, seeds=seeds, quiet=True)
+        gen_testing.generate("run", config=config, referee=text_referee, classes=1, seeds=seeds)
     run = gen_testing.open_run("run")
     assert "by the names" in run.models["referee"]["name"]
     assert "guided" not in run.settings.search.probes and run.settings.stress.images == 0
@@ -145,10 +145,10 @@ def test_siglip_names_real_photos(hub, monkeypatch):
     assert (scores > 0.95).all()
 
 
-def check_of(accuracy, photos=200, classes=(0, 1)):
-    accuracies = {"names": accuracy}
+def check_of(accuracy, photos=200, classes=(0, 1), method="names"):
+    accuracies = {method: accuracy}
     return Check(
-        method="names", photos=photos, independent=photos, accuracies=accuracies, classes=classes
+        method=method, photos=photos, independent=photos, accuracies=accuracies, classes=classes
     )
 
 
@@ -156,6 +156,9 @@ def check_of(accuracy, photos=200, classes=(0, 1)):
     ("check", "probability", "reason"),
     [
         (check_of(0.98), 0.97, None),
+        (check_of(0.98), 0.92, None),
+        (check_of(0.98, method="head"), 0.97, None),
+        (check_of(0.98, method="head"), 0.92, "unsure of many"),
         (None, 0.99, "was not checked"),
         (check_of(0.85), 0.99, "only 85%"),
         (check_of(0.98), 0.8, "unsure of many"),

@@ -76,8 +76,9 @@ def check_text_referee(
     if settings.has_field or check is None or check.accuracy >= _WEAK_ACCURACY:
         return referee, []
     return referee, [
-        f"The referee reads only {check.accuracy:.0%} of the labelled photos right, so it will drop "
-        "true finds too. Tell it what the classes look like with --describe, or leave out --referee."
+        f"The referee reads only {check.accuracy:.0%} of the labelled photos right, so it will "
+        "drop true finds too. Tell it what the classes look like with --describe, or leave out "
+        "--referee."
     ]
 
 
