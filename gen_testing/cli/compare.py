@@ -17,15 +17,17 @@ from gen_testing.errors import InputError
     "--config",
     metavar="NAME|FILE",
     help="For the generator, the referee and the preprocessing.  [default: mnist, or none with "
-    "--data]",
+    "--data or --field]",
 )
 @click.option(
     "--data",
     metavar="PATH",
     help="Labelled photos to compare on. With a generator, real images beside the stress sample.",
 )
+@options.field
 @options.generator
 @options.referee
+@options.describe
 @options.listed("--conditions", metavar="NAME[=CAP],...", help="For photos, as for `scan`.")
 @click.option(
     "--limit",
@@ -67,6 +69,7 @@ def compare(
     \b
     Examples:
       gen-testing compare old.onnx new.onnx --data photos
+      gen-testing compare old.onnx new.onnx --data photos --field new-photos
       gen-testing compare old.onnx new.onnx --config fashion-mnist
       gen-testing compare model.onnx quantised.onnx --data photos --fail-if-worse
       gen-testing compare model.onnx quantised.onnx --data photos --max-loss 2
@@ -74,6 +77,11 @@ def compare(
     result = command.compare(*models, **arguments, **read_keys)
     options.print_result(result, as_json)
     is_gate = fail_if_worse or result.max_loss is not None
+    if is_gate and not result.ranking:
+        raise InputError(
+            "A gate cannot pass without a verdict on the field photos. Give them labels, or a "
+            "referee that can be trusted."
+        )
     if is_gate and result.feeds_differ:
         raise InputError(
             "A gate cannot pass models that were only found to need different input. State each "

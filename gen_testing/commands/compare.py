@@ -13,6 +13,7 @@ from gen_testing.classifiers.feeding.flags import LabelNames, Numbers, Size
 from gen_testing.config.request import ClassifierLike, ConfigLike, Request
 from gen_testing.data.opening import DataLike
 from gen_testing.errors import InputError, writing_to
+from gen_testing.referees.options import Descriptions
 from gen_testing.referees.protocol import Referee
 from gen_testing.results import Compared
 from gen_testing.runs.database import has_run
@@ -32,9 +33,11 @@ def compare(
     *models: ClassifierLike,
     config: ConfigLike | None = None,
     data: DataLike | None = None,
+    field: DataLike | None = None,
     out: PathLike | None = None,
     generator: PathLike | ImageSource | None = None,
     referee: PathLike | Referee | None = None,
+    describe: Descriptions | None = None,
     conditions: ConditionsLike | None = None,
     limit: int | None = None,
     max_loss: float | None = None,
@@ -52,21 +55,24 @@ def compare(
 ) -> Compared:
     """Give several classifiers the same images, and say which is better.
 
-    With `data` and no generator, the images are your photos, untouched and under conditions.
-    Otherwise they are a stress sample, and `data` adds real images to it.
+    With `field`, the verdict is by those photos, and `data` checks the referee. With `data` and no
+    generator, the images are your photos, untouched and under conditions. Otherwise they are a
+    stress sample, and `data` adds real images to it.
 
     Args:
         models: Two or more, each as for `--classifier`, a TOML file with its own `[classifier]`
             section, or a `torch.nn.Module` or function. The first is the baseline.
         config: A preset's name, a TOML file, or a dict with the same keys. By default "mnist",
-            unless there is `data`.
+            unless there is `data` or `field`.
         data: Labelled images: a path, or a map-style Python data set.
+        field: Photos from where the models are used, in the same forms. They need no labels.
         out: The folder for report.html and compare.json, `comparisons/<models>` by default.
         generator: In place of the config's.
-        referee: In place of the config's.
+        referee: In place of the config's. With `field`, "text:MODEL" or "none".
+        describe: For the text referee, what a class looks like, by its name.
         conditions: For photos, as for `scan`.
         limit: The number of photos, or of images in the stress sample. By default it takes photos
-            until it can tell, or they run out.
+            until it can tell, or they run out; of field photos without labels, up to 3,000.
         max_loss: In percentage points. `ok` is then False unless a larger loss is ruled out.
         preprocess: A name as for `scan`, or a list with one for each model, where "auto" leaves
             it open. By default the model's own, the config's, or what the images show.
@@ -85,7 +91,8 @@ def compare(
         The `verdict`, the `models` with their error rates, their `ranking`, the paired
         `differences`, and `is_worse`: whether a later model is worse than the first, beyond chance.
         `ok` is False if one is, if a loss over `max_loss` is possible, if a class is lost, or if
-        the models were found to need different input.
+        the models were found to need different input. Where nothing can tell the classes of the
+        field photos, `ranking` is empty, `ok` is False, and `field["reason"]` says why.
 
     Example:
         >>> bundled = "bundled:mnist-classifier.onnx"
@@ -107,15 +114,28 @@ def compare(
         "labels": labels,
     }
     feeds = read_feeds(flags, len(models))
-    request = Request.read(config, generator, None, referee).with_data(data)
+    has_no_referee = isinstance(referee, str) and referee.lower() == "none"
+    request = Request.read(config, generator, None, None if has_no_referee else referee)
+    request = request.with_data(data).with_field(field, describe)
     entries = None if conditions is None else to_entries(conditions, request.objects)
-    request = request.with_keys("data", **data_keys).with_keys("scan", conditions=entries)
+    request = request.with_keys("data", **data_keys).with_keys(
+        "scan", conditions=entries, use_referee=False if has_no_referee else None
+    )
     request = replace(request, is_comparison=True)
-    is_on_photos = request.names_data and not request.sets("file", "generator")
-    if entries and not is_on_photos:
+    kind = _choose_kind(request)
+    if entries and kind == "field":
+        raise InputError("Field photos are not changed. Leave out --conditions, or --field.")
+    if entries and kind == "generated":
         raise InputError("Conditions are for photos. Pass --data, and no config with a generator.")
-    if is_on_photos and referee is not None:
-        raise InputError("Photos are compared by their labels alone. Leave out --referee.")
+    if kind == "field" and generator is not None:
+        raise InputError("Field photos need no generator. Leave out --generator, or --field.")
+    if kind == "photos" and (referee is not None or describe):
+        raise InputError(
+            "Photos are compared by their labels alone. Leave out --referee and --describe, or "
+            "pass photos without labels as --field."
+        )
+    if kind == "generated" and has_no_referee:
+        raise InputError("A stress sample needs a referee. Leave out --referee none.")
     folder = _default_folder(models) if out is None else as_path(out)
     if has_run(folder) or ((folder / PAGE).exists() and not (folder / RESULT).exists()):
         raise InputError(f"The {PAGE} of {folder} would be overwritten. Use another --out.")
@@ -130,7 +150,7 @@ def compare(
         for name in (PAGE, RESULT):
             prepare_file(folder / name)
         result, page = run_comparison(
-            "photos" if is_on_photos else "generated",
+            kind,
             request,
             loaded,
             chosen_device,
@@ -148,6 +168,12 @@ def compare(
         result_file.write_text(json.dumps(result, indent=1), "utf-8")
         page_file.write_text(page, "utf-8", errors="replace")
     return result
+
+
+def _choose_kind(request: Request) -> str:
+    if request.names_field:
+        return "field"
+    return "photos" if request.names_data and not request.sets("file", "generator") else "generated"
 
 
 def _default_folder(models: Sequence[ClassifierLike]) -> Path:

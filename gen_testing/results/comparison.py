@@ -7,6 +7,7 @@ from gen_testing.utils.formatting import format_percent
 from gen_testing.utils.result import Json, Result
 
 _HEADINGS = {"stress": "stress sample", "real": "real images", "conditions": "under conditions"}
+_FIELD_HEADINGS = {"field": "field photos", "untouched": "labelled photos"}
 _CHANGES = {"appeared": "New in", "went": "Gone in"}
 _LISTED = 5
 
@@ -25,6 +26,7 @@ class Compared(Result):
     next_step: str | None
     notes: list[str]
     measured_on: str
+    field: Json | None
     class_names: list[str]
     models: list[Json]
     ranking: list[int]
@@ -34,9 +36,12 @@ class Compared(Result):
     page: str
 
     @property
-    def best(self) -> str:
-        """The name of the first model in `ranking`. `verdict` says whether it is clearly better."""
-        return str(self.models[self.ranking[0]]["name"])
+    def best(self) -> str | None:
+        """The name of the first model in `ranking`. `verdict` says whether it is clearly better.
+
+        It is None if nothing can tell the classes of the field photos.
+        """
+        return str(self.models[self.ranking[0]]["name"]) if self.ranking else None
 
     def _describe(self) -> Iterator[str]:
         yield self.verdict
@@ -49,16 +54,19 @@ class Compared(Result):
             name = self.models[change["model"]]["name"]
             heading = _CHANGES[change["change"]]
             yield f"{heading} {name}: {change['name']}, from {before} to {after}."
-        if self.max_loss is not None:
+        if self.max_loss is not None and self.ranking:
             yield from self._describe_max_loss(self.max_loss)
         elif self.next_step:
             yield self.next_step
         yield f"Wrote {self.page}."
 
     def _tabulate_error_rates(self) -> Iterator[str]:
-        headings = [_HEADINGS.get(key, key) for key in self.models[0]["sets"]]
+        names = _FIELD_HEADINGS if self.field else _HEADINGS
+        headings = [names.get(key, key) for key in self.models[0]["sets"]]
+        if not headings:
+            return
         rows = [["error rate (95% interval)", *headings]]
-        for number in self.ranking:
+        for number in self.ranking or range(len(self.models)):
             model = self.models[number]
             rows.append([model["name"], *map(format_error_rate, model["sets"].values())])
         yield from format_table(rows, gap=3)

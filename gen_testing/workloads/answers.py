@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.images import Pixels
+from gen_testing.referees.trust import Check
+from gen_testing.stats.field_difference import Refereed
 from gen_testing.weaknesses.sample import Sample
 
 Errors = NDArray[np.bool_]  # a row for each model, and a column for each image
@@ -17,13 +19,15 @@ class AnswerSet(NamedTuple):
     """One set of images.
 
     Attributes:
-        key: "stress", "real", "conditions" or "untouched".
+        key: "stress", "real", "conditions", "untouched" or "field".
         samples: One for each model, row for row.
         groups: Each row's ψ or condition.
         draw: Returns the image of a row.
         rivals: The errors under each other way that the models may be fed.
         files: For photos, by their numbers.
         share: The share of the significance level that this look at the images may use.
+        refereed: For field photos of which a referee gave some or all of the classes.
+        rival_answers: For those, the answers under each other way, by model and photo.
     """
 
     key: str
@@ -33,10 +37,21 @@ class AnswerSet(NamedTuple):
     rivals: Sequence[Errors] = ()
     files: Sequence[str] = ()
     share: float = 1
+    refereed: Refereed | None = None
+    rival_answers: Sequence[NDArray[np.int64]] = ()
 
     @property
     def errors_by_way(self) -> list[Errors]:
         return [np.stack([sample.is_error for sample in self.samples]), *self.rivals]
+
+    @property
+    def differ(self) -> NDArray[np.bool_]:
+        """For each image, whether the models' answers are not all the same."""
+        return np.asarray(np.ptp(self.answers_by_way[0], axis=0) > 0)
+
+    @property
+    def answers_by_way(self) -> list[NDArray[np.int64]]:
+        return [np.stack([sample.predicted for sample in self.samples]), *self.rival_answers]
 
 
 class ClassSample(NamedTuple):
@@ -51,6 +66,14 @@ class ClassSample(NamedTuple):
         sample = images.samples[0]
         return cls(sample.labels, sample.units, np.array(images.errors_by_way))
 
+    def joined(self, other: "ClassSample") -> "ClassSample":
+        units = other.units + self.units.max(initial=0) + 1
+        return ClassSample(
+            np.concatenate([self.labels, other.labels]),
+            np.concatenate([self.units, units]),
+            np.concatenate([self.errors, other.errors], axis=2),
+        )
+
 
 class Stopping(NamedTuple):
     """When a comparison has seen enough images."""
@@ -60,6 +83,30 @@ class Stopping(NamedTuple):
     can_decide_a_gate: Callable[[AnswerSet], bool]
 
 
+class FieldBasis(NamedTuple):
+    """What tells the classes of the field photos.
+
+    Attributes:
+        photos: If nothing can tell their classes, the first model's answers stand in as labels.
+        labelled: The number of them that have a label.
+        reason: Why nothing can tell the others' classes, and what may help.
+        referee: Its name, if it was asked.
+        check: How it did on labelled photos.
+    """
+
+    photos: AnswerSet
+    labelled: int
+    reason: str | None = None
+    referee: str | None = None
+    check: Check | None = None
+
+    @property
+    def basis(self) -> str | None:
+        if self.reason:
+            return None
+        return "referee" if self.photos.refereed else "labels"
+
+
 class Answers(NamedTuple):
     class_names: tuple[str, ...]
     classifiers: list[Classifier]
@@ -67,12 +114,19 @@ class Answers(NamedTuple):
     by_class: ClassSample
     origin: str  # the name of the generator, or of the photos' folder
     available: int | None = None  # photos
+    field: FieldBasis | None = None  # the set "field" is there only if its `basis` is not None
 
     @property
     def is_on_photos(self) -> bool:
-        return "conditions" in self.sets
+        return "conditions" in self.sets or self.field is not None
+
+    @property
+    def has_verdict(self) -> bool:
+        return self.field is None or self.field.basis is not None
 
     @property
     def scored_set(self) -> AnswerSet:
-        """The set whose error rate is a model's score."""
+        """The set whose error rate is a model's score, if there is a verdict."""
+        if self.field:
+            return self.field.photos
         return self.sets["conditions" if self.is_on_photos else "stress"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from gen_testing.stats.field_difference import Refereed, widen_difference
 from gen_testing.stats.proportions import paired_interval
 from gen_testing.weaknesses import confirming
 from gen_testing.weaknesses.confirming import Weakness
@@ -22,7 +23,8 @@ class Change(NamedTuple):
 
 
 def find_weaknesses(answers: Answers, model: int) -> Weaknesses:
-    sets = [each for each in answers.sets.values() if each.key != "real"]
+    left_out = "untouched" if answers.field else "real"
+    sets = [each for each in answers.sets.values() if each.key != left_out]
     confirmed = confirming.find_weaknesses([each.samples[model] for each in sets])
     return [(weakness, sets[weakness.origin]) for weakness in confirmed]
 
@@ -44,7 +46,7 @@ def list_changes(answers: Answers, weaknesses: Sequence[Weaknesses]) -> Iterator
                     continue
                 listed.add(part)
                 samples = images.samples[0], images.samples[model]
-                rates, change = _compare_slice(*samples, weakness.part, alpha)
+                rates, change = _compare_slice(*samples, weakness.part, alpha, images.refereed)
                 figures = describe(weakness, answers) | {
                     "model": model,
                     "set": images.key,
@@ -59,13 +61,16 @@ def _ends(part: Slice) -> Any:
 
 
 def _compare_slice(
-    first: Sample, second: Sample, part: Slice, alpha: float
+    first: Sample, second: Sample, part: Slice, alpha: float, refereed: Refereed | None
 ) -> tuple[list[float], int]:
     """Return both error rates, and 1 if the second is higher beyond chance, or −1 if lower."""
     rows = first.select(part) & (part.is_whole_condition or first.is_held_out)
     before = first.select_errors(part)[rows]
     after = second.select_errors(part)[rows]
     low, high = paired_interval(before, after, first.units[rows], alpha)
+    if refereed:
+        answers = first.predicted[rows], second.predicted[rows]
+        low, high = widen_difference([low, high], *answers, refereed.select(rows))
     rates = [int(errors.sum()) / max(len(errors), 1) for errors in (before, after)]
     return rates, (low > 0) - (high < 0)
 

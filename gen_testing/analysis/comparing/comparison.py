@@ -11,11 +11,13 @@ from gen_testing.analysis.comparing import changes, differences, verdict
 from gen_testing.analysis.comparing.feeds import Feeds, agree_on_feeds
 from gen_testing.analysis.comparing.models import Model
 from gen_testing.analysis.comparing.page import list_pictures, render_comparison
+from gen_testing.classifiers.feeding.setup import ClassifierSetup
 from gen_testing.classifiers.preprocessing import declared_image_size
 from gen_testing.config.request import Request
+from gen_testing.errors import InputError
 from gen_testing.results import Compared
 from gen_testing.workloads.answers import Answers, AnswerSet, Stopping
-from gen_testing.workloads.base import find_workload
+from gen_testing.workloads.base import Workload, find_workload
 
 COMPARISON_VERSION = 1
 
@@ -43,12 +45,28 @@ def run_comparison(
     input_size = partial(declared_image_size, models[0].adapter)
     with ExitStack() as files:
         workload = find_workload(kind).create(request, device, files, input_size)
-        setups = [workload.set_up(model.adapter, model.options) for model in models]
+        setups = _set_up_models(workload, models)
         feeds = agree_on_feeds(setups, names, override_preflight=override_preflight)
         answers = workload.sample(feeds.setups, stopping, quiet=quiet)
         result, changed = _summarize(answers, feeds, names, page, max_loss)
         result = result.with_pictures(list_pictures(answers, names))
         return result, render_comparison(result, answers, changed)
+
+
+def _set_up_models(workload: Workload, models: list[Model]) -> list[ClassifierSetup]:
+    """Where no labelled data names the classes, they are those of the first model."""
+    first = workload.set_up(models[0].adapter, models[0].options)
+    if workload.request.names_field and not workload.request.names_data:
+        data = workload.settings.data.model_copy(update={"class_names": first.class_names})
+        workload = workload.with_settings(workload.settings.model_copy(update={"data": data}))
+    others = [workload.set_up(model.adapter, model.options) for model in models[1:]]
+    for model, setup in zip(models[1:], others, strict=True):
+        if setup.class_names != first.class_names:
+            raise InputError(
+                f"{model.name} has other classes than {models[0].name}. Name each model's with "
+                "--labels, or pass labelled photos with --data."
+            )
+    return [first, *others]
 
 
 def _summarize(
@@ -66,11 +84,11 @@ def _summarize(
         for number, (name, classifier) in enumerate(zip(names, answers.classifiers, strict=True))
     ]
     pairs = differences.compare_pairs(answers)
-    ranking = differences.rank_models(models, pairs)
+    ranking = differences.rank_models(models, pairs) if answers.has_verdict else []
     changed = list(changes.list_changes(answers, weaknesses))
     with_baseline = [pair for pair in pairs if pair["first"] == 0]
     worse = [pair["second"] for pair in with_baseline if pair["outcome"] in ("worse", "mixed")]
-    possible_loss = max(pair["possible_loss"] for pair in with_baseline)
+    possible_loss = max((pair["possible_loss"] for pair in with_baseline), default=1.0)
     is_accepted = not worse if max_loss is None else possible_loss <= max_loss / 100
     has_lost_class = any(pair["lost_classes"] for pair in with_baseline)
     # A model that reads badly however it is fed is worse, whatever its input should be.
@@ -80,13 +98,14 @@ def _summarize(
         version=COMPARISON_VERSION,
         verdict=verdict.state_verdict(models, pairs, ranking, answers, feeds),
         is_worse=bool(worse),
-        ok=is_accepted and not has_lost_class and not feeds_differ,
+        ok=answers.has_verdict and is_accepted and not has_lost_class and not feeds_differ,
         max_loss=max_loss,
         possible_loss=possible_loss,
         feeds_differ=feeds_differ,
         sample=verdict.describe_sample(answers),
         next_step=verdict.suggest_next_step(pairs, answers),
         measured_on=answers.scored_set.key,
+        field=verdict.describe_field(answers),
         class_names=list(answers.class_names),
         models=models,
         ranking=ranking,

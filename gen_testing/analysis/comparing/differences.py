@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gen_testing.stats.field_accuracy import refereed_interval
+from gen_testing.stats.field_difference import widen_difference
 from gen_testing.stats.proportions import (
     clustered_interval,
     describe_errors,
@@ -14,6 +16,7 @@ from gen_testing.stats.proportions import (
     span_intervals,
 )
 from gen_testing.weaknesses.lost_classes import find_lost_classes
+from gen_testing.weaknesses.sample import Mask
 from gen_testing.workloads.answers import Answers, AnswerSet
 
 # For all pairs, sets of images and looks together. With the 1% for lost classes, it leaves room
@@ -27,26 +30,35 @@ Json = dict[str, Any]
 def describe_rates(answers: Answers, model: int) -> Json:
     """The keys of the scored set stand alone too, as the model's score."""
     by_set = {key: _describe_rate(each, model) for key, each in answers.sets.items()}
+    if not answers.has_verdict:
+        unknown = {"error_rate": None, "error_rate_interval": None}
+        return unknown | {"sets": by_set, "by_group": [], "by_class": []}
     scored = answers.scored_set
     labels = scored.samples[model].labels
     groups = scored.groups
-    assert groups is not None
     by_class = []
     for label in np.unique(labels).tolist():
         by_class.append({"class": label} | _describe_rate(scored, model, labels == label))
     by_group = []
-    for name in np.unique(groups).tolist():
+    for name in [] if groups is None else np.unique(groups).tolist():
         by_group.append({"group": name} | _describe_rate(scored, model, groups == name))
     return by_set[scored.key] | {"sets": by_set, "by_group": by_group, "by_class": by_class}
 
 
-def _describe_rate(images: AnswerSet, model: int, rows: Any = slice(None)) -> Json:
+def _describe_rate(images: AnswerSet, model: int, rows: Mask | None = None) -> Json:
     sample = images.samples[model]
+    if rows is None:
+        rows = np.ones(len(sample), bool)
     units = sample.units[rows]
     photos = sample.numbers[rows]
-    ways = (errors[model, rows] for errors in images.errors_by_way)
+    ways = np.array([errors[model, rows] for errors in images.errors_by_way])
+    if images.refereed:
+        part = images.refereed.select(rows)
+        interval = refereed_interval(ways, units, part.error, part.possible_error)
+    else:
+        interval = span_intervals(clustered_interval(errors, units, photos) for errors in ways)
     return describe_errors(sample.is_error[rows]) | {
-        "error_rate_interval": span_intervals(clustered_interval(e, units, photos) for e in ways),
+        "error_rate_interval": interval,
         "photos": len(np.unique(photos)),
         "units": len(np.unique(units)),
     }
@@ -54,11 +66,14 @@ def _describe_rate(images: AnswerSet, model: int, rows: Any = slice(None)) -> Js
 
 def compare_pairs(answers: Answers) -> list[Json]:
     """Compare every two models. The intervals are widened for their number, by Bonferroni."""
+    if not answers.has_verdict:
+        return []
     by_set = {key: _compare_in_set(each, len(answers.sets)) for key, each in answers.sets.items()}
     pairs = []
     for first, second in by_set[answers.scored_set.key]:
         sets = {key: compared[first, second] for key, compared in by_set.items()}
-        outcomes = {each["outcome"] for each in sets.values()} - {UNDECIDED}
+        deciding = select_deciding(sets).values()
+        outcomes = {each["outcome"] for each in deciding} - {UNDECIDED}
         lost = _list_lost_classes(answers, first, second)
         gained = _list_lost_classes(answers, second, first)
         if lost:
@@ -69,13 +84,18 @@ def compare_pairs(answers: Answers) -> list[Json]:
             "first": first,
             "second": second,
             "outcome": "mixed" if len(outcomes) > 1 else next(iter(outcomes), UNDECIDED),
-            "possible_loss": max(each["difference_interval"][1] for each in sets.values()),
+            "possible_loss": max(each["difference_interval"][1] for each in deciding),
             "lost_classes": lost,
             "gained_classes": gained,
             "sets": sets,
         }
         pairs.append(sets[answers.scored_set.key] | summary)
     return pairs
+
+
+def select_deciding(sets: Mapping[str, Json]) -> Mapping[str, Json]:
+    """Return the sets that the verdict rests on. Beside field photos, the others are only shown."""
+    return {"field": sets["field"]} if "field" in sets else sets
 
 
 def _list_lost_classes(answers: Answers, first: int, second: int) -> list[int]:
@@ -117,10 +137,16 @@ def _compare_two(images: AnswerSet, first: int, second: int, alpha: float) -> Js
     after = images.samples[second].is_error
     units = images.samples[first].units
     copies = len(units) / len(np.unique(images.samples[first].numbers))
-    low, high = span_intervals(
+    intervals = [
         paired_interval(errors[first], errors[second], units, alpha, copies)
         for errors in images.errors_by_way
-    )
+    ]
+    if images.refereed:
+        intervals = [
+            widen_difference(interval, answers[first], answers[second], images.refereed)
+            for interval, answers in zip(intervals, images.answers_by_way, strict=True)
+        ]
+    low, high = span_intervals(intervals)
     return {
         "difference": float(after.mean() - before.mean()),
         "difference_interval": [low, high],
@@ -140,7 +166,7 @@ def rank_models(models: Sequence[Json], pairs: Sequence[Json]) -> list[int]:
     """Order by the errors, but behind each model that is clearly better on untouched photos."""
     beaten_by: list[set[int]] = [set() for _ in models]
     for pair in pairs:
-        outcome = pair["sets"].get("untouched", {}).get("outcome")
+        outcome = select_deciding(pair["sets"]).get("untouched", {}).get("outcome")
         if outcome == "worse":
             beaten_by[pair["second"]].add(pair["first"])
         elif outcome == "better":
@@ -154,5 +180,5 @@ def rank_models(models: Sequence[Json], pairs: Sequence[Json]) -> list[int]:
 
 
 def _sum_rates(model: Mapping[str, Any]) -> float:
-    untouched = model["sets"].get("untouched", {}).get("error_rate", 0)
+    untouched = select_deciding(model["sets"]).get("untouched", {}).get("error_rate", 0)
     return float(model["error_rate"] + untouched)

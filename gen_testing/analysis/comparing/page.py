@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gen_testing.analysis.comparing.changes import Change
-from gen_testing.analysis.comparing.verdict import SET_NAMES, format_points
+from gen_testing.analysis.comparing.verdict import format_points, name_sets
 from gen_testing.reports.gallery import Gallery, Item
 from gen_testing.reports.page import render_template
 from gen_testing.results import Compared
@@ -29,7 +29,8 @@ def render_comparison(result: Compared, answers: Answers, changes: Sequence[Chan
     gallery = Gallery(
         {"weakness": "Weakness", "wrong": "Wrong for", "class": "Class", "group": group}
     )
-    differing = {images.key: _find_differing(images) for images in answers.sets.values()}
+    sets = {"field": answers.field.photos} if answers.field else answers.sets
+    differing = {key: _find_differing(images) for key, images in sets.items()}
     members = [(c.images.key, c.images.samples[0].select(c.part)) for c in changes]
     tags = [gallery.tag("weakness", n, c.figures["name"], n) for n, c in enumerate(changes)]
     # Take turns among the weaknesses and the sets, so that a sample has some of each.
@@ -40,7 +41,6 @@ def render_comparison(result: Compared, answers: Answers, changes: Sequence[Chan
     for rows in lists:
         np.random.default_rng(0).shuffle(rows)
     chosen = dict.fromkeys(place for turn in zip_longest(*lists) for place in turn if place)
-    sets = answers.sets
     names = [model["name"] for model in result.models]
     for key, row in islice(chosen, _MAX_PHOTOS if answers.is_on_photos else _MAX_IMAGES):
         if not gallery.is_full:
@@ -66,7 +66,7 @@ def render_comparison(result: Compared, answers: Answers, changes: Sequence[Chan
         gallery=gallery,
         differing=sum(int(rows.sum()) for rows in differing.values()),
         display=partial(choose_display, gallery.items[0].shape if gallery.items else (1, 1)),
-        set_names=SET_NAMES,
+        set_names=name_sets(answers),
         points=format_points,
     )
 
@@ -77,9 +77,12 @@ def list_pictures(answers: Answers, models: Sequence[str]) -> Iterator[Picture]:
     rows = np.flatnonzero(_find_differing(images))
     _, firsts = np.unique(images.samples[0].numbers[rows], return_index=True)
     for row in rows[firsts].tolist():
-        label = answers.class_names[images.samples[0].labels[row]]
+        label = class_name(int(images.samples[0].labels[row]), answers.class_names)
         wrong = next(n for n, sample in enumerate(images.samples) if sample.is_error[row])
         read = class_name(int(images.samples[wrong].predicted[row]), answers.class_names)
+        if not answers.has_verdict:
+            yield Picture(images.draw(row), f"{label} by {models[0]}, {read} by {models[wrong]}")
+            continue
         group = "" if images.groups is None else f" ({images.groups[row]})"
         yield Picture(images.draw(row), f"{label} → {read}{group}, by {models[wrong]}")
 
@@ -112,17 +115,20 @@ def _describe_image(
         source = answers.sets["untouched"].draw
         number = gallery.add_picture(("untouched", unit), lambda: encode_picture(source(unit)))
         pictures.insert(0, (number, "untouched"))
+    tags = []
+    badge = f"by {models[wrong[0]]}" if len(wrong) == 1 else f"by {len(wrong)} models"
+    if answers.has_verdict:
+        tags.append(gallery.tag("class", names[label], order=label))
+        tags += [gallery.tag("wrong", number, models[number], number) for number in wrong]
+    if not answers.field:
+        tags.append(gallery.tag("group", group, order=group))
     return Item(
         _name_image(images, row),
-        (names[label], read[wrong[0]]),
+        (class_name(label, names), read[wrong[0]]),
         pixels.shape[:2],
         pictures,
-        [
-            gallery.tag("class", names[label], order=label),
-            gallery.tag("group", group, order=group),
-            *(gallery.tag("wrong", number, models[number], number) for number in wrong),
-        ],
-        ("plain", f"by {models[wrong[0]]}" if len(wrong) == 1 else f"by {len(wrong)} models"),
+        tags,
+        ("plain", badge if answers.has_verdict else "class not known"),
         facts=[
             (model, f"reads it as {answer}") for model, answer in zip(models, read, strict=True)
         ],

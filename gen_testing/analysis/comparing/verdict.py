@@ -3,17 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gen_testing.analysis.comparing.differences import UNDECIDED, Json
+from gen_testing.analysis.comparing.differences import UNDECIDED, Json, select_deciding
 from gen_testing.analysis.comparing.feeds import Feeds
 from gen_testing.utils.formatting import format_count, format_percent, list_some
-from gen_testing.workloads.answers import Answers
+from gen_testing.workloads.answers import Answers, FieldBasis
 
 SET_NAMES = {
     "stress": "the stress sample",
     "real": "the real images",
     "conditions": "the photos under conditions",
     "untouched": "the untouched photos",
+    "field": "the field photos",
 }
+
+
+def name_sets(answers: Answers) -> dict[str, str]:
+    return SET_NAMES | {"untouched": "the labelled photos"} if answers.field else SET_NAMES
 
 
 def format_points(value: float) -> str:
@@ -29,10 +34,15 @@ def state_verdict(
     answers: Answers,
     feeds: Feeds,
 ) -> str:
+    field = answers.field
+    if field and field.reason:
+        return f"Cannot tell which is better on the field photos. {field.reason}"
     if len(models) == 2:
-        sentences = [_state_for_two(models, pairs[0])]
+        sentences = [_state_for_two(models, pairs[0], field)]
     else:
         sentences = [_state_for_several(models, pairs, ranking)]
+    if field:
+        sentences.append(_state_basis(field))
     sentences += [
         _state_possible_loss(models, pair)
         for pair in pairs
@@ -43,11 +53,55 @@ def state_verdict(
             if pair[key] and pair["first"] == 0:
                 name = models[pair[owner]]["name"]
                 sentences += _state_lost_classes(name, pair[owner], pair[key], answers)
+    if field:
+        sentences += _state_contrasts(models, pairs)
     if feeds.differences:
         sentences.append(
             f"The models were found to need different input: {'; '.join(feeds.differences)}."
         )
     return " ".join(sentences)
+
+
+def _state_basis(field: FieldBasis) -> str:
+    if field.check is None:
+        return "This rests on the field photos' labels."
+    labels = f"{format_count(field.labelled, 'label')} and " if field.labelled else ""
+    return (
+        f"This rests on {labels}the text referee's reading of the field photos, and allows for its "
+        f"errors: it reads {format_percent(field.check.accuracy)} of "
+        f"{format_count(field.check.photos, 'labelled photo')} right."
+    )
+
+
+def _state_contrasts(models: Sequence[Json], pairs: Sequence[Json]) -> list[str]:
+    """Say where the labelled photos show a difference from the baseline, and the field does not."""
+    sentences = []
+    for pair in pairs:
+        outcome = pair["sets"].get("untouched", {}).get("outcome", UNDECIDED)
+        if pair["first"] == 0 and outcome not in (UNDECIDED, pair["outcome"]):
+            sentences.append(
+                f"On the labelled photos, {models[pair['second']]['name']} is {outcome} than "
+                f"{models[0]['name']}."
+            )
+    return sentences
+
+
+def describe_field(answers: Answers) -> Json | None:
+    """Return the key `field` of the result."""
+    field = answers.field
+    if field is None:
+        return None
+    refereed = field.photos.refereed
+    return {
+        "photos": len(field.photos.files),
+        "labelled": field.labelled,
+        "differing": int(field.photos.differ.sum()),
+        "basis": field.basis,
+        "reason": field.reason,
+        "referee": field.referee,
+        "referee_accuracy": field.check.accuracy if field.check else None,
+        "referee_error": refereed.error if refereed else None,
+    }
 
 
 def _state_lost_classes(name: str, model: int, labels: list[int], answers: Answers) -> list[str]:
@@ -67,27 +121,40 @@ def describe_sample(answers: Answers) -> str | None:
     """Say how many photos were used, and what would decide an open comparison."""
     if not answers.is_on_photos:
         return None
-    untouched = answers.sets["untouched"]
-    changed = answers.sets["conditions"]
-    used = len(untouched.files)
+    photos = answers.scored_set if answers.field else answers.sets["untouched"]
+    used = len(photos.files)
     which = "all" if used == answers.available else f"{used:,} of"
-    text = f"It used {which} {format_count(answers.available or 0, 'photo')}"
-    if len(changed.files) < used:
-        text += f", and put {len(changed.files):,} of them under conditions"
-    units = len(set(untouched.samples[0].units.tolist()))
+    noun = "field photo" if answers.field else "photo"
+    text = f"It used {which} {format_count(answers.available or 0, noun)}"
+    if answers.field:
+        text += f", and the models differ on {photos.differ.sum():,}"
+    elif len(answers.scored_set.files) < used:
+        text += f", and put {len(answers.scored_set.files):,} of them under conditions"
+    units = len(set(photos.samples[0].units.tolist()))
     if units < used:
         text += f". With duplicates and bursts as one, they count as {units:,}"
     return f"{text}."
 
 
 def suggest_next_step(pairs: Sequence[Json], answers: Answers) -> str | None:
+    if not answers.has_verdict:
+        return (
+            "With a label for every field photo, no referee is needed: put a random sample of them "
+            "into class folders, and pass those as --field."
+        )
     if all(pair["outcome"] != UNDECIDED for pair in pairs):
         return None
-    if not answers.is_on_photos:
+    scored = answers.scored_set
+    units = scored.samples[0].units if answers.field else answers.by_class.units
+    if scored.refereed:
+        more = (
+            "Labels for the field photos may decide it, since the referee's errors then drop out."
+        )
+    elif not answers.is_on_photos:
         more = "A larger --limit may decide it."
-    elif len(answers.sets["conditions"].files) < (answers.available or 0):
+    elif len(scored.files) < (answers.available or 0):
         more = "Without --limit it takes photos until it can tell."
-    elif 2 * len(set(answers.by_class.units.tolist())) < len(answers.by_class.units):
+    elif 2 * len(set(units.tolist())) < len(units):
         more = (
             "Photos of more scenes may decide it. If these only look alike, and were taken "
             "independently, pass --duplicates identical."
@@ -118,14 +185,17 @@ def _state_for_several(
     return f"{text} It is better than {_join(beaten)}." if beaten else text
 
 
-def _state_for_two(models: Sequence[Json], pair: Mapping[str, Any]) -> str:
+def _state_for_two(
+    models: Sequence[Json], pair: Mapping[str, Any], field: FieldBasis | None
+) -> str:
     first, second = (model["name"] for model in models)
-    decided = {k: v["outcome"] for k, v in pair["sets"].items() if v["outcome"] != UNDECIDED}
+    sets = select_deciding(pair["sets"])
+    decided = {k: v["outcome"] for k, v in sets.items() if v["outcome"] != UNDECIDED}
     if len(set(decided.values())) > 1:
         parts = " and ".join(f"{outcome} on {SET_NAMES[key]}" for key, outcome in decided.items())
         return f"Cannot tell which is better: against {first}, {second} is {parts}."
     phrases = []
-    for key in pair["sets"]:
+    for key in sets:
         before, after = _format_apart(*(model["sets"][key]["error_rate"] for model in models))
         phrases.append(f"{after} of {SET_NAMES[key]} wrong, against {before}")
     rates = ", and ".join(phrases)
@@ -133,8 +203,10 @@ def _state_for_two(models: Sequence[Json], pair: Mapping[str, Any]) -> str:
         return f"Cannot tell which is better: {second} gets {rates} for {first}."
     if pair["outcome"] != UNDECIDED:
         return f"{second} is {pair['outcome']} than {first}: it gets {rates}."
+    causes = "Chance and the referee's errors" if field and field.photos.refereed else "Chance"
     return (
-        f"Cannot tell which is better: {second} gets {rates} for {first}. Chance can explain that."
+        f"Cannot tell which is better: {second} gets {rates} for {first}. {causes} can explain "
+        "that."
     )
 
 
@@ -148,7 +220,7 @@ def _format_apart(first: float, second: float) -> tuple[str, str]:
 def _state_possible_loss(models: Sequence[Json], pair: Mapping[str, Any]) -> str:
     losses = [
         f"{format_percent(each['difference_interval'][1])[:-1]} points worse on {SET_NAMES[key]}"
-        for key, each in pair["sets"].items()
+        for key, each in select_deciding(pair["sets"]).items()
     ]
     return f"{models[pair['second']]['name']} could still be up to {', and '.join(losses)}."
 

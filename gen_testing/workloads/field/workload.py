@@ -26,6 +26,7 @@ from gen_testing.referees.features import MissingFeaturesError
 from gen_testing.referees.options import FITTED_REFEREE, RefereeOptions
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.referees.text_referee import TextReferee, write_texts
+from gen_testing.referees.trust import Trust, judge_trust
 from gen_testing.runs import field_queries
 from gen_testing.runs.blocks import Block, BlockResult
 from gen_testing.runs.field_queries import FIELD, FIELD_FILES
@@ -37,15 +38,17 @@ from gen_testing.utils.formatting import format_count
 from gen_testing.utils.heartbeat import set_activity
 from gen_testing.utils.ranges import Ranges
 from gen_testing.weaknesses.vocabulary import list_terms
+from gen_testing.workloads.answers import Answers, Stopping
 from gen_testing.workloads.base import InputSize, Stored
 from gen_testing.workloads.field import duration
 from gen_testing.workloads.field import rows as field_rows
 from gen_testing.workloads.field import settings as field_settings
 from gen_testing.workloads.field.files import FieldFiles, take_readable
+from gen_testing.workloads.field.sample import classify_field
 from gen_testing.workloads.photos import files as photo_files
 from gen_testing.workloads.photos import settings as scan_settings
 from gen_testing.workloads.photos.workload import Photos
-from gen_testing.workloads.text_referee_setup import read_checked
+from gen_testing.workloads.text_referee_setup import read_checked, set_up_text_referee
 
 _DEFAULT_PHOTOS = 1000
 
@@ -82,7 +85,11 @@ class Field(Photos):
         field_files.open()
         has_data = request.names_data
         opener = photo_files.open_lazily(request, settings, files) if has_data else field_files.open
-        opener()
+        if opener().labels is None and has_data and request.is_comparison:
+            raise InputError(
+                f"{opener().name} has no labels. Put the photos in class folders, or leave out "
+                "--data."
+            )
         return cls(
             request,
             settings,
@@ -288,6 +295,25 @@ class Field(Photos):
         units = self._taken.without_labels().units.tolist()
         field_queries.record_units(store, dict(enumerate(units, FIELD_START)))
         field_rows.record_scores(store)
+
+    def sample(
+        self, setups: Sequence[ClassifierSetup], stopping: Stopping, *, quiet: bool
+    ) -> Answers:
+        names = setups[0].class_names
+        write_texts(names, self.settings.referee)  # refuses a description of no class
+        photos = self.files.with_labels(names)
+        labelled = setups[0].images if self.has_data else photos
+
+        def load_referee() -> TextReferee | Trust:
+            if not self.settings.referee.is_text:
+                return Trust("They lack labels, and the referee is turned off.")
+            if all(item.label is None for item in labelled.items):
+                return judge_trust(None, [])
+            return set_up_text_referee(self.settings.referee, names, labelled, self.device)
+
+        return classify_field(
+            setups, photos, load_referee, stopping, has_data=self.has_data, quiet=quiet
+        )
 
 
 def _is_field(block: Block) -> bool:

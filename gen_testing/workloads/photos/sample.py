@@ -94,7 +94,7 @@ def classify_sample(
     photos = setups[0].images
     count = min(stopping.limit or len(photos), len(photos))
     per_photo = min(max(math.ceil(_CHANGED_IMAGES / count), _MIN_CONDITIONS), len(conditions))
-    table = _PhotoTable(setups, conditions, read_caps(entries), per_photo, quiet)
+    table = PhotoTable(setups, conditions, read_caps(entries), per_photo, quiet)
 
     def list_own_looks(images_per_photo: int) -> list[Look]:
         return [Look(count, 1)] if stopping.limit else list_looks(count, images_per_photo)
@@ -162,7 +162,7 @@ class _Untouched:
         return np.stack(by_model, axis=1)
 
 
-class _PhotoTable(_Untouched):
+class PhotoTable(_Untouched):
     """Also classifies the photos under conditions, and gives the answers as a comparison's sets."""
 
     def __init__(
