@@ -15,6 +15,7 @@ from pydantic import computed_field
 
 from gen_testing.config.resolving import list_arms
 from gen_testing.config.result_settings import arm_result_settings
+from gen_testing.probes.field import FIELD_PROBE
 from gen_testing.reports.figures import Figures, ratio
 from gen_testing.reports.wording import format_number
 from gen_testing.runs import report_queries
@@ -24,8 +25,6 @@ from gen_testing.runs.store import Store
 from gen_testing.stats.costs import Trials
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.paths import name_apart
-
-FIELD = "field"  # the name of the workload, and of its probe
 
 
 class Counts(Figures):
@@ -120,17 +119,20 @@ class CountedRun(Run):
     @property
     def has_field(self) -> bool:
         """Whether the run has field photos."""
-        return self.settings.workload == FIELD
+        return self.settings.has_field
+
+    def is_of_field(self, candidate: Candidate) -> bool:
+        return self.has_field and candidate.probe == FIELD_PROBE
 
     @cached_property
     def field_candidates(self) -> list[Candidate]:
         """The candidates that are field photos, as they were taken."""
-        return [c for c in self.candidates if self.has_field and c.probe == FIELD]
+        return list(filter(self.is_of_field, self.candidates))
 
     @cached_property
     def search_candidates(self) -> list[Candidate]:
         """All other candidates, which a probe has made."""
-        return [c for c in self.candidates if not self.has_field or c.probe != FIELD]
+        return [c for c in self.candidates if not self.is_of_field(c)]
 
     def count_estimated_valid(self, candidates: Iterable[Candidate]) -> int | None:
         """Count those that the referee accepts. Without a referee, return None."""

@@ -12,6 +12,11 @@ from gen_testing.utils.class_names import class_name
 from gen_testing.utils.pictures import SMALL_SIDE, encode_picture
 
 MAX_BYTES = 16 * 10**6  # so that a page stays under 20 MB
+_ORIGINS = {
+    "field": "from the field",
+    "untouched": "labelled, untouched",
+    "changed": "labelled, under conditions",
+}
 
 
 @dataclass
@@ -125,6 +130,10 @@ class RunCards:
             self.gallery.tag("class", names[label], order=label),
             self.gallery.tag("predicted", class_name(predicted, names), order=predicted),
         ]
+
+    def tag_origin(self, origin: str) -> str:
+        """Return the tag that tells the photos of a scan with field photos apart."""
+        return self.gallery.tag("origin", origin, _ORIGINS[origin], list(_ORIGINS).index(origin))
 
     def add_picture(self, image: str) -> int:
         def encode() -> str:

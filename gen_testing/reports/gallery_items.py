@@ -14,6 +14,7 @@ from gen_testing.utils.pictures import SMALL_SIDE
 
 _FILTERS = {
     "run": "Run",
+    "origin": "Photos",
     "weakness": "Weakness",
     "class": "Class",
     "predicted": "Read as",
@@ -63,7 +64,8 @@ def fill_gallery(reports: Sequence[RunReport], verdicts: Verdicts) -> Filled:
         if gallery.is_full:
             break
         gallery.add(_make_card(candidate, report, cards[report]))
-    gallery.items = gallery.items[extras:] + gallery.items[:extras]
+    of_field = {c.id for report in reports for c in report.run.field_candidates}
+    gallery.items.sort(key=lambda item: (item.is_extra, item.id not in of_field))
 
     is_small = any(max(own.shape) <= SMALL_SIDE for own in cards.values())
     is_large = any(report.source.has_large_images for report in reports)
@@ -92,7 +94,7 @@ def _make_card(candidate: Candidate, report: RunReport, cards: RunCards) -> Item
     pictures.append((cards.add_picture(candidate.image_key), f"read as {predicted}"))
 
     conditions = [condition for condition, _ in candidate.conditions]
-    verdict = _describe_verdict(candidate, report.verdicts)
+    verdict = _describe_verdict(candidate, report)
     tags = [
         *cards.tag_classes(candidate.label, candidate.predicted),
         *cards.tags[candidate.id],
@@ -125,16 +127,13 @@ def _make_card(candidate: Candidate, report: RunReport, cards: RunCards) -> Item
     return item
 
 
-def _describe_verdict(candidate: Candidate, verdicts: Verdicts) -> tuple[str, str]:
+def _describe_verdict(candidate: Candidate, report: RunReport) -> tuple[str, str]:
     """Return the CSS class and the text of a candidate's badge."""
+    verdicts = report.verdicts
     outcome = verdicts.get(candidate)
     if outcome and verdicts.origin:
         return outcome, f"{OUTCOME_NAMES[outcome]} ({_JUDGES[verdicts.origin]})"
-    if not candidate.run.has_referee:
-        return "unjudged", "not judged"
-    if candidate.is_estimated_valid:
-        return "estimated", "estimated valid"
-    return "doubted", "estimated not valid"
+    return report.source.describe_unjudged(candidate)
 
 
 def _list_facts(candidate: Candidate, report: RunReport) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
+from gen_testing.probes.field import FIELD_PROBE
 from gen_testing.reports.counts import Arm, CountedRun, Counts, sum_counts
 from gen_testing.reports.distances import Diversity, DiversityMeter
 from gen_testing.reports.figures import Figures, Inline
@@ -13,6 +14,7 @@ from gen_testing.reports.totals.frontiers import Frontier, iter_frontiers
 from gen_testing.reports.totals.search import Search, describe_search
 from gen_testing.reports.totals.validation import Agreement, Judged, Validation, Votes
 from gen_testing.reports.verdicts import Verdicts
+from gen_testing.reports.wording import format_number
 
 REPORT_VERSION = 1
 
@@ -31,6 +33,15 @@ class Totals(Figures):
 class ArmFigures(Totals):
     search: Annotated[Search, Inline()]
     ladder: list[Rung]
+
+    def describe_field_cost(self, votes: Votes) -> str | None:
+        """Say what a fault among the field photos took, if this is their arm and it has one."""
+        if self.search.probe != FIELD_PROBE or not self.judged.seeds_per_valid:
+            return None
+        noun = "confirmed fault" if votes.vote_origin == "person" else "valid input"
+        photos = self.judged.format_seeds_per_valid(self.counts.seeds)
+        answers = format_number(self.judged.answers_per_valid)
+        return f"Each {noun} in the field took {photos} photos and {answers} answers."
 
 
 class RunFigures(Figures):

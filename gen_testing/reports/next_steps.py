@@ -8,6 +8,7 @@ from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.scalings import SCALING_KEYS, name_preprocessing
 from gen_testing.reports.model import Summary
 from gen_testing.reports.sections.base import RunReport, Step
+from gen_testing.reports.sections.field import Field
 from gen_testing.reports.wording import format_argument, format_path
 from gen_testing.utils.formatting import quote_path
 from gen_testing.utils.model_files import BUNDLED
@@ -25,6 +26,10 @@ def suggest_next_step(summary: Summary) -> Step:
     for report in reports:
         if not report.run.is_complete:
             return Step("Finish the search", [report.source.suggest_search()])
+    fields = filter(None, (report.find(Field) for report in reports))
+    untold = [f.ask_for_people(shorten_path(f.run.path)) for f in fields if f.told.accuracy is None]
+    if untold:
+        return Step("To tell the accuracy in the field, have two people judge a sample", untold)
     search_on = [reports[0].source.suggest_search()]
     if not figures.counts.candidates and figures.counts.accepted:
         return Step("Nothing was found, so search on", search_on)
@@ -77,7 +82,7 @@ def _suggest_comparison(report: RunReport) -> Iterator[Step]:
             flags += ["--config", "CONFIG"]
     old = format_path(options.file) if options.file else "OLD"
     command = shlex.join(["gen-testing", "compare", old, "NEW", *flags])
-    yield Step("Check whether a new model is better", [command])
+    yield report.source.describe_comparison()._replace(commands=[command])
 
 
 def _list_feed_flags(options: ClassifierOptions, stated: Collection[str]) -> list[str]:

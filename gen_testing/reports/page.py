@@ -24,6 +24,7 @@ from gen_testing.runs.examples import ExampleRow, read_examples
 from gen_testing.runs.kinds import COMMON_SECTIONS
 from gen_testing.runs.report_queries import read_first_frontier_pairs
 from gen_testing.utils.formatting import format_percent, format_percent_range
+from gen_testing.utils.paths import shorten_path
 from gen_testing.utils.templating import load_environment
 
 _FOLDER = Path(__file__).parent
@@ -48,13 +49,19 @@ def render_template(name: str, **values: object) -> str:
 def render_page(summary: Summary) -> str:
     figures, reports, verdicts = summary
     with_psi = [report for report in reports if report.source.has_psi]
+    with_field = [report for report in reports if report.run.has_field]
+    searched = [report for report in reports if report.run.settings.data_seeds]
     values: dict[str, Any] = _HELPERS | {
         "title": ", ".join(report.run.name for report in reports),
         "totals": figures,
         "verdicts": verdicts,
         "reports": reports,
         "several": len(reports) > 1,
-        "lead": (with_psi or reports)[0],  # the researchers' part explains the terms of this run
+        "with_field": with_field,
+        "searched": searched,  # the runs in which a probe changes images
+        "lead": (with_psi or searched or reports)[
+            0
+        ],  # the researchers' part explains the terms of this run
         "steps": list(list_steps(summary)),
         "filled": fill_gallery(reports, verdicts),
         "charts": _plot_charts(summary, with_psi),
@@ -63,6 +70,7 @@ def render_page(summary: Summary) -> str:
         "metric_names": METRIC_NAMES,
         "outcome_names": OUTCOME_NAMES,
         "valid_by": VALID_BY,
+        "shorten_path": shorten_path,
         "choose_worst": choose_worst,
         "list_examples": _list_examples,
         "list_frontier_pairs": lambda run: read_first_frontier_pairs(

@@ -1,6 +1,10 @@
-"""Cautions about the state of a run, which stand above its figures. Each may be None."""
+"""Cautions about the state of a run, which stand above its figures. Most may be None."""
 
-from gen_testing.reports.counts import CountedRun
+from collections.abc import Sequence
+
+from gen_testing.probes.field import FIELD_PROBE
+from gen_testing.reports.counts import CountedRun, sum_counts
+from gen_testing.reports.totals.validation import Votes
 from gen_testing.utils.formatting import format_count
 
 OVERRIDDEN = "The preflight failed and was overridden, so these results may mean nothing."
@@ -15,8 +19,9 @@ def describe_override(run: CountedRun) -> str | None:
 def describe_status(run: CountedRun) -> str | None:
     """Say where a run stands, unless it has simply searched all of its seeds."""
     target = run.settings.search.target
-    searched = format_count(run.seeds_searched, "seed")
-    if run.seeds_searched and not run.counts.accepted and not run.counts.repeated_seeds:
+    searched = format_count(run.seeds_searched, "photo" if run.has_field else "seed")
+    counts = sum_counts([arm for arm in run.counted_arms if arm.stored.probe != FIELD_PROBE])
+    if counts.seeds and not counts.accepted and not counts.repeated_seeds:
         return (
             "No seed was accepted, so this says nothing of the classifier's robustness. Check "
             "its preprocessing and its outputs with `gen-testing doctor`."
@@ -36,6 +41,13 @@ def describe_overlap(run: CountedRun) -> str | None:
     seeds = format_count(run.counts.repeated_seeds, "seed")
     candidates = format_count(run.repeated_candidates, "candidate")
     return f"Left out, since another run has the same: {seeds} over all arms, and {candidates}."
+
+
+def describe_votes(votes: Votes, runs: Sequence[CountedRun]) -> str:
+    """Say whose votes count. Unlike other candidates, a field photo may be read right."""
+    if votes.vote_origin is None and any(run.field_candidates for run in runs):
+        return "No votes are counted yet, so people have confirmed no candidate."
+    return votes.describe_origin()
 
 
 def describe_guided(run: CountedRun) -> str | None:

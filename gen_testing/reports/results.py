@@ -63,15 +63,37 @@ class Scanned(Report):
 
     @property
     def accuracy(self) -> float | None:
-        """The share of the untouched photos that are read right. None without labels."""
-        accuracy: float | None = self.runs[0]["photos"]["accuracy"]
+        """The share of the untouched photos of `data` that are read right. None without labels."""
+        accuracy: float | None = self._get("photos", "accuracy")
         return accuracy
 
     @property
     def accuracy_interval(self) -> list[float] | None:
         """The two bounds of its 95% interval."""
-        interval: list[float] | None = self.runs[0]["photos"]["accuracy_interval"]
+        interval: list[float] | None = self._get("photos", "accuracy_interval")
         return interval
+
+    @property
+    def field_accuracy(self) -> float | None:
+        """The share of the field photos that are read right. None where it cannot be told."""
+        accuracy: float | None = self._get("field", "accuracy")
+        return accuracy
+
+    @property
+    def field_accuracy_interval(self) -> list[float] | None:
+        """The two bounds of its 95% interval, which allows for the referee's errors."""
+        interval: list[float] | None = self._get("field", "accuracy_interval")
+        return interval
+
+    @property
+    def field(self) -> Result | None:
+        """`runs[0]["field"]`, with keys such as `basis`, `reason` and `shifts` as attributes."""
+        figures = self.runs[0]["field"]
+        return None if figures is None else Result(figures)
+
+    def _get(self, section: str, key: str) -> Any:
+        figures = self.runs[0][section]
+        return None if figures is None else figures[key]
 
     def __fspath__(self) -> str:
         return str(self.runs[0]["run"])

@@ -7,6 +7,7 @@ from gen_testing.reports import remarks
 from gen_testing.reports.model import ReportFigures, Summary
 from gen_testing.reports.next_steps import list_steps, suggest_next_step
 from gen_testing.reports.sections.base import RunReport
+from gen_testing.reports.sections.field import Field
 from gen_testing.reports.totals.diversity import format_diversity
 from gen_testing.reports.wording import format_interval, format_number, format_table
 from gen_testing.runs.derived_files import PICTURES, TABLE
@@ -31,12 +32,14 @@ def format_scan(summary: Summary, page: Path) -> Iterator[str]:
     yield report.source.format_heading()
     if remarks.describe_override(report.run):
         yield remarks.OVERRIDDEN
-    if not report.run.has_referee:
+    if not report.run.has_referee and report.run.settings.data_seeds:
         yield "No referee has checked that the finds still show their class."
     yield f"Wrote {page}."
     yield from _format_first_steps(summary)
     yield from report.source.format_advice()
-    if report.run.candidates:
+    field = report.find(Field)
+    has_asked = field is not None and field.told.accuracy is None
+    if report.run.candidates and not has_asked:
         folder = quote_path(report.run.path)
         yield f"To have people confirm the finds: gen-testing annotate {folder}"
 
@@ -51,25 +54,28 @@ def format_report(summary: Summary, page: Path) -> Iterator[str]:
     if len(summary.reports) > 1:
         candidates = format_count(figures.counts.candidates, "candidate")
         seeds = format_count(figures.counts.seeds, "seed")
-        yield f"Together: {candidates} from {seeds}, counted once per arm."
+        has_field = any(report.run.has_field for report in summary.reports)
+        source = "" if has_field else f" from {seeds}, counted once per arm"
+        yield f"Together: {candidates}{source}."
     yield from (frontier.describe() for frontier in figures.frontiers)
     if figures.votes.vote_origin:
-        yield from _format_verdicts(figures)
+        yield from _format_verdicts(figures, _name_seeds(summary))
     if figures.counts.candidates:
-        yield figures.votes.describe_origin()
+        yield remarks.describe_votes(figures.votes, [report.run for report in summary.reports])
     yield from format_diversity(figures.distances)
     if figures.diversity_caveat:
         yield figures.diversity_caveat
     yield f"Wrote {page}."
     yield from _format_first_steps(summary)
-    text, commands, _ = suggest_next_step(summary)
+    text, commands, *_ = suggest_next_step(summary)
     yield f"Next: {text[0].lower()}{text[1:]}: {'; '.join(commands)}"
 
 
 def _format_first_steps(summary: Summary) -> Iterator[str]:
-    for text, commands, is_first in list_steps(summary):
-        if is_first:
-            yield f"{text}: {'; '.join(commands)}" if commands else f"{text}."
+    for step in list_steps(summary):
+        commands = "; ".join(step.exact_commands or step.commands)
+        if step.is_first:
+            yield f"{step.text}: {commands}" if commands else f"{step.text}."
 
 
 def _format_heading(report: RunReport) -> Iterator[str]:
@@ -83,22 +89,32 @@ def _format_heading(report: RunReport) -> Iterator[str]:
     yield from filter(None, cautions)
 
 
-def _format_verdicts(figures: ReportFigures) -> Iterator[str]:
+def _name_seeds(summary: Summary) -> str:
+    """Where there are field photos and no generator, a seed is called a photo."""
+    runs = [report.run for report in summary.reports]
+    are_photos = all(run.kind.seed_noun == "photo" for run in runs)
+    return "photo" if are_photos and any(run.has_field for run in runs) else "seed"
+
+
+def _format_verdicts(figures: ReportFigures, noun: str) -> Iterator[str]:
     votes = figures.votes
     yield f"{figures.judged.valid or 0:,} {votes.describe_valid(figures.judged)}"
-    rows = [["arm", "judged", "valid", "disputed", "seeds/valid", "95% interval", "with disputed"]]
+    rows = [
+        ["arm", "judged", "valid", "disputed", f"{noun}s/valid", "95% interval", "with disputed"]
+    ]
     for arm in (arm for arm in figures.arms if arm.counts.seeds):
         judged = arm.judged
         counts = (judged.validated, judged.valid, judged.disputed)
         row = [
             arm.search.label,
             *("" if count is None else f"{count:,}" for count in counts),
-            judged.format_seeds_per_valid(arm.counts.seeds),
+            judged.format_seeds_per_valid(arm.counts.seeds, noun),
             format_interval(judged.seeds_per_valid_interval),
             format_number(judged.seeds_per_valid_with_disputed) if judged.disputed else "",
         ]
         rows.append(row)
     yield from format_table(rows)
+    yield from filter(None, (arm.describe_field_cost(votes) for arm in figures.arms))
     if figures.judged.basis in ("sample", "bound"):
         yield figures.judged.describe_basis()
     if figures.estimates.assisted_valid is not None:

@@ -38,6 +38,6 @@ KINDS = {
         command="scan",
         seed_noun="photo",
         explorer="gen_testing.workloads.photos.controls:PhotoControls",
-        sections=("photos:Photos", *_SCAN_SECTIONS, *COMMON_SECTIONS),
+        sections=("field_scan:FieldScan", "field:Field", *_SCAN_SECTIONS, *COMMON_SECTIONS),
     ),
 }

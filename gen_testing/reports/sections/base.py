@@ -33,6 +33,7 @@ class Step(NamedTuple):
     text: str
     commands: Sequence[str]
     is_first: bool = False  # it addresses the largest loss, so it leads, and the terminal has it
+    exact_commands: Sequence[str] = ()  # for the terminal, if a page hides some of their paths
 
 
 class Section:
@@ -130,6 +131,11 @@ class Source(Section):
         """Whether the classes are known, and not just the classifier's own answers."""
         return True
 
+    @property
+    def has_examples(self) -> bool:
+        """Whether the run's examples may be shown as examples of their classes."""
+        return True
+
     def format_heading(self) -> str:
         return f"{self.run.path}: {format_count(len(self.run.candidates), 'candidate')}"
 
@@ -162,12 +168,24 @@ class Source(Section):
         """Return the number of searched seeds of one class."""
         return self.run.seeds_searched / len(self.run.settings.labels)
 
+    def describe_comparison(self) -> Step:
+        """Return the step in which models are compared, without its command."""
+        return Step("Check whether a new model is better", [])
+
     def list_comparison_flags(self) -> list[str] | None:
         """Return the flags that give `compare` such images, or None if it cannot use them."""
         return None
 
     def describe_origin(self, candidate: Candidate) -> str:
         return candidate.source_file or f"{self.run.kind.seed_noun} {candidate.number}"
+
+    def describe_unjudged(self, candidate: Candidate) -> tuple[str, str]:
+        """Return the CSS class and the text of the badge of a candidate without a verdict."""
+        if not self.run.has_referee:
+            return "unjudged", "not judged"
+        if candidate.is_estimated_valid:
+            return "estimated", "estimated valid"
+        return "doubted", "estimated not valid"
 
     def list_changes(self, candidate: Candidate) -> list[str]:
         """Say how a candidate differs from its source."""

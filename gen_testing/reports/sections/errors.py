@@ -1,7 +1,7 @@
 """Accuracy by class, and confusions, of photos that nobody has changed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from gen_testing.utils.formatting import format_percent, format_percent_range
 
 _SHOWN_CLASSES = 6
 _TERMINAL_CONFUSIONS = 3
+_WIDE = 0.05
 _PRIOR_PHOTOS = 4  # with the overall accuracy, so that one unlucky photo makes no class the worst
 
 
@@ -28,7 +29,8 @@ class ClassAccuracy(Figures):
     accuracy: float
     accuracy_interval: list[float]
 
-    def format(self) -> str:
+    @property
+    def percents(self) -> "Percents":
         return format_accuracy(self.accuracy, self.accuracy_interval)
 
 
@@ -49,8 +51,17 @@ class Misread(NamedTuple):
     image: str | None
 
 
-def format_accuracy(accuracy: float, interval: Sequence[float]) -> str:
-    return f"{format_percent(accuracy)} ({format_percent_range(interval)})"
+class Percents(NamedTuple):
+    accuracy: str
+    interval: str
+
+
+def format_accuracy(accuracy: float, interval: Sequence[float]) -> Percents:
+    """Give whole percents, unless the interval is narrow or the rounding would hide every error."""
+    low, high = interval
+    if high - low < _WIDE or 0.99 < accuracy < 1:
+        return Percents(format_percent(accuracy), format_percent_range(interval))
+    return Percents(f"{accuracy:.0%}", f"{100 * low:.0f}–{high:.0%}")
 
 
 def estimate_accuracy(is_right: NDArray[np.bool_], units: NDArray[np.int64]) -> list[float]:
@@ -59,9 +70,18 @@ def estimate_accuracy(is_right: NDArray[np.bool_], units: NDArray[np.int64]) -> 
 
 
 def measure_classes(
-    labels: Sequence[int], is_right: NDArray[np.bool_], units: Sequence[int], names: Sequence[str]
+    labels: Sequence[int],
+    is_right: NDArray[np.bool_],
+    units: Sequence[int],
+    names: Sequence[str],
+    estimate: Callable[[list[int]], list[float]] | None = None,
 ) -> list[ClassAccuracy]:
-    """Return the classes that have photos, the worst first. `is_right` has a column a way."""
+    """Return the classes that have photos, the worst first.
+
+    Args:
+        is_right: By photo, and by the way in which the classifier is fed.
+        estimate: Returns the interval for some of the rows, where the labels may be wrong.
+    """
     rows = defaultdict(list)
     for row, label in enumerate(labels):
         rows[label].append(row)
@@ -69,6 +89,7 @@ def measure_classes(
     classes = []
     for label, own in sorted(rows.items()):
         right = int(is_right[own, 0].sum())
+        interval = estimate(own) if estimate else estimate_accuracy(is_right[own], all_units[own])
         measured = ClassAccuracy(
             label=label,
             name=names[label],
@@ -76,7 +97,7 @@ def measure_classes(
             units=len(set(all_units[own])),
             right=right,
             accuracy=right / len(own),
-            accuracy_interval=estimate_accuracy(is_right[own], all_units[own]),
+            accuracy_interval=interval,
         )
         classes.append(measured)
     overall = float(is_right[:, 0].mean())
@@ -122,8 +143,8 @@ def format_classes(
     rows = [[heading, "photos", "right (95% interval)", "labelled photos" if labelled else ""]]
     for each in worst:
         other = labelled.get(each.label) if labelled else None
-        beside = format_percent(other.accuracy) if other else ""
-        rows.append([each.name, f"{each.photos:,}", each.format(), beside])
+        beside = other.percents.accuracy if other else ""
+        rows.append([each.name, f"{each.photos:,}", "{} ({})".format(*each.percents), beside])
     yield from format_table(rows, gap=3)
 
 

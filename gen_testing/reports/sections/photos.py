@@ -94,12 +94,16 @@ class Photos(Source):
 
     def _format_call(self, folder: str, limit: int | None) -> str:
         """Return the command that goes on with the scan. Python objects need a Python call."""
-        settings = self.run.settings
-        if settings.data.path is None or settings.classifier.file is None:
+        arguments = self._list_python_arguments()
+        if arguments:
             more = f", limit={limit}" if limit else ""
-            return f"gen_testing.scan(model, data, out={folder!r}{more})"
+            return f"gen_testing.scan({arguments}, out={folder!r}{more})"
         more = f" --limit {limit}" if limit else ""
         return f"gen-testing scan --out {quote_path(folder)}{more}"
+
+    def _list_python_arguments(self) -> str | None:
+        settings = self.run.settings
+        return None if settings.data.path and settings.classifier.file else "model, data"
 
     def list_comparison_flags(self) -> list[str] | None:
         if not self.has_labels:
@@ -111,8 +115,12 @@ class Photos(Source):
         caps = {format_path(spec): cap for spec, cap in chosen.items() if not is_object_spec(spec)}
         if caps and chosen != dict(map(split_entry, defaults)):
             flags += ["--conditions", format_caps(caps, ",")]
+        return flags + self._list_read_flags()
+
+    def _list_read_flags(self) -> list[str]:
+        flags = []
         for key in ReadOptions.model_fields:
-            value = getattr(settings.data, key)
+            value = getattr(self.run.settings.data, key)
             if value is not None:
                 flags += [f"--{key.replace('_', '-')}", format_argument(value)]
         return flags

@@ -1,16 +1,41 @@
 """What to change in the training, by where a scan's classifier loses the most."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from math import hypot
+from typing import NamedTuple
 
 from gen_testing.reports.sections.base import Section, Step
 from gen_testing.reports.sections.conditions import Conditions
+from gen_testing.reports.sections.field import Field
 from gen_testing.reports.sections.untouched import Untouched
 from gen_testing.reports.wording import format_caps, format_points
 from gen_testing.sources.condition_choice import read_caps
 from gen_testing.sources.conditions import CONDITIONS
-from gen_testing.utils.formatting import format_count
+from gen_testing.utils.formatting import format_count, quote_path
+from gen_testing.utils.paths import shorten_path
 
+_EXPORT = "gen-testing export {} --for-training --out field-training"
 _NAMED_CLASSES = 3
+_NOTABLE_LOSS = 0.1  # in the field, which is acted on even before it is beyond chance
+
+
+class Loss(NamedTuple):
+    """A share of all photos, with its 95% interval."""
+
+    share: float
+    low: float
+    high: float
+
+
+def measure_loss(
+    before: float, before_interval: list[float], after: float, after_interval: list[float]
+) -> Loss:
+    """Return the fall between two independent accuracies, with Newcombe's interval."""
+    share = before - after
+    low = share - hypot(before - before_interval[0], after_interval[1] - after)
+    high = share + hypot(before_interval[1] - before, after - after_interval[0])
+    return Loss(share, low, high)
 
 
 class Remedies(Section):
@@ -21,9 +46,64 @@ class Remedies(Section):
         accuracy = self.report.get(Untouched).measured.accuracy
         return None if rate is None else rate * (1 if accuracy is None else accuracy)
 
+    @cached_property
+    def field_loss(self) -> Loss | None:
+        """The fall from the labelled photos' accuracy or, without any, from 100%."""
+        field = self.report.find(Field)
+        if field is None or field.told.accuracy is None or field.told.interval is None:
+            return None
+        labelled = self.report.get(Untouched).measured
+        in_field = (field.told.accuracy, field.told.interval)
+        if labelled.accuracy is None or labelled.accuracy_interval is None:
+            return measure_loss(1, [1, 1], *in_field)
+        return measure_loss(labelled.accuracy, labelled.accuracy_interval, *in_field)
+
+    @property
+    def advises_field(self) -> bool:
+        loss = self.field_loss
+        return loss is not None and (loss.low > 0 or loss.share >= _NOTABLE_LOSS)
+
     def list_steps(self) -> Iterator[Step]:
+        loss = self.field_loss
+        if self.run.has_field and loss is None:
+            return  # the field may be the larger loss, so people come first
+        if loss and self.advises_field:
+            yield self._mend_field(loss)
+            if loss.share < (self.condition_loss or 0):
+                yield from self._mend_conditions()
+            return
+        if loss and self._has_labelled:
+            yield self._lead(self._describe_sameness(loss))
         yield from self._mend_untouched()
         yield from self._mend_conditions()
+
+    @property
+    def _has_labelled(self) -> bool:
+        return self.report.get(Untouched).measured.accuracy is not None
+
+    def _lead(self, text: str) -> Step:
+        return Step(text, [], is_first=self.run.is_complete)
+
+    def _mend_field(self, loss: Loss) -> Step:
+        if self._has_labelled:
+            verb = "costs" if loss.low > 0 else "may cost"
+            cost = f"The field {verb} {format_points(loss.share)}{self._compare_with_conditions()}"
+            text = f"{cost}. Add these field photos to the training"
+        else:
+            text = "To mend these errors, add the field photos to the training"
+        short = _EXPORT.format(quote_path(shorten_path(self.run.path)))
+        exact = _EXPORT.format(quote_path(self.run.path))
+        return Step(text, [short], self.run.is_complete, [exact])
+
+    def _describe_sameness(self, loss: Loss) -> str:
+        has_shifts = bool(self.report.get(Field).figures.shifts)
+        if has_shifts:
+            text = "The field photos differ, but the model is not clearly worse on them"
+        else:
+            text = "The field looks like more of the same: the model is not clearly worse on it"
+        if loss.high <= 0:
+            return text
+        return f"{text}, though a loss of up to {format_points(loss.high)} is not ruled out"
 
     def _mend_untouched(self) -> Iterator[Step]:
         photos = self.report.get(Untouched).measured
@@ -31,12 +111,11 @@ class Remedies(Section):
             return
         loss = format_points(1 - photos.accuracy)
         worst = [each.name for each in photos.by_class if each.accuracy <= photos.accuracy]
-        yield Step(
-            f"Start with the errors on untouched photos, which cost {loss}"
+        kind = "the labelled" if self.run.has_field else "untouched"
+        yield self._lead(
+            f"Start with the errors on {kind} photos, which cost {loss}"
             f"{self._compare_with_conditions()}. Check their labels, and train on more photos of "
-            f"{', '.join(worst[:_NAMED_CLASSES])}",
-            [],
-            is_first=self.run.is_complete,
+            f"{', '.join(worst[:_NAMED_CLASSES])}"
         )
 
     def _mend_conditions(self) -> Iterator[Step]:
@@ -52,4 +131,5 @@ class Remedies(Section):
             return ""
         sample = format_count(self.report.get(Conditions).sampled, "photo")
         loss = format_points(self.condition_loss)
-        return f", while the worst conditions cost {loss} on average in a sample of {sample}"
+        shown = ", where the class still shows" if self.run.has_referee else ""
+        return f", while the worst conditions cost {loss} (their mean on {sample}{shown})"

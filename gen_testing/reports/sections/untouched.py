@@ -64,6 +64,12 @@ class UntouchedFigures(Figures):
         return (self.available or 0) - len(self.unreadable)
 
     @property
+    def percents(self) -> errors.Percents | None:
+        if self.accuracy is None or self.accuracy_interval is None:
+            return None
+        return errors.format_accuracy(self.accuracy, self.accuracy_interval)
+
+    @property
     def wrong(self) -> int:
         return self.measured - self.measured_right
 
@@ -169,14 +175,16 @@ class Untouched(Section):
 
     def format_lines(self) -> Iterator[str]:
         photos = self.measured
-        if photos.accuracy is not None and photos.accuracy_interval:
+        if photos.percents:
             noun = "labelled photo" if self.run.has_field else "photo"
             share = f"{photos.measured_right:,} of {format_count(photos.measured, noun)}"
-            accuracy = errors.format_accuracy(photos.accuracy, photos.accuracy_interval)
+            accuracy = "{} ({})".format(*photos.percents)
             yield f"The classifier reads {share} right: {accuracy}. {self.describe_base()}".rstrip()
-        if photos.confusions:
+        if photos.confusions and not self.run.has_field:
             yield from errors.format_classes(photos.by_class)
-            yield f"Wrong untouched, most often: {errors.list_commonest(photos.confusions)}."
+        if photos.confusions:
+            which = "among those" if self.run.has_field else "untouched"
+            yield f"Wrong {which}, most often: {errors.list_commonest(photos.confusions)}."
         if photos.label_errors:
             yield f"Likely label errors among the scanned photos: {photos.label_errors:,}."
         if not photos.labelled and self.is_shown:
@@ -207,6 +215,8 @@ class Untouched(Section):
             item = cards.add_error(photo.image, photo.label, photo.predicted, "untouched")
             item.id = photo.file
             item.tags.append(cards.gallery.tag("probe", "untouched", "none: wrong untouched", 1))
+            if self.run.has_field:
+                item.tags.append(cards.tag_origin("untouched"))
             if photo.file in scanned:
                 details = scanned[photo.file]
                 item.title = (item.title[0], details.predicted_name)

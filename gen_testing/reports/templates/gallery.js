@@ -27,7 +27,7 @@ function filter() {
   const { text, ...chosen } = Object.fromEntries(new FormData(form));
   const tags = Object.entries(chosen).filter(([, value]) => value).map((pair) => pair.join("="));
   const typed = text.trim().toLowerCase();
-  const wantsExtras = chosen.weakness || chosen.probe || typed;
+  const wantsExtras = chosen.weakness || chosen.probe || chosen.origin || typed;
   const hasText = (item) => [item.id, ...item.facts.map((fact) => fact[1])].some((s) => s.toLowerCase().includes(typed));
   matches = items.filter(
     (item) => (wantsExtras || !item.is_extra) && tags.every((tag) => item.tags.includes(tag)) && (!typed || hasText(item)),

@@ -1,0 +1,324 @@
+"""How a classifier does on the field photos, and which of them it gets wrong.
+
+Where its accuracy cannot be told, there is no rate of any kind, and the candidates are suspects.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from gen_testing.referees.trust import METHOD_WORDS, Check, Method, Trust, judge_trust
+from gen_testing.reports.figures import Figures
+from gen_testing.reports.gallery import Item, RunCards
+from gen_testing.reports.sections import errors
+from gen_testing.reports.sections.base import Section
+from gen_testing.reports.sections.untouched import SkippedFile, Untouched, list_skipped
+from gen_testing.runs import field_queries
+from gen_testing.runs.field_queries import FieldPhoto
+from gen_testing.runs.run import Candidate
+from gen_testing.stats.field_accuracy import refereed_interval
+from gen_testing.utils.class_names import class_name
+from gen_testing.utils.formatting import format_count, list_some, quote_path
+from gen_testing.validation.field_accuracy import Basis, FieldAccuracy, tell_accuracy
+
+_SAMPLE = 100  # photos that people are asked to judge
+_MAX_CARDS = 120  # of misread photos that are no candidates
+_VOTES = {
+    "person": "people's answers",
+    "model": "model-labelled votes",
+    "simulated": "simulated votes",
+}
+
+
+class RefereeFigures(Figures):
+    """How the text referee did on labelled photos. Unchecked, it judges by the names."""
+
+    trusted: bool
+    reason: str | None  # why it is not trusted
+    method: Method
+    checked_photos: int
+    checked_accuracy: float | None
+
+    def describe(self) -> str:
+        text = f"The referee, an image-text model, judges {METHOD_WORDS[self.method]}."
+        if self.checked_accuracy is None:
+            return text
+        checked = format_count(self.checked_photos, "labelled photo")
+        return f"{text} Checked on {checked}, it was right on {self.checked_accuracy:.0%}."
+
+
+class FieldFigures(Figures):
+    photos: int
+    available: int | None
+    units: int
+    labelled: int
+    accuracy: float | None
+    accuracy_interval: list[float] | None
+    basis: Basis | None
+    reason: str | None  # why there is no accuracy
+    candidates: int
+    suspects: int  # the candidates that have no label
+    referee: RefereeFigures | None
+    by_class: list[errors.ClassAccuracy]  # the worst first
+    confusions: list[errors.Confusion]  # among the photos whose class is known
+    shifts: list[Figures]
+    unreadable: list[SkippedFile]
+
+    @property
+    def readable(self) -> int:
+        return (self.available or 0) - len(self.unreadable)
+
+    @property
+    def percents(self) -> errors.Percents | None:
+        if self.accuracy is None or self.accuracy_interval is None:
+            return None
+        return errors.format_accuracy(self.accuracy, self.accuracy_interval)
+
+    @property
+    def wrong(self) -> int:
+        return sum(confusion.photos for confusion in self.confusions)
+
+
+class _Known(NamedTuple):
+    photo: FieldPhoto
+    label: int
+    origin: Basis | None
+
+
+class Field(Section):
+    key = "field"
+    template = "sections/field.html"
+
+    @cached_property
+    def photos(self) -> list[FieldPhoto]:
+        return field_queries.read_field_photos(self.run.store)
+
+    @cached_property
+    def told(self) -> FieldAccuracy:
+        annotations = self.verdicts.get_annotations(self.run)
+        return tell_accuracy(self.run, annotations, self.verdicts.origin)
+
+    @property
+    def trust(self) -> Trust:
+        return self.told.trust
+
+    @cached_property
+    def _check(self) -> Check | None:
+        return field_queries.read_check(self.run.store)
+
+    @cached_property
+    def _known(self) -> list[_Known]:
+        """The photos whose class is known. A running scan may have added some between two reads."""
+        rows = zip(self.photos, self.told.classes, self.told.origins, strict=False)
+        return [_Known(photo, label, origin) for photo, label, origin in rows if label is not None]
+
+    @cached_property
+    def _classes(self) -> dict[int | None, int]:
+        """The known classes, by the photo's integer."""
+        return {photo.seed: label for photo, label, _ in self._known}
+
+    @cached_property
+    def _by_seed(self) -> dict[int | None, FieldPhoto]:
+        return {photo.seed: photo for photo in self.photos}
+
+    @cached_property
+    def _by_id(self) -> dict[str, Candidate]:
+        return {candidate.id: candidate for candidate in self.run.field_candidates}
+
+    @cached_property
+    def figures(self) -> FieldFigures:
+        files = self.run.store.optional_meta(field_queries.FIELD_FILES)
+        candidates = self.run.field_candidates
+        misread = [
+            errors.Misread(label, photo.predicted, photo.unit, photo.image)
+            for photo, label, _ in self._known
+            if photo.predicted != label
+        ]
+        return FieldFigures(
+            photos=len(self.photos),
+            available=files.get("available"),
+            units=len({photo.unit for photo in self.photos}),
+            labelled=sum(photo.label is not None for photo in self.photos),
+            accuracy=self.told.accuracy,
+            accuracy_interval=self.told.interval,
+            basis=self.told.basis,
+            reason=self.told.reason,
+            candidates=len(candidates),
+            suspects=sum(self._by_seed[c.number].label is None for c in candidates),
+            referee=self._describe_referee() if self.run.has_referee else None,
+            by_class=self._measure_classes(),
+            confusions=errors.count_confusions(misread, self.run.class_names),
+            shifts=[],
+            unreadable=list_skipped(files.get("unreadable", {})),
+        )
+
+    def _describe_referee(self) -> RefereeFigures:
+        check = self._check
+        return RefereeFigures(
+            trusted=self.trust.is_trusted,
+            reason=self.trust.reason,
+            method=check.method if check else "names",
+            checked_photos=check.photos if check else 0,
+            checked_accuracy=check.accuracy if check else None,
+        )
+
+    def _measure_classes(self) -> list[errors.ClassAccuracy]:
+        """Return none if only a judged sample has classes, since that favours the suspects."""
+        unlabelled = sum(photo.label is None for photo in self.photos)
+        is_whole = self.trust.is_trusted or self.told.judged == unlabelled
+        known = self._known
+        if self.told.accuracy is None or not is_whole or not known:
+            return []
+        labels = [each.label for each in known]
+        units = np.array([each.photo.unit for each in known])
+        is_right = np.array([each.photo.answers for each in known]) == np.array(labels)[:, None]
+
+        def estimate(rows: list[int]) -> list[float]:
+            guessed = [known[row].photo for row in rows if known[row].origin == "referee"]
+            trust = judge_trust(self._check, guessed)
+            share = len(guessed) / len(rows)
+            wrong = (share * trust.error, share * trust.possible_error)
+            return refereed_interval(is_right[rows].T, units[rows], *wrong)
+
+        names = self.run.class_names
+        return errors.measure_classes(labels, is_right, units.tolist(), names, estimate)
+
+    @cached_property
+    def suspects(self) -> list[errors.Confusion]:
+        """The unjudged candidates of unknown class, by the two answers."""
+        names = self.run.class_names
+        unsettled = [
+            errors.Misread(c.label, c.predicted, self._by_seed[c.number].unit, c.image_key)
+            for c in self.run.field_candidates
+            if c.number not in self._classes and not self.verdicts.get(c)
+        ]
+        groups = []
+        for group in errors.count_confusions(unsettled, names):
+            answer = class_name(group.predicted, names)
+            name = f"read as {answer}, where the referee sees {names[group.label]}"
+            groups.append(group.model_copy(update={"name": name}))
+        return groups
+
+    @property
+    def labelled_classes(self) -> dict[int, errors.ClassAccuracy]:
+        return {each.label: each for each in self.report.get(Untouched).measured.by_class}
+
+    def describe_source(self) -> str:
+        """Return what follows the accuracy: who tells it, and what it is held against."""
+        if self.told.basis == "people":
+            text = f"by {_VOTES[self.verdicts.origin or 'person']}"
+        else:
+            text = "by their labels" if self.told.basis == "labels" else "by the referee"
+        labelled = self.report.get(Untouched).measured.percents
+        if labelled is None:
+            return text
+        others = "the other photos" if self.figures.labelled else "the labelled ones"
+        return f"{text}, against {labelled.accuracy} of {others}"
+
+    def describe_basis(self) -> str:
+        """Say which photos these are, and what the accuracy rests on."""
+        field = self.figures
+        sentences = []
+        if 0 < field.photos < field.readable:
+            sentences.append(f"They are a random sample of {field.readable:,}.")
+        if field.units < field.photos:
+            sentences.append(f"With duplicates and bursts as one, they count as {field.units:,}.")
+        if field.basis is None and field.labelled:
+            sentences.append(f"Only {field.labelled:,} of them have a label.")
+        if field.basis in ("people", "referee") and (self.told.judged or field.labelled):
+            sentences.append(self.told.describe_basis())
+        if field.basis == "people" and field.by_class and "referee" in self.told.origins:
+            sentences.append("The figures by class also rest on the referee.")
+        if field.basis == "referee" and field.referee:
+            sentences += [field.referee.describe(), "The interval allows for its errors."]
+        return " ".join(sentences)
+
+    def describe_suspects(self) -> str:
+        count = format_count(sum(group.photos for group in self.suspects), "suspect")
+        return (
+            f"{count}: photos on which it and the referee disagree. Either may be wrong, so this "
+            "is no count of errors."
+        )
+
+    def ask_for_people(self, folder: str) -> str:
+        return f"gen-testing annotate {quote_path(folder)} --sample {_SAMPLE}"
+
+    def format_lines(self) -> Iterator[str]:
+        field = self.figures
+        photos = format_count(field.photos, "field photo")
+        if field.percents is None:
+            yield f"Its accuracy on {photos} cannot be told. {field.reason}"
+        else:
+            about = "" if field.basis == "labels" else "about "
+            accuracy = "{} right ({})".format(*field.percents)
+            yield f"On {photos} it is {about}{accuracy}, {self.describe_source()}."
+        if self.describe_basis():
+            yield self.describe_basis()
+        if field.by_class:
+            yield from errors.format_classes(field.by_class, self.labelled_classes)
+        if field.confusions:
+            yield f"Wrong in the field, most often: {errors.list_commonest(field.confusions)}."
+        if self.suspects:
+            yield self.describe_suspects()
+        if field.accuracy is None and field.photos:
+            yield f"Two people can tell it: {self.ask_for_people(str(self.run.path))}"
+        if field.unreadable:
+            files = list_some([entry.file for entry in field.unreadable], 3)
+            yield f"Unreadable field photos: {files}."
+
+    def list_highlights(self) -> Iterator[Candidate]:
+        by_image = {candidate.image_key: candidate for candidate in self.run.field_candidates}
+        for group in [*self.figures.confusions, *self.suspects]:
+            yield from (by_image[image] for image in group.images[:2] if image in by_image)
+
+    def add_cards(self, cards: RunCards) -> None:
+        """Add the misread photos that are no candidates, such as those that people noticed."""
+        cards.linked.update(candidate.id for candidate in self.list_highlights())
+        found = {candidate.number for candidate in self.run.field_candidates}
+        others = (
+            (photo, label)
+            for photo, label, _ in self._known
+            if photo.predicted != label and photo.seed not in found
+        )
+        for photo, label in islice(others, _MAX_CARDS // self.run.runs_in_report):
+            if photo.image:
+                item = cards.add_error(photo.image, label, photo.predicted, "field photo")
+                item.id = photo.file
+                item.facts = [("Field photo", photo.file), *self._list_opinions(photo)]
+                item.tags.append(cards.tag_origin("field"))
+
+    def extend_card(self, cards: RunCards, item: Item) -> None:
+        candidate = self._by_id.get(item.id)
+        if candidate is None:
+            item.tags.append(cards.tag_origin("changed"))
+            return
+        photo = self._by_seed[candidate.number]
+        label = self._classes.get(photo.seed)
+        item.tags.append(cards.tag_origin("field"))
+        item.subtitle = "field photo"
+        if label is None:
+            item.title = (f"{item.title[0]}?", item.title[1])
+        elif label not in (candidate.label, candidate.predicted):
+            item.title = (self.run.class_names[label], item.title[1])
+            item.tags += cards.tag_classes(label, candidate.predicted)
+        stability = [fact for fact in item.facts if fact[0] == "Stability"]
+        item.facts = [("Field photo", photo.file), *self._list_opinions(photo), *stability]
+
+    def _list_opinions(self, photo: FieldPhoto) -> Iterator[tuple[str, str]]:
+        names = self.run.class_names
+        if photo.label is not None:
+            yield "Label", names[photo.label]
+        if photo.referee_class is not None:
+            doubt = f"{photo.referee_probability:.0%}" if self.trust.is_trusted else "not trusted"
+            yield "The referee sees", f"{names[photo.referee_class]} ({doubt})"
+
+    def describe_unjudged(self, candidate: Candidate) -> tuple[str, str]:
+        """Return the CSS class and the text of the badge of a field photo without a verdict."""
+        if self._by_seed[candidate.number].label is not None:
+            return "labelled", "wrong by its label"
+        if self.trust.is_trusted and candidate.is_estimated_valid:
+            return "estimated", "estimated valid"
+        return "suspect", "suspect"
