@@ -2,6 +2,8 @@
 
 import ctypes
 import math
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -39,6 +41,27 @@ def single_threaded_matmul() -> Iterator[None]:
         limit(before)
 
 
+@contextmanager
+def _catching_interrupts(errors: list[BaseException]) -> Iterator[None]:
+    """Add to `errors` a Ctrl-C that lands on entry to a C callback, which Python would print."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = sys.unraisablehook
+
+    def catch(unraisable: "sys.UnraisableHookArgs") -> None:
+        if isinstance(unraisable.exc_value, KeyboardInterrupt):
+            errors.append(unraisable.exc_value)
+        else:
+            before(unraisable)
+
+    sys.unraisablehook = catch
+    try:
+        yield
+    finally:
+        sys.unraisablehook = before
+
+
 def even_slices(count: int, max_size: int) -> list[slice]:
     """Split into one slice or an even number of them, independently of the thread count."""
     parts = 1 if count <= max_size // 4 else 2 * math.ceil(count / (2 * max_size))
@@ -66,9 +89,8 @@ def parallel_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -
         except BaseException as error:  # C cannot pass it on, not even Ctrl-C
             errors.append(error)
 
-    _Launch(pool)(_Work(work), None, torch.get_num_threads(), 0)
+    with _catching_interrupts(errors):
+        _Launch(pool)(_Work(work), None, torch.get_num_threads(), 0)
     if errors:
         raise errors[0]
-    if len(results) < len(items):  # only Ctrl-C can be raised before the `try`
-        raise KeyboardInterrupt
     return [results[number] for number in range(len(items))]

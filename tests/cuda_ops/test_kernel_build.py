@@ -160,3 +160,20 @@ def test_work_on_torchs_threads_keeps_its_order_and_its_errors():
     ]
     with pytest.raises(ZeroDivisionError):
         parallel_map(lambda n: 1 / (n - 7), range(20))
+
+
+def test_ctrl_c_on_entry_to_the_callback_is_raised_and_not_printed(capfd):
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_name == "work":
+            raise KeyboardInterrupt
+
+    if not openmp_entry():
+        pytest.skip("torch has no OpenMP")
+    before = sys.gettrace()
+    sys.settrace(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            parallel_map(abs, range(4))
+    finally:
+        sys.settrace(before)
+    assert capfd.readouterr().err == ""
