@@ -1,5 +1,7 @@
 """The time and the memory of `scan`: python -m benchmarks.scan_cost clothing.tar
 
+With --field, on a set that has field photos, it measures `scan --field` instead.
+
 It runs the whole command in a new process with an empty feature cache, counts the images that each
 network is given, and then times those networks alone, on batches that are already prepared. It
 needs Linux.
@@ -19,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 MAX_OVERHEAD, MAX_GB, MAX_FIRST_SECONDS = 1.25, 2, 60
+MAX_FIELD_OVERHEAD, MAX_FIELD_GB = 1.2, 3
 
 
 def run_counted(log: Path, arguments: list[str]) -> None:
@@ -28,6 +31,7 @@ def run_counted(log: Path, arguments: list[str]) -> None:
     from gen_testing.classifiers.onnx_adapter import OnnxAdapter
     from gen_testing.cli import main
     from gen_testing.referees.features import FeatureExtractor
+    from gen_testing.referees.image_text import ImageTextModel
 
     counts = defaultdict(float)
 
@@ -44,12 +48,14 @@ def run_counted(log: Path, arguments: list[str]) -> None:
         setattr(owner, method, counted)
 
     def note_first_find(record: logging.LogRecord) -> bool:
-        if record.getMessage().startswith("Found: ") and not counts["first_find"]:
+        if record.getMessage().startswith(("Found: ", "Suspect: ")) and not counts["first_find"]:
             counts["first_find"] = round(time.time())
         return True
 
     count(OnnxAdapter, "_forward", "classifier")
     count(FeatureExtractor, "forward", "referee")
+    count(ImageTextModel, "forward", "referee")
+    count(ImageTextModel, "_encode_texts", "texts")
     logging.getLogger("gen_testing").addFilter(note_first_find)
     main(arguments, standalone_mode=False)
     status = Path("/proc/self/status").read_text()  # getrusage would include the parent's peak
@@ -69,33 +75,38 @@ def write_many(split: Path, count: int) -> Path:
     return folder
 
 
-def time_bare_passes(model: Path) -> dict[str, float]:
+def time_bare_passes(model: Path, *, is_field: bool) -> dict[str, float]:
     """Return the seconds for one image, in batches of 8."""
     import onnxruntime
     import torch
 
     from benchmarks.timing import time_interleaved
     from gen_testing.referees.features import FeatureExtractor
+    from gen_testing.referees.image_text import ImageTextModel
+    from gen_testing.referees.options import DEFAULT_TEXT_MODEL
     from gen_testing.utils.allocator import keep_freed_memory
 
     keep_freed_memory()  # as the command does
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
-    session, features = (
-        onnxruntime.InferenceSession(model, options),
-        FeatureExtractor(torch.device("cpu")),
-    )
-    large, small = torch.randn(8, 3, 224, 224).numpy(), torch.randn(8, 3, 168, 168)
-    calls = {
-        "classifier": lambda: session.run(None, {"image": large}),
-        "referee": lambda: features.model(small),
-    }
+    session = onnxruntime.InferenceSession(model, options)
+    large, small = torch.randn(8, 3, 224, 224), torch.randn(8, 3, 168, 168)
+    calls = {"classifier": lambda: session.run(None, {"image": large.numpy()})}
+    if is_field:
+        network = ImageTextModel(DEFAULT_TEXT_MODEL, torch.device("cpu")).model
+        images = large.to(network.dtype)
+        tokens = torch.ones(8, 64, dtype=torch.long)
+        calls["referee"] = lambda: network.get_image_features(pixel_values=images)
+        calls["texts"] = lambda: network.get_text_features(input_ids=tokens)
+    else:
+        network = FeatureExtractor(torch.device("cpu")).model
+        calls["referee"] = lambda: network(small)
     with torch.inference_mode():
         return {name: seconds / 8 for name, seconds in time_interleaved(calls, 5, 1).items()}
 
 
 def main() -> int:
-    from benchmarks import photo_models
+    from benchmarks import field_sets, photo_models
     from benchmarks.timing import print_hardware, report_targets
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -104,20 +115,28 @@ def main() -> int:
     parser.add_argument("--split", choices=("dev", "test"), default="test")
     parser.add_argument("--photos", type=int, help="scan so many; by default what `scan` chooses")
     parser.add_argument("--conditions", default="default")
+    parser.add_argument("--field", action="store_true")
+    parser.add_argument("--probe")
     options = parser.parse_args()
     print_hardware()
     folder = photo_models.unpack(options.archive, options.work)
     model, data = photo_models.write_onnx(folder, options.model), folder / options.split
-    if options.photos and options.photos > len(list(data.glob("*/*"))):
-        data = write_many(data, options.photos)
-    run = folder / f"cost-{options.model}-{options.split}-{options.photos or 'default'}"
+    counted = folder / "field" if options.field else data
+    if options.photos and options.photos > len(list(counted.glob("*/*"))):
+        counted = write_many(counted, options.photos)
+    run = folder / f"cost-{options.model}-{counted.name}-{options.photos or 'default'}"
     shutil.rmtree(run, ignore_errors=True)
-    flags = ["scan", "--classifier", model, "--data", data, "--out", run]
-    flags += [
-        "--conditions",
-        options.conditions,
-        *["--limit", options.photos] * bool(options.photos),
-    ]
+    flags = ["scan", "--classifier", model, "--out", run, "--conditions", options.conditions]
+    if options.field:
+        flat = counted.with_name(f"{counted.name}-flat")
+        field_sets.flatten(sorted(counted.glob("*/*")), flat)
+        flags += ["--data", data, "--field", flat]
+    else:
+        flags += ["--data", counted]
+    if options.photos:
+        flags += ["--limit", options.photos]
+    if options.probe:
+        flags += ["--probe", options.probe]
 
     with tempfile.TemporaryDirectory() as scratch:
         log, began = Path(scratch, "counts.json"), time.time()
@@ -126,7 +145,7 @@ def main() -> int:
         subprocess.run(list(map(str, command)), env=environment, check=True)
         seconds = time.time() - began
         counts = json.loads(log.read_text())
-    each = time_bare_passes(model)
+    each = time_bare_passes(model, is_field=options.field)
     bare, first = sum(counts[name] * each[name] for name in each), counts["first_find"] - began
     passes = ", ".join(
         f"{counts[name]:,.0f} of the {name} at {1e3 * each[name]:.1f} ms" for name in each
@@ -136,9 +155,9 @@ def main() -> int:
     inside = sum(counts[f"{name} seconds"] for name in each)
     print(f"Within the run they took {inside:.0f} s, so {seconds / inside:.2f} times those.")
     checks = {
-        "time": seconds <= MAX_OVERHEAD * bare,
-        "memory": counts["peak"] <= MAX_GB * 1e9,
-        "first find": first <= MAX_FIRST_SECONDS,
+        "time": seconds <= (MAX_FIELD_OVERHEAD if options.field else MAX_OVERHEAD) * bare,
+        "memory": counts["peak"] <= (MAX_FIELD_GB if options.field else MAX_GB) * 1e9,
+        "first find": options.field or first <= MAX_FIRST_SECONDS,
     }
     return report_targets([name for name, is_met in checks.items() if not is_met])
 

@@ -1,7 +1,7 @@
 """The `[referee]` section of a config."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +17,7 @@ FITTED_REFEREE = "photo_referee"  # the key of a run's `meta` that holds one
 TEXT = "text"  # in place of a file
 DEFAULT_TEXT_MODEL = "google/siglip-base-patch16-224"
 
-Descriptions = Mapping[str, str] | Iterable[str]  # by class, or each as NAME=TEXT
+Descriptions = Mapping[str, str] | str | Sequence[str]  # by class, or each as NAME=TEXT
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 
 

@@ -153,7 +153,7 @@ def test_a_scan_without_field_photos_does_not_load_the_text_model(scan, capsys):
         ({"data": None, "probes": "severity"}, "pass --data too"),
         ({"field": None}, "--field"),
         ({"field": None, "probes": None, "referee": None, "describe": "plum=x"}, "--referee text"),
-        ({"out": "field/run"}, "inside"),
+        ({"out": "field/run"}, "among the images"),
     ],
 )
 def test_bad_input_is_refused_before_a_run_is_made(scan, arguments, cause):
