@@ -136,6 +136,11 @@ class Source(Section):
         """Whether the run's examples may be shown as examples of their classes."""
         return True
 
+    @property
+    def has_field_classes(self) -> bool:
+        """Whether field photos give the accuracy by class, so that others take second place."""
+        return False
+
     def format_heading(self) -> str:
         return f"{self.run.path}: {format_count(len(self.run.candidates), 'candidate')}"
 

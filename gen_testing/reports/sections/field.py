@@ -42,8 +42,11 @@ class RefereeFigures(Figures):
     checked_photos: int
     checked_accuracy: float | None
 
+    def describe_method(self) -> str:
+        return f"The referee, an image-text model, judges {METHOD_WORDS[self.method]}."
+
     def describe(self) -> str:
-        text = f"The referee, an image-text model, judges {METHOD_WORDS[self.method]}."
+        text = self.describe_method()
         if self.checked_accuracy is None:
             return text
         checked = format_count(self.checked_photos, "labelled photo")
@@ -234,6 +237,8 @@ class Field(Section):
             sentences.append("The figures by class also rest on the referee.")
         if field.basis == "referee" and field.referee:
             sentences += [field.referee.describe(), "The interval allows for its errors."]
+        if field.basis is None and field.referee:
+            sentences.append(field.referee.describe_method())
         return " ".join(sentences)
 
     def describe_suspects(self) -> str:

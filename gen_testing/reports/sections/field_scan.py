@@ -40,6 +40,10 @@ class FieldScan(Photos):
         return not self.run.settings.scan.unlabelled
 
     @property
+    def has_field_classes(self) -> bool:
+        return bool(self.field.figures.by_class)
+
+    @property
     def figures(self) -> PhotoFigures | None:
         return super().figures if self.has_data else None
 

@@ -65,8 +65,9 @@ class Remedies(Section):
 
     def list_steps(self) -> Iterator[Step]:
         loss = self.field_loss
-        if self.run.has_field and loss is None:
-            return  # the field may be the larger loss, so people come first
+        if self.run.has_field and loss is None:  # it may be the largest, so people come first
+            yield from (step._replace(is_first=False) for step in self._mend_untouched())
+            return
         if loss and self.advises_field:
             yield self._mend_field(loss)
             if loss.share < (self.condition_loss or 0):
@@ -111,9 +112,11 @@ class Remedies(Section):
             return
         loss = format_points(1 - photos.accuracy)
         worst = [each.name for each in photos.by_class if each.accuracy <= photos.accuracy]
-        kind = "the labelled" if self.run.has_field else "untouched"
+        start = "Start with the errors on untouched photos"
+        if self.run.has_field:
+            start = "Mend the errors on the labelled photos"
         yield self._lead(
-            f"Start with the errors on {kind} photos, which cost {loss}"
+            f"{start}, which cost {loss}"
             f"{self._compare_with_conditions()}. Check their labels, and train on more photos of "
             f"{', '.join(worst[:_NAMED_CLASSES])}"
         )

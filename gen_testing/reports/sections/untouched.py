@@ -180,10 +180,10 @@ class Untouched(Section):
             share = f"{photos.measured_right:,} of {format_count(photos.measured, noun)}"
             accuracy = "{} ({})".format(*photos.percents)
             yield f"The classifier reads {share} right: {accuracy}. {self.describe_base()}".rstrip()
-        if photos.confusions and not self.run.has_field:
+        if photos.confusions and not self.report.source.has_field_classes:
             yield from errors.format_classes(photos.by_class)
         if photos.confusions:
-            which = "among those" if self.run.has_field else "untouched"
+            which = "among the labelled photos" if self.run.has_field else "untouched"
             yield f"Wrong {which}, most often: {errors.list_commonest(photos.confusions)}."
         if photos.label_errors:
             yield f"Likely label errors among the scanned photos: {photos.label_errors:,}."
