@@ -12,8 +12,7 @@ import gen_testing
 from gen_testing.reports.sections.remedies import measure_loss
 from gen_testing.stats.proportions import exact_interval
 from tests.support import field
-
-FEED = {"preprocess": "0-1", "size": field.SIZE, "fit": "stretch", "quiet": True}
+from tests.support.field_votes import FEED, judge
 
 
 def scan(data, photos, referee, **flags):
@@ -78,6 +77,18 @@ def test_without_trust_there_is_no_figure_and_people_are_asked(text_referee, is_
             "training|transforms|[Ee]stimated valid|fooled|per candidate|Accepted", text
         )
         assert set(re.findall(r"[\d.]+%", text)) <= {"100%", "95%"}  # of labelled photos
+
+
+def test_a_judged_sample_gives_the_accuracy_and_its_errors_but_no_rates_by_class(unrefereed_run):
+    asked = judge(unrefereed_run, 50, origin="simulated")
+    misread = [file for file in asked if "snow" in file]
+    result = gen_testing.report(unrefereed_run, offline=True)
+    figures = result.runs[0]["field"]
+    assert (figures["basis"], figures["by_class"]) == ("people", [])
+    assert sum(each["photos"] for each in figures["confusions"]) == len(misread) > 0
+    assert "by simulated votes" in str(result) and "by simulated votes" in read_page(result)
+    page = Path(result.page).read_text("utf-8")
+    assert all(f'"id": "{file}"' in page for file in misread)
 
 
 def test_labelled_field_photos_alone_need_no_referee_and_share_a_report(field_run):
