@@ -134,6 +134,16 @@ class CountedRun(Run):
         """All other candidates, which a probe has made."""
         return [c for c in self.candidates if not self.is_of_field(c)]
 
+    @cached_property
+    def search_pairs(self) -> Counter[tuple[int, int]]:
+        """Those candidates by (class, predicted)."""
+        return Counter((c.label, c.predicted) for c in self.search_candidates)
+
+    @property
+    def search_flip_pairs(self) -> Counter[tuple[int, int]]:
+        """`flip_pairs` without the field photos."""
+        return self.flip_pairs - (self.candidate_pairs - self.search_pairs)
+
     def count_estimated_valid(self, candidates: Iterable[Candidate]) -> int | None:
         """Count those that the referee accepts. Without a referee, return None."""
         return sum(c.is_estimated_valid for c in candidates) if self.has_referee else None

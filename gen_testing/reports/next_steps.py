@@ -26,21 +26,23 @@ def suggest_next_step(summary: Summary) -> Step:
     for report in reports:
         if not report.run.is_complete:
             return Step("Finish the search", [report.source.suggest_search()])
-    fields = filter(None, (report.find(Field) for report in reports))
+    fields = list(filter(None, (report.find(Field) for report in reports)))
     untold = [f.ask_for_people(shorten_path(f.run.path)) for f in fields if f.told.accuracy is None]
     if untold:
         return Step("To tell the accuracy in the field, have two people judge a sample", untold)
     search_on = [reports[0].source.suggest_search()]
-    if not figures.counts.candidates and figures.counts.accepted:
+    # People can find errors among the field photos that are no candidates.
+    with_missed = [field.report for field in fields if field.told.missed]
+    with_finds = [report for report in reports if report.run.candidates or report in with_missed]
+    if not with_finds and figures.counts.accepted:
         return Step("Nothing was found, so search on", search_on)
-    if not figures.counts.candidates:
+    if not with_finds:
         text = "Mend the classifier's input or output, and search into a new folder. To check it"
         return Step(text, ["gen-testing doctor --classifier MODEL"])
 
     together = defaultdict(list)  # only runs with the same classes and size share a queue
-    for report in reports:
-        if report.run.candidates:
-            together[report.run.domain].append(quote_path(shorten_path(report.run.path)))
+    for report in with_finds:
+        together[report.run.domain].append(quote_path(shorten_path(report.run.path)))
     groups = [" ".join(folders) for folders in together.values()]
     annotate = [f"gen-testing annotate {folders}" for folders in groups]
     if verdicts.origin != "person":
@@ -51,7 +53,7 @@ def suggest_next_step(summary: Summary) -> Step:
     if verdicts.answers_wanted:
         text = f"Finish judging, which needs at least {verdicts.answers_wanted:,} more answers"
         return Step(text, annotate)
-    if not figures.judged.valid:
+    if not figures.judged.valid and not with_missed:
         return Step("Judging is complete, and people confirmed nothing. Search on", search_on)
     suites = ["suite"] if len(groups) == 1 else [f"suite-{n + 1}" for n in range(len(groups))]
     commands = [f"gen-testing export {f} --out {s}" for f, s in zip(groups, suites, strict=True)]

@@ -46,6 +46,7 @@ def format_scan(summary: Summary, page: Path) -> Iterator[str]:
 
 def format_report(summary: Summary, page: Path) -> Iterator[str]:
     figures = summary.figures
+    has_field = any(report.run.has_field for report in summary.reports)
     for report in summary.reports:
         yield from _format_heading(report)
         for section in report.sections:
@@ -54,11 +55,10 @@ def format_report(summary: Summary, page: Path) -> Iterator[str]:
     if len(summary.reports) > 1:
         candidates = format_count(figures.counts.candidates, "candidate")
         seeds = format_count(figures.counts.seeds, "seed")
-        has_field = any(report.run.has_field for report in summary.reports)
         source = "" if has_field else f" from {seeds}, counted once per arm"
         yield f"Together: {candidates}{source}."
     yield from (frontier.describe() for frontier in figures.frontiers)
-    if figures.votes.vote_origin:
+    if figures.votes.vote_origin and (figures.counts.candidates or not has_field):
         yield from _format_verdicts(figures, _name_seeds(summary))
     if figures.counts.candidates:
         yield remarks.describe_votes(figures.votes, [report.run for report in summary.reports])
@@ -114,7 +114,10 @@ def _format_verdicts(figures: ReportFigures, noun: str) -> Iterator[str]:
         ]
         rows.append(row)
     yield from format_table(rows)
-    yield from filter(None, (arm.describe_field_cost(votes) for arm in figures.arms))
+    for arm in figures.arms:
+        cost = arm.describe_field_cost(votes)
+        if cost:
+            yield f"{arm.search.run}: {cost}" if len(figures.runs) > 1 else cost
     if figures.judged.basis in ("sample", "bound"):
         yield figures.judged.describe_basis()
     if figures.estimates.assisted_valid is not None:

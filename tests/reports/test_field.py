@@ -88,6 +88,7 @@ def test_a_judged_sample_gives_the_accuracy_and_its_errors_but_no_rates_by_class
     assert sum(each["photos"] for each in figures["confusions"]) == len(misread) > 0
     assert "by simulated votes" in str(result) and "by simulated votes" in read_page(result)
     page = Path(result.page).read_text("utf-8")
+    assert not re.search("nothing was found|0 faults", str(result))
     assert all(f'"id": "{file}"' in page for file in misread)
 
 

@@ -1,6 +1,5 @@
 """Which classes are read as which."""
 
-from collections import Counter
 from functools import cached_property
 
 from gen_testing.reports.figures import ClassIndex, Figures
@@ -22,10 +21,6 @@ class Classes(Section):
     def is_shown(self) -> bool:
         """The field photos have their own confusions."""
         return bool(self.run.settings.data_seeds)
-
-    @property
-    def searched_pairs(self) -> Counter[tuple[int, int]]:
-        return Counter((c.label, c.predicted) for c in self.run.search_candidates)
 
     @cached_property
     def figures(self) -> list[ClassPair]:

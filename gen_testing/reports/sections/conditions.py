@@ -162,8 +162,9 @@ class Conditions(Section):
         photos = self.measured
         outcome = "is misread" if self.report.source.has_labels else "gets another answer"
         kept = ", in which the referee still sees the class" if self.run.has_referee else ""
+        count = f"{photos.with_find:,}" if photos.with_find else "none"
         text = (
-            f"The search changed {self._count_right(photos.searched)}. For {photos.with_find:,} "
+            f"The search changed {self._count_right(photos.searched)}. For {count} "
             f"of them it has a find: a copy that {outcome} by a wide margin{kept}."
         )
         combined = photos.with_find - photos.with_single_condition

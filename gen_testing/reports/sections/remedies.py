@@ -5,6 +5,8 @@ from functools import cached_property
 from math import hypot
 from typing import NamedTuple
 
+import numpy as np
+
 from gen_testing.reports.sections.base import Section, Step
 from gen_testing.reports.sections.conditions import Conditions
 from gen_testing.reports.sections.field import Field
@@ -12,12 +14,13 @@ from gen_testing.reports.sections.untouched import Untouched
 from gen_testing.reports.wording import format_caps, format_points
 from gen_testing.sources.condition_choice import read_caps
 from gen_testing.sources.conditions import CONDITIONS
+from gen_testing.stats.proportions import count_independent, exact_interval
 from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.utils.paths import shorten_path
 
 _EXPORT = "gen-testing export {} --for-training --out field-training"
 _NAMED_CLASSES = 3
-_NOTABLE_LOSS = 0.1  # in the field, which is acted on even before it is beyond chance
+_NOTABLE_LOSS = 0.05  # in the field, of which the referee's errors could be the cause
 
 
 class Loss(NamedTuple):
@@ -52,16 +55,26 @@ class Remedies(Section):
         field = self.report.find(Field)
         if field is None or field.told.accuracy is None or field.told.interval is None:
             return None
-        labelled = self.report.get(Untouched).measured
-        in_field = (field.told.accuracy, field.told.interval)
-        if labelled.accuracy is None or labelled.accuracy_interval is None:
-            return measure_loss(1, [1, 1], *in_field)
-        return measure_loss(labelled.accuracy, labelled.accuracy_interval, *in_field)
+        return self._measure_fall(field.told.accuracy, field.told.interval)
 
-    @property
+    def _measure_fall(self, accuracy: float, interval: list[float]) -> Loss:
+        labelled = self.report.get(Untouched).measured
+        if labelled.accuracy is None or labelled.accuracy_interval is None:
+            return measure_loss(1, [1, 1], accuracy, interval)
+        return measure_loss(labelled.accuracy, labelled.accuracy_interval, accuracy, interval)
+
+    @cached_property
     def advises_field(self) -> bool:
+        """Whether its loss is sure, or is notable and in doubt only for the referee's errors."""
         loss = self.field_loss
-        return loss is not None and (loss.low > 0 or loss.share >= _NOTABLE_LOSS)
+        if loss is None or loss.low > 0:
+            return loss is not None
+        field = self.report.get(Field)
+        accuracy = field.told.accuracy
+        if accuracy is None or field.told.basis != "referee" or loss.share < _NOTABLE_LOSS:
+            return False
+        count = count_independent(np.array([photo.unit for photo in field.photos]))
+        return self._measure_fall(accuracy, exact_interval(accuracy, count)).low > 0
 
     def list_steps(self) -> Iterator[Step]:
         loss = self.field_loss
@@ -74,7 +87,7 @@ class Remedies(Section):
                 yield from self._mend_conditions()
             return
         if loss and self._has_labelled:
-            yield self._lead(self._describe_sameness(loss))
+            yield self._lead(self._describe_unclear_loss(loss))
         yield from self._mend_untouched()
         yield from self._mend_conditions()
 
@@ -96,9 +109,13 @@ class Remedies(Section):
         exact = _EXPORT.format(quote_path(self.run.path))
         return Step(text, [short], self.run.is_complete, [exact])
 
-    def _describe_sameness(self, loss: Loss) -> str:
-        has_shifts = bool(self.report.get(Field).figures.shifts)
-        if has_shifts:
+    def _describe_unclear_loss(self, loss: Loss) -> str:
+        if loss.share >= _NOTABLE_LOSS:
+            return (
+                f"The field may cost {format_points(loss.share)}, which chance could explain. "
+                "More photos would tell"
+            )
+        if self.report.get(Field).figures.shifts:
             text = "The field photos differ, but the model is not clearly worse on them"
         else:
             text = "The field looks like more of the same: the model is not clearly worse on it"
