@@ -286,6 +286,11 @@ class Run(ImageList[Candidate]):
     def has_referee(self) -> bool:
         return "referee" in self.models
 
+    @property
+    def has_true_examples(self) -> bool:
+        """Without labelled photos, a field run's examples have only the classifier's word."""
+        return not (self.settings.has_field and self.settings.scan.unlabelled)
+
     @cached_property
     def seeds_searched(self) -> int:
         return self.store.count_seeds()

@@ -117,7 +117,7 @@ def _list_gaps(
     folder: Path, suite: Manifest, earlier: dict[str, bool] | None, checks: Mapping[str, Any]
 ) -> Iterator[str]:
     """Yield warnings about checks that this suite cannot make."""
-    if checks["controls"] is None:
+    if checks["controls"] is None and checks["field_photos"] is None:
         yield f"{CONTROLS} is missing, so the preprocessing is not checked."
     has_passed = earlier is None or any(earlier.get(case.id) for case in suite.images)
     if not has_passed and not suite.hard_images and not suite.field_photos:

@@ -127,7 +127,7 @@ def _write_gate(folder: Path, suite: Manifest, old: Manifest, runs: Sequence[Run
             suite.hard_images, content = packed
             write_atomically(folder / suite.hard_images.file, content)
             break
-    if is_file(folder / CONTROLS) or old.has_hard_photos:
+    if is_file(folder / CONTROLS) or old.has_hard_photos or not runs[0].has_true_examples:
         return
     photos = read_hard_set(folder, suite) if suite.has_hard_photos else None
     write_controls(folder, runs[0], set(photos.labels.tolist()) if photos else ())

@@ -46,7 +46,7 @@ class SafeExamples:
         rows: dict[str, ExampleRow] = {}
         per_class = 1
         for run in self._annotations.runs:
-            stored = read_examples(run.store)
+            stored = read_examples(run.store) if run.has_true_examples else []
             for row in stored:
                 rows.setdefault(row.image, row)
                 self._holders.setdefault(row.image, run)

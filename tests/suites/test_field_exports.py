@@ -84,7 +84,8 @@ def test_errors_that_only_people_found_make_a_suite_without_labelled_data(unrefe
     exported = gen_testing.export(unrefereed_run, out="suite")
     assert (exported.by_origin, exported.field_photos) == ({"people": misread}, 60)
     assert {item.label for item in gen_testing.open_suite("suite")} == {0}
-    assert gen_testing.replay("suite", field.by_disc).ok
+    replayed = gen_testing.replay("suite", field.by_disc)
+    assert replayed.ok and replayed.controls is None and not replayed.warnings
     assert not gen_testing.replay("suite", fails_on_plums, max_failures=90).ok
 
 

@@ -54,6 +54,8 @@ def test_people_tell_the_accuracy_where_there_is_no_candidate(cli, unrefereed_ru
     assert "--sample" in cli("votes", "pack", unrefereed_run, "--out", "pack", code=2).stderr
     assert tell(unrefereed_run).accuracy is None
     judge(unrefereed_run, 10)
+    with open_annotations([unrefereed_run]) as annotations:  # their classes are the classifier's
+        assert not Queue(annotations).questions.examples.by_class
     assert "takes 30 judged photos" in tell(unrefereed_run).reason
 
     asked = judge(unrefereed_run, 50)
