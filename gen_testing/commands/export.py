@@ -110,6 +110,7 @@ def _export_suite(
     suite = write_suite(folder, old, merge, annotations, fields)
     hard = suite.hard_images
     field = suite.field_photos
+    lacking = 0 if any(each.photos for each in fields) else None
     return Exported(
         suite=str(folder),
         images=len(suite.images),
@@ -118,7 +119,7 @@ def _export_suite(
         by_origin=dict(Counter(case.origin for case in suite.images)),
         hard_images=hard.images if hard else 0,
         hard_units=hard.units if hard else None,
-        field_photos=field.images if field else 0,
+        field_photos=field.images if field else lacking,
         reference=next((each.classifier for each in (hard, field) if each), None),
         removed=merge.removed,
     )

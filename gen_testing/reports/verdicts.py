@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gen_testing.errors import InputError
+from gen_testing.probes.field import FIELD_PROBE
 from gen_testing.reports.counts import Arm, CountedRun
 from gen_testing.runs.run import Candidate, Run
 from gen_testing.runs.votes import Vote, has_votes
@@ -119,7 +120,10 @@ def _judge_arm(arm: Arm, annotations: Annotations, origin: str) -> JudgedArm:
     votes = {
         c.image_key: annotations.get_counted_votes(c.image_key, origin) for c in arm.candidates
     }
-    first_round = {image: annotations.get_first_round(image, origin) for image in votes}
+    images = list(votes)
+    if arm.stored.probe == FIELD_PROBE:  # how far validators agree is measured on all field photos
+        images += [agreement.image_key for agreement in annotations.get_agreements(arm.run)]
+    first_round = {image: annotations.get_first_round(image, origin) for image in images}
     outcomes = [annotations.get_verdict(candidate, origin) for candidate in arm.candidates]
     pairs = list(zip(arm.candidates, outcomes, strict=True))
 

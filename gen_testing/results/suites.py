@@ -31,7 +31,7 @@ class Exported(Result):
     relabelled: int
     hard_images: int
     hard_units: int | None
-    field_photos: int
+    field_photos: int | None  # None if the suite has none, and no run has any
     reference: str | None
     by_origin: dict[str, int]
     removed: list[Json]
@@ -51,9 +51,9 @@ class Exported(Result):
             moved = sum(entry["new_file"] is not None for entry in self.removed)
             removed = f"Removed {format_count(len(self.removed) - moved, 'image')}"
             yield f"{removed}, and changed the class of {moved:,}." if moved else f"{removed}."
-        if self.hard_images or not self.field_photos:
+        if self.hard_images or self.field_photos is None:
             yield from self._describe_hard_images()
-        if self.field_photos:
+        if self.field_photos is not None:
             yield from self._describe_field_photos()
         if self.images:
             yield f"Next: gen-testing replay {quote_path(self.suite)} --classifier SPEC"
@@ -77,6 +77,12 @@ class Exported(Result):
             yield f"So few catch only a much worse one. Ten points need {_FEW_HARD_IMAGES}."
 
     def _describe_field_photos(self) -> Iterator[str]:
+        if not self.field_photos:
+            yield (
+                "It does not guard the accuracy in the field. That takes labels for a random "
+                "sample: annotate --sample 200"
+            )
+            return
         photos = format_count(self.field_photos, "random field photo")
         yield f"`replay` also fails a model that is clearly worse on its {photos}."
         if self.field_photos < _FEW_HARD_IMAGES:

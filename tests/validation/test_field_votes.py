@@ -62,7 +62,8 @@ def test_people_tell_the_accuracy_where_there_is_no_candidate(cli, unrefereed_ru
     told = tell(unrefereed_run)
     assert told.basis == "people" and told.interval[0] < TRUTH < told.interval[1]
     assert len(told.missed) == sum("snow" in file for file in asked) > 0
-    assert read_figures(unrefereed_run)["candidates"] == 0
+    report = gen_testing.report(unrefereed_run, offline=True)
+    assert (report.candidates, report.valid, report.agreement_images) == (0, 0, 50)
     judge(unrefereed_run, 90)
     assert tell(unrefereed_run).accuracy == pytest.approx(TRUTH)
 
