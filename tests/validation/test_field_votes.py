@@ -64,6 +64,7 @@ def test_people_tell_the_accuracy_where_there_is_no_candidate(cli, unrefereed_ru
     assert len(told.missed) == sum("snow" in file for file in asked) > 0
     report = gen_testing.report(unrefereed_run, offline=True)
     assert (report.candidates, report.valid, report.agreement_images) == (0, 0, 50)
+    assert "none in 90" not in Path(report.page).read_text()
     judge(unrefereed_run, 90)
     assert tell(unrefereed_run).accuracy == pytest.approx(TRUTH)
 

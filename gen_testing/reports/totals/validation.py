@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
+from gen_testing.probes.field import FIELD_PROBE
 from gen_testing.reports.counts import Arm
 from gen_testing.reports.figures import Figures, Inline
 from gen_testing.reports.verdicts import Basis, JudgedArm, Verdicts
@@ -240,7 +241,8 @@ class Validation:
             groups[_Group("probe", probe, probe)].append(judged)
         groups |= _group_within_probes(self._searched, "schedule")
         groups |= _group_within_probes(self._searched, "psi")
-        for judged in self._searched:
+        # A field photo's class may be only the referee's guess.
+        for judged in (each for each in self._searched if each.arm.stored.probe != FIELD_PROBE):
             run = judged.arm.run
             for label in run.settings.labels:
                 groups[_Group("class", run.class_names[label], label=label)].append(judged)
