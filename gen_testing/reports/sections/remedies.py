@@ -20,7 +20,7 @@ from gen_testing.utils.paths import shorten_path
 
 _EXPORT = "gen-testing export {} --for-training --out field-training"
 _NAMED_CLASSES = 3
-_NOTABLE_LOSS = 0.05  # in the field, of which the referee's errors could be the cause
+_NOTABLE_LOSS = 0.05  # in the field
 
 
 class Loss(NamedTuple):
@@ -71,7 +71,8 @@ class Remedies(Section):
             return loss is not None
         field = self.report.get(Field)
         accuracy = field.told.accuracy
-        if accuracy is None or field.told.basis != "referee" or loss.share < _NOTABLE_LOSS:
+        least = max(_NOTABLE_LOSS, 2 * field.told.trust.error)
+        if accuracy is None or field.told.basis != "referee" or loss.share < least:
             return False
         count = count_independent(np.array([photo.unit for photo in field.photos]))
         return self._measure_fall(accuracy, exact_interval(accuracy, count)).low > 0
