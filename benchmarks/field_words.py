@@ -7,6 +7,7 @@ The photos' features are real. Resamples, duplicates and errors are simulated.
 
 import argparse
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from gen_testing.referees.text_referee import Labelled, fit_text_referee, write_
 from gen_testing.runs.field_queries import FieldPhoto
 from gen_testing.runs.pooled_photos import PooledPhotos
 from gen_testing.weaknesses.confirming import Weakness, find_weaknesses
+from gen_testing.weaknesses.contents import Content
 from gen_testing.weaknesses.shifts import Shift
 from gen_testing.weaknesses.vocabulary import list_terms
 from gen_testing.weaknesses.wording import describe_shift
@@ -171,7 +173,7 @@ def count_false_shifts(photos: PhotoSet, split: Split, runs: int) -> Iterator[fl
 def plant(
     photos: PhotoSet, rates: np.ndarray, rng: np.random.Generator, cameras: np.ndarray
 ) -> list[Weakness]:
-    """Return the weaknesses by content of a classifier with these error rates on `everything`."""
+    """Return the weaknesses of a classifier with these error rates on `everything`."""
     everything = photos.everything
     units = rng.permutation(everything.photos.units.max() + 1)  # so that the halves differ
     everything = everything._replace(
@@ -187,29 +189,30 @@ def plant(
         answers=np.where(is_error, (labels + 1) % len(photos.names), labels),
         columns=[{"camera": camera} for camera in cameras[rows]],
     )
-    samples = pooled.list_samples(everything.photos.labels[field].tolist(), "")
-    found = find_weaknesses([stored.sample for stored in samples])
-    return [weakness for weakness in found if weakness.part.content]
+    samples = pooled.list_samples(everything.photos.labels[field].tolist())
+    return find_weaknesses([stored.sample for stored in samples])
+
+
+def list_contents(weaknesses: Sequence[Weakness]) -> list[Content]:
+    return [weakness.part.content for weakness in weaknesses if weakness.part.content]
 
 
 def measure_weaknesses(photos: PhotoSet, runs: int) -> float:
     """Print the false and the true finds, and return the larger share of false ones."""
     rng = np.random.default_rng(0)
     labels = photos.everything.photos.labels
-    counts = dict.fromkeys(("even errors", "weak classes", "camera"), 0)
+    counts = Counter()
     for _ in range(runs):
         cameras = rng.choice(list("ABCD"), len(labels))
         counts["even errors"] += bool(plant(photos, np.full(len(labels), 0.25), rng, cameras))
         by_class = rng.permutation(np.resize([PLANTED_RATE, USUAL_RATE], len(photos.names)))
-        counts["weak classes"] += bool(plant(photos, by_class[labels], rng, cameras))
+        counts["weak classes"] += bool(list_contents(plant(photos, by_class[labels], rng, cameras)))
         found = plant(photos, np.where(cameras == "A", PLANTED_RATE, USUAL_RATE), rng, cameras)
-        counts["camera"] += any(weakness.part.content.value == "A" for weakness in found)
+        counts["camera"] += any(content.value == "A" for content in list_contents(found))
         if photos.field:  # the errors follow the real shift, and not the words' idea of it
             is_shifted = np.arange(len(labels)) >= len(photos.labelled.classes)
             found = plant(photos, np.where(is_shifted, PLANTED_RATE, USUAL_RATE), rng, cameras)
-            counts["new place"] = counts.get("new place", 0) + any(
-                w.part.content.word for w in found
-            )
+            counts["new place"] += any(content.word for content in list_contents(found))
     shares = ", ".join(f"{name} {count / runs:.1%}" for name, count in counts.items())
     print(f"  {photos.name}, {len(labels)} photos: {shares}")
     return max(counts["even errors"], counts["weak classes"]) / runs
@@ -245,7 +248,7 @@ def main() -> int:
         if np.max(shares) > 0.05:
             missed.append(f"false shifts with {split.__name__}")
 
-    print("Runs with a weakness by content, where there is none (the first two) or a planted one:")
+    print("Runs with any weakness; with a content where only classes are weak; with a planted one:")
     if max(measure_weaknesses(photos, args.runs) for photos in sets.values()) > 0.05:
         missed.append("false weaknesses")
     return report_targets(missed)

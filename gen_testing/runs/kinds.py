@@ -38,6 +38,12 @@ KINDS = {
         command="scan",
         seed_noun="photo",
         explorer="gen_testing.workloads.photos.controls:PhotoControls",
-        sections=("field_scan:FieldScan", "field:Field", *_SCAN_SECTIONS, *COMMON_SECTIONS),
+        sections=(
+            "field_scan:FieldScan",
+            "field:Field",
+            "content:Content",
+            *_SCAN_SECTIONS,
+            *COMMON_SECTIONS,
+        ),
     ),
 }

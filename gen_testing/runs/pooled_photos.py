@@ -1,8 +1,8 @@
 """A scan's field photos together with its labelled ones, for weaknesses by content and shifts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 
@@ -50,18 +50,20 @@ class PooledPhotos:
         texts = np.stack([text for _, text in stored])
         return cls(photos, match_words(np.stack(features), terms, texts), names)
 
-    def list_samples(self, classes: Sequence[int | None], remark: str) -> list[StoredSample]:
+    def list_samples(
+        self, classes: Sequence[int | None], remark: str = "", noun: str = FIELD_NOUN
+    ) -> list[StoredSample]:
         """Return the field photos with their columns, and then all photos with their words.
 
         Args:
             classes: That of each field photo, or None to leave the photo out.
             remark: What a sentence on the errors of field photos must add.
+            noun: What the field photos that take part are called.
         """
         labelled = [photo.label for photo in compress(self.photos, ~self.is_field)]
         labels = _to_labels([*labelled, *classes])
         is_known = labels != _UNKNOWN
         in_field = is_known & self.is_field
-        noun = f"labelled {FIELD_NOUN}" if None in classes else FIELD_NOUN
         words = None
         if self.words:
             words = self.words.without_class_names(labels, self.names).to_contents()
@@ -106,6 +108,11 @@ class PooledPhotos:
             )
             for shift in find_shifts(words, labels[rows], self.is_field[rows], by_class=by_class)
         ]
+
+    def list_images(self, rows: Iterable[int], count: int) -> list[str]:
+        """Return the keys of the first images that the run has stored."""
+        images = (self.photos[row].image for row in rows)
+        return list(islice(filter(None, images), count))
 
     def _to_sample(self, rows: Mask, labels: Integers) -> StoredSample:
         photos = list(compress(self.photos, rows))

@@ -166,6 +166,6 @@ def _drop_repeats(changes: Sequence[Change]) -> list[Change]:
 
 def _sort_by_fit(rows: Rows, changes: Sequence[Change], words: Words) -> Rows:
     """Put first the photos that are most as the words say of the field."""
-    marks = words.marks[np.ix_(rows, [change.place for change in changes])]
+    marks = words.marks[:, [change.place for change in changes]][rows]
     signs = np.array([1 if change.is_more else -1 for change in changes])
     return rows[np.argsort(-(marks @ signs), kind="stable")]

@@ -41,8 +41,8 @@ class Section:
 
     Its template has a macro for each place on the page that it fills:
 
-    - `score`, `errors`, `finds`, `weak`, `how_confirmed`, `no_weakness`, `tiles` and `settings` are
-      places of one run. They are called with the section.
+    - `score`, `errors`, `finds`, `weak`, `how_confirmed`, `no_weakness`, `shifts`, `tiles` and
+      `settings` are places of one run. They are called with the section.
     - `before_gallery`, `after_gallery` and `study`, and the same names with `_link` for the
       menus, are places of the page. They are called once, with the section of each run.
 

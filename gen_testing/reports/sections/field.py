@@ -15,9 +15,11 @@ from gen_testing.reports.figures import Figures
 from gen_testing.reports.gallery import Item, RunCards
 from gen_testing.reports.sections import errors
 from gen_testing.reports.sections.base import Section
+from gen_testing.reports.sections.shifts import Shift, list_shifts
 from gen_testing.reports.sections.untouched import SkippedFile, Untouched, list_skipped
 from gen_testing.runs import field_queries
 from gen_testing.runs.field_queries import FieldPhoto
+from gen_testing.runs.pooled_photos import PooledPhotos
 from gen_testing.runs.run import Candidate
 from gen_testing.stats.field_accuracy import refereed_interval
 from gen_testing.utils.class_names import class_name
@@ -67,7 +69,7 @@ class FieldFigures(Figures):
     referee: RefereeFigures | None
     by_class: list[errors.ClassAccuracy]  # the worst first
     confusions: list[errors.Confusion]  # among the photos whose class is known
-    shifts: list[Figures]
+    shifts: list[Shift]
     unreadable: list[SkippedFile]
 
     @property
@@ -98,6 +100,11 @@ class Field(Section):
     @cached_property
     def photos(self) -> list[FieldPhoto]:
         return field_queries.read_field_photos(self.run.store)
+
+    @cached_property
+    def pooled(self) -> PooledPhotos:
+        photos = self.photos[: len(self.told.classes)]  # a scan may be going on
+        return PooledPhotos.read(self.run.store, photos, self.run.class_names)
 
     @cached_property
     def told(self) -> FieldAccuracy:
@@ -154,7 +161,7 @@ class Field(Section):
             referee=self._describe_referee() if self.run.has_referee else None,
             by_class=self._measure_classes(),
             confusions=errors.count_confusions(misread, self.run.class_names),
-            shifts=[],
+            shifts=list_shifts(self.pooled, is_trusted=self.told.trust.is_trusted),
             unreadable=list_skipped(files.get("unreadable", {})),
         )
 
