@@ -109,7 +109,7 @@ def test_labelled_field_photos_alone_need_no_referee_and_share_a_report(field_ru
 
 @pytest.mark.parametrize(
     ("moved", "conditions", "adds_photos", "adds_conditions"),
-    [(0, "haze", False, True), (1, "haze", True, False), (0.4, "dim", True, True)],
+    [(0, "haze", False, True), (1, "haze", True, False), (0.8, "dim", True, True)],
     ids=["more of the same", "the field costs more", "conditions cost more"],
 )
 def test_the_advice_follows_the_larger_loss(moved, conditions, adds_photos, adds_conditions):
