@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 # The sections that suit every kind, in the order of the page.
 COMMON_SECTIONS = ("weaknesses:Weaknesses", "classes:Classes", "analyses:Analyses")
-_SCAN_SECTIONS = ("untouched:Untouched", "conditions:Conditions", "remedies:Remedies")
+_CONDITION_SECTIONS = ("conditions:Conditions", "remedies:Remedies")
 
 
 class Kind(NamedTuple):
@@ -31,7 +31,7 @@ KINDS = {
         command="scan",
         seed_noun="photo",
         explorer="gen_testing.workloads.photos.controls:PhotoControls",
-        sections=("photos:Photos", *_SCAN_SECTIONS, *COMMON_SECTIONS),
+        sections=("photos:Photos", "untouched:Untouched", *_CONDITION_SECTIONS, *COMMON_SECTIONS),
     ),
     "field": Kind(
         "gen_testing.workloads.field.workload:Field",
@@ -42,8 +42,9 @@ KINDS = {
             "field_scan:FieldScan",
             "field:Field",
             "content:Content",
-            *_SCAN_SECTIONS,
-            *COMMON_SECTIONS,
+            "untouched:Untouched",
+            *COMMON_SECTIONS,  # so that the terminal gives the weaknesses before the conditions
+            *_CONDITION_SECTIONS,
         ),
     ),
 }
