@@ -6,12 +6,14 @@ from threading import Lock
 
 import numpy as np
 import pytest
+import torch
 
 import gen_testing
 from benchmarks import field_people
 from gen_testing.commands.report import read_figures
 from gen_testing.errors import InputError
 from gen_testing.runs.field_queries import read_field_photos
+from gen_testing.runs.votes import Item
 from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.field_accuracy import weigh_evidence
 from gen_testing.validation.field_answers import FieldAnswers
@@ -21,7 +23,7 @@ from gen_testing.validation.queue import Queue
 from gen_testing.validation.study_setup import allocate, prepare_judging, weigh_strata
 from gen_testing.validation.votes import NONE
 from tests.support import field
-from tests.support.field_votes import judge, scan_alone, sees_truth, tell
+from tests.support.field_votes import FEED, judge, scan_alone, sees_truth, tell
 
 TRUTH = 72 / 90
 
@@ -172,3 +174,20 @@ def test_the_lead_sees_missed_errors_and_explores_a_field_photo(field_run):
         explorer = Explorer(annotations, Lock(), field.by_ground)
         shown = explorer.show(suspect.id, 0, 0.5, 0.5)
     assert "untouched" in shown and "dim" in shown
+
+
+def test_an_agreements_short_list_holds_the_prediction_in_a_panel_without_candidates():
+    names = [*field.NAMES, *(f"fruit {number}" for number in range(30))]
+
+    def classifier(images):
+        return torch.nn.functional.pad(field.by_ground(images), (0, 30), value=-100)
+
+    photos = field.write_field(count=4)
+    gen_testing.scan(classifier, field=photos, out="run", referee="none", labels=names, **FEED)
+    with gen_testing.annotate("run", port=0, sample=10) as panel:
+        assert (panel.images, panel.is_sample) == (10, True)
+    with open_annotations(["run"]) as annotations:
+        questions = Queue(annotations).questions
+        for agreement in annotations.sampled_agreements:
+            options = questions.ask(Item(agreement.image_key)).options
+            assert len(options) == 6 and agreement.predicted in options
