@@ -4,7 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import gen_testing
 from gen_testing import InputError
@@ -88,6 +90,23 @@ def test_some_labels_among_the_field_photos_check_the_referee(text_referee):
     )
     assert (result.field["basis"], result.field["labelled"]) == ("referee", 45)
     assert [model["error_rate"] for model in result.models] == [0, 0, 0.3]
+
+
+def test_a_difference_holds_under_every_way_of_feeding_that_remains(text_referee):
+    def by_ground_if_stretched(images):
+        """A wide photo keeps its black corner only if it is not cropped."""
+        has_corner = images[:, :, -1, 0].amax(dim=1) < 0.1
+        return by_ground(images).where(has_corner[:, None], by_disc(images))
+
+    for file in Path("field").iterdir():
+        pixels = np.pad(Image.open(file), ((0, 0), (2, 2), (0, 0)), "edge")
+        pixels[-1, :2] = 0
+        Image.fromarray(pixels).save(file)
+    models = by_disc, by_ground_if_stretched
+    arguments = FEED | {"data": "photos", "field": "field", "referee": text_referee}
+    assert gen_testing.compare(*models, **arguments).is_worse
+    unstated = gen_testing.compare(*models, **arguments | {"fit": None})
+    assert not unstated.is_worse and unstated.possible_loss > 0.3
 
 
 def test_a_field_photo_is_not_mistaken_for_a_labelled_one_of_its_name():

@@ -116,19 +116,22 @@ def _describe_image(
         number = gallery.add_picture(("untouched", unit), lambda: encode_picture(source(unit)))
         pictures.insert(0, (number, "untouched"))
     tags = []
-    badge = f"by {models[wrong[0]]}" if len(wrong) == 1 else f"by {len(wrong)} models"
+    title = "a photo", " or ".join(dict.fromkeys(read))
+    badge = "class not known"
     if answers.has_verdict:
+        title = names[label], read[wrong[0]]
+        badge = f"by {models[wrong[0]]}" if len(wrong) == 1 else f"by {len(wrong)} models"
         tags.append(gallery.tag("class", names[label], order=label))
         tags += [gallery.tag("wrong", number, models[number], number) for number in wrong]
     if not answers.field:
         tags.append(gallery.tag("group", group, order=group))
     return Item(
         _name_image(images, row),
-        (class_name(label, names), read[wrong[0]]),
+        title,
         pixels.shape[:2],
         pictures,
         tags,
-        ("plain", badge if answers.has_verdict else "class not known"),
+        ("plain", badge),
         facts=[
             (model, f"reads it as {answer}") for model, answer in zip(models, read, strict=True)
         ],

@@ -41,8 +41,6 @@ def state_verdict(
         sentences = [_state_for_two(models, pairs[0], field)]
     else:
         sentences = [_state_for_several(models, pairs, ranking)]
-    if field:
-        sentences.append(_state_basis(field))
     sentences += [
         _state_possible_loss(models, pair)
         for pair in pairs
@@ -54,6 +52,7 @@ def state_verdict(
                 name = models[pair[owner]]["name"]
                 sentences += _state_lost_classes(name, pair[owner], pair[key], answers)
     if field:
+        sentences.append(_state_basis(field))
         sentences += _state_contrasts(models, pairs)
     if feeds.differences:
         sentences.append(

@@ -45,6 +45,7 @@ from gen_testing.workloads.field import rows as field_rows
 from gen_testing.workloads.field import settings as field_settings
 from gen_testing.workloads.field.files import FieldFiles, take_readable
 from gen_testing.workloads.field.sample import classify_field
+from gen_testing.workloads.field.ways import allow_for_field
 from gen_testing.workloads.photos import files as photo_files
 from gen_testing.workloads.photos import settings as scan_settings
 from gen_testing.workloads.photos.workload import Photos
@@ -159,7 +160,7 @@ class Field(Photos):
 
     def set_up(self, adapter: Adapter, stated: ClassifierOptions) -> ClassifierSetup:
         if self.has_data:
-            return super().set_up(adapter, stated)
+            return allow_for_field(super().set_up(adapter, stated), self.files.open().shuffled())
         stated = self.request.stated_classifier(stated)
         names = self.settings.data.class_names or field_settings.name_classes(adapter, stated)
         photos = self.files.open() if self.ignores_labels else self.files.with_labels(names)
