@@ -87,5 +87,6 @@ def compare(
             "A gate cannot pass models that were only found to need different input. State each "
             "one's input, with a --preprocess, --fit or --labels for each model."
         )
-    has_failed = (is_gate and not result.ok) or (fail_if_worse and result.is_worse)
+    is_worse = result.is_worse or result.seems_worse
+    has_failed = (is_gate and not result.ok) or (fail_if_worse and is_worse)
     click.get_current_context().exit(int(has_failed))

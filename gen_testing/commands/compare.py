@@ -90,9 +90,10 @@ def compare(
     Returns:
         The `verdict`, the `models` with their error rates, their `ranking`, the paired
         `differences`, and `is_worse`: whether a later model is worse than the first, beyond chance.
-        `ok` is False if one is, if a loss over `max_loss` is possible, if a class is lost, or if
-        the models were found to need different input. Where nothing can tell the classes of the
-        field photos, `ranking` is empty, `ok` is False, and `field["reason"]` says why.
+        `ok` is False if one is or `seems_worse`, if a loss over `max_loss` is possible, if a
+        class is lost, or if the models were found to need different input. Where nothing can tell
+        the classes of the field photos, `ranking` is empty, `ok` is False, and `field["reason"]`
+        says why.
 
     Example:
         >>> bundled = "bundled:mnist-classifier.onnx"

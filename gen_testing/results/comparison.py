@@ -18,6 +18,7 @@ class Compared(Result):
     version: int
     verdict: str
     is_worse: bool
+    seems_worse: bool
     ok: bool
     max_loss: float | None
     possible_loss: float

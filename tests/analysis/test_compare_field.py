@@ -61,6 +61,17 @@ def test_a_gate_fails_a_model_that_is_worse_only_in_the_field(cli, text_referee)
     assert "is worse than" in printed and "labelled photos" in printed
 
 
+def test_a_gate_fails_a_loss_that_only_the_referees_errors_could_explain(cli, text_referee):
+    """One in twenty labels is wrong, so the check cannot show that the referee is better."""
+    for name, other in zip(NAMES, NAMES[1:] + NAMES[:1], strict=True):
+        shutil.move(f"photos/{name}/0.png", f"photos/{other}/moved.png")
+    flags = *field.FLAGS, "--data", "photos", "--field", "field", "--referee", text_referee
+    result = json.loads(cli("compare", *SPECS, *flags, "--fail-if-worse", "--json", code=1).stdout)
+    assert "seems worse than" in result["verdict"]
+    assert (result["is_worse"], result["seems_worse"], result["ok"]) == (False, True, False)
+    assert "seems better" in cli("compare", *SPECS[::-1], *flags, "--fail-if-worse").stdout
+
+
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [

@@ -89,7 +89,11 @@ def _summarize(
     with_baseline = [pair for pair in pairs if pair["first"] == 0]
     worse = [pair["second"] for pair in with_baseline if pair["outcome"] in ("worse", "mixed")]
     possible_loss = max((pair["possible_loss"] for pair in with_baseline), default=1.0)
-    is_accepted = not worse if max_loss is None else possible_loss <= max_loss / 100
+    seems_worse = "worse" in map(differences.find_apparent_outcome, with_baseline)
+    if max_loss is None:
+        is_accepted = not worse and not seems_worse
+    else:
+        is_accepted = possible_loss <= max_loss / 100
     has_lost_class = any(pair["lost_classes"] for pair in with_baseline)
     # A model that reads badly however it is fed is worse, whatever its input should be.
     is_hopeless = any(feeds.setups[number].is_weak for number in worse)
@@ -98,6 +102,7 @@ def _summarize(
         version=COMPARISON_VERSION,
         verdict=verdict.state_verdict(models, pairs, ranking, answers, feeds),
         is_worse=bool(worse),
+        seems_worse=seems_worse,
         ok=answers.has_verdict and is_accepted and not has_lost_class and not feeds_differ,
         max_loss=max_loss,
         possible_loss=possible_loss,

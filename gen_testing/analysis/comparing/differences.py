@@ -141,7 +141,9 @@ def _compare_two(images: AnswerSet, first: int, second: int, alpha: float) -> Js
         paired_interval(errors[first], errors[second], units, alpha, copies)
         for errors in images.errors_by_way
     ]
+    by_referee = {}
     if images.refereed:
+        by_referee["outcome_by_referee"] = _name_outcome(*span_intervals(intervals))
         intervals = [
             widen_difference(interval, answers[first], answers[second], images.refereed)
             for interval, answers in zip(intervals, images.answers_by_way, strict=True)
@@ -153,7 +155,14 @@ def _compare_two(images: AnswerSet, first: int, second: int, alpha: float) -> Js
         "only_first_wrong": int((before & ~after).sum()),
         "only_second_wrong": int((after & ~before).sum()),
         "outcome": _name_outcome(low, high),
+        **by_referee,
     }
+
+
+def find_apparent_outcome(pair: Mapping[str, Any]) -> str | None:
+    """Return "better" or "worse" if only the referee's errors keep a pair from being decided."""
+    outcome: str = pair.get("outcome_by_referee", UNDECIDED)
+    return outcome if pair["outcome"] == UNDECIDED != outcome else None
 
 
 def _name_outcome(low: float, high: float) -> str:

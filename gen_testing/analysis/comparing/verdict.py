@@ -3,7 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gen_testing.analysis.comparing.differences import UNDECIDED, Json, select_deciding
+from gen_testing.analysis.comparing.differences import (
+    UNDECIDED,
+    Json,
+    find_apparent_outcome,
+    select_deciding,
+)
 from gen_testing.analysis.comparing.feeds import Feeds
 from gen_testing.utils.formatting import format_count, format_percent, list_some
 from gen_testing.workloads.answers import Answers, FieldBasis
@@ -41,6 +46,7 @@ def state_verdict(
         sentences = [_state_for_two(models, pairs[0], field)]
     else:
         sentences = [_state_for_several(models, pairs, ranking)]
+        sentences += _state_apparent_outcomes(models, pairs)
     sentences += [
         _state_possible_loss(models, pair)
         for pair in pairs
@@ -70,6 +76,19 @@ def _state_basis(field: FieldBasis) -> str:
         f"errors: it reads {format_percent(field.check.accuracy)} of "
         f"{format_count(field.check.photos, 'labelled photo')} right."
     )
+
+
+def _state_apparent_outcomes(models: Sequence[Json], pairs: Sequence[Json]) -> list[str]:
+    sentences = []
+    for outcome in ("better", "worse"):
+        own = [p for p in pairs if p["first"] == 0 and find_apparent_outcome(p) == outcome]
+        if own:
+            names = _join([models[pair["second"]]["name"] for pair in own])
+            sentences.append(
+                f"Seemingly {outcome} than {models[0]['name']}, though the referee's errors could "
+                f"explain it: {names}."
+            )
+    return sentences
 
 
 def _state_contrasts(models: Sequence[Json], pairs: Sequence[Json]) -> list[str]:
@@ -202,6 +221,12 @@ def _state_for_two(
         return f"Cannot tell which is better: {second} gets {rates} for {first}."
     if pair["outcome"] != UNDECIDED:
         return f"{second} is {pair['outcome']} than {first}: it gets {rates}."
+    apparent = find_apparent_outcome(pair)
+    if apparent:
+        return (
+            f"{second} seems {apparent} than {first}: it gets {rates}. Chance cannot explain "
+            "that, but the referee's errors could, if they favour one model."
+        )
     causes = "Chance and the referee's errors" if field and field.photos.refereed else "Chance"
     return (
         f"Cannot tell which is better: {second} gets {rates} for {first}. {causes} can explain "
