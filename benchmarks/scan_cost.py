@@ -76,7 +76,7 @@ def write_many(split: Path, count: int) -> Path:
 
 
 def time_bare_passes(model: Path, *, is_field: bool) -> dict[str, float]:
-    """Return the seconds for one image, in batches of 8."""
+    """Return the seconds for one image, in batches of 8, or alone if that is faster."""
     import onnxruntime
     import torch
 
@@ -97,12 +97,17 @@ def time_bare_passes(model: Path, *, is_field: bool) -> dict[str, float]:
         images = large.to(network.dtype)
         tokens = torch.ones(8, 64, dtype=torch.long)
         calls["referee"] = lambda: network.get_image_features(pixel_values=images)
+        calls["referee alone"] = lambda: [
+            network.get_image_features(pixel_values=image[None]) for image in images
+        ]
         calls["texts"] = lambda: network.get_text_features(input_ids=tokens)
     else:
         network = FeatureExtractor(torch.device("cpu")).model
         calls["referee"] = lambda: network(small)
     with torch.inference_mode():
-        return {name: seconds / 8 for name, seconds in time_interleaved(calls, 5, 1).items()}
+        each = {name: seconds / 8 for name, seconds in time_interleaved(calls, 5, 1).items()}
+    each["referee"] = min(each["referee"], each.pop("referee alone", each["referee"]))
+    return each
 
 
 def main() -> int:

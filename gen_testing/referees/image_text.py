@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from cuda_ops.threads import parallel_map
 from gen_testing.classifiers.exporters import read_json
 from gen_testing.classifiers.image_processors import load_processor, measure_processor
 from gen_testing.classifiers.options import ClassifierOptions
@@ -72,11 +73,13 @@ class ImageTextModel(Extractor):
         self.width = self._encode_texts(["a photo."]).shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
-        """With gradients, parts of the batch are computed again in place of being kept."""
-        parts = images.split(_IMAGE_BATCH)
-        if images.requires_grad:
+        if images.requires_grad:  # each part is computed again, in place of being kept
+            parts = images.split(_IMAGE_BATCH)
             return torch.cat([checkpoint(self._encode, p, use_reentrant=False) for p in parts])
-        return torch.cat(list(map(self._encode, parts)))
+        # On a CPU, one image for each thread is fastest, and gives the same in any batch.
+        if self.model.device.type == "cpu":
+            return torch.cat(parallel_map(self._encode, images.split(1)))
+        return torch.cat(list(map(self._encode, images.split(_IMAGE_BATCH))))
 
     def _encode(self, images: Tensor) -> Tensor:
         batch = preprocess(images.to(self.model.device) * 255, self._options)

@@ -1,7 +1,7 @@
 """Write the standing votes to a CSV file."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from stylegan2_ada.atomic import write_atomically
 
 _COLUMNS = ("id", "validator", "answer", "origin", "round", "excluded", "time", "seconds", "order")
 _WITH_SHORT_LIST = (*_COLUMNS, "short_list")  # if any vote was given on one
+# `fromtimestamp` would raise OSError for a damaged time, which reads as a fault of the disk.
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def check_replaceable(path: Path) -> None:
@@ -56,7 +58,7 @@ def _iter_rows(annotations: Annotations) -> Iterator[tuple[Any, ...]]:
                 vote.origin,
                 vote.round,
                 "yes" if vote.who in annotations.excluded else "",
-                datetime.fromtimestamp(vote.at, UTC).isoformat(timespec="milliseconds"),
+                (_EPOCH + timedelta(seconds=vote.at)).isoformat(timespec="milliseconds"),
                 vote.seconds,
                 vote.served or "random",
                 " ".join(map(str, vote.options or ())),
