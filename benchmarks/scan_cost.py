@@ -122,6 +122,7 @@ def main() -> int:
     parser.add_argument("--conditions", default="default")
     parser.add_argument("--field", action="store_true")
     parser.add_argument("--probe")
+    parser.add_argument("--stated", action="store_true", help="tell the scan the model's input")
     options = parser.parse_args()
     print_hardware()
     folder = photo_models.unpack(options.archive, options.work)
@@ -140,6 +141,8 @@ def main() -> int:
         flags += ["--data", counted]
     if options.photos:
         flags += ["--limit", options.photos]
+    if options.stated:
+        flags += ["--preprocess", photo_models.PREPROCESSING[options.model], "--fit", "crop"]
     if options.probe:
         flags += ["--probe", options.probe]
 
@@ -158,7 +161,8 @@ def main() -> int:
     print(f"{run}: {seconds:.0f} s, first find after {first:.0f} s, {counts['peak'] / 1e9:.2f} GB")
     print(f"Forward passes: {passes}. Together {bare:.0f} s, so {seconds / bare:.2f} times those.")
     inside = sum(counts[f"{name} seconds"] for name in each)
-    print(f"Within the run they took {inside:.0f} s, so {seconds / inside:.2f} times those.")
+    parts = " + ".join(f"{counts[f'{name} seconds']:.0f}" for name in each)
+    print(f"Within the run they took {parts} s, so {seconds / inside:.2f} times those.")
     checks = {
         "time": seconds <= (MAX_FIELD_OVERHEAD if options.field else MAX_OVERHEAD) * bare,
         "memory": counts["peak"] <= (MAX_FIELD_GB if options.field else MAX_GB) * 1e9,

@@ -180,6 +180,7 @@ def load_images(
     """Load image files or a Python data set, and feed the model as `scan` does."""
     from gen_testing.classifiers.feeding.preflight import Preflight
     from gen_testing.classifiers.feeding.setup import set_up_classifier
+    from gen_testing.classifiers.labels import LabelCountError
 
     settings = request.stated_settings()
     options = settings.data
@@ -187,15 +188,22 @@ def load_images(
         data = resolve_data_spec(os.fspath(data))
     with open_collection(data, options.class_names, options, unlabelled=unlabelled) as images:
         images.check_headers()
-        setup = set_up_classifier(
-            adapter,
-            request.stated_classifier(settings.classifier),
-            images,
-            class_names=options.class_names,
-            channels=options.channels,
-            usual_side=options.image_size,
-            needs_labels=False,
-        )
+        try:
+            setup = set_up_classifier(
+                adapter,
+                request.stated_classifier(settings.classifier),
+                images,
+                class_names=options.class_names,
+                channels=options.channels,
+                usual_side=options.image_size,
+                needs_labels=False,
+            )
+        except LabelCountError as error:
+            if unlabelled is not False:
+                raise
+            raise InputError(
+                f"{error} If the folders are no classes, pass --unlabelled."
+            ) from error
         if unlabelled is None and setup.problem:  # the command cannot override it
             raise InputError(setup.problem.text)
         advice = "" if setup.is_unlabelled else "To ignore the labels, pass --unlabelled."

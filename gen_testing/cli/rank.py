@@ -45,7 +45,7 @@ def rank(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> None:
     \b
     Examples:
       gen-testing rank photos --checkpoints training/photos --out ranking.csv
-      gen-testing rank new-photos --classifier model.onnx --referee text
+      gen-testing rank new-photos --classifier timm:resnet18.a1_in1k --referee text
       gen-testing rank runs/mnist
     """
     options.print_result(command.rank(**arguments, **read_keys), as_json)

@@ -43,6 +43,12 @@ class Item(NamedTuple):
         """The file's name, or the row's number."""
         return self.name if isinstance(self.content, Entry) else self.name.removeprefix("row ")
 
+    @property
+    def has_referees_label(self) -> bool:
+        """Whether `export --for-training` wrote it, with a label that only the referee gave."""
+        cells = dict(self.columns)
+        return "source_file" in cells and cells.get("origin") in ("referee", "unchecked")
+
     def hash_content(self) -> str | None:
         """Return the SHA-256 of the file or the pixels, or None if they cannot be read."""
         try:

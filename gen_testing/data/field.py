@@ -113,9 +113,14 @@ def label_field(
         if classes:
             labels.setdefault(name, classes[-1])
     items = _add_columns(photos, rows, class_folders)
+    own_names = photos.own_names or sort_class_names(set(labels.values()))
+    guessed = {item.name for item in items if item.has_referees_label}
+    labels = {name: label for name, label in labels.items() if name not in guessed}
 
     if class_names is None:
-        class_names = photos.own_names or sort_class_names(set(labels.values()))
+        class_names = own_names
+    elif guessed:
+        note(f"{len(guessed):,} field photos count as unlabelled, since the referee labelled them.")
     else:
         _note_labels(photos, labels, class_names, class_folders, options)
     index = match_some_names(set(labels.values()), class_names)

@@ -96,10 +96,11 @@ class RefereeOptions(Section):
         return score is not None and score >= self.min_score
 
 
-def require_names(names: Sequence[str], options: RefereeOptions) -> None:
+def require_names(names: Sequence[str], options: RefereeOptions, advice: str = "") -> None:
     """Refuse classes that the text referee can know nothing of, where no image has a label."""
     if list(names) == list(map(str, range(len(names)))) and not options.descriptions:
         raise InputError(
             "The classifier's labels are only numbers, and the text referee judges by names. Give "
             "them in the model's order with --labels, or say what each looks like with --describe."
+            + advice
         )

@@ -39,7 +39,8 @@ _FACTORS = 2 ** (np.arange(-48, 9) / 8)  # of logits, among which calibration ch
 _MAX_HEAD_FACTOR = 2  # its penalty makes a fitted head too unsure
 _FACTOR_SPREAD = 0.3  # of the logarithm, in the prior
 _FAMILIAR_SHARE = 0.98  # of the labelled images, at least, are not strange
-_SIMILARITY_SHARE = 0.4
+_FAR_QUANTILE = 0.1
+_SIMILARITY_SHARES = (0.4, 0.55)  # for any image, and for one that is far from the labelled ones
 _STRANGE_PROBABILITY = 0.5
 
 Integers = NDArray[np.int64]
@@ -66,6 +67,7 @@ class TextSpec(BaseModel):
     check: Check | None = None
     min_similarity: float = -1  # to a class's text, below which an image may show no class
     familiar_distance: float = 2  # from a labelled image, within which a fitted head holds
+    min_far_similarity: float = -1  # beyond that distance
 
 
 class Opinions(NamedTuple):
@@ -101,10 +103,14 @@ class TextReferee(FeatureReferee):
     def judge(self, features: Features) -> Opinions:
         """Name the class of new images. It is never sure of one that is unlike all it knows."""
         opinions = _to_opinions(self.probabilities(features))
-        is_strange = (features @ self._texts.T).max(axis=1) < self.spec.min_similarity
+        if not len(self.fitted.references):
+            return opinions
+        distances = 1 - (features @ self.fitted.references.T).max(axis=1)
+        is_far = distances > self.spec.familiar_distance
+        least = np.where(is_far, self.spec.min_far_similarity, self.spec.min_similarity)
+        is_strange = (features @ self._texts.T).max(axis=1) < least
         if self.fitted.spec.classes:
-            distances = 1 - (features @ self.fitted.references.T).max(axis=1)
-            is_strange |= distances > self.spec.familiar_distance
+            is_strange |= is_far
         capped = np.minimum(opinions.probabilities, _STRANGE_PROBABILITY)
         return Opinions(opinions.classes, np.where(is_strange, capped, opinions.probabilities))
 
@@ -171,12 +177,14 @@ def fit_text_referee(
         classes=np.unique(images.labels).tolist(),
     )
     of_names, of_head = np.multiply(shares[method], _calibrate(logits[method], images)).tolist()
+    least, least_far = _measure_min_similarities(images, text_features) if of_names else (-1, -1)
     spec = TextSpec(
         texts=tuple(texts),
         factor=of_names,
         check=check,
-        min_similarity=_measure_min_similarity(images, text_features) if of_names else -1,
-        familiar_distance=_measure_familiar_distance(images) if of_head else 2,
+        min_similarity=least,
+        familiar_distance=_measure_familiar_distance(images),
+        min_far_similarity=least_far,
     )
     head_spec = head_spec.model_copy(update={"accuracy": check.accuracy})
     if not of_head:
@@ -241,14 +249,15 @@ def _choose_method(are_right: dict[Method, NDArray[np.bool_]], images: Labelled)
     return best
 
 
-def _measure_min_similarity(images: Labelled, texts: Features) -> float:
-    """Return a similarity between that of a class's own images and that of the others."""
+def _measure_min_similarities(images: Labelled, texts: Features) -> list[float]:
+    """Return two similarities between that of a class's own images and that of the others."""
     similarities = images.features @ texts.T
     is_own = images.labels[:, None] == np.arange(len(texts))
     own = np.median(similarities[is_own])
     others = np.median(similarities[~is_own])
-    lowest = np.quantile(similarities.max(axis=1), 1 - _FAMILIAR_SHARE)
-    return round(float(min(others + _SIMILARITY_SHARE * (own - others), lowest)), 3)
+    lowest = np.quantile(similarities.max(axis=1), [1 - _FAMILIAR_SHARE, _FAR_QUANTILE])
+    between = others + np.array(_SIMILARITY_SHARES) * (own - others)
+    return [round(float(value), 3) for value in np.minimum(between, lowest)]
 
 
 def _measure_familiar_distance(images: Labelled) -> float:

@@ -18,6 +18,7 @@ MAX_ERROR = 0.08  # on the labelled photos
 MAX_EXPECTED_ERROR = 0.1  # on the field photos
 MAX_HEAD_RISE = 0.04  # from the one to the other, since a head shares the classifier's shortcuts
 MAX_MARGIN = 0.1  # by which its error on such labelled photos may be higher than was measured
+_DESCRIBE = "If the names of the classes do not say what they look like, --describe may help."
 
 Method = Literal["names", "head", "both"]
 METHOD_WORDS = {
@@ -73,7 +74,7 @@ class Trust(NamedTuple):
 def judge_trust(check: Check | None, photos: Sequence[Judged]) -> Trust:
     """`check` is None if there were no labelled photos."""
     if any(photo.referee_class is None for photo in photos):
-        return Trust("There is no text referee.")
+        return Trust("This run began without the text referee. To use it, scan into a new folder.")
     if check is None:
         return Trust(
             "The referee was not checked, since there are no labelled photos. To check it, pass "
@@ -95,14 +96,15 @@ def judge_trust(check: Check | None, photos: Sequence[Judged]) -> Trust:
 def _explain(check: Check, expected: float, margin: float) -> str | None:
     if 1 - check.accuracy > MAX_ERROR:
         return (
-            f"The referee reads only {check.accuracy:.0%} of the labelled photos right. If the "
-            "names of the classes do not say what they look like, --describe may help."
+            f"The referee reads only {check.accuracy:.0%} of the labelled photos right. "
+            + _DESCRIBE
         )
     is_head_lost = check.method != "names" and expected > 1 - check.accuracy + MAX_HEAD_RISE
     if expected > MAX_EXPECTED_ERROR or is_head_lost:
+        advice = "" if check.method == "names" else f" {_DESCRIBE}"
         return (
             f"The referee reads {check.accuracy:.0%} of the labelled photos right, but it is "
-            "unsure of many field photos. They may be harder, or show none of the classes."
+            "unsure of many field photos. They may be harder, or show none of the classes." + advice
         )
     if margin > MAX_MARGIN:
         return (

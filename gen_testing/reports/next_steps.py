@@ -27,7 +27,7 @@ def suggest_next_step(summary: Summary) -> Step:
         if not report.run.is_complete:
             return Step("Finish the search", [report.source.suggest_search()])
     fields = list(filter(None, (report.find(Field) for report in reports)))
-    untold = [f.ask_for_people(shorten_path(f.run.path)) for f in fields if f.told.accuracy is None]
+    untold = [f.ask_for_people(shorten_path(f.run.path)) for f in fields if f.needs_people]
     if untold:
         return Step("To tell the accuracy in the field, have two people judge a sample", untold)
     search_on = [reports[0].source.suggest_search()]

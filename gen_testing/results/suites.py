@@ -114,13 +114,13 @@ class TrainingSet(Result):
     def _describe(self) -> Iterator[str]:
         origins = _ORIGINS | {
             "referee": "labelled by the referee",
-            "unchecked": "labelled by a referee that is not trusted",
+            "unchecked": "labelled by a referee that is unsure or not trusted",
         }
         parts = "; ".join(f"{count:,} {origins[key]}" for key, count in self.by_origin.items())
         yield f"{self.folder} holds {format_count(self.images, 'field photo')}: {parts}."
         yield f"{self.table} has each one's label, its origin and its source file."
         if self.left_out:
-            yield f"Left out: {self.left_out:,} without a usable label."
+            yield f"Left out: {self.left_out:,} without a sure label. Some may show no class."
         empty = [name for name, count in self.by_class.items() if not count]
         if empty:
             yield (

@@ -53,7 +53,9 @@ class FieldLabels:
             self.doubt = told.trust.reason
         for row, (photo, answers) in enumerate(zip(self.photos, self._answers, strict=True)):
             label = told.classes[row]
-            origin = told.origins[row]
+            origin: Origin | None = told.origins[row]
+            if origin == "referee" and not run.settings.referee.accepts(photo.referee_probability):
+                origin = "unchecked"  # it may show none of the classes
             if label is not None and origin and answers.majority in (None, label):
                 self.usable[row] = Labelled(photo, label, origin)
             elif label is None and not answers.is_judged and photo.referee_class is not None:
@@ -70,7 +72,8 @@ class FieldLabels:
 
     def pack_sample(self) -> tuple[FieldPhotos, bytes] | None:
         """Return the manifest's entry for the suite's field photos, and their file's content."""
-        chosen = _shuffle([self.usable[row] for row in self._draw_rows() if row in self.usable])
+        drawn = [self.usable[row] for row in self._draw_rows() if row in self.usable]
+        chosen = _shuffle([each for each in drawn if each.origin != "unchecked"])
         if not chosen:
             return None
         rows = [

@@ -41,7 +41,8 @@ def set_up_text_referee(
 
 def read_checked(images: ImageCollection, model: ImageTextModel) -> Checked | None:
     """Take a random sample of the labelled images, with a few of every class."""
-    images = images.select(lambda item: item.label is not None).shuffled()
+    images = images.select(lambda item: item.label is not None and not item.has_referees_label)
+    images = images.shuffled()
     classes = len({item.label for item in images.items})
     if not classes:
         return None

@@ -11,8 +11,9 @@ from gen_testing.reports.sections.field import Field
 from gen_testing.reports.sections.shifts import Shift
 from gen_testing.runs.pooled_photos import PooledPhotos
 from gen_testing.runs.sample_queries import StoredSample
-from gen_testing.utils.formatting import format_count
+from gen_testing.utils.formatting import format_count, list_some
 from gen_testing.validation.field_accuracy import FieldAccuracy
+from gen_testing.weaknesses.contents import mark_columns
 from gen_testing.weaknesses.wording import FIELD_NOUN
 
 _IN_TERMINAL = 3
@@ -87,6 +88,14 @@ class Content(Section):
             described.append(OwnWord(f"{text}.", self._pooled.list_images(rows, THUMBNAILS)))
         return described
 
+    def describe_columns(self) -> str:
+        """Name the field's columns that have values on enough photos to be searched."""
+        if not any(stored.sample.has_field for stored in self.samples):
+            return ""
+        contents = mark_columns([photo.columns for photo in self._field.photos])
+        headings = list(dict.fromkeys(item.column or "" for item in contents.items))
+        return f"Weaknesses were also sought by {list_some(headings)}." if headings else ""
+
     def format_lines(self) -> Iterator[str]:
         if self.shifts:
             more = f", the first of {len(self.shifts):,}" if self.shifts[_IN_TERMINAL:] else ""
@@ -95,6 +104,8 @@ class Content(Section):
             yield f"  {shift.description}"
         for word in self.own_words:
             yield word.description
+        if self.describe_columns():
+            yield self.describe_columns()
 
 
 def _describe_errors(told: FieldAccuracy) -> str:

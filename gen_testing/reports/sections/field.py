@@ -115,6 +115,12 @@ class Field(Section):
     def trust(self) -> Trust:
         return self.told.trust
 
+    @property
+    def needs_people(self) -> bool:
+        """Whether there is no accuracy, or only one by votes that are not people's."""
+        is_rehearsal = self.told.basis == "people" and self.verdicts.origin != "person"
+        return self.told.accuracy is None or (is_rehearsal and not self.trust.is_trusted)
+
     @cached_property
     def _check(self) -> Check | None:
         return field_queries.read_check(self.run.store)
@@ -248,6 +254,18 @@ class Field(Section):
             sentences.append(field.referee.describe_method())
         return " ".join(sentences)
 
+    def describe_other_errors(self) -> str:
+        """Say why some misread photos are no candidates."""
+        numbers = {candidate.number for candidate in self.run.field_candidates}
+        misread = [photo for photo, label, _ in self._known if photo.predicted != label]
+        doubtful = sum(p.predicted != p.likely_class and p.seed not in numbers for p in misread)
+        if not doubtful:
+            return ""
+        return (
+            f"Of the misread photos, {doubtful:,} would be right under another preprocessing that "
+            "could not be ruled out, so they are no candidates. If you know it, state --preprocess."
+        )
+
     def describe_suspects(self) -> str:
         count = format_count(sum(group.photos for group in self.suspects), "suspect")
         return (
@@ -273,6 +291,8 @@ class Field(Section):
             yield from errors.format_classes(field.by_class, self.labelled_classes)
         if field.confusions:
             yield f"Wrong in the field, most often: {errors.list_commonest(field.confusions)}."
+        if self.describe_other_errors():
+            yield self.describe_other_errors()
         if self.suspects:
             yield self.describe_suspects()
         if field.accuracy is None and field.photos:

@@ -103,11 +103,13 @@ class FieldScan(Photos):
     def list_comparison_flags(self) -> list[str] | None:
         """The field photos rank models only by their labels, or by a trusted referee."""
         field = self.field
+        is_learnt = self.report.get(Remedies).advises_field
         if field.figures.basis != "labels" and not field.trust.is_trusted:
+            if is_learnt:
+                return ["--field", "NEWER-LABELLED-PHOTOS"]
             return super().list_comparison_flags()
         settings = self.run.settings
         flags = ["--data", format_path(settings.data.path or "PHOTOS")] if self.has_labels else []
-        is_learnt = self.report.get(Remedies).advises_field
         photos = "NEWER-PHOTOS" if is_learnt else settings.field.path or "FIELD-PHOTOS"
         flags += ["--field", format_path(photos), *self._list_read_flags()]
         if settings.referee.model != DEFAULT_TEXT_MODEL:

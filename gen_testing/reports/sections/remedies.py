@@ -53,8 +53,9 @@ class Remedies(Section):
     def field_loss(self) -> Loss | None:
         """The fall from the labelled photos' accuracy or, without any, from 100%."""
         field = self.report.find(Field)
-        if field is None or field.told.accuracy is None or field.told.interval is None:
+        if field is None or field.needs_people:
             return None
+        assert field.told.accuracy is not None and field.told.interval is not None
         return self._measure_fall(field.told.accuracy, field.told.interval)
 
     def _measure_fall(self, accuracy: float, interval: list[float]) -> Loss:

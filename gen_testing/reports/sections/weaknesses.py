@@ -275,6 +275,8 @@ class Weaknesses(Section):
             yield "Confirmed weaknesses:"
         for weakness in self.confirmed[:_IN_TERMINAL]:
             yield f"  {weakness.description} {weakness.describe_real_check()}".rstrip()
+        if any(weakness.is_of_field for weakness in self.confirmed[:_IN_TERMINAL]):
+            yield "These rates are from the half of the photos that did not choose the weaknesses."
 
     def format_details(self) -> Iterator[str]:
         largest = [f"{group.name} ({group.pair.images:,})" for group in self.groups[:_IN_TERMINAL]]

@@ -70,7 +70,7 @@ def check_text_referee(
 ) -> tuple[TextReferee, list[str]]:
     """Return the text referee, checked on those of the photos that have labels, and warnings."""
     if all(item.label is None for item in photos.items):
-        require_names(settings.names, settings.referee)
+        require_names(settings.names, settings.referee, " Labelled photos in --data name them too.")
     referee = set_up_text_referee(settings.referee, settings.names, photos, device)
     check = referee.spec.check
     if settings.has_field or check is None or check.accuracy >= _WEAK_ACCURACY:

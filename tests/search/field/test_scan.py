@@ -8,7 +8,10 @@ from PIL import Image
 
 import gen_testing
 from gen_testing.errors import InputError
+from gen_testing.runs.votes import Vote
+from gen_testing.validation.annotations import open_annotations
 from tests.support import field
+from tests.support.field import by_disc
 from tests.support.helpers import query
 
 BY_GROUND = "tests.support.field:by_ground"
@@ -194,3 +197,48 @@ def test_rank_puts_the_photos_first_that_the_referee_doubts(scan, text_referee, 
     assert all(row["score"] >= scores[row["id"]] - 0.01 for row in of_run.ranking)
     with pytest.raises(InputError, match="only numbers"):
         gen_testing.rank("field", BY_GROUND, referee=text_referee, preprocess="0-1")
+
+
+def test_the_referees_labels_do_not_become_the_users_through_an_export(scan, field_run):
+    exported = gen_testing.export(field_run, out="exported", for_training=True)
+    again = figures(scan(field=exported, out="again"))
+    assert (again["basis"], again["labelled"], again["photos"]) == ("referee", 0, 90)
+    unchecked = figures(scan(by_disc, data=exported, out="unchecked"))
+    assert unchecked["accuracy"] is None and "not checked" in unchecked["reason"]
+
+
+def test_photos_of_no_class_are_not_exported_for_training(scan):
+    rng = np.random.RandomState(0)
+    for number in range(6):
+        Image.fromarray(field.draw("nothing", "grass", rng)).save(f"field/empty-{number}.png")
+    exported = gen_testing.export(scan(), out="exported", for_training=True)
+    assert (exported.images, exported.left_out) == (90, 6)
+    assert not list(Path("exported").glob("*/empty*"))
+
+
+def test_simulated_votes_lead_to_people_and_not_to_an_export(scan, cli):
+    scan(data=None, labels=field.NAMES)
+    cli("votes", "pack", "run", "--sample", 90, "--out", "pack")
+    photos = query("run", "SELECT file, image FROM field")
+    with open_annotations(["run"]) as annotations, annotations.writing():
+        for validator in "ab":
+            annotations.record(
+                Vote(row["image"], None, validator, "simulated", field.true_class(row["file"]))
+                for row in photos
+            )
+    result = gen_testing.report("run", offline=True)
+    assert figures(result)["accuracy"] == pytest.approx(0.8)
+    assert "annotate run --sample" in str(result)
+    assert "--for-training" not in Path(result.page).read_text("utf-8")
+
+
+def test_the_columns_that_were_searched_are_named(scan):
+    for file in sorted(Path("field").iterdir())[::2]:
+        Path("field/north").mkdir(exist_ok=True)
+        file.rename(Path("field/north", file.name))
+    for file in Path("field").glob("*.png"):
+        Path("field/south").mkdir(exist_ok=True)
+        file.rename(Path("field/south", file.name))
+    assert "also sought by folder" in str(scan())
+    with pytest.raises(InputError, match="--unlabelled"):
+        gen_testing.rank("field", BY_GROUND, preprocess="0-1")
