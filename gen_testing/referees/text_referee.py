@@ -154,7 +154,12 @@ def fit_text_referee(
 
     text_features = model.embed_texts(texts)
     by_names = _to_weights(text_features, model.scale)
-    classes, weights = _fit_head(images, len(names)) or ([], no_head.weights)
+    errors = int(((images.features @ text_features.T).argmax(axis=1) != images.labels).sum())
+    can_be_beaten = one_sided_sign_test(errors, 0) < _CLEARLY_BETTER
+    classes: list[int] = []
+    weights = no_head.weights
+    if can_be_beaten and len(names) <= _MAX_HEAD_CLASSES:
+        classes, weights, _ = fit_folds(images.features, images.labels, images.folds)
 
     def compute_logits(of_names: float, of_head: float) -> Features:
         learnt = classes if of_head else []
@@ -191,12 +196,6 @@ def fit_text_referee(
         return TextReferee(model, spec, no_head._replace(spec=head_spec))
     head_spec = head_spec.model_copy(update={"classes": classes})
     return TextReferee(model, spec, Head(head_spec, weights * np.float32(of_head), references))
-
-
-def _fit_head(images: Labelled, class_count: int) -> tuple[list[int], Features] | None:
-    if class_count > _MAX_HEAD_CLASSES:
-        return None
-    return fit_folds(images.features, images.labels, images.folds)[:2]
 
 
 def _to_weights(texts: Features, scale: float) -> Features:
