@@ -57,3 +57,20 @@ def test_a_project_keeps_its_figures_its_feed_and_its_gate(version):
     assert np.array_equal(gen_testing.rerender("scan").images, [find.image for find in after])
     assert gen_testing.export("scan", out="suite", include="all").images == len(after)
     assert gen_testing.replay("suite", "model.onnx", baseline="baseline.json").ok
+
+
+def test_a_field_scan_keeps_its_figures_its_referee_and_its_suite():
+    """Its text referee is a tiny CLIP, which lies beside it."""
+    shutil.copytree(ROOT / "tests/stored/v6/project", ".", dirs_exist_ok=True)
+    stored = json.loads(Path("report.json").read_text())
+    field = gen_testing.report("scan").runs[0]["field"]
+    assert key_paths(stored["field"]) <= key_paths(field)
+    assert (field["photos"], field["accuracy"]) == (12, stored["field"]["accuracy"])
+    before = gen_testing.open_run("scan")
+    assert np.array_equal(gen_testing.rerender("scan").images, [find.image for find in before])
+    assert len(before) == stored["candidates"] > 0
+    assert gen_testing.replay("suite", "tests.support.field:by_disc").fixed == len(before)
+
+    extended = gen_testing.scan("tests.support.field:by_ground", out="scan", limit=15)
+    assert extended.field_accuracy == 12 / 15
+    assert {find.id for find in before} <= {find.id for find in gen_testing.open_run("scan")}
