@@ -23,12 +23,13 @@ from gen_testing.classifiers.loading import load_adapter
 from gen_testing.config.request import Request
 from gen_testing.probes.conditions import compute_margin
 from gen_testing.probes.evaluator import Evaluator
+from gen_testing.referees.options import FITTED_REFEREE
+from gen_testing.referees.storing import restore_referee
 from gen_testing.runs.database import open_store
 from gen_testing.runs.resuming import read_stored_run
 from gen_testing.search.job import restore_workload
 from gen_testing.sources.photos import Photo, PhotoSource
 from gen_testing.workloads.photos.files import read_again
-from gen_testing.workloads.photos.referee_setup import restore_referee
 
 MIN_FOUND, MIN_KEPT, MIN_STABLE, MIN_SAVING, MIN_RECALL = 0.5, 0.9, 0.85, 4, 0.9
 SHIFTS = ((2, 0), (-2, 0), (0, 2), (0, -2))
@@ -57,7 +58,8 @@ def sweep(run: Path, classifier: Classifier, limit: int) -> tuple[int, int, int]
     queries, the photos with a find, and the last integer that was swept.
     """
     with open_store(run) as store:
-        settings, referee = store.settings(), restore_referee(store.meta("photo_referee"), CPU)
+        settings = store.settings()
+        referee = restore_referee(store.meta(FITTED_REFEREE), settings.referee, CPU)
         numbers = [n for (n,) in store.rows("SELECT seed FROM photos WHERE image IS NULL")][:limit]
     margin = settings.probe.severity.min_margin
     source, photos = open_photo_source(run, numbers)
@@ -79,7 +81,8 @@ def sweep(run: Path, classifier: Classifier, limit: int) -> tuple[int, int, int]
 def report_evidence(run: Path, name: str) -> None:
     """Print how many photos of one class the referee accepts under blur, and in dim light."""
     with open_store(run) as store:
-        settings, referee = store.settings(), restore_referee(store.meta("photo_referee"), CPU)
+        settings = store.settings()
+        referee = restore_referee(store.meta(FITTED_REFEREE), settings.referee, CPU)
         label = settings.names.index(name)
         numbers = [n for (n,) in store.rows("SELECT seed FROM photos WHERE class = ?", label)][:40]
     source, photos = open_photo_source(run, numbers)
