@@ -11,6 +11,7 @@ from gen_testing.cli.output import echo
 from gen_testing.commands import doctor as command
 from gen_testing.config.request import Request
 from gen_testing.errors import InputError
+from gen_testing.referees.options import is_none_spec
 from gen_testing.reports import wording
 from gen_testing.runs.derived_files import PAGE
 from gen_testing.utils.formatting import format_count, quote_path
@@ -68,7 +69,7 @@ def _print_setup_check(
     unlabelled: bool | None,
     **models: Any,
 ) -> None:
-    has_no_referee = (referee or "").lower() == "none"
+    has_no_referee = is_none_spec(referee)
     request = Request.read(**models, referee=None if has_no_referee else referee)
     request = request.with_data(data).with_feed(feed)
     use_referee = False if has_no_referee else None

@@ -13,7 +13,7 @@ from gen_testing.classifiers.feeding.flags import LabelNames, Numbers, Size
 from gen_testing.config.request import ClassifierLike, ConfigLike, Request
 from gen_testing.data.opening import DataLike
 from gen_testing.errors import InputError, writing_to
-from gen_testing.referees.options import Descriptions
+from gen_testing.referees.options import Descriptions, is_none_spec
 from gen_testing.referees.protocol import Referee
 from gen_testing.results import Compared
 from gen_testing.runs.database import has_run
@@ -115,7 +115,7 @@ def compare(
         "labels": labels,
     }
     feeds = read_feeds(flags, len(models))
-    has_no_referee = isinstance(referee, str) and referee.lower() == "none"
+    has_no_referee = is_none_spec(referee)
     request = Request.read(config, generator, None, None if has_no_referee else referee)
     request = request.with_data(data).with_field(field, describe)
     entries = None if conditions is None else to_entries(conditions, request.objects)

@@ -17,7 +17,7 @@ from gen_testing.data.opening import DataLike
 from gen_testing.data.python_datasets import name_dataset
 from gen_testing.errors import InputError
 from gen_testing.probes.custom import Probe
-from gen_testing.referees.options import Descriptions
+from gen_testing.referees.options import Descriptions, is_none_spec
 from gen_testing.referees.protocol import Referee
 from gen_testing.reports.results import Scanned
 from gen_testing.runs.database import has_run, open_store
@@ -109,7 +109,7 @@ def scan(
     """
     if limit is not None and not 1 <= limit <= MAX_LIMIT:
         raise InputError(f"limit is {limit!r}. Give a number of photos, from 1 to {MAX_LIMIT:,}.")
-    has_no_referee = isinstance(referee, str) and referee.lower() == "none"
+    has_no_referee = is_none_spec(referee)
     request = Request.read(
         config,
         None,

@@ -26,6 +26,11 @@ def is_text_spec(spec: object) -> bool:
     return isinstance(spec, str) and spec.partition(":")[0].lower() == TEXT
 
 
+def is_none_spec(spec: object) -> bool:
+    """Whether it is `none`, which asks for a scan without a referee."""
+    return isinstance(spec, str) and spec.lower() == "none"
+
+
 def resolve_referee_spec(spec: str, folder: Path = Path()) -> str:
     return spec if is_text_spec(spec) else resolve_spec(spec, folder)
 

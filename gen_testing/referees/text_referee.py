@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from scipy.special import log_softmax, softmax
 
 from gen_testing.classifiers.feeding.label_matching import read_imagenet
+from gen_testing.classifiers.feeding.racing import is_clearly_more_right
 from gen_testing.classifiers.label_files import WORDNET_ID
 from gen_testing.errors import InputError
 from gen_testing.referees.feature_referee import (
@@ -217,8 +218,9 @@ def _combine(by_names: Features, classes: Sequence[int], fitted: Features) -> Fe
 
 def _compute_logits(weights: Features, images: Labelled) -> Features:
     logits = np.zeros((len(images.labels), weights.shape[1]), np.float32)
+    folds = images.folds
     for fold, own in enumerate(weights):
-        rows = images.folds == fold
+        rows = folds == fold
         logits[rows] = images.features[rows] @ own[:, :-1].T + own[:, -1]
     return logits
 
@@ -241,9 +243,7 @@ def _choose_method(are_right: dict[Method, NDArray[np.bool_]], images: Labelled)
         if are_right["names"].mean() < (guessing + are_right["head"].mean()) / 2:
             others.remove("both")  # the names say too little to help the head
     for method in others:
-        wins = (are_right[method] & ~are_right[best])[rows].sum()
-        losses = (are_right[best] & ~are_right[method])[rows].sum()
-        if one_sided_sign_test(int(wins), int(losses)) < _CLEARLY_BETTER:
+        if is_clearly_more_right(are_right[method][rows], are_right[best][rows], _CLEARLY_BETTER):
             best = method
     return best
 

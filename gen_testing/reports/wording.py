@@ -9,6 +9,12 @@ from gen_testing.data.framing import FITS
 from gen_testing.utils.formatting import format_percent, format_percent_range, printable_line
 from gen_testing.utils.paths import shorten_path
 
+_VOTES = {"model": "model-labelled votes", "simulated": "simulated votes"}
+
+
+def name_votes(origin: str | None) -> str:
+    return _VOTES.get(origin or "", "people's answers")
+
 
 def format_number(value: float | None) -> str:
     if value is None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.referees.options import FITTED_REFEREE
-from gen_testing.referees.trust import Check, Trust, judge_trust
+from gen_testing.referees.trust import Check
 from gen_testing.runs.rows import image_rows
 from gen_testing.runs.schema import Row, insert
 from gen_testing.runs.store import Store
@@ -72,10 +72,6 @@ def read_check(store: Store) -> Check | None:
     """Return how the text referee did on labelled photos, or None if it was not checked."""
     stored = store.optional_meta(FITTED_REFEREE).get("text", {}).get("check")
     return Check.model_validate(stored) if stored else None
-
-
-def read_trust(store: Store) -> Trust:
-    return judge_trust(read_check(store), read_field_photos(store))
 
 
 def record_checked_photos(

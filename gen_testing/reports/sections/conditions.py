@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from statistics import mean
 
+from gen_testing.referees.options import FITTED_REFEREE
 from gen_testing.reports.figures import Figures
 from gen_testing.reports.sections.base import Section
 from gen_testing.reports.wording import format_table
@@ -94,7 +95,7 @@ class Conditions(Section):
             with_find=with_find,
             with_single_condition=len({find.seed for find in finds if len(find.conditions) < 2}),
             rejected_by_people=len({find.seed for find in candidates}) - with_find,
-            referee_accuracy=store.optional_meta("photo_referee").get("spec", {}).get("accuracy"),
+            referee_accuracy=store.optional_meta(FITTED_REFEREE).get("spec", {}).get("accuracy"),
             conditions=self._measure_conditions(rates, finds),
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 from gen_testing.reports.sections.base import THUMBNAILS, Section
 from gen_testing.reports.sections.field import Field
 from gen_testing.reports.sections.shifts import Shift
+from gen_testing.reports.wording import name_votes
 from gen_testing.runs.pooled_photos import PooledPhotos
 from gen_testing.runs.sample_queries import StoredSample
 from gen_testing.utils.formatting import format_count, list_some
@@ -17,7 +18,6 @@ from gen_testing.weaknesses.contents import mark_columns
 from gen_testing.weaknesses.wording import FIELD_NOUN
 
 _IN_TERMINAL = 3
-_VOTES = {"model": "model-labelled votes", "simulated": "simulated votes"}
 
 
 class OwnWord(NamedTuple):
@@ -110,7 +110,7 @@ class Content(Section):
 
 def _describe_errors(told: FieldAccuracy) -> str:
     """Say who holds the field photos to be wrong, unless that is only the user's labels."""
-    votes = _VOTES.get(told.origin or "", "people's answers")
+    votes = name_votes(told.origin)
     names = {"labels": "your labels", "people": votes, "referee": "the referee"}
     sources = [name for origin, name in names.items() if origin in told.origins]
     sentences = []

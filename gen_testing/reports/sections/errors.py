@@ -64,6 +64,22 @@ def format_accuracy(accuracy: float, interval: Sequence[float]) -> Percents:
     return Percents(f"{accuracy:.0%}", f"{100 * low:.0f}–{high:.0%}")
 
 
+def format_if_known(accuracy: float | None, interval: Sequence[float] | None) -> Percents | None:
+    if accuracy is None or interval is None:
+        return None
+    return format_accuracy(accuracy, interval)
+
+
+def describe_sample(photos: int, readable: int, units: int) -> list[str]:
+    """Return sentences on which photos an accuracy is of, unless that is simply all of them."""
+    sentences = []
+    if photos < readable:
+        sentences.append(f"They are a random sample of {readable:,}.")
+    if units < photos:
+        sentences.append(f"With duplicates and bursts as one, they count as {units:,}.")
+    return sentences
+
+
 def estimate_accuracy(is_right: NDArray[np.bool_], units: NDArray[np.int64]) -> list[float]:
     """Return an interval that holds for each column: a way in which the classifier may be fed."""
     return span_intervals(clustered_interval(way, units) for way in is_right.T)

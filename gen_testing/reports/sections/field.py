@@ -5,7 +5,6 @@ Where its accuracy cannot be told, there is no rate of any kind, and the candida
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from gen_testing.reports.sections import errors
 from gen_testing.reports.sections.base import Section
 from gen_testing.reports.sections.shifts import Shift, list_shifts
 from gen_testing.reports.sections.untouched import SkippedFile, Untouched, list_skipped
+from gen_testing.reports.wording import name_votes
 from gen_testing.runs import field_queries
 from gen_testing.runs.field_queries import FieldPhoto
 from gen_testing.runs.pooled_photos import PooledPhotos
@@ -28,11 +28,6 @@ from gen_testing.validation.field_accuracy import Basis, FieldAccuracy, tell_acc
 
 _SAMPLE = 100  # photos that people are asked to judge
 _MAX_CARDS = 120  # of misread photos that are no candidates
-_VOTES = {
-    "person": "people's answers",
-    "model": "model-labelled votes",
-    "simulated": "simulated votes",
-}
 
 
 class RefereeFigures(Figures):
@@ -78,9 +73,7 @@ class FieldFigures(Figures):
 
     @property
     def percents(self) -> errors.Percents | None:
-        if self.accuracy is None or self.accuracy_interval is None:
-            return None
-        return errors.format_accuracy(self.accuracy, self.accuracy_interval)
+        return errors.format_if_known(self.accuracy, self.accuracy_interval)
 
     @property
     def wrong(self) -> int:
@@ -135,6 +128,13 @@ class Field(Section):
     def _classes(self) -> dict[int | None, int]:
         """The known classes, by the photo's integer."""
         return {photo.seed: label for photo, label, _ in self._known}
+
+    @cached_property
+    def _other_errors(self) -> list[_Known]:
+        """The misread photos that are no candidates."""
+        found = {candidate.number for candidate in self.run.field_candidates}
+        misread = (each for each in self._known if each.photo.predicted != each.label)
+        return [each for each in misread if each.photo.seed not in found]
 
     @cached_property
     def _by_seed(self) -> dict[int | None, FieldPhoto]:
@@ -225,7 +225,7 @@ class Field(Section):
     def describe_source(self) -> str:
         """Return what follows the accuracy: who tells it, and what it is held against."""
         if self.told.basis == "people":
-            text = f"by {_VOTES[self.verdicts.origin or 'person']}"
+            text = f"by {name_votes(self.verdicts.origin)}"
         else:
             text = "by their labels" if self.told.basis == "labels" else "by the referee"
         labelled = self.report.get(Untouched).measured.percents
@@ -238,10 +238,8 @@ class Field(Section):
         """Say which photos these are, and what the accuracy rests on."""
         field = self.figures
         sentences = []
-        if 0 < field.photos < field.readable:
-            sentences.append(f"They are a random sample of {field.readable:,}.")
-        if field.units < field.photos:
-            sentences.append(f"With duplicates and bursts as one, they count as {field.units:,}.")
+        if field.photos:
+            sentences += errors.describe_sample(field.photos, field.readable, field.units)
         if field.basis is None and field.labelled:
             sentences.append(f"Only {field.labelled:,} of them have a label.")
         if field.basis in ("people", "referee") and (self.told.judged or field.labelled):
@@ -256,9 +254,7 @@ class Field(Section):
 
     def describe_other_errors(self) -> str:
         """Say why some misread photos are no candidates."""
-        numbers = {candidate.number for candidate in self.run.field_candidates}
-        misread = [photo for photo, label, _ in self._known if photo.predicted != label]
-        doubtful = sum(p.predicted != p.likely_class and p.seed not in numbers for p in misread)
+        doubtful = sum(photo.predicted != photo.likely_class for photo, _, _ in self._other_errors)
         if not doubtful:
             return ""
         return (
@@ -309,13 +305,7 @@ class Field(Section):
     def add_cards(self, cards: RunCards) -> None:
         """Add the misread photos that are no candidates, such as those that people noticed."""
         cards.linked.update(candidate.id for candidate in self.list_highlights())
-        found = {candidate.number for candidate in self.run.field_candidates}
-        others = (
-            (photo, label)
-            for photo, label, _ in self._known
-            if photo.predicted != label and photo.seed not in found
-        )
-        for photo, label in islice(others, _MAX_CARDS // self.run.runs_in_report):
+        for photo, label, _ in self._other_errors[: _MAX_CARDS // self.run.runs_in_report]:
             if photo.image:
                 item = cards.add_error(photo.image, label, photo.predicted, "field photo")
                 item.id = photo.file

@@ -36,8 +36,7 @@ class FieldScan(Photos):
 
     @property
     def has_examples(self) -> bool:
-        """Without any labels, only the classifier under test has named their classes."""
-        return not self.run.settings.scan.unlabelled
+        return self.run.has_true_examples
 
     @property
     def has_field_classes(self) -> bool:

@@ -65,9 +65,7 @@ class UntouchedFigures(Figures):
 
     @property
     def percents(self) -> errors.Percents | None:
-        if self.accuracy is None or self.accuracy_interval is None:
-            return None
-        return errors.format_accuracy(self.accuracy, self.accuracy_interval)
+        return errors.format_if_known(self.accuracy, self.accuracy_interval)
 
     @property
     def wrong(self) -> int:
@@ -159,11 +157,7 @@ class Untouched(Section):
         """Say which photos the accuracy is of, where that is not simply all of them."""
         photos = self.measured
         names = self.run.class_names
-        sentences = []
-        if photos.measured < photos.readable:
-            sentences.append(f"They are a random sample of {photos.readable:,}.")
-        if photos.units < photos.measured:
-            sentences.append(f"With duplicates and bursts as one, they count as {photos.units:,}.")
+        sentences = errors.describe_sample(photos.measured, photos.readable, photos.units)
         if photos.classes_without_label:
             classes = list_some([names[label] for label in photos.classes_without_label])
             sentences.append(f"It has no label for {classes}, so those photos count as wrong.")

@@ -14,6 +14,7 @@ from gen_testing.probes.field import FIELD_START
 from gen_testing.probes.trial import Render
 from gen_testing.referees.features import Features
 from gen_testing.referees.text_referee import Opinions, TextReferee
+from gen_testing.referees.trust import judge_trust
 from gen_testing.runs import field_queries
 from gen_testing.runs.blocks import Block, BlockResult
 from gen_testing.runs.field_queries import FieldPhoto
@@ -138,8 +139,9 @@ def record_checked(
 def record_scores(store: Store) -> None:
     """Score the field candidates if the referee is trusted, which only all the photos can tell."""
     photos = field_queries.read_field_photos(store)
+    trust = judge_trust(field_queries.read_check(store), photos)
     scores = []
-    for photo in photos if field_queries.read_trust(store).is_trusted else ():
+    for photo in photos if trust.is_trusted else ():
         probability = photo.referee_probability or 0
         if photo.predicted != photo.likely_class:
             # Against a label that it does not share, the rest of its probability is a bound.
