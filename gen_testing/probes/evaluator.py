@@ -70,10 +70,12 @@ class Evaluator:
             )
         )
 
-    def is_valid_source(self, render: Render) -> bool:
+    def are_valid_sources(self, renders: list[Render]) -> list[bool]:
+        """Ask the referee about all these sources at once, if acceptance depends on it."""
         if not self.acceptance.by_referee:
-            return True
-        return (self.scored([render], [True])[0].score or 0) >= self.min_score
+            return [True] * len(renders)
+        scored = self.scored(renders, [True] * len(renders))
+        return [(render.score or 0) >= self.min_score for render in scored]
 
     def measure_stability(self, images: Sequence[Pixels], labels: Sequence[int]) -> list[float]:
         from gen_testing.probes.stability import measure_stability  # imports torch

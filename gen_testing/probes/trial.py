@@ -76,12 +76,13 @@ class Trial:
     ladder: tuple[float, ...]
     min_score: float = 0
     start: Recipe | None = None  # holds the parts that its recipes share, such as the family
-    is_valid_source: Callable[[Render], bool] = lambda _: True
+    are_valid_sources: Callable[[list[Render]], list[bool]] | None = None  # None: all are
     budget: float = math.inf  # in renders
 
     outcome: Literal["accepted", "salvaged", "rejected"] = "rejected"
     psi_accept: float | None = None
     renders: int = 0  # counted by `advance`
+    awaits_source: bool = False  # `advance` then checks its next render with `are_valid_sources`
     nudges: int = 0  # altered copies of renders that the classifier was also asked about
     flips: list[Flip] = field(default_factory=list)
 
@@ -109,8 +110,10 @@ class Trial:
         for rung, psi in enumerate(rungs if fixed_psi is None else [fixed_psi]):
             if not self.can_render:
                 break
+            self.awaits_source = True
             render = yield self.recipe(psi)
-            if render.is_accepted and self.is_valid_source(render):
+            self.awaits_source = False
+            if render.is_accepted:
                 self.note_source(render, salvaged=rung > 0)
                 return render
         return None
@@ -180,8 +183,22 @@ def advance(
                 continue
             trial.renders += 1
             going.append((trial, steps))
-        answers = answer(asked) if asked else []
+        answers = list(answer(asked)) if asked else []
+        _reject_invalid_sources([trial for trial, _ in going], answers)
         active = [(*search, given) for search, given in zip(going, answers, strict=True)]
+
+
+def _reject_invalid_sources(trials: list[Trial], answers: list[Any]) -> None:
+    """Check all of a round's accepted sources in one call, and mark the invalid as not accepted."""
+    rows = [n for n, trial in enumerate(trials) if trial.awaits_source and answers[n].is_accepted]
+    if not rows:
+        return
+    are_valid = trials[0].are_valid_sources  # the trials of one arm share it
+    if are_valid is None:
+        return
+    for row, is_valid in zip(rows, are_valid([answers[row] for row in rows]), strict=True):
+        if not is_valid:
+            answers[row] = answers[row]._replace(is_accepted=False)
 
 
 def _gap(a: Render, b: Render) -> int:

@@ -56,7 +56,7 @@ def search_arms(
         # A block with items has only those of its new seeds, so it cannot be searched again.
         adds = bool(stored) and (bool(block.items) or not isinstance(probe, SeedProbe))
         trials = [
-            Trial(start.seed, arm, ladder, evaluator.min_score, start, evaluator.is_valid_source)
+            Trial(start.seed, arm, ladder, evaluator.min_score, start, evaluator.are_valid_sources)
             for start in (new_starts if adds else starts)
         ]
         _link_trials(trials, result)
