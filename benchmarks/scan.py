@@ -21,8 +21,8 @@ from benchmarks.timing import print_hardware, report_targets
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.loading import load_adapter
 from gen_testing.config.request import Request
-from gen_testing.probes.conditions import compute_margin
 from gen_testing.probes.evaluator import Evaluator
+from gen_testing.probes.trial import compute_margin
 from gen_testing.referees.options import FITTED_REFEREE
 from gen_testing.referees.storing import restore_referee
 from gen_testing.runs.database import open_store

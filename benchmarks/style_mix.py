@@ -1,93 +1,107 @@
-"""A whole style-mix search, against the authors' way: one image a call, 20 bisection steps.
+"""Style mixing's kept inputs a second, against its exhaustive search on the same seeds.
 
-    python -m benchmarks.style_mix
+    python -m benchmarks.style_mix [--config mnist cifar10] [--judges A.onnx B.onnx]
 
-Exits 1 if the target is missed, or if the two searches disagree.
+Without `--judges`, the preset's bundled ensemble referee says what is kept. Neither search consults
+it. Seconds are the process's CPU time for searching and storing the blocks, without the set-up.
+Exits 1 if a target is missed. The defaults were tuned on integers from 5,000 up.
 """
 
 import argparse
-import math
-import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+from numpy.typing import NDArray
 
 import gen_testing
-from benchmarks.baseline import search_one_at_a_time
+from benchmarks import judges
 from benchmarks.timing import print_hardware, report_targets
-from gen_testing.probes.options import BisectionOptions
-from gen_testing.probes.trial import Render, Steps, Trial
-from gen_testing.runs.database import open_store
-from gen_testing.sources.recipe import Recipe
+from gen_testing.runs.run import Run
+from gen_testing.search.runner import Search
 from gen_testing.utils.allocator import keep_freed_memory
 
-TARGET, AUTHORS_STEPS, TOLERANCE = 40, 20, 0.002
+TARGET_SPEED = 2
+TARGET_FINDS = 0.9  # of the exhaustive search's candidates
+EXHAUSTIVE = {
+    "acceptance": {"quick": False},
+    "probe": {"style_mix": {"min_progress": 0, "stop_at_screen": False}},
+}
 
 
-class AuthorsTrial(Trial):
-    """It goes on bisecting where we stop. That costs no budget, so both try the same donors."""
-
-    def bisect(
-        self,
-        recipe_at: Callable[[float], Recipe],
-        near: tuple[float, Render],
-        far: tuple[float, Render],
-        inner: Render,
-        options: BisectionOptions,
-    ) -> Steps[tuple[Render, Render]]:
-        before = self.renders
-        flip, inner = yield from super().bisect(recipe_at, near, far, inner, options)
-        steps, high = self.renders - before, flip.recipe.mix.weight
-        low = high - 0.5**steps
-        for _ in range(AUTHORS_STEPS - steps if self.can_render else 0):
-            self.budget += 1
-            render = yield recipe_at(middle := (low + high) / 2)
-            low, high, flip = (low, middle, render) if render.is_flip else (middle, high, flip)
-        return flip, inner
+class Result(NamedTuple):
+    candidates: int
+    kept: int
+    seconds: float
 
 
-def by_attempt(flips: list[tuple[Recipe, bool]]) -> dict[object, tuple[float, bool]]:
-    return {(r.seed, *r.mix[:2]): (r.mix.weight, passed) for r, passed in flips}
+def judge(run: Run, preset: str, files: list[str]) -> NDArray[np.bool_]:
+    images = np.stack([candidate.image for candidate in run])
+    labels = np.array([candidate.label for candidate in run])
+    if files:
+        panel = [judges.load_judge(file, tuple(run.class_names), images)[1] for file in files]
+        return judges.kept(panel, images, labels)
+    scores = gen_testing.score(images, labels, referee=f"bundled:{preset}-referee.safetensors")
+    return scores >= run.settings.referee.min_score
 
 
-def ours(folder: Path, seeds: str) -> tuple[float, dict[object, tuple[float, bool]]]:
-    """All of `generate`: the models, the preflight, the search, the referee and the files."""
-    began = time.perf_counter()
-    gen_testing.generate(folder, probes="style-mix", seeds=seeds, device="cpu", quiet=True)
-    seconds = time.perf_counter() - began
-    with open_store(folder) as store:
-        rows = store.rows("SELECT recipe, failed IS NULL FROM flips")
-    return seconds, by_attempt([(Recipe.from_json(text), bool(passed)) for text, passed in rows])
+def search(preset: str, layer: dict[str, Any], options: argparse.Namespace) -> Result:
+    commit_blocks = Search._commit_blocks
+    seconds = []
+
+    def timed(*arguments: Any) -> bool:
+        began = time.process_time()
+        has_run_out = commit_blocks(*arguments)
+        seconds.append(time.process_time() - began)
+        return has_run_out
+
+    flags = {"seeds": options.seeds, "classifier": options.classifier, "device": "cpu"}
+    config = {"base": preset} | layer
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "run")
+        with mock.patch.object(Search, "_commit_blocks", timed):
+            gen_testing.generate(folder, config=config, probes="style-mix", quiet=True, **flags)
+        run = gen_testing.open_run(folder)
+        kept = judge(run, preset, options.judges) if run.candidates else np.zeros(0, bool)
+    return Result(len(kept), int(kept.sum()), sum(seconds))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", default="0-9")
-    seeds = parser.parse_args().seeds
+    parser.add_argument("--config", nargs="+", default=["mnist", "cifar10"], help="presets")
+    parser.add_argument("--seeds", default="0-39")
+    parser.add_argument("--classifier")
+    parser.add_argument("--judges", nargs="+", default=[], help=judges.HELP)
+    options = parser.parse_args()
     print_hardware()
     keep_freed_memory()  # as the command does; both sides get it
-    with tempfile.TemporaryDirectory() as scratch:
-        ours(Path(scratch, "warm"), "0")
-        runs = [ours(Path(scratch, f"before{n}"), seeds) for n in range(2)]
-        slow, trials = search_one_at_a_time(Path(scratch, "before0"), AuthorsTrial)
-        runs += [ours(Path(scratch, f"after{n}"), seeds) for n in range(2)]
-    found, times = runs[0][1], [seconds for seconds, _ in runs]
-    expected = by_attempt([(f.render.recipe, f.is_candidate) for t in trials for f in t.flips])
-    attempts, absent = found.keys() | expected.keys(), (math.nan, False)
-    pairs = [(found.get(key, absent), expected.get(key, absent)) for key in attempts]
-    near = [(abs(a[0] - b[0]) <= TOLERANCE, a[1], b[1]) for a, b in pairs]
-    flips, candidates = sum(n for n, _, _ in near), [all(row) for row in near if any(row[1:])]
-    ratio = slow / statistics.median(times)
-    print(
-        f"ours {min(times):.1f}-{max(times):.1f} s; the authors' way {slow:.0f} s for "
-        f"{sum(t.renders for t in trials):,} renders: {ratio:.1f}× (target {TARGET}×)\n"
-        f"λ agrees within {TOLERANCE} on {flips} of {len(near)} flips, "
-        f"and on {sum(candidates)} of {len(candidates)} candidates"
-    )
-    agree = flips >= 0.98 * len(near) > 0 and all(candidates)
-    return report_targets(["speed"] * (ratio < TARGET) + ["agreement"] * (not agree))
+    missed = []
+    for preset in options.config:
+        default = search(preset, {}, options)  # first, so that any warming up counts against it
+        exhaustive = search(preset, EXHAUSTIVE, options)
+        for name, result in (("default", default), ("exhaustive", exhaustive)):
+            print(
+                f"{preset}, {name}: {result.candidates} candidates, {result.kept} kept, "
+                f"{result.seconds:.1f} s"
+            )
+        if not exhaustive.kept:
+            missed.append(f"{preset}: too few seeds to tell")
+            continue
+        speed = (default.kept / default.seconds) / (exhaustive.kept / exhaustive.seconds)
+        finds = default.candidates / exhaustive.candidates
+        print(
+            f"{preset}: {speed:.1f}× the kept a second (target {TARGET_SPEED}×), "
+            f"{finds:.0%} of the candidates (target {TARGET_FINDS:.0%})"
+        )
+        if speed < TARGET_SPEED:
+            missed.append(f"{preset} speed")
+        if finds < TARGET_FINDS:
+            missed.append(f"{preset} finds")
+    return report_targets(missed)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ def result_settings(settings: Settings) -> dict[str, Any]:
             layer["classifier"][key] = None
     layer["referee"] = {"min_score": settings.referee.min_score} if settings.needs_referee else {}
     layer["acceptance"]["by_referee"] = bool(settings.acceptance.by_referee)
+    layer["acceptance"]["quick"] &= layer["acceptance"]["by_referee"]
     layer["scan"]["conditions"] = [
         f"{k}={v:g}" for k, v in read_caps(settings.scan.conditions).items()
     ]

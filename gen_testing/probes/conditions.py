@@ -4,7 +4,6 @@ The arms of one seed share `Trial.cache`, so no image is classified twice, and e
 the renders that it adds. Seeds know nothing of each other.
 """
 
-import math
 import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -16,7 +15,7 @@ from pydantic import Field
 
 from gen_testing.probes.options import Screen, ScreenOptions
 from gen_testing.probes.probe import BaseProbe
-from gen_testing.probes.trial import Render, Trial, advance
+from gen_testing.probes.trial import Render, Trial, advance, compute_margin
 from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.conditions import DONOR
 from gen_testing.sources.recipe import Mix, Recipe, Seed
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 Steps = Generator[Recipe | Render, Render, _T]  # a recipe is classified, and a render is scored
-_TINY = 1e-30
 
 _MAX_REJECTED = 3  # finds that fail screening, after which the seed is given up
 
@@ -41,17 +39,6 @@ class ConditionOptions(ScreenOptions):
     # The lead of the wrong answer, in log-odds. Unless it is stated, `scan` scales it to the model.
     min_margin: float = Field(default=0.75, ge=0, le=20)
     bisection_steps: int = Field(default=4, ge=0, le=20)
-
-
-def compute_margin(render: Render) -> float:
-    """Return the log-odds of the seed's class against the likeliest other label."""
-    others = render.probabilities.astype(np.float64).tolist()
-    own = others.pop(render.recipe.seed.label)
-    unmapped = 1 - own - sum(others)  # above rounding only if the model has labels of no class
-    if unmapped > 1e-6:
-        others.append(unmapped)
-    rival = max(others) if render.is_correct else render.confidence
-    return math.log(own + _TINY) - math.log(rival + _TINY)
 
 
 class SeedSearch:

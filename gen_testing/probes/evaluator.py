@@ -74,6 +74,11 @@ class Evaluator:
         """Ask the referee about all these sources at once, if acceptance depends on it."""
         if not self.acceptance.by_referee:
             return [True] * len(renders)
+        if self.referee and self.acceptance.quick and self.referee.has_shifts:
+            pixels = np.stack([render.pixels for render in renders])
+            labels = [render.recipe.seed.label for render in renders]
+            scores = self.referee.unshifted_scores(pixels, labels)
+            return [score >= self.min_score for score in scores.tolist()]
         scored = self.scored(renders, [True] * len(renders))
         return [(render.score or 0) >= self.min_score for render in scored]
 

@@ -15,6 +15,7 @@ class FirstFlip(SeedProbe[BisectionOptions]):
     name = "first-flip"
     needs = frozenset({"truncation"})
     defaults = BisectionOptions()
+    scores_failed_flips = False
 
     def why_not_applicable(self, psi: float | None) -> str | None:
         return "its source is the image at ψ = 1, so nothing can flip there" if psi == 1 else None
@@ -42,6 +43,7 @@ class OutwardFirstFlip(SeedProbe[OutwardOptions]):
     name = "first-flip-outward"
     needs = frozenset({"truncation"})
     defaults = OutwardOptions()
+    scores_failed_flips = False
 
     def choose_levels(self, levels: list[float | None]) -> list[float | None]:
         return [psi for psi in levels if psi is None or psi > 1] or levels
@@ -61,7 +63,7 @@ def _walk(
     """Go along the rungs to the first flip and bisect, or else render only the fixed ψ."""
     previous = inner = source
     for psi in rungs if trial.arm.psi is None else [trial.arm.psi]:
-        render = yield trial.recipe(psi)
+        render = yield from trial.render_at(psi)
         if render.is_flip:
             if trial.arm.psi is None:
                 near, far = (previous.recipe.psi, previous), (psi, render)

@@ -15,6 +15,7 @@ class Acceptance(Section):
     min_confidence: Share = 0.5
     min_lead: Share = 0.1
     by_referee: bool | None = None  # it must be estimated valid too. None: with a distilled referee
+    quick: bool = True  # the referee scores a source without its shifted copies
 
     def is_sure(self, probabilities: NDArray[np.float32]) -> NDArray[np.bool_]:
         """For each row, whether its top label has the confidence and the lead."""

@@ -20,6 +20,7 @@ class BaseProbe(ABC, Generic[_Options]):
     needs: frozenset[str] = frozenset()  # capabilities of the image source
     defaults: _Options
     is_scored: ClassVar[bool] = True  # the referee scores its flips as they are found
+    scores_failed_flips: ClassVar[bool] = True  # also those that fail screening
     has_ladder: ClassVar[bool] = True  # without one, "adaptive" means ψ = 1
 
     @abstractmethod

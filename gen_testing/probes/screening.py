@@ -1,5 +1,6 @@
 """Measure how far a flip is from its source, and screen it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,24 @@ def screen(
     elif options.screen and not 0 < distance <= (options.max_l2 or np.inf):
         failed = "l2"
     return Screening(similarity, distance, failed)
+
+
+def estimate_passing_share(source: Pixels, other: Pixels, options: ScreenOptions) -> float:
+    """Estimate how much of the way from `source` to `other` stays within the SSIM and L2 limits.
+
+    It is 1 exactly if `other` is within them. L2 grows about in proportion to the way, and
+    1 − SSIM with its square.
+    """
+    if options.needs_referee or not options.screen:
+        return 1
+    share = 1.0
+    similarity = ssim(source, other)
+    if similarity < options.min_ssim:
+        share = math.sqrt((1 - options.min_ssim) / (1 - similarity))
+    distance = relative_l2(source, other)
+    if options.max_l2 and distance > options.max_l2:
+        share = min(share, options.max_l2 / distance)
+    return share
 
 
 def relative_l2(source: Pixels, other: Pixels) -> float:

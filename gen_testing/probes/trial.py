@@ -19,6 +19,7 @@ from gen_testing.probes.screening import Screening, screen
 from gen_testing.sources.recipe import Recipe, Seed
 
 Schedule = Literal["fixed", "adaptive"]
+_TINY = 1e-30
 
 
 class Arm(NamedTuple):
@@ -51,6 +52,17 @@ class Render(NamedTuple):
     @property
     def is_correct(self) -> bool:
         return self.predicted == self.recipe.seed.label
+
+
+def compute_margin(render: Render) -> float:
+    """Return the log-odds of the seed's class against the likeliest other label."""
+    others = render.probabilities.astype(np.float64).tolist()
+    own = others.pop(render.recipe.seed.label)
+    unmapped = 1 - own - sum(others)  # above rounding only if the model has labels of no class
+    if unmapped > 1e-6:
+        others.append(unmapped)
+    rival = max(others) if render.is_correct else render.confidence
+    return math.log(own + _TINY) - math.log(rival + _TINY)
 
 
 class Flip(NamedTuple):
@@ -90,6 +102,9 @@ class Trial:
     # rendered, and its trials in the arms before this one.
     cache: dict[Recipe, Render] = field(default_factory=dict)
     earlier: Sequence["Trial"] = ()
+    # The unmixed images that the seed's arms of one probe have drawn, by recipe and by whether it
+    # was as a source. None where nothing is shared.
+    rungs: dict[tuple[Recipe, bool], Render] | None = None
 
     @property
     def can_render(self) -> bool:
@@ -104,15 +119,27 @@ class Trial:
             self.outcome = "salvaged" if salvaged else "accepted"
             self.psi_accept = render.recipe.psi
 
+    def render_at(self, psi: float, *, as_source: bool = False) -> Steps[Render]:
+        """Return the seed's image at ψ. It counts as a render even if another arm has drawn it."""
+        recipe = self.recipe(psi)
+        key = recipe, as_source
+        if self.rungs and key in self.rungs:
+            self.renders += 1
+            return self.rungs[key]
+        self.awaits_source = as_source
+        render = yield recipe
+        self.awaits_source = False
+        if self.rungs is not None:
+            self.rungs[key] = render
+        return render
+
     def accept(self, fixed_psi: float | None, highest: float = 1) -> Steps[Render | None]:
         """Return the source: at `fixed_psi`, or the first accepted image from `highest` down."""
         rungs = [psi for psi in self.ladder if psi <= highest]
         for rung, psi in enumerate(rungs if fixed_psi is None else [fixed_psi]):
             if not self.can_render:
                 break
-            self.awaits_source = True
-            render = yield self.recipe(psi)
-            self.awaits_source = False
+            render = yield from self.render_at(psi, as_source=True)
             if render.is_accepted:
                 self.note_source(render, salvaged=rung > 0)
                 return render
@@ -125,11 +152,13 @@ class Trial:
         far: tuple[float, Render],
         inner: Render,
         options: BisectionOptions,
+        is_too_far: Callable[[Render], bool] | None = None,
     ) -> Steps[tuple[Render, Render]]:
         """Move `far`, a flip, toward `near`, which is none, while it stays a flip.
 
         Both are (position, render). Returns the flip and the last correct image, which need
-        not be `near`: an image inside the margin is neither.
+        not be `near`: an image inside the margin is neither. It stops at an image that is no
+        flip and already `is_too_far`, since the flip lies further still.
         """
         near_at, near_render = near
         far_at, flip = far
@@ -144,6 +173,8 @@ class Trial:
             else:
                 near_at, near_render = middle, render
                 inner = render if render.is_correct else inner
+                if is_too_far and is_too_far(render):
+                    break
             # An unchanged image alone may be a plateau, with smaller changes still to find.
             if _gap(render, replaced) == 0 and _gap(flip, near_render) <= 1:
                 break

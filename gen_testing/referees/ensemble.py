@@ -51,6 +51,7 @@ class EnsembleReferee(LoadedReferee):
 
     def __post_init__(self) -> None:
         self.has_margins = self.ensemble is not None
+        self.has_shifts = True
         self.suits_threads = not self.members
         self.is_distilled = self.ensemble is not None and self.ensemble.spec.is_resnet
 
@@ -82,10 +83,13 @@ class EnsembleReferee(LoadedReferee):
         classes, real = self.probabilities(pixels)
         return combine_scores(classes[np.arange(len(pixels)), labels], real)
 
+    def unshifted_scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]:
+        classes, real = self.probabilities(pixels, with_shifts=False)
+        return combine_scores(classes[np.arange(len(pixels)), labels], real)
+
     def accepts(self, pixels: Pixels, labels: NDArray[Any], min_score: float) -> NDArray[np.bool_]:
         """Look at the shifted copies only where the image itself leaves a doubt."""
-        classes, real = self.probabilities(pixels, with_shifts=False)
-        first = combine_scores(classes[np.arange(len(pixels)), labels], real)
+        first = self.unshifted_scores(pixels, labels)
         is_accepted = first >= min_score
         doubtful = (min_score / 2 < first) & (first < 1 - (1 - min_score) / 4)
         if doubtful.any():

@@ -47,12 +47,16 @@ class LoadedReferee(ABC):
     sha256: str
     names: Sequence[str]  # of the classes
     has_margins = False
+    has_shifts = False  # its scores are averaged over shifted copies
     is_distilled = False
     is_slow = False  # too slow to guide a search or to screen a large sample, unless asked to
     suits_threads = False  # several threads may call it at once
 
     @abstractmethod
     def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]: ...
+
+    def unshifted_scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]:
+        return self.scores(pixels, labels)
 
     def accepts(self, pixels: Pixels, labels: NDArray[Any], min_score: float) -> NDArray[np.bool_]:
         return self.scores(pixels, labels) >= min_score

@@ -37,7 +37,11 @@ def _upgrade_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Give each key that a run is too old to have the value that keeps the run's behaviour."""
     settings.setdefault("stress", {"images": 0})
     settings.setdefault("acceptance", {}).setdefault("by_referee", False)
+    settings["acceptance"].setdefault("quick", False)
     settings.setdefault("probe", {}).setdefault("guided", {}).setdefault("lasting", False)
+    style_mix = settings["probe"].setdefault("style_mix", {})
+    style_mix.setdefault("min_progress", 0)
+    style_mix.setdefault("stop_at_screen", False)
     if settings.get("generator", {}).get("file") == "<photos>":  # a scan that names no workload
         settings["workload"] = "photos"
         del settings["generator"]

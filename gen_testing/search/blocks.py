@@ -47,7 +47,8 @@ def search_arms(
     stored = set(block.stored or ())
     new_starts = [start for start in starts if start.seed.number not in stored]
     result: BlockResult = []
-    for number, arm in enumerate(list_arms(settings)):
+    arms = list_arms(settings)
+    for number, arm in enumerate(arms):
         probe = probes[arm.probe]
         is_searched = settings.searches(arm.probe, block.integers.last)
         if probe.why_not_applicable(arm.psi) or not is_searched:
@@ -60,8 +61,11 @@ def search_arms(
             for start in (new_starts if adds else starts)
         ]
         _link_trials(trials, result)
+        if isinstance(probe, SeedProbe) and sum(other.probe == arm.probe for other in arms) > 1:
+            _share_rungs(trials)
         probe.run(evaluator, trials, settings.options(arm.probe))
-        _score_flips(trials, evaluator if probe.is_scored else replace(evaluator, referee=None))
+        scorer = evaluator if probe.is_scored else replace(evaluator, referee=None)
+        _score_flips(trials, scorer, with_failed=probe.scores_failed_flips)
         result.append(ArmResult(number, time.perf_counter() - began, trials, adds))
     return result
 
@@ -91,11 +95,19 @@ def _link_trials(trials: list[Trial], earlier: BlockResult) -> None:
             trial.cache = trial.earlier[0].cache
 
 
-def _score_flips(trials: list[Trial], evaluator: Evaluator) -> None:
-    """Give the referee's score to each flip that has none yet, and a stability to candidates."""
-    renders = [flip.render for trial in trials for flip in trial.flips]
-    scored = iter(evaluator.scored(renders, [render.score is None for render in renders]))
-    candidates = [flip.render for trial in trials for flip in trial.flips if flip.is_candidate]
+def _share_rungs(trials: list[Trial]) -> None:
+    """Give each trial the images that its seed has drawn in earlier arms of the same probe."""
+    for trial in trials:
+        same_probe = (other for other in trial.earlier if other.arm.probe == trial.arm.probe)
+        trial.rungs = next((other.rungs for other in same_probe), {})
+
+
+def _score_flips(trials: list[Trial], evaluator: Evaluator, *, with_failed: bool) -> None:
+    """Give candidates a stability and the referee's score. `with_failed` scores all flips."""
+    flips = [flip for trial in trials for flip in trial.flips]
+    wanted = [flip.render.score is None and (with_failed or flip.is_candidate) for flip in flips]
+    scored = iter(evaluator.scored([flip.render for flip in flips], wanted))
+    candidates = [flip.render for flip in flips if flip.is_candidate]
     labels = [render.recipe.seed.label for render in candidates]
     shares = iter(evaluator.measure_stability([render.pixels for render in candidates], labels))
     for trial in trials:

@@ -8,6 +8,7 @@ import torch
 
 import gen_testing
 from gen_testing.config.schema import Search
+from gen_testing.probes.evaluator import Evaluator
 from tests.support import planted
 from tests.support.helpers import candidates, query
 from tests.support.planted import BRIGHT_EDGE, DARK_EDGE, GLARE, GLOBAL_LEVEL, MARGIN_LEVELS, level
@@ -93,7 +94,8 @@ def test_style_mix_finds_the_right_layer_and_lambda(search, psi):
 
 
 def test_style_mix_keeps_failed_flips_and_goes_on_until_the_budget_is_spent(search):
-    run = search({"probe": {"style-mix": {"budget": 53}}}, probes="style-mix", classes=1, seeds=0)
+    options = {"budget": 53, "min_progress": 0, "stop_at_screen": False}
+    run = search({"probe": {"style-mix": options}}, probes="style-mix", classes=1, seeds=0)
     assert candidates(run) == []
     assert outcomes(run, 1)[0]["renders"] == 53
     flips = query(run, "SELECT * FROM flips ORDER BY rowid")
@@ -101,6 +103,62 @@ def test_style_mix_keeps_failed_flips_and_goes_on_until_the_budget_is_spent(sear
     assert [mix["class"] for mix in mixes] == [0, 2, 0, 2]
     assert mixes[0]["seed"] == mixes[1]["seed"] != mixes[2]["seed"]
     assert (flips[0]["failed"], flips[1]["failed"]) == ("ssim", "ssim")
+
+
+def test_style_mix_gives_up_a_seed_whose_margin_hardly_moves(search):
+    def steady(images):
+        return torch.tensor([[9.0, 0, 0]]) + planted.Classifier()(images).clamp(-50, 50) / 1000
+
+    run = search(classifier=steady, probes="style-mix", classes=0, override_preflight=True)
+    assert {trial["renders"] for trial in outcomes(run, 0).values()} == {1 + 2 * 5}
+
+
+def test_a_model_that_shows_no_progress_gets_the_whole_budget(search):
+    def one_label(images):
+        return torch.tensor([[1.0, 0, 0]]).repeat(len(images), 1)
+
+    options = {"probe": {"style_mix": {"budget": 30}}}
+    run = search(
+        options, classifier=one_label, probes="style-mix", classes=0, override_preflight=True
+    )
+    assert {trial["renders"] for trial in outcomes(run, 0).values()} == {30}
+
+
+def test_a_bisection_that_cannot_pass_screening_stops_early_and_its_flip_is_stored(config):
+    def list_weights(stop_at_screen):
+        options = {"budget": 13, "layers": [[5]], "rivals": 1, "stop_at_screen": stop_at_screen}
+        options |= {"max_l2": 0.001, "min_progress": 0}
+        settings = {"base": str(config), "probe": {"style_mix": options}}
+        flags = {"probes": "style-mix", "classes": 0, "seeds": 0}
+        run = gen_testing.generate(str(stop_at_screen), config=settings, **flags)
+        flips = query(run, "SELECT * FROM flips WHERE failed IS NOT NULL ORDER BY rowid")
+        return [json.loads(flip["recipe"])["mix"]["lambda"] for flip in flips]
+
+    early = list_weights(True)
+    whole = list_weights(False)
+    assert early[0] > whole[0]
+    assert len(early) > len(whole)
+
+
+def test_arms_draw_an_image_once_and_each_finds_what_it_would_alone(config, monkeypatch):
+    def list_rows(out, **flags):
+        run = gen_testing.generate(out, config=config, probes="first-flip", **flags)
+        trials = "SELECT name, class, seed, outcome, renders FROM trials JOIN arms USING (arm)"
+        rows = query(run, trials) + query(run, "SELECT id, image, inner_image FROM flips")
+        return {tuple(row.values()) for row in rows}
+
+    alone = list_rows("adaptive") | list_rows("0.5", psi=0.5) | list_rows("0.8", psi=0.8)
+    drawn = []
+    evaluate = Evaluator.evaluate
+
+    def record(self, recipes, **flags):
+        drawn.extend(recipes)
+        return evaluate(self, recipes, **flags)
+
+    monkeypatch.setattr(Evaluator, "evaluate", record)
+    assert list_rows("all", schedules=["fixed", "adaptive"], psi=[0.8, 0.5]) == alone
+    sources = [recipe for recipe in drawn if recipe.psi == 1]
+    assert len(sources) == len(set(sources)) == 36
 
 
 def test_a_flip_to_a_class_other_than_the_rival_counts(search):

@@ -78,6 +78,19 @@ def test_a_source_that_the_referee_doubts_is_not_searched(refereed):
     assert (count_accepted(False), count_accepted(True)) == (12, 0)
 
 
+def test_a_quick_check_of_the_sources_leaves_out_the_shifted_copies(refereed, monkeypatch):
+    def score_all_zero(self, pixels, labels):
+        return np.zeros(len(pixels))
+
+    def count_accepted(quick):
+        config = {"base": str(refereed), "acceptance": {"by_referee": True, "quick": quick}}
+        run = gen_testing.generate(str(quick), config=config, probes="first-flip", classes=1)
+        return gen_testing.report(run, offline=True).accepted
+
+    monkeypatch.setattr("gen_testing.referees.ensemble.EnsembleReferee.scores", score_all_zero)
+    assert (count_accepted(True), count_accepted(False)) == (12, 0)
+
+
 def test_a_cifar_run_keeps_the_referee_that_it_began_with():
     def search(out, **flags):
         run = gen_testing.generate(out, config="cifar10", probes="first-flip", classes=3, **flags)

@@ -1,5 +1,6 @@
 """What an earlier release stored must open whole. Add to tests/stored; never change it."""
 
+import hashlib
 import json
 import runpy
 import shutil
@@ -144,6 +145,20 @@ def test_a_run_with_a_stress_sample_and_its_suite_open():
     assert all(row["stability"] for row in candidates("v4"))
     result = gen_testing.replay("v4/suite", "classifier.onnx", baseline="v4/baseline.json")
     assert (result.ok, result.hard_images["errors"], result.controls["ok"]) == (True, 1, True)
+
+
+def test_an_older_style_mix_run_goes_on_as_it_began():
+    """The figures are those of the release before `min_progress` and `stop_at_screen`."""
+    gen_testing.generate("run", config="config.toml", seeds="4-5")
+    with open_store(Path("run")) as store:
+        settings = store.settings()
+    options = settings.probe.style_mix
+    assert (options.min_progress, options.stop_at_screen) == (0, False)
+    assert not settings.acceptance.quick
+    (trials,) = query("run", "SELECT sum(renders) AS renders FROM trials")
+    ids = sorted(row["id"] for row in query("run", "SELECT id FROM flips"))
+    assert (trials["renders"], len(ids)) == (418, 32)
+    assert hashlib.sha256("".join(ids).encode()).hexdigest()[:12] == "c1d3daf9a5d1"
 
 
 def test_an_older_guided_run_goes_on_as_it_began():

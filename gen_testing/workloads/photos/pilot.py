@@ -12,8 +12,8 @@ from gen_testing.classifiers.feeding.setup import ClassifierSetup
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
-from gen_testing.probes.conditions import compute_margin
 from gen_testing.probes.evaluator import Evaluator
+from gen_testing.probes.trial import compute_margin
 from gen_testing.sources.conditions import CONDITIONS, measure_light
 from gen_testing.sources.photos import Donor, Photo, PhotoSource
 from gen_testing.sources.recipe import Seed
