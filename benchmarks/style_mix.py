@@ -40,7 +40,7 @@ class Result(NamedTuple):
 
 
 def judge(run: Run, preset: str, files: list[str]) -> NDArray[np.bool_]:
-    images = np.stack([candidate.image for candidate in run])
+    images = np.stack([run.pixels(candidate.image_key) for candidate in run])
     labels = np.array([candidate.label for candidate in run])
     if files:
         panel = [judges.load_judge(file, tuple(run.class_names), images)[1] for file in files]

@@ -73,6 +73,8 @@ def test_contract(refereed, probe, schedule):
     assert {arm["seeds"] for arm in arms} == {36}
     for_stability = 6 * len(rows)  # measured afterwards, so no cost of the search
     renders, asked = sum(arm["renders"] for arm in arms), sum(classifier.batches) - for_stability
+    if probe.startswith("first-flip") and schedule == "sweep":
+        renders -= 36  # both arms count each seed's source, which is drawn once
     assert renders == asked or (probe == "guided" and renders < asked <= 7 * renders)  # its copies
     assert np.mean(classifier.batches) > 4
 
