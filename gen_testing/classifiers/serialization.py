@@ -1,7 +1,10 @@
 """Serialise a model so that it can be sent to a worker."""
 
+import io
 import pickle
 import tempfile
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -18,14 +21,17 @@ from gen_testing.utils.user_code import pickle_with_code, split_python_spec
 
 
 class SerializedModel(NamedTuple):
-    kind: Literal["file", "object", "name"]  # by name, the worker loads it for itself
+    kind: Literal["file", "folder", "object", "name"]  # by name, the worker loads it for itself
     name: str
     content: bytes = b""
     statement: Statement | None = None  # of a file, since those beside it stay behind
 
     def write(self, folder: Path) -> Path:
         path = Path(tempfile.mkdtemp(dir=folder), Path(self.name).name)
-        path.write_bytes(self.content)
+        if self.kind == "folder":
+            zipfile.ZipFile(io.BytesIO(self.content)).extractall(path)
+        else:
+            path.write_bytes(self.content)
         return path
 
 
@@ -34,6 +40,15 @@ def serialize_file(path: Path) -> SerializedModel:
         return SerializedModel("file", str(path), path.read_bytes())
     except OSError as error:
         raise InputError(f"{path} cannot be read again: {error.strerror}. Put it back.") from error
+
+
+def serialize_folder(name: str, files: Mapping[str, Path]) -> SerializedModel:
+    """`files` are by their place in the folder."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for place, path in files.items():
+            archive.writestr(place, serialize_file(path).content)
+    return SerializedModel("folder", name, content.getvalue())
 
 
 def _read_onnx(adapter: Adapter) -> bytes | None:

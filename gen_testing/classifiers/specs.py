@@ -13,18 +13,27 @@ _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?")
 _FILE_ENDINGS = (".onnx", ".pt", ".pt2", ".pth", ".ts", ".h5", ".keras", ".safetensors", ".py")
 
 
-def resolve_classifier_spec(name: PathLike, folder: Path = Path()) -> str:
-    """Return a name that means the same classifier from any working directory."""
+def has_hub_prefix(name: str) -> bool:
+    return bool(_HUB_PREFIX.match(name))
+
+
+def resolve_classifier_spec(
+    name: PathLike, folder: Path = Path(), mark: str = "config.json"
+) -> str:
+    """Return a name that means the same model from any working directory.
+
+    `mark` is the file by which a model's folder is recognised.
+    """
     path = folder / as_path(name)
     if not isinstance(name, str) or name.startswith(BUNDLED) or is_file(path):
         return make_absolute(name, folder)
     if name.lower().startswith(TIMM):
         rest = name[len(TIMM) :]
-        is_folder = "/" in rest and _names_folder(rest, folder)
+        is_folder = "/" in rest and _names_folder(rest, folder, mark)
         return make_absolute(rest, folder) if is_folder else TIMM + rest
     if (prefix := _HUB_PREFIX.match(name)) and "/resolve/" not in name:
         rest = name[prefix.end() :]
-        if not prefix[0].endswith("/") and _names_folder(rest, folder):
+        if not prefix[0].endswith("/") and _names_folder(rest, folder, mark):
             return make_absolute(rest, folder)
         return HUB + rest.rstrip("/").replace("/tree/", "@", 1)
     if split_python_spec(name):
@@ -33,11 +42,11 @@ def resolve_classifier_spec(name: PathLike, folder: Path = Path()) -> str:
     return HUB + name if is_repository and not path.parent.exists() else make_absolute(name, folder)
 
 
-def _names_folder(name: str, folder: Path) -> bool:
+def _names_folder(name: str, folder: Path, mark: str) -> bool:
     """Return whether what follows a hub's prefix is a path, and not a name on the hub."""
     if name.startswith((".", "~")) or Path(name).is_absolute():
         return True
-    return bool(name) and is_file(folder / name / "config.json")
+    return bool(name) and is_file(folder / name / mark)
 
 
 def short_name(spec: str) -> str:

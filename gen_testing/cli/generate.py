@@ -24,7 +24,7 @@ from gen_testing.probes.registry import PROBES
     "probes",
     metavar="NAME",
     help=f"{', '.join(PROBES)}, or file.py:name. Repeat it for several.  [default: "
-    "first-flip, style-mix and, with a referee, guided]",
+    "first-flip, style-mix and, with a referee, guided; for a diffusion model, guided]",
 )
 @options.listed(
     "--schedule",
@@ -41,7 +41,12 @@ from gen_testing.probes.registry import PROBES
     "frontier, else global]",
 )
 @options.classes
-@options.listed("--seeds", metavar="0-99", help="Integers to try in each class.  [default: 0-29]")
+@options.listed(
+    "--seeds",
+    metavar="0-99",
+    help="Integers to try in each class. For a diffusion model, each is one image.  "
+    "[default: 0-29, or for a diffusion model about five minutes' worth]",
+)
 @click.option(
     "--target",
     type=int,
@@ -76,6 +81,7 @@ def generate(as_json: bool, **arguments: Any) -> None:
     Examples:
       gen-testing generate
       gen-testing generate --classifier model.onnx --target 20 --out runs/mine
+      gen-testing generate --config cifar10-diffusion
       gen-testing generate --probe guided --classes 3 --target-class 8 --out runs/3-as-8
       gen-testing generate --probe first-flip --psi 0.8,0.6 --out runs/sweep
       gen-testing generate --probe first-flip --seeds 0-99999 --workers 2 --out runs/million

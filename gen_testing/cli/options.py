@@ -27,8 +27,9 @@ config = click.option(
 )
 generator = click.option(
     "--generator",
-    metavar="FILE",
-    help="Our .safetensors checkpoint, an NVIDIA .pkl, or a source as file.py:name.",
+    metavar="SPEC",
+    help="Our .safetensors checkpoint, an NVIDIA .pkl, a diffusers pipeline as hf:OWNER/NAME or a "
+    "folder, or a source as file.py:name.",
 )
 classifier = click.option(
     "--classifier",

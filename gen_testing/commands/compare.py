@@ -126,7 +126,7 @@ def compare(
     kind = _choose_kind(request)
     if entries and kind == "field":
         raise InputError("Field photos are not changed. Leave out --conditions, or --field.")
-    if entries and kind == "generated":
+    if entries and kind == request.generated_kind:
         raise InputError("Conditions are for photos. Pass --data, and no config with a generator.")
     if kind == "field" and generator is not None:
         raise InputError("Field photos need no generator. Leave out --generator, or --field.")
@@ -135,7 +135,7 @@ def compare(
             "Photos are compared by their labels alone. Leave out --referee and --describe, or "
             "pass photos without labels as --field."
         )
-    if kind == "generated" and has_no_referee:
+    if kind == request.generated_kind and has_no_referee:
         raise InputError("A stress sample needs a referee. Leave out --referee none.")
     folder = _default_folder(models) if out is None else as_path(out)
     if has_run(folder) or ((folder / PAGE).exists() and not (folder / RESULT).exists()):
@@ -174,7 +174,9 @@ def compare(
 def _choose_kind(request: Request) -> str:
     if request.names_field:
         return "field"
-    return "photos" if request.names_data and not request.sets("file", "generator") else "generated"
+    if request.names_data and not request.sets("file", "generator"):
+        return "photos"
+    return request.generated_kind
 
 
 def _default_folder(models: Sequence[ClassifierLike]) -> Path:

@@ -26,6 +26,7 @@ from gen_testing.runs.relocation import relocated_settings
 from gen_testing.runs.run import Run
 from gen_testing.runs.schema import read_version
 from gen_testing.runs.store import Store
+from gen_testing.sources.specs import is_pipeline_spec
 from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.model_files import is_local, locate, sha256_of
 from gen_testing.utils.paths import is_file
@@ -39,9 +40,9 @@ def check_setup(
 ) -> tuple[Settings, dict[str, Any]]:
     """Set a job up as a search would. Return its settings, and what `--json` prints."""
     from gen_testing.search.job import Job  # these import torch
-    from gen_testing.utils.device import choose_device, describe_kernels
+    from gen_testing.utils.device import choose_device
 
-    kind = "photos" if is_scan or _has_only_photos(request) else "generated"
+    kind = "photos" if is_scan or _has_only_photos(request) else request.generated_kind
     with ExitStack() as files:
         job = Job.create(
             kind, request, choose_device(device), files, override_preflight=True, quiet=True
@@ -52,7 +53,7 @@ def check_setup(
         "ok": not job.preflight.problems,
         "command": KINDS[kind].command,
         "device": str(job.device),
-        "kernels": describe_kernels(job.device) if settings.generator.file else job.kernels,
+        "kernels": job.kernels,
         "versions": {name: _find_version(name) for name in _PACKAGES},
         "models": job.models,
         "class_names": settings.names,
@@ -130,7 +131,7 @@ def _model_warnings(store: Store) -> list[str]:
     warnings = []
     for role, model in store.meta("models").items():
         name = getattr(settings, role).file if role in Settings.model_fields else None
-        if not name or is_text_spec(name):
+        if not name or is_text_spec(name) or (role == "generator" and is_pipeline_spec(name)):
             continue
         if not is_local(name) or not is_file_spec(name) or is_object_spec(name):
             continue

@@ -60,13 +60,14 @@ def generate(
     Args:
         out: The run folder, `runs/<config>` by default.
         config: A preset's name, a TOML file, or a dict with the same keys.
-        generator: A checkpoint, a `stylegan2_ada.Generator`, or your own `ImageSource`, as an
-            object or as "file.py:name".
+        generator: A checkpoint, a `stylegan2_ada.Generator`, a `diffusers` pipeline as
+            "hf:OWNER/NAME" or a folder, or your own `ImageSource`, as an object or "file.py:name".
         classifier: What `--classifier` takes, or a `torch.nn.Module` or function from a batch
             of images to scores. Unless the config says otherwise, it gets 0-1 NCHW floats.
         referee: A file of `gen-testing train referee`, or your own `Referee`. It scores every
             candidate.
         data: Real labelled images, for the preflight and the panel: a path or a Python data set.
+            A diffusion model varies them.
         probes: Names of built-in probes, and your own `Probe`s.
         schedules: "fixed", "adaptive" or both.
         psi: The truncation values of the fixed schedule, in (0, 3]. Below 1 images are more
@@ -74,7 +75,8 @@ def generate(
         cutoff: Truncate only the layers below this one.
         centre: What truncation pulls toward: "global" or "class".
         classes: Indices or names. A number is always an index.
-        seeds: The integers to try in each class, such as "0-99".
+        seeds: The integers to try in each class, such as "0-99". For a diffusion model, each
+            integer is one image.
         target: Stop at this many candidates.
         screen: "ssim", "referee" or "none", for first-flip, style-mix and frontier.
         target_class: The wrong answer that the guided probe is to bring about.
@@ -124,13 +126,13 @@ def generate(
         .with_feed(read_feed_flags(preprocess, mean, std, size, fit, labels))
         .with_keys("stress", images=stress)
     )
-    folder = _default_folder(config) if out is None else as_path(out)
+    folder = _default_folder(config, request) if out is None else as_path(out)
 
     with open_engine(workers, ray, device, timeout) as engine, ExitStack() as files:
         from gen_testing.search.runner import Search  # imports torch
 
         search = Search.prepare(
-            "generated",
+            request.generated_kind,
             request,
             folder,
             engine,
@@ -143,7 +145,9 @@ def generate(
     return folder
 
 
-def _default_folder(config: ConfigLike | None) -> Path:
+def _default_folder(config: ConfigLike | None, request: Request) -> Path:
+    if config is None and request.generated_kind == "diffusion":
+        return Path("runs", "diffusion")
     if isinstance(config, Mapping):
         return Path("runs", "custom")
     return Path("runs", find_config(config or DEFAULT_PRESET).stem)

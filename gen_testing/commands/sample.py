@@ -28,9 +28,11 @@ def sample(
 ) -> Samples:
     """Render images from seeds, ordered by class, then by seed, then by ψ.
 
+    A diffusion model draws each integer once, and the referee names its likeliest class.
+
     Args:
         config: A preset's name, a TOML file, or a dict with the same keys. `mnist` by default.
-        generator: A checkpoint or an `ImageSource`, in place of the config's.
+        generator: As for `generate`, in place of the config's.
         classes: Class indices or names. By default all.
         seeds: The integers to render in each class, such as "0-9".
         psi: One or more truncation values in (0, 3].
@@ -48,7 +50,8 @@ def sample(
         (5, 28, 28)
     """
     search = {"classes": classes, "seeds": seeds, "psi": psi, "cutoff": cutoff, "centre": centre}
-    return Samples(request_samples(config, generator, device, **search).render(quiet=quiet))
+    request = request_samples(config, generator, device, quiet=quiet, **search)
+    return Samples(request.render(quiet=quiet))
 
 
 def rerender(

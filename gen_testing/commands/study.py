@@ -76,7 +76,7 @@ def study(
                 note(f"Checking the models of {run.name}.")
             try:
                 searches[run] = Search.prepare(
-                    "generated",
+                    request.generated_kind,
                     request,
                     run,
                     engine,

@@ -13,6 +13,7 @@ from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.errors import InputError, newer_format_error, suggest
 from gen_testing.referees.options import resolve_referee_spec, resolve_text_model
 from gen_testing.sources.condition_choice import resolve_entries
+from gen_testing.sources.specs import resolve_generator_spec
 from gen_testing.utils.model_files import make_absolute
 from gen_testing.utils.paths import PathLike, as_path, is_file
 from gen_testing.utils.text_files import read_text
@@ -29,9 +30,10 @@ _OVERLONG_KEY = re.compile(
 )
 _PATH_KEYS = (
     ("data", "path", resolve_data_spec),
-    ("generator", "file", resolve_spec),
+    ("generator", "file", resolve_generator_spec),
     ("classifier", "file", resolve_classifier_spec),
     ("referee", "file", resolve_referee_spec),
+    ("referee", "guide", make_absolute),
     ("referee", "model", resolve_text_model),
     ("field", "path", resolve_data_spec),
 )

@@ -22,6 +22,7 @@ from gen_testing.referees.options import Descriptions, is_text_spec, read_descri
 from gen_testing.referees.protocol import Referee
 from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.protocol import ImageSource
+from gen_testing.sources.specs import is_pipeline_spec, resolve_generator_spec
 from gen_testing.utils.log import note
 from gen_testing.utils.model_files import BUNDLED
 from gen_testing.utils.paths import PathLike
@@ -74,7 +75,9 @@ class Request:
             several = probes if isinstance(probes, Iterable) else [probes]
             search["probes"] = [p if isinstance(p, str) else objects.add(p) for p in several]
         if generator is not None:
-            flags["generator"] = {"file": objects.add(generator)}
+            is_name = isinstance(generator, str)
+            file = resolve_generator_spec(str(generator)) if is_name else objects.add(generator)
+            flags["generator"] = {"file": file}
         if classifier_file is not None:
             flags["classifier"] = {"file": resolve_classifier_spec(classifier_file)}
         if referee is not None:
@@ -114,11 +117,14 @@ class Request:
         if is_path(images, section):
             path = resolve_data_spec(os.fspath(images))
             return replace(self, given=[*self.given, {section: {"path": path}}])
+        changes: dict[str, Any] = {attribute: images}
+        return replace(self.without_path(section), **changes)
+
+    def without_path(self, section: str) -> "Request":
         given = copy.deepcopy(self.given)
         for layer in given:
             layer.get(section, {}).pop("path", None)
-        changes: dict[str, Any] = {"given": given, attribute: images}
-        return replace(self, **changes)
+        return replace(self, given=given)
 
     def with_keys(self, section: str, **values: object) -> "Request":
         return replace(self, given=[*self.given, validate_layer({section: values})])
@@ -143,6 +149,12 @@ class Request:
         """Whether the caller chose a generator that is not bundled."""
         file = merge_layers(*self.given).get("generator", {}).get("file")
         return file is not None and not file.startswith(BUNDLED)
+
+    @property
+    def generated_kind(self) -> str:
+        """The kind of run that its generator makes."""
+        file = merge_layers(*self.given).get("generator", {}).get("file")
+        return "diffusion" if is_pipeline_spec(file) else "generated"
 
     def name_classifier(self, settings: Settings) -> str | LiveModel:
         """Return the live classifier, or else the spec that the settings have."""

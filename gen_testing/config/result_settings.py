@@ -41,6 +41,8 @@ def result_settings(settings: Settings) -> dict[str, Any]:
     ]
     if settings.generator.file:
         del layer["scan"]
+    if settings.is_class_conditional or not settings.generator.file:
+        del layer["diffusion"]
     if "fixed" not in search.schedules:
         del layer["search"]["psi"]
     if "adaptive" not in search.schedules or not settings.generator.file:

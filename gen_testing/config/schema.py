@@ -20,6 +20,7 @@ from gen_testing.probes.options import Acceptance, ProbeOptions
 from gen_testing.probes.registry import PROBES
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.sources.condition_choice import DEFAULT, normalize_entries
+from gen_testing.sources.diffusion.options import DiffusionOptions
 from gen_testing.utils.config_types import AnyCase, AsList, Centre, Integers, Psi, Section
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 from gen_testing.utils.user_code import name_in_spec
@@ -187,6 +188,7 @@ class Settings(Section):
     workload: str = "generated"  # the kind of run, which its command sets
     data: Data = Data()
     generator: GeneratorSection = GeneratorSection()
+    diffusion: DiffusionOptions = DiffusionOptions()
     classifier: ClassifierOptions = ClassifierOptions()
     referee: RefereeOptions = RefereeOptions()
     search: Search = Search()
@@ -197,9 +199,13 @@ class Settings(Section):
     stress: StressOptions = StressOptions()
 
     @property
+    def is_class_conditional(self) -> bool:
+        """Whether each integer is drawn in every chosen class. Otherwise it is one image."""
+        return bool(self.generator.file) and self.workload != "diffusion"
+
+    @property
     def seeds_per_integer(self) -> int:
-        """A generator draws each integer in every chosen class. Without one, it is one image."""
-        return len(self.labels) if self.generator.file else 1
+        return len(self.labels) if self.is_class_conditional else 1
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Render, classify and score the recipes of every probe."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress, repeat
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from gen_testing.probes.options import Acceptance
 from gen_testing.probes.trial import Render
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.sources.base import LoadedSource
-from gen_testing.sources.recipe import Recipe
+from gen_testing.sources.recipe import Recipe, Seed
 
 if TYPE_CHECKING:
     from gen_testing.classifiers.classifier import Classifier
@@ -27,6 +27,23 @@ class Evaluator:
     margin: float
     referee: LoadedReferee | None = None
     min_score: float = 0
+    draws: Mapping[Seed, tuple[Pixels, float]] = field(default_factory=dict)  # with their scores
+
+    def name_classes(
+        self, starts: Sequence[Recipe], among: Sequence[int]
+    ) -> tuple["Evaluator", list[Recipe]]:
+        """Give each free draw the class that the referee sees. The result remembers its scores."""
+        assert self.referee is not None
+        pixels = self.source.render(starts)
+        labels, scores = self.referee.name_classes(pixels, among)
+        named = [start.with_label(n) for start, n in zip(starts, labels.tolist(), strict=True)]
+        scored = zip(pixels, scores.tolist(), strict=True)
+        draws = dict(zip((start.seed for start in named), scored, strict=True))
+        return replace(self, draws=draws), named
+
+    def has_class(self, seed: Seed) -> bool:
+        """A free draw has none if the referee is not sure what it shows."""
+        return seed not in self.draws or self.draws[seed][1] >= self.min_score
 
     def suits_threads(self) -> bool:
         """Whether the models are so small that threads gain most by each taking its own images."""
@@ -90,6 +107,9 @@ class Evaluator:
         return list(map(float, measure_stability(self.classifier, np.stack(images), labels)))
 
     def scored(self, renders: Sequence[Render], wanted: Sequence[bool]) -> list[Render]:
+        if self.draws:
+            renders = list(map(self._with_known_score, renders))
+            wanted = [w and render.score is None for render, w in zip(renders, wanted, strict=True)]
         chosen = list(compress(renders, wanted))
         if not chosen or self.referee is None:
             return list(renders)
@@ -104,3 +124,7 @@ class Evaluator:
             render._replace(score=next(scores)) if is_wanted else render
             for render, is_wanted in zip(renders, wanted, strict=True)
         ]
+
+    def _with_known_score(self, render: Render) -> Render:
+        pixels, score = self.draws[render.recipe.seed]
+        return render._replace(score=score) if np.array_equal(pixels, render.pixels) else render

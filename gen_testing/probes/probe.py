@@ -27,6 +27,10 @@ class BaseProbe(ABC, Generic[_Options]):
     def run(self, evaluator: "Evaluator", trials: Sequence[Trial], options: _Options) -> None:
         """Search the seeds of one block, and record their sources and flips in `trials`."""
 
+    def list_missing(self, capabilities: frozenset[str]) -> list[str]:
+        """List what it needs of an image source beyond these capabilities."""
+        return sorted(self.needs - capabilities)
+
     def resolve(self, options: _Options, layers: int, names: Sequence[str]) -> _Options:
         """Fill in and check the options that depend on the generator's layers and classes."""
         return options

@@ -62,7 +62,7 @@ class StyleMix(SeedProbe[StyleMixOptions]):
         def is_too_far(render: Render) -> bool:
             return estimate_passing_share(source.pixels, render.pixels, options) < 1
 
-        directions = _list_directions(source, options)
+        directions = _list_directions(trial, source, options)
         turn = 0
         while directions:
             for direction in directions:
@@ -121,9 +121,11 @@ def _mixed(source: Recipe, donor: Seed, layers: tuple[int, ...], weight: float) 
     return source._replace(mix=Mix(donor, layers, weight))
 
 
-def _list_directions(source: Render, options: StyleMixOptions) -> list[Direction]:
+def _list_directions(trial: Trial, source: Render, options: StyleMixOptions) -> list[Direction]:
     """List every set of layers for the likeliest rival, and then for the next."""
     ranked = np.argsort(-source.probabilities, kind="stable").tolist()
+    if trial.donor_classes is not None:
+        ranked = [label for label in ranked if label in trial.donor_classes]
     rivals = [label for label in ranked if label != source.recipe.seed.label][: options.rivals]
     return [Direction(rival, layers) for rival in rivals for layers in options.layers]
 

@@ -90,6 +90,7 @@ class Trial:
     start: Recipe | None = None  # holds the parts that its recipes share, such as the family
     are_valid_sources: Callable[[list[Render]], list[bool]] | None = None  # None: all are
     budget: float = math.inf  # in renders
+    donor_classes: frozenset[int] | None = None  # None: all
 
     outcome: Literal["accepted", "salvaged", "rejected"] = "rejected"
     psi_accept: float | None = None

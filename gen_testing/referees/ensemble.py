@@ -87,6 +87,10 @@ class EnsembleReferee(LoadedReferee):
         classes, real = self.probabilities(pixels, with_shifts=False)
         return combine_scores(classes[np.arange(len(pixels)), labels], real)
 
+    def score_classes(self, pixels: Pixels) -> NDArray[np.float64]:
+        classes, real = self.probabilities(pixels)
+        return combine_scores(classes, real[:, None])
+
     def accepts(self, pixels: Pixels, labels: NDArray[Any], min_score: float) -> NDArray[np.bool_]:
         """Look at the shifted copies only where the image itself leaves a doubt."""
         first = self.unshifted_scores(pixels, labels)

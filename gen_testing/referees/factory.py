@@ -51,6 +51,16 @@ def load_referee(
     return CustomReferee(referee, Path(options.file).name, tuple(names), sample)
 
 
+def load_guide(
+    file: str, names: Sequence[str], sample: Pixels, device: torch.device
+) -> LoadedReferee:
+    """Load the file that referee.guide names."""
+    guide = load_referee(RefereeOptions(file=file), names, sample, device, UserObjects())
+    if not guide.has_margins:
+        raise InputError(f"The guide {guide.name} has not learnt every class. Train it on more.")
+    return guide
+
+
 def _load_feature_referee(
     options: RefereeOptions, names: Sequence[str] | None, device: torch.device
 ) -> FeatureReferee:

@@ -170,10 +170,12 @@ class FeatureReferee(LoadedReferee):
     def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]:
         features = self.extractor.embed(pixels)
         of_class, _ = self._probabilities_of(features, assign_folds(pixels), labels)
-        if not len(self.head.references):
-            return of_class
-        distances = 1 - (features @ self.head.references.T).max(axis=1)
-        return of_class * self._likeness(distances, _LIMIT_TO_REAL)
+        return of_class * self._likeness_to_real(features)
+
+    def score_classes(self, pixels: Pixels) -> NDArray[np.float64]:
+        features = self.extractor.embed(pixels)
+        probabilities = self._probabilities(features, assign_folds(pixels))
+        return probabilities * self._likeness_to_real(features)[:, None]
 
     def score_changes(
         self, pixels: Pixels, labels: Labels, originals: Pixels
@@ -212,6 +214,12 @@ class FeatureReferee(LoadedReferee):
         is_known = np.isin(labels, self.head.spec.classes)
         of_class = self._probabilities(features, folds)[np.arange(len(features)), labels]
         return np.where(is_known, of_class, 1), is_known
+
+    def _likeness_to_real(self, features: Features) -> NDArray[np.float64]:
+        if not len(self.head.references):
+            return np.ones(len(features))
+        distances = 1 - (features @ self.head.references.T).max(axis=1)
+        return self._likeness(distances, _LIMIT_TO_REAL)
 
     def _likeness(
         self, distances: Features, limits: float | NDArray[np.float64]

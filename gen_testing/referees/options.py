@@ -76,6 +76,7 @@ class RefereeOptions(Section):
         BeforeValidator(_as_members),
         AfterValidator(_with_files),
     ] = ()
+    guide: str | None = None  # leads the guided probe, so that the referee only screens its finds
     min_score: Share = 0.8  # from which a candidate is estimated valid
     # Of the text referee:
     model: _Text = DEFAULT_TEXT_MODEL

@@ -51,12 +51,25 @@ class LoadedReferee(ABC):
     is_distilled = False
     is_slow = False  # too slow to guide a search or to screen a large sample, unless asked to
     suits_threads = False  # several threads may call it at once
+    guide: "LoadedReferee | None" = None  # whose margins lead the guided probe in its place
 
     @abstractmethod
     def scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]: ...
 
     def unshifted_scores(self, pixels: Pixels, labels: Labels) -> NDArray[np.float64]:
         return self.scores(pixels, labels)
+
+    def score_classes(self, pixels: Pixels) -> NDArray[np.float64]:
+        """Return each image's score for every class, [N, classes]."""
+        columns = [self.scores(pixels, [label] * len(pixels)) for label in range(len(self.names))]
+        return np.stack(columns, axis=1)
+
+    def name_classes(
+        self, pixels: Pixels, among: Sequence[int]
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Return the likeliest of these classes for each image, and its score."""
+        scores = self.score_classes(pixels)[:, list(among)]
+        return np.array(among, np.int64)[scores.argmax(axis=1)], scores.max(axis=1)
 
     def accepts(self, pixels: Pixels, labels: NDArray[Any], min_score: float) -> NDArray[np.bool_]:
         return self.scores(pixels, labels) >= min_score

@@ -141,7 +141,7 @@ def is_block(number: int, seeds: str, tables: Tables, run: RunFacts) -> bool:
     if not integers.parts[0][0] // size == integers.last // size == number // len(groups):
         return False
 
-    if settings.generator.file:
+    if settings.is_class_conditional:
         labels = groups[number % len(groups)] or settings.labels
         expected = [(label, integer) for label in labels for integer in integers]
     else:  # each integer is one image, of any class

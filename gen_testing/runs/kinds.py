@@ -26,6 +26,13 @@ KINDS = {
         explorer="gen_testing.workloads.generated.controls:GeneratorControls",
         sections=("generator:Generator", "stress:Stress", *COMMON_SECTIONS),
     ),
+    "diffusion": Kind(
+        "gen_testing.workloads.diffusion.workload:Diffusion",
+        command="generate",
+        seed_noun="seed",
+        explorer="gen_testing.workloads.diffusion.controls:DiffusionControls",
+        sections=("diffusion:Diffusion", "stress:Stress", *COMMON_SECTIONS),
+    ),
     "photos": Kind(
         "gen_testing.workloads.photos.workload:Photos",
         command="scan",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gen_testing.runs.rows import image_rows
 from gen_testing.runs.schema import insert
 from gen_testing.runs.store import Store
-from gen_testing.sources.recipe import Seed
+from gen_testing.sources.recipe import Recipe, Seed
 
 _PER_TURN = 5
 _WRONG = """
@@ -88,6 +88,12 @@ class RateRow(NamedTuple):
 def read_photos(store: Store) -> list[PhotoRow]:
     rows = store.rows("SELECT class, seed, file, sha256 FROM photos ORDER BY seed")
     return [PhotoRow(Seed(label, number), *file) for label, number, *file in rows]
+
+
+def read_source_recipes(store: Store) -> list[Recipe]:
+    """Return the recipe of the source of each seed that has a flip."""
+    query = "SELECT coalesce(source_recipe, recipe) FROM flips GROUP BY seed"
+    return [Recipe.from_json(text) for (text,) in store.rows(query)]
 
 
 def count_photos(store: Store, min_score: float) -> PhotoCounts:

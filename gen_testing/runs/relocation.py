@@ -32,6 +32,7 @@ def relocated_settings(store: Store) -> Settings:
         places.append(("data", layer["data"], "path"))
         places.append(("field", layer["field"], "path"))
     places.append(("referee's model", layer["referee"], "model"))
+    places.append(("guide", layer["referee"], "guide"))
     for role, section, key in places:
         name = section[key]
         if not name:

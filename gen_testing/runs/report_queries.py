@@ -94,6 +94,11 @@ def read_arm_totals(store: Store) -> dict[int, dict[str, Any]]:
     return totals
 
 
+def count_seeds_by_class(store: Store) -> Counter[int]:
+    rows = store.rows("SELECT class, count(DISTINCT seed) FROM trials GROUP BY class")
+    return Counter({row[0]: row[1] for row in rows})
+
+
 def read_best_ssims(store: Store, arm: int, max_l2: float) -> list[float]:
     """Return the highest SSIM of each seed that has a flip within the L2 limit."""
     query = "SELECT max(ssim) FROM flips WHERE arm = ? AND l2 <= ? GROUP BY class, seed"

@@ -22,6 +22,7 @@ from gen_testing.runs.kinds import KINDS
 from gen_testing.runs.relocation import relocated_settings
 from gen_testing.runs.sample_queries import read_stored_answers
 from gen_testing.runs.store import Store
+from gen_testing.sources.specs import is_pipeline_spec
 from gen_testing.utils.model_files import is_local, locate
 from gen_testing.utils.paths import is_file
 from gen_testing.utils.user_code import name_in_spec
@@ -60,7 +61,7 @@ class StoredRun(NamedTuple):
                 f"gen_testing.{self._command}, or name it with --classifier file.py:attribute."
             )
         generator = wanted.generator.file
-        if generator and not name_in_spec(generator):
+        if generator and not name_in_spec(generator) and not is_pipeline_spec(generator):
             self._check_exists("generator", generator)
         classifier = wanted.classifier.file
         if loads_classifier and classifier and is_file_spec(classifier):
@@ -123,6 +124,9 @@ class StoredRun(NamedTuple):
         if self.settings.needs_referee:
             self.check_model("referee", models["referee"])
         differences = describe_differences(result_settings(self.settings), result_settings(wanted))
+        guides = [each.get("guide", {"name": "unset"}) for each in (self.models, models)]
+        if guides[0].get("sha256") != guides[1].get("sha256"):
+            differences.append(f"referee.guide is {guides[0]['name']} there")
         if differences:
             raise refuse_settings(self.folder, differences)
         for role in (role for role in models if role.startswith(("probe ", "condition "))):

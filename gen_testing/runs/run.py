@@ -73,6 +73,11 @@ class _Changes(NamedTuple):
 
     psi: float
     conditions: tuple[tuple[str, float], ...]
+    photo: str | None
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "_Changes":
+        return cls(recipe.psi, recipe.conditions, recipe.photo)
 
 
 @dataclass(slots=True, unsafe_hash=True, repr=False)  # a frozen one takes twice as long to read
@@ -161,6 +166,12 @@ class Candidate:
         return self._get_changes().conditions
 
     @property
+    def original_key(self) -> str | None:
+        """The key of the photo that a diffusion model varied to draw the source."""
+        is_variation = self.source_file and self.run.settings.generator.file
+        return self._get_changes().photo if is_variation else None
+
+    @property
     def recipe(self) -> Recipe:
         """How the image was drawn."""
         return Recipe.from_json(self._get_recipes().recipe)
@@ -212,7 +223,7 @@ class Candidate:
         if recipe.mix:
             return {
                 "donor_class": recipe.mix.donor.label,
-                "donor_seed": None if recipe.photo else recipe.mix.donor.number,
+                "donor_seed": recipe.mix.donor.number if self.run.settings.generator.file else None,
                 "layers": " ".join(map(str, recipe.mix.layers)) or None,
                 "lambda": recipe.mix.weight,
                 "inner_lambda": inner.mix.weight if inner and inner.mix else 0.0,
@@ -224,8 +235,7 @@ class Candidate:
     def _get_changes(self) -> _Changes:
         if self._recipes is None and self.id in self.run._changes:
             return self.run._changes[self.id]
-        recipe = self.recipe
-        return _Changes(recipe.psi, recipe.conditions)
+        return _Changes.of(self.recipe)
 
     def _get_recipes(self) -> _Recipes:
         if self._recipes:
@@ -386,8 +396,7 @@ class Run(ImageList[Candidate]):
         query = "SELECT id, recipe FROM flips WHERE block = ? AND failed IS NULL"
         for block in self.store.blocks():
             for name, text in self.store.rows(query, block):
-                recipe = Recipe.from_json(text)
-                changes[name] = _Changes(recipe.psi, recipe.conditions)
+                changes[name] = _Changes.of(Recipe.from_json(text))
         return changes
 
     def _to_row(self, item: Candidate) -> dict[str, Any]:

@@ -12,13 +12,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from gen_testing.config.resolving import list_arms
 from gen_testing.config.schema import Settings
 from gen_testing.probes.evaluator import Evaluator
-from gen_testing.probes.probe import SeedProbe
+from gen_testing.probes.probe import BaseProbe, SeedProbe
 from gen_testing.probes.trial import Render, Trial
 from gen_testing.runs.blocks import ArmResult, Block, BlockResult
 from gen_testing.runs.rows import add_image
@@ -63,11 +64,26 @@ def search_arms(
         _link_trials(trials, result)
         if isinstance(probe, SeedProbe) and sum(other.probe == arm.probe for other in arms) > 1:
             _share_rungs(trials)
-        probe.run(evaluator, trials, settings.options(arm.probe))
+        _run_probe(probe, evaluator, trials, settings)
         scorer = evaluator if probe.is_scored else replace(evaluator, referee=None)
         _score_flips(trials, scorer, with_failed=probe.scores_failed_flips)
         result.append(ArmResult(number, time.perf_counter() - began, trials, adds))
     return result
+
+
+def _run_probe(
+    probe: BaseProbe[Any], evaluator: Evaluator, trials: list[Trial], settings: Settings
+) -> None:
+    """A draw without a class has cost one render, and is rejected."""
+    searched = []
+    for trial in trials:
+        trial.donor_classes = evaluator.source.donor_classes
+        if evaluator.has_class(trial.seed):
+            searched.append(trial)
+        else:
+            trial.renders = 1
+    if searched:
+        probe.run(evaluator, searched, settings.options(searched[0].arm.probe))
 
 
 def name_unmapped(

@@ -1,5 +1,6 @@
 """A job: a workload with its classifier, referee and probes, loaded and checked."""
 
+import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,6 @@ from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.feeding.preflight import Preflight
 from gen_testing.classifiers.loading import load_adapter
-from gen_testing.classifiers.preprocessing import declared_image_size
 from gen_testing.config.request import Request
 from gen_testing.config.schema import Settings
 from gen_testing.probes.evaluator import Evaluator
@@ -23,7 +23,7 @@ from gen_testing.runs.resuming import StoredRun, describe_classifier
 from gen_testing.runs.rows import BlockRows, Example, block_to_rows
 from gen_testing.search.blocks import name_unmapped, search_arms
 from gen_testing.sources.base import LoadedSource
-from gen_testing.utils.device import choose_device, describe_kernels
+from gen_testing.utils.device import choose_device
 from gen_testing.utils.log import note, warn
 from gen_testing.workloads.base import Stored, Workload, find_workload
 from gen_testing.workloads.probe_setup import Probes, describe_custom_probes, load_probes
@@ -64,7 +64,7 @@ class Job:
             settings = workload_type.merge_settings(request, None)
             return load_adapter(request.name_classifier(settings), device)
 
-        workload = workload_type.create(request, device, files, lambda: declared_image_size(load()))
+        workload = workload_type.create(request, device, files, load)
         _introduce(workload, quiet=quiet)
         setup = workload.set_up(load(), workload.settings.classifier)
         workload, classifier = workload.fit(setup)
@@ -143,13 +143,19 @@ class Job:
 
     @property
     def kernels(self) -> str:
-        """How the images are drawn. Only StyleGAN has kernels, which this may compile."""
-        return "none" if self.evaluator.source.family else describe_kernels(self.device)
+        return self.evaluator.source.kernels
 
     def search_block(self, block: Block) -> BlockRows:
         evaluator = replace(self.evaluator, source=self.workload.source_for_block(block))
         starts = self.workload.list_starts(block)
+        began = time.perf_counter()
+        if evaluator.source.is_unconditional:
+            evaluator, starts = evaluator.name_classes(starts, self.settings.labels)
+        naming_seconds = time.perf_counter() - began
         result = search_arms(block, starts, self.settings, evaluator, self.probes)
+        result = [
+            arm._replace(seconds=arm.seconds + naming_seconds / len(result)) for arm in result
+        ]
         rows = block_to_rows(block, result, self.models)
         errors = [flip.render for arm in result for trial in arm.trials for flip in trial.flips]
         errors += self.workload.add_rows(rows, result, evaluator)
@@ -160,6 +166,8 @@ class Job:
         models = {"generator": _describe(self.evaluator.source), "classifier": classifier}
         if self.evaluator.referee:
             models["referee"] = _describe(self.evaluator.referee)
+            if self.evaluator.referee.guide:
+                models["guide"] = _describe(self.evaluator.referee.guide)
         return models | describe_custom_probes(self.probes) | self.workload.describe_code()
 
 
@@ -187,7 +195,9 @@ def load_evaluator(run: StoredRun, request: Request) -> Evaluator:
     workload = restore_workload(run, request, choose_device(None), ExitStack(), roles)
     classifier, _ = _load_classifier(run, workload)
     settings = workload.settings
-    return Evaluator(workload.source, classifier, settings.acceptance, settings.search.margin)
+    with open_store(run.folder) as store:
+        source = workload.source_for_explorer(store)
+    return Evaluator(source, classifier, settings.acceptance, settings.search.margin)
 
 
 def _load_classifier(run: StoredRun, workload: Workload) -> tuple[Classifier, dict[str, str]]:

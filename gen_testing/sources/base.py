@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -39,14 +40,27 @@ class LoadedSource(ABC):
     groups: Mapping[str, str] = MappingProxyType({})
     priorities: Mapping[str, float] = MappingProxyType({})
     donors: Sequence[Seed] = ()
+    donor_classes: frozenset[int] | None = None  # that styles can be mixed with. None: all
     device: "torch.device"
     batch = 32  # the number of images that are best drawn at once
+    max_batch = 500  # the most that are drawn between two reports of progress
     multiply_adds = 0  # for one image, roughly
+    is_unconditional = False  # a seed's class is then the one that the referee sees in its image
 
     @property
     @abstractmethod
     def sha256(self) -> str:
         """A fingerprint, by which a run recognises its source."""
+
+    @property
+    def kernels(self) -> str:
+        """How the images are drawn, as far as that can change a pixel."""
+        return "none"
+
+    @property
+    def files(self) -> Mapping[str, Path]:
+        """If it is loaded from a folder, the files that it needs, by their place in that."""
+        return {}
 
     @abstractmethod
     def render(self, recipes: Sequence[Recipe]) -> Pixels: ...

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import torch
 
+from gen_testing.errors import InputError
 from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.custom import CustomSource
+from gen_testing.sources.specs import is_pipeline_spec
 from gen_testing.sources.stylegan import StyleGanSource, read_generator
 from gen_testing.utils.model_files import locate
 from gen_testing.utils.user_code import UserObjects, name_in_spec
@@ -19,6 +21,11 @@ def load_source(
     objects = objects or UserObjects()
     if isinstance(source, Generator):
         return StyleGanSource(source, device)
+    if is_pipeline_spec(source):
+        raise InputError(
+            f"{source} names a diffusion pipeline, but a class-conditional generator is needed "
+            "here. Name its file with --generator or, to start a new run, use another --out."
+        )
     if not name_in_spec(source):
         file = locate(source)
         return StyleGanSource(read_generator(file), device, file)

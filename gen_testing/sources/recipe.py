@@ -26,7 +26,10 @@ class Mix(NamedTuple):
 
 
 class LatentOffset(NamedTuple):
-    """Layer k is styled by z + share·moves[k], in place of z."""
+    """Layer k is styled by z + share·moves[k], in place of z.
+
+    A diffusion model adds share·moves[k] to its prediction at step k of the tail.
+    """
 
     packed: bytes  # the moves, as little-endian float16
     share: float = 1.0
@@ -59,7 +62,7 @@ class Recipe(NamedTuple):
         offset: None, or what is added to z: `offset.moves`, layer after layer.
         conditions: Pairs of a condition's name and its severity, from 0 to 1.
         family: The kind of image source; None for StyleGAN.
-        photo: In a scan, the hash of the untouched photo's pixels.
+        photo: If it starts from a photo, the hash of that one's pixels.
 
     Example:
         >>> recipe = gen_testing.open_run("runs/mnist").candidates[0].recipe
@@ -105,6 +108,9 @@ class Recipe(NamedTuple):
         if not math.isfinite(changed.psi + (changed.mix.weight if changed.mix else 0)):
             raise ValueError("psi and the weight of a mix must be finite")
         return changed
+
+    def with_label(self, label: int) -> "Recipe":
+        return self._replace(seed=self.seed._replace(label=label))
 
     def to_json(self) -> str:
         """Ids are hashes of this text, so that of a released kind of recipe must never change."""

@@ -86,6 +86,11 @@ class StyleGanSource(LoadedSource):
         weights = (tensor.cpu().numpy() for tensor in self._generator.state_dict().values())
         return hashlib.sha256(b"".join(array.tobytes() for array in weights)).hexdigest()
 
+    @property
+    def kernels(self) -> str:
+        """Asking may compile them."""
+        return describe_kernels(self.device)
+
     def describe_data(self) -> dict[str, Any]:
         return read_data_info(self._file) if self._file else {}
 

@@ -62,7 +62,7 @@ class Repository:
             path = self._find_cached(alternatives)
         if path is None:
             raise InputError(self._explain(alternatives[0])) from self._failure
-        self._revision = path.parent.name
+        self._revision = next(p for p in path.parents if p.parent.name == "snapshots").name
         return path
 
     def _find_cached(self, files: tuple[str, ...]) -> Path | None:

@@ -102,6 +102,10 @@ class SafeExamples:
             source = candidate.source_key or candidate.image_key  # not all have a source
             sources.add(source)
             self._holders.setdefault(source, candidate.run)
+            original = candidate.original_key
+            if original:
+                sources.add(original)
+                self._holders.setdefault(original, candidate.run)
         for agreement in self._annotations.sampled_agreements:  # each is its own source
             sources.add(agreement.image_key)
             (holder, *_) = self._annotations.list_holders(Item(agreement.image_key))

@@ -30,7 +30,7 @@ from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.recipe import Recipe
 from gen_testing.workloads.answers import Answers, Stopping
 
-InputSize = Callable[[], int | None]
+LoadAdapter = Callable[[], Adapter]
 
 
 class Stored(NamedTuple):
@@ -71,12 +71,9 @@ class Workload(ABC):
 
     @classmethod
     def create(
-        cls, request: Request, device: torch.device, files: ExitStack, input_size: InputSize
+        cls, request: Request, device: torch.device, files: ExitStack, load_adapter: LoadAdapter
     ) -> Self:
-        """Open the images, which `files` closes.
-
-        `input_size` loads the classifier, and returns the side that it takes.
-        """
+        """Open the images, which `files` closes. `load_adapter` gives the first classifier."""
         return cls(request, cls.merge_settings(request, None), device)
 
     @classmethod
@@ -167,6 +164,10 @@ class Workload(ABC):
 
     def source_for_recipes(self, recipes: Sequence[Recipe], store: Store) -> LoadedSource:
         """Return a source that can draw these recipes of a stored run."""
+        return self.source
+
+    def source_for_explorer(self, store: Store) -> LoadedSource:
+        """Return a source that needs none of the user's data."""
         return self.source
 
     def add_rows(self, rows: BlockRows, result: BlockResult, evaluator: Evaluator) -> list[Render]:

@@ -19,7 +19,7 @@ def load_probes(settings: Settings, source: LoadedSource, objects: UserObjects) 
         for name, spec in settings.probe_specs.items()
     }
     for name, probe in probes.items():
-        missing = sorted(probe.needs - source.capabilities)
+        missing = probe.list_missing(source.capabilities)
         if not missing:
             continue
         message = (
@@ -34,7 +34,7 @@ def load_probes(settings: Settings, source: LoadedSource, objects: UserObjects) 
 
 
 def list_fitting_probes(source: LoadedSource) -> list[str]:
-    return [name for name, probe in PROBES.items() if probe.needs <= source.capabilities]
+    return [name for name, probe in PROBES.items() if not probe.list_missing(source.capabilities)]
 
 
 def choose_default_probes(settings: Settings, source: LoadedSource) -> Settings:

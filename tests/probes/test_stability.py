@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 import gen_testing
-from gen_testing.probes.guided.objective import SEARCHED
+from gen_testing.probes.guided.margins import SEARCHED
 from gen_testing.probes.stability import MEASURED, Jitter, jitter_pixels, measure_stability
 from tests.support.helpers import candidates, classifier_of, query, saved_images
 

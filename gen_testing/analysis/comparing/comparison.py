@@ -12,7 +12,6 @@ from gen_testing.analysis.comparing.feeds import Feeds, agree_on_feeds
 from gen_testing.analysis.comparing.models import Model
 from gen_testing.analysis.comparing.page import list_pictures, render_comparison
 from gen_testing.classifiers.feeding.setup import ClassifierSetup
-from gen_testing.classifiers.preprocessing import declared_image_size
 from gen_testing.config.request import Request
 from gen_testing.errors import InputError
 from gen_testing.results import Compared
@@ -42,9 +41,8 @@ def run_comparison(
     is_settled = partial(differences.is_settled, sets=2, max_loss=max_loss)
     stopping = Stopping(limit, is_settled, can_decide_a_gate)
     names = [model.name for model in models]
-    input_size = partial(declared_image_size, models[0].adapter)
     with ExitStack() as files:
-        workload = find_workload(kind).create(request, device, files, input_size)
+        workload = find_workload(kind).create(request, device, files, lambda: models[0].adapter)
         setups = _set_up_models(workload, models)
         feeds = agree_on_feeds(setups, names, override_preflight=override_preflight)
         answers = workload.sample(feeds.setups, stopping, quiet=quiet)

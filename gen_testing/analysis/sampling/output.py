@@ -68,7 +68,12 @@ def _arrange_grid(
         columns = [f"psi {psi:g}" for psi in levels]
         rows = [f"{names[c]}, seed {s}" for c, s in zip(classes, seeds, strict=True)]
         rows = rows[:: len(columns)]
-    else:
-        columns = [str(seed) for seed in dict.fromkeys(seeds)]
-        rows = [names[label] for label in dict.fromkeys(classes)]
-    return images.reshape(len(rows), len(columns), *images.shape[1:]), rows, columns
+        return images.reshape(len(rows), len(columns), *images.shape[1:]), rows, columns
+    labels, counts = np.unique(classes, return_counts=True)
+    grid = np.full((len(labels), counts.max(), *images.shape[1:]), 255, np.uint8)
+    for row, label in enumerate(labels):
+        grid[row, : counts[row]] = images[classes == label]
+    columns = [str(seed) for seed in dict.fromkeys(seeds)]
+    if len(labels) * len(columns) != len(images):  # a diffusion model's seeds have one class each
+        columns = [""] * counts.max()
+    return grid, [names[label] for label in labels], columns

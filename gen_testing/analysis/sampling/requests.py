@@ -47,11 +47,10 @@ class SampleRequest:
         recipes = [recipe for group in self.recipes.values() for recipe in group]
         pixels = np.empty((self.count, *self.source.image_shape), np.uint8)
         with progress("images", self.count, show=not quiet) as show:
-            for start in range(0, self.count, _BATCH_SIZE):
-                pixels[start : start + _BATCH_SIZE] = self.source.render(
-                    recipes[start : start + _BATCH_SIZE]
-                )
-                show(min(start + _BATCH_SIZE, self.count), "rendering")
+            step = min(_BATCH_SIZE, self.source.max_batch)
+            for start in range(0, self.count, step):
+                pixels[start : start + step] = self.source.render(recipes[start : start + step])
+                show(min(start + step, self.count), "rendering")
 
         groups = np.split(without_grey_axis(pixels), len(self.recipes))
         for paired_images in groups[1:]:
@@ -66,6 +65,8 @@ def request_samples(
     config: ConfigLike | None = None,
     generator: PathLike | ImageSource | None = None,
     device: str | None = None,
+    *,
+    quiet: bool = False,
     **search: object,
 ) -> SampleRequest:
     """Build the request of `sample`: one recipe for each class, seed and ψ."""
@@ -74,6 +75,8 @@ def request_samples(
 
     flags: dict[str, Any] = {"seeds": DEFAULT_SEEDS, "psi": DEFAULT_PSI} | search
     request = Request.read(config, generator, None, **flags)
+    if request.generated_kind == "diffusion":
+        return _request_draws(request, device, quiet=quiet)
     source = load_source(generator_spec(request.settings()), choose_device(device), request.objects)
     requested = request.fresh_settings(source, None)
     chosen = requested.search
@@ -88,6 +91,23 @@ def request_samples(
         for psi in chosen.psi
     ]
     return SampleRequest(source, settings.names, {"images": recipes}, {})
+
+
+def _request_draws(request: Request, device: str | None, *, quiet: bool) -> SampleRequest:
+    """With a diffusion model, each integer is one draw, of the class that the referee sees."""
+    from gen_testing.utils.device import choose_device  # these import torch
+    from gen_testing.workloads.diffusion import sampling
+
+    workload = sampling.open_for_sampling(request, choose_device(device))
+    source = workload.source
+    search = request.stated_settings().search
+    _check_size_limit(len(search.seeds) * len(search.psi), source)
+    recipes = [
+        Recipe(seed, psi, family=source.family)
+        for seed in sampling.name_draws(workload, quiet=quiet)
+        for psi in search.psi
+    ]
+    return SampleRequest(source, workload.settings.names, {"images": recipes}, {})
 
 
 def request_candidates(

@@ -11,28 +11,27 @@ from torch import Tensor
 
 from cuda_ops.threads import single_threaded_matmul
 from gen_testing.classifiers.outputs import log_odds
-from gen_testing.images import Pixels
 from gen_testing.probes.evaluator import Evaluator
-from gen_testing.probes.guided import gradient_estimation
+from gen_testing.probes.guided.margins import (
+    SEARCHED,
+    ClassifierMargins,
+    gradient,
+    sharpen,
+    to_pixels,
+)
 from gen_testing.probes.guided.options import GuidedOptions
 from gen_testing.probes.guided.search import Evaluation, Query
 from gen_testing.probes.guided.step import Gradients
-from gen_testing.probes.stability import Jitter, apply_jitters
+from gen_testing.probes.stability import apply_jitters
 from gen_testing.probes.trial import Render
 from gen_testing.sources.protocol import SupportsGradients
 from gen_testing.sources.recipe import Recipe
 from gen_testing.utils.device import full_precision, map_slices
 
 _APART_LOGITS = 20  # for being twice as far from an earlier find as need be
-_GRAD_DECAY = 0.85  # of an estimated gradient, from step to step
 _PERTURBED_FLOATS = 2**22
 _SLICE = 36  # queries for one thread, at most
 
-# The image itself, and a copy toward each corner. They differ from those that measure `stability`.
-SEARCHED = (
-    Jitter(0, 0, 0),
-    *(Jitter(0.5, 0.5, 3), Jitter(-0.5, -0.5, 3), Jitter(0.5, -0.5, -3), Jitter(-0.5, 0.5, -3)),
-)
 _GUIDING_COPIES = 2  # the hardest ones give the gradient; all five would cost more than they gain
 
 
@@ -40,10 +39,11 @@ class Objective:
     def __init__(self, evaluator: Evaluator, options: GuidedOptions, seed: int) -> None:
         assert evaluator.referee is not None
         self._evaluator = evaluator
-        self._referee = evaluator.referee
+        self._referee = evaluator.referee.guide or evaluator.referee
         self._options = options
         self._device = evaluator.source.device
         self._rng = np.random.RandomState(seed)
+        self._margins = ClassifierMargins(evaluator, options, self._rng)
         perturbed = _PERTURBED_FLOATS // (options.nudges * math.prod(evaluator.source.image_shape))
         room = evaluator.classifier.safe_batch_size if options.gradients else max(perturbed, 1)
         if options.lasting and options.gradients:
@@ -96,8 +96,8 @@ class Objective:
         else:
             images = self._tensor(evaluator.source.render(recipes)).permute(0, 3, 1, 2)
         logs, copies, margins, shortfall = self._classify(images, labels, with_grads)
-        probabilities = _sharpen(logs.detach(), 1 / options.sharpness).exp().cpu().numpy()
-        renders = evaluator.judge(recipes, _pixels(images), probabilities)
+        probabilities = sharpen(logs.detach(), 1 / options.sharpness).exp().cpu().numpy()
+        renders = evaluator.judge(recipes, to_pixels(images), probabilities)
         within, constraint_margin, constraint_grad = self._constraint_margin(
             images, labels, queries
         )
@@ -118,16 +118,16 @@ class Objective:
 
         if options.gradients:
             with evaluator.classifier.deterministic():
-                margin_grad = _gradient(margins.mean(dim=0), images)
+                margin_grad = gradient(margins.mean(dim=0), images)
         else:
             margin_grad = torch.zeros_like(images)
             previous = [queries[row].pixel_grad for row in unsolved]
-            margin_grad[unsolved] = self._estimate(
+            margin_grad[unsolved] = self._margins.estimate_gradient(
                 copies[0, unsolved], margins[0, unsolved], labels[unsolved], previous
             )
-            margin_grad = _gradient(copies[0] * margin_grad, images)
+            margin_grad = gradient(copies[0] * margin_grad, images)
         with single_threaded_matmul():
-            in_z = [_gradient(drawn * grad, moves) for grad in (margin_grad, constraint_grad)]
+            in_z = [gradient(drawn * grad, moves) for grad in (margin_grad, constraint_grad)]
         grads = list(map(Gradients, *(grad.cpu().numpy() for grad in (*in_z, margin_grad))))
         nudges = 0 if options.gradients else options.nudges
         for row in unsolved:
@@ -142,24 +142,34 @@ class Objective:
         """
         is_traced = with_grads and self._options.gradients
         if not self._options.lasting:
-            logs = self._trace(images) if is_traced else self._log_probabilities(images)
-            return [logs, images[None], self._margin(logs, labels)[None], torch.zeros_like(labels)]
+            logs = (
+                self._margins.trace(images)
+                if is_traced
+                else self._margins.log_probabilities(images)
+            )
+            return [
+                logs,
+                images[None],
+                self._margins.margin(logs, labels)[None],
+                torch.zeros_like(labels),
+            ]
         copies = apply_jitters(images, SEARCHED)
         copies = copies + (copies.round() - copies).detach()  # gradients pass over the rounding
-        # These answers come from the classifier's own runtime, which for ONNX is not torch.
-        logs = self._log_probabilities(copies.flatten(0, 1)).unflatten(0, copies.shape[:2])
-        leads = _measure_lead(logs, labels, self._options.target_class)
+        logs = self._margins.log_probabilities(copies.flatten(0, 1)).unflatten(0, copies.shape[:2])
+        leads = self._margins.lead(logs, labels)
         places = leads.argsort(dim=0, stable=True)[:_GUIDING_COPIES], torch.arange(len(images))
         hardest = copies[places]
         hardest_logs = logs[places]
         if is_traced:
-            hardest_logs = self._trace(hardest.flatten(0, 1)).unflatten(0, hardest.shape[:2])
+            hardest_logs = self._margins.trace(hardest.flatten(0, 1)).unflatten(
+                0, hardest.shape[:2]
+            )
         shortfall = self._options.min_margin - leads.amin(dim=0)
-        return [logs[0], hardest, self._margin(hardest_logs, labels), shortfall]
+        return [logs[0], hardest, self._margins.margin(hardest_logs, labels), shortfall]
 
     def _rival_margin(self, images: Tensor, labels: Tensor) -> Tensor:
         """Return the logits that are missing for an error under every rival preprocessing."""
-        pixels = _pixels(images)
+        pixels = to_pixels(images)
         logs = [
             np.log(rival.precise_probabilities(pixels) + 1e-300)
             for rival in self._evaluator.classifier.rivals
@@ -173,20 +183,6 @@ class Objective:
             return grads
         return grads._replace(margin=self._rng.randn(*grads.margin.shape).astype(np.float32) * 1e-6)
 
-    def _log_probabilities(self, images: Tensor) -> Tensor:
-        probabilities = self._evaluator.classifier.precise_probabilities(_pixels(images))
-        return _sharpen(self._tensor(np.log(probabilities + 1e-300)), self._options.sharpness)
-
-    def _trace(self, images: Tensor) -> Tensor:
-        logs = self._evaluator.classifier.log_probabilities(images)
-        return _sharpen(logs, self._options.sharpness)
-
-    def _margin(self, logs: Tensor, labels: Tensor) -> Tensor:
-        target = self._options.target_class
-        if target is None:
-            return log_odds(logs, labels)
-        return -log_odds(logs, torch.full_like(labels, int(target)))
-
     def _constraint_margin(
         self, images: Tensor, labels: Tensor, queries: Sequence[Query]
     ) -> list[Tensor]:
@@ -197,7 +193,7 @@ class Objective:
             with torch.enable_grad():
                 limits = self._constraints(own, labels[part], queries[part])
                 constraint_margin = -(-limits).logsumexp(dim=0)  # a smooth minimum
-                grad = _gradient(constraint_margin, own) if own.requires_grad else own
+                grad = gradient(constraint_margin, own) if own.requires_grad else own
             return limits.amin(dim=0) >= 0, constraint_margin.detach(), grad
 
         if self._is_sliced:
@@ -219,7 +215,7 @@ class Objective:
 
     def _distance_constraint(self, images: Tensor, queries: Sequence[Query]) -> Tensor:
         """Return each image's margin over the least distance to the closest earlier find."""
-        nearest = _pixels(images).copy()
+        nearest = to_pixels(images).copy()
         wanted = np.zeros(len(images), np.float32)
         for row, query in enumerate(queries):
             avoid = [pair for pair in query.avoid if pair[1] > 0]
@@ -233,41 +229,5 @@ class Objective:
         least = self._tensor(wanted)
         return _APART_LOGITS * torch.where(least > 0, gap / least.clamp(min=1) - 1, 1)
 
-    @torch.no_grad()
-    def _estimate(
-        self, images: Tensor, margin: Tensor, labels: Tensor, previous: Sequence[np.ndarray | None]
-    ) -> Tensor:
-        def measure(perturbed: Tensor) -> Tensor:
-            logs = self._log_probabilities(perturbed.flatten(0, 1))
-            return self._margin(logs.unflatten(0, perturbed.shape[:2]).transpose(0, 1), labels).T
-
-        nothing = np.zeros(images.shape[1:], np.float32)
-        last_grads = np.stack([nothing if grad is None else grad for grad in previous])
-        prior = _GRAD_DECAY * self._tensor(last_grads)
-        return gradient_estimation.estimate_gradient(
-            images, margin, prior, self._options.nudges, measure, self._rng
-        )
-
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self._device, torch.float32)
-
-
-def _sharpen(logs: Tensor, factor: float) -> Tensor:
-    """Return the log-probabilities that logits multiplied by `factor` would give."""
-    return logs if factor == 1 else (factor * logs).log_softmax(dim=-1)
-
-
-def _gradient(values: Tensor, of: Tensor) -> Tensor:
-    return torch.autograd.grad(values.sum(), of, retain_graph=True)[0].nan_to_num(0, 0, 0)
-
-
-def _pixels(images: Tensor) -> Pixels:
-    return images.detach().permute(0, 2, 3, 1).byte().contiguous().cpu().numpy()
-
-
-def _measure_lead(logs: Tensor, labels: Tensor, target: int | str | None) -> Tensor:
-    """Return by how many logits the wanted wrong answer leads, from [K, N, classes]."""
-    labels = labels if target is None else torch.full_like(labels, int(target))
-    own = torch.nn.functional.one_hot(labels, logs.shape[-1]).bool()
-    lead = logs.masked_fill(own, -torch.inf).amax(dim=-1) - (logs * own).sum(dim=-1)
-    return lead if target is None else -lead

@@ -1,4 +1,4 @@
-"""Move z until the classifier errs, while the referee stays sure of the seed's class."""
+"""Follow gradients until the classifier errs, while the guide stays sure of the seed's class."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
@@ -23,6 +23,9 @@ class Guided(BaseProbe[GuidedOptions]):
     needs = frozenset({"latent", "gradients"})
     defaults = GuidedOptions()
 
+    def list_missing(self, capabilities: frozenset[str]) -> list[str]:
+        return [] if "denoising" in capabilities else super().list_missing(capabilities)
+
     def resolve(self, options: GuidedOptions, layers: int, names: Sequence[str]) -> GuidedOptions:
         steps = {
             key: getattr(options, key) or options.usual_steps for key in ("budget", "patience")
@@ -44,9 +47,13 @@ class Guided(BaseProbe[GuidedOptions]):
     def run(self, evaluator: "Evaluator", trials: Sequence[Trial], options: GuidedOptions) -> None:
         from threadpoolctl import threadpool_limits
 
-        from gen_testing.probes.guided.objective import Objective  # imports torch
+        from gen_testing.probes.guided.objective import Objective  # these import torch
+        from gen_testing.probes.guided.steering import Steering
 
         ordered = sorted(trials, key=lambda trial: trial.seed[::-1])
+        if "denoising" in evaluator.source.capabilities:
+            Steering(evaluator, options, ordered[0].seed.number).run(ordered)
+            return
         objective = Objective(evaluator, options, ordered[0].seed.number)
         block = BlockSearch(options, cast(SupportsLatent, evaluator.source), evaluator.min_score)
         # NumPy's threads would make the steps depend on their number, and spin against torch's.

@@ -16,7 +16,7 @@ from gen_testing.sources.protocol import SupportsLatent
 from gen_testing.sources.recipe import LatentOffset, Recipe
 
 _MOMENTUM = 0.35
-_RUNGS = 3  # of the ladder, that the bandit chooses among
+_RUNGS = 3  # of the ladder, that a seed may try
 _AVOIDED = 32  # of a class's latest finds
 
 _T = TypeVar("_T")
@@ -66,7 +66,7 @@ class BlockSearch:
                 yield from self._optimize(trial, source, budget)
             return
 
-        untried = list(trial.ladder[:: math.ceil(len(trial.ladder) / _RUNGS)])
+        untried = list(thin_ladder(trial.ladder))
         while untried and trial.can_render:
             psi = self._bandit.choose(label, untried)
             untried.remove(psi)
@@ -146,6 +146,10 @@ class BlockSearch:
             (find, self._options.apart * _distance(source.pixels, its_source))
             for find, its_source in others[-_AVOIDED:]
         )
+
+
+def thin_ladder(ladder: tuple[float, ...]) -> tuple[float, ...]:
+    return ladder[:: math.ceil(len(ladder) / _RUNGS)]
 
 
 def _distance(a: Pixels, b: Pixels) -> float:

@@ -114,6 +114,7 @@ class Source(Section):
         role: What the settings call the model that has the role "generator".
         noun: What the name of a weakness calls the images.
         sample_name: The caption of a misread image of the unbiased sample.
+        stress_images: The size of the stress sample that is advised.
         has_psi: Whether the arms differ in ψ, so that there are ladders and charts.
         has_large_images: Whether the gallery leaves out the last correct image, and says that it
             compresses the others.
@@ -123,6 +124,7 @@ class Source(Section):
     role = "Source"
     noun = "images"
     sample_name = "stress sample"
+    stress_images = 12_000
     has_psi = False
     has_large_images = False
 

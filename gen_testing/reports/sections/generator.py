@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gen_testing.reports.sections.base import Source
 from gen_testing.runs.run import Candidate
+from gen_testing.sources.recipe import LatentOffset, Mix
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.model_files import BUNDLED
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
@@ -49,11 +50,17 @@ class Generator(Source):
         changes = super().list_changes(candidate)
         recipe = candidate.recipe
         if recipe.mix:
-            layers = ", ".join(map(str, recipe.mix.layers))
-            donor = self.run.class_names[recipe.mix.donor.label]
-            changes.append(f"{recipe.mix.weight:.0%} of the style of a {donor}, in layer {layers}")
+            changes.append(self.describe_mix(recipe.mix))
         if recipe.offset:
-            changes.append(f"moved by {recipe.offset.distance:.2f} in the latent space")
+            changes.append(self.describe_offset(recipe.offset))
         if not changes and candidate.source_key:
             changes.append(f"ψ set to {recipe.psi:.3g}")
         return changes
+
+    def describe_mix(self, mix: Mix) -> str:
+        layers = ", ".join(map(str, mix.layers))
+        donor = self.run.class_names[mix.donor.label]
+        return f"{mix.weight:.0%} of the style of a {donor}, in layer {layers}"
+
+    def describe_offset(self, offset: LatentOffset) -> str:
+        return f"moved by {offset.distance:.2f} in the latent space"

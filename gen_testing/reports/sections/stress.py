@@ -20,7 +20,7 @@ from gen_testing.utils.paths import shorten_path
 from gen_testing.weaknesses.sample import Mask, Sample
 
 WHAT_THE_SCORE_IS = (
-    "The stress sample holds generated images, from ordinary to very unusual, that were drawn "
+    "The stress sample holds generated images, as a rule also unusual ones, that were drawn "
     "without looking at any classifier and kept if the referee saw their class. Its error rate is "
     "for comparing models: lower is better. It is not an estimate of accuracy in use, some of its "
     "errors are images that a person would not accept, and it favours models like the referee."
@@ -135,5 +135,6 @@ class Stress(Section):
     def list_steps(self) -> Iterator[Step]:
         if self.run.has_referee and not self.figures:
             folder = quote_path(shorten_path(self.run.path))
-            command = f"gen-testing {self.run.kind.command} --out {folder} --stress 12000"
+            size = self.report.source.stress_images
+            command = f"gen-testing {self.run.kind.command} --out {folder} --stress {size}"
             yield Step("Score the model, and look for its weaknesses", [command])

@@ -17,12 +17,13 @@ from gen_testing.classifiers.serialization import (
     deserialize_adapter,
     serialize_adapter,
     serialize_file,
+    serialize_folder,
 )
 from gen_testing.config.request import Request
 from gen_testing.config.schema import GeneratorSection
 from gen_testing.errors import InputError
 from gen_testing.referees.ensemble import EnsembleReferee
-from gen_testing.referees.factory import load_referee
+from gen_testing.referees.factory import load_guide, load_referee
 from gen_testing.referees.feature_referee import FeatureReferee
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.runs.blocks import Block
@@ -42,7 +43,7 @@ class WorkerPayload:
     models: dict[str, Any]
     classifier: SerializedModel
     members: dict[str | None, SerializedModel]  # of the referee
-    files: dict[str, SerializedModel]  # the generator's and the referee's, by spec
+    files: dict[str, SerializedModel]  # of the generator, the referee and the guide, by spec
     objects: dict[str, bytes]  # the user's own, by spec
     feature_referee: FeatureReferee | None  # whole, since a node may not reach the model's hub
 
@@ -58,17 +59,29 @@ def pack(job: Job, *, leaves_machine: bool) -> bytes:
                 member.adapter, stated.file, leaves_machine=leaves_machine
             )
     adapter = job.evaluator.classifier.adapter
-    specs = settings.generator.file, None if settings.referee.is_text else settings.referee.file
     payload = WorkerPayload(
         Stored(settings, workload.meta, workload.typical_pixels[:_SAMPLE]),
         job.models,
         serialize_adapter(adapter, settings.classifier.file, leaves_machine=leaves_machine),
         members,
-        {spec: serialize_file(locate(spec)) for spec in specs if spec and not name_in_spec(spec)},
+        _serialize_files(job),
         workload.request.objects.serialize(),
         _on_cpu(referee) if isinstance(referee, FeatureReferee) else None,
     )
     return pickle.dumps(payload)
+
+
+def _serialize_files(job: Job) -> dict[str, SerializedModel]:
+    options = job.settings.referee
+    generator = job.settings.generator.file
+    source = job.evaluator.source
+    files = {}
+    if generator and source.files:
+        files[generator] = serialize_folder(source.name, source.files)
+    for spec in (generator, None if options.is_text else options.file, options.guide):
+        if spec and spec not in files and not name_in_spec(spec):
+            files[spec] = serialize_file(locate(spec))
+    return files
 
 
 def unpack(content: bytes, device_name: str) -> tuple[Callable[[Block], BlockRows], str]:
@@ -92,6 +105,10 @@ def unpack(content: bytes, device_name: str) -> tuple[Callable[[Block], BlockRow
         if payload.classifier.kind != "object":
             _check(payload, "classifier", classifier.sha256())
         referee = _load_referee(payload, request.objects, folder, device)
+        guide = _write(payload, settings.referee.guide, folder)
+        if referee and guide and "guide" in payload.models:
+            referee.guide = load_guide(guide, settings.names, stored.examples, device)
+            _check(payload, "guide", referee.guide.sha256)
     job = replace(Job.assemble(workload, classifier, referee), models=payload.models)
     return job.search_block, job.kernels
 
@@ -129,6 +146,7 @@ def _on_cpu(referee: FeatureReferee) -> FeatureReferee:
     """Return a copy that a worker without this GPU can unpickle."""
     copied = copy.deepcopy(referee)
     copied.extractor.model.cpu()
+    copied.guide = None
     return copied
 
 

@@ -39,7 +39,7 @@ from gen_testing.utils.heartbeat import set_activity
 from gen_testing.utils.ranges import Ranges
 from gen_testing.weaknesses.vocabulary import list_terms
 from gen_testing.workloads.answers import Answers, Stopping
-from gen_testing.workloads.base import InputSize, Stored
+from gen_testing.workloads.base import LoadAdapter, Stored
 from gen_testing.workloads.field import duration
 from gen_testing.workloads.field import rows as field_rows
 from gen_testing.workloads.field import settings as field_settings
@@ -79,7 +79,7 @@ class Field(Photos):
 
     @classmethod
     def create(
-        cls, request: Request, device: torch.device, files: ExitStack, input_size: InputSize
+        cls, request: Request, device: torch.device, files: ExitStack, load_adapter: LoadAdapter
     ) -> Self:
         settings = cls.merge_settings(request, None)
         field_files = FieldFiles(request, settings, files)

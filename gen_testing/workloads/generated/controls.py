@@ -61,11 +61,16 @@ class GeneratorControls(Controls):
             raise InputError("The explorer works only on a scan, or on a StyleGAN checkpoint.")
         return super().request(settings, classifier)
 
+    def build_recipe(
+        self, evaluator: "Evaluator", settings: Settings, values: Values, loaded: Loaded | None
+    ) -> Recipe:
+        return _build_recipe(values, evaluator.source.layers, settings.search.cutoff)
+
     def draw(
         self, evaluator: "Evaluator", settings: Settings, values: Values, loaded: Loaded | None
     ) -> Pair:
         """While the seed is the loaded candidate's, the comparison is with its stored source."""
-        recipe = _build_recipe(values, evaluator.source.layers, settings.search.cutoff)
+        recipe = self.build_recipe(evaluator, settings, values, loaded)
         before: Render | None
         if loaded and loaded.recipe.seed == recipe.seed:
             before, after = _draw_candidate(evaluator, recipe, values["share"], loaded)

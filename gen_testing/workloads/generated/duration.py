@@ -64,11 +64,15 @@ def announce(store: Store, settings: Settings, source: LoadedSource, device_type
     if had:
         note(f"{store.folder} already holds {had:,} of them.")
     seconds = (total - had) * 60 * _estimate_seed_cost(settings, source) / _BLOCK_MULTIPLY_ADDS
+    announce_time(seconds, settings, device_type)
+
+
+def announce_time(seconds: float, settings: Settings, device_type: str) -> None:
     if seconds < _LONG_SECONDS or device_type != "cpu":
         return
     if seconds > 7200:
         about = f"{seconds / 3600:,.0f} hours"
     else:
         about = format_count(round(seconds / 60), "minute")
-    bound = "up to" if search.target else "roughly"
+    bound = "up to" if settings.search.target else "roughly"
     note(f"By the models' sizes, that takes {bound} {about} on two cores.")

@@ -14,7 +14,8 @@ from gen_testing.data.dataset import Dataset
 from gen_testing.errors import InputError
 from gen_testing.probes.guided.thresholds import resolve_thresholds
 from gen_testing.referees.ensemble import EnsembleReferee, RefereeMismatchError
-from gen_testing.referees.factory import load_referee
+from gen_testing.referees.factory import load_guide, load_referee
+from gen_testing.referees.options import RefereeOptions
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.sources.base import LoadedSource
 from gen_testing.utils.class_names import class_index
@@ -44,20 +45,49 @@ def load_checked_referee(
         return None, []
     if options.is_text:
         judge = set_up_text_referee(options, settings.names, open_real(), device)
-        return judge, _check_scores(judge, typical, options.min_score)
+        return judge, check_scores(judge, typical, options)
     is_bundled = (options.file or "").startswith(BUNDLED)
     try:
         referee = load_referee(options, settings.names, typical.images, device, objects)
         if isinstance(referee, EnsembleReferee):
             return referee, _check_ensemble(referee, classifier, typical, is_bundled=is_bundled)
-        return referee, _check_scores(referee, typical, options.min_score)
+        return referee, check_scores(referee, typical, options)
     except RefereeMismatchError as error:
         if not is_bundled or options.members or settings.needs_referee:
             raise
         return None, [f"The preset's referee is left out, so nothing is scored or guided. {error}"]
 
 
-def _check_scores(referee: LoadedReferee, typical: Dataset, min_score: float) -> list[str]:
+def add_guide(
+    referee: LoadedReferee, settings: Settings, typical: Dataset, device: torch.device
+) -> list[str]:
+    """Give the referee the guide that the settings name, and return warnings about that.
+
+    A bundled one comes with its preset, so it is left out where the images are of another kind.
+    """
+    file = settings.referee.guide
+    if file is None or file == settings.referee.file:
+        return []
+    try:
+        guide = load_guide(file, settings.names, typical.images, device)
+        labels, _ = guide.name_classes(typical.images, range(len(settings.names)))
+        accuracy = (labels == typical.labels).mean()
+        if accuracy < 0.5:
+            raise RefereeMismatchError(
+                f"The guide {guide.name} reads {accuracy:.0%} of typical images as their class, so "
+                "it is likely meant for others. Make one with `gen-testing train referee`, and "
+                "name it as referee.guide in a config."
+            )
+    except RefereeMismatchError as error:
+        if not file.startswith(BUNDLED):
+            raise
+        return [f"The preset's guide is left out, so the guided probe will find less. {error}"]
+    referee.guide = guide
+    return []
+
+
+def check_scores(referee: LoadedReferee, typical: Dataset, options: RefereeOptions) -> list[str]:
+    min_score = options.min_score
     accepted = (referee.scores(typical.images, typical.labels) >= min_score).mean()
     warning = (
         f"The referee {referee.name} gives only {accepted:.0%} of typical images a score of "
@@ -124,11 +154,14 @@ def with_referee(
         layer["referee"] = {}
     if settings.acceptance.by_referee is None:
         layer["acceptance"]["by_referee"] = bool(referee and referee.is_distilled)
-    if may_guide and referee and referee.has_margins and "guided" in list_fitting_probes(source):
+    is_steered = "denoising" in source.capabilities  # then the referee only screens
+    guide = referee and (referee.guide or (None if is_steered else referee))
+    can_guide = referee is not None and (is_steered or bool(guide and guide.has_margins))
+    if may_guide and can_guide and "guided" in list_fitting_probes(source):
         layer["search"]["probes"].append("guided")
     guided = settings.probe.guided
     if "guided" in layer["search"]["probes"]:
-        if referee is None or not referee.has_margins:
+        if not can_guide:
             raise InputError(
                 "The guided probe needs a referee's file, or a Python referee with `margins`. "
                 + _HOW_TO_ADD
@@ -138,7 +171,9 @@ def with_referee(
             _check_target(target, settings, classifier)
             if layer["search"]["probes"] == ["guided"]:  # its own seeds would be spent for nothing
                 layer["search"]["classes"] = [n for n in settings.labels if n != target]
-        guided = resolve_thresholds(guided, referee, typical.images, typical.labels, source.device)
+        if guide:
+            device = source.device
+            guided = resolve_thresholds(guided, guide, typical.images, typical.labels, device)
         may_trace = guided.lasting or not classifier.adapter.takes_arrays
         gradients = guided.gradients and may_trace and classifier.has_gradients(typical.images[:4])
         layer["probe"]["guided"] = guided.model_dump() | {"gradients": gradients}
@@ -146,6 +181,8 @@ def with_referee(
         raise InputError(
             "Only the guided probe takes a target class. Add --probe guided, or leave it out."
         )
+    if referee and referee.guide is None:
+        layer["referee"]["guide"] = None
     if settings.needs_referee and referee is None:
         raise InputError(f"No referee is named that could screen. {_HOW_TO_ADD}")
     return Settings.model_validate(layer)

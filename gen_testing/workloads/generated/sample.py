@@ -11,7 +11,6 @@ from gen_testing.data.collection import ImageCollection
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.referees.protocol import LoadedReferee
-from gen_testing.sources.base import LoadedSource
 from gen_testing.weaknesses.attributes import measure_attributes
 from gen_testing.weaknesses.sample import Sample
 from gen_testing.workloads.answers import Answers, AnswerSet, ClassSample
@@ -20,20 +19,20 @@ from gen_testing.workloads.generated import stress
 
 def classify_sample(
     settings: Settings,
-    source: LoadedSource,
+    plan: stress.StressPlan,
     referee: LoadedReferee,
     classifiers: list[Classifier],
     real_images: ImageCollection | None,
     *,
     quiet: bool,
 ) -> Answers:
+    source = plan.source
     real = stress.read_real_images(real_images, settings, source.image_shape)
-    recipes = stress.list_recipes(settings, source.family)
     min_score = settings.referee.min_score
     kept = []
     attributes = []
     answers = []
-    for batch in stress.draw_stress_sample(source, referee, recipes, min_score, quiet=quiet):
+    for batch in stress.draw_stress_sample(plan, referee, min_score, quiet=quiet):
         kept += batch.recipes
         attributes.append(measure_attributes(batch.pixels))
         answers.append(_classify(classifiers, batch.pixels))

@@ -25,7 +25,6 @@ FEWEST_IMAGES = 2_000
 _HASHED_IMAGES = 1000
 _MULTIPLY_ADDS = 5e11  # a costly generator draws fewer images
 _BATCH_VALUES = 2**21
-_MAX_BATCH = 500
 
 
 class StressBatch(NamedTuple):
@@ -33,6 +32,14 @@ class StressBatch(NamedTuple):
 
     recipes: list[Recipe]
     pixels: Pixels
+
+
+class StressPlan(NamedTuple):
+    """The images to draw. A free draw is kept if it shows one of `classes`."""
+
+    source: LoadedSource
+    recipes: list[Recipe]
+    classes: Sequence[int]
 
 
 class RealImages(NamedTuple):
@@ -80,19 +87,21 @@ def list_recipes(settings: Settings, family: str | None) -> list[Recipe]:
 
 
 def draw_stress_sample(
-    source: LoadedSource,
-    referee: LoadedReferee,
-    recipes: Sequence[Recipe],
-    min_score: float,
-    *,
-    quiet: bool,
+    plan: StressPlan, referee: LoadedReferee, min_score: float, *, quiet: bool
 ) -> Iterator[StressBatch]:
-    step = min(max(_BATCH_VALUES // math.prod(source.image_shape), 1), _MAX_BATCH)
+    source, recipes, classes = plan
+    step = min(max(_BATCH_VALUES // math.prod(source.image_shape), 1), source.max_batch)
     with progress("images", len(recipes), show=not quiet) as show:
         for at in range(0, len(recipes), step):
             batch = recipes[at : at + step]
             pixels = source.render(batch)
-            is_kept = referee.accepts(pixels, np.array([r.seed.label for r in batch]), min_score)
+            if source.is_unconditional:
+                labels, scores = referee.name_classes(pixels, classes)
+                batch = list(map(Recipe.with_label, batch, labels.tolist()))
+                is_kept = scores >= min_score
+            else:
+                labels = np.array([recipe.seed.label for recipe in batch])
+                is_kept = referee.accepts(pixels, labels, min_score)
             if is_kept.any():
                 yield StressBatch(list(compress(batch, is_kept)), pixels[is_kept])
             show(at + len(batch), "stress sample")

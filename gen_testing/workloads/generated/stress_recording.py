@@ -29,6 +29,7 @@ def ensure_stress_sample(
     evaluator: Evaluator,
     settings: Settings,
     open_real: Callable[[], ImageCollection | None],
+    plan_stress: Callable[[Settings], stress.StressPlan],
     *,
     quiet: bool,
 ) -> None:
@@ -53,9 +54,9 @@ def ensure_stress_sample(
     if wanted.items() <= stored.items():
         return
     real = stress.read_real_images(open_real(), settings, source.image_shape)
-    recipes = stress.list_recipes(settings, source.family)
+    plan = plan_stress(settings)
     recorder = _Recorder(evaluator.classifier, settings, source.image_shape)
-    batches = stress.draw_stress_sample(source, referee, recipes, wanted["min_score"], quiet=quiet)
+    batches = stress.draw_stress_sample(plan, referee, wanted["min_score"], quiet=quiet)
     rows: list[Row] = []
     for kept, pixels in batches:
         places = [(r.seed.number, r.seed.label, r.psi) for r in kept]
@@ -66,7 +67,7 @@ def ensure_stress_sample(
         rows += [
             {**row, "unit": unit} for row, unit in zip(described, real.units.tolist(), strict=True)
         ]
-    drawn = Counter(recipe.psi for recipe in recipes)
+    drawn = Counter(recipe.psi for recipe in plan.recipes)
     counts = {"drawn": [drawn[psi] for psi in settings.stress.psi]}
     record_stress(store, rows, recorder.images, {"has_data": False} | wanted | counts)
 

@@ -15,7 +15,7 @@ from gen_testing.classifiers.feeding.preflight import Preflight
 from gen_testing.classifiers.feeding.setup import ClassifierSetup
 from gen_testing.classifiers.labels import LabelCountError
 from gen_testing.classifiers.options import ClassifierOptions
-from gen_testing.classifiers.preprocessing import InputShapeError
+from gen_testing.classifiers.preprocessing import InputShapeError, declared_image_size
 from gen_testing.classifiers.specs import short_name
 from gen_testing.config.request import Request, generator_spec
 from gen_testing.config.resolving import list_arms, resolve_probe_options, resolve_settings
@@ -35,13 +35,15 @@ from gen_testing.runs.writing import add_examples
 from gen_testing.sources.base import LoadedSource
 from gen_testing.sources.factory import load_source
 from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.utils.model_files import BUNDLED
 from gen_testing.utils.ranges import Ranges
 from gen_testing.workloads import probe_setup
 from gen_testing.workloads.answers import Answers, Stopping
-from gen_testing.workloads.base import InputSize, Stored, Workload
+from gen_testing.workloads.base import LoadAdapter, Stored, Workload
 from gen_testing.workloads.generated import checks, duration, examples, referee_setup, stress
 from gen_testing.workloads.generated.sample import classify_sample
 from gen_testing.workloads.generated.stress_recording import ensure_stress_sample
+from gen_testing.workloads.text_referee_setup import set_up_text_referee
 from gen_testing.workloads.thresholds import scale_thresholds
 
 _SCAN_ADVICE = (
@@ -72,11 +74,11 @@ class Generated(Workload):
 
     @classmethod
     def create(
-        cls, request: Request, device: torch.device, files: ExitStack, input_size: InputSize
+        cls, request: Request, device: torch.device, files: ExitStack, load_adapter: LoadAdapter
     ) -> Self:
         generator = load_source(generator_spec(request.settings()), device, request.objects)
         _ = generator.sha256  # checks that the user's own source draws the same each time
-        asked = request.fresh_settings(generator, input_size())
+        asked = request.fresh_settings(generator, declared_image_size(load_adapter()))
         if not request.sets("probes"):
             asked = asked.with_search(probes=asked.search.probes + request.more_probes)
             asked = probe_setup.choose_default_probes(asked, generator)
@@ -174,7 +176,8 @@ class Generated(Workload):
 
     def check(self, setup: ClassifierSetup, classifier: Classifier) -> Preflight:
         preflight = checks.check_classifier(setup, classifier, self.typical, self.settings.data.fit)
-        classes = sorted(set(self.settings.labels) & set(self.typical.classes))
+        counts = self.typical.class_counts
+        classes = [label for label in self.settings.labels if counts[label] > 1]
         checks.check_variety(preflight, self.typical, self.real_examples, classes)
         return preflight
 
@@ -182,7 +185,7 @@ class Generated(Workload):
         return "" if self.request.names_generator else _SCAN_ADVICE
 
     def load_referee(self, classifier: Classifier) -> tuple[LoadedReferee | None, list[str]]:
-        return referee_setup.load_checked_referee(
+        referee, warnings = referee_setup.load_checked_referee(
             self.settings,
             classifier,
             self.typical,
@@ -190,24 +193,42 @@ class Generated(Workload):
             self.request.objects,
             self.open_real,
         )
+        if referee and self._may_use_guide(referee):
+            warnings += referee_setup.add_guide(referee, self.settings, self.typical, self.device)
+        return referee, warnings
+
+    def _may_use_guide(self, referee: LoadedReferee) -> bool:
+        """A preset's guide stands in for the text referee. Any other referee guides for itself."""
+        options = self.settings.referee
+        if not options.is_text and (options.guide or "").startswith(BUNDLED):
+            return False
+        return "guided" in self.settings.probe_specs or self._has_default_probes
+
+    @property
+    def _has_default_probes(self) -> bool:
+        return self.asked is not None and not self.request.sets("probes")
 
     def resolve(self, classifier: Classifier, referee: LoadedReferee | None) -> Self:
         source = self.source
         is_slow = referee is not None and referee.is_slow
-        may_guide = self.asked is not None and not self.request.sets("probes") and not is_slow
+        has_guide = referee is not None and referee.guide is not None
+        may_guide = self._has_default_probes and (has_guide or not is_slow)
         settings = referee_setup.with_referee(
             self.settings, source, classifier, referee, self.typical, may_guide=may_guide
         )
-        is_default = may_guide or ("guided" in settings.probe_specs and not is_slow)
+        is_default = (may_guide or "guided" in settings.probe_specs) and not is_slow
         settings = stress.resolve_stress(
             settings, source, has_referee=referee is not None, is_default=is_default
         )
         if self.asked:
             settings = resolve_probe_options(settings, source.shape, self.asked.search.centre)
             if not self.asked.search.block_size:
-                settings = duration.fit_blocks(settings, source)
+                settings = self.choose_blocks(settings)
             _check_arms(settings)
         return self.with_settings(settings)
+
+    def choose_blocks(self, settings: Settings) -> Settings:
+        return duration.fit_blocks(settings, self.source)
 
     def examples(self, classifier: Classifier) -> Iterable[Example]:
         chosen = examples.choose_examples(classifier, self.typical, self.real_examples)
@@ -228,17 +249,32 @@ class Generated(Workload):
     def finish(self, store: Store, evaluator: Evaluator, *, quiet: bool) -> None:
         missing = list_classes_without_example(store)  # for the panel's short lists
         add_examples(store, examples.render_other_examples(self.source, missing))
-        ensure_stress_sample(store, evaluator, self.settings, self.open_real, quiet=quiet)
+        ensure_stress_sample(
+            store, evaluator, self.settings, self.open_real, self.plan_stress, quiet=quiet
+        )
+
+    def plan_stress(self, settings: Settings) -> stress.StressPlan:
+        recipes = stress.list_recipes(settings, self.source.family)
+        return stress.StressPlan(self.source, recipes, settings.labels)
+
+    def choose_stress_size(self, referee: LoadedReferee) -> int | None:
+        """Return the size of a comparison's sample, or None for the usual one."""
+        return stress.FEWEST_IMAGES if referee.is_slow else None
+
+    def load_sample_referee(self, classifier: Classifier) -> LoadedReferee:
+        """Load the referee of a comparison, which needs no guide."""
+        options = self.settings.referee
+        if options.is_text:
+            return set_up_text_referee(options, self.settings.names, self.open_real(), self.device)
+        referee, _ = super().load_referee(classifier)
+        assert referee is not None
+        return referee
 
     def sample(
         self, setups: Sequence[ClassifierSetup], stopping: Stopping, *, quiet: bool
     ) -> Answers:
         classifiers = [setup.classifier_for(self.typical_pixels) for setup in setups]
-        if self.settings.referee.is_text:
-            referee, _ = self.load_referee(classifiers[0])
-        else:
-            referee, _ = super().load_referee(classifiers[0])
-        assert referee is not None
+        referee = self.load_sample_referee(classifiers[0])
         known = {label for classifier in classifiers for label in classifier.classes}
         classes = sorted(known.intersection(self.settings.labels))
         if not classes:
@@ -246,14 +282,12 @@ class Generated(Workload):
                 "No model has a label for those classes. Check their classifier.labels."
             )
         settings = self.settings.with_search(classes=Ranges.parse(classes))
-        images = stopping.limit or settings.stress.images
-        if not images and referee.is_slow:
-            images = stress.FEWEST_IMAGES
+        images = stopping.limit or settings.stress.images or self.choose_stress_size(referee)
         settings = stress.resolve_stress(
             settings, self.source, has_referee=True, is_default=True, images=images
         )
-        real = self.open_real()
-        return classify_sample(settings, self.source, referee, classifiers, real, quiet=quiet)
+        plan = self.plan_stress(settings)
+        return classify_sample(settings, plan, referee, classifiers, self.open_real(), quiet=quiet)
 
 
 def _check_arms(settings: Settings) -> None:

@@ -42,7 +42,7 @@ from gen_testing.sources.recipe import Recipe
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.heartbeat import set_activity
 from gen_testing.workloads.answers import Answers, Stopping
-from gen_testing.workloads.base import InputSize, Stored, Workload
+from gen_testing.workloads.base import LoadAdapter, Stored, Workload
 from gen_testing.workloads.photos import examples, pilot, referee_setup, sample
 from gen_testing.workloads.photos import files as photo_files
 from gen_testing.workloads.photos import rows as photo_rows
@@ -79,7 +79,7 @@ class Photos(Workload):
 
     @classmethod
     def create(
-        cls, request: Request, device: torch.device, files: ExitStack, input_size: InputSize
+        cls, request: Request, device: torch.device, files: ExitStack, load_adapter: LoadAdapter
     ) -> Self:
         settings = cls.merge_settings(request, None)
         workload = cls(request, settings, device, photo_files.open_lazily(request, settings, files))

@@ -1,0 +1,3 @@
+"""An unconditional diffusion model as an image source."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The workload of `generate` with a diffusion model."""
+
+__all__: list[str] = []
