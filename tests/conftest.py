@@ -135,6 +135,14 @@ def refereed(config):
 
 
 @pytest.fixture(scope="session")
+def diffusion_config(tmp_path_factory):
+    """A config file for the tiny diffusion model, whose folder `discs` lies beside it."""
+    from tests.support import discs  # imports diffusers
+
+    return discs.write_config(discs.write_pipeline(tmp_path_factory.mktemp("discs") / "discs"))
+
+
+@pytest.fixture(scope="session")
 def _digits_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("digits")
     return gen_testing.generate(folder, probes="guided", seeds="0-2", quiet=True)

@@ -23,6 +23,7 @@ from gen_testing.utils.user_code import HUB
 
 MAX_SIDE = 512
 MAX_TIMESTEPS = 10_000
+_MAX_LAYERS = 16
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
 _PIPELINES = ("DDPMPipeline", "DDIMPipeline")
 _SCHEDULE_KEYS = ("num_train_timesteps", "beta_start", "beta_end", "beta_schedule", "trained_betas")
@@ -69,21 +70,28 @@ def load_pipeline(spec: str, device: torch.device) -> Pipeline:
     with _loading(name):
         from diffusers import UNet2DModel
 
+        stated = read_json(config)
+        blocks = len(stated.get("down_block_types", ()))
+        if max(stated.get("layers_per_block", 0), blocks) > _MAX_LAYERS:
+            raise _refuse(name, f"has over {_MAX_LAYERS} blocks or layers_per_block")
         with torch.device("meta"):  # allocates nothing
-            outline = UNet2DModel.from_config(read_json(config))
+            outline = UNet2DModel.from_config(stated)
         image_shape = _read_image_shape(outline.config, name)
         weights = find(config.with_name(_WEIGHTS).relative_to(index.parent).as_posix())
         if 2 * outline.num_parameters() > weights.stat().st_size:
             raise ValueError(f"{_WEIGHTS} is too small for the network of config.json")
         # On a GPU, bfloat16 would make an image depend on the size of its batch.
         is_half = device.type == "cpu" and has_fast_bfloat16(device)
-        unet = UNet2DModel.from_pretrained(
+        unet, mismatches = UNet2DModel.from_pretrained(
             config.parent,
             torch_dtype=torch.bfloat16 if is_half else torch.float32,
             use_safetensors=True,
             local_files_only=True,
             low_cpu_mem_usage=False,
+            output_loading_info=True,
         )
+        for tensor in (*mismatches["missing_keys"], *mismatches["unexpected_keys"]):
+            raise ValueError(f"{_WEIGHTS} and config.json disagree on {tensor}")
         multiply_adds = _count_multiply_adds(outline, image_shape)
     unet = unet.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)
     described = sha256_of(weights) + json.dumps(schedule, sort_keys=True)
