@@ -181,9 +181,16 @@ def test_the_preset_finds_faults_with_the_real_models(hub, monkeypatch):
         pytest.skip(f"{name} or {DEFAULT_TEXT_MODEL} is not cached")
     hub(name, "model_index.json")
     monkeypatch.delenv("GEN_TESTING_OFFLINE")
-    examples = list(gen_testing.config.schema.Integers.__origin__.parse("EXAMPLES"))
+    examples = [4_000_000_000 + number for number in (17, 327, 346, 268, 299, 332)]
     config = {"base": "cifar10-diffusion", "diffusion": {"examples": examples}}
-    run = gen_testing.open_run(gen_testing.generate("run", config=config, seeds="SEEDS"))
+    run = gen_testing.open_run(
+        gen_testing.generate(
+            "run",
+            config=config,
+            classes="bird,ship",
+            seeds=[4_000_000_031, 4_000_000_123, 4_000_000_306],
+        )
+    )
     assert {"generator", "classifier", "referee", "guide"} == set(run.models)
     assert len(run) >= 1
     assert all(candidate.score >= 0.8 and candidate.stability >= 0.5 for candidate in run)

@@ -24,7 +24,7 @@ from gen_testing.sources.diffusion.source import DiffusionSource
 from gen_testing.sources.recipe import Recipe
 from gen_testing.utils.device import full_precision, map_slices
 
-UPDATES = 4  # of the move, at each step
+_UPDATES = 4  # of the move, at each step
 _DEPTH = 9.0  # the log-odds by which a first attempt wants the classifier to be wrong
 _MOMENTUM = 0.8
 _COLOUR = 0.3  # the share of a gradient's hue that is kept, since blotches of colour look unreal
@@ -142,7 +142,7 @@ class _Mover:
 
     def choose(self, step: int, clean: Tensor) -> Tensor:
         moves = torch.zeros_like(self._velocity)
-        for _ in range(UPDATES):
+        for _ in range(_UPDATES):
             grads, is_met = self._differentiate(clean, moves)
             grads = grads.mean(dim=1, keepdim=True).lerp(grads, _COLOUR)
             self._velocity = (grads + _MOMENTUM * self._velocity) * ~is_met[:, None, None, None]

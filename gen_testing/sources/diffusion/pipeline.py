@@ -90,8 +90,9 @@ def load_pipeline(spec: str, device: torch.device) -> Pipeline:
             low_cpu_mem_usage=False,
             output_loading_info=True,
         )
-        for tensor in (*mismatches["missing_keys"], *mismatches["unexpected_keys"]):
-            raise ValueError(f"{_WEIGHTS} and config.json disagree on {tensor}")
+        unmatched = [*mismatches["missing_keys"], *mismatches["unexpected_keys"]]
+        if unmatched:  # diffusers would leave a missing tensor at random values
+            raise ValueError(f"{_WEIGHTS} and config.json disagree on {unmatched[0]}")
         multiply_adds = _count_multiply_adds(outline, image_shape)
     unet = unet.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)
     described = sha256_of(weights) + json.dumps(schedule, sort_keys=True)

@@ -18,7 +18,7 @@ _WORDS = {
     "layers": ("Bands to mix", "0 is the coarsest, and 3 the finest"),
     "weight": ("λ", "The share of the donor in those bands"),
 }
-_CHANGES = {"layers": "0", "donor_number": 0}
+_CHANGES = {"layers": "2", "donor_number": 0}
 
 
 class DiffusionControls(GeneratorControls):

@@ -30,12 +30,7 @@ _DEFAULTS: Layer = {
             "bisection_steps": 2,
             "ladder": [1.03, 1.06, 1.09, 1.12],
         },
-        "style_mix": {
-            "screen": "referee",
-            "bisection_steps": 2,
-            "layers": [[0], [1]],
-            "budget": 9,
-        },
+        "style_mix": {"screen": "referee", "bisection_steps": 2, "budget": 9},
         "guided": {"budget": 4, "step": 0.012},
         "custom": {"screen": "referee", "budget": 9},
     },

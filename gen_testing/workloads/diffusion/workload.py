@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 import torch
 
 from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.feeding.setup import ClassifierSetup
 from gen_testing.config.request import Request, generator_spec
 from gen_testing.config.resolving import resolve_settings
 from gen_testing.config.schema import Settings
@@ -153,7 +154,7 @@ class Diffusion(Generated):
         assert real is not None
         return photo_files.select_classes(real.shuffled(), self.settings)
 
-    def advise(self, setup: object) -> str:
+    def advise(self, setup: ClassifierSetup) -> str:
         return ""
 
     def load_plain_referee(self) -> LoadedReferee:
