@@ -57,8 +57,9 @@ benchmark: $(DEVELOPMENT)
 
 gpu-check: $(DEVELOPMENT)
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA GPU.")'
-	GEN_TESTING_KERNELS=compiled $(BIN)/pytest -k gpu tests/cuda_ops/test_kernels.py tests/stylegan2_ada/test_fused.py tests/test_bundled.py
+	GEN_TESTING_KERNELS=compiled $(BIN)/pytest -k gpu tests/cuda_ops/test_kernels.py tests/stylegan2_ada/test_fused.py tests/test_bundled.py tests/sources/test_diffusion.py
 	$(BIN)/python -m benchmarks.kernels --device cuda
+	$(BIN)/python -m benchmarks.diffusion --device cuda
 
 gpu-train: $(RUNTIME)
 	$(BIN)/python -m scripts.gpu_train --data '$(DATA)' --out '$(TRAINING)'

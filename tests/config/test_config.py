@@ -86,6 +86,7 @@ def test_paths_are_relative_to_the_file_that_states_them(tmp_path):
 def test_the_presets_are_valid():
     assert {name: len(merge_config(read_config(name)).names) for name in presets()} == {
         **dict.fromkeys(["mnist", "fashion-mnist", "cifar10", "cifar10-gpu", "cifar10-nvidia"], 10),
+        "cifar10-diffusion": 10,
         **dict.fromkeys(["cpu", "gpu", "paper"], 0),
     }
 
