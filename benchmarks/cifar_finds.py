@@ -11,8 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +28,7 @@ from torch.nn import functional
 import gen_testing
 from benchmarks import guided, judges
 from benchmarks.timing import print_hardware, report_targets
+from gen_testing.data.dataset import Dataset
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.images import Pixels, image_key
@@ -44,7 +47,8 @@ TARGETS = {
         "kept": 0.9 * REAL_SHARE,
         "wrong after a one-pixel shift": 0.9,
         "wrong for the other classifier": 0.35,
-        "variety in LPIPS": 0.9,
+        "variety in lpips-alex": 0.9,
+        "diversity in lpips-alex": 0.9,
     },
 }
 _SHEET = 10  # images in a row, and rows
@@ -109,7 +113,20 @@ def measure(run: Run, judge: Judge, options: argparse.Namespace) -> dict[str, fl
     for name, distances in guided.measures(options.alexnet).items():
         ratios = guided.variety(SimpleNamespace(images=images, labels=labels), real, distances)
         figures[f"variety in {name}"] = np.mean(ratios)
+        figures[f"diversity in {name}"] = compare_diversity(images, labels, real, distances)
     return figures
+
+
+def compare_diversity(
+    images: Pixels, labels: NDArray[np.int64], real: Dataset, distances: Callable[[Pixels], Any]
+) -> float:
+    """Return the mean distance of two finds of a class, over that of as many real images."""
+    totals = np.zeros(2)
+    for label, count in enumerate(np.bincount(labels)):
+        if count > 1:
+            sets = images[labels == label], real.images[real.labels == label][:count]
+            totals += [distances(each).sum().item() / (count - 1) for each in sets]
+    return totals[0] / totals[1]
 
 
 def save_sheet(run: Run, file: Path) -> None:
@@ -157,7 +174,8 @@ def main() -> int:
     for name, value in figures.items():
         print(f"{name}: {value:.3g}")
     targets = TARGETS.get(options.config, {})
-    return report_targets([n for n, least in targets.items() if figures.get(n, least) < least])
+    missed = [name for name, least in targets.items() if figures.get(name, least) < least]
+    return report_targets(missed + [f"{name} (not measured)" for name in targets.keys() - figures])
 
 
 if __name__ == "__main__":

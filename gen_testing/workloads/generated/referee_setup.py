@@ -181,7 +181,8 @@ def with_referee(
         raise InputError(
             "Only the guided probe takes a target class. Add --probe guided, or leave it out."
         )
-    if referee and referee.guide is None:
+    if referee and (referee.guide is None or "guided" not in layer["search"]["probes"]):
+        referee.guide = None
         layer["referee"]["guide"] = None
     if settings.needs_referee and referee is None:
         raise InputError(f"No referee is named that could screen. {_HOW_TO_ADD}")
