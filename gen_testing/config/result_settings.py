@@ -33,6 +33,8 @@ def result_settings(settings: Settings) -> dict[str, Any]:
     for key, neutral in (("range", [0, 1]), ("mean", [0]), ("std", [1]), ("standardise", False)):
         if layer["classifier"][key] == neutral:
             layer["classifier"][key] = None
+    if settings.generator.file and layer["classifier"]["resize"] == [settings.data.image_size] * 2:
+        layer["classifier"]["resize"] = None  # the size that the generator draws anyway
     layer["referee"] = {"min_score": settings.referee.min_score} if settings.needs_referee else {}
     layer["acceptance"]["by_referee"] = bool(settings.acceptance.by_referee)
     layer["acceptance"]["quick"] &= layer["acceptance"]["by_referee"]

@@ -267,3 +267,10 @@ def test_resuming_with_other_kernels_is_pointed_out(cli, config, compiler, monke
     assert "began on" not in cli(*flags, "--seeds", 1).stderr
     monkeypatch.setenv("GEN_TESTING_KERNELS", "pytorch")
     assert "and goes on with PyTorch" in cli(*flags, "--seeds", 2).stderr
+
+
+def test_the_same_command_resumes_if_it_states_the_generators_own_size(config):
+    flags = {"config": config, "probes": "random", "size": planted.SIZE}
+    gen_testing.generate("run", seeds="0", **flags)
+    gen_testing.generate("run", seeds="1", **flags)
+    assert str(gen_testing.open_run("run").settings.search.seeds) == "0-1"

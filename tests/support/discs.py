@@ -83,6 +83,7 @@ def write_config(pipeline):
         'referee.file = "tests.support.discs:Referee"\n'
         'diffusion.examples = "1000-1015"\n'
         "search.block_size = 8\n"
+        "probe.style_mix.layers = [[0], [1]]\n"
         "[classifier]\n"
         'file = "tests.support.discs:classifier"\n'
         "range = [0, 1]\n"

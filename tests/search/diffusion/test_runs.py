@@ -11,6 +11,7 @@ import torch
 
 import gen_testing
 from gen_testing.config.files import read_config
+from gen_testing.config.request import Request
 from gen_testing.errors import InputError
 from gen_testing.runs.examples import read_examples
 from gen_testing.runs.run import reading_run
@@ -18,6 +19,7 @@ from gen_testing.sources.diffusion import pipeline as loading
 from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.examples import SafeExamples
 from gen_testing.validation.panel.explorer import Explorer
+from gen_testing.workloads.diffusion.settings import merge
 from tests.support import discs, kills
 from tests.support.helpers import candidates, query, saved_images
 
@@ -185,9 +187,9 @@ def test_the_text_referee_names_the_draws_without_any_config(config, text_refere
     assert seen.min() > 0.5
 
 
-def test_compare_tells_the_flawed_model_from_the_sound_one(flags):
+def test_compare_tells_a_worse_model(flags):
     def always_cherry(images):
-        return discs.by_disc(images) + 20 * torch.tensor([1.0, 0, 0]) * (images.mean() > 0)
+        return discs.by_disc(images) + 20 * torch.tensor([1.0, 0, 0])
 
     result = gen_testing.compare(
         discs.by_disc, always_cherry, limit=24, override_preflight=True, **flags
@@ -241,10 +243,7 @@ def test_a_run_refuses_another_model_or_sampler(config):
         gen_testing.generate("run")
 
 
-def test_a_presets_own_referee_only_guides_a_diffusion_model(config):
-    from gen_testing.config.request import Request
-    from gen_testing.workloads.diffusion.settings import merge
-
+def test_a_presets_own_referee_only_guides_a_diffusion_model():
     preset = read_config("cifar10-diffusion")
     for named in ("cifar10", None):
         settings = merge(Request.read(named, "hf:google/ddpm-cifar10-32", None), None)
