@@ -20,7 +20,8 @@ def relocated_settings(store: Store) -> Settings:
 
     Whoever loads a model still compares its hash with the run's.
     """
-    layer = store.settings().as_layer()
+    settings = store.settings()
+    layer = settings.as_layer()
     hashes = store.meta("models")
     probes = layer["search"]["probes"]
     places: list[tuple[str, Any, str | int]] = [
@@ -28,7 +29,7 @@ def relocated_settings(store: Store) -> Settings:
         *(("referee's member", member, "file") for member in layer["referee"]["members"]),
         *(("probe", probes, index) for index in range(len(probes))),
     ]
-    if not layer["generator"]["file"]:  # the data is then the source of the images
+    if not settings.is_class_conditional:  # any data is then the source of the images
         places.append(("data", layer["data"], "path"))
         places.append(("field", layer["field"], "path"))
     places.append(("referee's model", layer["referee"], "model"))
