@@ -25,7 +25,7 @@ from gen_testing.sources.recipe import Recipe
 from gen_testing.utils.device import full_precision, map_slices
 
 _UPDATES = 4  # of the move, at each step
-_DEPTH = 9.0  # the log-odds by which a first attempt wants the classifier to be wrong
+_DEPTH = 9.0  # the log-odds by which a first attempt wants the classifier wrong, at least
 _MOMENTUM = 0.8
 _COLOUR = 0.3  # the share of a gradient's hue that is kept, since blotches of colour look unreal
 _MAX_SHIFT = 1.0
@@ -35,7 +35,7 @@ _SLICE = 8
 
 class Attempt(NamedTuple):
     source: Recipe
-    depth: float = _DEPTH
+    depth: float
     pace: float = 1  # a factor of the step
     extra_margin: float = 0  # added to the logit that the guide must give the class
 
@@ -73,7 +73,7 @@ class Steering:
         source = yield from trial.accept(trial.arm.psi)
         if source is None or trial.seed.label == self._options.target_class:
             return
-        attempt = Attempt(source.recipe)
+        attempt = Attempt(source.recipe, max(_DEPTH, 2 * self._options.min_margin))
         while trial.can_render:
             outcome: Outcome = yield attempt
             trial.nudges += outcome.nudges
