@@ -37,9 +37,9 @@ def main() -> int:
     device = torch.device(options.device)
     spec = read_config("cifar10-diffusion")["generator"]["file"]
     sampling = DiffusionOptions()
-    own = DiffusionSource(loading.load_pipeline(spec, device), sampling, (), varies=False)
+    own = DiffusionSource(loading.load_pipeline(spec, device), sampling, ())
     with mock.patch.object(loading, "has_fast_bfloat16", lambda _: False):
-        plain = DiffusionSource(loading.load_pipeline(spec, device), sampling, (), varies=False)
+        plain = DiffusionSource(loading.load_pipeline(spec, device), sampling, ())
     folder = own.files["model_index.json"].parent
     theirs = diffusers.DDPMPipeline(
         diffusers.UNet2DModel.from_pretrained(folder),

@@ -36,7 +36,7 @@ def folder(diffusion_config):
 
 def open_source(folder, device=CPU):
     pipeline = loading.load_pipeline(str(folder), device)
-    return DiffusionSource(pipeline, DiffusionOptions(), discs.NAMES, varies=False)
+    return DiffusionSource(pipeline, DiffusionOptions(), discs.NAMES)
 
 
 def edit(file, **keys):

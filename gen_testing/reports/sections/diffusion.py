@@ -22,7 +22,7 @@ class Diffusion(Generator):
     @cached_property
     def varies(self) -> bool:
         """Whether it varies the user's photos."""
-        return bool(self.run.store.meta("typical")["varies"])
+        return self.run.store.meta("typical")["photos"] is not None
 
     @cached_property
     def _seeds_by_class(self) -> Counter[int]:

@@ -9,6 +9,7 @@
 """
 
 import copy
+import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -43,7 +44,10 @@ class _Draw(NamedTuple):
 
 
 class DiffusionSource(LoadedSource):
-    """With `varies`, every recipe names a photo that `with_photos` has given it."""
+    """`photos` is a hash of those that it varies, or None for free draws.
+
+    A recipe of a variation names a photo that `with_photos` has given it.
+    """
 
     family = FAMILY
     capabilities = frozenset({"truncation", "style-mixing", "denoising"})
@@ -54,9 +58,10 @@ class DiffusionSource(LoadedSource):
         pipeline: Pipeline,
         options: DiffusionOptions,
         class_names: Sequence[str],
-        *,
-        varies: bool,
+        photos: str | None = None,
     ) -> None:
+        varies = photos is not None
+        self.photos_sha256 = photos
         self._pipeline = pipeline
         self._sampler = Sampler(pipeline, options, varies=varies)
         self.name = pipeline.name
@@ -75,7 +80,9 @@ class DiffusionSource(LoadedSource):
 
     @property
     def sha256(self) -> str:
-        return self._pipeline.sha256
+        if self.photos_sha256 is None:
+            return self._pipeline.sha256
+        return hashlib.sha256((self._pipeline.sha256 + self.photos_sha256).encode()).hexdigest()
 
     @property
     def files(self) -> Mapping[str, Path]:

@@ -9,7 +9,6 @@ from gen_testing.config.schema import Settings
 from gen_testing.probes.registry import get_probe
 from gen_testing.sources.base import LoadedSource
 from gen_testing.utils.device import has_fast_bfloat16
-from gen_testing.utils.ranges import Ranges
 
 _MULTIPLY_ADDS_A_SECOND = 1.5e11  # of two cores with bfloat16
 _REFEREE_MULTIPLY_ADDS = 1.8e10  # SigLIP's, for one image
@@ -47,9 +46,8 @@ def _count_affordable(seconds: float, each: float, most: int = _MAX_DRAWS) -> in
     return min(max(round(seconds / each / 10) * 10, _MIN_DRAWS), most)
 
 
-def choose_seeds(settings: Settings, source: LoadedSource) -> Ranges:
-    count = _count_affordable(_SEARCH_SECONDS, _estimate_seed_seconds(settings, source))
-    return Ranges.parse(range(count))
+def count_seeds(settings: Settings, source: LoadedSource) -> int:
+    return _count_affordable(_SEARCH_SECONDS, _estimate_seed_seconds(settings, source))
 
 
 def choose_block_size(settings: Settings, source: LoadedSource) -> int:

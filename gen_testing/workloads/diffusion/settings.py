@@ -34,7 +34,7 @@ _DEFAULTS: Layer = {
         "guided": {"budget": 4, "step": 0.012},
         "custom": {"screen": "referee", "budget": 9},
     },
-    "stress": {"psi": [1.0]},
+    "stress": {"images": 0, "psi": [1.0]},
 }
 
 
@@ -56,7 +56,7 @@ def merge(request: Request, stored: Settings | None) -> Settings:
             "In a diffusion model, ψ scales all of the starting noise. Leave out --cutoff and "
             "--centre."
         )
-    return settings.with_search(centre="global")
+    return settings.with_search(centre="global", block_classes=None)
 
 
 def with_class_names(settings: Settings, names: Sequence[str] | None) -> Settings:

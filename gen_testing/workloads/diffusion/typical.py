@@ -31,14 +31,14 @@ _MIN_IMAGES = 4
 class StoredImages(BaseModel):
     """The typical images in a run's `meta`. Drawing them again would take long."""
 
-    varies: bool  # the run varies the user's photos, and does not draw freely
+    photos: str | None  # a hash of those that the run varies. None if it draws freely
     labels: list[int]
     pngs: list[str]  # in base64
 
     @classmethod
-    def of(cls, images: Dataset, *, varies: bool) -> Self:
+    def of(cls, images: Dataset, photos: str | None) -> Self:
         pngs = [base64.b64encode(encode_png(image)).decode() for image in images.images]
-        return cls(varies=varies, labels=images.labels.tolist(), pngs=pngs)
+        return cls(photos=photos, labels=images.labels.tolist(), pngs=pngs)
 
     def read(self, names: tuple[str, ...]) -> Dataset:
         pixels = np.stack([decode_png(base64.b64decode(png)) for png in self.pngs])

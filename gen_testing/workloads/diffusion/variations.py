@@ -1,5 +1,6 @@
 """The user's photos that a diffusion model varies: one for each integer, in a random order."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,14 @@ from gen_testing.runs.rows import BlockRows, add_image
 from gen_testing.sources.diffusion.source import FAMILY, DiffusionSource
 from gen_testing.sources.photos import Photo
 from gen_testing.sources.recipe import Recipe, Seed
+
+_HASHED = 20  # photos whose contents are part of the hash
+
+
+def hash_photos(photos: ImageCollection) -> str:
+    """Return a hash of which photo each integer stands for."""
+    first = [item.hash_content() for item in photos.items[:_HASHED]]
+    return hashlib.sha256(f"{photos.hash_listing()} {first}".encode()).hexdigest()
 
 
 def start_from(photo: Photo) -> Recipe:

@@ -34,6 +34,7 @@ from gen_testing.sources.diffusion.source import FAMILY, DiffusionSource
 from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.log import note
+from gen_testing.utils.ranges import Ranges
 from gen_testing.workloads import probe_setup
 from gen_testing.workloads.base import LoadAdapter, Stored
 from gen_testing.workloads.diffusion import duration, typical, variations
@@ -86,12 +87,16 @@ class Diffusion(Generated):
         asked = diffusion_settings.with_class_names(asked, names)
         if asked.referee.is_text and real is None:
             require_names(asked.names, asked.referee)
+        chosen = real and photo_files.select_classes(real.shuffled(), asked)
+        photos = variations.hash_photos(chosen) if chosen else None
         pipeline = load_pipeline(generator_spec(asked), device)
-        source = DiffusionSource(pipeline, asked.diffusion, asked.names, varies=real is not None)
+        source = DiffusionSource(pipeline, asked.diffusion, asked.names, photos)
         settings = resolve_settings(asked, source.shape)
         source.cropped(settings.data.image_size)
         if not request.sets("seeds"):
-            settings = settings.with_search(seeds=duration.choose_seeds(settings, source))
+            count = duration.count_seeds(settings, source)
+            count = min(count, len(chosen)) if chosen else count
+            settings = settings.with_search(seeds=Ranges.parse(range(count)))
         return cls(request, settings, device, source, open_real, asked)
 
     @classmethod
@@ -101,7 +106,7 @@ class Diffusion(Generated):
         settings = stored.settings
         images = typical.StoredImages.model_validate(stored.meta[_TYPICAL])
         pipeline = load_pipeline(generator_spec(settings), device)
-        source = DiffusionSource(pipeline, settings.diffusion, settings.names, varies=images.varies)
+        source = DiffusionSource(pipeline, settings.diffusion, settings.names, images.photos)
         if stored.check_generator:
             stored.check_generator(source)
         settings = resolve_settings(settings, source.shape)
@@ -128,7 +133,9 @@ class Diffusion(Generated):
             images = typical.draw_freely(self.generator, referee, self.settings)
         else:
             images = typical.vary_photos(self.generator, real, self._frame)
-        meta = {_TYPICAL: typical.StoredImages.of(images, varies=real is not None).model_dump()}
+        meta = {
+            _TYPICAL: typical.StoredImages.of(images, self.generator.photos_sha256).model_dump()
+        }
         if isinstance(referee, TextReferee) and real is not None:
             meta[FITTED_REFEREE] = store_referee(referee)
         return replace(self, referee=referee, meta=meta)
@@ -181,17 +188,9 @@ class Diffusion(Generated):
         assert self.referee is not None
         return self.referee
 
-    def resolve(self, classifier: Classifier, referee: LoadedReferee | None) -> Self:
-        settings = self.settings
-        if settings.stress.images is None:
-            settings = settings.model_copy(
-                update={"stress": settings.stress.model_copy(update={"images": 0})}
-            )
-        return Generated.resolve(self.with_settings(settings), classifier, referee)
-
     def choose_blocks(self, settings: Settings) -> Settings:
         size = duration.choose_block_size(settings, self.source)
-        return settings.with_search(block_size=size, block_classes=None)
+        return settings.with_search(block_size=size)
 
     def choose_stress_size(self, referee: LoadedReferee) -> int:
         return duration.choose_stress_size(self.source)

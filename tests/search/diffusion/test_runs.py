@@ -250,3 +250,12 @@ def test_a_presets_own_referee_only_guides_a_diffusion_model():
         assert settings.referee.is_text
         assert settings.referee.guide == preset["referee"]["guide"]
         assert list(settings.names) == preset["data"]["class_names"]
+
+
+def test_runs_of_other_images_share_no_seeds(config):
+    gen_testing.generate("free", config=config, seeds="0-3")
+    gen_testing.generate("first", config=config, seeds="0-3", data=discs.write_photos("a", 2))
+    gen_testing.generate("second", config=config, seeds="0-3", data=discs.write_photos("b", 3))
+    gen_testing.generate("again", config=config, seeds="2-5")
+    report = gen_testing.report("free", "first", "second", "again", out="all.html", offline=True)
+    assert (report.seeds, report.repeated_seeds) == (14, 2)
