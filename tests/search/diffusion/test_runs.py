@@ -253,9 +253,10 @@ def test_a_presets_own_referee_only_guides_a_diffusion_model():
 
 
 def test_runs_of_other_images_share_no_seeds(config):
-    gen_testing.generate("free", config=config, seeds="0-3")
-    gen_testing.generate("first", config=config, seeds="0-3", data=discs.write_photos("a", 2))
-    gen_testing.generate("second", config=config, seeds="0-3", data=discs.write_photos("b", 3))
-    gen_testing.generate("again", config=config, seeds="2-5")
+    flags = {"config": config, "probes": "random"}
+    gen_testing.generate("free", **flags, seeds="0-3")
+    gen_testing.generate("first", **flags, seeds="0-3", data=discs.write_photos("a", 2))
+    gen_testing.generate("second", **flags, seeds="0-3", data=discs.write_photos("b", 3))
+    gen_testing.generate("again", **flags, seeds="2-5")
     report = gen_testing.report("free", "first", "second", "again", out="all.html", offline=True)
     assert (report.seeds, report.repeated_seeds) == (14, 2)
