@@ -34,7 +34,7 @@ from gen_testing.errors import InputError
     type=int,
     metavar="N",
     help="The number of photos, or the size of the stress sample.  [default: photos until it can "
-    "tell; 12000]",
+    "tell; 12000, or fewer for a slow generator]",
 )
 @feed_options(for_each_model=True)
 @click.option("--out", metavar="DIR", help="For the page.  [default: comparisons/<models>]")

@@ -56,7 +56,8 @@ from gen_testing.probes.registry import PROBES
 @click.option(
     "--screen",
     metavar="ssim|referee|none",
-    help="What a flip of first-flip, style-mix or frontier must pass.  [default: ssim]",
+    help="What a flip of first-flip, style-mix or frontier must pass.  [default: ssim; for a "
+    "diffusion model, referee]",
 )
 @click.option(
     "--target-class", metavar="CLASS", help="The wrong answer that guided is to bring about."
@@ -65,7 +66,8 @@ from gen_testing.probes.registry import PROBES
     "--stress",
     type=int,
     metavar="N",
-    help="The size of the stress sample; 0 for none.  [default: up to 12000, if guided runs]",
+    help="The size of the stress sample; 0 for none.  [default: up to 12000, if guided runs on "
+    "StyleGAN]",
 )
 @click.option("--out", metavar="RUN", help="The run folder.  [default: runs/<config>]")
 @options.override_preflight
@@ -75,7 +77,8 @@ from gen_testing.probes.registry import PROBES
 def generate(as_json: bool, **arguments: Any) -> None:
     """Search for images that the classifier gets wrong.
 
-    The same command again resumes, and more seeds extend a run.
+    The same command again resumes, and more seeds extend a run. A diffusion model draws freely,
+    or varies the images of --data.
 
     \b
     Examples:

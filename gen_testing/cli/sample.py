@@ -38,6 +38,9 @@ def sample(
 ) -> None:
     """Render images, as a sheet or as arrays.
 
+    A diffusion model draws each integer once, and the referee names its class. With --run, "inner"
+    is the last image on the way to the flip that was read right.
+
     \b
     Examples:
       gen-testing sample --classes 7 --seeds 0-4 --psi 1,0.8,0.6,0.4 --out strip.png

@@ -10,6 +10,7 @@ from gen_testing.sources.custom import CustomSource
 from gen_testing.sources.specs import is_pipeline_spec
 from gen_testing.sources.stylegan import StyleGanSource, read_generator
 from gen_testing.utils.model_files import locate
+from gen_testing.utils.paths import is_file
 from gen_testing.utils.user_code import UserObjects, name_in_spec
 from stylegan2_ada.generator import Generator
 
@@ -28,6 +29,11 @@ def load_source(
         )
     if not name_in_spec(source):
         file = locate(source)
+        if not file.suffix and not is_file(file):
+            raise InputError(
+                f"{file} does not exist. Name a checkpoint's file, a diffusion pipeline's folder, "
+                "or one on Hugging Face as hf:OWNER/NAME."
+            )
         return StyleGanSource(read_generator(file), device, file)
     loaded = objects.load(source, "image source")
     if isinstance(loaded, Generator):

@@ -20,6 +20,7 @@ from gen_testing.utils.progress import progress
 
 _BATCH_SIZE = 256
 _SURVIVING_RETRAINING = 0.6  # of the faults that survive small shifts; see benchmarks/gate.py
+_SURVIVING_IF_STEERED = 0.16  # for another network; see benchmarks/cifar_finds.py
 
 
 def replay_suite(
@@ -109,8 +110,12 @@ def _classify_faults(
 
 def _estimate_chance_fixes(suite: Manifest) -> float:
     """Return how many of the faults an equally good retraining is expected to get right."""
-    shares = [ASSUMED_STABILITY if c.stability is None else c.stability for c in suite.images]
-    return round(sum(1 - _SURVIVING_RETRAINING * share for share in shares), 1)
+    fixed = 0.0
+    for case in suite.images:
+        stability = ASSUMED_STABILITY if case.stability is None else case.stability
+        is_steered = case.recipe.get("family") == "diffusion" and "steer" in case.recipe
+        fixed += 1 - stability * (_SURVIVING_IF_STEERED if is_steered else _SURVIVING_RETRAINING)
+    return round(fixed, 1)
 
 
 def _list_gaps(

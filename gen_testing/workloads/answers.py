@@ -115,6 +115,7 @@ class Answers(NamedTuple):
     origin: str  # the name of the generator, or of the photos' folder
     available: int | None = None  # photos
     field: FieldBasis | None = None  # the set "field" is there only if its `basis` is not None
+    free_draws: int | None = None  # how many were made, if the referee named their classes
 
     @property
     def is_on_photos(self) -> bool:

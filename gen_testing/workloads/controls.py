@@ -41,6 +41,7 @@ class Controls(ABC):
     """`runs` holds the settings of each run in the panel."""
 
     needs_candidate = False  # it can only vary a stored candidate, and so has no choice of run
+    opens_on_candidate = False  # although it does not need one
 
     def __init__(self, runs: Sequence[Settings]) -> None:
         self.runs = runs

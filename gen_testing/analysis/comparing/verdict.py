@@ -137,6 +137,12 @@ def _state_lost_classes(name: str, model: int, labels: list[int], answers: Answe
 
 def describe_sample(answers: Answers) -> str | None:
     """Say how many photos were used, and what would decide an open comparison."""
+    if answers.free_draws:
+        return (
+            f"It used the {len(answers.scored_set.samples[0]):,} of {answers.free_draws:,} draws "
+            "whose class the referee is sure of. Some of the errors are the referee's, which "
+            "labelled images as --data avoid."
+        )
     if not answers.is_on_photos:
         return None
     photos = answers.scored_set if answers.field else answers.sets["untouched"]

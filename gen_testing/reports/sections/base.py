@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -116,6 +116,7 @@ class Source(Section):
         sample_name: The caption of a misread image of the unbiased sample.
         stress_images: The size of the stress sample that is advised.
         has_psi: Whether the arms differ in ψ, so that there are ladders and charts.
+        has_centres: Whether ψ can pull toward more than one centre.
         has_large_images: Whether the gallery leaves out the last correct image, and says that it
             compresses the others.
     """
@@ -126,7 +127,17 @@ class Source(Section):
     sample_name = "stress sample"
     stress_images = 12_000
     has_psi = False
+    has_centres = True
     has_large_images = False
+
+    @property
+    def has_fair_preflight(self) -> bool:
+        """Whether the preflight's images were chosen without regard to how clear they are."""
+        return True
+
+    def describe_options(self, probe: str) -> dict[str, Any]:
+        """Return those of a probe's options that apply to this source."""
+        return self.run.settings.options(probe).model_dump(mode="json", exclude_none=True)
 
     @property
     def has_labels(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cached_property
+from typing import Any
 
 from gen_testing.config.files import read_config
 from gen_testing.reports.sections.generator import Generator
@@ -12,17 +13,27 @@ from gen_testing.utils.formatting import quote_path
 from gen_testing.utils.paths import shorten_path
 
 _PRESET = "cifar10-diffusion"
+_UNUSED_OPTIONS = ("centre", "patience", "real", "clean", "apart", "shrink_steps")
 
 
 class Diffusion(Generator):
     template = "sections/diffusion.html"
     role = "Diffusion model"
-    stress_images = 500
+    stress_images = 300
+    has_centres = False
 
     @cached_property
     def varies(self) -> bool:
         """Whether it varies the user's photos."""
         return self.run.store.meta("typical")["photos"] is not None
+
+    @property
+    def has_fair_preflight(self) -> bool:
+        return self.varies
+
+    def describe_options(self, probe: str) -> dict[str, Any]:
+        options = super().describe_options(probe)
+        return {key: value for key, value in options.items() if key not in _UNUSED_OPTIONS}
 
     @cached_property
     def _seeds_by_class(self) -> Counter[int]:

@@ -20,7 +20,7 @@ from gen_testing.utils.paths import shorten_path
 from gen_testing.weaknesses.sample import Mask, Sample
 
 WHAT_THE_SCORE_IS = (
-    "The stress sample holds generated images, as a rule also unusual ones, that were drawn "
+    "The stress sample holds generated images, at one or more values of ψ, that were drawn "
     "without looking at any classifier and kept if the referee saw their class. Its error rate is "
     "for comparing models: lower is better. It is not an estimate of accuracy in use, some of its "
     "errors are images that a person would not accept, and it favours models like the referee."

@@ -117,7 +117,7 @@ def _open_files(spec: str) -> Callable[..., Path]:
         if alternatives[-1].endswith(_WEIGHTS):
             advice = "A .bin file can run code, so save the pipeline again with `save_pretrained`."
         elif alternatives[-1] == PIPELINE_INDEX:
-            advice = f"For StyleGAN, name the checkpoint's file. Otherwise: {_OF_THE_KIND}"
+            advice = "Name a folder that `save_pretrained` wrote, or a StyleGAN checkpoint's file."
         raise InputError(f"The folder {spec} has no {alternatives[-1]}. {advice}")
 
     return find

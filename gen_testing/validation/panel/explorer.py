@@ -57,7 +57,10 @@ class Explorer:
         """Add the components to the page. Return the box for an id, the inputs and the picture."""
         runs = self._annotations.runs
         needs_candidate = self._controls is None or self._controls.needs_candidate
-        first_id = next((c.id for run in runs for c in run.candidates if needs_candidate), "")
+        opens_on_one = (
+            self._controls is None or needs_candidate or self._controls.opens_on_candidate
+        )
+        first_id = next((c.id for run in runs for c in run.candidates if opens_on_one), "")
         first_run, loaded = self._find(first_id) or (0, None)
         values = self._controls.values_for(loaded.recipe) if self._controls and loaded else {}
         folders = [(str(run.path), number) for number, run in enumerate(runs)]
@@ -74,6 +77,8 @@ class Explorer:
                     with gr.Row():
                         for key, kind, label, value, options in row:
                             value = values.get(key, value)
+                            if key in values:  # some are shown only for candidates that use them
+                                options = {**options, "visible": True}
                             inputs.append(getattr(gr, kind)(value=value, label=label, **options))
         return box, inputs, picture
 

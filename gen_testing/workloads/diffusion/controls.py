@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from gen_testing.probes.evaluator import Evaluator
 
 _WORDS = {
-    "label": ("Class", "The answer that counts as right. It changes no pixel"),
     "psi": ("ψ", "Scales the starting noise. Under 1 the image fades"),
     "donor_number": ("Donor", "Chooses among the run's examples of that class"),
     "layers": ("Bands to mix", "0 is the coarsest, and 3 the finest"),
@@ -22,19 +21,29 @@ _CHANGES = {"layers": "2", "donor_number": 0}
 
 
 class DiffusionControls(GeneratorControls):
+    opens_on_candidate = True
+
     def list_rows(self) -> list[list[Control]]:
-        rows = [row for row in super().list_rows() if row[0].key != "centre"]
-        return [list(map(_reword, row)) for row in rows]
+        rows = [
+            [_reword(control) for control in row if control.key not in ("label", "centre")]
+            for row in super().list_rows()
+        ]
+        return [row for row in rows if row]
 
     def build_recipe(
         self, evaluator: "Evaluator", settings: Settings, values: Values, loaded: Loaded | None
     ) -> Recipe:
-        recipe = super().build_recipe(evaluator, settings, {**values, "centre": "global"}, loaded)
+        """Another draw than the loaded candidate's has the class that the classifier reads."""
+        values = {**values, "label": loaded.recipe.seed.label if loaded else 0, "centre": "global"}
+        recipe = super().build_recipe(evaluator, settings, values, loaded)
         recipe = recipe._replace(family=evaluator.source.family)
         if not evaluator.source.is_unconditional:
             if loaded is None:
                 raise InputError("This run varies photos. Open a candidate from the gallery.")
             recipe = recipe._replace(photo=loaded.recipe.photo)
+        elif loaded is None or loaded.recipe.seed != recipe.seed:
+            (plain,) = evaluator.evaluate([Recipe(recipe.seed, family=recipe.family)])
+            recipe = recipe.with_label(int(plain.probabilities.argmax()))
         unsupported = evaluator.source.find_unsupported(recipe)
         if unsupported:
             raise InputError(f"That is {unsupported}. Choose another.")

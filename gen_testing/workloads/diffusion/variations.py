@@ -7,13 +7,17 @@ import numpy as np
 
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.data.collection import ImageCollection
+from gen_testing.data.dataset import Dataset
 from gen_testing.data.framing import Frame
 from gen_testing.images import image_key
+from gen_testing.referees.options import RefereeOptions
+from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.runs.rows import BlockRows, add_image
 from gen_testing.sources.diffusion.source import FAMILY, DiffusionSource
 from gen_testing.sources.photos import Photo
 from gen_testing.sources.recipe import Recipe, Seed
 
+_FEW_ACCEPTED = 0.25
 _HASHED = 20  # photos whose contents are part of the hash
 
 
@@ -21,6 +25,18 @@ def hash_photos(photos: ImageCollection) -> str:
     """Return a hash of which photo each integer stands for."""
     first = [item.hash_content() for item in photos.items[:_HASHED]]
     return hashlib.sha256(f"{photos.hash_listing()} {first}".encode()).hexdigest()
+
+
+def check_variations(referee: LoadedReferee, varied: Dataset, options: RefereeOptions) -> list[str]:
+    """Return a warning if few of the variations would be searched."""
+    accepted = referee.accepts(varied.images, varied.labels, options.min_score).mean()
+    if accepted >= _FEW_ACCEPTED:
+        return []
+    return [
+        f"Only {accepted:.0%} of the variations clearly show their class to the referee, and no "
+        "others are searched. Check that the model draws images like these, or lower "
+        "diffusion.variation or referee.min_score."
+    ]
 
 
 def start_from(photo: Photo) -> Recipe:

@@ -179,7 +179,7 @@ class Diffusion(Generated):
         referee = self.referee or self.load_plain_referee()
         warnings = []
         if self.asked and not self.source.is_unconditional:
-            warnings = referee_setup.check_scores(referee, self.typical, self.settings.referee)
+            warnings = variations.check_variations(referee, self.typical, self.settings.referee)
         if "guided" in self.settings.probe_specs and not self.request.is_comparison:
             warnings += referee_setup.add_guide(referee, self.settings, self.typical, self.device)
         return referee, warnings

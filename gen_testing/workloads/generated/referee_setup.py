@@ -45,13 +45,13 @@ def load_checked_referee(
         return None, []
     if options.is_text:
         judge = set_up_text_referee(options, settings.names, open_real(), device)
-        return judge, check_scores(judge, typical, options)
+        return judge, _check_scores(judge, typical, options)
     is_bundled = (options.file or "").startswith(BUNDLED)
     try:
         referee = load_referee(options, settings.names, typical.images, device, objects)
         if isinstance(referee, EnsembleReferee):
             return referee, _check_ensemble(referee, classifier, typical, is_bundled=is_bundled)
-        return referee, check_scores(referee, typical, options)
+        return referee, _check_scores(referee, typical, options)
     except RefereeMismatchError as error:
         if not is_bundled or options.members or settings.needs_referee:
             raise
@@ -86,7 +86,7 @@ def add_guide(
     return []
 
 
-def check_scores(referee: LoadedReferee, typical: Dataset, options: RefereeOptions) -> list[str]:
+def _check_scores(referee: LoadedReferee, typical: Dataset, options: RefereeOptions) -> list[str]:
     min_score = options.min_score
     accepted = (referee.scores(typical.images, typical.labels) >= min_score).mean()
     warning = (

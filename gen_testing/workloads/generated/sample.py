@@ -56,7 +56,8 @@ def classify_sample(
     if real:
         sets["real"] = _classify_real(classifiers, real)
     by_class = ClassSample.of(sets["stress"])
-    return Answers(settings.names, classifiers, sets, by_class, source.name)
+    draws = len(plan.recipes) if source.is_unconditional else None
+    return Answers(settings.names, classifiers, sets, by_class, source.name, free_draws=draws)
 
 
 def _classify(classifiers: Sequence[Classifier], pixels: Pixels) -> NDArray[np.int64]:

@@ -74,7 +74,9 @@ def test_every_probe_under_both_schedules_and_every_reader(cli, flags, float32):
     assert candidates("copy") == rows
     suite = gen_testing.export(run, out="suite", include="all")
     assert gen_testing.replay(suite, discs.classifier).fixed == 0
-    assert gen_testing.replay(suite, discs.by_disc).still_failing == 0
+    replayed = gen_testing.replay(suite, discs.by_disc)
+    assert replayed.still_failing == 0
+    assert replayed.fixed_by_chance >= 0.84 * sum(row["probe"] == "guided" for row in rows)
 
     with open_annotations([run]) as annotations:
         explorer = Explorer(annotations, Lock(), discs.classifier)
@@ -87,6 +89,10 @@ def test_every_probe_under_both_schedules_and_every_reader(cli, flags, float32):
             ]
             page = explorer.show(*values)
             assert f'now: read as <b class="wrong">{row["predicted_name"]}</b>' in page
+        if not flags["data"]:
+            for number in range(20, 24):
+                unchanged = explorer.show("", 0, number, *usual[3:])
+                assert "read as" in unchanged and "wrong" not in unchanged
 
 
 def test_first_flip_fades_an_image_until_the_classifier_errs(config):
@@ -196,6 +202,7 @@ def test_compare_tells_a_worse_model(flags):
     )
     assert result.is_worse
     assert result.models[0]["error_rate"] == 0
+    assert ("of 24 draws" in str(result)) != bool(flags["data"])
     assert ("real" in result.models[0]["sets"]) == bool(flags["data"])
 
 
@@ -213,6 +220,7 @@ def test_samples_have_a_row_for_each_class(cli, config):
         (("--probe", "frontier"), "These probes fit it"),
         (("--generator", "empty"), "has no model_index.json"),
         (("--generator", "hf:nobody/nothing"), "not in the Hugging Face cache"),
+        (("--generator", "google/ddpm-cifar10-32"), "hf:OWNER/NAME"),
         (("--data", "flat"), "has no labels"),
     ],
 )
