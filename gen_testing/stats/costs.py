@@ -24,6 +24,7 @@ Floats = NDArray[np.float64]
 CostInterval = list[float | None]  # an upper bound of None is infinite
 
 COSTS = ("seeds", "renders", "seconds", "answers")
+_ALPHA = 0.05
 _REPLICATES = 2000
 _CLUSTERS = 1000  # more integers than this are resampled in equal groups, which is as valid
 _PRIOR_VERDICTS = 2  # a class's own rate is pulled toward its arm's with the weight of this many
@@ -180,12 +181,20 @@ class Bootstrap:
             return None
         a = self._estimate([first], None, shared, stream=1)
         b = self._estimate([second], None, shared, stream=2)
-        per_a = 1000 / a.costs["seeds"]
-        per_b = 1000 / b.costs["seeds"]
-        difference = float(a.valid * per_a[0] - b.valid * per_b[0])
-        low = a.low * per_a - b.high * per_b
-        high = a.high * per_a - b.low * per_b
-        return Difference(round(a.costs["seeds"][0]), difference, _interval(low, high, difference))
+        difference, interval = _subtract(a, b, "seeds", 1000, _ALPHA)
+        return Difference(round(a.costs["seeds"][0]), difference, interval)
+
+    def difference_per(
+        self, cost: str, first: ArmData, second: ArmData, alpha: float = _ALPHA
+    ) -> tuple[float, list[float]]:
+        """Return the first arm's valid inputs per unit of a cost minus the second's.
+
+        All integers of both arms count, and those that they share are resampled together. `cost`
+        is one of `COSTS`, and `alpha` is the chance that the interval misses.
+        """
+        a = self._estimate([first], None, None, stream=1)
+        b = self._estimate([second], None, None, stream=2)
+        return _subtract(a, b, cost, 1, alpha)
 
     def _estimate(
         self, arms: Sequence[ArmData], label: int | None, only: Floats | None, stream: int
@@ -300,7 +309,19 @@ def _divide_or_one(top: Floats, bottom: Floats) -> Floats:
     return np.asarray(np.divide(top, bottom, out=np.ones_like(top), where=bottom > 0))
 
 
-def _interval(low: Floats, high: Floats, estimate: float) -> list[float]:
-    bottom = np.quantile(low[1:], 0.025)
-    top = np.quantile(high[1:], 0.975)
+def _subtract(
+    a: _Estimate, b: _Estimate, cost: str, units: float, alpha: float
+) -> tuple[float, list[float]]:
+    """Return the difference in valid inputs per so many units of a cost, and its interval."""
+    per_a = units / a.costs[cost]
+    per_b = units / b.costs[cost]
+    difference = float(a.valid * per_a[0] - b.valid * per_b[0])
+    low = a.low * per_a - b.high * per_b
+    high = a.high * per_a - b.low * per_b
+    return difference, _interval(low, high, difference, alpha)
+
+
+def _interval(low: Floats, high: Floats, estimate: float, alpha: float = _ALPHA) -> list[float]:
+    bottom = np.quantile(low[1:], alpha / 2)
+    top = np.quantile(high[1:], 1 - alpha / 2)
     return [float(min(bottom, estimate)), float(max(top, estimate))]
