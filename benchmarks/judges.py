@@ -31,9 +31,14 @@ def load_judge(name: str, names: tuple[str, ...], sample: Pixels) -> tuple[str, 
     return Path(adapter.name).name, judge
 
 
+def rate(panel: Sequence[Classifier], images: Pixels, labels: Any) -> NDArray[np.float32]:
+    """Return the mean probability that the judges give each image's label."""
+    votes = [judge.probabilities(images)[range(len(images)), labels] for judge in panel]
+    return np.asarray(np.mean(votes, axis=0))
+
+
 def kept(panel: Sequence[Classifier], images: Pixels, labels: Any) -> NDArray[np.bool_]:
     """Where the judges, on average, give the label at least 0.9."""
     if not len(images):
         return np.zeros(0, dtype=bool)
-    votes = [judge.probabilities(images)[range(len(images)), labels] for judge in panel]
-    return np.asarray(np.mean(votes, axis=0) >= KEPT)
+    return rate(panel, images, labels) >= KEPT

@@ -12,11 +12,11 @@ from gen_testing.reports.model import ArmFigures
 from gen_testing.reports.totals.diversity import Rung
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#888888")
-_GREY = "#767f8a"  # legible on a light page and on a dark one
-_STYLE: Any = {
-    **dict.fromkeys(("axes.edgecolor", "axes.labelcolor", "text.color"), _GREY),
-    **dict.fromkeys(("xtick.color", "ytick.color"), _GREY),
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#888888")
+GREY = "#767f8a"  # legible on a light page and on a dark one
+STYLE: Any = {
+    **dict.fromkeys(("axes.edgecolor", "axes.labelcolor", "text.color"), GREY),
+    **dict.fromkeys(("xtick.color", "ytick.color"), GREY),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "font.size": 10,
@@ -81,7 +81,7 @@ def _plot(
         name = f"{search.probe} ({search.run_name})" if several else search.probe
         if not search.screened:
             name += ", not screened"
-        colours.setdefault(name, _COLOURS[len(colours) % len(_COLOURS)])
+        colours.setdefault(name, COLOURS[len(colours) % len(COLOURS)])
         for point in _list_points(arm) if arm.counts.seeds else []:
             y = value(arm, point)
             if y is not None:
@@ -89,7 +89,7 @@ def _plot(
     if not lines:
         return None
 
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         figure = Figure(figsize=(5.4, 3.4 + 0.1 * len(lines)), layout="constrained")
         axes = figure.subplots()
         for (name, schedule), points in lines.items():
@@ -110,7 +110,7 @@ def _plot(
         else:
             axes.set_ylim(0, 1.1 * highest or 1)
         axes.set(xlabel="ψ (stronger truncation to the right)", ylabel=label)
-        axes.grid(axis="y", color=_GREY, alpha=0.25)
+        axes.grid(axis="y", color=GREY, alpha=0.25)
         figure.legend(
             loc="outside lower center",
             ncols=1 if several or len(lines) < 3 else 2,
