@@ -132,10 +132,10 @@ def test_every_key_flag_and_column_is_described():
     options = [o for command in commands for o in command.params if o.opts[0].startswith("--")]
     assert [option.opts for option in options if not option.help] == []
     flags = {flag for option in options for flag in option.opts}
-    scripts = [*ROOT.glob("benchmarks/*.py"), *ROOT.glob("tests/support/*.py")]
+    scripts = [*ROOT.glob("benchmarks/**/*.py"), *ROOT.glob("tests/support/*.py")]
     source = "".join(script.read_text("utf-8") for script in scripts)
     script_flags = set(re.findall(r'add_argument\(\s*"(--[\w-]+)', source))
     for page in PAGES:
         shown = set(re.findall(r"[ `](--[\w-]+)", page.read_text("utf-8")))
-        known = flags | script_flags if page.name == "benchmarks.md" else flags
+        known = flags | script_flags if page.name in ("benchmarks.md", "paper.md") else flags
         assert shown - known <= {"--help", "--index-url"}, page

@@ -76,7 +76,7 @@ def build_config(subject: Subject, options: argparse.Namespace) -> dict[str, Any
     config["generator"].pop("notice", None)  # or every round would print it
     if subject.variant == "weak":
         file = model_zoo.get_or_train(WEAK_TRAINING, name_models(subject.dataset, options))
-        config["classifier"] = {"file": str(file)}
+        config["classifier"] = {"file": str(file), "range": [0, 1]}
     return config
 
 
