@@ -1,6 +1,6 @@
 """Run the paper's experiment, or go on with it, and say which of its claims hold.
 
-    python -m benchmarks.claims [--rounds 10] [--mnist DATA --fashion-mnist DATA --cifar10 DATA]
+    python -m benchmarks.claims [--rounds 8] [--mnist DATA --fashion-mnist DATA --cifar10 DATA]
 
 It trains the judges and the weak classifiers, and then searches and judges in rounds, each of
 which adds seeds to every cell. The same command resumes, and more --rounds extend it. It prints
@@ -25,7 +25,7 @@ from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.utils.cache import cache_folder
 from gen_testing.utils.log import note
 
-_ROUNDS = 10
+_ROUNDS = 8
 
 
 def parse_options(arguments: list[str] | None) -> argparse.Namespace:

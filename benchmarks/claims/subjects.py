@@ -49,11 +49,11 @@ class Subject(NamedTuple):
 
 # The sizes follow from the time that searching and judging take.
 SUBJECTS = (
-    Subject("mnist", "bundled", {FIRST_FLIP: 400, STYLE_MIX: 30}),
-    Subject("mnist", "weak", {FIRST_FLIP: 400, STYLE_MIX: 30}),
-    Subject("fashion-mnist", "bundled", {FIRST_FLIP: 300, STYLE_MIX: 30}),
-    Subject("fashion-mnist", "weak", {FIRST_FLIP: 300, STYLE_MIX: 30}),
-    Subject("cifar10", "bundled", {FIRST_FLIP: 100, STYLE_MIX: 10}),
+    Subject("mnist", "bundled", {FIRST_FLIP: 250, STYLE_MIX: 30}),
+    Subject("mnist", "weak", {FIRST_FLIP: 250, STYLE_MIX: 30}),
+    Subject("fashion-mnist", "bundled", {FIRST_FLIP: 250, STYLE_MIX: 30}),
+    Subject("fashion-mnist", "weak", {FIRST_FLIP: 250, STYLE_MIX: 30}),
+    Subject("cifar10", "bundled", {FIRST_FLIP: 60, STYLE_MIX: 8}),
     Subject("cifar10", "weak", {FIRST_FLIP: 100, STYLE_MIX: 10}),
 )
 
@@ -95,9 +95,11 @@ def is_searched(folder: Path, integers: int) -> bool:
 
 def search(subject: Subject, probe: str, integers: int, options: argparse.Namespace) -> Path:
     """Bring the run of one probe up to so many integers, and return its folder."""
+    # Small blocks would spend most of their time on their last few seeds.
+    one_block_a_round = {"search": {"block_size": subject.integers[probe]}}
     return gen_testing.generate(
         locate_run(subject, probe, options),
-        config=build_config(subject, options),
+        config=merge_layers(build_config(subject, options), one_block_a_round),
         probes=probe,
         seeds=f"0-{integers - 1}",
         stress=0,
