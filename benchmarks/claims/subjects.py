@@ -55,6 +55,7 @@ SUBJECTS = (
     Subject("fashion-mnist", "weak", {FIRST_FLIP: 250, STYLE_MIX: 30}),
     Subject("cifar10", "bundled", {FIRST_FLIP: 60, STYLE_MIX: 8}),
     Subject("cifar10", "weak", {FIRST_FLIP: 100, STYLE_MIX: 10}),
+    Subject("cifar10", "diffusion", {FIRST_FLIP: 7, STYLE_MIX: 4}),
 )
 
 
