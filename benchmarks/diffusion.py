@@ -22,6 +22,7 @@ from gen_testing.sources.diffusion import pipeline as loading
 from gen_testing.sources.diffusion.options import DiffusionOptions
 from gen_testing.sources.diffusion.source import FAMILY, DiffusionSource
 from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.utils.device import has_fast_bfloat16
 
 TARGET = 1.8
@@ -30,9 +31,10 @@ TARGET = 1.8
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--batch", type=int, default=16)
+    parser.add_argument("--batch", type=int, default=40, help="by default a search's")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    keep_freed_memory()  # as the command does
     print_hardware(options.device)
     device = torch.device(options.device)
     spec = read_config("cifar10-diffusion")["generator"]["file"]

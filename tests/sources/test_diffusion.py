@@ -195,3 +195,9 @@ def test_the_preset_finds_faults_with_the_real_models(hub, monkeypatch):
     assert len(run) >= 1
     assert all(candidate.score >= 0.8 and candidate.stability >= 0.5 for candidate in run)
     assert np.abs(gen_testing.rerender("run").images - saved_images("run").astype(int)).mean() < 1
+
+
+def test_large_images_are_drawn_in_batches_of_any_size(folder, monkeypatch):
+    monkeypatch.setattr("gen_testing.sources.diffusion.sampler._SLICE_PIXELS", 1)
+    for count in (1, 2, 3, 5):
+        assert len(open_source(folder).render(RECIPES[:count])) == count

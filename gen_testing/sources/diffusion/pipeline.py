@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from gen_testing.classifiers.exporters import read_json
 from gen_testing.errors import InputError, one_line
+from gen_testing.sources.diffusion.upsampling import fold_upsampling
 from gen_testing.sources.specs import PIPELINE_INDEX, without_revision
 from gen_testing.utils.device import has_fast_bfloat16
 from gen_testing.utils.heartbeat import set_activity
@@ -80,11 +81,9 @@ def load_pipeline(spec: str, device: torch.device) -> Pipeline:
         weights = find(config.with_name(_WEIGHTS).relative_to(index.parent).as_posix())
         if 2 * outline.num_parameters() > weights.stat().st_size:
             raise ValueError(f"{_WEIGHTS} is too small for the network of config.json")
-        # On a GPU, bfloat16 would make an image depend on the size of its batch.
-        is_half = device.type == "cpu" and has_fast_bfloat16(device)
         unet, mismatches = UNet2DModel.from_pretrained(
             config.parent,
-            torch_dtype=torch.bfloat16 if is_half else torch.float32,
+            torch_dtype=torch.float32,
             use_safetensors=True,
             local_files_only=True,
             low_cpu_mem_usage=False,
@@ -94,7 +93,11 @@ def load_pipeline(spec: str, device: torch.device) -> Pipeline:
         if unmatched:  # diffusers would leave a missing tensor at random values
             raise ValueError(f"{_WEIGHTS} and config.json disagree on {unmatched[0]}")
         multiply_adds = _count_multiply_adds(outline, image_shape)
-    unet = unet.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)
+        fold_upsampling(unet)
+        # On a GPU, bfloat16 would make an image depend on the size of its batch.
+        is_half = device.type == "cpu" and has_fast_bfloat16(device)
+        unet.to(device, torch.bfloat16 if is_half else torch.float32)
+    unet.eval().requires_grad_(False).to(memory_format=torch.channels_last)
     described = sha256_of(weights) + json.dumps(schedule, sort_keys=True)
     files = {
         file.relative_to(index.parent).as_posix(): file

@@ -22,7 +22,8 @@ _FREE_LEVEL = 0.76  # of the schedule, where a draw of 32 pixels starts
 _TONE_GAIN = 0.35
 _SPACING = 1.8  # the power by which the steps get smaller toward the end
 _TAIL_SHARE = 5 / 8  # of the steps
-_SLICE_PIXELS = 4 * 32**2  # for one thread: larger batches are no faster
+_SLICE_PIXELS = 20 * 32**2  # for one thread. Each slice pays for rearranging all the weights
+_MIN_SLICE = 4  # with less, a slice could be empty
 
 # Takes a step of the tail and its predicted clean images, and returns what to add to them.
 Move = Callable[[int, Tensor], Tensor]
@@ -111,7 +112,8 @@ class Sampler:
                 noise: Tensor = unet(batch, timestep).sample
             return noise.to("cpu", torch.float32, memory_format=torch.contiguous_format)
 
-        size = max(_SLICE_PIXELS // samples[0, 0].numel(), 1)
+        size = min(_SLICE_PIXELS // samples[0, 0].numel(), len(samples))
+        size = max(size, _MIN_SLICE)
         parts = map_slices(predict_noise, len(samples), size, unet.device)
         clean = (samples - self._noise[timestep] * torch.cat(parts)) / self._signal[timestep]
         return clean.clamp(-1, 1)

@@ -32,7 +32,7 @@ from stylegan2_ada.pixels import to_pixels
 FAMILY = "diffusion"
 _BANDS = 4  # the coarsest has an eighth of the image's side, and each next one twice that
 _MOVE_SIDE = 16  # a move is smooth: it has so many cells across, at most
-_BATCH_PIXELS = 32 * 32**2
+_BATCH_PIXELS = 40 * 32**2
 _KEPT_PIXELS = 1024 * 32**2  # of the latest draws
 
 
