@@ -10,12 +10,12 @@ from gen_testing.probes.registry import get_probe
 from gen_testing.sources.base import LoadedSource
 from gen_testing.utils.device import has_fast_bfloat16
 
-_MULTIPLY_ADDS_A_SECOND = 1.5e11  # of two cores with bfloat16
+_MULTIPLY_ADDS_A_SECOND = 1.15e11  # of two cores with bfloat16
 _REFEREE_MULTIPLY_ADDS = 1.8e10  # SigLIP's, for one image
-_SEARCH_SECONDS = 250
+_SEARCH_SECONDS = 270
 _STRESS_SECONDS = 200
 _EXAMPLE_SECONDS = 45
-_BLOCK_SECONDS = 30
+_BLOCK_SECONDS = 40
 _ACCEPTED = 0.5  # the share of seeds that are searched
 _MIN_DRAWS = 20
 _MAX_DRAWS = 1000
