@@ -79,7 +79,7 @@ def test_the_classifiers_are_not_weakened(preset, least, real):
 def test_the_cifar_stand_in_says_what_it_is(cli):
     said = cli("generate", "--config", "cifar10", "--probe", "random", "--seeds", 0).stderr
     assert "low-fidelity stand-in" in said
-    assert "cifar10-nvidia" in said
+    assert "--referee text" in said and "cifar10-diffusion" in said
 
 
 def test_the_default_probes_find_candidates_that_hold_up_from_disk(cli, shared):

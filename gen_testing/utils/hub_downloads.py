@@ -42,7 +42,7 @@ PINNED = {
 class Repository:
     """A model on Hugging Face, named OWNER/NAME or OWNER/NAME@REVISION.
 
-    All its files come from one commit, and so lie in one folder. A branch is looked up once, and
+    All its files come from one commit, and so lie below one folder. A branch is looked up once, and
     if that fails, the commit that the cache has for it is used.
     """
 
@@ -62,7 +62,8 @@ class Repository:
             path = self._find_cached(alternatives)
         if path is None:
             raise InputError(self._explain(alternatives[0])) from self._failure
-        self._revision = next(p for p in path.parents if p.parent.name == "snapshots").name
+        depth = max((file.count("/") for file in alternatives if path.match(file)), default=0)
+        self._revision = path.parents[depth].name
         return path
 
     def _find_cached(self, files: tuple[str, ...]) -> Path | None:

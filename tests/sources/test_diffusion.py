@@ -149,6 +149,14 @@ def test_pickled_weights_are_not_loaded():
     assert open_source("safe").render(RECIPES).shape == (5, 16, 16, 3)
 
 
+def test_a_hub_pipeline_with_subfolders_is_read_from_one_commit(folder):
+    cached = Path("hub/models--owner--discs")
+    shutil.copytree(folder, cached / "snapshots" / ("a" * 40))
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text("a" * 40)
+    assert open_source("hf:owner/discs").sha256 == open_source(folder).sha256
+
+
 def test_the_extra_is_named_where_it_is_missing(folder, monkeypatch):
     monkeypatch.setattr(loading, "find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"\[diffusion\]"):

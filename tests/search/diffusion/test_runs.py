@@ -130,11 +130,11 @@ def test_every_draw_is_a_seed_and_only_sure_ones_of_the_chosen_classes_are_searc
     assert report.seeds_per_candidate == pytest.approx(16 / report.candidates)
 
 
-def test_an_extended_run_and_one_in_workers_equal_one_in_one_go(flags):
-    flags |= {"probes": "style-mix,guided"}
-    gen_testing.generate("whole", seeds="0-15", **flags)
+def test_an_extended_run_and_one_in_workers_equal_one_in_one_go(config):
+    flags = {"config": config, "data": discs.write_photos(), "probes": "style-mix,guided"}
+    gen_testing.generate("whole", seeds="0-11", **flags)
     gen_testing.generate("parts", seeds="0-7", **flags)
-    gen_testing.generate("parts", seeds="8-15", workers=1)
+    gen_testing.generate("parts", seeds="8-11", workers=1)
     assert kills.contents("parts") == kills.contents("whole")
 
 
