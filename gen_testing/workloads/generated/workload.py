@@ -193,11 +193,11 @@ class Generated(Workload):
             self.request.objects,
             self.open_real,
         )
-        if referee and self._may_use_guide(referee):
+        if referee and self._may_use_guide():
             warnings += referee_setup.add_guide(referee, self.settings, self.typical, self.device)
         return referee, warnings
 
-    def _may_use_guide(self, referee: LoadedReferee) -> bool:
+    def _may_use_guide(self) -> bool:
         """A preset's guide stands in for the text referee. Any other referee guides for itself."""
         options = self.settings.referee
         if not options.is_text and (options.guide or "").startswith(BUNDLED):
