@@ -20,6 +20,7 @@ from gen_testing.sources.recipe import Recipe, Seed
 from gen_testing.utils.heartbeat import set_activity
 from gen_testing.utils.ranges import MAX_INTEGER
 from gen_testing.workloads.diffusion.duration import count_example_draws
+from gen_testing.workloads.photos.examples import list_spare_photos
 
 # In the order of need, since a class may have only a few images.
 _ROLES = ("example", "check", "example", "practice", "check", "example", "check", "example")
@@ -87,7 +88,7 @@ def _list_rounds(source: DiffusionSource, settings: Settings) -> Iterator[Sequen
 
 def read_spare_photos(photos: ImageCollection, frame: Frame, per_class: int) -> Dataset:
     """Read those of each class that a search is least likely to reach."""
-    spare = photos.with_items([*photos.training, *reversed(photos.shuffled().items)])
+    spare = list_spare_photos(photos.shuffled())
     readable, pixels = spare.take_per_class(per_class).load(frame)
     assert readable.labels is not None and readable.class_names
     return Dataset(pixels, readable.labels, readable.class_names)

@@ -16,14 +16,14 @@ _ROLES = ("example", "check", "example", "practice", "check", "check")
 _UNLABELLED = 20
 
 
-def _list_spare_photos(photos: ImageCollection) -> ImageCollection:
+def list_spare_photos(photos: ImageCollection) -> ImageCollection:
     """Return all the photos, with those first that a scan is least likely to reach."""
     return photos.with_items([*photos.training, *reversed(photos.items)])
 
 
 def choose_examples(setup: ClassifierSetup) -> Iterator[Example]:
     """Choose photos that are unlikely to be scanned, and that are read right."""
-    spare = _list_spare_photos(setup.images)
+    spare = list_spare_photos(setup.images)
     classifier = setup.classifier
     if setup.is_unlabelled:  # an attention check would need a label that can be trusted
         _, pixels = spare.with_items(spare.items[:_UNLABELLED]).load(setup.frame)
@@ -51,6 +51,6 @@ def choose_examples(setup: ClassifierSetup) -> Iterator[Example]:
 def read_other_examples(setup: ClassifierSetup, classes: Collection[int]) -> Iterator[Example]:
     """Yield one example of each of `classes`."""
     wanted = set(classes)
-    spare = _list_spare_photos(setup.images).select(lambda item: item.label in wanted)
+    spare = list_spare_photos(setup.images).select(lambda item: item.label in wanted)
     for item, pixels in spare.take_per_class(1).read(setup.frame):
         yield Example("example", item.label or 0, "real", pixels)
