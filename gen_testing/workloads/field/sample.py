@@ -16,8 +16,8 @@ from gen_testing.referees.trust import Trust, judge_trust
 from gen_testing.stats.field_difference import Refereed
 from gen_testing.workloads.answers import Answers, AnswerSet, ClassSample, FieldBasis, Stopping
 from gen_testing.workloads.field.files import take_readable
+from gen_testing.workloads.photos.comparing import PhotoTable
 from gen_testing.workloads.photos.looks import Look, list_looks, look_until_settled
-from gen_testing.workloads.photos.sample import PhotoTable
 
 # Beyond this many, an interval is mostly the referee's errors, which more photos do not shrink.
 _REFEREED_PHOTOS = 3000

@@ -1,43 +1,20 @@
-"""Classify a random sample of the photos: untouched, and under conditions at their strongest."""
+"""Classify a random sample of the photos untouched."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from gen_testing.classifiers.feeding.setup import ClassifierSetup
 from gen_testing.data.collection import ImageCollection, Item
-from gen_testing.data.framing import Frame, frame_image
-from gen_testing.errors import InputError
-from gen_testing.images import Pixels, without_grey_axis
 from gen_testing.runs import photo_queries
 from gen_testing.runs.photo_queries import UntouchedPhoto
 from gen_testing.runs.rows import add_image
 from gen_testing.runs.store import Store
-from gen_testing.sources.condition_choice import (
-    keep_applicable,
-    load_conditions,
-    read_caps,
-    take_in_turn,
-)
-from gen_testing.sources.conditions import Condition
-from gen_testing.sources.photos import apply_condition
 from gen_testing.utils.progress import progress
-from gen_testing.utils.user_code import UserObjects
-from gen_testing.weaknesses.attributes import Values, measure_attributes
-from gen_testing.weaknesses.sample import Sample
-from gen_testing.workloads.answers import Answers, AnswerSet, ClassSample, Stopping
-from gen_testing.workloads.photos.looks import Look, cover_classes, list_looks, look_until_settled
 
-# Photos vary far more than conditions do, so of many photos each gets only a few.
-_MIN_CONDITIONS = 4
-_CHANGED_IMAGES = 6400
-_CHUNK = 16
-_UNTOUCHED_CHUNK = 32
+UNTOUCHED_CHUNK = 32
 _QUERIES_PER_PHOTO = 10  # for each scanned photo: about a third of what its search costs
 _MIN_MEASURED = 400  # the set-up has classified most of these already
 _MAX_PICTURES = 120  # of misread photos
@@ -59,7 +36,7 @@ def record_accuracy(
     count = count_measured(setup, len(store.settings().data_seeds))
     if len(photo_queries.read_untouched(store)) >= min(count, photos.count_readable()):
         return
-    sample = _Untouched([setup], photos, quiet)
+    sample = Untouched([setup], photos, quiet)
     taken = sample.take(count)
     answers = sample.classify(len(taken), with_rivals=not setup.is_unlabelled)[:, 0].T.tolist()
     rows = []
@@ -78,45 +55,7 @@ def record_accuracy(
     photo_queries.replace_untouched(store, rows, images)
 
 
-def classify_sample(
-    setups: Sequence[ClassifierSetup],
-    entries: Sequence[str],
-    objects: UserObjects,
-    stopping: Stopping,
-    quiet: bool,
-) -> Answers:
-    """Classify more and more photos, untouched and under these conditions, until it can stop."""
-    entries = keep_applicable(entries, max(setup.frame.channels for setup in setups))
-    conditions = load_conditions(entries, objects)
-    if not conditions:
-        raise InputError("None of those conditions can be used here. Choose others.")
-
-    photos = setups[0].images
-    count = min(stopping.limit or len(photos), len(photos))
-    per_photo = min(max(math.ceil(_CHANGED_IMAGES / count), _MIN_CONDITIONS), len(conditions))
-    table = PhotoTable(setups, conditions, read_caps(entries), per_photo, quiet)
-
-    def list_own_looks(images_per_photo: int) -> list[Look]:
-        return [Look(count, 1)] if stopping.limit else list_looks(count, images_per_photo)
-
-    changed = look_until_settled(
-        list_own_looks(per_photo), table.changed, stopping.is_settled, stopping.can_decide_a_gate
-    )
-    # The untouched photos cost least, so they are at least as many as the changed ones.
-    looks = [look for look in list_own_looks(1) if look.photos >= len(changed.files)]
-    untouched = look_until_settled(looks, table.untouched, stopping.is_settled, lambda _: True)
-    by_class = ClassSample.of(untouched) if stopping.limit else table.cover_classes(untouched)
-    return Answers(
-        setups[0].class_names,
-        [setup.classifier for setup in setups],
-        {"untouched": untouched, "conditions": changed},
-        by_class,
-        Path(photos.name).name,
-        photos.count_readable(),
-    )
-
-
-class _Untouched:
+class Untouched:
     """Classifies the first readable photos on demand, and each only once in each way."""
 
     def __init__(
@@ -147,7 +86,7 @@ class _Untouched:
         with progress("photos", count, count_done(), show=is_shown) as show:
             while (done := count_done()) < count:
                 due = [way for way in ways if len(self._answers[way]) == done]
-                items = self._items[done : min(done + _UNTOUCHED_CHUNK, count)]
+                items = self._items[done : min(done + UNTOUCHED_CHUNK, count)]
                 for way, answers in zip(due, self._classify_items(items, due), strict=True):
                     self._answers[way] += list(answers.T)
                 show(count_done(), "untouched")
@@ -160,136 +99,3 @@ class _Untouched:
             for setup in self._setups
         ]
         return np.stack(by_model, axis=1)
-
-
-class PhotoTable(_Untouched):
-    """Also classifies the photos under conditions, and gives the answers as a comparison's sets."""
-
-    def __init__(
-        self,
-        setups: Sequence[ClassifierSetup],
-        conditions: Mapping[str, Condition],
-        caps: Mapping[str, float],
-        per_photo: int,
-        quiet: bool,
-    ) -> None:
-        super().__init__(setups, setups[0].images, quiet)
-        self._conditions = conditions
-        self._caps = caps
-        self._per_photo = per_photo
-        self._attributes: list[Values] = []
-        self._units: dict[int, NDArray[np.int64]] = {}  # by the number of photos
-        # By way, for each photo: the answers of each model under each condition.
-        self._changed: dict[str, list[Predictions]] = {way: [] for way in self._ways}
-
-    def untouched(self, count: int, with_rivals: bool) -> AnswerSet:
-        photos = self.take(count)
-        count = len(photos)
-        frame = self._setups[0].frame
-        for item in photos.items[len(self._attributes) :]:
-            self._attributes.append(measure_attributes(self._read(item, frame)[None])[0])
-        if count not in self._units:
-            self._units[count] = photos.units
-        predicted, *rivals = self.classify(count, with_rivals)
-        labels = np.array(photos.labels)
-        values = np.array(self._attributes[:count])
-        return AnswerSet(
-            "untouched",
-            [
-                Sample(np.arange(count), self._units[count], labels, row, values)
-                for row in predicted
-            ],
-            None,
-            lambda number: self._read(self._items[number], frame),
-            [rival != labels for rival in rivals],
-            [item.name for item in photos.items],
-        )
-
-    def changed(self, count: int, with_rivals: bool) -> AnswerSet:
-        untouched = self.untouched(count, False)
-        count = len(untouched.files)
-        ways = self._ways if with_rivals else self._ways[:1]
-        for way in ways:
-            self._classify_changed(way, count)
-        predicted, *rivals = (np.hstack(self._changed[way][:count]) for way in ways)
-        numbers = np.arange(count).repeat(self._per_photo)
-        names = np.array([name for number in range(count) for name in self._list_names(number)])
-        samples = [
-            Sample(
-                numbers,
-                s.units[numbers],
-                s.labels[numbers],
-                row,
-                s.attributes[numbers],
-                names,
-                s.is_error[numbers],
-            )
-            for s, row in zip(untouched.samples, predicted, strict=True)
-        ]
-
-        def draw(row: int) -> Pixels:
-            frames = [setup.frame for setup in self._setups]
-            return np.asarray(
-                self._draw(int(numbers[row]), [str(names[row])], frames)[frames[0]][0]
-            )
-
-        errors = [rival != samples[0].labels for rival in rivals]
-        return AnswerSet("conditions", samples, names, draw, errors, untouched.files)
-
-    def cover_classes(self, untouched: AnswerSet) -> ClassSample:
-        taken = self._items[: len(untouched.files)]
-        return cover_classes(ClassSample.of(untouched), taken, self._photos, self._find_errors)
-
-    def _find_errors(self, items: Sequence[Item]) -> NDArray[np.bool_]:
-        """Return the errors on untouched photos, by way, model and photo."""
-        starts = range(0, len(items), _UNTOUCHED_CHUNK)
-        chunks = [items[start : start + _UNTOUCHED_CHUNK] for start in starts]
-        predicted = np.dstack([self._classify_items(chunk, self._ways) for chunk in chunks])
-        return np.asarray(predicted != [item.label for item in items])
-
-    def _classify_changed(self, way: str, count: int) -> None:
-        answers = self._changed[way]
-        options = [setup.ways.get(way, setup.way) for setup in self._setups]
-        fed = list(zip(self._setups, options, strict=True))
-        frames = [setup.trial.frame(own) for setup, own in fed]
-        step = max(_CHUNK // self._per_photo, 1)
-        with progress(
-            "photos", count, len(answers), show=not self._quiet and len(answers) < count
-        ) as show:
-            while len(answers) < count:
-                numbers = range(len(answers), min(len(answers) + step, count))
-                drawn = [self._draw(number, self._list_names(number), frames) for number in numbers]
-                by_model = [
-                    setup.classify_pixels(np.concatenate([copies[frame] for copies in drawn]), own)
-                    for (setup, own), frame in zip(fed, frames, strict=True)
-                ]
-                answers += np.hsplit(np.array(by_model), len(numbers))
-                show(len(answers), f"under conditions {way}".strip())
-
-    def _list_names(self, number: int) -> list[str]:
-        return take_in_turn(list(self._conditions), self._per_photo, number)
-
-    def _draw(
-        self, number: int, names: Sequence[str], frames: Sequence[Frame]
-    ) -> dict[Frame, Pixels]:
-        """Change a photo once for each condition, and return the copies in each frame."""
-        distinct = set(frames)
-        item = self._items[number]
-        shared = frames[0] if len(distinct) == 1 else self._choose_shared_frame(item, distinct)
-        pixels = self._read(item, shared)
-        copies = [apply_condition(pixels, n, self._conditions[n], self._caps[n]) for n in names]
-        if len(distinct) == 1:
-            return {shared: np.stack(copies)}
-        images = [Image.fromarray(without_grey_axis(copy)) for copy in copies]
-        return {frame: np.stack([frame_image(i, frame) for i in images]) for frame in distinct}
-
-    def _choose_shared_frame(self, item: Item, frames: set[Frame]) -> Frame:
-        """Return the whole photo, with as much of its detail as the largest model takes."""
-        ((height, width),) = self._photos.with_items([item]).read_sizes()
-        side = max(max(frame.crop_from or frame.shape[:2]) for frame in frames)
-        scale = min(side / min(height, width), 1)
-        channels = max(frame.channels for frame in frames)
-        return Frame(round(scale * height), round(scale * width), channels, "stretch")
-
-    def _read(self, item: Item, frame: Frame) -> Pixels:
-        return self._setups[0].trial.read_frames(item, [frame])[0]

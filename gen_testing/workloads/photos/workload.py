@@ -47,6 +47,7 @@ from gen_testing.workloads.photos import examples, pilot, referee_setup, sample
 from gen_testing.workloads.photos import files as photo_files
 from gen_testing.workloads.photos import rows as photo_rows
 from gen_testing.workloads.photos import settings as scan_settings
+from gen_testing.workloads.photos.comparing import classify_sample
 from gen_testing.workloads.photos.duration import Speed
 from gen_testing.workloads.probe_setup import load_probes
 from gen_testing.workloads.thresholds import scale_thresholds
@@ -348,4 +349,4 @@ class Photos(Workload):
         self, setups: Sequence[ClassifierSetup], stopping: Stopping, *, quiet: bool
     ) -> Answers:
         conditions = self.settings.scan.conditions
-        return sample.classify_sample(setups, conditions, self.request.objects, stopping, quiet)
+        return classify_sample(setups, conditions, self.request.objects, stopping, quiet)
