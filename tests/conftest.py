@@ -14,7 +14,7 @@ from cuda_ops import _toolchains
 from cuda_ops._build import kernels_folder
 from gen_testing.cli import main
 from gen_testing.data.reader import open_data
-from gen_testing.utils import heartbeat
+from gen_testing.utils import progress
 from gen_testing.workloads.generated import stress
 from tests.support import emulated, field, field_votes, planted
 
@@ -25,7 +25,7 @@ ROOT = Path(__file__).parents[1]
 REAL_HUB_CACHE = huggingface_hub.constants.HF_HUB_CACHE
 os.environ["GEN_TESTING_KERNEL_CACHE"] = str(kernels_folder())  # one build for all tests
 
-heartbeat.SILENCE_SECONDS = 3600  # or stderr would depend on the machine's speed
+progress.MIN_PAUSE_SECONDS = 3600  # or stderr would depend on the machine's speed
 stress._IMAGES = 400  # by default; a test that needs more asks for them
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
@@ -105,6 +105,12 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch-home"))
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+
+
+@pytest.fixture
+def talkative(monkeypatch):
+    """Progress is printed as if the machine were hundreds of times slower."""
+    monkeypatch.setattr(progress, "MIN_PAUSE_SECONDS", 0.02)
 
 
 @pytest.fixture

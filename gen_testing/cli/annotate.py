@@ -8,7 +8,7 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
-from gen_testing.utils import heartbeat
+from gen_testing.utils import progress
 from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.validation.panel.server import Panel
 from gen_testing.validation.votes import ORDERS
@@ -67,5 +67,5 @@ def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
             echo(f"Validators: {panel.url}")
             echo(f"Study lead: {panel.lead_url}  (keep this link to yourself)")
             echo(f"Stop with Ctrl-C. Next: gen-testing report {' '.join(map(quote_path, runs))}")
-        with heartbeat.paused():
+        with progress.paused():
             panel.serve()

@@ -32,7 +32,7 @@ from gen_testing.errors import InputError, is_out_of_memory, one_line
 from gen_testing.utils import watchdog
 from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.utils.formatting import printable
-from gen_testing.utils.heartbeat import heartbeat
+from gen_testing.utils.progress import reporting
 from stylegan2_ada import CheckpointError
 
 
@@ -56,7 +56,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         before, watchdog.on_stuck = watchdog.on_stuck, _abandon
         try:
-            with heartbeat():
+            with reporting():
                 return super().invoke(ctx)
         except (InputError, CheckpointError) as error:
             raise _BadInput(str(error)) from error

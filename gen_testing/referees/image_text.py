@@ -22,10 +22,10 @@ from gen_testing.errors import InputError, one_line
 from gen_testing.referees.features import Extractor, Features, MissingFeaturesError
 from gen_testing.referees.options import DEFAULT_TEXT_MODEL
 from gen_testing.utils.device import full_precision, has_fast_bfloat16
-from gen_testing.utils.heartbeat import set_activity
 from gen_testing.utils.hub_downloads import PINNED, Repository, download_from_hub
 from gen_testing.utils.model_files import sha256_of
 from gen_testing.utils.paths import is_file
+from gen_testing.utils.progress import set_activity
 
 _DEFAULT_SIZE = "813 MB"
 _WEIGHTS = "model.safetensors"

@@ -3,7 +3,6 @@
 import logging
 import sys
 
-from gen_testing.utils import heartbeat
 from gen_testing.utils.formatting import printable
 
 logger = logging.getLogger("gen_testing")
@@ -16,7 +15,6 @@ class _StderrHandler(logging.Handler):
         streams = (getattr(handler, "stream", None) for handler in logging.root.handlers)
         if not (logger.propagate and sys.stderr in streams):
             prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-            heartbeat.record_output()
             print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 

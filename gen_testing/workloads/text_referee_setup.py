@@ -11,7 +11,7 @@ from gen_testing.referees.feature_referee import MIN_EXAMPLES
 from gen_testing.referees.image_text import ImageTextModel
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.referees.text_referee import Labelled, TextReferee, fit_text_referee, write_texts
-from gen_testing.utils.heartbeat import set_activity
+from gen_testing.utils.progress import set_activity
 
 _CHECKED = 300  # labelled images, or more where the classes are many
 _MAX_CHECKED = 1000

@@ -56,7 +56,7 @@ def tiny(tmp_path):
     return "--config", "tiny.toml", "--out", "out", "--device", "cpu"
 
 
-def test_trained_models_learn_their_classes_and_can_be_probed(cli, tiny):
+def test_trained_models_learn_their_classes_and_can_be_probed(cli, tiny, talkative):
     result = cli("train", "generator", *tiny, "--kimg", 4)
     assert "4,000/4,000 images; g_loss" in result.stderr
     assert Image.open("out/samples/000004000.png").width > 12 * 60

@@ -49,7 +49,7 @@ from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.utils.class_names import UNMAPPED
 from gen_testing.utils.formatting import format_count, list_some
-from gen_testing.utils.heartbeat import set_activity
+from gen_testing.utils.progress import set_activity
 
 _SAMPLE = 48
 _PLAINEST = ("0-1", "crop", "bilinear")

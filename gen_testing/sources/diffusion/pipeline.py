@@ -16,10 +16,10 @@ from gen_testing.errors import InputError, one_line
 from gen_testing.sources.diffusion.upsampling import fold_upsampling
 from gen_testing.sources.specs import PIPELINE_INDEX, without_revision
 from gen_testing.utils.device import has_fast_bfloat16
-from gen_testing.utils.heartbeat import set_activity
 from gen_testing.utils.hub_downloads import Repository
 from gen_testing.utils.model_files import sha256_of
 from gen_testing.utils.paths import is_file
+from gen_testing.utils.progress import set_activity
 from gen_testing.utils.user_code import HUB
 
 MAX_SIDE = 512

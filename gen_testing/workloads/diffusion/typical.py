@@ -17,7 +17,7 @@ from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.runs.rows import Example
 from gen_testing.sources.diffusion.source import FAMILY, DiffusionSource
 from gen_testing.sources.recipe import Recipe, Seed
-from gen_testing.utils.heartbeat import set_activity
+from gen_testing.utils.progress import set_activity
 from gen_testing.utils.ranges import MAX_INTEGER
 from gen_testing.workloads.diffusion.duration import count_example_draws
 from gen_testing.workloads.photos.examples import list_spare_photos

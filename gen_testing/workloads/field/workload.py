@@ -35,7 +35,7 @@ from gen_testing.runs.store import Store
 from gen_testing.sources.photos import PhotoSource
 from gen_testing.sources.recipe import Recipe
 from gen_testing.utils.formatting import format_count
-from gen_testing.utils.heartbeat import set_activity
+from gen_testing.utils.progress import set_activity
 from gen_testing.utils.ranges import Ranges
 from gen_testing.weaknesses.vocabulary import list_terms
 from gen_testing.workloads.answers import Answers, Stopping

@@ -18,7 +18,7 @@ from gen_testing.referees.features import MODEL, FeatureExtractor, MissingFeatur
 from gen_testing.referees.options import require_names
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.referees.text_referee import TextReferee
-from gen_testing.utils.heartbeat import set_activity
+from gen_testing.utils.progress import set_activity
 from gen_testing.workloads.text_referee_setup import set_up_text_referee
 
 _HEAD_PHOTOS = 200

@@ -40,7 +40,7 @@ from gen_testing.sources.condition_choice import describe_own_conditions
 from gen_testing.sources.photos import PhotoSetup, PhotoSource
 from gen_testing.sources.recipe import Recipe
 from gen_testing.utils.formatting import format_count
-from gen_testing.utils.heartbeat import set_activity
+from gen_testing.utils.progress import set_activity
 from gen_testing.workloads.answers import Answers, Stopping
 from gen_testing.workloads.base import LoadAdapter, Stored, Workload
 from gen_testing.workloads.photos import examples, pilot, referee_setup, sample
