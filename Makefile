@@ -43,7 +43,6 @@ test-newest test-lowest: test-%:
 benchmark: $(DEVELOPMENT)
 	$(BIN)/python -m benchmarks.rendering
 	$(BIN)/python -m benchmarks.style_mix
-	$(BIN)/python -m benchmarks.style_mix_baseline
 	$(BIN)/python -m benchmarks.first_flip
 	$(BIN)/python -m benchmarks.coverage
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.sampling

@@ -28,7 +28,7 @@ from gen_testing.utils.model_files import locate
 from stylegan2_ada import Generator, load_generator
 
 
-def search_one_at_a_time(folder: Path, kind: type[Trial] = Trial) -> tuple[float, list[Trial]]:
+def search_one_at_a_time(folder: Path) -> tuple[float, list[Trial]]:
     """The search of the MNIST run in `folder`, and nothing else: no loading and no files."""
     with open_store(folder) as store:
         settings = store.settings()
@@ -42,7 +42,7 @@ def search_one_at_a_time(folder: Path, kind: type[Trial] = Trial) -> tuple[float
     )
     (arm,) = list_arms(settings)
     seeds = [Seed(label, number) for label in settings.labels for number in settings.search.seeds]
-    trials = [kind(seed, arm, settings.search.ladder) for seed in seeds]
+    trials = [Trial(seed, arm, settings.search.ladder) for seed in seeds]
     began = time.perf_counter()
     for trial in trials:
         PROBES[arm.probe].run(evaluator, [trial], settings.options(arm.probe))

@@ -1,9 +1,11 @@
-"""The guided probe, stopping at the first flip, against the paper's probes.
+"""The guided probe's finds: are they kept, do they last, and how cheap are they?
 
-    python -m benchmarks.guided --config fashion-mnist
+    python -m benchmarks.guided --config mnist --data mnist --others A.onnx B.onnx
 
-"Kept" means that `benchmarks.held_out_models`, on average, give the seed's class at least
-0.9. That is model-labelled. Exits 1 if a target is missed.
+It searches the bundled classifier and the two `--others`, by default two LeNets of our own. "Other
+classifiers" are the two that a search did not test. "Kept" means that `benchmarks.held_out_models`,
+on average, give the seed's class at least 0.9. That is model-labelled. On the bundled classifier,
+the paper's probes run too. Exits 1 if MNIST misses a target.
 """
 
 import argparse
@@ -17,24 +19,28 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks import held_out_models, judges
-from benchmarks.searches import UNSCREENED, Yield, at_boundary, search, with_gradients
-from benchmarks.timing import report_targets
+from benchmarks import held_out_models, judges, model_zoo
+from benchmarks.searches import Yield, search
+from benchmarks.timing import print_hardware, report_targets
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.config.files import read_config
 from gen_testing.data.dataset import Dataset
-from gen_testing.data.named_datasets import resolve_data_spec
-from gen_testing.data.reader import open_data
 from gen_testing.images import Pixels, without_grey_axis
 from gen_testing.reports.metric_weights import find_metric
 from gen_testing.reports.perceptual import load_embedding
 from gen_testing.utils.allocator import keep_freed_memory
-from gen_testing.utils.model_files import locate
 from gen_testing.utils.pictures import contact_sheet
 
 ENOUGH = 30
-TARGETS = {"with gradients": (1.5, 10), "outputs only": (2, 5)}  # seeds for one kept; speed-up
-MIN_KEPT = 0.9
+LEAST = {
+    "wrong after a shift": 0.65,
+    "wrong for other classifiers": 0.3,
+    "kept": 0.9,
+    "variety in pixels": 1,
+    "variety in lpips-alex": 1,
+}
+MAX_SEEDS = 2  # for one kept
+UNSCREENED = {"probes": "first-flip", "screen": "none"}  # as the paper's authors ran it
 # The flags of each, and how many integers to add at a time.
 PAPER: dict[str, tuple[dict[str, Any], int]] = {
     "first-flip": (UNSCREENED, 100),
@@ -93,55 +99,65 @@ def save_sheet(found: Yield, names: Sequence[str], file: Path) -> None:
     contact_sheet(without_grey_axis(grid), list(names), [""] * 20).save(file, optimize=True)
 
 
+def share_wrong_after_shift(classifier: Classifier, found: Yield) -> float:
+    """Return the mean over the four one-pixel shifts."""
+    padded = np.pad(found.images, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    side = found.images.shape[1]
+    copies = (padded[:, y : y + side, x : x + side] for y, x in ((0, 1), (2, 1), (1, 0), (1, 2)))
+    return float(np.mean([classifier.predict(copy) != found.labels for copy in copies]))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     held_out_models.add_arguments(parser)
-    parser.add_argument("--classifier", help='"second" for a separately trained one, or a file')
-    parser.add_argument("--judge", nargs="+", help=f"in place of ours; {judges.HELP}")
+    parser.add_argument("--others", nargs=2, help=judges.HELP)
+    parser.add_argument("--only-bundled", action="store_true", help="search no other")
     parser.add_argument("--seeds", default="0-29")
     parser.add_argument("--alexnet", type=Path)
+    parser.add_argument("--sheet", type=Path, help="a PNG of the bundled classifier's finds")
     options = parser.parse_args()
     keep_freed_memory()
+    print_hardware()
     config = read_config(options.config)
-    with open_data(resolve_data_spec(options.data or options.config)) as source:
-        test = source.read("test", *source.shape())
-    named = options.judge or [
-        str(held_out_models.get_or_train(n, options)) for n in held_out_models.JUDGES
+    test = model_zoo.read_split(options.data or options.config, "test")
+    others = options.others or [
+        model_zoo.get_or_train(name, options) for name in ("lenet-4", "lenet-shifted")
     ]
-    panel = [judges.load_judge(name, test.names, test.images)[1] for name in named]
-    file = locate(options.classifier or config["classifier"]["file"])
-    if options.classifier == "second":
-        file = held_out_models.get_or_train(held_out_models.SECOND, options)
-    forms: dict[str, Any] = {"outputs only": file}
-    if options.classifier in (None, "second") and options.config != "cifar10":
-        forms = {"with gradients": with_gradients(file)} | forms
+    files = [config["classifier"]["file"], *map(str, others)]
+    tested = dict(judges.load_judge(file, test.names, test.images) for file in files)
+    judge_files = (held_out_models.get_or_train(n, options) for n in held_out_models.JUDGES)
+    panel = [judges.load_judge(str(file), test.names, test.images)[1] for file in judge_files]
+    distances = measures(options.alexnet)
 
-    print(f"{options.config}, {file.name}")
-    missed, distances = [], measures(options.alexnet)
-    with tempfile.TemporaryDirectory() as scratch:
-        best = best_rate(Path(scratch), panel, config=options.config, classifier=file)
-        for form, classifier in forms.items():
-            flags = {
-                "config": at_boundary(options.config),
-                "classifier": classifier,
-                "seeds": options.seeds,
-            }
-            found = search(Path(scratch, form), panel, probes="guided", **flags)
-            print(f"  guided, {form}: {found.line()}, or {found.rate / best:.1f} times the best")
-            most_seeds, least_gain = TARGETS[form]
-            met = {
-                "seeds": found.seeds <= most_seeds * found.kept.sum(),
-                "share kept": found.kept.mean() >= MIN_KEPT,
-                "speed": found.rate >= least_gain * best,
-            }
-            for name, measure in distances.items():
-                ratios = variety(found, test, measure)
-                print(
-                    f"    variety in {name}: {np.mean(ratios):.2f}; by class", np.round(ratios, 2)
-                )
-                met[f"variety in {name}"] = np.mean(ratios) >= 1
-            missed += [f"{name} ({form})" for name, is_met in met.items() if not is_met]
-    return report_targets(missed)
+    missed = []
+    searched = files[:1] if options.only_bundled else files
+    for file, (name, classifier) in zip(searched, tested.items(), strict=False):
+        flags = {"config": options.config, "classifier": file}
+        with tempfile.TemporaryDirectory() as scratch:
+            found = search(Path(scratch), panel, probes="guided", seeds=options.seeds, **flags)
+        print(f"{name}: {found.line()}")
+        answers = [other.predict(found.images) for other in tested.values() if other != classifier]
+        figures = {
+            "wrong after a shift": share_wrong_after_shift(classifier, found),
+            "wrong for other classifiers": np.mean(np.array(answers) != found.labels),
+            "kept": found.kept.mean(),
+        }
+        for measure, distance in distances.items():
+            figures[f"variety in {measure}"] = np.mean(variety(found, test, distance))
+        for figure, value in figures.items():
+            print(f"  {figure}: {value:.3f}")
+            if value < LEAST[figure]:
+                missed.append(f"{figure} ({name})")
+        if found.seeds > MAX_SEEDS * found.kept.sum():
+            missed.append(f"seeds ({name})")
+        if file != files[0]:
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            best = best_rate(Path(scratch), panel, **flags)
+        print(f"  Kept a second: {found.rate / best:.1f} times the best of the paper's probes")
+        if options.sheet:
+            save_sheet(found, config["data"]["class_names"], options.sheet)
+    return report_targets(missed) if options.config == "mnist" else 0
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
     python -m benchmarks.held_out_models --config fashion-mnist --data fashion-mnist
 
-Two of them are the judges behind "kept": a ResNet and a VGG, which no search ever sees. The third
-is a second classifier to test. Each is trained once and kept as ONNX in `--models`.
+They are the judges behind "kept": a ResNet and a VGG, which no search ever sees. Each is trained
+once and kept as ONNX in `--models`.
 """
 
 import argparse
@@ -19,12 +19,12 @@ from gen_testing.config.training import ClassifierTrainConfig
 from gen_testing.data.named_datasets import resolve_data_spec
 from gen_testing.data.reader import open_data
 from gen_testing.training.classifier import ClassifierTrainer, predict
-from gen_testing.training.networks import lenet, resnet, to_onnx
+from gen_testing.training.networks import resnet, to_onnx
 from gen_testing.utils.allocator import keep_freed_memory
 from gen_testing.utils.cache import cache_folder
 from stylegan2_ada.training_loop import batch_rows
 
-JUDGES, SECOND = ("resnet", "vgg"), "lenet"
+JUDGES = "resnet", "vgg"
 
 
 def vgg(channels: int, size: int, classes: int) -> nn.Module:
@@ -41,7 +41,6 @@ def vgg(channels: int, size: int, classes: int) -> nn.Module:
 _NETWORKS: dict[str, Callable[[int, int, int], nn.Module]] = {
     "resnet": partial(resnet, dropout=0),
     "vgg": vgg,
-    "lenet": partial(lenet, dropout=0.25, width=12),
 }
 
 
@@ -65,8 +64,8 @@ def get_or_train(name: str, options: argparse.Namespace) -> Path:
         epochs=3 if digits else 5,
         batch=128,
         seed=options.models_seed,
-        shift=0 if name == SECOND else 1,
-        mirror=not digits and name != SECOND,
+        shift=1,
+        mirror=not digits,
         precision="bfloat16" if options.bfloat16 else "float32",
     )
     steps, shape = (
@@ -88,7 +87,7 @@ def get_or_train(name: str, options: argparse.Namespace) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_arguments(parser)
-    parser.add_argument("names", nargs="*", default=[*JUDGES, SECOND])
+    parser.add_argument("names", nargs="*", default=JUDGES)
     options = parser.parse_args()
     keep_freed_memory()
     for name in options.names:

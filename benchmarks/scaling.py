@@ -29,7 +29,7 @@ from gen_testing.utils.ranges import Ranges
 
 TARGET = 1.7
 _WORKERS = 64
-_BLOCKS = {"first-flip": 3000, "style-mix": 1500, "guided": 300}
+_BLOCKS = 3000
 
 
 def command_seconds(folder: Path, seeds: int, *flags: str) -> float:
@@ -74,10 +74,10 @@ class PrecomputedWorker:
     close = interrupt
 
 
-def measure_writer(scratch: Path, probe: str, blocks: int) -> None:
+def measure_writer(scratch: Path) -> None:
     """From the first block to the last PNG, against the search of the real blocks."""
-    copier = Copier(probe, 3)
-    planned = split_into_blocks(Ranges.parse(range(blocks * copier.size)), copier.size)
+    copier = Copier("first-flip", 3)
+    planned = split_into_blocks(Ranges.parse(range(_BLOCKS * copier.size)), copier.size)
     copies = list(map(copier.rows, planned))
     searching = sum(row["seconds"] for rows in copies for row in rows.tables["timings"])
     answers, began = list(map(pickle.dumps, copies)), []
@@ -87,10 +87,10 @@ def measure_writer(scratch: Path, probe: str, blocks: int) -> None:
         began.append(time.perf_counter())
         return Pool(lambda _: PrecomputedWorker(answers), lambda: _WORKERS, None).results(wanted)
 
-    copier.write(scratch / probe, blocks, results)
-    writing, seeds = time.perf_counter() - began[0], blocks * copier.seeds_a_block
+    copier.write(scratch / "run", _BLOCKS, results)
+    writing, seeds = time.perf_counter() - began[0], _BLOCKS * copier.seeds_a_block
     print(
-        f"{probe}: the writer takes {seeds / writing:,.0f} seeds a second and a one-thread worker "
+        f"The writer takes {seeds / writing:,.0f} seeds a second and a one-thread worker "
         f"gives {seeds / searching:,.1f}, so it can feed {searching / writing:,.0f}"
     )
 
@@ -106,9 +106,8 @@ def main() -> int:
     if options.repeats:
         with tempfile.TemporaryDirectory() as scratch:
             missed = measure_workers(Path(scratch), options.seeds, options.repeats)
-    for probe, blocks in _BLOCKS.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            measure_writer(Path(scratch), probe, blocks)
+    with tempfile.TemporaryDirectory() as scratch:
+        measure_writer(Path(scratch))
     return report_targets(missed) if options.repeats else 0
 
 

@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
-import torch
 from numpy.typing import NDArray
 
 import gen_testing
@@ -15,14 +13,6 @@ from gen_testing.classifiers.classifier import Classifier
 from gen_testing.images import Pixels
 from gen_testing.reports.counts import count_runs
 from gen_testing.runs.database import open_store
-from gen_testing.training.networks import lenet
-
-UNSCREENED = {"probes": "first-flip", "screen": "none"}  # as the paper's authors ran it
-
-
-def at_boundary(config: str) -> dict[str, Any]:
-    """Return a preset whose guided probe stops at the first flip."""
-    return {"base": config, "probe": {"guided": {"lasting": False}}}
 
 
 class Yield(NamedTuple):
@@ -55,12 +45,3 @@ def search(folder: Path, panel: Sequence[Classifier], **flags: Any) -> Yield:
     labels = np.array([c.label for c in run.candidates], dtype=np.int64)
     kept = judges.kept(panel, images, labels)
     return Yield(run.counts.seeds, run.counts.renders, run.counts.seconds, images, labels, kept)
-
-
-def with_gradients(file: Path) -> torch.nn.Module:
-    """A LeNet of ours that was saved as ONNX, as a module again."""
-    tensors = onnx.load(file).graph.initializer
-    weights = {t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in tensors}
-    network = lenet(1, 28, 10, dropout=0.0, width=len(weights["0.bias"]))
-    network.load_state_dict(weights)
-    return network.eval().to(memory_format=torch.channels_last)

@@ -11,7 +11,6 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import nn
 
 import gen_testing
-from benchmarks.searches import with_gradients
 from gen_testing.analysis.crosschecking import mutant_search, oracles, runtimes
 from gen_testing.analysis.crosschecking.mutation import RULES, mutate
 from gen_testing.analysis.crosschecking.oracles import Outputs
@@ -19,7 +18,7 @@ from gen_testing.classifiers.onnx_graph import Graph
 from gen_testing.training.networks import resnet, to_onnx
 from gen_testing.utils.model_files import locate
 from tests.support import wrong_runtimes
-from tests.support.helpers import candidates, snapshot
+from tests.support.helpers import candidates, snapshot, with_gradients
 from tests.support.keras_models import lenet1
 
 LENET = locate("bundled:mnist-classifier.onnx")

@@ -11,7 +11,6 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import gen_testing
-from benchmarks.searches import with_gradients
 from gen_testing.analysis.ranking import metrics, scores
 from gen_testing.analysis.ranking.checkpoints import (
     angle_spread,
@@ -24,7 +23,7 @@ from gen_testing.utils.model_files import locate
 from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.study_setup import prepare_judging
-from tests.support.helpers import candidates, query, snapshot, write_idx
+from tests.support.helpers import candidates, query, snapshot, with_gradients, write_idx
 from tests.training.test_training import bars
 
 LENET = locate("bundled:mnist-classifier.onnx")

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from PIL import Image
 
@@ -18,6 +19,7 @@ from gen_testing.classifiers.loading import load_adapter
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.specs import resolve_classifier_spec
 from gen_testing.data.reader import open_data
+from gen_testing.training.networks import lenet
 from stylegan2_ada import Generator, save_generator
 
 
@@ -100,3 +102,12 @@ def run_with_classes(folder, names, seeds=0, **flags):
         seeds=seeds,
         **flags,
     )
+
+
+def with_gradients(file):
+    """A LeNet of ours that was saved as ONNX, as a module again."""
+    tensors = onnx.load(file).graph.initializer
+    weights = {t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in tensors}
+    network = lenet(1, 28, 10, dropout=0.0, width=len(weights["0.bias"]))
+    network.load_state_dict(weights)
+    return network.eval().to(memory_format=torch.channels_last)
