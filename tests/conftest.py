@@ -208,11 +208,11 @@ def unrefereed_run(_unrefereed_run, tmp_path):
 
 @pytest.fixture
 def cli():
-    """Runs the command in this process and returns its result."""
+    """Runs the command in this process and returns its result. `code=None` allows any."""
 
     def run(*arguments, code=0):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == code, result.output
+        assert code in (None, result.exit_code), result.output
         return result
 
     return run

@@ -21,6 +21,7 @@ from gen_testing.data.reader import warn_if_dark
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.runs import trust
+from gen_testing.runs.kinds import KINDS
 from gen_testing.runs.relocation import relocated_settings
 from gen_testing.runs.resuming import check_same_answers
 from gen_testing.runs.run import Candidate, Run
@@ -78,8 +79,9 @@ def load_run(
     if candidates is None:
         candidates = run.candidates
     if not candidates:
+        command = KINDS[run.settings.workload].command
         raise InputError(
-            f"{run.path} has no candidates yet. Search more seeds with `gen-testing generate`."
+            f"{run.path} has no candidates yet. Extend it with `gen-testing {command}`."
         )
     pixels = allocate((len(candidates), *run.domain.shape))
     for row, candidate in enumerate(candidates):

@@ -75,6 +75,8 @@ def _print_setup_check(
     use_referee = False if has_no_referee else None
     request = request.with_keys("scan", unlabelled=unlabelled, use_referee=use_referee)
     is_scan = bool(scan or unlabelled or has_no_referee)
+    if is_scan and models["generator"] is not None:
+        raise click.UsageError("A scan takes no --generator. Leave it out.")
     settings, result = command.check_setup(request, device, is_scan=is_scan)
     if as_json:
         options.print_json(result)
@@ -108,9 +110,10 @@ def _print_run_check(folder: Path, recover: Path | None, as_json: bool) -> None:
         options.print_json(result)
         return
     source = f", with what could be read of {folder}" if recover else ""
+    searched = "Photos" if result["command"] == "scan" else "Seeds"
     lines = {
         "Record": f"{result['run']} is sound, in format {result['version']}{source}",
-        "Seeds": "{seeds_searched:,} of {seeds_planned:,} are searched".format(**result),
+        searched: "{seeds_searched:,} of {seeds_planned:,} are searched".format(**result),
         "Candidates": f"{result['candidates']:,}",
         "Votes": f"{result['votes']:,}, counting attention checks and undone answers",
     }
@@ -119,7 +122,7 @@ def _print_run_check(folder: Path, recover: Path | None, as_json: bool) -> None:
     _print_lines(lines, result["warnings"])
     has_enough = result["target"] and result["candidates"] >= result["target"]
     if result["seeds_searched"] < result["seeds_planned"] and not has_enough:
-        echo(f"Next: gen-testing generate --out {quote_path(result['run'])}")
+        echo(f"Next: gen-testing {result['command']} --out {quote_path(result['run'])}")
 
 
 def _print_lines(lines: dict[str, str], warnings: list[str]) -> None:

@@ -81,8 +81,8 @@ sample = click.option(
     "--sample",
     type=int,
     metavar="N",
-    help="Judge only N random candidates, spread over the arms. Field photos are drawn whether or "
-    "not they are candidates, which tells the accuracy.",
+    help="Judge only N random candidates, spread over the probes. Field photos are drawn whether "
+    "or not they are candidates, which tells the accuracy.",
 )
 alexnet = click.option(
     "--alexnet",

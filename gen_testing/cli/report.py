@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
-from gen_testing.cli.output import echo
 from gen_testing.commands import report as command
 
 
@@ -30,7 +29,4 @@ def report(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
       gen-testing report runs/mnist runs/sweep --out comparison.html
     """
     result = command.report(*runs, **rest)
-    if as_json:
-        options.print_json(result)
-    else:
-        echo(str(result))
+    options.print_result(result, as_json)

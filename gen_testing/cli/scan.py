@@ -7,7 +7,6 @@ import click
 from gen_testing.cli import options
 from gen_testing.cli.data_options import read_options
 from gen_testing.cli.feed_options import feed_options
-from gen_testing.cli.output import echo
 from gen_testing.commands import scan as command
 from gen_testing.sources.conditions import CONDITIONS, DONOR
 
@@ -73,7 +72,4 @@ def scan(as_json: bool, read_keys: dict[str, Any], **arguments: Any) -> None:
       gen-testing scan --classifier model.onnx --data photos --conditions dim,jpeg,tilt=0.5
     """
     result = command.scan(**arguments, **read_keys)
-    if as_json:
-        options.print_json(result)
-    else:
-        echo(str(result))
+    options.print_result(result, as_json)

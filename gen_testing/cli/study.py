@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from gen_testing.cli import options
-from gen_testing.cli.output import echo
 from gen_testing.commands import study as command
 
 
@@ -29,7 +28,4 @@ def study(as_json: bool, **arguments: Any) -> None:
       gen-testing study paper --out studies/paper
     """
     result = command.study(**arguments)
-    if as_json:
-        options.print_json(result)
-    else:
-        echo(str(result))
+    options.print_result(result, as_json)

@@ -106,7 +106,7 @@ def _check_database(folder: Path) -> dict[str, Any]:
         run = Run(store)
         warnings = _model_warnings(store) + analyses.unreadable(folder)
         try:
-            with lock_folder(folder, "generate"):
+            with lock_folder(folder, KINDS[run.settings.workload].command):
                 rebuilt = write_derived(store)
         except InputError as error:
             rebuilt = None
@@ -114,6 +114,7 @@ def _check_database(folder: Path) -> dict[str, Any]:
         return {
             "ok": True,
             "run": str(folder),
+            "command": KINDS[run.settings.workload].command,
             "version": read_version(store.db),
             "seeds_searched": run.seeds_searched,
             "seeds_planned": run.seeds_planned,
@@ -144,7 +145,7 @@ def _model_warnings(store: Store) -> list[str]:
         else:
             continue
         warnings.append(
-            f"Its {role}, {name}, {problem}. Reports and votes need no model; `generate` does."
+            f"Its {role}, {name}, {problem}. Reports and votes need no model; a search does."
         )
     return warnings
 

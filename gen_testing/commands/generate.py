@@ -12,10 +12,14 @@ from gen_testing.config.request import (
     Request,
 )
 from gen_testing.data.opening import DataLike
+from gen_testing.errors import InputError
 from gen_testing.probes.custom import Probe
 from gen_testing.referees.protocol import Referee
+from gen_testing.runs.database import has_run, open_store
+from gen_testing.runs.kinds import KINDS
 from gen_testing.search.engines.factory import open_engine
 from gen_testing.sources.protocol import ImageSource
+from gen_testing.utils.formatting import quote_path
 from gen_testing.utils.paths import PathLike, as_path
 from gen_testing.utils.watchdog import DEFAULT_TIMEOUT
 
@@ -127,6 +131,16 @@ def generate(
         .with_keys("stress", images=stress)
     )
     folder = _default_folder(config, request) if out is None else as_path(out)
+    generator_flags = {
+        "--generator": generator,
+        "--schedule": schedules,
+        "--psi": psi,
+        "--cutoff": cutoff,
+        "--centre": centre,
+        "--target-class": target_class,
+        "--stress": stress,
+    }
+    _refuse_on_scan(folder, generator_flags)
 
     with open_engine(workers, ray, device, timeout) as engine, ExitStack() as files:
         from gen_testing.search.runner import Search  # imports torch
@@ -143,6 +157,19 @@ def generate(
         )
         search.run()
     return folder
+
+
+def _refuse_on_scan(folder: Path, flags: Mapping[str, object]) -> None:
+    given = [flag for flag, value in flags.items() if value is not None]
+    if not given or not has_run(folder):
+        return
+    with open_store(folder) as store:
+        command = KINDS[store.settings().workload].command
+    if command == "scan":
+        raise InputError(
+            f"{given[0]} does not apply to {folder}, which is a scan of photos. Use another --out, "
+            f"or go on with it: gen-testing scan --out {quote_path(folder)}"
+        )
 
 
 def _default_folder(config: ConfigLike | None, request: Request) -> Path:

@@ -132,6 +132,8 @@ def scan(
     request = replace(request, given=[*request.given, make_paths_absolute(validate_layer(flags))])
     folder = _default_folder(request) if out is None else as_path(out)
     _check_request(request, folder)
+    if conditions is not None and not request.names_data and not has_run(folder):
+        raise InputError("Field photos are not changed. For --conditions, pass --data too.")
 
     with open_engine(workers, ray, device, timeout) as engine, ExitStack() as files:
         from gen_testing.search.runner import Search  # imports torch
@@ -172,6 +174,8 @@ def _check_request(request: Request, folder: Path) -> None:
         raise InputError("--words and the probe `field` need field photos. Name them with --field.")
     if stated.referee.descriptions and not (has_field or is_text):
         raise InputError("--describe is for the text referee. Pass --referee text, or --field.")
+    if not stated.scan.use_referee and (stated.field.words or stated.referee.descriptions):
+        raise InputError("--words and --describe need the text referee. Leave out --referee none.")
     for path in filter(None, (stated.data.path, stated.field.path)):
         refuse_inside(folder, path)
 

@@ -19,11 +19,12 @@ def describe_override(run: CountedRun) -> str | None:
 def describe_status(run: CountedRun) -> str | None:
     """Say where a run stands, unless it has simply searched all of its seeds."""
     target = run.settings.search.target
-    searched = format_count(run.seeds_searched, "photo" if run.has_field else "seed")
+    noun = run.kind.seed_noun
+    searched = format_count(run.seeds_searched, noun)
     counts = sum_counts([arm for arm in run.counted_arms if arm.stored.probe != FIELD_PROBE])
     if counts.seeds and not counts.accepted and not counts.repeated_seeds:
         return (
-            "No seed was accepted, so this says nothing of the classifier's robustness. Check "
+            f"No {noun} was accepted, so this says nothing of the classifier's robustness. Check "
             "its preprocessing and its outputs with `gen-testing doctor`."
         )
     if not run.is_complete:
@@ -38,9 +39,10 @@ def describe_status(run: CountedRun) -> str | None:
 def describe_overlap(run: CountedRun) -> str | None:
     if not run.counts.repeated_seeds:
         return None
-    seeds = format_count(run.counts.repeated_seeds, "seed")
+    seeds = format_count(run.counts.repeated_seeds, run.kind.seed_noun)
+    arms = f"over all {run.kind.arm_noun}s"
     candidates = format_count(run.repeated_candidates, "candidate")
-    return f"Left out, since another run has the same: {seeds} over all arms, and {candidates}."
+    return f"Left out, since another run has the same: {seeds} {arms}, and {candidates}."
 
 
 def describe_votes(votes: Votes, runs: Sequence[CountedRun]) -> str:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from gen_testing.reports.model import Summary
+from gen_testing.reports.sections.content import Content
+from gen_testing.reports.sections.field import Field
 from gen_testing.runs.database import open_store
 from gen_testing.utils.result import Picture, Result
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     class _Totals(Result, Counts, Judged, Agreement, Estimates, Diversity):  # type: ignore[misc]
         """Gives a type checker the types of the totals. Any other key is plain JSON."""
 
-        _lines: list[str]
+        _field_lines: list[str]
         _captions: dict[Path, dict[str, str]]
 
         def __getattr__(self, name: str) -> Any: ...
@@ -36,7 +38,7 @@ class Report(_Totals):
     def of(cls, summary: Summary, page: Path, lines: Iterable[str]) -> Self:
         """Make the result that prints as `lines`. It stays usable after the stores are closed."""
         result = cls(**summary.figures.model_dump(), page=str(page))  # type: ignore[call-arg]
-        result._lines = list(lines)
+        result.with_lines(lines)
         result._captions = {}  # by run, and then by image
         for report in summary.reports:
             run = report.run
@@ -48,9 +50,6 @@ class Report(_Totals):
             }
         return result
 
-    def _describe(self) -> list[str]:
-        return self._lines
-
     def _list_pictures(self) -> Iterator[Picture]:
         for folder, captions in self._captions.items():
             with open_store(folder) as store:
@@ -60,6 +59,13 @@ class Report(_Totals):
 
 class Scanned(Report):
     """The report of a scan. As a path, it stands for the run folder."""
+
+    @classmethod
+    def of(cls, summary: Summary, page: Path, lines: Iterable[str]) -> Self:
+        result = super().of(summary, page, lines)
+        sections = [s for s in summary.reports[0].sections if isinstance(s, Field | Content)]
+        result._field_lines = [line for section in sections for line in section.format_lines()]
+        return result
 
     @property
     def accuracy(self) -> float | None:
@@ -89,7 +95,7 @@ class Scanned(Report):
     def field(self) -> Result | None:
         """`runs[0]["field"]`, with keys such as `basis`, `reason` and `shifts` as attributes."""
         figures = self.runs[0]["field"]
-        return None if figures is None else Result(figures)
+        return None if figures is None else Result(figures).with_lines(self._field_lines)
 
     def _get(self, section: str, key: str) -> Any:
         figures = self.runs[0][section]

@@ -11,6 +11,7 @@ from gen_testing.reports.sections.field import Field
 from gen_testing.reports.totals.diversity import format_diversity
 from gen_testing.reports.wording import format_interval, format_number, format_table
 from gen_testing.runs.derived_files import PICTURES, TABLE
+from gen_testing.runs.kinds import KINDS, Kind
 from gen_testing.utils.formatting import format_count, quote_path
 
 
@@ -46,6 +47,7 @@ def format_scan(summary: Summary, page: Path) -> Iterator[str]:
 
 def format_report(summary: Summary, page: Path) -> Iterator[str]:
     figures = summary.figures
+    kind = _choose_kind(summary)
     has_field = any(report.run.has_field for report in summary.reports)
     for report in summary.reports:
         yield from _format_heading(report)
@@ -54,12 +56,12 @@ def format_report(summary: Summary, page: Path) -> Iterator[str]:
             yield from section.format_details()
     if len(summary.reports) > 1:
         candidates = format_count(figures.counts.candidates, "candidate")
-        seeds = format_count(figures.counts.seeds, "seed")
-        source = "" if has_field else f" from {seeds}, counted once per arm"
+        seeds = format_count(figures.counts.seeds, kind.seed_noun)
+        source = "" if has_field else f" from {seeds}, counted once per {kind.arm_noun}"
         yield f"Together: {candidates}{source}."
     yield from (frontier.describe() for frontier in figures.frontiers)
     if figures.votes.vote_origin and (figures.counts.candidates or not has_field):
-        yield from _format_verdicts(figures, _name_seeds(summary))
+        yield from _format_verdicts(figures, kind)
     if figures.counts.candidates:
         yield remarks.describe_votes(figures.votes, [report.run for report in summary.reports])
     yield from format_diversity(figures.distances)
@@ -89,24 +91,27 @@ def _format_heading(report: RunReport) -> Iterator[str]:
     yield from filter(None, cautions)
 
 
-def _name_seeds(summary: Summary) -> str:
-    """Where there are field photos and no generator, a seed is called a photo."""
-    runs = [report.run for report in summary.reports]
-    are_photos = all(run.kind.seed_noun == "photo" for run in runs)
-    return "photo" if are_photos and any(run.has_field for run in runs) else "seed"
+def _choose_kind(summary: Summary) -> Kind:
+    """Return the kind whose words suit all the runs. A generator's do for any mixture."""
+    kinds = [report.run.kind for report in summary.reports]
+    are_alike = len({kind.seed_noun for kind in kinds}) == 1
+    return kinds[0] if are_alike else KINDS["generated"]
 
 
-def _format_verdicts(figures: ReportFigures, noun: str) -> Iterator[str]:
+def _format_verdicts(figures: ReportFigures, kind: Kind) -> Iterator[str]:
     votes = figures.votes
+    noun = kind.seed_noun
     yield f"{figures.judged.valid or 0:,} {votes.describe_valid(figures.judged)}"
-    rows = [
-        ["arm", "judged", "valid", "disputed", f"{noun}s/valid", "95% interval", "with disputed"]
-    ]
+    costs = [f"{noun}s/valid", "95% interval", "with disputed"]
+    rows = [[kind.arm_noun, "judged", "valid", "disputed", *costs]]
     for arm in (arm for arm in figures.arms if arm.counts.seeds):
         judged = arm.judged
         counts = (judged.validated, judged.valid, judged.disputed)
+        label = arm.search.label
+        if kind.arm_noun == "probe":
+            label = label.removesuffix(arm.search.name) + arm.search.probe
         row = [
-            arm.search.label,
+            label,
             *("" if count is None else f"{count:,}" for count in counts),
             judged.format_seeds_per_valid(arm.counts.seeds, noun),
             format_interval(judged.seeds_per_valid_interval),

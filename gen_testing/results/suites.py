@@ -66,8 +66,8 @@ class Exported(Result):
             )
             return
         hard = format_count(self.hard_images, "hard image")
-        yield f"It also has {hard}, on which `replay` fails a model that is clearly worse than"
         yield (
+            f"It also has {hard}, on which `replay` fails a model that is clearly worse than "
             f"{self.reference}. To measure against another model, export its run into a new folder."
         )
         units = self.hard_units or self.hard_images

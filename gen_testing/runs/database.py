@@ -113,7 +113,7 @@ def creating_database(folder: Path) -> Iterator[sqlite3.Connection]:
 def check_version(db: sqlite3.Connection, folder: Path) -> int:
     path = folder / DATABASE
     if not db.execute("PRAGMA page_count").fetchone()[0]:
-        raise InputError(f"{path} is empty. Restore it from a copy, or generate into a new folder.")
+        raise InputError(f"{path} is empty. Restore it from a copy, or search into a new folder.")
     if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise InputError(f"{path} was not written by gen-testing. Name another folder.")
     version = read_version(db)

@@ -15,6 +15,7 @@ class Kind(NamedTuple):
     seed_noun: str  # what one seed is called
     explorer: str | None = None  # the class of its controls, as "module:name"
     sections: tuple[str, ...] = COMMON_SECTIONS  # of its report, within reports/sections/
+    arm_noun: str = "arm"  # what one arm is called; "probe" where each probe has only one
 
 
 # By the value of `Settings.workload`.
@@ -39,6 +40,7 @@ KINDS = {
         seed_noun="photo",
         explorer="gen_testing.workloads.photos.controls:PhotoControls",
         sections=("photos:Photos", "untouched:Untouched", *_CONDITION_SECTIONS, *COMMON_SECTIONS),
+        arm_noun="probe",
     ),
     "field": Kind(
         "gen_testing.workloads.field.workload:Field",
@@ -53,5 +55,6 @@ KINDS = {
             *COMMON_SECTIONS,  # so that the terminal gives the weaknesses before the conditions
             *_CONDITION_SECTIONS,
         ),
+        arm_noun="probe",
     ),
 }

@@ -16,6 +16,7 @@ from gen_testing.runs.database import (
     connect,
     creating_database,
 )
+from gen_testing.runs.kinds import KINDS
 from gen_testing.runs.rows import arm_rows, block_row
 from gen_testing.runs.schema import insert
 from gen_testing.runs.store import Store
@@ -27,7 +28,7 @@ from stylegan2_ada.atomic import remove_stale_partials
 
 _MISSES = 2000  # keys in a row that cannot be read, after which a table is taken to have ended
 _LOSSES = {
-    "blocks": "Searched seeds are lost. `generate` searches them again.",
+    "blocks": "A part of the search is lost. Resuming the run does it again.",
     "votes": "Votes are lost, apart from those counted above. `annotate` asks for them again.",
     "excluded": "The list of excluded validators is incomplete. Check it in the panel.",
     "sample": "Part of the random sample is lost. Draw it again with --sample.",
@@ -46,10 +47,10 @@ def recover(folder: Path, out: Path) -> list[str]:
         except (sqlite3.DatabaseError, UnicodeError) as error:
             raise access_error([folder], error) or InputError(
                 f"Nothing can be recovered from {folder / DATABASE} ({error}). Restore it from a "
-                "copy, or generate again: the same settings give the same ids, so exported votes "
+                "copy, or search again: the same settings give the same ids, so exported votes "
                 "can be imported."
             ) from error
-        with lock_folder(out, "generate"), writing_to(out):
+        with lock_folder(out, KINDS[facts.settings.workload].command), writing_to(out):
             check_folder_is_free(out)
             remove_stale_partials(out)
             with creating_database(out) as new:
@@ -80,7 +81,7 @@ class _Recovery:
         if not self._new.execute("SELECT 1 FROM examples").fetchone():
             raise InputError(
                 f"Nothing can be recovered from {self._old.folder}: its plain images are lost. "
-                "Restore it from a copy, or generate again."
+                "Restore it from a copy, or search again."
             )
         self._copy("votes", lambda row: integrity.is_vote(row, settings))
         self._copy("served", lambda row: row["served"] in ("rank", "score"))

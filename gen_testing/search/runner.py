@@ -97,7 +97,7 @@ class Search:
         """Create the run if it is new, and search the blocks that it lacks."""
         job = self.job
         adapter = job.evaluator.classifier.adapter
-        with lock_folder(self.folder, "generate"):
+        with lock_folder(self.folder, KINDS[job.settings.workload].command):
             if job.preflight:
                 writing.check_folder_is_free(self.folder)
                 meta = {"models": job.models, "preflight": asdict(job.preflight)}

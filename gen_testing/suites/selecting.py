@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from gen_testing.errors import InputError
 from gen_testing.probes.field import FIELD_PROBE
+from gen_testing.runs.kinds import KINDS
 from gen_testing.runs.run import Candidate, Run
 from gen_testing.sources.photos import FAMILY
 from gen_testing.sources.recipe import Recipe, Seed
@@ -129,7 +130,7 @@ def _keep_stable(cases: list[Case], least: float) -> list[Case]:
     if len(stabilities) < len(cases):
         raise InputError(
             "These candidates have no stability yet, as an older release found them. Measure it "
-            "with `gen-testing generate --out RUN`, or leave out --min-stability."
+            "by resuming the run with --out RUN alone, or leave out --min-stability."
         )
     if max(stabilities) < least:
         raise InputError(
@@ -153,13 +154,17 @@ def explain_empty_selection(
     if not verdicts and any(field.photos for field in fields):
         return "There is nothing to export: no field photo is known to be misread."
     if not verdicts:
-        return "There is nothing to export: there is no candidate yet. Search more seeds or photos."
+        return "There is nothing to export: there is no candidate yet. Extend the run first."
     if include == "estimated" and verdicts[None]:
+        are_scans = all(KINDS[run.settings.workload].command == "scan" for run in annotations.runs)
         if any(run.has_referee for run in annotations.runs):
+            guided = "Search more seeds, or try --probe guided with a new --out."
             return (
                 "There is nothing to export: the referee accepts no candidate that people have "
-                "not judged. Search more seeds, or try --probe guided with a new --out."
+                f"not judged. {'Scan more photos.' if are_scans else guided}"
             )
+        if are_scans:
+            return "No referee has checked the finds. Use --include valid or all."
         return (
             "No candidate has a referee's estimate. Add those with `gen-testing generate --out RUN "
             "--referee FILE`, or use --include valid or all."

@@ -34,7 +34,13 @@ class Result(dict[str, Any]):
     A subclass declares its keys as attributes, and overrides `_describe` and `_list_pictures`.
     """
 
+    _lines: Iterable[str] = ()
     _pictures: Iterable[Picture] = ()
+
+    def with_lines(self, lines: Iterable[str]) -> Self:
+        """Keep lines to print that the keys do not lead to."""
+        self._lines = list(lines)
+        return self
 
     def with_pictures(self, pictures: Iterable[Picture]) -> Self:
         """Keep the first of some pictures that the keys do not lead to."""
@@ -44,7 +50,7 @@ class Result(dict[str, Any]):
 
     def _describe(self) -> Iterable[str]:
         """Return the lines that the terminal shows."""
-        return [super().__repr__()]
+        return self._lines or [super().__repr__()]
 
     def _list_pictures(self) -> Iterable[Picture]:
         """Return what a notebook shows below those lines. Only the first few are taken."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gen_testing.errors import InputError
 from gen_testing.runs import analyses
 from gen_testing.runs.agreements import read_suspect_ids
+from gen_testing.runs.kinds import KINDS
 from gen_testing.runs.run import Run
 from gen_testing.runs.votes import Item, Vote
 from gen_testing.validation.annotations import Annotations
@@ -65,10 +66,10 @@ def _read_ranks(run: Run) -> list[tuple[str, float]]:
 def _read_scores(run: Run) -> list[tuple[str, float]]:
     scores = [(c.image_key, c.score) for c in run.candidates if c.score is not None]
     if not scores:
-        raise InputError(
-            f"{run.path} has no referee's scores. Choose another --order. For generated "
-            "images, `gen-testing generate` adds the scores when it resumes a run with a referee."
-        )
+        message = f"{run.path} has no referee's scores. Choose another --order."
+        if KINDS[run.settings.workload].command == "generate":
+            message += " `gen-testing generate` adds them when it resumes a run with a referee."
+        raise InputError(message)
     return scores
 
 

@@ -104,7 +104,7 @@ def test_a_recovered_run_is_searched_back_to_what_it_was_with_its_votes(cli, ref
     for command in (("doctor", run), ("generate", "--out", run)):
         assert "--recover" in refused(*command)
     said = cli("doctor", run, "--recover", "new").stdout
-    assert "Searched seeds are lost" in said
+    assert "A part of the search is lost" in said
     assert "Next: gen-testing generate --out new" in said
     assert 40 <= len(candidates("new")) < 80
     assert (run / "run.db").read_bytes() == content

@@ -125,7 +125,7 @@ def request_candidates(
     with reading_run(run) as opened, ExitStack() as files:
         candidates = list(opened.iter_with_recipes()) if ids is None else opened.named(ids)
         if not candidates:
-            raise InputError(f"There is no candidate to render in {run}. Search more seeds first.")
+            raise InputError(f"There is no candidate to render in {run}. Extend the run first.")
         roles = ("image source", "condition")
         workload = restore_workload(stored, request, choose_device(device), files, roles)
         recipes = {

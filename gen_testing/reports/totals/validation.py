@@ -89,7 +89,7 @@ class Guessing(Figures):
     def describe(self) -> str:
         return (
             f"{format_count(self.judged, 'candidate')} had a short list of about "
-            f"{self.options:.0f} classes to choose from, where a guess can hit the seed's class. "
+            f"{self.options:.0f} classes to choose from, where a guess can hit the right one. "
             f"For {self.on_fillers:,} the majority named a class that only filled the list. "
             f"So guessing may explain {format_number(self.guessed)} of their {self.valid:,} "
             f"valid ones, which leaves {format_number(self.valid_less_guessed)}. The other figures "
