@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -29,6 +29,7 @@ _MIN_RARER = 5  # photos outside a unit's commonest class; fewer may be wrong la
 _CHECKED_PAIRS = 32
 
 Rows = NDArray[np.int64]
+_Records = NDArray[np.void]  # of `_FINGERPRINT`
 
 
 def fingerprint(image: Image.Image) -> bytes:
@@ -92,9 +93,7 @@ def find_identical(fingerprints: Sequence[bytes]) -> NDArray[np.int64]:
     return np.array(rows, np.int64)
 
 
-def _find_fixed_scenes(
-    records: NDArray[np.void], units: Rows, distinct: Rows, labels: Rows
-) -> list[int]:
+def _find_fixed_scenes(records: _Records, units: Rows, distinct: Rows, labels: Rows) -> list[int]:
     """List the units in which what decides the class is too small to show in a thumbnail.
 
     There, photos of different classes often match. In a video that moves from one class
@@ -118,7 +117,7 @@ def _find_fixed_scenes(
     return scenes
 
 
-def _describe(records: NDArray[np.void]) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
+def _describe(records: _Records) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
     """Return which images have detail, and their lowest frequencies as unit vectors."""
     has_detail = np.empty(len(records), bool)
     descriptors = np.empty((len(records), _FREQUENCIES**2 - 1), np.float32)
@@ -140,16 +139,27 @@ def _nearest_pairs(descriptors: NDArray[np.float32], rows: Rows, queries: Rows) 
     return np.unique(np.sort(pairs, axis=1), axis=0)
 
 
-def _matching_pairs(records: NDArray[np.void], pairs: Rows) -> Rows:
-    is_match = np.empty(len(pairs), bool)
+def _matching_pairs(records: _Records, pairs: Rows) -> Rows:
+    alike = _select_pairs(records, pairs, _have_same_colours)  # first, since it is far quicker
+    return _select_pairs(records, alike, _are_same_picture)
+
+
+def _select_pairs(
+    records: _Records, pairs: Rows, test: Callable[[_Records, _Records], torch.Tensor]
+) -> Rows:
+    is_kept = np.empty(len(pairs), bool)
     for batch in _batches(len(pairs)):
-        first = records[pairs[batch, 0]]
-        second = records[pairs[batch, 1]]
-        sides = torch.from_numpy(np.minimum(first["side"], second["side"]))
-        same_picture = thumbnails.is_same_picture(_grey(first), _grey(second), sides)
-        same_colours = thumbnails.has_same_colours(_chroma(first), _chroma(second))
-        is_match[batch] = (same_picture & same_colours).numpy()
-    return pairs[is_match]
+        is_kept[batch] = test(records[pairs[batch, 0]], records[pairs[batch, 1]]).numpy()
+    return pairs[is_kept]
+
+
+def _have_same_colours(first: _Records, second: _Records) -> torch.Tensor:
+    return thumbnails.has_same_colours(_chroma(first), _chroma(second))
+
+
+def _are_same_picture(first: _Records, second: _Records) -> torch.Tensor:
+    sides = torch.from_numpy(np.minimum(first["side"], second["side"]))
+    return thumbnails.is_same_picture(_grey(first), _grey(second), sides)
 
 
 def _merge(units: Rows, pairs: Rows) -> Rows:
@@ -173,9 +183,9 @@ def _batches(count: int) -> Iterator[slice]:
     return (slice(start, start + _BATCH_SIZE) for start in range(0, count, _BATCH_SIZE))
 
 
-def _grey(records: NDArray[np.void]) -> torch.Tensor:
+def _grey(records: _Records) -> torch.Tensor:
     return torch.from_numpy(records["grey"].astype(np.float32))
 
 
-def _chroma(records: NDArray[np.void]) -> torch.Tensor:
+def _chroma(records: _Records) -> torch.Tensor:
     return torch.from_numpy(records["chroma"].astype(np.float32) - 128)

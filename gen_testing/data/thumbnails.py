@@ -198,7 +198,11 @@ def _deviation(images: Tensor) -> Tensor:
 
 
 def _patch_means(images: Tensor) -> Tensor:
-    return functional.avg_pool2d(images, kernel_size=4, stride=2)
+    """Return the means of 4×4 patches, 2 pixels apart. `avg_pool2d` takes several times as long."""
+    rows = images[:, ::2] + images[:, 1::2]
+    cells = rows[:, :, ::2] + rows[:, :, 1::2]
+    pairs = cells[:, :-1] + cells[:, 1:]
+    return (pairs[:, :, :-1] + pairs[:, :, 1:]) / 16
 
 
 def _without_border(images: Tensor) -> Tensor:
