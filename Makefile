@@ -6,6 +6,8 @@ TRAINING ?= training/cifar10-gpu
 BIN := $(VENV)/bin
 RUNTIME := $(VENV)/.installed
 DEVELOPMENT := $(VENV)/.installed-dev
+# pip compiles what it installs, except an editable project.
+COMPILE := $(BIN)/python -m compileall -q cuda_ops gen_testing stylegan2_ada
 
 .PHONY: install install-dev demo test lint test-newest test-lowest benchmark gpu-check gpu-train
 
@@ -18,18 +20,21 @@ $(BIN)/python:
 
 $(RUNTIME): pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable .
+	$(COMPILE)
 	touch $@
 
 $(DEVELOPMENT): pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable '.[dev]'
+	$(COMPILE)
 	touch $(RUNTIME) $@
 
 demo: $(RUNTIME)
 	$(BIN)/gen-testing generate --out $(RUN)
 	$(BIN)/gen-testing report $(RUN) $(if $(ALEXNET),--alexnet '$(ALEXNET)')
 
+# Without bytecode, each of the tests' many subprocesses would compile the project again.
 test: $(DEVELOPMENT)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(DEVELOPMENT)
 	$(BIN)/ruff check .

@@ -30,7 +30,7 @@ from gen_testing.cli.train import train
 from gen_testing.cli.votes import votes
 from gen_testing.errors import InputError, is_out_of_memory, one_line
 from gen_testing.utils import watchdog
-from gen_testing.utils.allocator import keep_freed_memory
+from gen_testing.utils.allocator import collect_rarely, keep_freed_memory
 from gen_testing.utils.formatting import printable
 from gen_testing.utils.progress import reporting
 from stylegan2_ada import CheckpointError
@@ -92,7 +92,7 @@ def main() -> None:
       gen-testing report runs/first
     """
     keep_freed_memory()
-    gc.set_threshold(500_000)  # importing torch makes a million objects, and hardly any garbage
+    collect_rarely()
     atexit.register(_skip_last_collection)
 
 

@@ -1,6 +1,7 @@
-"""Tune the C allocator, in processes that gen-testing owns."""
+"""Tune the C allocator and the garbage collector, in processes that gen-testing owns."""
 
 import ctypes
+import gc
 import platform
 
 _M_TRIM_THRESHOLD = -1
@@ -16,3 +17,8 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         libc.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def collect_rarely() -> None:
+    """Look for garbage less often. Importing torch makes a million objects, and hardly any."""
+    gc.set_threshold(500_000)

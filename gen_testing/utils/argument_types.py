@@ -25,14 +25,6 @@ _WORDS = {
 }
 
 
-def check_public_functions(namespace: dict[str, Any]) -> None:
-    """Apply `check_types` to each function in a package's `__all__`."""
-    for name in namespace["__all__"]:
-        if inspect.isfunction(namespace[name]):
-            namespace[name] = check_types(namespace[name])
-            namespace[name].__module__ = namespace["__name__"]  # where pickle looks for it
-
-
 def check_types(function: _Function) -> _Function:
     """Return a function that raises InputError for an argument of a wrong type.
 

@@ -7,6 +7,7 @@ while a process that they forked lives.
 import math
 import os
 import pickle
+import pkgutil
 import platform
 import signal
 import subprocess
@@ -20,6 +21,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from gen_testing.errors import InputError
+from gen_testing.utils.allocator import collect_rarely
 
 EXIT_SECONDS = 5  # how long a failing process may take to exit after its pipe closes
 
@@ -51,10 +53,8 @@ class Child:
         """Start `serve(connection)`. Its stdout and stderr go to the file descriptor `output`."""
         self._connection, theirs = Pipe()
         self._is_closed = False
-        code = (
-            f"from {__name__} import run_child; from {serve.__module__} import {serve.__name__}; "
-            f"run_child({serve.__name__}, {theirs.fileno()})"
-        )
+        name = f"{serve.__module__}:{serve.__name__}"
+        code = f"from {__name__} import run_child; run_child({name!r}, {theirs.fileno()})"
         paths = {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)}
         with theirs:
             self._process = subprocess.Popen(
@@ -99,13 +99,15 @@ class Child:
             return self._process.wait()
 
 
-def run_child(serve: Callable[[Connection], None], descriptor: int) -> None:
-    """Call `serve` in the subprocess, and kill its process group when the parent exits."""
+def run_child(name: str, descriptor: int) -> None:
+    """Call the function "module:name" here, and kill the process group when the parent exits."""
 
     def end_with_parent() -> None:
         os.read(0, 1)  # nothing is ever written
         os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
+    collect_rarely()
+    serve = pkgutil.resolve_name(name)
     with suppress(EOFError, ConnectionError):
         serve(Connection(descriptor))

@@ -6,6 +6,7 @@ import runpy
 import sys
 
 _PRELOADED = [
+    "tests",
     "gen_testing.cli",
     "gen_testing.reports.page",
     "gen_testing.search.engines.payload",
