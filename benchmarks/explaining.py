@@ -26,7 +26,6 @@ from gen_testing.analysis.explaining.image import (
     MaskOptions,
     described,
     explain_image,
-    labeller,
 )
 from gen_testing.data.dataset import Dataset
 from gen_testing.training.classifier import predict
@@ -112,7 +111,8 @@ def main() -> int:
     options = parser.parse_args(namespace=argparse.Namespace(config="mnist"))
     keep_freed_memory()
     (train, test), seconds = read_splits(options), []
-    read = labeller(judges.load_judge("bundled:mnist-classifier.onnx", test.names, test.images)[1])
+    _, classifier = judges.load_judge("bundled:mnist-classifier.onnx", test.names, test.images)
+    read = classifier.answer
     for image in test.images[:40]:
         began = time.perf_counter()
         described(explain_image(read, image, MaskOptions()), image)

@@ -5,6 +5,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ from gen_testing.classifiers.preprocessing import (
 from gen_testing.classifiers.scalings import replace_scaling
 from gen_testing.errors import InputError, describe_error, is_out_of_memory
 from gen_testing.images import Pixels
-from gen_testing.utils.class_names import UNMAPPED
+from gen_testing.utils.class_names import UNMAPPED, name_labels
 from gen_testing.utils.device import full_precision
 from gen_testing.utils.watchdog import track_call
 
@@ -95,6 +96,15 @@ class Classifier:
     def label_names(self) -> tuple[str, ...]:
         """The model's own names for its labels, if they are known."""
         return self.options.label_names or self.adapter.label_names
+
+    @cached_property
+    def readable_names(self) -> tuple[str, ...]:
+        return self.options.name_classes(self.names)
+
+    @cached_property
+    def answer_names(self) -> tuple[str, ...]:
+        """The readable names of the classes, and after them those of the model's own labels."""
+        return self.readable_names + name_labels(self.label_names, len(self.mapping))
 
     @property
     def rivals(self) -> list["Classifier"]:
@@ -192,6 +202,20 @@ class Classifier:
     def top_labels(self, pixels: Pixels) -> NDArray[np.int64]:
         """Return the model's own top label for each image, before any mapping to classes."""
         return np.asarray(to_probabilities(self._scores(pixels), self.options.outputs).argmax(1))
+
+    def answer(self, pixels: Pixels) -> NDArray[np.int64]:
+        """Return an index of `answer_names` for each image: its class, or else the top label."""
+        labels = self.top_labels(pixels)
+        classes = self.mapping[labels]
+        return np.where(classes == UNMAPPED, len(self.names) + labels, classes)
+
+    def name_predictions(self, pixels: Pixels, predicted: Sequence[int]) -> list[str]:
+        """Name the predictions for these images. Those outside the classes cost a query each."""
+        answers = np.array(predicted, np.int64)
+        is_outside = answers == UNMAPPED
+        if is_outside.any():
+            answers[is_outside] = self.answer(pixels[is_outside])
+        return [self.answer_names[answer] for answer in answers]
 
     @property
     def mapping(self) -> NDArray[np.int64]:

@@ -11,6 +11,7 @@ from typing import Any
 from gen_testing.errors import InputError, one_line
 from gen_testing.utils.csv_tables import Table, find_table
 from gen_testing.utils.text_files import read_text
+from gen_testing.utils.wordnet import WORDNET_ID
 
 MAX_MIB = 8
 # The keys under which JSON files and model metadata hold the names.
@@ -26,7 +27,6 @@ LABEL_KEYS = (
     "class_to_idx",
     "class_indices",
 )
-WORDNET_ID = re.compile(r"n\d{8}")
 
 _NAME_COLUMNS = ("name", "class_name", "label_name", "display_name", "label", "class", "category")
 _NUMBER_COLUMNS = ("index", "idx", "id", "class_index", "class_id", "classid", "label_id", "number")

@@ -1,5 +1,7 @@
 """The `[classifier]` and `[referee]` sections: settings that a model's file does not contain."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
@@ -7,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 from gen_testing.classifiers.scalings import parse_preprocessing
 from gen_testing.data.framing import Frame
 from gen_testing.errors import InputError
+from gen_testing.utils.class_names import make_readable, name_labels
 from gen_testing.utils.config_types import AnyCase, AsList, Section
 
 Layout = Literal["nchw", "nhwc", "nhw", "flat", "flat-hwc"]
@@ -109,6 +112,17 @@ class ClassifierOptions(Section):
     def describe(self) -> dict[str, Any]:
         """Return the keys that results show under `preprocessing`."""
         return self.model_dump(mode="json", exclude={"file", "label_names"})
+
+    def name_classes(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Return the classes' readable names. One that has only a number takes its label's name."""
+        is_numbered = all(map(str.isdecimal, names)) and sorted(names) != list("0123456789")
+        if not is_numbered or not self.label_names or isinstance(self.labels, dict):
+            return make_readable(tuple(names))
+        own = name_labels(self.label_names, len(self.label_names))
+        classes = self.labels or range(len(own))
+        uses = Counter(classes)
+        by_class = {each: name for each, name in zip(classes, own, strict=False) if uses[each] == 1}
+        return tuple(by_class.get(number, name) for number, name in enumerate(names))
 
     def replace(self, **values: Any) -> "ClassifierOptions":
         return ClassifierOptions.model_validate(self.model_dump() | values)

@@ -17,7 +17,7 @@ import numpy as np
 from gen_testing.classifiers import exporters
 from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.image_processors import load_processor, measure_processor
-from gen_testing.classifiers.label_files import MAX_MIB, WORDNET_ID, read_label_names
+from gen_testing.classifiers.label_files import MAX_MIB, read_label_names
 from gen_testing.classifiers.metadata import read_custom_vision_framing
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.outputs import as_rows, named_arrays
@@ -33,6 +33,7 @@ from gen_testing.utils.class_names import normalize_name
 from gen_testing.utils.log import note
 from gen_testing.utils.paths import is_file
 from gen_testing.utils.text_files import read_text
+from gen_testing.utils.wordnet import WORDNET_ID
 
 _LABELS = (
     r"(labels?|class(es)?|synsets?(.words)?|categories|label.?map|(class|label).?names"

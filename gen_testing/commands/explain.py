@@ -7,7 +7,7 @@ from pathlib import Path
 from gen_testing.analysis import inputs
 from gen_testing.analysis.explaining import candidates
 from gen_testing.analysis.explaining.deepcover import MEASURES
-from gen_testing.analysis.explaining.image import MaskOptions, labeller
+from gen_testing.analysis.explaining.image import MaskOptions
 from gen_testing.classifiers.feeding.flags import LabelNames, Numbers, Size, read_feed_flags
 from gen_testing.config.request import ClassifierLike, ConfigLike
 from gen_testing.data.image_files import is_image_file
@@ -90,9 +90,10 @@ def explain(
         loaded = inputs.load_images(
             path, *inputs.load_model_and_request(model, config, feed, device)
         )
-        read = labeller(loaded.classifier)
         explanations.append(
-            candidates.explain_pixels(path.name, loaded.pixels[0], None, read, settings)
+            candidates.explain_pixels(
+                path.name, loaded.pixels[0], None, loaded.classifier, settings
+            )
         )
     else:
         with reading_run(path) as run:
@@ -100,16 +101,17 @@ def explain(
             chosen = candidates.choose_candidates(run, ids, limit)
             is_stored = analyses.can_store(path, Explanation, has_out=out is not None)
             loaded = inputs.load_run(run, inputs.load_run_model(run, model, device), chosen)
-            read = labeller(loaded.classifier)
             with progress("candidates", len(chosen), show=not quiet) as show:
                 for candidate in chosen:
                     explanations.append(
-                        candidates.explain_candidate(candidate, read, settings, is_stored=is_stored)
+                        candidates.explain_candidate(
+                            candidate, loaded.classifier, settings, is_stored=is_stored
+                        )
                     )
                     show(len(explanations), "explaining")
 
     _warn_once_of_each(explanations)
-    names = list(loaded.classifier.names)
+    names = list(loaded.classifier.readable_names)
     if out is not None:
         candidates.write_sheet(as_path(out), explanations, names)
     hidden = {side: set(candidates.PICTURES) for side in ("candidate", "source")}

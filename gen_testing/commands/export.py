@@ -78,7 +78,7 @@ def _export_training_set(folder: Path, fields: Sequence[FieldLabels], include: s
     from gen_testing.suites import training_set  # the readers are slow to import
 
     selected = training_set.select_photos(fields, include)
-    names = training_set.name_class_folders(fields[0].run.class_names)
+    names = training_set.name_class_folders(fields[0].run.data_names)
     training_set.write_training_set(folder, selected, names)
     written = [each for labelled in selected.values() for each in labelled]
     by_label = Counter(each.label for each in written)

@@ -23,7 +23,6 @@ from gen_testing.runs.analyses import Ranking
 from gen_testing.runs.database import has_run
 from gen_testing.runs.run import reading_run
 from gen_testing.suites.manifest import MANIFEST
-from gen_testing.utils.class_names import class_name
 from gen_testing.utils.log import note, warn
 from gen_testing.utils.paths import PathLike, as_path, is_file, refuse_inside
 from gen_testing.utils.result import Picture
@@ -149,9 +148,9 @@ def rank(
             opinion = ask_by_names(loaded, text_model, text_options)
         ranking = compute_ranking(loaded, series, method or "ncip", None, opinion)
 
-    names = list(loaded.classifier.names)
+    names = list(loaded.classifier.readable_names)
     if out is not None:
-        write_table(as_path(out), ranking, names)
+        write_table(as_path(out), ranking)
     for text in ranking.notes:
         note(f"Note: {text}")
     result = Ranks(ranking.model_dump(mode="json"), class_names=names)
@@ -186,9 +185,8 @@ def _check_options(method: str | None, select: str, count: int, *, has_checkpoin
 def _list_pictures(ranking: Ranking, loaded: inputs.Inputs) -> Iterator[Picture]:
     rows = {name: row for row, name in enumerate(loaded.ids)}
     for ranked in ranking.ranking:
-        predicted = class_name(ranked.predicted, loaded.classifier.names)
         row = rows[ranked.id]
-        caption = f"{ranked.id}, read as {predicted}"
+        caption = f"{ranked.id}, read as {ranked.predicted_name}"
         if loaded.labels is not None:
-            caption += f", labelled {loaded.classifier.names[loaded.labels[row]]}"
+            caption += f", labelled {loaded.classifier.readable_names[loaded.labels[row]]}"
         yield Picture(loaded.pixels[row], caption)

@@ -209,8 +209,13 @@ class Settings(Section):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The name of every class, once the settings are resolved."""
+        """The name of every class in the user's data, once the settings are resolved."""
         return self.data.class_names or ()
+
+    @property
+    def readable_names(self) -> tuple[str, ...]:
+        """The names that people are shown, such as "American alligator" for n01698640."""
+        return self.classifier.name_classes(self.names)
 
     @property
     def labels(self) -> list[int]:

@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.special import log_softmax, softmax
 
-from gen_testing.classifiers.feeding.label_matching import read_imagenet
 from gen_testing.classifiers.feeding.racing import is_clearly_more_right
-from gen_testing.classifiers.label_files import WORDNET_ID
 from gen_testing.errors import InputError
 from gen_testing.referees.feature_referee import (
     FOLDS,
@@ -32,7 +30,7 @@ from gen_testing.referees.image_text import ImageTextModel
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.referees.trust import METHOD_WORDS, Check, Method
 from gen_testing.stats.proportions import count_independent, one_sided_sign_test
-from gen_testing.utils.class_names import class_index
+from gen_testing.utils.class_names import class_index, make_readable
 
 _MAX_HEAD_CLASSES = 100
 _CLEARLY_BETTER = 0.05  # the p-value of a sign test
@@ -122,10 +120,7 @@ class TextReferee(FeatureReferee):
 
 def write_texts(names: Sequence[str], options: RefereeOptions) -> tuple[str, ...]:
     """Return a sentence for each class, from the user's description or else from its name."""
-    readable = list(names)
-    if any(map(WORDNET_ID.fullmatch, names)):
-        lemmas = dict(zip(*read_imagenet(), strict=True))
-        readable = [lemmas.get(name, name).partition(",")[0] for name in names]
+    readable = make_readable(tuple(names))
     texts = [f"a photo of a {name.replace('_', ' ')}." for name in readable]
     for name, description in options.descriptions.items():
         label = class_index(name, names, "--describe")

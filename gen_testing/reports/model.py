@@ -51,6 +51,7 @@ class RunFigures(Figures):
     seeds_planned: int
     target: int | None
     class_names: list[str]
+    data_names: list[str]
     models: dict[str, dict[str, Any]]
     notice: str | None
     preflight: dict[str, Any] | None
@@ -127,6 +128,7 @@ def _describe_run(report: RunReport, estimator: Estimator) -> RunFigures:
         seeds_planned=run.seeds_planned,
         target=run.settings.search.target,
         class_names=run.class_names,
+        data_names=run.data_names,
         models=run.models,
         notice=run.settings.generator.notice,
         preflight=preflight,

@@ -35,7 +35,7 @@ class Ranks(Result):
         images = format_count(len(self.ranking), "image")
         yield f"{images}, {analyses.describe_ranking(self)}:"
         for place, row in enumerate(self.ranking[:_LISTED], 1):
-            predicted = class_name(row["predicted"], self.class_names)
+            predicted = row["predicted_name"]
             yield f"{place:4}  {row['id']}, read as {predicted} (score {row['score']:.3g})"
         if self.metrics:
             yield analyses.describe_ranking_quality(self.metrics)
@@ -69,7 +69,7 @@ class Explanations(Result):
             yield "For the pictures, pass --out X.png."
 
     def _describe_side(self, side: Json) -> str:
-        label = class_name(side["label"], self.class_names)
+        label = class_name(side["label"], self.class_names, side["name"])
         return f"read as {label} from {format_count(side['pixels'], 'pixel')}"
 
 

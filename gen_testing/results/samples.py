@@ -36,6 +36,7 @@ class Rerendered(Samples):
 
     ids: NDArray[np.str_]
     predicted: NDArray[np.int64]
+    predicted_names: NDArray[np.str_]
     sources: NDArray[np.uint8]
     inner: NDArray[np.uint8]
     has_source: NDArray[np.bool_]

@@ -93,8 +93,8 @@ class Exported(Result):
         folder = Path(self.suite)
         suite = read_manifest(folder)
         for case in suite.images:
-            predicted = class_name(case.predicted, suite.class_names)
-            caption = f"{suite.class_names[case.label]} → {predicted}"
+            predicted = class_name(case.predicted, suite.readable_names, case.model_label)
+            caption = f"{suite.readable_names[case.label]} → {predicted}"
             yield Picture(read_case_pixels(folder, case, suite), caption)
 
 

@@ -26,6 +26,7 @@ class Ranked(BaseModel):
     id: str
     image: str
     predicted: int
+    predicted_name: str | None = None  # older files have none
     score: float
     instability: float | None
     margin: float
@@ -44,6 +45,7 @@ class Side(BaseModel):
     """Why one image got its label."""
 
     label: int
+    name: str | None = None  # of that label; older files have none
     measure: str
     pixels: int  # in the minimal set
     size: float

@@ -29,7 +29,7 @@ class LabelledImage(Protocol):
     def label(self) -> int: ...
 
     @property
-    def predicted(self) -> int: ...
+    def predicted_name(self) -> str: ...
 
     @property
     def image(self) -> Image.Image: ...
@@ -43,6 +43,7 @@ class ImageList(ABC, Generic[_Item]):
 
     path: Path
     class_names: list[str]
+    data_names: list[str]
     _items: list[_Item]
     _columns: Sequence[str]  # of `to_pandas`
 
@@ -107,7 +108,7 @@ class ImageList(ABC, Generic[_Item]):
         """
         from gen_testing.runs.torch_dataset import ImageDataset
 
-        return ImageDataset(self._items, self.class_names, transform)
+        return ImageDataset(self._items, self.data_names, transform)
 
     @abstractmethod
     def _to_row(self, item: _Item) -> dict[str, Any]: ...

@@ -144,7 +144,7 @@ class Candidate:
 
     @property
     def predicted_name(self) -> str:
-        return self.model_label or class_name(self.predicted, self.run.class_names)
+        return class_name(self.predicted, self.run.class_names, self.model_label)
 
     @property
     def is_estimated_valid(self) -> bool:
@@ -251,7 +251,8 @@ class Run(ImageList[Candidate]):
 
     Attributes:
         path: The run folder.
-        class_names: The name of each class, by index.
+        class_names: The readable name of each class, by index.
+        data_names: The names that the data gives them, such as those of their folders.
 
     Example:
         >>> images = [candidate.image for candidate in gen_testing.open_run("runs/mnist")]
@@ -265,7 +266,8 @@ class Run(ImageList[Candidate]):
         self.store = store
         self.settings: Settings = store.settings()
         self.path = store.folder
-        self.class_names = list(self.settings.names)
+        self.class_names = list(self.settings.readable_names)
+        self.data_names = list(self.settings.names)
         self._absolute_path = store.folder.absolute()
         self._blocks: dict[int, tuple[object, list[Candidate]]] = {}
 
@@ -317,6 +319,16 @@ class Run(ImageList[Candidate]):
     @property
     def is_complete(self) -> bool:
         return self.target_reached or self.seeds_searched == self.seeds_planned
+
+    def name_answer(self, predicted: int, *keys: str | None) -> str:
+        """Name the prediction for an image, which any of these keys or SHA-256s identifies."""
+        labels = (self._model_labels.get(key or "") for key in keys)
+        return class_name(predicted, self.class_names, next(filter(None, labels), None))
+
+    @cached_property
+    def _model_labels(self) -> dict[str, str]:
+        with self._reading() as store:
+            return dict(map(tuple, store.rows("SELECT image, label FROM model_labels")))
 
     def pixels(self, key: str) -> Pixels:
         with self._reading() as store:

@@ -142,5 +142,12 @@ def record_blocks(store: Store, searched: Sequence[BlockRows]) -> None:
                 insert(store.db, table, rows)
 
 
+def record_model_labels(store: Store, labels: Mapping[str, str]) -> None:
+    """Store answers outside the classes, by the key of their image or the SHA-256 of its file."""
+    rows = [{"image": key, "label": label} for key, label in labels.items()]
+    with store.transaction(write=True):
+        insert(store.db, "model_labels", rows)
+
+
 def put_meta(db: sqlite3.Connection, **values: object) -> None:
     insert(db, "meta", [{"key": key, "value": json.dumps(value)} for key, value in values.items()])

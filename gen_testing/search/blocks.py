@@ -93,10 +93,8 @@ def name_unmapped(
     unmapped = [render.pixels for render in renders if render.predicted == UNMAPPED]
     if not unmapped:
         return
-    names = evaluator.classifier.label_names
-    labels = evaluator.classifier.top_labels(np.stack(unmapped)).tolist()
-    for pixels, label in zip(unmapped, labels, strict=True):
-        name = names[label].partition(",")[0] if label < len(names) else f"label {label}"
+    names = evaluator.classifier.name_predictions(np.stack(unmapped), [UNMAPPED] * len(unmapped))
+    for pixels, name in zip(unmapped, names, strict=True):
         yield {"image": add_image(images, pixels), "label": name}
 
 

@@ -43,7 +43,7 @@ def check_gate(
 ) -> dict[str, Any]:
     """Check the hard images, the field photos and the controls. None where there are none."""
     checks: dict[str, Any] = {"hard_images": None, "field_photos": None, "controls": None}
-    names = suite.class_names
+    names = suite.readable_names
     hard = read_hard_set(folder, suite)
     if hard and suite.hard_images:
         checks["hard_images"] = check_hard_images(

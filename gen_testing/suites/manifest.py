@@ -15,6 +15,7 @@ from gen_testing.data.image_files import UnreadableError, open_image
 from gen_testing.errors import InputError, newer_format_error, one_line
 from gen_testing.images import Pixels, image_key
 from gen_testing.runs.upgrades import upgrade_manifest
+from gen_testing.utils.class_names import make_readable
 from gen_testing.utils.paths import is_file
 from gen_testing.utils.text_files import read_text
 from stylegan2_ada.atomic import write_atomically
@@ -40,6 +41,7 @@ class Case(BaseModel):
     origin: Origin
     relabelled: bool = False
     predicted: int  # by the classifier that it was found on
+    model_label: str | None = None  # that classifier's name for a prediction outside the classes
     image: str  # the hash of its pixels
     arm: str
     recipe: dict[str, Any]
@@ -74,7 +76,8 @@ class FieldPhotos(HardImages):
 
 class Manifest(BaseModel):
     version: int = SUITE_VERSION
-    class_names: tuple[str, ...]
+    class_names: tuple[str, ...]  # as in the user's data
+    readable_names: tuple[str, ...] = ()  # older suites have none
     image_shape: tuple[int, int, int]  # height, width, channels
     preprocessing: ClassifierOptions = ClassifierOptions()
     control_accuracy: float | None = Field(default=None, ge=0, le=1)  # of the run's classifier
@@ -86,6 +89,8 @@ class Manifest(BaseModel):
     def _consistent(self) -> "Manifest":
         if any(case.label >= len(self.class_names) for case in self.images):
             raise ValueError("an image has a class beyond class_names")
+        if len(self.readable_names) != len(self.class_names):
+            self.readable_names = make_readable(self.class_names)
         if len({case.id for case in self.images}) < len(self.images):
             raise ValueError("two images have one id")
         return self

@@ -89,16 +89,18 @@ def _classify_faults(
             probabilities = tested.probabilities(pixels)
             predictions = tested.predictions(probabilities).tolist()
             confidences = probabilities.max(axis=1).tolist()
-            for case, predicted, confidence in zip(cases, predictions, confidences, strict=True):
+            labels = tested.name_predictions(pixels, predictions)
+            answers = zip(cases, predictions, labels, confidences, strict=True)
+            for case, predicted, label, confidence in answers:
                 failing = "newly_broken" if earlier.get(case.id) else "still_failing"
                 row = {
                     "id": case.id,
                     "file": case.file,
                     "class": case.label,
-                    "class_name": suite.class_names[case.label],
+                    "class_name": suite.readable_names[case.label],
                     "origin": case.origin,
                     "predicted": predicted,
-                    "predicted_name": class_name(predicted, suite.class_names),
+                    "predicted_name": class_name(predicted, suite.readable_names, label),
                     "confidence": round(confidence, 4),
                     "passed": predicted == case.label,
                     "status": "fixed" if predicted == case.label else failing,

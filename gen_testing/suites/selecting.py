@@ -72,6 +72,7 @@ def _to_case(candidate: Candidate, label: int, origin: Origin, suite: Manifest) 
         "origin": origin,
         "relabelled": label != candidate.label,
         "predicted": candidate.predicted,
+        "model_label": candidate.model_label,
         "image": candidate.image_key,
         "arm": run.arms[candidate.arm].name,
         "stability": candidate.stability,

@@ -30,6 +30,11 @@ class SuiteImage:
     _stored: tuple[Path, Case, Manifest] = field(repr=False, compare=False)
 
     @property
+    def predicted_name(self) -> str:
+        _, case, manifest = self._stored
+        return class_name(case.predicted, manifest.readable_names, case.model_label)
+
+    @property
     def image(self) -> Image.Image:
         """Exactly the pixels that were exported, as a PIL image."""
         return Image.fromarray(without_grey_axis(read_case_pixels(*self._stored)))
@@ -40,7 +45,8 @@ class Suite(ImageList[SuiteImage]):
 
     Attributes:
         path: The suite's folder.
-        class_names: The name of each class, by index.
+        class_names: The readable name of each class, by index.
+        data_names: The names that the data gives them, such as those of their folders.
 
     Example:
         >>> labels = [item.label for item in gen_testing.open_suite("suite")]
@@ -55,7 +61,8 @@ class Suite(ImageList[SuiteImage]):
         manifest = read_manifest(path)
         folder = path.absolute()
         self.path = path
-        self.class_names = list(manifest.class_names)
+        self.class_names = list(manifest.readable_names)
+        self.data_names = list(manifest.class_names)
         self._items = [
             SuiteImage(case.id, case.label, case.predicted, case.origin, (folder, case, manifest))
             for case in manifest.images
@@ -70,5 +77,5 @@ class Suite(ImageList[SuiteImage]):
         return item._stored[1].model_dump() | {
             "label": item.label,
             "class_name": self.class_names[item.label],
-            "predicted_name": class_name(item.predicted, self.class_names),
+            "predicted_name": item.predicted_name,
         }

@@ -40,7 +40,12 @@ def read_or_start_suite(folder: Path, run: Run) -> Manifest:
         with writing_to(folder):
             if folder.exists() and any(not p.name.startswith(".") for p in folder.iterdir()):
                 raise InputError(f"{folder} is neither empty nor a suite. Use another --out.")
-        return Manifest(class_names=names, image_shape=shape, preprocessing=_get_preprocessing(run))
+        return Manifest(
+            class_names=names,
+            readable_names=tuple(run.class_names),
+            image_shape=shape,
+            preprocessing=_get_preprocessing(run),
+        )
     suite = read_manifest(folder)
     if suite.class_names != names or suite.image_shape != shape:
         raise InputError(
@@ -63,7 +68,10 @@ def write_suite(
         preprocessing = old.preprocessing  # or a replay that works today would feed a model wrongly
         note("These runs had another preprocessing than the suite, which keeps its own.")
     suite = Manifest(
-        class_names=old.class_names, image_shape=old.image_shape, preprocessing=preprocessing
+        class_names=old.class_names,
+        readable_names=old.readable_names,
+        image_shape=old.image_shape,
+        preprocessing=preprocessing,
     )
     with lock_folder(folder, "export"), writing_to(folder):
         if read_or_start_suite(folder, first).images != old.images:

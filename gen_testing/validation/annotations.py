@@ -61,7 +61,8 @@ class Annotations:
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = list(runs)
-        self.names = self.runs[0].settings.names
+        self.names = self.runs[0].settings.readable_names
+        self.data_names = self.runs[0].settings.names
         self.searched_classes = {label for run in self.runs for label in run.settings.labels}
         self.other_labels: dict[int, str] = {}
         self.revision = 0
@@ -310,7 +311,9 @@ class Annotations:
         """Name a prediction outside the classes as validators will see it."""
         if model_label in self._other_answers:
             return
-        name = name_other_label(model_label, set(map(class_names.normalize_name, self.names)))
+        name = name_other_label(
+            model_label, set(map(class_names.normalize_name, self.names + self.data_names))
+        )
         answer = vote_queries.encode_other_label(name)
         self._other_answers[model_label] = answer
         labels = self.other_labels | {answer: name}

@@ -112,7 +112,9 @@ def import_file(
         columns: The column that the user named for "id", "validator" and "answer", if any.
     """
     images = ImageFinder(annotations)
-    answers = AnswerReader(annotations.names, annotations.list_other_labels())
+    answers = AnswerReader(
+        annotations.names, annotations.list_other_labels(), annotations.data_names
+    )
     has_default = bool(defaults["validator"])
     source = VoteFile(path, encoding, columns, images, answers, has_default_validator=has_default)
     bad = _BadRows(source)

@@ -51,18 +51,23 @@ class AnswerReader:
     """Reads a name first, as written and then loosely; else none, unsure or an index.
 
     A name is that of a class, or one of `other_labels`: a model's labels outside the classes.
+    A class is also known by its name in `data_names`, such as a WordNet id.
     """
 
     def __init__(
-        self, names: tuple[str, ...], other_labels: Mapping[int, str] | None = None
+        self,
+        names: tuple[str, ...],
+        other_labels: Mapping[int, str] | None = None,
+        data_names: Sequence[str] = (),
     ) -> None:
         self.other_labels = other_labels or {}
         self._names = names
         self._all_names = {**dict(enumerate(names)), **self.other_labels}
-        self._exact = {name: label for label, name in self._all_names.items()}
+        spellings = dict.fromkeys([*self._all_names.items(), *enumerate(data_names)])
+        self._exact = {name: label for label, name in spellings}
         self._loose: dict[str | int | None, list[int]] = defaultdict(list)
         self._spaced: dict[str, list[int]] = defaultdict(list)
-        for label, name in self._all_names.items():
+        for label, name in spellings:
             for spelling in {normalize_cell(name), _parse_integer(name)} - {None}:
                 self._loose[spelling].append(label)
             self._spaced[_strip_punctuation(name)].append(label)
@@ -73,7 +78,7 @@ class AnswerReader:
         if not matches and text not in ANSWER_WORDS and _parse_integer(text) is None:
             text = _strip_punctuation(cell)  # Appen turns "Ankle boot" into ankle_boot
             matches = self._spaced.get(text, []) if text else []
-        if len(matches) > 1:
+        if len(set(matches)) > 1:
             meant = " or ".join(repr(self._all_names[label]) for label in matches)
             raise InputError(f"the answer {cell!r} could be {meant}. Write it exactly.")
         if matches:

@@ -10,6 +10,7 @@ from gen_testing.classifiers.classifier import Classifier
 from gen_testing.images import Pixels
 from gen_testing.referees.trust import Check
 from gen_testing.stats.field_difference import Refereed
+from gen_testing.utils.class_names import UNMAPPED
 from gen_testing.weaknesses.sample import Sample
 
 Errors = NDArray[np.bool_]  # a row for each model, and a column for each image
@@ -28,6 +29,7 @@ class AnswerSet(NamedTuple):
         share: The share of the significance level that this look at the images may use.
         refereed: For field photos of which a referee gave some or all of the classes.
         rival_answers: For those, the answers under each other way, by model and photo.
+        draw_for: Returns the image of a row as one of the models got it, if that can differ.
     """
 
     key: str
@@ -39,6 +41,7 @@ class AnswerSet(NamedTuple):
     share: float = 1
     refereed: Refereed | None = None
     rival_answers: Sequence[NDArray[np.int64]] = ()
+    draw_for: Callable[[int, int], Pixels] | None = None
 
     @property
     def errors_by_way(self) -> list[Errors]:
@@ -108,7 +111,7 @@ class FieldBasis(NamedTuple):
 
 
 class Answers(NamedTuple):
-    class_names: tuple[str, ...]
+    class_names: tuple[str, ...]  # the readable ones
     classifiers: list[Classifier]
     sets: dict[str, AnswerSet]  # by key, in the order in which they are shown
     by_class: ClassSample
@@ -116,6 +119,14 @@ class Answers(NamedTuple):
     available: int | None = None  # photos
     field: FieldBasis | None = None  # the set "field" is there only if its `basis` is not None
     free_draws: int | None = None  # how many were made, if the referee named their classes
+
+    def name_answer(self, images: AnswerSet, row: int, model: int) -> str:
+        """Name a model's answer. For one outside the classes, it is asked for its own label."""
+        predicted = int(images.samples[model].predicted[row])
+        if predicted != UNMAPPED:
+            return self.class_names[predicted]
+        pixels = images.draw_for(row, model) if images.draw_for else images.draw(row)
+        return self.classifiers[model].name_predictions(pixels[None], [predicted])[0]
 
     @property
     def is_on_photos(self) -> bool:

@@ -10,7 +10,7 @@ from PIL import Image
 
 import gen_testing
 from gen_testing.analysis.explaining import deepcover
-from gen_testing.analysis.explaining.image import MaskOptions, described, explain_image, labeller
+from gen_testing.analysis.explaining.image import MaskOptions, described, explain_image
 from gen_testing.images import decode_data_uri
 from gen_testing.runs import analyses
 from gen_testing.utils.model_files import locate
@@ -90,9 +90,9 @@ def test_a_runs_sets_keep_their_labels_and_no_pixel_can_go(cli, digits_run):
         row["id"]: (row, image)
         for row, image in zip(candidates(digits_run), saved_images(digits_run), strict=True)
     }
-    read = labeller(
+    read = (
         classifier_of(locate("bundled:mnist-classifier.onnx"), 10, np.zeros((2, 28, 28, 1), "u1"))
-    )
+    ).answer
     assert len({rows[one["id"]][0]["class"] for one in found["explanations"]}) == 3
     for one in found["explanations"]:
         (row, image), file = (

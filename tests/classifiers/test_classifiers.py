@@ -438,7 +438,7 @@ def test_labels_map_many_to_one_and_an_unmapped_one_is_a_flip(cli, config, label
         (label, "-1", "label 1") for label in "02"
     }
     assert json.loads(cli("report", "run", "--json").stdout)["arms"][0]["seeds"] == 26
-    assert "read as another label" in Path("run/report.html").read_text("utf-8")
+    assert "read as label " in Path("run/report.html").read_text("utf-8")
     with pytest.raises(InputError, match="No label of the classifier stands for class 1"):
         gen_testing.generate("other", config=settings, classifier=five_labels, classes="0-1")
 

@@ -73,6 +73,28 @@ class Planted:
         return (LEAD + 9 - loss.clamp(max=2 * LEAD)[:, None]) * right + 9 * right.roll(1, 1) - 5
 
 
+WORDNET = ("n01698640", "n02012849", "n07920052")  # American alligator, a crane, espresso
+
+
+class OnImageNet(Planted):
+    """Has ImageNet's 1,000 labels, for the folders `WORDNET`. It errs to labels outside them.
+
+    It reads an alligator as a platypus, and the bird crane as the machine. The first photo of each
+    class is misread untouched.
+    """
+
+    def __call__(self, images):
+        scores = super().__call__(images)
+        match = (_outline(images) @ _outline(self.known).T).argmax(dim=1)
+        label = match // COUNT
+        rows = torch.arange(len(images))
+        logits = torch.full((len(images), 1000), -9.0)
+        right = scores[rows, label] - 2 * LEAD * (match % COUNT == 0)
+        logits[rows, torch.tensor([50, 134, 967])[label]] = right
+        logits[rows, torch.tensor([103, 517, 968])[label]] = scores[rows, (label + 1) % len(NAMES)]
+        return logits
+
+
 def classifier():
     """For `--classifier tests.support.photos:classifier`."""
     return Planted()

@@ -86,7 +86,7 @@ def _check_models(
 def _list_warnings(setup: ClassifierSetup) -> list[str]:
     warnings = list(filter(None, [setup.trial.adapter.caveat]))
     if setup.classes_without_label:
-        classes = list_some([setup.class_names[n] for n in setup.classes_without_label])
+        classes = list_some([setup.readable_names[n] for n in setup.classes_without_label])
         warnings.append(f"It has no label for {classes}, so it gets all those images wrong.")
     return warnings
 

@@ -79,7 +79,7 @@ def list_pictures(answers: Answers, models: Sequence[str]) -> Iterator[Picture]:
     for row in rows[firsts].tolist():
         label = class_name(int(images.samples[0].labels[row]), answers.class_names)
         wrong = next(n for n, sample in enumerate(images.samples) if sample.is_error[row])
-        read = class_name(int(images.samples[wrong].predicted[row]), answers.class_names)
+        read = answers.name_answer(images, row, wrong)
         if not answers.has_verdict:
             yield Picture(images.draw(row), f"{label} by {models[0]}, {read} by {models[wrong]}")
             continue
@@ -107,7 +107,7 @@ def _describe_image(
     pixels = images.draw(row)
     label = int(first.labels[row])
     unit = int(first.numbers[row])
-    read = [class_name(int(sample.predicted[row]), names) for sample in images.samples]
+    read = [answers.name_answer(images, row, model) for model in range(len(models))]
     wrong = [number for number, sample in enumerate(images.samples) if sample.is_error[row]]
     group = images.key if images.groups is None else str(images.groups[row])
     pictures = [(gallery.add_picture((images.key, row), partial(encode_picture, pixels)), group)]

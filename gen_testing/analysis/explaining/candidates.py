@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from gen_testing.analysis.explaining.image import Labeller, MaskOptions, described, explain_image
+from gen_testing.analysis.explaining.image import MaskOptions, described, explain_image
+from gen_testing.classifiers.classifier import Classifier
 from gen_testing.errors import writing_to
 from gen_testing.images import Pixels, decode_data_uri
 from gen_testing.runs import analyses
 from gen_testing.runs.analyses import Explanation, Side
 from gen_testing.runs.derived_files import is_our_id
 from gen_testing.runs.run import Candidate, Run
-from gen_testing.utils.class_names import class_name
+from gen_testing.utils.class_names import UNMAPPED, class_name
 from gen_testing.utils.pictures import contact_sheet
 from gen_testing.utils.result import Picture
 from gen_testing.validation.annotations import read_verdicts
@@ -48,10 +49,14 @@ def _grade(candidate: Candidate, verdict: str | None) -> int:
 
 
 def explain_pixels(
-    name: str, image: Pixels, source: Pixels | None, labeller: Labeller, settings: MaskOptions
+    name: str, image: Pixels, source: Pixels | None, classifier: Classifier, settings: MaskOptions
 ) -> Explanation:
     def explain(pixels: Pixels) -> Side:
-        return described(explain_image(labeller, pixels, settings), pixels)
+        side = described(explain_image(classifier.answer, pixels, settings), pixels)
+        side.name = classifier.answer_names[side.label]
+        if side.label >= len(classifier.names):
+            side.label = UNMAPPED
+        return side
 
     return Explanation(
         id=name,
@@ -62,7 +67,7 @@ def explain_pixels(
 
 
 def explain_candidate(
-    candidate: Candidate, labeller: Labeller, settings: MaskOptions, *, is_stored: bool
+    candidate: Candidate, classifier: Classifier, settings: MaskOptions, *, is_stored: bool
 ) -> Explanation:
     """Return the run's explanation if it has these settings, and otherwise a new one."""
     run = candidate.run
@@ -72,7 +77,7 @@ def explain_candidate(
         return stored
     source = run.pixels(candidate.source_key) if candidate.source_key else None
     image = run.pixels(candidate.image_key)
-    explanation = explain_pixels(candidate.id, image, source, labeller, settings)
+    explanation = explain_pixels(candidate.id, image, source, classifier, settings)
     if is_stored:
         analyses.write(path, explanation)
     return explanation
@@ -85,7 +90,7 @@ def list_sides(explanations: Sequence[Explanation]) -> list[Side]:
 def list_pictures(explanations: Sequence[Explanation], names: Sequence[str]) -> Iterator[Picture]:
     for explanation in explanations:
         side = explanation.candidate
-        title = f"{explanation.id} as {class_name(side.label, names)}"
+        title = f"{explanation.id} as {class_name(side.label, names, side.name)}"
         for key, caption in zip(PICTURES, (title, "heat", "minimal"), strict=True):
             yield Picture(decode_data_uri(getattr(side, key)), caption)
 
@@ -93,7 +98,7 @@ def list_pictures(explanations: Sequence[Explanation], names: Sequence[str]) -> 
 def write_sheet(path: Path, explanations: Sequence[Explanation], names: Sequence[str]) -> None:
     sides = list_sides(explanations[:_MAX_ON_SHEET])
     grid = np.array([[decode_data_uri(getattr(side, key)) for key in PICTURES] for side in sides])
-    headings = [f"as {class_name(side.label, names)}" for side in sides]
+    headings = [f"as {class_name(side.label, names, side.name)}" for side in sides]
     content = io.BytesIO()
     contact_sheet(grid, headings, list(PICTURES)).save(content, "PNG")
     with writing_to(path):

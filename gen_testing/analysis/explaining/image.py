@@ -13,7 +13,7 @@ from gen_testing.images import Pixels, data_uri, encode_png
 from gen_testing.runs.analyses import Side
 
 if TYPE_CHECKING:
-    from gen_testing.classifiers.classifier import Classifier
+    pass
 
 MAX_CELLS_ACROSS = 64  # larger images are masked in squares
 _BATCH_VALUES = 2**24
@@ -24,10 +24,6 @@ _PLAIN = (0, 128, 255, 64, 192)  # backgrounds to suggest
 _HIDDEN = (40, 70, 130)
 
 Labeller = Callable[[Pixels], NDArray[np.int64]]
-
-
-def labeller(classifier: "Classifier") -> Labeller:
-    return lambda pixels: classifier.predictions(classifier.probabilities(pixels))
 
 
 class MaskOptions(NamedTuple):

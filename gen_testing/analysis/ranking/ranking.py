@@ -13,7 +13,6 @@ from gen_testing.analysis.ranking.referee import Opinion
 from gen_testing.errors import InputError, writing_to
 from gen_testing.images import image_key
 from gen_testing.runs.analyses import Ranked, Ranking
-from gen_testing.utils.class_names import class_name
 from gen_testing.utils.paths import is_file, prepare_file
 from gen_testing.utils.text_files import csv_bytes
 from stylegan2_ada.atomic import write_atomically
@@ -55,11 +54,13 @@ def compute_ranking(
         values = scores.SINGLE_MODEL_SCORES[method](probabilities)
 
     margins = scores.margin(probabilities)
+    names = inputs.classifier.name_predictions(inputs.pixels, predicted.tolist())
     ranking = [
         Ranked(
             id=inputs.ids[row],
             image=image_key(inputs.pixels[row]),
             predicted=predicted[row],
+            predicted_name=names[row],
             score=values[row],
             instability=None if instability is None else instability[row],
             margin=margins[row],
@@ -114,10 +115,10 @@ def prepare_table(path: Path) -> None:
     prepare_file(path)
 
 
-def write_table(path: Path, ranking: Ranking, names: Sequence[str]) -> None:
+def write_table(path: Path, ranking: Ranking) -> None:
     rows = []
     for place, row in enumerate(ranking.ranking, 1):
-        name = class_name(row.predicted, names)
+        name = row.predicted_name
         rows.append((place, row.id, row.predicted, name, row.score, row.instability, row.margin))
     with writing_to(path):
         write_atomically(path, csv_bytes(_COLUMNS, rows))

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from gen_testing.analysis.sampling.requests import Arrays, SampleRequest
 from gen_testing.errors import InputError, writing_to
-from gen_testing.utils.class_names import class_name
 from gen_testing.utils.paths import prepare_file
 from gen_testing.utils.pictures import contact_sheet, display_size
 from stylegan2_ada.atomic import write_atomically
@@ -54,9 +53,9 @@ def _arrange_grid(
     classes = arrays["classes"]
     seeds = arrays["seeds"]
     if "ids" in arrays:
-        candidates = zip(arrays["ids"], classes, arrays["predicted"], strict=True)
+        candidates = zip(arrays["ids"], classes, arrays["predicted_names"], strict=True)
         rows = [
-            f"{candidate_id}: {names[label]} read as {class_name(predicted, names)}"
+            f"{candidate_id}: {names[label]} read as {predicted}"
             for candidate_id, label, predicted in candidates
         ]
         columns = ["source", "inner", "flip"]

@@ -90,7 +90,7 @@ def request_samples(
         for number in chosen.seeds
         for psi in chosen.psi
     ]
-    return SampleRequest(source, settings.names, {"images": recipes}, {})
+    return SampleRequest(source, settings.readable_names, {"images": recipes}, {})
 
 
 def _request_draws(request: Request, device: str | None, *, quiet: bool) -> SampleRequest:
@@ -107,7 +107,7 @@ def _request_draws(request: Request, device: str | None, *, quiet: bool) -> Samp
         for seed in sampling.name_draws(workload, quiet=quiet)
         for psi in search.psi
     ]
-    return SampleRequest(source, workload.settings.names, {"images": recipes}, {})
+    return SampleRequest(source, workload.settings.readable_names, {"images": recipes}, {})
 
 
 def request_candidates(
@@ -138,9 +138,10 @@ def request_candidates(
     metadata = {
         "ids": np.array([c.id for c in candidates]),
         "predicted": np.array([c.predicted for c in candidates]),
+        "predicted_names": np.array([c.predicted_name for c in candidates]),
         "has_source": np.array([c.source_key is not None for c in candidates]),
     }
-    return SampleRequest(source, workload.settings.names, recipes, metadata)
+    return SampleRequest(source, workload.settings.readable_names, recipes, metadata)
 
 
 def _check_size_limit(count: int, source: LoadedSource) -> None:

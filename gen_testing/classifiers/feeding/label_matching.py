@@ -12,11 +12,9 @@ from gen_testing.classifiers.specs import short_name
 from gen_testing.errors import InputError
 from gen_testing.utils.class_names import UNMAPPED, normalize_name
 from gen_testing.utils.formatting import list_some
+from gen_testing.utils.wordnet import IMAGENET_LABELS, WORDNET_ID, read_imagenet
 
 ClassOfEach = tuple[int, ...]  # for each of the model's labels
-
-_IMAGENET_LABELS = 1000
-_WORDNET_ID = re.compile(r"n\d{8}(?!\d)", re.IGNORECASE)
 
 
 class Matching(NamedTuple):
@@ -46,10 +44,12 @@ def match_labels(
 ) -> Matching:
     own = find_label_names(adapter, stated, count)
     named = own or _guess_imagenet_names(classes, count)
+    matched = _match_names(classes, named)
     if stated.labels:
         mapping = class_of_each(stated.labels, count, classes, named, adapter.name)
-        return Matching({"as stated": mapping or tuple(range(count))}, own, True)
-    matched = _match_names(classes, named)
+        mapping = mapping or tuple(range(count))
+        fits_names = mapping == _invert(matched, count)  # which bears a guess of them out
+        return Matching({"as stated": mapping}, named if fits_names else own, True)
     if len(matched) == len(classes):
         return Matching({"by name": _invert(matched, count)}, named, bool(own))
     if count == len(classes) and not stated.label_names:
@@ -72,14 +72,6 @@ def match_labels(
         "To map them, list every class's labels, by name or index, in a config: [classifier] "
         f'labels = {{ "{missing[0]}" = [LABEL, ...], ... }}.',
     )
-
-
-def name_classes(label_names: Sequence[str], count: int) -> tuple[str, ...]:
-    """Give each label a short name that no other has, for images without labels."""
-    short = [text.partition(",")[0].strip()[:150] for text in label_names]
-    short = short or list(map(str, range(count)))
-    uses = Counter(short)
-    return tuple(n if n and uses[n] == 1 else f"{n} ({label})" for label, n in enumerate(short))
 
 
 def _invert(labels_by_class: Mapping[int, Sequence[int]], count: int) -> ClassOfEach:
@@ -131,11 +123,11 @@ def _list_numbers(classes: Sequence[str], count: int) -> dict[str, ClassOfEach]:
 
 def _guess_imagenet_names(classes: Sequence[str], count: int) -> tuple[str, ...]:
     """Take 1,000 unnamed labels for ImageNet's, and 1,001 for those behind a background."""
-    if count not in (_IMAGENET_LABELS, _IMAGENET_LABELS + 1):
+    if count not in (IMAGENET_LABELS, IMAGENET_LABELS + 1):
         return ()
-    if len(classes) == count and not any(map(_WORDNET_ID.match, classes)):
+    if len(classes) == count and not any(map(WORDNET_ID.match, classes)):
         return ()
-    background = ("background",) * (count - _IMAGENET_LABELS)
+    background = ("background",) * (count - IMAGENET_LABELS)
     return background + read_imagenet()[1]
 
 
@@ -149,7 +141,7 @@ def _match_names(classes: Sequence[str], own: Sequence[str]) -> dict[int, list[i
         whole[normalize_name(text)].append(label)
         for synonym in set(map(normalize_name, text.split(","))):
             synonyms[synonym].append(label)
-    by_id = _label_wordnet_ids(own) if any(map(_WORDNET_ID.match, classes)) else {}
+    by_id = _label_wordnet_ids(own) if any(map(WORDNET_ID.match, classes)) else {}
     matched = {}
     for number, name in enumerate(classes):
         key = normalize_name(name)
@@ -166,22 +158,14 @@ def _match_names(classes: Sequence[str], own: Sequence[str]) -> dict[int, list[i
 def _label_wordnet_ids(own: Sequence[str]) -> dict[str, list[int]]:
     """Map WordNet ids to labels, if the model's labels are ImageNet's or start with ids."""
     ids, descriptions = read_imagenet()
-    start = len(own) - _IMAGENET_LABELS
+    start = len(own) - IMAGENET_LABELS
     if start in (0, 1):
         pairs = zip(own[start:], descriptions, strict=True)
         same = sum(_first_name(ours) == _first_name(theirs) for ours, theirs in pairs)
-        if same > 0.9 * _IMAGENET_LABELS:
+        if same > 0.9 * IMAGENET_LABELS:
             return {wordnet_id: [label] for label, wordnet_id in enumerate(ids, start)}
-    return {text[:9].lower(): [n] for n, text in enumerate(own) if _WORDNET_ID.match(text)}
+    return {text[:9].lower(): [n] for n, text in enumerate(own) if WORDNET_ID.match(text)}
 
 
 def _first_name(text: str) -> str:
     return normalize_name(text.partition(",")[0])
-
-
-def read_imagenet() -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the WordNet ids and the names of ImageNet's 1,000 labels."""
-    from timm.data.imagenet_info import ImageNetInfo
-
-    info = ImageNetInfo()
-    return tuple(info.label_names()), tuple(info.label_descriptions())

@@ -47,7 +47,7 @@ from gen_testing.data.collection import ImageCollection, Item
 from gen_testing.data.framing import Frame
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
-from gen_testing.utils.class_names import UNMAPPED
+from gen_testing.utils.class_names import UNMAPPED, shorten_labels
 from gen_testing.utils.formatting import format_count, list_some
 from gen_testing.utils.progress import set_activity
 
@@ -87,6 +87,10 @@ class ClassifierSetup:
         return self.trial.images
 
     @property
+    def readable_names(self) -> tuple[str, ...]:
+        return self.classifier.readable_names
+
+    @property
     def is_unlabelled(self) -> bool:
         return self.items[0].label is None
 
@@ -123,12 +127,13 @@ class ClassifierSetup:
     def classifier_for(self, sample: Pixels) -> Classifier:
         """Return the classifier for images of the shape of `sample`, such as a generator's."""
         _, *rivals = self.choices.get(PREPROCESSING, [""])
-        has_other_labels = UNMAPPED in self.mapping and not self.is_unlabelled
+        is_numbered = all(map(str.isdecimal, self.class_names))
+        needs_names = (UNMAPPED in self.mapping or is_numbered) and not self.is_unlabelled
         options = self.way.replace(
             file=self.stated.file,
             labels=self.mapping.tolist(),
             label_names=self.stated.label_names
-            or (has_other_labels and self.matching.label_names)
+            or (needs_names and self.matching.label_names)
             or None,
             rivals=rivals or self.stated.rivals,
         )
@@ -191,6 +196,17 @@ class ClassifierSetup:
             [self.mapping[logs.argmax(axis=1)] for logs in self.trial.classify(ways, items)]
         )
 
+    def name_other_answers(self, items: Sequence[Item]) -> dict[str, str]:
+        """Return the model's own label for each of these images, by the SHA-256 of its file."""
+        names = self.classifier.answer_names[len(self.class_names) :]
+        labels = {}
+        for start in range(0, len(items), _SAMPLE):
+            chunk = items[start : start + _SAMPLE]
+            (logs,) = self.trial.classify([self.way], chunk)
+            for item, label in zip(chunk, logs.argmax(axis=1), strict=True):
+                labels[item.hash_content() or ""] = names[label]
+        return labels
+
     def classify_pixels(self, pixels: Pixels, way: ClassifierOptions) -> NDArray[np.int64]:
         """Return the predicted classes of images that are in the way's frame."""
         return self.mapping[self.trial.classifier(way).top_labels(pixels)]
@@ -234,7 +250,7 @@ class ClassifierSetup:
             elif topic in self.unusual_topics:
                 sentences.append(f"It gets {used}, which does clearly best.")
         if self.classes_without_label and self.matching.label_names and not self.stated.labels:
-            missing = list_some([self.class_names[n] for n in self.classes_without_label])
+            missing = list_some([self.readable_names[n] for n in self.classes_without_label])
             sentences.append(
                 f"If labels of other names stand for {missing}, map them with classifier.labels "
                 "in a config."
@@ -402,5 +418,5 @@ def _match_without_labels(
             if matching.is_stated or count == len(class_names):
                 return tuple(class_names), matching
     own = label_matching.find_label_names(adapter, stated, count)
-    names = label_matching.name_classes(own, count)
+    names = shorten_labels(own, count)
     return names, Matching({"by position": tuple(range(count))}, own, True)

@@ -140,7 +140,7 @@ class Untouched(Section):
             file=photo.file,
             label=photo.label,
             predicted=photo.predicted,
-            predicted_name=photo.model_label or class_name(photo.predicted, self.run.class_names),
+            predicted_name=class_name(photo.predicted, self.run.class_names, photo.model_label),
             confidence=round(photo.confidence, 4),
             likely_label_error=is_referee_sure and photo.referee_class == photo.predicted,
             image=photo.image,

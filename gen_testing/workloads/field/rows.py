@@ -101,7 +101,7 @@ def describe_finds(rows: BlockRows, names: Sequence[str]) -> Iterator[str]:
     labels = {row["image"]: row["label"] for row in rows.tables["model_labels"]}
     for row in rows.tables["flips"]:
         photo = photos[row["seed"]]
-        answer = labels.get(row["image"]) or class_name(row["predicted"], names)
+        answer = class_name(row["predicted"], names, labels.get(row["image"]))
         if photo["label"] is not None:
             yield f"Found: {photo['file']} ({names[row['class']]}) is read as {answer}."
         elif photo["referee_class"] is not None:

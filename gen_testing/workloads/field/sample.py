@@ -66,7 +66,7 @@ def classify_field(
     classifiers = [setup.classifier for setup in setups]
     name = Path(photos.name).name
     available = photos.count_readable()
-    return Answers(setups[0].class_names, classifiers, sets, by_class, name, available, field)
+    return Answers(setups[0].readable_names, classifiers, sets, by_class, name, available, field)
 
 
 def _compare_by_labels(

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from gen_testing.classifiers.adapter import Adapter
-from gen_testing.classifiers.feeding import label_matching
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.config.request import Request
 from gen_testing.config.schema import Search, Settings
 from gen_testing.errors import InputError
 from gen_testing.probes.field import FIELD_PROBE
 from gen_testing.referees.options import TEXT
+from gen_testing.utils.class_names import shorten_labels
 from gen_testing.workloads.photos import settings as scan_settings
 
 
@@ -41,4 +41,4 @@ def with_field_probe(probes: Sequence[str]) -> tuple[str, ...]:
 def name_classes(adapter: Adapter, stated: ClassifierOptions) -> tuple[str, ...] | None:
     """Return the model's own names for its classes, or None if it has none."""
     names = stated.label_names or adapter.label_names
-    return label_matching.name_classes(names, len(names)) if names else None
+    return shorten_labels(names, len(names)) if names else None

@@ -287,7 +287,7 @@ class Field(Photos):
 
     def describe_finds(self, rows: BlockRows) -> Iterable[str]:
         if _is_field(rows.block):
-            return field_rows.describe_finds(rows, self.settings.names)
+            return field_rows.describe_finds(rows, self.settings.readable_names)
         return super().describe_finds(rows)
 
     def finish(self, store: Store, evaluator: Evaluator, *, quiet: bool) -> None:

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 class GeneratorControls(Controls):
     def list_rows(self) -> list[list[Control]]:
-        classes = {"choices": [(name, label) for label, name in enumerate(self.runs[0].names)]}
+        classes = {
+            "choices": [(name, label) for label, name in enumerate(self.runs[0].readable_names)]
+        }
         whole = {"precision": 0}
         narrow = {"min_width": 100}
         psi = _range(0.001, MAX_PSI, "Under 1 is more typical, and over 1 more unusual")

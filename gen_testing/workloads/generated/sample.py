@@ -57,7 +57,9 @@ def classify_sample(
         sets["real"] = _classify_real(classifiers, real)
     by_class = ClassSample.of(sets["stress"])
     draws = len(plan.recipes) if source.is_unconditional else None
-    return Answers(settings.names, classifiers, sets, by_class, source.name, free_draws=draws)
+    return Answers(
+        classifiers[0].readable_names, classifiers, sets, by_class, source.name, free_draws=draws
+    )
 
 
 def _classify(classifiers: Sequence[Classifier], pixels: Pixels) -> NDArray[np.int64]:

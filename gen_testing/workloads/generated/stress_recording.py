@@ -16,6 +16,8 @@ from gen_testing.runs.rows import add_image
 from gen_testing.runs.sample_queries import record_stress
 from gen_testing.runs.schema import Row
 from gen_testing.runs.store import Store
+from gen_testing.runs.writing import record_model_labels
+from gen_testing.utils.class_names import UNMAPPED
 from gen_testing.weaknesses.attributes import measure_attributes, to_bytes
 from gen_testing.workloads.generated import stress
 
@@ -69,12 +71,14 @@ def ensure_stress_sample(
         ]
     drawn = Counter(recipe.psi for recipe in plan.recipes)
     counts = {"drawn": [drawn[psi] for psi in settings.stress.psi]}
+    record_model_labels(store, recorder.model_labels)
     record_stress(store, rows, recorder.images, {"has_data": False} | wanted | counts)
 
 
 class _Recorder:
     def __init__(self, classifier: Classifier, settings: Settings, shape: Sequence[int]) -> None:
         self.images: dict[str, bytes] = {}
+        self.model_labels: dict[str, str] = {}
         self._classifier = classifier
         self._hard_left = count_hard_images(shape)
         self._hard_psi = settings.stress.psi[len(settings.stress.psi) // 2]
@@ -91,6 +95,11 @@ class _Recorder:
             is_example = psi is not None and predicted != label and self._errors_left > 0
             self._hard_left -= is_hard
             self._errors_left -= is_example
+            key = add_image(self.images, image) if is_hard or is_example else None
+            if key and predicted == UNMAPPED:
+                (self.model_labels[key],) = self._classifier.name_predictions(
+                    image[None], [predicted]
+                )
             yield {
                 "origin": origin,
                 "number": number,
@@ -100,5 +109,5 @@ class _Recorder:
                 "predicted": predicted,
                 "attributes": to_bytes(values),
                 "is_hard": is_hard,
-                "image": add_image(self.images, image) if is_hard or is_example else None,
+                "image": key,
             }

@@ -64,7 +64,7 @@ def classify_sample(
     untouched = look_until_settled(looks, table.untouched, stopping.is_settled, lambda _: True)
     by_class = ClassSample.of(untouched) if stopping.limit else table.cover_classes(untouched)
     return Answers(
-        setups[0].class_names,
+        setups[0].readable_names,
         [setup.classifier for setup in setups],
         {"untouched": untouched, "conditions": changed},
         by_class,
@@ -114,6 +114,7 @@ class PhotoTable(Untouched):
             lambda number: self._read(self._items[number], frame),
             [rival != labels for rival in rivals],
             [item.name for item in photos.items],
+            draw_for=lambda row, model: self._read(self._items[row], self._setups[model].frame),
         )
 
     def changed(self, count: int, with_rivals: bool) -> AnswerSet:
@@ -138,14 +139,14 @@ class PhotoTable(Untouched):
             for s, row in zip(untouched.samples, predicted, strict=True)
         ]
 
-        def draw(row: int) -> Pixels:
+        def draw(row: int, model: int = 0) -> Pixels:
             frames = [setup.frame for setup in self._setups]
             return np.asarray(
-                self._draw(int(numbers[row]), [str(names[row])], frames)[frames[0]][0]
+                self._draw(int(numbers[row]), [str(names[row])], frames)[frames[model]][0]
             )
 
         errors = [rival != samples[0].labels for rival in rivals]
-        return AnswerSet("conditions", samples, names, draw, errors, untouched.files)
+        return AnswerSet("conditions", samples, names, draw, errors, untouched.files, draw_for=draw)
 
     def cover_classes(self, untouched: AnswerSet) -> ClassSample:
         taken = self._items[: len(untouched.files)]

@@ -54,7 +54,7 @@ def describe_finds(rows: BlockRows, names: Sequence[str]) -> Iterator[str]:
         conditions = Recipe.from_json(row["recipe"]).conditions
         under = " and ".join(f"{name} ({describe_severity(name, s)})" for name, s in conditions)
         photo = f"{files[row['seed']]} ({names[row['class']]})"
-        answer = labels.get(row["image"]) or class_name(row["predicted"], names)
+        answer = class_name(row["predicted"], names, labels.get(row["image"]))
         yield f"Found: {photo} is read as {answer} under {under}."
 
 

@@ -12,6 +12,8 @@ from gen_testing.runs import photo_queries
 from gen_testing.runs.photo_queries import UntouchedPhoto
 from gen_testing.runs.rows import add_image
 from gen_testing.runs.store import Store
+from gen_testing.runs.writing import record_model_labels
+from gen_testing.utils.class_names import UNMAPPED
 from gen_testing.utils.progress import progress
 
 UNTOUCHED_CHUNK = 32
@@ -52,6 +54,8 @@ def record_accuracy(
         (pixels,) = setup.trial.read_frames(items[row.file], [setup.frame])
         keys[row.file] = add_image(images, pixels)
     rows = [row._replace(image=keys.get(row.file)) for row in rows]
+    outside = [items[row.file] for row in rows if row.predicted == UNMAPPED]
+    record_model_labels(store, setup.name_other_answers(outside))
     photo_queries.replace_untouched(store, rows, images)
 
 

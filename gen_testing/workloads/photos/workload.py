@@ -338,7 +338,7 @@ class Photos(Workload):
         return photo_rows.add_photo_rows(rows, result, evaluator, self.settings.scan)
 
     def describe_finds(self, rows: BlockRows) -> Iterable[str]:
-        return photo_rows.describe_finds(rows, self.settings.names)
+        return photo_rows.describe_finds(rows, self.settings.readable_names)
 
     def finish(self, store: Store, evaluator: Evaluator, *, quiet: bool) -> None:
         missing = list_classes_without_example(store)  # for the panel's short lists

@@ -16,6 +16,7 @@ import gen_testing
 from gen_testing import InputError
 from gen_testing.runs.database import open_store
 from gen_testing.training.networks import to_onnx
+from gen_testing.utils.class_names import name_labels
 from tests.support import photos
 from tests.support.helpers import candidates
 from tests.support.photos import Planted
@@ -97,7 +98,7 @@ def test_a_timm_model_scans_wordnet_folders_and_names_its_other_answers(cli, hub
     found = gen_testing.report("run").runs[0]["photos"]
     assert found["read_right"] >= 3
     answers = [row["predicted_name"] for row in candidates("run") + found["wrong_untouched"]]
-    assert answers and set(answers) <= {name.partition(",")[0] for name in IMAGENET}
+    assert answers and set(answers) <= set(name_labels(IMAGENET, 1000))
 
 
 @pytest.mark.parametrize(("channels", "size", "classes"), [(3, 64, 10), (1, 28, 1000), (1, 28, 10)])
