@@ -51,6 +51,7 @@ benchmark: $(DEVELOPMENT)
 	$(BIN)/python -m benchmarks.first_flip
 	$(BIN)/python -m benchmarks.coverage
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.sampling
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.stopping
 	$(BIN)/python -m benchmarks.panel
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.growth

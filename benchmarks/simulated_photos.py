@@ -29,8 +29,10 @@ class Data(NamedTuple):
         return float(self.class_rates[self.labels].mean())
 
 
-def write_photos(file: Path, kind: str, photos: int, classes: int, seed: int) -> Data:
-    rng = np.random.default_rng(seed)
+def draw_scenes(
+    kind: str, photos: int, classes: int, rng: np.random.Generator
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+    """Return each photo's scene and class, and each class's error rate."""
     sizes = np.ones(photos, int)
     if kind == "bursty":
         sizes = rng.geometric(1 / 6, photos)
@@ -43,13 +45,18 @@ def write_photos(file: Path, kind: str, photos: int, classes: int, seed: int) ->
         weights = 1 / np.arange(1, classes + 1) ** 1.3
         scene_labels[classes:] = rng.choice(classes, photos - classes, p=weights / weights.sum())
         class_rates = np.where(np.arange(classes) < 3, _COMMON_RATE, _RARE_RATE)
+    return scenes, scene_labels[scenes], class_rates
+
+
+def write_photos(file: Path, kind: str, photos: int, classes: int, seed: int) -> Data:
+    rng = np.random.default_rng(seed)
+    scenes, labels, class_rates = draw_scenes(kind, photos, classes, rng)
     levels = rng.uniform(70, 180, photos)
     textures = levels[:, None, None, None] + rng.normal(0, 25, (photos, _SIDE // 3, _SIDE // 3, 3))
     images = textures[scenes].repeat(3, axis=1).repeat(3, axis=2)
     if kind == "bursty":
         images += rng.normal(0, 2, images.shape)
     pixels = images.clip(0, 255).astype(np.uint8)
-    labels = scene_labels[scenes]
     is_dark = levels[scenes] < np.quantile(levels[scenes], 1 / 3)
     pixels[:, 0, 0] = np.stack([scenes // 256, scenes % 256, is_dark], axis=1)
     pixels[:, 0, 1] = np.stack([labels // 256, labels % 256, 0 * labels], axis=1)

@@ -23,7 +23,9 @@ class Compared(Result):
     max_loss: float | None
     possible_loss: float
     feeds_differ: bool
-    sample: str | None
+    sample: str
+    images_used: int
+    images_available: int
     next_step: str | None
     notes: list[str]
     measured_on: str
@@ -46,8 +48,7 @@ class Compared(Result):
 
     def _describe(self) -> Iterator[str]:
         yield self.verdict
-        if self.sample:
-            yield self.sample
+        yield self.sample
         yield from self._tabulate_error_rates()
         changes = [change for change in self.weakness_changes if change["change"] in _CHANGES]
         for change in changes[:_LISTED]:
@@ -57,7 +58,7 @@ class Compared(Result):
             yield f"{heading} {name}: {change['name']}, from {before} to {after}."
         if self.max_loss is not None and self.ranking:
             yield from self._describe_max_loss(self.max_loss)
-        elif self.next_step:
+        if self.next_step:
             yield self.next_step
         yield f"Wrote {self.page}."
 

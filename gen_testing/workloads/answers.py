@@ -27,6 +27,8 @@ class AnswerSet(NamedTuple):
         rivals: The errors under each other way that the models may be fed.
         files: For photos, by their numbers.
         share: The share of the significance level that this look at the images may use.
+        planned: If the comparison stopped early, the number of images that it could have taken.
+        drawn: For a stress sample, the number of images before the referee dropped some.
         refereed: For field photos of which a referee gave some or all of the classes.
         rival_answers: For those, the answers under each other way, by model and photo.
         draw_for: Returns the image of a row as one of the models got it, if that can differ.
@@ -39,9 +41,15 @@ class AnswerSet(NamedTuple):
     rivals: Sequence[Errors] = ()
     files: Sequence[str] = ()
     share: float = 1
+    planned: int | None = None
+    drawn: int | None = None
     refereed: Refereed | None = None
     rival_answers: Sequence[NDArray[np.int64]] = ()
     draw_for: Callable[[int, int], Pixels] | None = None
+
+    @property
+    def taken(self) -> int:
+        return self.drawn or len(self.samples[0])
 
     @property
     def errors_by_way(self) -> list[Errors]:
@@ -118,7 +126,7 @@ class Answers(NamedTuple):
     origin: str  # the name of the generator, or of the photos' folder
     available: int | None = None  # photos
     field: FieldBasis | None = None  # the set "field" is there only if its `basis` is not None
-    free_draws: int | None = None  # how many were made, if the referee named their classes
+    has_free_draws: bool = False  # the referee named the classes of the stress sample
 
     def name_answer(self, images: AnswerSet, row: int, model: int) -> str:
         """Name a model's answer. For one outside the classes, it is asked for its own label."""

@@ -45,6 +45,17 @@ def test_a_fix_is_shown_to_be_real_and_its_reverse_fails(cli, refereed, files):
     cli("compare", *files[::-1], "--config", refereed, "--limit", 600)  # only the flag exits 1
 
 
+def test_a_clear_difference_is_told_from_a_part_of_the_stress_sample(refereed, files):
+    config = {"base": str(refereed), "stress": {"images": 2400}}
+    clear = gen_testing.compare(*files, config=config)
+    assert clear.ranking == [1, 0] and (clear.images_used, clear.images_available) == (300, 2400)
+    assert clear.sample.startswith("It drew 300 of 2,400 images")
+    fixed = gen_testing.compare(*files, config=config, limit=300)
+    assert fixed.models[0]["by_class"] == clear.models[0]["by_class"]
+    equal = gen_testing.compare(files[1], MENDED, config=config)
+    assert equal.images_used == 2400 and "--limit 9600" in equal.next_step
+
+
 def test_the_score_is_that_of_a_run(refereed, files):
     run = gen_testing.generate("run", config=refereed, probes="random", seeds=0, stress=120)
     stress = gen_testing.report(run, offline=True).runs[0]["stress"]

@@ -55,6 +55,18 @@ def test_the_field_decides_between_models_that_the_labelled_photos_cannot_tell_a
     assert low <= exact_low and exact_high < high - 0.02
 
 
+def test_a_clear_difference_is_told_from_a_part_of_the_field_photos(text_referee):
+    shutil.rmtree("field")
+    field.write_field(count=120, moved=1)
+    arguments = FEED | {"data": "photos", "field": "field", "referee": text_referee}
+    by_referee = gen_testing.compare(by_disc, by_ground, **arguments)
+    sort_into_classes()
+    by_labels = gen_testing.compare(by_disc, by_ground, **arguments)
+    for result in (by_referee, by_labels):
+        assert result.is_worse and result.field["photos"] <= 90
+        assert f"It used {result.field['photos']} of 360 field photos" in result.sample
+
+
 def test_a_gate_fails_a_model_that_is_worse_only_in_the_field(cli, text_referee):
     flags = *field.FLAGS, "--data", "photos", "--fail-if-worse", "--referee", text_referee
     printed = cli("compare", *SPECS, *flags, "--field", "field", code=1).stdout

@@ -9,13 +9,12 @@ import torch
 from torch.nn import functional
 
 import gen_testing
+from benchmarks import stopping
 from benchmarks.simulated_photos import Model, list_conditions, write_photos
 from gen_testing import InputError
-from gen_testing.analysis.comparing.differences import ALPHA
 from gen_testing.data.collection import ImageCollection
-from gen_testing.stats.proportions import paired_interval
 from gen_testing.workloads.answers import ClassSample
-from gen_testing.workloads.photos.looks import cover_classes, list_looks
+from gen_testing.workloads.looks import cover_classes, list_open_classes
 from tests.support import colours
 from tests.support.colours import COLOURS, NAMES
 from tests.support.helpers import start
@@ -34,32 +33,47 @@ def simulate(photos, *models, conditions=4, kind="balanced", classes=4, **flags)
 def test_it_stops_early_at_a_clear_difference_and_takes_all_photos_otherwise():
     clear = simulate(3300, {}, {"loss": 0.2})
     assert clear.is_worse and not clear.ok
-    assert [each["photos"] for each in clear.models[0]["sets"].values()] == [1600, 400]
-    assert clear.sample == "It used 1,600 of 3,300 photos, and put 400 of them under conditions."
+    assert [each["photos"] for each in clear.models[0]["sets"].values()] == [206, 103]
+    assert clear.sample == (
+        "It used 206 of 3,300 photos, and put 103 of them under 2 conditions. That is 412 of "
+        "16,500 images."
+    )
+    assert (clear.images_used, clear.images_available) == (412, 16_500)
+    assert "--limit 3300" in clear.next_step
     close = simulate(900, {}, {})
     assert [each["photos"] for each in close.models[0]["sets"].values()] == [900, 900]
     assert close.verdict.startswith("Cannot tell") and close.ok
+    assert close.sample == "It used all 900 photos." and "3,600 would halve" in close.next_step
     assert "could still be up to" in close.verdict and 0 < close.possible_loss < 0.08
 
 
-def test_the_looks_together_call_equal_models_different_at_most_one_time_in_twenty():
-    rng, looks, units = np.random.default_rng(0), list_looks(3200, 16), np.arange(3200)
-    assert len(looks) == 6 and sum(look.share for look in looks) == pytest.approx(1)
+def test_once_the_photos_run_out_each_gets_further_conditions_and_no_image_is_classified_twice():
+    seen = []
 
-    def is_called_different(first, second):
-        for count, share in looks:
-            low, high = paired_interval(first[:count], second[:count], units[:count], ALPHA * share)
-            if low > 0 or high < 0:
-                return True
-        return False
+    def recorded(images):
+        seen.extend(image.numpy().tobytes() for image in images if image[1, 0, 2] == 1)
+        return Model(np.full(4, 0.2), 1, rise=0.11)(images)
 
-    assert np.mean([is_called_different(*rng.random((2, 3200)) < 0.2) for _ in range(1000)]) <= 0.05
+    result = simulate(96, {}, recorded, conditions=16)
+    changed = result.models[0]["sets"]["conditions"]
+    assert result.is_worse and changed["photos"] == 96 and 2 * 96 < changed["images"] < 16 * 96
+    assert {group["images"] for group in result.models[0]["by_group"]} == {changed["images"] / 16}
+    assert len(set(seen)) == changed["images"] and len(seen) == len(set(seen))
+
+
+def test_stopping_early_keeps_verdicts_and_intervals_true():
+    scenario = stopping.Scenario("bursty", 1200, 10)
+    equal, unequal = (stopping.simulate(scenario, losses, 150) for losses in ((0, 0), (0, 0.2)))
+    assert equal.wrong_verdict <= 0.05 and equal.images > 0.9
+    assert unequal.wrong_verdict == 0 and unequal.decided > 0.9 and unequal.images < 0.5
+    assert min(equal.rate_covered, unequal.rate_covered, unequal.difference_covered) >= 0.93
 
 
 def test_max_loss_passes_only_where_a_larger_loss_is_ruled_out(cli):
     colours.write()
     models = colours.export("old.onnx"), colours.export("new.onnx")
-    assert "is not ruled out" in cli("compare", *models, *FLAGS, "--max-loss", 2, code=1).stdout
+    said = cli("compare", *models, *FLAGS, "--max-loss", 2, code=1).stdout
+    assert "is not ruled out" in said and "More photos may decide it" in said
     assert "is ruled out" in cli("compare", *models, *FLAGS, "--max-loss", 10).stdout
     cli("compare", *models, *FLAGS, "--fail-if-worse")
     assert simulate(900, {}, {"loss": 0.06}, max_loss=15).ok
@@ -71,7 +85,7 @@ def test_a_model_that_is_worse_on_untouched_photos_is_never_called_better():
     result = simulate(500, fragile, sturdy)
     assert (result.differences[0]["outcome"], result.is_worse) == ("mixed", True)
     assert "worse on the untouched photos and better on the photos under" in result.verdict
-    assert result.ranking == [0, 1]
+    assert result.ranking == [0, 1] and "would not decide it" in result.next_step
     page = Path(result.page).read_text("utf-8")
     assert page.index("Wrong on the untouched") < page.index("Wrong on the photos under")
     assert simulate(500, sturdy, fragile, {"loss": 0.4}).ranking[0] == 1
@@ -217,12 +231,18 @@ def test_an_early_look_is_topped_up_only_with_the_classes_that_a_model_has_not_r
         return np.array([[[False] * len(items), [item.label == 2 for item in items]]])
 
     sample = cover_classes(first, photos.items[:3], photos, find_errors)
-    assert np.bincount(sample.labels).tolist() == [3, 1, 9]
+    assert np.bincount(sample.labels).tolist() == [3, 2, 9]
     assert sample.errors.sum(axis=2).tolist() == [[0, 9]]
+
+
+def test_one_lucky_answer_does_not_hide_a_lost_class():
+    labels = np.array([0] * 8 + [1] * 8)
+    errors = np.array([[[False] * 16, [False] * 10 + [True] * 6]])
+    assert list_open_classes(ClassSample(labels, np.arange(16), errors), [0, 1]) == [1]
 
 
 def test_photos_that_only_look_alike_can_be_stated_to_be_independent():
     said = simulate(120, {}, {}, kind="bursty")
-    assert "they count as" in said.sample and "--duplicates identical" in said.next_step
+    assert "the photos count as" in said.sample and "--duplicates identical" in said.next_step
     stated = simulate(120, {}, {}, kind="bursty", duplicates="identical", override_preflight=True)
     assert stated.sample == "It used all 120 photos."

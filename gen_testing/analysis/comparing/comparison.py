@@ -1,13 +1,12 @@
 """A comparison: a workload's sample, a set-up for each model, and the figures of the result."""
 
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from gen_testing.analysis.comparing import changes, differences, verdict
+from gen_testing.analysis.comparing import changes, differences, extent, verdict
 from gen_testing.analysis.comparing.feeds import Feeds, agree_on_feeds
 from gen_testing.analysis.comparing.models import Model
 from gen_testing.analysis.comparing.page import list_pictures, render_comparison
@@ -15,7 +14,7 @@ from gen_testing.classifiers.feeding.setup import ClassifierSetup
 from gen_testing.config.request import Request
 from gen_testing.errors import InputError
 from gen_testing.results import Compared
-from gen_testing.workloads.answers import Answers, AnswerSet, Stopping
+from gen_testing.workloads.answers import Answers
 from gen_testing.workloads.base import Workload, find_workload
 
 COMPARISON_VERSION = 1
@@ -34,12 +33,7 @@ def run_comparison(
     quiet: bool,
 ) -> tuple[Compared, str]:
     """Return the result, and the content of its page."""
-
-    def can_decide_a_gate(images: AnswerSet) -> bool:
-        return max_loss is not None or differences.is_any_decided(images, sets=2)
-
-    is_settled = partial(differences.is_settled, sets=2, max_loss=max_loss)
-    stopping = Stopping(limit, is_settled, can_decide_a_gate)
+    stopping = differences.plan_stopping(limit, max_loss)
     names = [model.name for model in models]
     with ExitStack() as files:
         workload = find_workload(kind).create(request, device, files, lambda: models[0].adapter)
@@ -105,8 +99,10 @@ def _summarize(
         max_loss=max_loss,
         possible_loss=possible_loss,
         feeds_differ=feeds_differ,
-        sample=verdict.describe_sample(answers),
-        next_step=verdict.suggest_next_step(pairs, answers),
+        sample=extent.describe_sample(answers),
+        images_used=extent.count_used(answers),
+        images_available=extent.count_available(answers),
+        next_step=extent.suggest_next_step(pairs, answers, max_loss),
         measured_on=answers.scored_set.key,
         field=verdict.describe_field(answers),
         class_names=list(answers.class_names),

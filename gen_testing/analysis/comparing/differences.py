@@ -1,6 +1,7 @@
 """Error rates and paired differences. Each interval spans the ways that the models may be fed."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from math import comb
 from typing import Any
@@ -17,7 +18,7 @@ from gen_testing.stats.proportions import (
 )
 from gen_testing.weaknesses.lost_classes import find_lost_classes
 from gen_testing.weaknesses.sample import Mask
-from gen_testing.workloads.answers import Answers, AnswerSet
+from gen_testing.workloads.answers import Answers, AnswerSet, Stopping
 
 # For all pairs, sets of images and looks together. With the 1% for lost classes, it leaves room
 # below 5% for the approximations.
@@ -112,7 +113,14 @@ def _list_lost_classes(answers: Answers, first: int, second: int) -> list[int]:
     )
 
 
-def is_settled(images: AnswerSet, sets: int, max_loss: float | None) -> bool:
+def plan_stopping(limit: int | None, max_loss: float | None) -> Stopping:
+    def can_decide_a_gate(images: AnswerSet) -> bool:
+        return max_loss is not None or is_any_decided(images, sets=2)
+
+    return Stopping(limit, partial(_is_settled, sets=2, max_loss=max_loss), can_decide_a_gate)
+
+
+def _is_settled(images: AnswerSet, sets: int, max_loss: float | None) -> bool:
     """Return whether every pair is decided on these images, and so is any `max_loss`."""
     for (first, _), compared in _compare_in_set(images, sets).items():
         low, high = compared["difference_interval"]
@@ -124,6 +132,13 @@ def is_settled(images: AnswerSet, sets: int, max_loss: float | None) -> bool:
 
 def is_any_decided(images: AnswerSet, sets: int) -> bool:
     return any(each["outcome"] != UNDECIDED for each in _compare_in_set(images, sets).values())
+
+
+def is_open_only_by_feeding(answers: Answers) -> bool:
+    """Return whether some pair would be decided if the models were fed in the likeliest way."""
+    sets = {key: each._replace(rivals=(), rival_answers=()) for key, each in answers.sets.items()}
+    both = zip(compare_pairs(answers), compare_pairs(answers._replace(sets=sets)), strict=True)
+    return any(pair["outcome"] == UNDECIDED != known["outcome"] for pair, known in both)
 
 
 def _compare_in_set(images: AnswerSet, sets: int) -> dict[tuple[int, int], Json]:

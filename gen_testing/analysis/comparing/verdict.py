@@ -135,59 +135,6 @@ def _state_lost_classes(name: str, model: int, labels: list[int], answers: Answe
     ]
 
 
-def describe_sample(answers: Answers) -> str | None:
-    """Say how many photos were used, and what would decide an open comparison."""
-    if answers.free_draws:
-        return (
-            f"It used the {len(answers.scored_set.samples[0]):,} of {answers.free_draws:,} draws "
-            "whose class the referee is sure of. Some of the errors are the referee's, which "
-            "labelled images as --data avoid."
-        )
-    if not answers.is_on_photos:
-        return None
-    photos = answers.scored_set if answers.field else answers.sets["untouched"]
-    used = len(photos.files)
-    which = "all" if used == answers.available else f"{used:,} of"
-    noun = "field photo" if answers.field else "photo"
-    text = f"It used {which} {format_count(answers.available or 0, noun)}"
-    if answers.field:
-        text += f", and the models differ on {photos.differ.sum():,}"
-    elif len(answers.scored_set.files) < used:
-        text += f", and put {len(answers.scored_set.files):,} of them under conditions"
-    units = len(set(photos.samples[0].units.tolist()))
-    if units < used:
-        text += f". With duplicates and bursts as one, they count as {units:,}"
-    return f"{text}."
-
-
-def suggest_next_step(pairs: Sequence[Json], answers: Answers) -> str | None:
-    if not answers.has_verdict:
-        return (
-            "With a label for every field photo, no referee is needed: put a random sample of them "
-            "into class folders, and pass those as --field."
-        )
-    if all(pair["outcome"] != UNDECIDED for pair in pairs):
-        return None
-    scored = answers.scored_set
-    units = scored.samples[0].units if answers.field else answers.by_class.units
-    if scored.refereed:
-        more = (
-            "Labels for the field photos may decide it, since the referee's errors then drop out."
-        )
-    elif not answers.is_on_photos:
-        more = "A larger --limit may decide it."
-    elif len(scored.files) < (answers.available or 0):
-        more = "Without --limit it takes photos until it can tell."
-    elif 2 * len(set(units.tolist())) < len(units):
-        more = (
-            "Photos of more scenes may decide it. If these only look alike, and were taken "
-            "independently, pass --duplicates identical."
-        )
-    else:
-        more = "More photos may decide it."
-    return f"{more} To pass a model only where a loss is ruled out, use --max-loss."
-
-
 def _state_for_several(
     models: Sequence[Json], pairs: Sequence[Json], ranking: Sequence[int]
 ) -> str:

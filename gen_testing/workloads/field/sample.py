@@ -16,8 +16,14 @@ from gen_testing.referees.trust import Trust, judge_trust
 from gen_testing.stats.field_difference import Refereed
 from gen_testing.workloads.answers import Answers, AnswerSet, ClassSample, FieldBasis, Stopping
 from gen_testing.workloads.field.files import take_readable
+from gen_testing.workloads.looks import (
+    FEWEST_PHOTOS,
+    Look,
+    list_looks,
+    list_open_classes,
+    look_until_settled,
+)
 from gen_testing.workloads.photos.comparing import PhotoTable
-from gen_testing.workloads.photos.looks import Look, list_looks, look_until_settled
 
 # Beyond this many, an interval is mostly the referee's errors, which more photos do not shrink.
 _REFEREED_PHOTOS = 3000
@@ -52,17 +58,25 @@ def classify_field(
     if taken.labels is None:
         taken = take_readable(taken, stopping.limit or _REFEREED_PHOTOS)
     if taken.labels is None:
-        field = _compare_by_referee(setups, taken, load_referee, quiet)
+        field = _compare_by_referee(setups, taken, load_referee, stopping, quiet)
         by_class = _select_certain_classes(field.photos)
     else:
         field, by_class = _compare_by_labels(setups, taken, stopping, quiet)
 
     sets = {"field": field.photos} if field.basis else {}
     if has_data:
-        count = stopping.limit or _LABELLED_PHOTOS
-        sets["untouched"] = _open_table(setups, quiet).untouched(count, True)
+        table = _open_table(setups, quiet)
+        is_early = field.photos.planned is not None
+        count = field.photos.taken if is_early else stopping.limit or _LABELLED_PHOTOS
+        labelled = table.untouched(count, True)
+        planned = min(setups[0].images.count_readable(), _LABELLED_PHOTOS)
+        if is_early and labelled.taken < planned:
+            labelled = labelled._replace(planned=planned)
+        sets["untouched"] = labelled
         if field.basis:
-            by_class = by_class.joined(ClassSample.of(sets["untouched"]))
+            by_class = by_class.joined(
+                table.cover_classes(labelled) if is_early else ClassSample.of(labelled)
+            )
     classifiers = [setup.classifier for setup in setups]
     name = Path(photos.name).name
     available = photos.count_readable()
@@ -73,8 +87,9 @@ def _compare_by_labels(
     setups: Sequence[ClassifierSetup], photos: ImageCollection, stopping: Stopping, quiet: bool
 ) -> tuple[FieldBasis, ClassSample]:
     table = _open_table(_move_to(photos, setups), quiet)
-    looks = [Look(len(photos), 1)] if stopping.limit else list_looks(len(photos), 1)
-    answers = look_until_settled(looks, table.untouched, stopping.is_settled, lambda _: True)
+    answers = look_until_settled(
+        _list_looks(photos, stopping), table.untouched, stopping.is_settled
+    )
     field = FieldBasis(answers._replace(key="field"), len(answers.files))
     return field, table.cover_classes(answers)
 
@@ -83,35 +98,90 @@ def _compare_by_referee(
     setups: Sequence[ClassifierSetup],
     photos: ImageCollection,
     load_referee: LoadReferee,
+    stopping: Stopping,
     quiet: bool,
 ) -> FieldBasis:
-    is_refereed = np.array([item.label is None for item in photos.items])
-    classes = np.array([item.label or 0 for item in photos.items])
-    unlabelled = photos.select(lambda item: item.label is None)
-    referee, trust = _set_up_referee(load_referee)
-    check = referee.spec.check if referee else None
-    if referee and trust.is_trusted:
-        opinions = referee.judge(referee.extractor.embed_whole(unlabelled))
-        classes[is_refereed] = opinions.classes
-        pairs = zip(opinions.classes.tolist(), opinions.probabilities.tolist(), strict=True)
-        trust = judge_trust(check, [_Judged(None, *pair) for pair in pairs])
+    table = _RefereedTable(_move_to(photos, setups), *_set_up_referee(load_referee), quiet)
 
-    items = [i._replace(label=n) for i, n in zip(photos.items, classes.tolist(), strict=True)]
-    table = _open_table(_move_to(photos.with_items(items), setups), quiet)
-    answers = table.untouched(len(photos), trust.is_trusted)._replace(key="field")
-    first = answers.samples[0]
-    if trust.is_trusted:
+    def is_settled(answers: AnswerSet) -> bool:
+        if not table.is_clearly_trusted or not stopping.is_settled(answers):
+            return False
+        certain = _select_certain_classes(answers)
+        return not list_open_classes(certain, np.unique(certain.labels).tolist())
+
+    answers = look_until_settled(_list_looks(photos, stopping), table.classify, is_settled)
+    labelled = sum(item.label is not None for item in photos.items[: answers.taken])
+    name = table.referee.name if table.referee else None
+    return FieldBasis(answers, labelled, table.trust.reason, name, table.check)
+
+
+class _RefereedTable:
+    """Has the referee and the models read the first field photos, each photo only once.
+
+    Attributes:
+        trust: By the photos so far.
+    """
+
+    def __init__(
+        self,
+        setups: Sequence[ClassifierSetup],
+        referee: TextReferee | None,
+        trust: Trust,
+        quiet: bool,
+    ) -> None:
+        self.referee = referee
+        self.check = referee.spec.check if referee else None
+        self.trust = trust
+        self._is_asked = trust.is_trusted
+        self._photos = setups[0].images
+        self._judged: dict[int, _Judged] = {}  # by the photo's number
+        self._table = _open_table(setups, quiet)
+
+    @property
+    def is_clearly_trusted(self) -> bool:
+        """Whether the trust holds with a margin for the photos that it has not read yet."""
+        judged = list(self._judged.values())
+        if not self.trust.is_trusted or len(judged) < 2:
+            return False
+        error = np.std([each.referee_probability for each in judged]) / np.sqrt(len(judged))
+        lowered = [
+            each._replace(referee_probability=each.referee_probability - 2 * error)
+            for each in judged
+        ]
+        return judge_trust(self.check, lowered).is_trusted
+
+    def classify(self, count: int, with_rivals: bool) -> AnswerSet:
+        items = self._photos.items[:count]
+        is_refereed = np.array([item.label is None for item in items])
+        self._ask_referee(np.flatnonzero(is_refereed).tolist())
+        if not self.trust.is_trusted:
+            first_answers = self._table.classify(len(self._table.take(count)), False)[0, 0]
+            return self._table.untouched(count, False, first_answers)._replace(key="field")
+        classes = np.array([item.label or 0 for item in items])
+        classes[is_refereed] = [each.referee_class for each in self._judged.values()]
+        answers = self._table.untouched(count, with_rivals, classes)
         share = float(is_refereed.mean())
-        errors = share * trust.error, share * trust.possible_error
-        answers = answers._replace(
-            refereed=Refereed(classes, is_refereed, first.units, *errors),
-            rival_answers=list(table.classify(len(photos), True)[1:]),
+        errors = share * self.trust.error, share * self.trust.possible_error
+        return answers._replace(
+            key="field",
+            refereed=Refereed(classes, is_refereed, answers.samples[0].units, *errors),
+            rival_answers=list(self._table.classify(count, with_rivals)[1:]),
         )
-    else:
-        samples = [replace(sample, labels=first.predicted) for sample in answers.samples]
-        answers = answers._replace(samples=samples)
-    labelled = len(photos) - len(unlabelled)
-    return FieldBasis(answers, labelled, trust.reason, referee.name if referee else None, check)
+
+    def _ask_referee(self, numbers: list[int]) -> None:
+        new = [number for number in numbers if number not in self._judged]
+        if not self.referee or not self._is_asked or not new:
+            return
+        photos = self._photos.with_items(self._photos.items[number] for number in new)
+        opinions = self.referee.judge(self.referee.extractor.embed_whole(photos))
+        columns = new, opinions.classes.tolist(), opinions.probabilities.tolist()
+        for number, label, probability in zip(*columns, strict=True):
+            self._judged[number] = _Judged(None, label, probability)
+        self.trust = judge_trust(self.check, list(self._judged.values()))
+
+
+def _list_looks(photos: ImageCollection, stopping: Stopping) -> list[Look]:
+    return list_looks(len(photos), len(photos) if stopping.limit else FEWEST_PHOTOS)
 
 
 def _set_up_referee(load_referee: LoadReferee) -> tuple[TextReferee | None, Trust]:
@@ -145,4 +215,4 @@ def _move_to(photos: ImageCollection, setups: Sequence[ClassifierSetup]) -> list
 
 
 def _open_table(setups: Sequence[ClassifierSetup], quiet: bool) -> PhotoTable:
-    return PhotoTable(setups, conditions={}, caps={}, per_photo=0, quiet=quiet)
+    return PhotoTable(setups, conditions={}, caps={}, quiet=quiet)

@@ -1,6 +1,7 @@
-"""Give every model one stress sample, and the same real images if there are any."""
+"""Give every model the same stress sample and real images, until a comparison can tell."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,16 @@ from gen_testing.data.collection import ImageCollection
 from gen_testing.errors import InputError
 from gen_testing.images import Pixels
 from gen_testing.referees.protocol import LoadedReferee
-from gen_testing.weaknesses.attributes import measure_attributes
+from gen_testing.sources.recipe import Recipe
+from gen_testing.weaknesses.attributes import Values, measure_attributes
 from gen_testing.weaknesses.sample import Sample
-from gen_testing.workloads.answers import Answers, AnswerSet, ClassSample
+from gen_testing.workloads.answers import Answers, AnswerSet, ClassSample, Stopping
 from gen_testing.workloads.generated import stress
+from gen_testing.workloads.looks import Look, list_looks, list_open_classes, look_until_settled
+
+# The first look takes an eighth: fewer images would save little time, and show few weaknesses.
+_FIRST_PART = 8
+_FEWEST_IMAGES = 100
 
 
 def classify_sample(
@@ -23,43 +30,117 @@ def classify_sample(
     referee: LoadedReferee,
     classifiers: list[Classifier],
     real_images: ImageCollection | None,
+    stopping: Stopping,
     *,
     quiet: bool,
 ) -> Answers:
     source = plan.source
     real = stress.read_real_images(real_images, settings, source.image_shape)
-    min_score = settings.referee.min_score
-    kept = []
-    attributes = []
-    answers = []
-    for batch in stress.draw_stress_sample(plan, referee, min_score, quiet=quiet):
-        kept += batch.recipes
-        attributes.append(measure_attributes(batch.pixels))
-        answers.append(_classify(classifiers, batch.pixels))
-    if not kept:
+
+    def list_own_looks(images: int) -> list[Look]:
+        fewest = max(images // _FIRST_PART, _FEWEST_IMAGES)
+        return list_looks(images, images if stopping.limit else fewest)
+
+    def is_settled(answers: AnswerSet) -> bool:
+        if not answers.samples or not stopping.is_settled(answers):
+            return False
+        sample = ClassSample.of(answers)
+        return not list_open_classes(sample, np.unique(sample.labels).tolist())
+
+    table = _StressTable(plan, referee, settings.referee.min_score, classifiers, quiet)
+    drawn = look_until_settled(list_own_looks(len(plan.recipes)), table.classify, is_settled)
+    if not drawn.samples:
         raise InputError(
             "The referee accepts no image of the stress sample. Check it with `gen-testing "
             "doctor`, or lower referee.min_score."
         )
-    labels, numbers = np.array([recipe.seed for recipe in kept]).T
-    predicted, *rivals = np.concatenate(answers, axis=2)
-    values = np.concatenate(attributes)
-    sets = {
-        "stress": AnswerSet(
+    sets = {"stress": drawn}
+    if real:
+        looks = list_own_looks(len(real.labels))
+        classify = _RealTable(real, classifiers).classify
+        sets["real"] = look_until_settled(looks, classify, stopping.is_settled)
+    by_class = ClassSample.of(drawn)
+    is_free = source.is_unconditional
+    return Answers(
+        classifiers[0].readable_names,
+        classifiers,
+        sets,
+        by_class,
+        source.name,
+        has_free_draws=is_free,
+    )
+
+
+class _StressTable:
+    """Draws the first images of a plan. They are not kept, so all ways classify them at once."""
+
+    def __init__(
+        self,
+        plan: stress.StressPlan,
+        referee: LoadedReferee,
+        min_score: float,
+        classifiers: Sequence[Classifier],
+        quiet: bool,
+    ) -> None:
+        self._plan = plan
+        self._draw = partial(
+            stress.draw_stress_sample, referee=referee, min_score=min_score, quiet=quiet
+        )
+        self._classifiers = classifiers
+        self._drawn = 0
+        self._kept: list[Recipe] = []
+        self._attributes: list[Values] = []
+        self._answers: list[NDArray[np.int64]] = []
+
+    def classify(self, count: int, _with_rivals: bool) -> AnswerSet:
+        """Return the answers for those of `count` draws that are kept, or else no samples."""
+        if count > self._drawn:
+            recipes = self._plan.recipes[self._drawn : count]
+            for batch in self._draw(self._plan._replace(recipes=recipes)):
+                self._kept += batch.recipes
+                self._attributes.append(measure_attributes(batch.pixels))
+                self._answers.append(_classify(self._classifiers, batch.pixels))
+            self._drawn = count
+        kept = self._kept
+
+        def draw(row: int) -> Pixels:
+            return np.asarray(self._plan.source.render([kept[row]])[0])
+
+        if not kept:
+            return AnswerSet("stress", [], None, draw)
+        labels, numbers = np.array([recipe.seed for recipe in kept]).T
+        predicted, *rivals = np.concatenate(self._answers, axis=2)
+        values = np.concatenate(self._attributes)
+        return AnswerSet(
             "stress",
             [Sample(numbers, numbers, labels, row, values) for row in predicted],
             np.array([f"ψ = {recipe.psi:g}" for recipe in kept]),
-            lambda row: source.render([kept[row]])[0],
+            draw,
             [rival != labels for rival in rivals],
+            drawn=count,
         )
-    }
-    if real:
-        sets["real"] = _classify_real(classifiers, real)
-    by_class = ClassSample.of(sets["stress"])
-    draws = len(plan.recipes) if source.is_unconditional else None
-    return Answers(
-        classifiers[0].readable_names, classifiers, sets, by_class, source.name, free_draws=draws
-    )
+
+
+class _RealTable:
+    """Classifies the first real images, each only once."""
+
+    def __init__(self, real: stress.RealImages, classifiers: Sequence[Classifier]) -> None:
+        self._real = real
+        self._classifiers = classifiers
+        self._attributes: list[Values] = []
+        self._answers: list[NDArray[np.int64]] = []
+
+    def classify(self, count: int, _with_rivals: bool) -> AnswerSet:
+        pixels, labels, units = (column[:count] for column in self._real)
+        new = pixels[sum(map(len, self._attributes)) :]
+        if len(new):
+            self._attributes.append(measure_attributes(new))
+            self._answers.append(_classify(self._classifiers, new))
+        predicted, *rivals = np.concatenate(self._answers, axis=2)
+        values = np.concatenate(self._attributes)
+        samples = [Sample(np.arange(count), units, labels, row, values) for row in predicted]
+        errors = [rival != labels for rival in rivals]
+        return AnswerSet("real", samples, None, pixels.__getitem__, errors)
 
 
 def _classify(classifiers: Sequence[Classifier], pixels: Pixels) -> NDArray[np.int64]:
@@ -71,12 +152,3 @@ def _classify(classifiers: Sequence[Classifier], pixels: Pixels) -> NDArray[np.i
         pairs = zip(rivals, chosen, strict=True)
         answers.append([own[name].predict(pixels) if name in own else row for own, row in pairs])
     return np.array(answers)
-
-
-def _classify_real(classifiers: Sequence[Classifier], real: stress.RealImages) -> AnswerSet:
-    predicted, *rivals = _classify(classifiers, real.pixels)
-    numbers = np.arange(len(real.labels))
-    values = measure_attributes(real.pixels)
-    samples = [Sample(numbers, real.units, real.labels, row, values) for row in predicted]
-    errors = [rival != real.labels for rival in rivals]
-    return AnswerSet("real", samples, None, real.pixels.__getitem__, errors)

@@ -287,7 +287,8 @@ class Generated(Workload):
             settings, self.source, has_referee=True, is_default=True, images=images
         )
         plan = self.plan_stress(settings)
-        return classify_sample(settings, plan, referee, classifiers, self.open_real(), quiet=quiet)
+        real = self.open_real()
+        return classify_sample(settings, plan, referee, classifiers, real, stopping, quiet=quiet)
 
 
 def _check_arms(settings: Settings) -> None:

@@ -1,7 +1,8 @@
 """Give the models of a comparison the same photos: untouched, and under the conditions."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,20 +18,21 @@ from gen_testing.sources.condition_choice import (
     keep_applicable,
     load_conditions,
     read_caps,
-    take_in_turn,
 )
 from gen_testing.sources.conditions import Condition
 from gen_testing.sources.photos import apply_condition
+from gen_testing.utils.formatting import format_count
 from gen_testing.utils.progress import progress
 from gen_testing.utils.user_code import UserObjects
 from gen_testing.weaknesses.attributes import Values, measure_attributes
 from gen_testing.weaknesses.sample import Sample
 from gen_testing.workloads.answers import Answers, AnswerSet, ClassSample, Stopping
-from gen_testing.workloads.photos.looks import Look, cover_classes, list_looks, look_until_settled
+from gen_testing.workloads.looks import FEWEST_PHOTOS, cover_classes, list_looks, look_until_settled
 from gen_testing.workloads.photos.sample import UNTOUCHED_CHUNK, Predictions, Untouched
 
 # Photos vary far more than conditions do, so of many photos each gets only a few.
-_MIN_CONDITIONS = 4
+_FIRST_CONDITIONS = 2
+_MIN_CONDITIONS = 4  # in the last look
 _CHANGED_IMAGES = 6400
 _CHUNK = 16
 
@@ -49,19 +51,10 @@ def classify_sample(
         raise InputError("None of those conditions can be used here. Choose others.")
 
     photos = setups[0].images
-    count = min(stopping.limit or len(photos), len(photos))
-    per_photo = min(max(math.ceil(_CHANGED_IMAGES / count), _MIN_CONDITIONS), len(conditions))
-    table = PhotoTable(setups, conditions, read_caps(entries), per_photo, quiet)
-
-    def list_own_looks(images_per_photo: int) -> list[Look]:
-        return [Look(count, 1)] if stopping.limit else list_looks(count, images_per_photo)
-
-    changed = look_until_settled(
-        list_own_looks(per_photo), table.changed, stopping.is_settled, stopping.can_decide_a_gate
+    table = PhotoTable(setups, conditions, read_caps(entries), quiet)
+    untouched, changed = look_at_photos(
+        table.untouched, table.changed, len(photos), len(conditions), stopping
     )
-    # The untouched photos cost least, so they are at least as many as the changed ones.
-    looks = [look for look in list_own_looks(1) if look.photos >= len(changed.files)]
-    untouched = look_until_settled(looks, table.untouched, stopping.is_settled, lambda _: True)
     by_class = ClassSample.of(untouched) if stopping.limit else table.cover_classes(untouched)
     return Answers(
         setups[0].readable_names,
@@ -73,6 +66,36 @@ def classify_sample(
     )
 
 
+def look_at_photos(
+    classify_untouched: Callable[[int, bool], AnswerSet],
+    classify_changed: Callable[[int, int, bool], AnswerSet],
+    photos: int,
+    conditions: int,
+    stopping: Stopping,
+) -> tuple[AnswerSet, AnswerSet]:
+    """Return the untouched and the changed photos, each as far as the comparison needs them."""
+    count = min(stopping.limit or photos, photos)
+    per_photo = min(max(math.ceil(_CHANGED_IMAGES / count), _MIN_CONDITIONS), conditions)
+
+    def classify(images: int, with_rivals: bool) -> AnswerSet:
+        """Take further photos while there are any, and then further conditions for each."""
+        copies = max(images // count, min(_FIRST_CONDITIONS, per_photo))
+        return classify_changed(min(images // copies, count), copies, with_rivals)
+
+    fewest = count * per_photo if stopping.limit else FEWEST_PHOTOS * _FIRST_CONDITIONS
+    looks = list_looks(count * per_photo, fewest)
+    changed = look_until_settled(looks, classify, stopping.is_settled, stopping.can_decide_a_gate)
+    # The untouched photos cost least, so they are at least as many as the changed ones.
+    looks = list_looks(count, count if stopping.limit else FEWEST_PHOTOS)
+    looks = [look for look in looks if look.images >= len(changed.files)]
+    return look_until_settled(looks, classify_untouched, stopping.is_settled), changed
+
+
+@cache
+def _shuffle(count: int, seed: int) -> NDArray[np.int64]:
+    return np.random.RandomState(seed).permutation(count)
+
+
 class PhotoTable(Untouched):
     """Also classifies the photos under conditions, and gives the answers as a comparison's sets."""
 
@@ -81,28 +104,33 @@ class PhotoTable(Untouched):
         setups: Sequence[ClassifierSetup],
         conditions: Mapping[str, Condition],
         caps: Mapping[str, float],
-        per_photo: int,
         quiet: bool,
     ) -> None:
         super().__init__(setups, setups[0].images, quiet)
         self._conditions = conditions
         self._caps = caps
-        self._per_photo = per_photo
         self._attributes: list[Values] = []
         self._units: dict[int, NDArray[np.int64]] = {}  # by the number of photos
-        # By way, for each photo: the answers of each model under each condition.
-        self._changed: dict[str, list[Predictions]] = {way: [] for way in self._ways}
+        # By way, for each photo: the answers of each model under each of its conditions so far.
+        self._changed: dict[str, dict[int, Predictions]] = {way: {} for way in self._ways}
 
-    def untouched(self, count: int, with_rivals: bool) -> AnswerSet:
+    def untouched(
+        self, count: int, with_rivals: bool, labels: NDArray[np.int64] | None = None
+    ) -> AnswerSet:
+        """Return the answers for the first photos. `labels` stand in for the photos' own."""
         photos = self.take(count)
         count = len(photos)
         frame = self._setups[0].frame
         for item in photos.items[len(self._attributes) :]:
             self._attributes.append(measure_attributes(self._read(item, frame)[None])[0])
+        if labels is None:
+            labels = np.array(photos.labels)
+        else:  # bursts are found within classes
+            pairs = zip(photos.items, labels.tolist(), strict=True)
+            photos = photos.with_items(item._replace(label=label) for item, label in pairs)
         if count not in self._units:
             self._units[count] = photos.units
         predicted, *rivals = self.classify(count, with_rivals)
-        labels = np.array(photos.labels)
         values = np.array(self._attributes[:count])
         return AnswerSet(
             "untouched",
@@ -117,15 +145,14 @@ class PhotoTable(Untouched):
             draw_for=lambda row, model: self._read(self._items[row], self._setups[model].frame),
         )
 
-    def changed(self, count: int, with_rivals: bool) -> AnswerSet:
+    def changed(self, count: int, copies: int, with_rivals: bool) -> AnswerSet:
+        """Return the answers for `count` photos, each under so many conditions."""
         untouched = self.untouched(count, False)
         count = len(untouched.files)
         ways = self._ways if with_rivals else self._ways[:1]
-        for way in ways:
-            self._classify_changed(way, count)
-        predicted, *rivals = (np.hstack(self._changed[way][:count]) for way in ways)
-        numbers = np.arange(count).repeat(self._per_photo)
-        names = np.array([name for number in range(count) for name in self._list_names(number)])
+        predicted, *rivals = (self._classify_changed(way, count, copies) for way in ways)
+        numbers = np.arange(count).repeat(copies)
+        names = np.array([self._list_names(number)[:copies] for number in range(count)]).ravel()
         samples = [
             Sample(
                 numbers,
@@ -159,27 +186,38 @@ class PhotoTable(Untouched):
         predicted = np.dstack([self._classify_items(chunk, self._ways) for chunk in chunks])
         return np.asarray(predicted != [item.label for item in items])
 
-    def _classify_changed(self, way: str, count: int) -> None:
+    def _classify_changed(self, way: str, count: int, copies: int) -> Predictions:
+        """Return the answers by model and image. Only those that are new are computed."""
         answers = self._changed[way]
         options = [setup.ways.get(way, setup.way) for setup in self._setups]
         fed = list(zip(self._setups, options, strict=True))
         frames = [setup.trial.frame(own) for setup, own in fed]
-        step = max(_CHUNK // self._per_photo, 1)
-        with progress(
-            "photos", count, len(answers), show=not self._quiet and len(answers) < count
-        ) as show:
-            while len(answers) < count:
-                numbers = range(len(answers), min(len(answers) + step, count))
-                drawn = [self._draw(number, self._list_names(number), frames) for number in numbers]
+        for number in range(count):
+            answers.setdefault(number, np.zeros((len(fed), 0), np.int64))
+        due = [number for number in range(count) if answers[number].shape[1] < copies]
+        step = max(_CHUNK // copies, 1)
+        done = count - len(due)
+        with progress("photos", count, done, show=not self._quiet and bool(due)) as show:
+            for start in range(0, len(due), step):
+                numbers = due[start : start + step]
+                new = {n: self._list_names(n)[answers[n].shape[1] : copies] for n in numbers}
+                drawn = [self._draw(number, names, frames) for number, names in new.items()]
                 by_model = [
-                    setup.classify_pixels(np.concatenate([copies[frame] for copies in drawn]), own)
+                    setup.classify_pixels(np.concatenate([each[frame] for each in drawn]), own)
                     for (setup, own), frame in zip(fed, frames, strict=True)
                 ]
-                answers += np.hsplit(np.array(by_model), len(numbers))
-                show(len(answers), f"under conditions {way}".strip())
+                ends = np.cumsum([len(names) for names in new.values()])[:-1]
+                for number, own in zip(numbers, np.hsplit(np.array(by_model), ends), strict=True):
+                    answers[number] = np.hstack([answers[number], own])
+                done += len(numbers)
+                show(done, f"under {format_count(copies, 'condition')} each {way}".strip())
+        return np.hstack([answers[number][:, :copies] for number in range(count)])
 
     def _list_names(self, number: int) -> list[str]:
-        return take_in_turn(list(self._conditions), self._per_photo, number)
+        """Return a photo's conditions in their order. In each place, all are used equally often."""
+        names = list(self._conditions)
+        turn, place = divmod(number, len(names))
+        return [names[index] for index in np.roll(_shuffle(len(names), turn), -place)]
 
     def _draw(
         self, number: int, names: Sequence[str], frames: Sequence[Frame]
