@@ -4,11 +4,11 @@ import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gen_testing.analysis.explaining.image import MaskOptions, described, explain_image
-from gen_testing.classifiers.classifier import Classifier
 from gen_testing.errors import writing_to
 from gen_testing.images import Pixels, decode_data_uri
 from gen_testing.runs import analyses
@@ -20,6 +20,9 @@ from gen_testing.utils.pictures import contact_sheet
 from gen_testing.utils.result import Picture
 from gen_testing.validation.annotations import read_verdicts
 from stylegan2_ada.atomic import write_atomically
+
+if TYPE_CHECKING:
+    from gen_testing.classifiers.classifier import Classifier
 
 PICTURES = ("image", "heat", "minimal")
 _MAX_ON_SHEET = 100
@@ -49,7 +52,7 @@ def _grade(candidate: Candidate, verdict: str | None) -> int:
 
 
 def explain_pixels(
-    name: str, image: Pixels, source: Pixels | None, classifier: Classifier, settings: MaskOptions
+    name: str, image: Pixels, source: Pixels | None, classifier: "Classifier", settings: MaskOptions
 ) -> Explanation:
     def explain(pixels: Pixels) -> Side:
         side = described(explain_image(classifier.answer, pixels, settings), pixels)
@@ -67,7 +70,7 @@ def explain_pixels(
 
 
 def explain_candidate(
-    candidate: Candidate, classifier: Classifier, settings: MaskOptions, *, is_stored: bool
+    candidate: Candidate, classifier: "Classifier", settings: MaskOptions, *, is_stored: bool
 ) -> Explanation:
     """Return the run's explanation if it has these settings, and otherwise a new one."""
     run = candidate.run
