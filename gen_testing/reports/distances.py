@@ -4,7 +4,6 @@ import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -95,13 +94,6 @@ class DiversityMeter:
         )
 
     def _load_embedding(self, metric: Metric) -> Embed:
-        try:
-            import_module("torchvision")
-        except (ImportError, RuntimeError) as error:  # as beside a torch of another release
-            raise RuntimeError(
-                f"torchvision does not load ({one_line(error)}). Install the one for your torch."
-            ) from error
-
         from gen_testing.reports.perceptual import WeightsError, load_embedding  # imports torch
 
         try:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from importlib.metadata import distribution
 from pathlib import Path
 
 import torch
@@ -18,6 +19,15 @@ from stylegan2_ada.tensor_files import is_safetensors
 _MIN_SIZE = 64  # AlexNet's last layers need this many pixels
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
+# Its convolutions under torchvision's keys: inputs, outputs, kernel, stride and padding.
+_ALEXNET = {
+    "0": (3, 64, 11, 4, 2),
+    "3": (64, 192, 5, 1, 2),
+    "6": (192, 384, 3, 1, 1),
+    "8": (384, 256, 3, 1, 1),
+    "10": (256, 256, 3, 1, 1),
+}
+_AFTER_POOLING = ("3", "6")
 
 
 class WeightsError(Exception):
@@ -62,46 +72,62 @@ def _read_state_dict(path: Path) -> dict[str, Tensor]:
             raise ValueError("it is no state dict of plain tensors") from error
 
 
-def _load_weights(network: nn.Module, path: Path, key_in_file: Callable[[str], str] = str) -> None:
+def _load_weights(network: nn.Module, path: Path) -> None:
+    """The network may be on the meta device."""
     try:
         stored = _read_state_dict(path)
-        weights = {key: stored[key_in_file(key)] for key in network.state_dict()}
+        weights = {key: stored[key].to(own.dtype) for key, own in network.state_dict().items()}
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise ValueError("some weights are not numbers")
-        network.load_state_dict(weights)
+        network.load_state_dict(weights, assign=True)
     except Exception as error:  # torch and safetensors fail with many types
         raise WeightsError(one_line(error)) from error
 
 
 def _load_lpips(alexnet: Path) -> Callable[[Tensor], list[Tensor]]:
-    import lpips
+    """Take the learnt scales from the package lpips, without importing it.
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # lpips calls torchvision with deprecated arguments
-        # lpips would read its linear heads with torch.load, which can refuse their old format.
-        model = lpips.LPIPS(net="alex", pretrained=False, pnet_rand=True, verbose=False)
-    heads = _read_state_dict(Path(lpips.__file__).parent / "weights" / "v0.1" / "alex.pth")
-    scales = [heads[f"lin{index}.model.1.weight"].sqrt() for index in range(len(model.lins))]
-    # lpips calls torchvision's features.3.weight slice2.3.weight.
-    _load_weights(model.net, alexnet, lambda key: f"features.{key.partition('.')[2]}")
+    It imports torchvision, and that torch's compiler, which would take half of a report's time.
+    """
+    file = distribution("lpips").locate_file("lpips/weights/v0.1/alex.pth")
+    heads = _read_state_dict(Path(str(file)))
+    scales = [heads[f"lin{index}.model.1.weight"].sqrt() for index in range(len(_ALEXNET))]
+    with torch.device("meta"):
+        features = nn.ModuleDict({key: nn.Conv2d(*sizes) for key, sizes in _ALEXNET.items()})
+    _load_weights(nn.ModuleDict({"features": features}), alexnet)
 
     def layers(images: Tensor) -> list[Tensor]:
-        features = model.net(model.scaling_layer(images))
-        return [lpips.normalize_tensor(f) * s for f, s in zip(features, scales, strict=True)]
+        x = _normalize(images)
+        maps = []
+        for key, convolution in features.items():
+            if key in _AFTER_POOLING:
+                x = functional.max_pool2d(x, 3, 2)
+            x = convolution(x).relu_()
+            maps.append(x)
+        pairs = zip(maps, scales, strict=True)
+        return [functional.normalize(m, dim=1, eps=1e-10) * scale for m, scale in pairs]
 
     return layers
 
 
+def _normalize(images: Tensor) -> Tensor:
+    mean, deviation = images.new_tensor([_IMAGENET_MEAN, _IMAGENET_STD])[..., None, None]
+    return ((images + 1) / 2 - mean) / deviation
+
+
 def _load_resnet(weights: Path) -> Callable[[Tensor], list[Tensor]]:
-    from torchvision.models import resnet18
+    try:
+        from torchvision.models import resnet18
+    except (ImportError, RuntimeError) as error:  # as beside a torch of another release
+        raise RuntimeError(
+            f"torchvision does not load ({one_line(error)}). Install the one for your torch."
+        ) from error
 
     net = resnet18().eval()
     _load_weights(net, weights)  # timm's ResNet-18 has torchvision's layout
-    mean = torch.tensor(_IMAGENET_MEAN)[:, None, None]
-    deviation = torch.tensor(_IMAGENET_STD)[:, None, None]
 
     def layers(images: Tensor) -> list[Tensor]:
-        maps = [net.relu(net.bn1(net.conv1(((images + 1) / 2 - mean) / deviation)))]
+        maps = [net.relu(net.bn1(net.conv1(_normalize(images))))]
         x = net.maxpool(maps[0])
         for stage in (net.layer1, net.layer2, net.layer3, net.layer4):
             x = stage(x)

@@ -106,12 +106,14 @@ def test_without_any_weights_the_report_says_what_is_missing(cli, run):
     assert (figures["diversity"], figures["diversity_metric"]) == (None, None)
 
 
-def test_a_broken_torchvision_does_not_stop_the_report(cli, run, monkeypatch):
+def test_a_broken_torchvision_stops_only_the_fallback(cli, run, monkeypatch):
     save_file(random_alexnet(), "alexnet.safetensors")
-    monkeypatch.setitem(sys.modules, "torchvision", None)
-    result = cli("report", run, "--alexnet", "alexnet.safetensors")
+    monkeypatch.setitem(sys.modules, "torchvision.models", None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: __file__)
+    result = cli("report", run, "--offline")
     assert "torchvision does not load" in result.stderr
     assert "Diversity is not measured" in result.stdout
+    assert gen_testing.report(run, alexnet="alexnet.safetensors").diversity > 0
 
 
 def test_alexnet_in_the_format_before_torch_1_6_gives_the_same_figures(run):
@@ -121,10 +123,10 @@ def test_alexnet_in_the_format_before_torch_1_6_gives_the_same_figures(run):
     assert old["diversity"] == new["diversity"] > 0
 
 
-@pytest.mark.parametrize("broken", ["lpips.LPIPS", "lpips.normalize_tensor"])
+@pytest.mark.parametrize("broken", ["distribution", "_normalize"])
 def test_a_failure_inside_lpips_does_not_stop_the_report(cli, run, monkeypatch, broken):
     save_file(random_alexnet(), "alexnet.safetensors")
-    monkeypatch.setattr(broken, None)
+    monkeypatch.setattr(f"gen_testing.reports.perceptual.{broken}", None)
     result = cli("report", run, "--alexnet", "alexnet.safetensors")
     assert result.stderr.count("cannot be measured with lpips-alex") == 1
     assert "Diversity is not measured" in (run / "report.html").read_text()
