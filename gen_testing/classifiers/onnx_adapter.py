@@ -119,7 +119,7 @@ class OnnxAdapter(Adapter):
     def _differentiable_forward(self, batch: torch.Tensor) -> dict[str, torch.Tensor]:
         """Run the graph in torch. `Classifier.has_gradients` checks it against ONNX Runtime."""
         from gen_testing.classifiers.onnx_graph import Graph
-        from gen_testing.classifiers.torch_graph import TorchGraph, UnsupportedError
+        from gen_testing.classifiers.torch_graph import TorchGraph, UnsupportedError, for_any_batch
 
         size = (self.shape and self.shape[0]) or 1
         shape = size, *batch.shape[1:]
@@ -128,14 +128,9 @@ class OnnxAdapter(Adapter):
             for name in self._outputs:
                 with suppress(UnsupportedError):  # it may be one that is not needed, such as labels
                     content = Graph.read(self.onnx(), name, shape).content
-                    graphs[name] = TorchGraph(content).use_channels_last()
+                    graphs[name] = for_any_batch(TorchGraph(content).optimize(), shape)
             self._graphs[shape] = graphs
-        # A graph's constants can hold its batch size, so it gets that size and vmap does the rest.
-        parts = batch.reshape(-1, *shape)
-        return {
-            name: torch.vmap(graph)(parts)[0].flatten(0, 1)
-            for name, graph in self._graphs[shape].items()
-        }
+        return {name: graph(batch) for name, graph in self._graphs[shape].items()}
 
     def onnx(self) -> bytes:
         return read_with_external_data(Path(self.name))

@@ -1,14 +1,18 @@
 """An ONNX graph as a torch module, for the operators of convolutional networks."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import onnx
 import torch
 from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional
+
+from gen_testing.utils.convolution import convolve
 
 Attributes = dict[str, Any]
 
@@ -34,6 +38,14 @@ def _conv(a: Attributes, x: Tensor, w: Tensor, b: Tensor | None = None) -> Tenso
     return functional.conv2d(
         x, w, b, a.get("strides", 1), 0, a.get("dilations", 1), a.get("group", 1)
     )
+
+
+def _fast_conv(a: Attributes, x: Tensor, w: Tensor, b: Tensor | None = None) -> Tensor:
+    top, left, bottom, right = a.get("pads", [0] * 4)
+    is_plain = a.get("group", 1) == 1 and set(a.get("dilations", [1])) == {1}
+    if not is_plain or (top, left) != (bottom, right) or a.get("auto_pad", b"").startswith(b"SAME"):
+        return _conv(a, x, w, b)
+    return convolve(x, w, b, a.get("strides", [1, 1]), [top, left])
 
 
 def _max_pool(a: Attributes, x: Tensor) -> Tensor:
@@ -147,6 +159,14 @@ _OPERATORS: dict[str, Callable[..., Tensor]] = {
 _TAKE_NUMBERS = ("Clip", "Pad", "ReduceMean", "Reshape", "Squeeze", "Unsqueeze")
 
 
+class _Step(NamedTuple):
+    kind: str
+    attributes: Attributes
+    inputs: list[str]
+    numbers: list[Any]
+    output: str
+
+
 class TorchGraph(torch.nn.Module):
     """Runs an ONNX graph whose constants are all initializers, as they are in a `Graph`."""
 
@@ -159,6 +179,7 @@ class TorchGraph(torch.nn.Module):
         self._input = next(value.name for value in graph.input if value.name not in arrays)
         self._outputs = [value.name for value in graph.output]
         self._tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        self._operators = _OPERATORS
         self._steps = []
         for node in graph.node:
             a = {item.name: helper.get_attribute_value(item) for item in node.attribute}
@@ -171,21 +192,52 @@ class TorchGraph(torch.nn.Module):
             if not is_known or not is_supported or set(rest) - {"", *arrays}:
                 raise UnsupportedError(f"its {node.op_type} operator is not supported")
             numbers = [arrays[name].tolist() if name else None for name in rest]
-            self._steps.append((node.op_type, a | {"opset": opset}, names, numbers, node.output[0]))
+            a["opset"] = opset
+            self._steps.append(_Step(node.op_type, a, names, numbers, node.output[0]))
 
-    def use_channels_last(self) -> "TorchGraph":
-        """Store the kernels so that convolutions and pooling are faster on a CPU."""
+    def optimize(self) -> "TorchGraph":
+        """Make the graph and its gradient faster on a CPU. Only their rounding changes."""
         for name, tensor in self._tensors.items():
             if tensor.ndim == 4:
                 self._tensors[name] = tensor.to(memory_format=torch.channels_last)
+        self._operators = _OPERATORS | {"Conv": _fast_conv}
+        uses = Counter(self._outputs + [name for step in self._steps for name in step.inputs])
+        for place in range(len(self._steps) - 1):
+            relu, pool = self._steps[place : place + 2]
+            is_pair = (relu.kind, pool.kind) == ("Relu", "MaxPool") and pool.inputs == [relu.output]
+            if is_pair and uses[relu.output] == 1:  # pooling first leaves fewer values to rectify
+                self._steps[place] = pool._replace(inputs=relu.inputs, output=relu.output)
+                self._steps[place + 1] = relu._replace(inputs=pool.inputs, output=pool.output)
         return self
 
     def forward(self, x: Tensor) -> list[Tensor]:
         values = {**self._tensors, self._input: x}
         for kind, attributes, names, numbers, output in self._steps:
             inputs = [values[name] if name else None for name in names]
-            values[output] = _OPERATORS[kind](attributes, *inputs, *numbers)
+            values[output] = self._operators[kind](attributes, *inputs, *numbers)
         return [values[name] for name in self._outputs]
+
+
+def for_any_batch(graph: TorchGraph, shape: tuple[int, ...]) -> Callable[[Tensor], Tensor]:
+    """Return the first output of a graph for input of this shape, for any multiple of its batch.
+
+    Its constants can hold the batch size. Then it runs through vmap, which is slower.
+    """
+
+    def run_in_parts(batch: Tensor) -> Tensor:
+        parts: Tensor = torch.vmap(graph)(batch.reshape(-1, *shape))[0]
+        return parts.flatten(0, 1)
+
+    def run_whole(batch: Tensor) -> Tensor:
+        return graph.forward(batch)[0]
+
+    noise = torch.rand(3 * shape[0], *shape[1:], generator=torch.Generator().manual_seed(0))
+    with suppress(RuntimeError):
+        whole = run_whole(noise)
+        in_parts = run_in_parts(noise)
+        if whole.shape == in_parts.shape and torch.allclose(whole, in_parts, 1e-4, 1e-5):
+            return run_whole
+    return run_in_parts
 
 
 def on_arrays(module: Callable[[Tensor], list[Tensor]]) -> Callable[[Any], list[Any]]:

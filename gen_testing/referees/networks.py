@@ -18,6 +18,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from gen_testing.classifiers.scalings import SCALINGS
 from gen_testing.errors import InputError
 from gen_testing.utils.config_types import Section
+from gen_testing.utils.convolution import convolve
 from gen_testing.utils.paths import is_file
 from stylegan2_ada.errors import CheckpointError
 from stylegan2_ada.tensor_files import is_safetensors, read_tensors, write_tensors
@@ -73,9 +74,14 @@ class Ensemble(nn.Module):
         return self.requires_grad_(False).to(memory_format=torch.channels_last)
 
 
+class _Conv(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        return convolve(x, self.weight, self.bias, self.stride, self.padding)  # type: ignore[arg-type]
+
+
 class _ConvBnRelu(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
-        convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+        convolution = _Conv(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
         super().__init__(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 

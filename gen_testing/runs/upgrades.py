@@ -39,6 +39,7 @@ def _upgrade_settings(settings: dict[str, Any]) -> dict[str, Any]:
     settings.setdefault("acceptance", {}).setdefault("by_referee", False)
     settings["acceptance"].setdefault("quick", False)
     settings.setdefault("probe", {}).setdefault("guided", {}).setdefault("lasting", False)
+    settings["probe"]["guided"].setdefault("concurrent_seeds", 70)
     style_mix = settings["probe"].setdefault("style_mix", {})
     style_mix.setdefault("min_progress", 0)
     style_mix.setdefault("stop_at_screen", False)

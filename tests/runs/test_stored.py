@@ -169,5 +169,6 @@ def test_an_older_guided_run_goes_on_as_it_began():
         settings = store.settings()
     guided = settings.probe.guided
     assert (guided.lasting, guided.gradients, settings.stress.images) == (False, False, 0)
+    assert guided.concurrent_seeds == 70
     after = {row["id"]: row["stability"] for row in candidates("v2")}
     assert all(after[row["id"]] and not row["stability"] for row in before)

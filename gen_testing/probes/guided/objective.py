@@ -30,7 +30,7 @@ from gen_testing.utils.device import full_precision, map_slices
 
 _APART_LOGITS = 20  # for being twice as far from an earlier find as need be
 _PERTURBED_FLOATS = 2**22
-_SLICE = 36  # queries for one thread, at most
+_SLICE = 50  # queries for one thread, at most
 
 _GUIDING_COPIES = 2  # the hardest ones give the gradient; all five would cost more than they gain
 

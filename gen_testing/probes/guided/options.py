@@ -35,6 +35,8 @@ class GuidedOptions(ProbeOptions):
     clean: _Logit | None = None
     apart: Share = 0.75  # finds keep this share of the distance between their sources
     shrink_steps: int = Field(default=3, ge=0, le=60)
+    # Of a block. More fill the batches better; any later ones use what the first have shown.
+    concurrent_seeds: int = Field(default=100, ge=1)
     gradients: bool = True  # use the classifier's, if it has them
     nudges: int = Field(default=32, ge=1, le=1024)  # a step, in place of gradients
 

@@ -15,9 +15,6 @@ if TYPE_CHECKING:
     from gen_testing.probes.evaluator import Evaluator
 
 
-_CONCURRENT_SEEDS = 70  # enough for a batch; the later seeds use what the first have shown
-
-
 class Guided(BaseProbe[GuidedOptions]):
     name = "guided"
     needs = frozenset({"latent", "gradients"})
@@ -59,4 +56,4 @@ class Guided(BaseProbe[GuidedOptions]):
         # NumPy's threads would make the steps depend on their number, and spin against torch's.
         with threadpool_limits(1, "blas"):
             searches = [(trial, block.search(trial)) for trial in ordered]
-            advance(searches, objective.evaluate, _CONCURRENT_SEEDS)
+            advance(searches, objective.evaluate, options.concurrent_seeds)

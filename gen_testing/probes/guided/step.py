@@ -87,7 +87,7 @@ def shortest_step(
     b, rise = _unit(constraint_grad)
     p = min((margin + _OVERSHOOT) / fall, max_length)
     q = min((_CLEARANCE - constraint_margin) / rise, max_length)
-    cosine = float(np.clip(np.vdot(a, b), -_MOST_ALIGNED, _MOST_ALIGNED))
+    cosine = min(max(float(a @ b), -_MOST_ALIGNED), _MOST_ALIGNED)
     along_a = (p - cosine * q) / (1 - cosine**2)
     along_b = (q - cosine * p) / (1 - cosine**2)
     if along_a < 0 or along_b < 0:  # one of the two conditions is enough
@@ -97,5 +97,6 @@ def shortest_step(
 
 
 def _unit(vector: Floats) -> tuple[Floats, float]:
-    length = max(float(np.sqrt(np.square(vector, dtype=np.float64).sum())), 1e-12)
+    precise = vector.astype(np.float64)
+    length = max(math.sqrt(precise @ precise), 1e-12)
     return vector / np.float32(length), length
