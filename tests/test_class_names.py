@@ -91,7 +91,7 @@ def test_wordnet_folders_are_named_by_every_command(capsys):
     gen_testing.compare(model, photos.OnImageNet(darkness=0), data=data, out="compared", **flags)
     pages = [Path(name, "report.html").read_text("utf-8") for name in ("run", "compared")]
     assert all("platypus" in page for page in pages)
-    for text in (str(replayed), run._repr_html_()):
+    for text in (*capsys.readouterr(), str(report), str(replayed), run._repr_html_(), *pages):
         assert not UNREADABLE.findall(text)
 
     query("run", "DELETE FROM model_labels")

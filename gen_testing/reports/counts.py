@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import computed_field
@@ -23,8 +24,21 @@ from gen_testing.runs.kinds import KINDS
 from gen_testing.runs.run import Candidate, Run, StoredArm
 from gen_testing.runs.store import Store
 from gen_testing.stats.costs import Trials
+from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.paths import name_apart
+
+
+class Pair(NamedTuple):
+    """A class, and a wrong answer. Outside the classes, only its name tells the answers apart."""
+
+    label: int
+    predicted: int
+    answer: str
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> "Pair":
+        return cls(candidate.label, candidate.predicted, candidate.predicted_name)
 
 
 class Counts(Figures):
@@ -88,7 +102,7 @@ class CountedRun(Run):
     Attributes:
         number: Its place among the report's runs.
         name: As much of its path as tells it from the other runs.
-        flip_pairs: The flips by (class, predicted), whether or not they passed screening.
+        flip_pairs: The flips by class and answer, whether or not they passed screening.
         counts: The sums over `counted_arms`.
     """
 
@@ -100,12 +114,16 @@ class CountedRun(Run):
             super().__init__(store)
             self.seeds_searched = store.count_seeds()
             self.block_numbers = list(store.blocks())
-            self.flip_pairs = report_queries.count_flip_pairs(store)
+            flips = report_queries.count_flip_pairs(store)
             self.repeated_candidates = store.count_candidates() - len(self.candidates)
             self.preflight = store.optional_meta("preflight")
             totals = report_queries.read_arm_totals(store)
+        self.flip_pairs: Counter[Pair] = Counter()
+        for label, predicted, model_label, count in flips:
+            answer = class_name(predicted, self.class_names, model_label)
+            self.flip_pairs[Pair(label, predicted, answer)] += count
         self.kind = KINDS[self.settings.workload]
-        self.candidate_pairs = Counter((c.label, c.predicted) for c in self.candidates)
+        self.candidate_pairs = Counter(map(Pair.of, self.candidates))
         self.number = number
         self.name = names[number]
         self.runs_in_report = len(names)
@@ -135,12 +153,12 @@ class CountedRun(Run):
         return [c for c in self.candidates if not self.is_of_field(c)]
 
     @cached_property
-    def search_pairs(self) -> Counter[tuple[int, int]]:
-        """Those candidates by (class, predicted)."""
-        return Counter((c.label, c.predicted) for c in self.search_candidates)
+    def search_pairs(self) -> Counter[Pair]:
+        """Those candidates by class and answer."""
+        return Counter(map(Pair.of, self.search_candidates))
 
     @property
-    def search_flip_pairs(self) -> Counter[tuple[int, int]]:
+    def search_flip_pairs(self) -> Counter[Pair]:
         """`flip_pairs` without the field photos."""
         return self.flip_pairs - (self.candidate_pairs - self.search_pairs)
 

@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from gen_testing.reports.counts import CountedRun
-from gen_testing.reports.gallery import Gallery, Item, RunCards
+from gen_testing.reports.gallery import ORIGINS, Gallery, Item, RunCards
 from gen_testing.reports.sections.base import RunReport
 from gen_testing.reports.verdicts import OUTCOME_NAMES, Verdicts
 from gen_testing.runs.run import Candidate
@@ -14,7 +14,7 @@ from gen_testing.utils.pictures import SMALL_SIDE
 
 _FILTERS = {
     "run": "Run",
-    "origin": "Photos",
+    "origin": "Kind",
     "weakness": "Weakness",
     "class": "Class",
     "predicted": "Read as",
@@ -50,6 +50,8 @@ def fill_gallery(reports: Sequence[RunReport], verdicts: Verdicts) -> Filled:
     for report in reports:
         for section in report.sections:
             section.add_cards(cards[report])
+        first = report.list_first_finds(report.run.search_candidates)
+        cards[report].linked.update(find.id for find in first)
         for item in cards[report].errors.values():
             gallery.add(item)
         for candidate in report.run.candidates:
@@ -62,10 +64,10 @@ def fill_gallery(reports: Sequence[RunReport], verdicts: Verdicts) -> Filled:
     turns.sort(key=lambda turn: (not verdicts.is_valid(turn[0]), turn[0].id not in linked))
     for candidate, report in turns:
         if gallery.is_full:
+            gallery.is_sample = True
             break
         gallery.add(_make_card(candidate, report, cards[report]))
-    of_field = {c.id for report in reports for c in report.run.field_candidates}
-    gallery.items.sort(key=lambda item: (item.is_extra, item.id not in of_field))
+    gallery.items.sort(key=lambda item: list(ORIGINS).index(item.origin))
 
     is_small = any(max(own.shape) <= SMALL_SIDE for own in cards.values())
     is_large = any(report.source.has_large_images for report in reports)
@@ -96,7 +98,7 @@ def _make_card(candidate: Candidate, report: RunReport, cards: RunCards) -> Item
     conditions = [condition for condition, _ in candidate.conditions]
     verdict = _describe_verdict(candidate, report)
     tags = [
-        *cards.tag_classes(candidate.label, candidate.predicted),
+        *cards.tag_classes(candidate.label, predicted),
         *cards.tags[candidate.id],
         *(gallery.tag("condition", condition, order=condition) for condition in conditions),
         gallery.tag("probe", candidate.probe),
@@ -121,6 +123,7 @@ def _make_card(candidate: Candidate, report: RunReport, cards: RunCards) -> Item
         ],
         facts=list(_list_facts(candidate, report)),
         subtitle=" + ".join(conditions),
+        origin="search",
     )
     for section in report.sections:
         section.extend_card(cards, item)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from markupsafe import Markup
 
 from gen_testing.images import data_uri
 from gen_testing.reports import remarks, wording
+from gen_testing.reports.counts import CountedRun, Pair
+from gen_testing.reports.gallery import Gallery, Selection
 from gen_testing.reports.gallery_items import fill_gallery
 from gen_testing.reports.model import Summary
 from gen_testing.reports.next_steps import list_steps
@@ -23,16 +26,17 @@ from gen_testing.reports.verdicts import OUTCOME_NAMES, VALID_BY
 from gen_testing.runs.examples import ExampleRow, read_examples
 from gen_testing.runs.kinds import COMMON_SECTIONS
 from gen_testing.runs.report_queries import read_first_frontier_pairs
-from gen_testing.utils.formatting import format_percent, format_percent_range
+from gen_testing.utils.formatting import format_percent
 from gen_testing.utils.paths import shorten_path
 from gen_testing.utils.templating import load_environment
 
 _FOLDER = Path(__file__).parent
+_SCRIPTS = ("fitting.js", "gallery.js")
 _MAX_EXAMPLES = 20
 _MAX_FRONTIER_PAIRS = 12
 _HELPERS = {
     "percent": format_percent,
-    "percent_range": format_percent_range,
+    "percent_range": wording.format_rate_interval,
     "wording": wording,
     "what_the_score_is": WHAT_THE_SCORE_IS,
 }
@@ -40,7 +44,7 @@ _HELPERS = {
 
 def render_template(name: str, **values: object) -> str:
     """Render a page of templates/ that extends base.html. Its one script is allowed by its hash."""
-    script = (_FOLDER / "templates" / "gallery.js").read_text(encoding="utf-8")
+    script = "".join((_FOLDER / "templates" / name).read_text("utf-8") for name in _SCRIPTS)
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = load_environment(_FOLDER).get_template(f"templates/{name}")
     return template.render(_HELPERS | values, script=script, script_hash=script_hash)
@@ -51,6 +55,7 @@ def render_page(summary: Summary) -> str:
     with_psi = [report for report in reports if report.source.has_psi]
     with_field = [report for report in reports if report.run.has_field]
     searched = [report for report in reports if report.run.settings.data_seeds]
+    filled = fill_gallery(reports, verdicts)
     values: dict[str, Any] = _HELPERS | {
         "title": ", ".join(report.run.name for report in reports),
         "totals": figures,
@@ -59,11 +64,13 @@ def render_page(summary: Summary) -> str:
         "several": len(reports) > 1,
         "with_field": with_field,
         "searched": searched,  # the runs in which a probe changes images
-        "lead": (with_psi or searched or reports)[
-            0
-        ],  # the researchers' part explains the terms of this run
+        # The researchers' part explains the terms of this run.
+        "lead": (with_psi or searched or reports)[0],
         "steps": list(list_steps(summary)),
-        "filled": fill_gallery(reports, verdicts),
+        "filled": filled,
+        "gallery": filled.gallery,
+        "select": partial(_select_in_run, filled.gallery),
+        "make_pair": Pair,
         "charts": _plot_charts(summary, with_psi),
         "thresholds": SSIM_THRESHOLDS,
         "remarks": remarks,
@@ -111,6 +118,10 @@ class _Places:
             if section.template and section.is_shown and place in self._macros[section.template]
         )
         return Markup().join(texts).strip()
+
+
+def _select_in_run(gallery: Gallery, run: CountedRun, **filters: object) -> Selection:
+    return gallery.select(run=run.number if run.runs_in_report > 1 else None, **filters)
 
 
 def _load_macros(template: str, values: dict[str, Any]) -> object:

@@ -28,6 +28,14 @@ def format_number(value: float | None) -> str:
     return text.replace("-", "−")
 
 
+def format_rate_interval(bounds: Sequence[float]) -> str:
+    """Give a wide interval in whole percents, since its decimals mean nothing."""
+    low, high = bounds
+    if high - low < 0.2 or low < 0:
+        return format_percent_range(bounds)
+    return f"{100 * low:.0f}–{high:.0%}"
+
+
 def format_interval(bounds: Sequence[float | None] | None) -> str:
     if bounds is None:
         return ""

@@ -105,10 +105,13 @@ def read_best_ssims(store: Store, arm: int, max_l2: float) -> list[float]:
     return [ssim for (ssim,) in store.rows(query, arm, max_l2)]
 
 
-def count_flip_pairs(store: Store) -> Counter[tuple[int, int]]:
-    """Count the flips by (class, predicted), whether or not they passed screening."""
-    rows = store.rows("SELECT class, predicted, count(*) FROM flips GROUP BY class, predicted")
-    return Counter({(label, predicted): count for label, predicted, count in rows})
+def count_flip_pairs(store: Store) -> list[tuple[int, int, str | None, int]]:
+    """Count the flips by class, prediction and the model's own label."""
+    query = """
+        SELECT class, predicted, label, count(*) FROM flips LEFT JOIN model_labels USING (image)
+        GROUP BY 1, 2, 3
+    """
+    return list(map(tuple, store.rows(query)))
 
 
 def read_block_trials(store: Store, block: int, arm: int) -> list[tuple[int, int, int]]:

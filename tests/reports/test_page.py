@@ -2,25 +2,33 @@
 
 import base64
 import re
-import shutil
-from pathlib import Path
 
 import huggingface_hub.constants
 import pytest
 from playwright.sync_api import expect
 
 import gen_testing
-from gen_testing.reports import gallery
-from tests.reports.test_report import HOSTILE
-from tests.suites.test_suites import MENDED, vote
-from tests.support import photos, planted
-from tests.support.helpers import candidates, run_with_classes
+from tests.support import layout, planted
+from tests.support.helpers import candidates
+from tests.support.pages import KINDS, NAMES, write_pages
 
 SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 800}}
 
+# Follows each link into the gallery, and counts the cards on all of its pages.
+FOLLOW_LINKS = """() => [...document.querySelectorAll("a[href^='#gallery?']")].map((link) => {
+  link.click();
+  const next = document.getElementById("next-page"), cards = document.getElementById("cards");
+  let images = cards.children.length;
+  for (; !next.disabled; images += cards.children.length) next.click();
+  return { text: link.textContent, isCount: !link.matches(".named"), images };
+})"""
+LIST_DEAD_LINKS = """() => [...document.querySelectorAll("a[href^='#']:not([href*='?'])")]
+  .map((link) => link.hash.slice(1))
+  .filter((id) => !document.getElementById(id) && !items.some((item) => item.id === id))"""
+
 
 @pytest.fixture(scope="module")
-def pages(refereed, _digits_run, tmp_path_factory):
+def pages(refereed, _digits_run, _field_run, _unrefereed_run, tmp_path_factory):
     """The folder of each kind of page."""
     folder = tmp_path_factory.mktemp("pages")
     with pytest.MonkeyPatch.context() as patch:
@@ -29,18 +37,7 @@ def pages(refereed, _digits_run, tmp_path_factory):
         for name in ("GEN_TESTING_CACHE", "TORCH_HOME", "HF_HUB_CACHE"):
             patch.setenv(name, str(folder / "cache"))
         patch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(folder / "cache"))
-        shutil.copytree(_digits_run, "digits")
-        named = {"base": str(refereed), "data": {"class_names": HOSTILE}}
-        flags = {"schedules": "fixed,adaptive", "psi": [0.8, 0.6], "seeds": "0-7", "stress": 600}
-        gen_testing.generate("sweep", config=named, probes="first-flip,style-mix,random", **flags)
-        rows = {row["image"]: row for row in candidates("sweep")}.values()
-        vote("sweep", {row["id"]: row["class"] + "01"[n % 4 == 0] for n, row in enumerate(rows)})
-        model, conditions = photos.Planted(), "dim,tilt,jpeg,closeup"
-        gen_testing.scan(model, photos.write(), out="scan", conditions=conditions, referee="none")
-        run_with_classes("thousand", [f"class {n}" for n in range(1000)], classes="0-59")
-        for run in ("digits", "sweep", "thousand"):
-            gen_testing.report(run, offline=True)
-        gen_testing.compare(planted.Classifier(), MENDED, config=named, limit=600, out="compare")
+        write_pages(refereed, _digits_run, _field_run, _unrefereed_run)
     return folder
 
 
@@ -48,10 +45,9 @@ def pages(refereed, _digits_run, tmp_path_factory):
 def visit(browser, pages):
     def open_page(name, size="desktop", **context):
         page = browser.new_context(viewport=SIZES[size], offline=True, **context).new_page()
-        page.requests, page.complaints = [], []
+        page.requests = []
         page.on("request", lambda request: page.requests.append(request.url))
-        page.on("console", lambda message: page.complaints.append(message.text))
-        page.on("pageerror", lambda error: page.complaints.append(error.message))
+        page.complaints = layout.record_complaints(page)
         page.goto((pages / name / "report.html").as_uri())
         return page
 
@@ -62,27 +58,30 @@ def count_shown(page):
     return int(page.locator("#count").inner_text().split()[0])
 
 
-@pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("name", ["digits", "scan", "thousand", "sweep", "compare"])
-def test_a_page_is_one_offline_file_that_fits_the_screen(visit, name, size):
-    page = visit(name, size)
-    first_image = page.locator("main img").first.bounding_box()
-    assert first_image["y"] < (1 if size == "desktop" or name != "compare" else 1.5) * 800
+@pytest.mark.parametrize("name", KINDS)
+def test_all_of_a_page_can_be_read_and_each_count_opens_that_many_images(visit, name):
+    page = visit(name)
+    address = page.url
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
-    page.locator(".card").first.click()
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.evaluate("document.documentElement.scrollWidth") <= SIZES[size]["width"]
-    assert page.evaluate("detail.scrollWidth <= detail.clientWidth")
-    assert (page.requests, page.complaints) == ([page.url], [])
-    assert page.title() != "ran"
+    assert layout.list_faults_at_each_size(page) + layout.list_faults_on_paper(page) == []
+    assert page.evaluate(LIST_DEAD_LINKS) == []
     assert not re.findall(r"\w+[a-z]\.[A-Z][a-z]+ ", page.locator("main").inner_text())  # no space
-    if size == "desktop":
-        cut_off = "[...document.querySelectorAll('.matrix')].some(m => m.offsetWidth > m.parentNode.clientWidth)"  # noqa: E501
-        assert not page.evaluate(cut_off)
+    if name == "empty":
+        expect(page.locator("#gallery + p")).to_contain_text("Without labels or a referee")
+    else:
+        page.locator("#cards .card").first.click()
+        assert layout.list_faults_at_each_size(page, "#detail", layout.SIZES[:3]) == []
+        page.keyboard.press("Escape")
+        links = page.evaluate(FOLLOW_LINKS)
+        assert links and all(link["images"] for link in links)
+        for link in (link for link in links if link["isCount"]):
+            assert re.findall(r"\d[\d,]*", link["text"]) == [f"{link['images']:,}"]
+    assert (page.requests, page.complaints) == ([address], [])
+    assert page.title() != "ran"
 
 
-@pytest.mark.parametrize("name", ["digits", "scan", "thousand", "sweep"])
-def test_the_first_screen_answers_three_questions(visit, name):
+@pytest.mark.parametrize("name", ["digits", "scan", "thousand"])
+def test_the_first_screen_has_the_answers_and_pictures(visit, name):
     page = visit(name)
     for question in ("How does it do?", "Where is it weak?", "What next?"):
         expect(page.get_by_role("heading", name=question)).to_be_in_viewport()
@@ -90,14 +89,27 @@ def test_the_first_screen_answers_three_questions(visit, name):
     expect(page.locator("#study table").first).to_be_hidden()
     page.get_by_role("link", name="For researchers").click()
     expect(page.locator("#study table").first).to_be_visible()
+    assert visit(name, "phone").locator("main img").first.bounding_box()["y"] < 800
 
 
-def test_peoples_verdicts_and_estimates_stay_apart(visit, pages):
+def test_real_errors_lead_and_an_error_of_one_photo_is_no_group(visit):
+    page = visit("thousand")
+    expect(page.locator(".errors figure").first).to_contain_text(re.compile(r"\w →.\w"))
+    expect(page.locator("#cards .card").first).to_contain_text("untouched")
+    expect(page.locator(".confusion, .weakness", has_text=re.compile(r"\b1 photo"))).to_have_count(
+        0
+    )
+    expect(page.locator(".weak")).not_to_contain_text("commonest")
+
+
+def test_after_votes_every_count_is_a_link(visit, pages):
     figures, page = gen_testing.report(pages / "sweep", out="r.html"), visit("sweep")
     expect(page.locator(".by-people")).to_contain_text(f"{figures.valid} confirmed by people")
     expect(page.locator(".by-model")).to_contain_text(f"{figures.estimated_valid} estimated")
-    page.locator(".by-people").click()
+    page.locator(".by-people a").click()
     assert 0 < count_shown(page) == figures.valid < figures.candidates
+    for name in ("sweep", "scan", "judged-field"):
+        expect(visit(name).locator(".shown")).to_have_count(0)
 
 
 def test_every_candidate_is_reached_by_keyboard_with_its_exact_pixels(visit, pages):
@@ -116,25 +128,44 @@ def test_every_candidate_is_reached_by_keyboard_with_its_exact_pixels(visit, pag
     expect(page.locator(".card").last).to_be_focused()
 
 
-def test_links_and_filters_select_what_they_name(visit, pages):
+def test_filters_select_what_they_name_and_survive_back(visit, pages):
     page, rows = visit("digits"), candidates(pages / "digits")
-    cell = page.locator("#classes ~ .scroll td a").first
-    label, predicted = re.match(r"(\d) read as (\d)", cell.get_attribute("aria-label")).groups()
+    cell = page.locator(".matrix td:has(a)").first
+    pair = tuple(cell.get_attribute("aria-description").split(" read as "))
     cell.click()
-    assert count_shown(page) == sum(
-        (r["class"], r["predicted"]) == (label, predicted) for r in rows
-    )
+    count = sum((row["class"], row["predicted"]) == pair for row in rows)
+    assert count_shown(page) == count
+    page.locator(".score").get_by_role("link", name="candidates").click()
+    assert count_shown(page) == len(rows)
+    page.go_back()
+    expect(page.locator("#count")).to_contain_text(re.compile(f"^{count} candidate"))
+
     page.get_by_role("button", name="Clear").click()
-    expect(page.locator("#count")).to_contain_text(f"{len(rows)} candidates")
+    expect(page.locator("#chosen")).to_be_empty()
     page.locator("[name=stability]").select_option("lasting")
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator("[name=stability]")).to_have_value("lasting")
     assert count_shown(page) == sum(float(row["stability"]) >= 0.8 for row in rows)
 
+
+def test_the_search_finds_a_prediction_and_says_when_nothing_fits(visit):
     page = visit("scan")
-    weakness = gen_testing.report(pages / "scan", out="r.html").runs[0]["weaknesses"][0]
-    page.locator(".weakness").first.click()
-    assert count_shown(page) == len(weakness["finds"])
-    page.locator('[data-filter*=\'"condition": "dim"\']').first.click()
-    assert count_shown(page) == sum("dim=" in r["conditions"] for r in candidates(pages / "scan"))
+    page.locator("[name=text]").fill("platypus")
+    titles = page.locator("#cards .card > span:first-of-type").all_inner_texts()
+    assert set(titles) == {"American alligator read as platypus"}
+    page.locator("[name=class]").select_option("espresso")
+    expect(page.locator("#empty")).to_be_visible()
+    expect(page.locator("#chosen")).to_contain_text("Class: espresso")
+
+
+def test_a_comparison_says_what_it_used_and_copies_an_image_with_its_condition(visit):
+    page = visit("compare", permissions=["clipboard-read", "clipboard-write"])
+    expect(page.locator("header")).to_contain_text("24 photos")
+    page.locator("[name=group]").select_option("dim")
+    page.locator(".card").first.click()
+    page.get_by_role("button", name="Copy").click()
+    assert page.evaluate("navigator.clipboard.readText()").endswith(".png (dim)")
 
 
 def test_an_address_opens_a_candidate_beside_its_source(visit, pages):
@@ -150,7 +181,9 @@ def test_an_address_opens_a_candidate_beside_its_source(visit, pages):
 
 
 def test_class_names_stay_text(visit):
-    assert visit("sweep").locator(".matrix thead th").all_inner_texts()[:3] == HOSTILE
+    assert visit("sweep").locator(".matrix thead th").all_inner_texts()[:3] == [
+        name.replace("\u202e", r"\u202e") for name in NAMES
+    ]
 
 
 def test_dark_mode_and_print(visit):
@@ -165,11 +198,9 @@ def test_dark_mode_and_print(visit):
     expect(page.locator("#study table").first).to_be_visible()
 
 
-def test_past_its_size_limit_the_gallery_is_a_stated_sample(config, monkeypatch):
-    run = planted.distinct_run("run", config)
-    assert "holds a sample" not in Path(gen_testing.report(run, offline=True).page).read_text()
-    monkeypatch.setattr(gallery, "MAX_BYTES", 8000)
-    page = Path(gen_testing.report(run, offline=True).page).read_text()
-    shown = [row["class"] for row in candidates(run) if f'"id": "{row["id"]}"' in page]
-    assert f"a sample of {len(shown)} of the 24" in page
-    assert set(shown) == {"0", "2"}
+def test_past_its_size_limit_the_gallery_is_a_stated_sample(visit, pages):
+    page = visit("limited")
+    total = len(candidates(pages / "sweep") + candidates(pages / "scan"))
+    page.locator("[name=origin]").select_option("search")
+    expect(page.locator("main")).to_contain_text(f"a sample of {count_shown(page)} of the {total}")
+    expect(page.locator(".shown").first).to_contain_text("see")

@@ -71,7 +71,7 @@ def test_the_first_screen_shows_the_confusions_and_opens_their_photos(browser):
     for part in (".by-class", ".confusion img", ".score .notice"):
         expect(page.locator(part).last).to_be_in_viewport()
     expect(page.locator(".next li").first).to_contain_text("errors on untouched photos")
-    page.locator(".confusion").first.click()
+    page.locator(".confusion img").first.click()
     expect(page.locator("#count")).to_have_text("14 errors")
 
 

@@ -50,9 +50,11 @@ def render_comparison(result: Compared, answers: Answers, changes: Sequence[Chan
             ]
             gallery.add(item)
 
+    gallery.is_sample = len(gallery.items) < len(chosen)
+
     def describe(number: int) -> dict[str, Any]:
         items = [item for item in gallery.items if tags[number] in item.tags][:_THUMBNAILS]
-        sources = [gallery.data["pictures"][item.pictures[-1][0]] for item in items]
+        sources = [gallery.pictures[item.pictures[-1][0]] for item in items]
         return changes[number].figures | {"key": str(number), "thumbnails": sources}
 
     return render_template(
@@ -119,7 +121,7 @@ def _describe_image(
     title = "a photo", " or ".join(dict.fromkeys(read))
     badge = "class not known"
     if answers.has_verdict:
-        title = names[label], read[wrong[0]]
+        title = names[label], " or ".join(dict.fromkeys(read[number] for number in wrong))
         badge = f"by {models[wrong[0]]}" if len(wrong) == 1 else f"by {len(wrong)} models"
         tags.append(gallery.tag("class", names[label], order=label))
         tags += [gallery.tag("wrong", number, models[number], number) for number in wrong]

@@ -123,6 +123,9 @@ class Analyses(Section):
     def _read_explanation(self, name: str) -> Explanation | None:
         return analyses.read(analyses.place(self.run.path, Explanation, name), Explanation)
 
+    def add_cards(self, cards: RunCards) -> None:
+        cards.linked.update(self.explained)
+
     def extend_card(self, cards: RunCards, item: Item) -> None:
         explanation = self._read_explanation(item.id) if item.id in self.explained else None
         if not explanation:

@@ -9,6 +9,7 @@ from gen_testing.reports.sections.base import Section
 class ClassPair(Figures):
     label: ClassIndex
     predicted: int
+    predicted_name: str
     flips: int
     candidates: int
 
@@ -26,7 +27,13 @@ class Classes(Section):
     def figures(self) -> list[ClassPair]:
         candidates = self.run.candidate_pairs
         pairs = [
-            ClassPair(label=pair[0], predicted=pair[1], flips=flips, candidates=candidates[pair])
+            ClassPair(
+                label=pair.label,
+                predicted=pair.predicted,
+                predicted_name=pair.answer,
+                flips=flips,
+                candidates=candidates[pair],
+            )
             for pair, flips in sorted(self.run.flip_pairs.items())
         ]
         return sorted(pairs, key=lambda pair: (-pair.candidates, -pair.flips))

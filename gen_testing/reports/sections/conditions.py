@@ -7,6 +7,7 @@ from statistics import mean
 
 from gen_testing.referees.options import FITTED_REFEREE
 from gen_testing.reports.figures import Figures
+from gen_testing.reports.gallery import RunCards
 from gen_testing.reports.sections.base import Section
 from gen_testing.reports.wording import format_table
 from gen_testing.runs import photo_queries
@@ -98,6 +99,18 @@ class Conditions(Section):
             referee_accuracy=store.optional_meta(FITTED_REFEREE).get("spec", {}).get("accuracy"),
             conditions=self._measure_conditions(rates, finds),
         )
+
+    @cached_property
+    def filters(self) -> dict[str, str]:
+        """Those that select the finds that are counted here."""
+        is_any_rejected = any(map(self._is_rejected, self.run.search_candidates))
+        return {"verdict": "standing"} if is_any_rejected else {}
+
+    def add_cards(self, cards: RunCards) -> None:
+        for find in self.run.search_candidates if self.filters else ():
+            if not self._is_rejected(find):
+                tag = cards.gallery.tag("verdict", "standing", "not rejected by people", True)
+                cards.tags[find.id].append(tag)
 
     def _is_rejected(self, find: Candidate) -> bool:
         """Whether people rejected it. Votes of other origins must not change these figures."""

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gen_testing.reports.counts import Pair
 from gen_testing.reports.figures import ClassIndex, Figures
 from gen_testing.reports.sections.base import THUMBNAILS
 from gen_testing.reports.wording import format_table
 from gen_testing.stats.proportions import clustered_interval, span_intervals
-from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import format_percent, format_percent_range
 
 _SHOWN_CLASSES = 6
@@ -39,14 +39,14 @@ class Confusion(Figures):
 
     label: ClassIndex
     predicted: int
+    predicted_name: str
     name: str
     photos: int
     images: list[str]
 
 
 class Misread(NamedTuple):
-    label: int
-    predicted: int
+    pair: Pair
     unit: int
     image: str | None
 
@@ -131,22 +131,22 @@ def choose_worst(classes: Sequence[ClassAccuracy]) -> list[ClassAccuracy]:
 
 def count_confusions(errors: Iterable[Misread], names: Sequence[str]) -> list[Confusion]:
     """Return the commonest first. Each shows one photo of a unit."""
-    counts: Counter[tuple[int, int]] = Counter()
-    images: dict[tuple[int, int], dict[int, str]] = defaultdict(dict)
+    counts: Counter[Pair] = Counter()
+    images: dict[Pair, dict[int, str]] = defaultdict(dict)
     for error in errors:
-        pair = (error.label, error.predicted)
-        counts[pair] += 1
+        counts[error.pair] += 1
         if error.image:
-            images[pair].setdefault(error.unit, error.image)
+            images[error.pair].setdefault(error.unit, error.image)
     return [
         Confusion(
-            label=label,
-            predicted=predicted,
-            name=f"{names[label]} read as {class_name(predicted, names)}",
-            photos=counts[label, predicted],
-            images=list(images[label, predicted].values())[:THUMBNAILS],
+            label=pair.label,
+            predicted=pair.predicted,
+            predicted_name=pair.answer,
+            name=f"{names[pair.label]} read as {pair.answer}",
+            photos=counts[pair],
+            images=list(images[pair].values())[:THUMBNAILS],
         )
-        for label, predicted in sorted(counts, key=lambda pair: (-counts[pair], pair))
+        for pair in sorted(counts, key=lambda pair: (-counts[pair], not images[pair], pair))
     ]
 
 
@@ -165,4 +165,9 @@ def format_classes(
 
 
 def list_commonest(confusions: Sequence[Confusion]) -> str:
-    return "; ".join(f"{each.name} ({each.photos:,})" for each in confusions[:_TERMINAL_CONFUSIONS])
+    """Name the commonest. Where no two photos have the same error, those are only examples."""
+    first = confusions[:_TERMINAL_CONFUSIONS]
+    repeated = [f"{each.name} ({each.photos:,})" for each in first if each.photos > 1]
+    if repeated:
+        return f"most often: {'; '.join(repeated)}"
+    return f"for example: {'; '.join(each.name for each in first)}"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gen_testing.referees.trust import METHOD_WORDS, Check, Method, Trust, judge_trust
+from gen_testing.reports.counts import Pair
 from gen_testing.reports.figures import Figures
 from gen_testing.reports.gallery import Item, RunCards
 from gen_testing.reports.sections import errors
@@ -22,7 +23,6 @@ from gen_testing.runs.field_queries import FieldPhoto
 from gen_testing.runs.pooled_photos import PooledPhotos
 from gen_testing.runs.run import Candidate
 from gen_testing.stats.field_accuracy import refereed_interval
-from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import format_count, list_some, quote_path
 from gen_testing.validation.field_accuracy import Basis, FieldAccuracy, tell_accuracy
 
@@ -149,7 +149,9 @@ class Field(Section):
         files = self.run.store.optional_meta(field_queries.FIELD_FILES)
         candidates = self.run.field_candidates
         misread = [
-            errors.Misread(label, photo.predicted, photo.unit, photo.image)
+            errors.Misread(
+                Pair(label, photo.predicted, self._name_answer(photo)), photo.unit, photo.image
+            )
             for photo, label, _ in self._known
             if photo.predicted != label
         ]
@@ -170,6 +172,9 @@ class Field(Section):
             shifts=list_shifts(self.pooled, is_trusted=self.told.trust.is_trusted),
             unreadable=list_skipped(files.get("unreadable", {})),
         )
+
+    def _name_answer(self, photo: FieldPhoto) -> str:
+        return self.run.name_answer(photo.predicted, photo.image)
 
     def _describe_referee(self) -> RefereeFigures:
         check = self._check
@@ -207,14 +212,13 @@ class Field(Section):
         """The unjudged candidates of unknown class, by the two answers."""
         names = self.run.class_names
         unsettled = [
-            errors.Misread(c.label, c.predicted, self._by_seed[c.number].unit, c.image_key)
+            errors.Misread(Pair.of(c), self._by_seed[c.number].unit, c.image_key)
             for c in self.run.field_candidates
             if c.number not in self._classes and not self.verdicts.get(c)
         ]
         groups = []
         for group in errors.count_confusions(unsettled, names):
-            answer = class_name(group.predicted, names)
-            name = f"read as {answer}, where the referee sees {names[group.label]}"
+            name = f"read as {group.predicted_name}, where the referee sees {names[group.label]}"
             groups.append(group.model_copy(update={"name": name}))
         return groups
 
@@ -286,7 +290,7 @@ class Field(Section):
         if field.by_class:
             yield from errors.format_classes(field.by_class, self.labelled_classes)
         if field.confusions:
-            yield f"Wrong in the field, most often: {errors.list_commonest(field.confusions)}."
+            yield f"Wrong in the field, {errors.list_commonest(field.confusions)}."
         if self.describe_other_errors():
             yield self.describe_other_errors()
         if self.suspects:
@@ -307,25 +311,27 @@ class Field(Section):
         cards.linked.update(candidate.id for candidate in self.list_highlights())
         for photo, label, _ in self._other_errors[: _MAX_CARDS // self.run.runs_in_report]:
             if photo.image:
-                item = cards.add_error(photo.image, label, photo.predicted, "field photo")
-                item.id = photo.file
+                answer = self._name_answer(photo)
+                item = cards.add_error(
+                    photo.file, photo.image, label, answer, "field", "field photo"
+                )
                 item.facts = [("Field photo", photo.file), *self._list_opinions(photo)]
-                item.tags.append(cards.tag_origin("field"))
 
     def extend_card(self, cards: RunCards, item: Item) -> None:
         candidate = self._by_id.get(item.id)
         if candidate is None:
-            item.tags.append(cards.tag_origin("changed"))
             return
         photo = self._by_seed[candidate.number]
         label = self._classes.get(photo.seed)
-        item.tags.append(cards.tag_origin("field"))
+        item.origin = "cleared" if label == candidate.predicted else "field"
         item.subtitle = "field photo"
         if label is None:
+            item.origin = "cleared" if self.verdicts.get(candidate) else "suspect"
             item.title = (f"{item.title[0]}?", item.title[1])
         elif label not in (candidate.label, candidate.predicted):
             item.title = (self.run.class_names[label], item.title[1])
-            item.tags += cards.tag_classes(label, candidate.predicted)
+            others = [tag for tag in item.tags if not tag.startswith("class=")]
+            item.tags = [*others, *cards.tag_classes(label, candidate.predicted_name)]
         stability = [fact for fact in item.facts if fact[0] == "Stability"]
         item.facts = [("Field photo", photo.file), *self._list_opinions(photo), *stability]
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gen_testing.reports.counts import Pair
 from gen_testing.reports.figures import ClassIndex, Figures
 from gen_testing.reports.gallery import RunCards
 from gen_testing.reports.sections import errors
@@ -113,7 +114,7 @@ class Untouched(Section):
             accuracy = right / len(photos)
             interval = errors.estimate_accuracy(is_right, np.array(units))
             by_class = errors.measure_classes([p.label for p in photos], is_right, units, names)
-        misread = [errors.Misread(p.label, p.predicted, p.unit, p.image) for p in self._misread]
+        misread = [errors.Misread(self._to_pair(p), p.unit, p.image) for p in self._misread]
         return UntouchedFigures(
             labelled=has_labels,
             available=files.get("available"),
@@ -133,6 +134,10 @@ class Untouched(Section):
             unreadable=list_skipped(files.get("unreadable", {})),
             changed=list_skipped(files.get("changed", {})),
         )
+
+    def _to_pair(self, photo: UntouchedPhoto) -> Pair:
+        answer = self.run.name_answer(photo.predicted, photo.image, photo.sha256)
+        return Pair(photo.label, photo.predicted, answer)
 
     def _describe_wrong(self, photo: photo_queries.WrongPhoto) -> WrongPhoto:
         is_referee_sure = (photo.referee_probability or 0) >= _LABEL_ERROR_PROBABILITY
@@ -178,7 +183,7 @@ class Untouched(Section):
             yield from errors.format_classes(photos.by_class)
         if photos.confusions:
             which = "among the labelled photos" if self.run.has_field else "untouched"
-            yield f"Wrong {which}, most often: {errors.list_commonest(photos.confusions)}."
+            yield f"Wrong {which}, {errors.list_commonest(photos.confusions)}."
         if photos.label_errors:
             yield f"Likely label errors among the scanned photos: {photos.label_errors:,}."
         if not photos.labelled and self.is_shown:
@@ -206,17 +211,15 @@ class Untouched(Section):
         scanned = {photo.file: photo for photo in self.measured.wrong_untouched}
         for photo in self.pictured:
             assert photo.image
-            item = cards.add_error(photo.image, photo.label, photo.predicted, "untouched")
-            item.id = photo.file
-            item.tags.append(cards.gallery.tag("probe", "untouched", "none: wrong untouched", 1))
-            if self.run.has_field:
-                item.tags.append(cards.tag_origin("untouched"))
+            answer = self._to_pair(photo).answer
+            item = cards.add_error(
+                photo.file, photo.image, photo.label, answer, "untouched", "untouched"
+            )
             if photo.file in scanned:
-                details = scanned[photo.file]
-                item.title = (item.title[0], details.predicted_name)
-                item.bars = [(details.predicted_name, details.confidence)]
-                if details.likely_label_error:
+                item.bars = [(answer, scanned[photo.file].confidence)]
+                if scanned[photo.file].likely_label_error:
                     item.badge = ("doubt", "likely label error")
+                    item.tags.append(cards.gallery.tag("verdict", *item.badge, order=True))
 
 
 def list_skipped(reasons: dict[str, str]) -> list[SkippedFile]:

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from gen_testing.reports.counts import Pair
 from gen_testing.reports.figures import ClassIndex, Figures, Inline
-from gen_testing.reports.gallery import RunCards
+from gen_testing.reports.gallery import Item, RunCards
 from gen_testing.reports.sections.base import THUMBNAILS, Section
 from gen_testing.reports.verdicts import VALID_BY
 from gen_testing.runs.run import Candidate
 from gen_testing.runs.sample_queries import StoredSample
 from gen_testing.sources.recipe import Seed
-from gen_testing.utils.class_names import class_name
 from gen_testing.utils.formatting import format_count, format_percent
 from gen_testing.weaknesses import confirming
 from gen_testing.weaknesses.attributes import Values
@@ -38,6 +38,7 @@ class PairFinds(Figures):
 
     label: ClassIndex
     predicted: int
+    predicted_name: str
     images: int
     valid: int | None
     estimated_valid: int | None
@@ -120,19 +121,17 @@ class Weaknesses(Section):
         samples = [stored for section in self.report.sections for stored in section.samples]
         weaknesses = confirming.find_weaknesses([stored.sample for stored in samples])
         described = [self._describe(weakness, samples[weakness.origin]) for weakness in weaknesses]
-        # The field comes first, and there the contents, since the classes have their own table.
-        return sorted(
-            described, key=lambda w: (not w.is_of_field, w.is_of_field and not w.contents)
-        )
+        return sorted(described, key=_sort_key)
 
     @cached_property
     def groups(self) -> list[Group]:
         """The pairs of class and answer with the most seeds. A search chose their images."""
         pairs = defaultdict(list)
         for find in self._finds:
-            pairs[find.label, find.predicted].append(find)
+            pairs[Pair.of(find)].append(find)
         sizes = {pair: len({find.seed for find in finds}) for pair, finds in pairs.items()}
-        largest = heapq.nlargest(_GROUPS, sorted(pairs), key=sizes.__getitem__)
+        repeated = sorted(pair for pair in pairs if sizes[pair] > 1)
+        largest = heapq.nlargest(_GROUPS, repeated, key=sizes.__getitem__)
         return [self._describe_group(pairs[pair], sum(sizes.values())) for pair in largest]
 
     @cached_property
@@ -160,14 +159,14 @@ class Weaknesses(Section):
         sample = stored.sample
         finds = self._select_finds(weakness.part, sample)
         rows = np.flatnonzero(sample.select_errors(weakness.part)).tolist()
-        errors = {row: (int(sample.labels[row]), int(sample.predicted[row])) for row in rows}
-        pairs = Counter([(find.label, find.predicted) for find in finds] or errors.values())
+        errors = {row: self._read_pair(stored, row) for row in rows}
+        pairs = Counter(list(map(Pair.of, finds)) or errors.values())
         ((pair, _),) = pairs.most_common(1)
-        of_pair = [find for find in finds if (find.label, find.predicted) == pair]
+        of_pair = [find for find in finds if Pair.of(find) == pair]
         if sample.is_field is not None:
             rows = sorted(rows, key=sample.is_field.__getitem__, reverse=True)
         examples = [
-            Example(image=image, label=errors[row][0], predicted=errors[row][1])
+            Example(image=image, label=errors[row].label, predicted=errors[row].predicted)
             for row in rows
             if (image := stored.images[row])
         ]
@@ -181,6 +180,11 @@ class Weaknesses(Section):
             examples=examples[:_EXAMPLES],
             on_real_images=self._check_on_real(weakness.part),
         )
+
+    def _read_pair(self, stored: StoredSample, row: int) -> Pair:
+        predicted = int(stored.sample.predicted[row])
+        answer = self.run.name_answer(predicted, stored.images[row])
+        return Pair(int(stored.sample.labels[row]), predicted, answer)
 
     def _select_finds(self, part: Slice, sample: Sample) -> list[Candidate]:
         if sample.is_field is not None:
@@ -209,12 +213,11 @@ class Weaknesses(Section):
     def _describe_group(self, finds: Sequence[Candidate], all_finds: int) -> Group:
         names = self.run.class_names
         label = finds[0].label
-        predicted = finds[0].predicted
         members = self._sort_by_look(self._take_one_per_seed(finds))
-        name = f"{names[label]} read as {class_name(predicted, names)}"
+        name = f"{names[label]} read as {finds[0].predicted_name}"
         seeds = max(self.run.seeds_searched, 1)
         return Group(
-            pair=self._count((label, predicted), members),
+            pair=self._count(Pair.of(finds[0]), members),
             name=name,
             description=f"{name}: {format_count(len(members), 'seed')} with such a find.",
             confirmed=False,
@@ -224,10 +227,11 @@ class Weaknesses(Section):
             finds=[find.id for find in finds],
         )
 
-    def _count(self, pair: tuple[int, int], members: Sequence[Candidate]) -> PairFinds:
+    def _count(self, pair: Pair, members: Sequence[Candidate]) -> PairFinds:
         return PairFinds(
-            label=pair[0],
-            predicted=pair[1],
+            label=pair.label,
+            predicted=pair.predicted,
+            predicted_name=pair.answer,
             images=len(members),
             valid=self.verdicts.count_valid(members),
             estimated_valid=self.run.count_estimated_valid(members),
@@ -246,6 +250,10 @@ class Weaknesses(Section):
         looks = np.stack([_shrink(find.image) for find in finds[:_COMPARED]])
         gaps = np.square(looks - looks.mean(axis=0)).sum(axis=1)
         return [finds[row] for row in gaps.argsort(kind="stable")] + finds[_COMPARED:]
+
+    @property
+    def has_finds(self) -> bool:
+        return bool(self._finds)
 
     def describe_status(self, group: Group) -> str:
         """Say how many finds of a group are valid by votes, and how many only by estimate."""
@@ -284,13 +292,14 @@ class Weaknesses(Section):
             yield f"The largest groups of finds: {'; '.join(largest)}."
 
     def list_highlights(self) -> Iterator[Candidate]:
-        return (self._by_id[group.pair.typical[0]] for group in self.figures if group.pair.typical)
+        typical = (group.pair.typical for group in self.figures)
+        yield from (self._by_id[ids[0]] for ids in typical if ids)
+        yield from {find.label: find for find in reversed(self._finds)}.values()
 
     def add_cards(self, cards: RunCards) -> None:
         """Give each group a filter, which also selects its errors in the sample."""
         number = self.run.number
         prefix = f"{self.run.name}: " if self.run.runs_in_report > 1 else ""
-        caption = self.report.source.sample_name
         with_cards = {find.image_key for find in self.run.field_candidates}
         for place, group in enumerate(self.figures):
             text = prefix + group.name
@@ -300,8 +309,23 @@ class Weaknesses(Section):
                 cards.tags[name].append(tag)
             for error in group.examples if isinstance(group, Confirmed) else []:
                 if error.image not in with_cards:
-                    card = cards.add_error(error.image, error.label, error.predicted, caption)
-                    card.tags.append(tag)
+                    self._get_card(cards, error).tags.append(tag)
+
+    def _get_card(self, cards: RunCards, error: Example) -> Item:
+        if error.image in cards.errors_by_image:
+            return cards.errors_by_image[error.image]
+        answer = self.run.name_answer(error.predicted, error.image)
+        caption = self.report.source.sample_name
+        return cards.add_error(error.image, error.image, error.label, answer, "sample", caption)
+
+
+def _sort_key(weakness: Confirmed) -> tuple[bool, bool, bool]:
+    """Real errors lead: the field's, and then those of untouched photos.
+
+    In the field the contents come first, since the classes have their own table.
+    """
+    is_of_field = weakness.is_of_field
+    return not is_of_field, is_of_field and not weakness.contents, bool(weakness.conditions)
 
 
 def _shrink(image: Image.Image) -> NDArray[np.float32]:
