@@ -114,6 +114,7 @@ def test_after_votes_every_count_is_a_link(visit, pages):
 
 def test_every_candidate_is_reached_by_keyboard_with_its_exact_pixels(visit, pages):
     page, rows, seen = visit("sweep", "phone"), candidates(pages / "sweep"), {}
+    page.locator("[name=origin]").select_option("search")
     assert len(rows) > page.locator(".card").count()
     page.locator(".card").first.press("Enter")
     for _ in rows:
@@ -174,7 +175,7 @@ def test_an_address_opens_a_candidate_beside_its_source(visit, pages):
     page.goto(f"{page.url}#{row['id']}")
     source, candidate = (image.bounding_box() for image in page.locator("#detail img").all())
     assert source["y"] == candidate["y"] and source["x"] < candidate["x"]
-    for text in (row["source_file"], " EV", f"{float(row['confidence']):.0%}"[:2]):
+    for text in (row["source_file"], " EV", f"{float(row['confidence']):.1%}"[:3]):
         expect(page.locator("#detail")).to_contain_text(text)
     page.get_by_role("button", name="Copy").click()
     assert page.evaluate("navigator.clipboard.readText()") == row["id"]
@@ -191,8 +192,8 @@ def test_dark_mode_and_print(visit):
         colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
         return int(re.search(r"\d+", colour)[0])
 
-    assert background(visit("sweep")) > 200
-    page = visit("sweep", color_scheme="dark")
+    assert background(visit("digits")) > 200
+    page = visit("digits", color_scheme="dark")
     assert background(page) < 60
     page.pdf()
     expect(page.locator("#study table").first).to_be_visible()

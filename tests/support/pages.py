@@ -40,7 +40,7 @@ def write_pages(refereed, digits_run, field_run, unrefereed_run):
     _write_thousand()
     for run in REPORTS[:-2]:
         gen_testing.report(run, offline=True)
-    gen_testing.report("sweep", "scan", "field", out="several/report.html", offline=True)
+    gen_testing.report("digits", "diffusion", "field", out="several/report.html", offline=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gallery, "MAX_BYTES", 25_000)
         gen_testing.report("sweep", "scan", out="limited/report.html", offline=True)
