@@ -215,6 +215,7 @@ class Untouched(Section):
             item = cards.add_error(
                 photo.file, photo.image, photo.label, answer, "untouched", "untouched"
             )
+            item.subtitle = photo.file
             if photo.file in scanned:
                 item.bars = [(answer, scanned[photo.file].confidence)]
                 if scanned[photo.file].likely_label_error:

@@ -198,7 +198,7 @@ def test_photos_that_are_wrong_untouched_are_listed_apart(folder):
         23,
     )
     assert wrong["file"] not in {row["source_file"] for row in candidates("run")}
-    assert "coffee/&lt;b&gt;.png" in Path("run/report.html").read_text()
+    assert r"coffee/\u003cb\u003e.png" in Path("run/report.html").read_text()
 
 
 def test_without_labels_the_models_answer_stands_in(cli, folder):
