@@ -1,6 +1,7 @@
 """Yield and diversity against ψ, as SVG."""
 
 import io
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -69,6 +70,18 @@ def _list_points(arm: ArmFigures) -> list[Rung]:
     return [point]
 
 
+def _make_figure(legend_rows: int) -> Figure:
+    """Set the margins in inches. A layout engine would draw the figure twice more to find them."""
+    width = 5.4
+    below = 0.65 + 0.19 * legend_rows
+    height = below + 2.7
+    figure = Figure(figsize=(width, height), layout="none")
+    figure.subplots_adjust(
+        left=0.9 / width, right=1 - 0.25 / width, bottom=below / height, top=1 - 0.1 / height
+    )
+    return figure
+
+
 def _plot(
     arms: Sequence[ArmFigures], value: Value, label: str, *, is_logarithmic: bool = False
 ) -> bytes | None:
@@ -90,7 +103,8 @@ def _plot(
         return None
 
     with rc_context(STYLE):
-        figure = Figure(figsize=(5.4, 3.4 + 0.1 * len(lines)), layout="constrained")
+        columns = 1 if several or len(lines) < 3 else 2
+        figure = _make_figure(legend_rows=math.ceil(len(lines) / columns))
         axes = figure.subplots()
         for (name, schedule), points in lines.items():
             axes.plot(
@@ -111,12 +125,7 @@ def _plot(
             axes.set_ylim(0, 1.1 * highest or 1)
         axes.set(xlabel="ψ (stronger truncation to the right)", ylabel=label)
         axes.grid(axis="y", color=GREY, alpha=0.25)
-        figure.legend(
-            loc="outside lower center",
-            ncols=1 if several or len(lines) < 3 else 2,
-            frameon=False,
-            fontsize=9,
-        )
+        figure.legend(loc="lower center", ncols=columns, frameon=False, fontsize=9)
         content = io.BytesIO()
         figure.savefig(
             content,

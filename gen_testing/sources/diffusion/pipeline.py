@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -92,7 +93,7 @@ def load_pipeline(spec: str, device: torch.device) -> Pipeline:
         unmatched = [*mismatches["missing_keys"], *mismatches["unexpected_keys"]]
         if unmatched:  # diffusers would leave a missing tensor at random values
             raise ValueError(f"{_WEIGHTS} and config.json disagree on {unmatched[0]}")
-        multiply_adds = _count_multiply_adds(outline, image_shape)
+        multiply_adds = _count_multiply_adds(json.dumps(stated), image_shape)
         fold_upsampling(unet)
         # On a GPU, bfloat16 would make an image depend on the size of its batch.
         is_half = device.type == "cpu" and has_fast_bfloat16(device)
@@ -162,10 +163,15 @@ def _read_image_shape(config: Any, name: str) -> tuple[int, int, int]:
     return height, width, config.in_channels
 
 
-def _count_multiply_adds(outline: Any, image_shape: tuple[int, int, int]) -> int:
+@cache  # it takes longer than to load a small model
+def _count_multiply_adds(config: str, image_shape: tuple[int, int, int]) -> int:
+    from diffusers import UNet2DModel
+
     height, width, channels = image_shape
-    with torch.device("meta"), torch.no_grad(), FlopCounterMode(display=False) as counter:
-        outline(torch.zeros(1, channels, height, width), 0)
+    with torch.device("meta"), torch.no_grad():
+        outline = UNet2DModel.from_config(json.loads(config))
+        with FlopCounterMode(display=False) as counter:
+            outline(torch.zeros(1, channels, height, width), 0)
     return int(counter.get_total_flops() // 2)
 
 
