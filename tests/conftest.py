@@ -1,11 +1,13 @@
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import huggingface_hub.constants
 import pytest
 import torch
 from click.testing import CliRunner
+from filelock import FileLock
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -94,6 +96,35 @@ def sanitised_cpu(compiler, tmp_path_factory):
         yield found
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """For the fixtures that several tests share, which are made before `isolated`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEN_TESTING_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def build_once(tmp_path_factory):
+    """Returns a function that has `build` fill a folder, once for all of xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "built-once"
+    root.mkdir(exist_ok=True)
+
+    def build_once(name, build):
+        folder = root / name
+        mark = root / f"{name}.done"
+        with FileLock(root / f"{name}.lock"):
+            if not mark.exists():
+                shutil.rmtree(folder, ignore_errors=True)  # what a failed build left
+                folder.mkdir()
+                build(folder)
+                mark.touch()
+        return folder
+
+    return build_once
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test has its own working folder and empty model caches, and downloads nothing."""
@@ -141,17 +172,21 @@ def refereed(config):
 
 
 @pytest.fixture(scope="session")
-def diffusion_config(tmp_path_factory):
+def diffusion_config(build_once):
     """A config file for the tiny diffusion model, whose folder `discs` lies beside it."""
     from tests.support import discs  # imports diffusers
 
-    return discs.write_config(discs.write_pipeline(tmp_path_factory.mktemp("discs") / "discs"))
+    def build(folder):
+        discs.write_config(discs.write_pipeline(folder / "discs"))
+
+    return build_once("discs", build) / "discs.toml"
 
 
 @pytest.fixture(scope="session")
-def _digits_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("digits")
-    return gen_testing.generate(folder, probes="guided", seeds="0-2", quiet=True)
+def _digits_run(build_once):
+    return build_once(
+        "digits", partial(gen_testing.generate, probes="guided", seeds="0-2", quiet=True)
+    )
 
 
 @pytest.fixture
@@ -161,16 +196,14 @@ def digits_run(_digits_run, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def text_referee(tmp_path_factory):
+def text_referee(build_once):
     """The value of --referee for a tiny image-text model, which knows `tests.support.field`."""
-    return f"text:{field.write_text_model(tmp_path_factory.mktemp('clip'))}"
+    return f"text:{build_once('clip', field.write_text_model)}"
 
 
 @pytest.fixture(scope="session")
-def _field_run(tmp_path_factory, text_referee):
-    folder = tmp_path_factory.mktemp("field")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GEN_TESTING_CACHE", str(folder / "cache"))
+def _field_run(build_once, text_referee):
+    def build(folder):
         gen_testing.scan(
             "tests.support.field:by_ground",
             field.write_labelled(folder / "photos"),
@@ -183,7 +216,8 @@ def _field_run(tmp_path_factory, text_referee):
             fit="stretch",
             quiet=True,
         )
-    return folder / "run"
+
+    return build_once("field", build) / "run"
 
 
 @pytest.fixture
@@ -193,11 +227,11 @@ def field_run(_field_run, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def _unrefereed_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("unrefereed")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GEN_TESTING_CACHE", str(folder / "cache"))
-        return field_votes.scan_alone(field.write_field(folder / "field"), folder / "run")
+def _unrefereed_run(build_once):
+    def build(folder):
+        field_votes.scan_alone(field.write_field(folder / "field"), folder / "run")
+
+    return build_once("unrefereed", build) / "run"
 
 
 @pytest.fixture

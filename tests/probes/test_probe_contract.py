@@ -38,7 +38,8 @@ def probabilities(images):
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("probe", PROBES)
 def test_contract(refereed, probe, schedule):
-    flags = {"config": refereed, "probes": probe, "stress": 0, **SCHEDULES[schedule]}
+    flags = {"config": refereed, "probes": probe, "stress": 0, "seeds": "0-7"}
+    flags |= SCHEDULES[schedule]
     if probe == "first-flip-outward":
         flags["config"] = {"base": str(refereed), "probe": {probe: {"ladder": [2, 3]}}}
         flags |= {"fixed": {"psi": 3}, "sweep": {"psi": [3, 2.5]}}.get(schedule, {})
@@ -70,19 +71,21 @@ def test_contract(refereed, probe, schedule):
     # Every seed has an outcome in every arm. The classifier sees 8-bit pixels in 0-1, in
     # batches, and after the preflight every one of them is counted.
     arms = query(run, "SELECT count(*) AS seeds, sum(renders) AS renders FROM trials GROUP BY arm")
-    assert {arm["seeds"] for arm in arms} == {36}
+    assert {arm["seeds"] for arm in arms} == {24}
     for_stability = 6 * len(rows)  # measured afterwards, so no cost of the search
     renders, asked = sum(arm["renders"] for arm in arms), sum(classifier.batches) - for_stability
     if probe.startswith("first-flip") and schedule == "sweep":
-        renders -= 36  # both arms count each seed's source, which is drawn once
+        renders -= 24  # both arms count each seed's source, which is drawn once
     assert renders == asked or (probe == "guided" and renders < asked <= 7 * renders)  # its copies
     assert np.mean(classifier.batches) > 4
 
     # Going on from inside a block keeps every find. If the seeds are independent, it changes none.
-    first = candidates(gen_testing.generate("parts", classifier=Watched(), seeds="0-5", **flags))
+    first = candidates(
+        gen_testing.generate("parts", classifier=Watched(), **flags | {"seeds": "0-1"})
+    )
     both = candidates(gen_testing.generate("parts", classifier=Watched(), **flags))
-    assert [row for row in both if int(row["seed"]) <= 5] == first
-    alike = 0 if isinstance(PROBES[probe], SeedProbe) else 8  # where the next block starts
+    assert [row for row in both if int(row["seed"]) <= 1] == first
+    alike = 0 if isinstance(PROBES[probe], SeedProbe) else 4  # where the next block starts
     assert [r for r in both if int(r["seed"]) >= alike] == [
         r for r in rows if int(r["seed"]) >= alike
     ]

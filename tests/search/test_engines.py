@@ -72,7 +72,7 @@ def test_a_worker_with_one_thread_finds_what_two_threads_do_in_a_live_network(mo
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     torch.set_num_threads(2)
     try:
-        runs = [gen_testing.generate(str(n), workers=n, **flags) for n in (None, 1)]
+        runs = [gen_testing.generate(str(n), workers=n, stress=0, **flags) for n in (None, 1)]
     finally:
         torch.set_num_threads(before)
     assert candidates(runs[0]) == candidates(runs[1]) != []

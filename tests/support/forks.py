@@ -7,12 +7,17 @@ import sys
 
 _PRELOADED = [
     "tests",
+    "gen_testing.classifiers.onnx_adapter",
     "gen_testing.cli",
+    "gen_testing.reports.charts",
     "gen_testing.reports.page",
     "gen_testing.search.engines.payload",
+    "gen_testing.search.runner",
     "gen_testing.training.generator",
     "gen_testing.training.referee",
     "gen_testing.validation.panel.app",
+    "gen_testing.workloads.generated.workload",
+    "onnx",
     "torch._dynamo",
     "torch.onnx",
     "uvicorn",

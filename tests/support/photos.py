@@ -62,12 +62,13 @@ class Planted:
 
     def __init__(self, shape=(SIZE, SIZE), **costs):
         self.known = torch.tensor(crops(shape)).flatten(0, 1).permute(0, 3, 1, 2) / 255
+        self.outlines, self.measures = _outline(self.known), _measures(self.known)
         self.costs, self.asked = costs or {"darkness": 16}, 0
 
     def __call__(self, images):
         self.asked += len(images)
-        match = (_outline(images) @ _outline(self.known).T).argmax(dim=1)
-        now, before = _measures(images), _measures(self.known[match])
+        match = (_outline(images) @ self.outlines.T).argmax(dim=1)
+        now, before = _measures(images), {n: each[match] for n, each in self.measures.items()}
         loss = sum(k * (now[n] - before[n]).nan_to_num().clamp(0, 9) for n, k in self.costs.items())
         right = functional.one_hot(match // COUNT, len(NAMES)).float()
         return (LEAD + 9 - loss.clamp(max=2 * LEAD)[:, None]) * right + 9 * right.roll(1, 1) - 5
