@@ -30,7 +30,19 @@ def list_classes_without_example(store: Store) -> list[int]:
     """
     labels = {label for (label,) in store.rows(query)}
     settings = store.settings()
+    examples = read_examples(store, "example")
     if len(settings.names) > MAX_FULL_LIST:
         groups = group_classes(len(settings.names), set(settings.labels))
         labels = {member for label in labels for member in groups[label]}
-    return sorted(labels - {row.label for row in read_examples(store, "example")})
+        taken = read_taken_images(store)
+        examples = [row for row in examples if row.image not in taken]
+    return sorted(labels - {row.label for row in examples})
+
+
+def read_taken_images(store: Store) -> set[str]:
+    """Return the images that are judged or are a source, and so cannot be shown as examples."""
+    query = """
+        SELECT coalesce(source_image, image) FROM flips WHERE failed IS NULL
+        UNION SELECT image FROM examples WHERE role != 'example'
+    """
+    return {image for (image,) in store.rows(query)}

@@ -8,7 +8,7 @@ from PIL import Image
 from gen_testing.images import without_grey_axis
 from gen_testing.runs.examples import ExampleRow, read_examples
 from gen_testing.runs.run import Run
-from gen_testing.runs.votes import Item
+from gen_testing.runs.votes import FIRST_OTHER_LABEL, Item
 from gen_testing.utils.pictures import encode_picture
 from gen_testing.validation.annotations import Annotations
 
@@ -20,7 +20,8 @@ class SafeExamples:
     """The runs' plain images, without those that are a candidate, its source, or a copy of that.
 
     The classes on one screen have equally many examples, or a lack would mark the classes that
-    have candidates. Where a class has lost an example, a practice image or a check stands in.
+    have candidates. Where a class has lost an example, a practice image or a check stands in,
+    except for short lists.
 
     Attributes:
         by_class: The keys of each class's examples.
@@ -48,7 +49,8 @@ class SafeExamples:
         for run in self._annotations.runs:
             stored = read_examples(run.store) if run.has_true_examples else []
             for row in stored:
-                rows.setdefault(row.image, row)
+                if row.image not in rows or (self._has_short_lists and row.role != "example"):
+                    rows[row.image] = row
                 self._holders.setdefault(row.image, run)
             counts = Counter(row.label for row in stored if row.role == "example")
             per_class = max([per_class, *counts.values()])
@@ -73,15 +75,20 @@ class SafeExamples:
         ]
 
     def get_pictures(self, labels: Sequence[int]) -> list[str | None]:
-        """Return a data URI for each label of a short list, or for none if one has no example."""
-        if not self.by_class.keys() >= set(labels):
+        """Return a data URI for each class of a short list, or for none if one has no example.
+
+        A model's label outside the classes never has one.
+        """
+        classes = {label for label in labels if label < FIRST_OTHER_LABEL}
+        if not self.by_class.keys() >= classes:
             return [None] * len(labels)
-        return [self._encode(self.by_class[label][0]) for label in labels]
+        return [self._encode(self.by_class[n][0]) if n in classes else None for n in labels]
 
     def _choose_examples(self, safe: list[ExampleRow], per_class: int) -> dict[int, list[str]]:
         pools: dict[int, list[str]] = defaultdict(list)
         for row in sorted(safe, key=lambda row: _ROLES.index(row.role)):
-            pools[row.label].append(row.image)
+            if row.role == "example" or not self._has_short_lists:  # or no check would be left
+                pools[row.label].append(row.image)
         count = 1
         if not self._has_short_lists:
             available = [len(pools.get(label, ())) for label in self._annotations.searched_classes]

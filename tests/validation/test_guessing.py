@@ -108,7 +108,9 @@ def draw_pairs(photos, errors):
 def test_no_guesser_beats_a_guess_between_two(run, photos, errors):
     turns = list_turns(run, draw_pairs(photos, errors))
     assert {name: share for name, share in measure_guessers(turns).items() if share > 0.5} == {}
-    assert all(all(pictures) or not any(pictures) for _, pictures, _ in turns)
+    for options, pictures, _ in turns:
+        of_classes = [picture for n, picture in zip(options, pictures, strict=True) if n < CLASSES]
+        assert all(of_classes) or not any(pictures)
 
 
 def test_the_lists_are_the_same_whichever_class_of_a_group_is_intended(run):

@@ -12,7 +12,7 @@ import gen_testing
 from gen_testing.runs.votes import Item
 from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.questions import Questions
-from tests.support import planted
+from tests.support import planted, thousand
 from tests.support.helpers import candidates, run_with_classes
 from tests.support.panel import Validator, answers, open_pack, save_pack, votes
 
@@ -50,6 +50,22 @@ def test_the_classes_beside_a_prediction_that_was_not_searched_have_pictures():
         for image in annotations.asked:
             options = questions.ask(Item(image)).options
             assert {0, 1} < set(options) and all(questions.examples.get_pictures(options))
+
+
+@pytest.mark.parametrize(("count", "has_pictures"), [(5, True), (1, False)])
+def test_a_whole_scan_of_many_folders_has_what_its_photos_allow(count, has_pictures):
+    """The model has labels outside the folders. A class's only photo cannot be its example."""
+    run = thousand.scan("scan", range(3, 1000, 25), count, limit=20 * count)
+    with open_annotations([run]) as annotations:
+        questions = Questions(annotations)
+        examples = questions.examples
+        assert annotations.other_labels and examples.practice and len(examples.checks) >= 5
+        shown = {image for images in examples.by_class.values() for image in images}
+        plain = examples.practice.keys() | examples.checks.keys()
+        assert not shown & plain
+        assert not (shown | plain) & {c.source_key for c in annotations.candidates}
+        for item in (*map(Item, annotations.asked), *(Item(key, 0) for key in examples.checks)):
+            assert any(examples.get_pictures(questions.ask(item).options)) == has_pictures
 
 
 def test_a_validator_answers_from_a_short_list_on_a_small_phone(browser, serve, run):

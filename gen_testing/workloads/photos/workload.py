@@ -31,7 +31,6 @@ from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.referees.storing import restore_referee, store_referee
 from gen_testing.runs import photo_queries
 from gen_testing.runs.blocks import Block, BlockResult
-from gen_testing.runs.examples import list_classes_without_example
 from gen_testing.runs.resuming import FIRST_EXAMPLES, refuse_settings
 from gen_testing.runs.rows import BlockRows, Example
 from gen_testing.runs.store import Store
@@ -341,8 +340,7 @@ class Photos(Workload):
         return photo_rows.describe_finds(rows, self.settings.readable_names)
 
     def finish(self, store: Store, evaluator: Evaluator, *, quiet: bool) -> None:
-        missing = list_classes_without_example(store)  # for the panel's short lists
-        add_examples(store, examples.read_other_examples(self._setup, missing))
+        add_examples(store, examples.read_other_examples(self._setup, store))
         photo_files.record_files(store, self._setup.images, self._chosen)
 
     def sample(
