@@ -217,6 +217,12 @@ class Classifier:
             answers[is_outside] = self.answer(pixels[is_outside])
         return [self.answer_names[answer] for answer in answers]
 
+    def name_likeliest_other(self, pixels: Pixels) -> str:
+        """Name the likeliest label outside the classes for one image, even if a class is ahead."""
+        (by_label,) = to_probabilities(self._scores(pixels[None]), self.options.outputs)
+        label = int(np.where(self.mapping == UNMAPPED, by_label, -1).argmax())
+        return self.answer_names[len(self.names) + label]
+
     @property
     def mapping(self) -> NDArray[np.int64]:
         return np.array(self._mapping or range(len(self.names)))

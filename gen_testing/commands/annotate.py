@@ -29,7 +29,8 @@ def annotate(
         validators: How many see each image; by default 2, or as before.
         sample: Judge only this many random candidates, spread over the arms. Field photos are
             drawn whether or not they are candidates, which tells the accuracy.
-        origin: Who answers: "person", "model" or "simulated".
+        origin: Who answers: "person", "model" or "simulated". The last is a rehearsal, which
+            stores no sample, number of validators or exclusion.
         order: "random", or "score" or "rank" to find faults sooner.
         classifier: For the explorer, if the run's classifier is a program or a live model.
         full_list: With over 30 classes, offer all in a search box, and not a short list.

@@ -54,6 +54,8 @@ class Annotations:
     Attributes:
         asked: The images that are to be judged.
         changed: The items that have changed since the queue last cleared this set.
+        is_rehearsal: If set, changes to the sample, the number of validators and the exclusions
+            stay in memory, so that the real study starts as if there had been none.
         other_labels: The name of each prediction outside the classes, by the answer that stands
             for it.
         revision: Rises when a run may have gained candidates or examples.
@@ -65,6 +67,7 @@ class Annotations:
         self.data_names = self.runs[0].settings.names
         self.searched_classes = {label for run in self.runs for label in run.settings.labels}
         self.other_labels: dict[int, str] = {}
+        self.is_rehearsal = False
         self.revision = 0
         self.validators = DEFAULT_VALIDATORS
         self.excluded: set[str] = set()
@@ -230,6 +233,8 @@ class Annotations:
 
     def share_votes(self) -> None:
         """Give each run the votes that its images got through another, so it stands alone."""
+        if self.is_rehearsal:
+            return
         if any(vote.served or vote.options for vote in self._iter_stored_votes()):
             self.upgrade()
         with self.writing():
@@ -245,31 +250,42 @@ class Annotations:
 
     def set_validators(self, validators: int) -> None:
         with self.writing():
-            for run in self.runs:
-                vote_queries.write_validator_count(run.store, validators)
+            for run, state in self._states.items():
+                state.validators = validators
+                if not self.is_rehearsal:
+                    vote_queries.write_validator_count(run.store, validators)
         self.refresh(force=True)
+
+    def add_to_sample(self, run: Run, probabilities: dict[str, float]) -> None:
+        """Call within `writing`, and force a `refresh` after it."""
+        self._states[run].sample |= probabilities
+        if not self.is_rehearsal:
+            vote_queries.add_to_sample(run.store, probabilities)
 
     def mark_excluded(self, names: Iterable[str], excluded: bool) -> None:
         """Call within `writing`."""
         keys = {name.casefold() for name in names}
         for run, state in self._states.items():
-            vote_queries.write_excluded(run.store, keys, excluded=excluded)
+            state.excluded = state.excluded | keys if excluded else state.excluded - keys
+            if not self.is_rehearsal:
+                vote_queries.write_excluded(run.store, keys, excluded=excluded)
             state.data_version = None  # our own commits do not move SQLite's data_version
 
     def refresh(self, *, force: bool = False) -> None:
         """Read what has been committed since the last call."""
-        has_new_sample = False
+        has_new_sample = force
         for run, state in self._states.items():
             version = vote_queries.read_data_version(run.store)
             if version == state.data_version and not force:
                 continue
             state.data_version = version
             self.revision += 1
-            sample = vote_queries.read_sample(run.store)
-            has_new_sample |= sample != state.sample
-            state.sample = sample
-            state.excluded = vote_queries.read_excluded(run.store)
-            state.validators = vote_queries.read_validator_count(run.store)
+            if not self.is_rehearsal:
+                sample = vote_queries.read_sample(run.store)
+                has_new_sample |= sample != state.sample
+                state.sample = sample
+                state.excluded = vote_queries.read_excluded(run.store)
+                state.validators = vote_queries.read_validator_count(run.store)
             self._read_blocks(run)
             self._read_agreements(run)
             self._read_votes(run)

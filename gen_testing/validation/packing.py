@@ -1,7 +1,6 @@
 """`votes pack`: blind images and a page, for judging without the panel."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,9 @@ from gen_testing.utils.pictures import SMALL_SIDE, choose_display
 from gen_testing.utils.templating import render
 from gen_testing.utils.text_files import csv_bytes, escape_formula
 from gen_testing.validation.annotations import Annotations, open_annotations
-from gen_testing.validation.questions import Question, Questions, read_answering_script
+from gen_testing.validation.questions import Question, Questions
 from gen_testing.validation.queue import CHECK_EVERY
+from gen_testing.validation.screen import content
 from gen_testing.validation.study_setup import prepare_judging
 from gen_testing.validation.votes import NONE, UNSURE, format_answer
 
@@ -72,10 +72,11 @@ def _list_offered(question: Question, names: Sequence[str]) -> list[str]:
 
 def _build_sheet(annotations: Annotations, asked: dict[str, Question]) -> bytes:
     columns = ["id", "validator", "answer", "file"]
-    if any(question.options for question in asked.values()):
-        columns.append("short_list")
-    if annotations.other_labels:  # which have no index to look up
+    has_short_lists = any(question.options for question in asked.values())
+    if has_short_lists or annotations.other_labels:
         columns.append("offered")
+    if has_short_lists:
+        columns.append("short_list")
     rows = []
     for blind_id, question in asked.items():
         offered = _list_offered(question, annotations.names)
@@ -110,15 +111,14 @@ def _build_page_data(
                 "id": blind_id,
                 "file": _name_file(blind_id),
                 "options": question.options,
-                "other_labels": list(question.other_labels.items()),
+                "other_labels": content.list_other_labels(question),
                 "has_pictures": any(shown),
             }
         )
     lists = [(blind_id, question.options) for blind_id, question in asked.items()]
     storage_key = hashlib.sha256(ascii((lists, cells)).encode()).hexdigest()  # in the browser
-    return {
+    return content.describe_study(annotations, questions) | {
         "key": storage_key,
-        "classes": names,
         "cells": {answer: escape_formula(name) for answer, name in cells.items()},
         "pictures": pictures,
         "items": items,
@@ -126,24 +126,17 @@ def _build_page_data(
 
 
 def _render_page(annotations: Annotations, questions: Questions, asked: dict[str, Question]) -> str:
-    examples: dict[int, list[str]] = defaultdict(list)
-    if not questions.has_short_lists:
-        for label, picture in questions.examples.list_pictures():
-            examples[label].append(picture)
     shape = annotations.runs[0].domain.shape
-    display = choose_display(shape, 224 if max(shape[:2]) <= SMALL_SIDE else 448)
     return render(
         Path(__file__).with_name("pack") / "index.html",
         files={blind_id: _name_file(blind_id) for blind_id in asked},
-        names=annotations.names,
         has_short_lists=questions.has_short_lists,
         offered={
             key: _list_offered(question, annotations.names) for key, question in asked.items()
         },
-        examples=examples,
-        data=_build_page_data(annotations, questions, asked) | {"is_small": display.is_small},
-        answering_script=read_answering_script(),
-        example=choose_display(shape, 96),
-        row=choose_display(shape, 96 if display.is_small else 320),
-        display=display,
+        data=_build_page_data(annotations, questions, asked),
+        screen=content.render_screen(closing="Press “Save answers”, and send the file back."),
+        style=content.STYLE.read_text(encoding="utf-8"),
+        script=content.read_script(),
+        row=choose_display(shape, 192 if max(shape[:2]) <= SMALL_SIDE else 320),
     )

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from statistics import median
 from typing import Any
 
-from gen_testing.runs.run import Candidate
+from gen_testing.runs.agreements import FieldAgreement
+from gen_testing.runs.run import Candidate, Run
 from gen_testing.runs.votes import Vote
 from gen_testing.validation.annotations import Annotations
 from gen_testing.validation.votes import UNSURE
@@ -54,3 +55,14 @@ def group_by_outcome(annotations: Annotations, origin: str) -> dict[str | None, 
         if outcome or annotations.is_selected(candidate):
             groups[outcome].append(candidate)
     return groups
+
+
+def list_missed(annotations: Annotations, origin: str) -> list[tuple[Run, FieldAgreement, int]]:
+    """Return the agreements in which a majority sees another class, each with that class."""
+    missed = []
+    for run in annotations.runs:
+        for agreement in annotations.get_agreements(run):
+            label = annotations.get_missed_class(agreement, origin)
+            if label is not None:
+                missed.append((run, agreement, label))
+    return missed

@@ -3,7 +3,6 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Set
-from pathlib import Path
 from typing import NamedTuple
 
 from gen_testing.runs.votes import Item
@@ -129,8 +128,3 @@ class Questions:
             return Question(options, {label: names[label] for label in options if label in names})
         labels = self._lists.choose_other_labels(key, needed)
         return Question(None, {label: names[label] for label in labels})
-
-
-def read_answering_script() -> str:
-    """Return the JavaScript for the buttons, the keys, double presses and undo."""
-    return Path(__file__).with_name("answering.js").read_text(encoding="utf-8")

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from gen_testing.errors import InputError
 from gen_testing.runs.agreements import count_unlabelled, read_suspect_ids
 from gen_testing.runs.run import Run
-from gen_testing.runs.votes import add_to_sample
 from gen_testing.utils.log import note
 from gen_testing.validation.annotations import Annotations
 
@@ -29,7 +28,7 @@ class _Stratum(NamedTuple):
 def prepare_judging(annotations: Annotations, validators: int | None, sample: int | None) -> None:
     """Store the choices that are given. The others stay as the runs have them."""
     if not any(annotations.candidates) and not any(annotations.agreements):
-        raise InputError("There is no candidate to judge yet. Search more seeds or photos.")
+        raise InputError("There is no candidate to judge yet. Extend the run first.")
     if not annotations.asked and sample is None:
         raise InputError(
             "No field photo is a candidate, but people can tell the accuracy from a random sample "
@@ -56,8 +55,8 @@ def _draw_sample(annotations: Annotations, size: int) -> None:
         if size < max(len(strata), 1):
             others = ", and so do the other field photos" if any(annotations.agreements) else ""
             raise InputError(
-                f"sample is {size}, but each arm with candidates needs at least one in it{others}. "
-                f"Choose {max(len(strata), 1)} or more."
+                f"sample is {size}, but each probe and setting with candidates needs one in it"
+                f"{others}. Choose {max(len(strata), 1)} or more."
             )
         sampled = {run: annotations.get_sample(run) for run in annotations.runs}
         held = [sum(name in sampled[run] for name in ids) for run, ids, _ in strata]
@@ -67,7 +66,7 @@ def _draw_sample(annotations: Annotations, size: int) -> None:
         for (run, ids, _), count in zip(strata, counts, strict=True):
             # A hash is as good as a draw, and the same on every machine.
             ids.sort(key=lambda n: (n not in sampled[run], hashlib.sha256(n.encode()).digest()))
-            add_to_sample(run.store, dict.fromkeys(ids[:count], count / len(ids)))
+            annotations.add_to_sample(run, dict.fromkeys(ids[:count], count / len(ids)))
     annotations.refresh(force=True)
 
 

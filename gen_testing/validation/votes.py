@@ -12,7 +12,8 @@ UNSURE = -2
 # What a votes file may call those two. n, u and ? are the panel's keys.
 ANSWER_WORDS = dict.fromkeys(("none", "none of these", "none of the above", "n"), NONE)
 ANSWER_WORDS |= dict.fromkeys(("unsure", "not sure", "u", "?"), UNSURE)
-ORIGINS = ("person", "model", "simulated")
+REHEARSAL = "simulated"
+ORIGINS = ("person", "model", REHEARSAL)
 ORDERS = ("random", "rank", "score")
 MAX_NAME = 100
 

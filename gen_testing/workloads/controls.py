@@ -23,6 +23,14 @@ class Control(NamedTuple):
     value: Any
     options: Mapping[str, Any] = {}  # further arguments of Gradio's component of that kind
 
+    def read(self, given: Any) -> Any:
+        """Return what the browser's value stands for. It may be half typed, or empty."""
+        if given is None:
+            return self.value
+        if self.kind == "Slider":
+            return min(max(given, self.options["minimum"]), self.options["maximum"])
+        return round(given) if self.kind == "Number" else given
+
 
 class Loaded(NamedTuple):
     """The candidate that the explorer starts from."""
@@ -34,7 +42,7 @@ class Loaded(NamedTuple):
 class Pair(NamedTuple):
     before: Render | None
     after: Render
-    captions: tuple[str, str]
+    caption: str  # says how they differ
 
 
 class Controls(ABC):
@@ -51,7 +59,7 @@ class Controls(ABC):
 
     @abstractmethod
     def values_for(self, recipe: Recipe) -> Values:
-        """Return the values at which this recipe appears. Controls that are left out stay."""
+        """Return the values at which this recipe appears. Other controls get their first value."""
 
     def request(self, settings: Settings, classifier: ClassifierLike | None) -> Request:
         """Return the request with which a run's models are loaded. It must load no user's code."""

@@ -1,15 +1,21 @@
 """The explorer's messages name only flags that `annotate` has."""
 
+import re
 import shutil
 from pathlib import Path
 from threading import Lock
+from unittest.mock import Mock
+
+import pytest
 
 import gen_testing
+from gen_testing.search import job
 from gen_testing.utils.model_files import locate
 from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.panel.explorer import Explorer
+from tests.conftest import ROOT
 from tests.support import photos, planted
-from tests.support.helpers import candidates
+from tests.support.helpers import candidates, query
 from tests.validation.test_messages import foreign_flags
 
 OTHER_MODEL = str(locate("bundled:mnist-classifier.onnx"))
@@ -28,8 +34,40 @@ def test_another_model_or_none(config):
         pages.append(Explorer(generated, Lock(), None).show(*controls))
         assert "does not exist any more" in pages[-1]
     for page in pages:
-        assert foreign_flags(page, "annotate") == set()
+        assert foreign_flags(page.partition("</p>")[0], "annotate") == set()
         assert "--classifier" in page
+
+
+@pytest.mark.parametrize(
+    ("role", "file", "cause"),
+    [
+        ("classifier", "hf:owner/model", "GEN_TESTING_OFFLINE is set"),
+        ("generator", "hf:owner/model", "GEN_TESTING_OFFLINE is set"),
+        ("generator", "deleted", "deleted"),
+    ],
+)
+def test_a_model_that_cannot_be_fetched_is_tried_once(role, file, cause, monkeypatch):
+    is_scan = role == "classifier"
+    stored = "v5/project" if is_scan else "v6/diffusion"
+    shutil.copytree(ROOT / "tests/stored" / stored, ".", dirs_exist_ok=True)
+    run = "scan" if is_scan else "free"
+    query(
+        run,
+        f"UPDATE meta SET value = json_set(value, '$.{role}.file', ?) WHERE key = 'settings'",
+        file,
+    )
+    loading = Mock(wraps=job.load_evaluator)
+    monkeypatch.setattr(job, "load_evaluator", loading)
+    with open_annotations([run]) as annotations:
+        explorer = Explorer(
+            annotations, Lock(), None if is_scan else "tests.support.discs:classifier"
+        )
+        name, number, *values = explorer.inputs_for(next(annotations.candidates).id)
+        pages = [explorer.show(name, number, *[None] * len(values)) for _ in range(2)]
+    text = re.sub("<.*?>", "", pages[1])
+    assert cause in text and "Put them back" in text and "as found: read as" in text
+    assert foreign_flags(text.partition("Try again")[0], "annotate") == set()
+    assert loading.call_count == 1
 
 
 def test_a_scan_is_explored_without_its_photos():

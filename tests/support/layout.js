@@ -10,7 +10,7 @@
   scrollTo(0, scrollY);
 
   if (document.documentElement.scrollWidth > width) faults.push("the page scrolls sideways");
-  const elements = [root, ...root.querySelectorAll("*")].filter(isShown);
+  const elements = [root, ...root.querySelectorAll("*")].filter((each) => isShown(each) && !each.closest(".visually-hidden, .sr-only"));
   for (const element of elements) {
     if (element.matches("img")) {
       if (element.complete && !element.naturalWidth) add("a broken picture", element);

@@ -122,7 +122,7 @@ def test_the_number_of_examples_does_not_mark_a_class(run, cli):
         page = Path(f"pack{lost}/index.html").read_text()
         pngs = map(base64.b64decode, re.findall(r"base64,([^\"]+)", page))
         packed = {image_key(np.asarray(Image.open(io.BytesIO(png)))) for png in pngs}
-        assert packed == {image for images in examples.by_class.values() for image in images}
+        assert packed == shown - examples.checks.keys()
 
 
 def test_an_open_page_drops_an_example_that_becomes_a_source(browser, serve, run):

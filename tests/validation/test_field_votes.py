@@ -18,7 +18,8 @@ from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.field_accuracy import weigh_evidence
 from gen_testing.validation.field_answers import FieldAnswers
 from gen_testing.validation.panel.explorer import Explorer
-from gen_testing.validation.panel.lead_view import ANY, MISSED, LeadView
+from gen_testing.validation.panel.gallery import ANY, Gallery
+from gen_testing.validation.panel.lead_view import MISSED, LeadView
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.study_setup import allocate, prepare_judging, weigh_strata
 from gen_testing.validation.votes import NONE
@@ -167,13 +168,14 @@ def test_the_lead_sees_missed_errors_and_explores_a_field_photo(field_run):
     missed = sum(file.startswith(("plum", "cherry-grass")) for file in asked)
     with open_annotations([field_run]) as annotations:
         view = LeadView(Queue(annotations), Lock(), "")
-        assert f"Found misread so far: {missed}." in view.progress("")[0]
-        assert f"{missed} field photos that only" in view.gallery(1, MISSED, ANY, ANY)
+        assert f"<b>{missed}</b> found misread" in view.progress("")[0]
+        gallery = Gallery(Queue(annotations), Lock())
+        assert f"{missed} field photos that only" in gallery.show(1, MISSED)[0]
         suspect = next(c for c in annotations.candidates if c.probe == "field")
-        assert suspect.id in view.gallery(1, ANY, ANY, annotations.runs[0].arms[suspect.arm].name)
+        assert suspect.id in gallery.show(1, ANY, ANY, "field")[0]
         explorer = Explorer(annotations, Lock(), field.by_ground)
         shown = explorer.show(suspect.id, 0, 0.5, 0.5)
-    assert "untouched" in shown and "dim" in shown
+    assert "source: read as" in shown and "dim (" in shown
 
 
 def test_an_agreements_short_list_holds_the_prediction_in_a_panel_without_candidates():

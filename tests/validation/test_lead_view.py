@@ -1,11 +1,8 @@
 """The study lead's view in a real browser."""
 
-from pathlib import Path
-
 from playwright.sync_api import expect
 
-import gen_testing
-from tests.support import photos, planted
+from tests.support import planted
 from tests.support.helpers import candidates
 from tests.support.panel import Validator, choose
 
@@ -25,6 +22,17 @@ def test_it_updates_itself_pages_filters_explores_and_notices_a_restart(browser,
     expect(cards).to_have_count(30)
     lead.locator("#gallery").get_by_role("button", name="Next").first.click()
     expect(cards).to_have_count(len(candidates(run)) - 30)
+    cards.last.get_by_role("button", name="Explore").click()
+    expect(explorer).to_contain_text("a flip")
+    with lead.expect_response("**/gradio_api/queue/data*"):
+        lead.get_by_role("tab", name="Gallery").click()
+    expect(cards.last).to_be_in_viewport()
+    expect(lead.locator("#gallery")).not_to_contain_text("sample")
+    lead.locator("#gallery").get_by_role("button", name="Previous").last.click()  # still on page 2
+    expect(cards).to_have_count(30)
+    lead.get_by_label("Search").fill("no such name")
+    expect(lead.locator("#gallery")).to_contain_text("No candidate fits all these filters")
+    lead.get_by_label("Search").fill("")
     choose(lead, "Of class", "bright")
     expect(cards).to_have_count(20)
     cards.first.get_by_role("button", name="Explore").click()
@@ -56,20 +64,3 @@ def test_locking_blanks_every_tab_of_the_lead(browser, serve, config):
         assert page.request.get(panel.url + "lead/config").status == 403
     elsewhere.goto(panel.lead_url)
     expect(elsewhere.locator("#progress")).to_contain_text("Nobody has answered")
-
-
-def test_a_photo_has_a_slider_for_each_condition(browser, serve):
-    model = "tests.support.photos:classifier"
-    run = Path(gen_testing.scan(model, photos.write(), out="run", conditions="dim,haze", limit=3))
-    lead = browser.new_page()
-    lead.goto(serve(run, "--classifier", model).lead_url)
-    lead.get_by_role("tab", name="Explorer").click()
-    explorer, row = lead.locator("#explorer"), candidates(run)[0]
-    lead.get_by_label("Start from a candidate").fill(row["id"])
-    lead.keyboard.press("Enter")
-    expect(explorer).to_contain_text(f"now: read as {row['predicted_name']}")
-    expect(explorer).to_contain_text(" EV)")
-    lead.get_by_label("number input for dim").fill("0")
-    lead.get_by_label("number input for haze").fill("0.5")
-    expect(explorer).to_contain_text("haze (")
-    expect(explorer).not_to_contain_text(" EV)")

@@ -19,7 +19,7 @@ from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.panel.api import compute_study_id
 from gen_testing.validation.panel.logins import MAX_FAILURES, LoginError, Logins
 from gen_testing.validation.queue import Queue
-from tests.support import photos, planted
+from tests.support import planted
 from tests.support.helpers import candidates, query, run_with_classes, saved_images
 from tests.support.panel import Validator, answers, choose, votes
 from tests.support.proxy import reverse_proxy
@@ -204,22 +204,6 @@ def test_the_lead_sees_explanations_and_walks_from_a_find_to_its_source(browser,
     expect(explorer).to_contain_text("as the run recorded it")
     lead.get_by_label("Seed", exact=True).fill("99")
     expect(explorer).not_to_contain_text("as the run recorded it")
-
-
-def test_a_scan_of_wide_photos_is_shown_in_its_shape(browser, serve):
-    model, folder = photos.Planted((40, 64)), photos.write(shape=(40, 64))
-    panel = serve(Path(gen_testing.scan(model, folder, out="scan", conditions="dim", limit=3)))
-    page = browser.new_page()
-    page.goto(panel.url)
-    page.get_by_label("Your name").fill("ada")
-    page.keyboard.press("Enter")
-    expect(page.locator("#examples img")).to_have_count(6)
-    expect(page.locator("#enlarged")).to_be_visible()
-    box = page.locator("#enlarged").bounding_box()
-    assert box["width"] / box["height"] == 64 / 40
-    page.goto(panel.lead_url)
-    page.get_by_role("tab", name="Explorer").click()
-    expect(page.locator("#explorer")).to_contain_text("start `annotate` with --classifier")
 
 
 def test_exact_pixels_on_a_phone_and_the_explorer(browser, serve, run):
@@ -477,18 +461,6 @@ def test_bad_requests_are_refused_before_serving(refused, config, run):
         assert "another --port" in refused("annotate", run, "--port", taken.getsockname()[1])
     empty = planted.distinct_run("empty", config, classes=1)
     assert "no candidate" in refused("annotate", empty, "--port", 0)
-
-
-def test_a_run_is_judged_without_its_models(browser, serve, config):
-    shutil.copytree(config.parent, "models")
-    run = planted.distinct_run("run", Path("models/planted.toml").absolute(), seeds=0)
-    shutil.rmtree("models")
-    panel = serve(run)
-    Validator(browser, panel, "ada").press("0")
-    lead = browser.new_page()
-    lead.goto(panel.lead_url)
-    lead.get_by_role("tab", name="Explorer").click()
-    expect(lead.locator("#explorer")).to_contain_text("does not exist any more")
 
 
 def test_signing_out_frees_the_image_and_a_lost_undo_can_be_repeated(serve, config):

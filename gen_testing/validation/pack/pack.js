@@ -1,23 +1,20 @@
 // The offline pack: keep the answers in this browser, and save them as a CSV file.
 
 const $ = (id) => document.getElementById(id);
-const { key: packKey, classes, cells, pictures, items, is_small: isSmall } = JSON.parse($("data").textContent);
-const MIN_HEIGHT = 112; // of a photo, in pixels
+const study = JSON.parse($("data").textContent);
+const { key: packKey, cells, pictures, items } = study;
 let validator = "";
 let answers = []; // as this tab shows them. Another tab may have stored more.
 let isSaved = true;
-let isLoading = false;
 
-const say = (text) => $("message").replaceChildren(text);
 const storageKey = () => packKey + validator.toLowerCase();
 const readStored = () => JSON.parse(localStorage.getItem(storageKey())) ?? answers;
 
-const controls = new Controls({
+const view = new AnswerScreen({
   find: $,
-  isBusy: () => isLoading,
+  isBusy: () => false,
   answer: (value) => change([...answers, value]),
   undo: () => change(answers.slice(0, -1)),
-  warn: say,
 });
 
 // Takes over what another tab has stored, and returns whether that was new.
@@ -30,39 +27,24 @@ function catchUp() {
 }
 
 function change(changed) {
-  if (catchUp()) return say("This tab was out of date, so nothing was changed. Here is your next image.");
+  if (catchUp()) return view.say("This tab was out of date, so nothing was changed. Here is your next image.", true);
   localStorage.setItem(storageKey(), JSON.stringify(changed));
   answers = changed;
   isSaved = false;
-  say("");
+  view.say("");
   show();
 }
 
-function show() {
+async function show() {
   const item = items[answers.length];
-  $("progress").textContent = `${answers.length} of ${items.length} answered`;
-  $("question").hidden = !item;
-  $("finished").hidden = Boolean(item);
-  controls.undo.disabled = !answers.length;
-  isLoading = Boolean(item);
-  if (item) $("image").src = item.file;
-  else controls.finish();
-}
-
-function onImageLoaded() {
-  const item = items[answers.length];
-  if (!item) return;
+  view.showProgress(answers.length, items.length, `${answers.length} of ${items.length} answered`);
+  if (!item) return view.finish(answers.length > 0);
   const options = item.options?.map((label) => [label, item.has_pictures && pictures[label]]);
-  controls.ask(classes, { options, other_labels: item.other_labels });
-  isLoading = false;
-  resize();
-}
-
-// A photo takes the height that the buttons leave.
-function resize() {
-  if (isSmall) return;
-  const rest = $("work").offsetHeight - $("image").offsetHeight + 20;
-  $("image").style.maxHeight = Math.max(innerHeight - rest, MIN_HEIGHT) + "px";
+  try {
+    await view.ask(item.file, { options, other_labels: item.other_labels }, answers.length > 0);
+  } catch {
+    view.say("An image is missing. Unpack the whole folder, and open this page from it.", true);
+  }
 }
 
 function save() {
@@ -76,18 +58,20 @@ function save() {
   isSaved = true;
 }
 
-$("sign-in").onsubmit = (event) => {
+$("sign-in").onsubmit = async (event) => {
   event.preventDefault();
   validator = $("name").value.trim();
   if (!validator) return;
-  answers = readStored();
   $("sign-in").hidden = true;
-  $("work").hidden = false;
+  if (event.submitter?.id === "practise") {
+    await view.practise();
+    view.say("Practice is over. Answers are now kept.");
+  }
+  answers = readStored();
+  $("action").hidden = false;
   show();
 };
-$("image").onload = onImageLoaded;
-$("image").onerror = () => say("An image is missing. Unpack the whole folder, and open this page from it.");
-$("save").onclick = save;
-addEventListener("resize", resize);
-addEventListener("storage", () => validator && catchUp());
+Object.assign($("action"), { textContent: "Save answers", onclick: save, hidden: true });
+view.open(study);
+addEventListener("storage", () => validator && !view.practice && catchUp());
 addEventListener("beforeunload", (event) => isSaved || event.preventDefault());

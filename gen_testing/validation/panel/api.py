@@ -13,11 +13,14 @@ from pydantic import BaseModel, Field
 from gen_testing.errors import InputError
 from gen_testing.images import data_uri
 from gen_testing.validation.panel.logins import Logins
-from gen_testing.validation.questions import Question, Questions
+from gen_testing.validation.questions import Questions
 from gen_testing.validation.queue import Queue
+from gen_testing.validation.screen.content import (
+    describe_question,
+    describe_study,
+    list_examples,
+)
 from gen_testing.validation.votes import clean_name
-
-_PRACTICE = 5
 
 
 class Caller(BaseModel):
@@ -62,47 +65,16 @@ def compute_study_id(queue: Queue, *, has_logins: bool) -> str:
     return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
-def _describe_question(questions: Questions, question: Question) -> dict[str, Any]:
-    described: dict[str, Any] = {}
-    if question.options:
-        pictures = questions.examples.get_pictures(question.options)
-        described["options"] = list(zip(question.options, pictures, strict=True))
-    if question.other_labels:
-        described["other_labels"] = list(question.other_labels.items())
-    return described
-
-
 def _compute_examples_id(questions: Questions) -> str:
     if questions.has_short_lists:  # each image brings the examples that it needs
         return ""
     return hashlib.sha256(ascii(questions.examples.by_class).encode()).hexdigest()[:12]
 
 
-def _describe_examples(questions: Questions) -> dict[str, Any]:
-    pictures = [] if questions.has_short_lists else questions.examples.list_pictures()
-    return {"examples": pictures, "examples_id": _compute_examples_id(questions)}
-
-
-def _describe_practice(questions: Questions) -> list[tuple[int, str, dict[str, Any]]]:
-    """Return the class, the image and the question of a few practice images."""
-    examples = questions.examples
-    step = max(len(examples.practice) // _PRACTICE, 1)
-    images = list(examples.practice)[::-step][:_PRACTICE]
-    return [
-        (
-            examples.practice[image],
-            data_uri(examples.read_png(image)),
-            _describe_question(questions, questions.ask_practice(image)),
-        )
-        for image in images
-    ]
-
-
 def build_validator_api(queue: Queue, lock: Lock, logins: Logins | None, study: str) -> APIRouter:
     router = APIRouter(prefix="/panel")
     annotations = queue.annotations
     questions = queue.questions
-    shape = annotations.runs[0].domain.shape[:2]
 
     def identify(caller: Caller, request: Request) -> str:
         if caller.study not in (None, study):
@@ -122,10 +94,11 @@ def build_validator_api(queue: Queue, lock: Lock, logins: Logins | None, study: 
             "stale": stale,
         }
         if item:
-            reply |= _describe_question(questions, questions.ask(item))
+            reply |= describe_question(questions, questions.ask(item))
         # A search that is going on may have made an example the source of a candidate.
-        if caller.examples_id not in (None, _compute_examples_id(questions)):
-            reply |= _describe_examples(questions)
+        examples_id = _compute_examples_id(questions)
+        if caller.examples_id not in (None, examples_id):
+            reply |= {"examples": list_examples(questions), "examples_id": examples_id}
         return reply
 
     @router.get("/study")
@@ -138,12 +111,9 @@ def build_validator_api(queue: Queue, lock: Lock, logins: Logins | None, study: 
             name = identify(caller, request)
             annotations.refresh()
             questions.update()
-            return _describe_examples(questions) | {
+            return describe_study(annotations, questions) | {
                 "name": name,
-                "classes": annotations.names,
-                "size": max(shape),
-                "shape": shape,
-                "practice": _describe_practice(questions),
+                "examples_id": _compute_examples_id(questions),
             }
 
     @router.post("/next")

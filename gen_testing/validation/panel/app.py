@@ -16,10 +16,18 @@ from gen_testing.validation.panel.api import OtherStudyError, build_validator_ap
 from gen_testing.validation.panel.lead_page import build_lead_page
 from gen_testing.validation.panel.logins import LoginError, Logins
 from gen_testing.validation.panel.middleware import LEAD
-from gen_testing.validation.questions import read_answering_script
 from gen_testing.validation.queue import Queue
+from gen_testing.validation.screen.content import STYLE, read_script, render_screen
+from gen_testing.validation.votes import REHEARSAL
 
 _ASSETS = Path(__file__).with_name("assets")
+_NOTICES = {
+    REHEARSAL: "Rehearsal: no answer counts",
+    "model": "These answers are stored as a model's",
+}
+_CLOSING = (
+    "Your answers are saved. If more images need you, they appear here while this page is open."
+)
 
 
 def build_app(
@@ -48,25 +56,29 @@ def build_app(
     def unsaved(_: Request, error: sqlite3.DatabaseError) -> JSONResponse:
         return JSONResponse({"error": f"The run cannot be written ({error})."}, 503)
 
-    _mount(app, build_lead_page(queue, lock, classifier, study), LEAD, "lead.css", study)
-    _mount(app, _build_validator_page(study, has_logins=has_logins), "/", "validator.css", study)
+    lead_page = build_lead_page(queue, lock, classifier, study)
+    _mount(app, lead_page, LEAD, [_ASSETS / "lead.css"], study)
+    validator_page = _build_validator_page(study, queue.origin, has_logins=has_logins)
+    _mount(app, validator_page, "/", [STYLE, _ASSETS / "validator.css"], study)
     return app
 
 
-def _build_validator_page(study: str, *, has_logins: bool) -> gr.Blocks:
+def _build_validator_page(study: str, origin: str, *, has_logins: bool) -> gr.Blocks:
     """One component that talks to the API itself, since each key must be answered at once."""
     script = (_ASSETS / "validator.js").read_text(encoding="utf-8")
-    with gr.Blocks(title="Which class is this?", analytics_enabled=False) as page:
+    screen = render_screen(closing=_CLOSING, notice=_NOTICES.get(origin, ""))
+    markup = render(_ASSETS / "validator.html", study=study, has_logins=has_logins, screen=screen)
+    with gr.Blocks(title="Which class is this?", analytics_enabled=False, fill_width=True) as page:
         gr.HTML(
-            html_template=render(_ASSETS / "validator.html", study=study, has_logins=has_logins),
-            js_on_load=read_answering_script() + script,
+            html_template=markup,
+            js_on_load=read_script() + script,
             apply_default_css=False,
         )
     blocks: gr.Blocks = page
     return blocks
 
 
-def _mount(app: FastAPI, page: gr.Blocks, path: str, style: str, study: str) -> None:
+def _mount(app: FastAPI, page: gr.Blocks, path: str, styles: list[Path], study: str) -> None:
     # The usual theme would fetch its fonts from elsewhere.
     theme = gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"])
     theme.set(body_text_color_subdued="*neutral_600")
@@ -75,7 +87,7 @@ def _mount(app: FastAPI, page: gr.Blocks, path: str, style: str, study: str) -> 
         page,
         path,
         theme=theme,
-        css_paths=[_ASSETS / "common.css", _ASSETS / style],
+        css_paths=styles,
         head=render(_ASSETS / "head.html", study=study, is_lead=path == LEAD),
         footer_links=[],
         run_history=False,

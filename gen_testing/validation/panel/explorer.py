@@ -1,51 +1,61 @@
 """The study lead's explorer: an image at the values of a workload's controls, and its source."""
 
 import pkgutil
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gradio as gr
 
-from gen_testing.classifiers.specs import runs_code
 from gen_testing.config.request import ClassifierLike
 from gen_testing.errors import InputError
-from gen_testing.images import data_uri, encode_png
+from gen_testing.images import Pixels, data_uri, encode_png
 from gen_testing.probes.field import FIELD_PROBE
 from gen_testing.probes.screening import relative_l2, ssim
+from gen_testing.probes.trial import Render
 from gen_testing.runs.kinds import KINDS
-from gen_testing.runs.resuming import read_stored_run
+from gen_testing.runs.run import Candidate
+from gen_testing.utils.class_names import UNMAPPED
 from gen_testing.utils.pictures import choose_display
 from gen_testing.utils.templating import render
 from gen_testing.validation.annotations import Annotations
-from gen_testing.workloads.controls import Controls, Loaded, Pair
+from gen_testing.validation.panel.explorer_models import Models, ModelsError
+from gen_testing.workloads.controls import Control, Controls, Loaded, Pair, Values
 
 if TYPE_CHECKING:
-    from gen_testing.probes.evaluator import Evaluator
+    from gen_testing.classifiers.classifier import Classifier
 
 _TEMPLATE = Path(__file__).with_name("assets") / "explorer.html"
 _BARS = 10
-_FOREIGN_FLAG = re.compile(r"[\s`(]--(?!classifier\b)[a-z]")
+_MAIN_BARS = 3  # all that a phone has room for
+
+
+class _Picture(NamedTuple):
+    title: str
+    pixels: Pixels
+    reading: str | None  # what the classifier answers
+    is_correct: bool
+
+
+class _Bar(NamedTuple):
+    name: str
+    probability: float
+    is_main: bool
 
 
 class Explorer:
-    """Loads a run's models on first use, and only if they are still the ones that it names.
-
-    Its inputs are the id of the loaded candidate, the run's number, and then the controls.
-    """
+    """Its inputs are the id of the loaded candidate, the run's number, and then the controls."""
 
     def __init__(
         self, annotations: Annotations, lock: Lock, classifier: ClassifierLike | None
     ) -> None:
         self._annotations = annotations
         self._lock = lock
-        self._classifier = classifier
         self._settings = [run.settings for run in annotations.runs]
-        self._evaluators: dict[int, Evaluator] = {}
+        self._models = Models(annotations.runs, classifier)
         self._rendering = Lock()  # not the votes' lock, so that validators never wait for a model
+        self._display = choose_display(annotations.runs[0].domain.shape, 224)
         name = KINDS[self._settings[0].workload].explorer
         self._controls: Controls | None = None
         if name:
@@ -53,34 +63,39 @@ class Explorer:
         self._rows = self._controls.list_rows() if self._controls else []
         self._listed = [control for row in self._rows for control in row]
 
-    def build(self) -> tuple[gr.Textbox, list[Any], gr.HTML]:
-        """Add the components to the page. Return the box for an id, the inputs and the picture."""
+    def build(self) -> tuple[gr.Textbox, gr.Button, list[Any], gr.HTML]:
+        """Add the components. Return the box for an id, the reset, the inputs and the picture."""
         runs = self._annotations.runs
         needs_candidate = self._controls is None or self._controls.needs_candidate
         opens_on_one = (
             self._controls is None or needs_candidate or self._controls.opens_on_candidate
         )
         first_id = next((c.id for run in runs for c in run.candidates if opens_on_one), "")
-        first_run, loaded = self._find(first_id) or (0, None)
-        values = self._controls.values_for(loaded.recipe) if self._controls and loaded else {}
+        first_run, first = self._find(first_id) or (0, None)
+        values = self._controls.values_for(first.recipe) if self._controls and first else {}
         folders = [(str(run.path), number) for number, run in enumerate(runs)]
-        with gr.Row():
-            with gr.Column():
-                picture = gr.HTML("<p>Loading the models…</p>", elem_id="explorer")
-            with gr.Column():
-                box = gr.Textbox(label="Start from a candidate", placeholder="its id, then Enter")
+        has_choice = len(runs) > 1 and not needs_candidate
+        with gr.Row(elem_id="explorer-row"):
+            with gr.Column(elem_id="explorer-pictures"):
+                picture = gr.HTML(self.preview(first_id, first_run), elem_id="explorer")
+            with gr.Column(elem_id="explorer-controls"):
+                with gr.Row(equal_height=True):
+                    box = gr.Textbox(
+                        first_id,
+                        label="Start from a candidate",
+                        placeholder="its id, then Enter",
+                        scale=3,
+                        min_width=170,
+                    )
+                    reset = gr.Button("↺ Reset", size="md", min_width=80)
                 inputs = [
                     gr.Textbox(first_id, visible=False),
-                    gr.Dropdown(folders, value=first_run, label="Run", visible=not needs_candidate),
+                    gr.Dropdown(folders, value=first_run, label="Run", visible=has_choice),
                 ]
                 for row in self._rows:
                     with gr.Row():
-                        for key, kind, label, value, options in row:
-                            value = values.get(key, value)
-                            if key in values:  # some are shown only for candidates that use them
-                                options = {**options, "visible": True}
-                            inputs.append(getattr(gr, kind)(value=value, label=label, **options))
-        return box, inputs, picture
+                        inputs += [_build_control(control, values) for control in row]
+        return box, reset, inputs, picture
 
     def inputs_for(self, typed: str) -> list[Any]:
         """Return the inputs at which a candidate appears. A mistyped id leaves them as they are."""
@@ -89,97 +104,133 @@ class Explorer:
         if place is None or self._controls is None:
             gr.Warning("No candidate has that id. Open one from the gallery.")
             return [gr.skip()] * (2 + len(self._listed))
-        run, loaded = place
-        values = self._controls.values_for(loaded.recipe)
-        inputs: list[Any] = [name, run]
-        for control in self._listed:
-            if control.options.get("visible") is False:  # shown only for candidates that use it
-                value = values.get(control.key, control.value)
-                inputs.append(gr.update(value=value, visible=control.key in values))
-            else:
-                inputs.append(values.get(control.key, gr.skip()))
-        return inputs
+        run, candidate = place
+        return [name, run, *self._list_values(self._controls.values_for(candidate.recipe))]
+
+    def reset(self, candidate: str) -> list[Any]:
+        """Return the inputs of the loaded candidate, or without one the first ones."""
+        if candidate:
+            return self.inputs_for(candidate)
+        return ["", gr.skip(), *self._list_values({})]
+
+    def preview(self, candidate: str, run: int) -> Any:
+        """Return what is shown while the models load, if they have yet to."""
+        if self._models.has_tried(run):
+            return gr.skip()
+        return self._render(self._list_stored(candidate), note="Loading the models…")
+
+    def retry(self, candidate: str, run: int) -> Any:
+        self._models.forget_failures()
+        return self.preview(candidate, run)
 
     def show(self, candidate: str, run: int, *values: Any) -> str:
         try:
-            pair = self._draw(candidate, run, values)
+            with self._rendering:
+                return self._draw(candidate, run, values)
         except InputError as error:
-            return render(_TEMPLATE, error=str(error))
-        return _render_pair(pair, self._annotations.names)
+            can_retry = isinstance(error, ModelsError)
+            return self._render(self._list_stored(candidate), error=str(error), can_retry=can_retry)
 
-    def _draw(self, candidate: str, run: int, values: Sequence[Any]) -> Pair:
+    def _list_values(self, values: Values) -> list[Any]:
+        inputs = []
+        for control in self._listed:
+            value = values.get(control.key, control.value)
+            if control.options.get("visible") is False:  # shown only for candidates that use it
+                value = gr.update(value=value, visible=control.key in values)
+            inputs.append(value)
+        return inputs
+
+    def _draw(self, name: str, run: int, values: Sequence[Any]) -> str:
         settings = self._settings[run]
         is_alike = KINDS[settings.workload].explorer == KINDS[self._settings[0].workload].explorer
         if self._controls is None or not is_alike:
             raise InputError("The explorer has no controls for this kind of run.")
-        owner, loaded = self._find(candidate) or (None, None)
-        by_key = {control.key: value for control, value in zip(self._listed, values, strict=True)}
-        with self._rendering:
-            if run not in self._evaluators:
-                self._evaluators[run] = self._load(run, self._controls)
-            evaluator = self._evaluators[run]
-            return self._controls.draw(
-                evaluator, settings, by_key, loaded if owner == run else None
-            )
+        owner, candidate = self._find(name) or (None, None)
+        loaded = self._load(candidate) if candidate and owner == run else None
+        by_key = {
+            control.key: control.read(value)
+            for control, value in zip(self._listed, values, strict=True)
+        }
+        evaluator = self._models.load(run, self._controls)
+        pair = self._controls.draw(evaluator, settings, by_key, loaded)
+        return self._render_pair(pair, evaluator.classifier)
 
-    def _load(self, number: int, controls: Controls) -> "Evaluator":
-        from gen_testing.search.job import load_evaluator  # imports torch
-
-        settings = self._settings[number]
-        request = controls.request(settings, self._classifier)
-        named = settings.classifier.file
-        if self._classifier is None and (named is None or runs_code(named)):
-            raise InputError(
-                "This run's classifier is a program, and opening a run loads none. To explore "
-                "with it, start `annotate` with --classifier, or in Python with classifier=model."
-            )
-        with _without_foreign_flags():
-            run = read_stored_run(self._annotations.runs[number].path)
-            return load_evaluator(run, request)
-
-    def _find(self, name: str) -> tuple[int, Loaded] | None:
+    def _find(self, name: str) -> tuple[int, Candidate] | None:
         """Return the number of the run that has this candidate, and the candidate."""
         with self._lock:
             for number, run in enumerate(self._annotations.runs):
                 candidate = run.find(name)
-                if candidate is None:
-                    continue
-                source = None
-                if candidate.source_recipe and candidate.source_key:
-                    source = candidate.source_recipe, run.pixels(candidate.source_key)
-                elif candidate.probe == FIELD_PROBE:  # the sliders start from the photo itself
-                    source = candidate.recipe, run.pixels(candidate.image_key)
-                return number, Loaded(candidate.recipe, source)
+                if candidate:
+                    return number, candidate
         return None
 
+    def _read_pixels(self, candidate: Candidate, key: str) -> Pixels:
+        with self._lock:
+            return candidate.run.pixels(key)
 
-@contextmanager
-def _without_foreign_flags() -> Iterator[None]:
-    """Reword the errors of a search's loader, whose advice names flags that `annotate` lacks."""
-    try:
-        yield
-    except InputError as error:
-        sentences = re.split(r"(?<=[.?])\s+", str(error))
-        kept = [sentence for sentence in sentences if not _FOREIGN_FLAG.search(sentence)]
-        if kept == sentences:
-            raise
-        advice = (
-            "The explorer needs the models that this run was searched with. Put them back in "
-            "their place, or start `annotate` with --classifier to name the run's classifier."
+    def _load(self, candidate: Candidate) -> Loaded:
+        source = None
+        if candidate.source_recipe and candidate.source_key:
+            source = candidate.source_recipe, self._read_pixels(candidate, candidate.source_key)
+        elif candidate.probe == FIELD_PROBE:  # the sliders start from the photo itself
+            source = candidate.recipe, self._read_pixels(candidate, candidate.image_key)
+        return Loaded(candidate.recipe, source)
+
+    def _list_stored(self, name: str) -> list[_Picture]:
+        """Return a candidate and its source as the run has them, which needs no model."""
+        _, candidate = self._find(name) or (None, None)
+        if candidate is None:
+            return []
+        pictures = []
+        if candidate.source_key:
+            source = self._read_pixels(candidate, candidate.source_key)
+            pictures.append(_Picture("source", source, None, True))
+        pixels = self._read_pixels(candidate, candidate.image_key)
+        return [*pictures, _Picture("as found", pixels, candidate.predicted_name, False)]
+
+    def _render_pair(self, pair: Pair, classifier: "Classifier") -> str:
+        before, after, caption = pair
+        pictures = []
+        for title, drawn in (("source", before), ("now", after)):
+            if drawn:
+                (reading,) = classifier.name_predictions(drawn.pixels[None], [drawn.predicted])
+                pictures.append(_Picture(title, drawn.pixels, reading, drawn.is_correct))
+        note = "This candidate was drawn directly, so it has no source"
+        if before:
+            similarity = ssim(before.pixels, after.pixels)
+            note = f"SSIM {similarity:.3f} · L2 {relative_l2(before.pixels, after.pixels):.3f}"
+        if after.is_flip:
+            note += " · a flip"
+        return self._render(
+            pictures, caption=caption, note=note, bars=_list_bars(after, classifier)
         )
-        raise InputError(" ".join([*kept, advice])) from error
+
+    def _render(self, pictures: Sequence[_Picture], **values: Any) -> str:
+        shown = [(picture, data_uri(encode_png(picture.pixels))) for picture in pictures]
+        values = {"caption": "", "note": "", "error": "", "can_retry": False, "bars": []} | values
+        return render(_TEMPLATE, pictures=shown, display=self._display, **values)
 
 
-def _render_pair(pair: Pair, names: Sequence[str]) -> str:
-    before, after, captions = pair
-    shown = zip((before, after), captions, strict=True)
-    return render(
-        _TEMPLATE,
-        error=None,
-        names=names,
-        renders=[(r, data_uri(encode_png(r.pixels)), caption) for r, caption in shown if r],
-        display=choose_display(after.pixels.shape, 224),
-        bars=sorted((-after.probabilities).argsort()[:_BARS].tolist()),
-        ssim=before and ssim(before.pixels, after.pixels),
-        l2=before and relative_l2(before.pixels, after.pixels),
-    )
+def _build_control(control: Control, values: Values) -> Any:
+    options = dict(control.options)
+    if control.key in values:  # some are shown only for candidates that use them
+        options["visible"] = True
+    if control.kind == "Slider":
+        options["buttons"] = []  # its own reset goes back to the page's first value
+    value = values.get(control.key, control.value)
+    return getattr(gr, control.kind)(value=value, label=control.label, **options)
+
+
+def _list_bars(drawn: Render, classifier: "Classifier") -> list[_Bar]:
+    """Return the likeliest answers, with the intended class among them however unlikely it is."""
+    names = list(classifier.readable_names)
+    probabilities = drawn.probabilities.tolist()
+    if UNMAPPED in classifier.mapping:
+        names.append(classifier.name_likeliest_other(drawn.pixels))
+        probabilities.append(max(1 - sum(probabilities), 0))
+    intended = drawn.recipe.seed.label
+    ranked = sorted(range(len(names)), key=lambda n: (n != intended, -probabilities[n]))[:_BARS]
+    return [
+        _Bar(names[n], probabilities[n], n in ranked[:_MAIN_BARS])
+        for n in sorted(ranked, key=lambda n: -probabilities[n])
+    ]

@@ -15,7 +15,7 @@ from gen_testing.validation.annotations import open_annotations
 from gen_testing.validation.panel.logins import Logins
 from gen_testing.validation.queue import Queue
 from gen_testing.validation.study_setup import prepare_judging
-from gen_testing.validation.votes import ORDERS, ORIGINS
+from gen_testing.validation.votes import ORDERS, ORIGINS, REHEARSAL
 
 
 class Panel:
@@ -61,6 +61,7 @@ class Panel:
             annotations = stack.enter_context(open_annotations(runs))
             self._listener = stack.enter_context(_listen(host, port))
             queue = Queue(annotations, origin, order, full_list=full_list)
+            annotations.is_rehearsal = origin == REHEARSAL
             prepare_judging(annotations, validators, sample)
             annotations.share_votes()
             os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported

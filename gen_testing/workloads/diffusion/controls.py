@@ -15,7 +15,7 @@ _WORDS = {
     "psi": ("ψ", "Scales the starting noise. Under 1 the image fades"),
     "donor_number": ("Donor", "Chooses among the run's examples of that class"),
     "layers": ("Bands to mix", "0 is the coarsest, and 3 the finest"),
-    "weight": ("λ", "The share of the donor in those bands"),
+    "weight": ("λ", "The share of the donor in those bands. At 0 it has no effect"),
 }
 _CHANGES = {"layers": "2", "donor_number": 0}
 

@@ -8,6 +8,7 @@ from gen_testing.errors import InputError
 from gen_testing.probes.trial import Render
 from gen_testing.sources.recipe import Mix, Recipe, Seed
 from gen_testing.utils.config_types import MAX_PSI
+from gen_testing.utils.formatting import printable_line
 from gen_testing.utils.ranges import MAX_INTEGER, Ranges
 from gen_testing.utils.user_code import name_in_spec
 from gen_testing.workloads.controls import Control, Controls, Loaded, Pair, Values
@@ -18,9 +19,8 @@ if TYPE_CHECKING:
 
 class GeneratorControls(Controls):
     def list_rows(self) -> list[list[Control]]:
-        classes = {
-            "choices": [(name, label) for label, name in enumerate(self.runs[0].readable_names)]
-        }
+        names = map(printable_line, self.runs[0].readable_names)
+        classes = {"choices": [(name, label) for label, name in enumerate(names)]}
         whole = {"precision": 0}
         narrow = {"min_width": 100}
         psi = _range(0.001, MAX_PSI, "Under 1 is more typical, and over 1 more unusual")
@@ -28,7 +28,9 @@ class GeneratorControls(Controls):
             "choices": ["global", "class"],
             "info": "The average image that a low ψ moves toward",
         }
-        weight = _range(0, 1, "The share of the donor's style in those layers")
+        weight = _range(
+            0, 1, "The share of the donor's style in those layers. At 0 it has no effect"
+        )
         share = _range(0, 1, "Applies to the loaded candidate's seed only")
         share |= {"step": 0.005, "visible": False}  # until a guided candidate is loaded
         return [
@@ -81,8 +83,12 @@ class GeneratorControls(Controls):
             source = recipe._replace(mix=None) if recipe.mix else recipe._replace(psi=1.0)
             before, after = evaluator.evaluate([source, recipe])
             remark = ""
-        caption = f"ψ = {before.recipe.psi:g}{remark}" if before else ""
-        return Pair(before, after, (caption, f"ψ = {recipe.psi:g}"))
+        caption = f"seed {recipe.seed.number}, ψ = {recipe.psi:g}"
+        if recipe.mix:
+            caption += f", λ = {recipe.mix.weight:g}"
+        if before:
+            caption += f"; the source has ψ = {before.recipe.psi:g}{remark}"
+        return Pair(before, after, caption)
 
 
 def _range(minimum: float, maximum: float, info: str) -> dict[str, Any]:
@@ -107,13 +113,10 @@ def _build_recipe(values: Values, layers: int, cutoff: int | None) -> Recipe:
     seed = Seed(values["label"], values["number"])
     donor = Seed(values["donor_label"], values["donor_number"])
     for number in (seed.number, donor.number):
-        if number is None or not 0 <= number <= MAX_INTEGER:
+        if not 0 <= number <= MAX_INTEGER:
             raise InputError(f"A seed is a whole number from 0 to {MAX_INTEGER}.")
-    psi = values["psi"]
     weight = values["weight"]
-    if psi is None or weight is None or not (0 < psi <= MAX_PSI and 0 <= weight <= 1):
-        raise InputError(f"ψ must be in (0, {MAX_PSI}], and λ in [0, 1].")
-    recipe = Recipe(seed, psi, values["centre"], cutoff)
+    recipe = Recipe(seed, values["psi"], values["centre"], cutoff)
     if not weight:
         return recipe
     try:

@@ -1,4 +1,4 @@
-// Answering by key or button, for the panel and for the offline pack.
+// Answering by key or button.
 // Names reach the page only as text.
 
 const NONE = -1, UNSURE = -2;
@@ -9,6 +9,8 @@ const DOUBLE_MS = { key: 250, click: 500 };
 const SAME_PLACE = 16; // in pixels. Another button may have moved under the pointer.
 const SEEN_MS = 150; // nobody judges an image sooner, so an earlier key is a slip
 const MAX_MATCHES = 120;
+const MANY = 12; // more classes get lower buttons
+const MIN_WIDTH = { short: 48, usual: 88 }; // of a button, in pixels
 
 function make(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -69,6 +71,7 @@ class Controls {
     page.find("others").replaceChildren(this.none, this.unsure, this.undo);
 
     this.search.oninput = () => this.listMatches();
+    this.list.onscroll = () => this.markOverflow();
     // A click must not leave the focus on a button, where Space or Enter would answer again.
     page.find("work").onmousedown = (event) => event.target.closest("button") && event.preventDefault();
     document.addEventListener("keydown", (event) => this.onKey(event));
@@ -91,6 +94,7 @@ class Controls {
       this.listMatches();
       this.search.focus({ preventScroll: true });
     }
+    this.list.scrollTop = 0;
     this.shownAt = performance.now();
   }
 
@@ -113,10 +117,31 @@ class Controls {
       this.list.className = isShortList ? "options" : hasShortNames ? "short" : "";
       this.list.replaceChildren(...choices.map((choice) => this.bindKey(this.makeButton(choice), choice.key)));
     }
+    this.list.classList.toggle("many", choices.length > MANY);
     const isFree = (letter) => !needsSearch && !this.keys.has(letter);
     this.bindKey(this.none, isFree("n") ? "n" : "-");
     this.bindKey(this.unsure, isFree("u") ? "u" : "?");
     this.bindKey(this.undo, needsSearch ? "←" : "backspace");
+  }
+
+  // Uses even rows of as many columns as the longest word allows, so that no word is broken.
+  arrange() {
+    const { list } = this;
+    const count = list.children.length;
+    if (!count) return;
+    list.style.gridTemplateColumns = "min-content";
+    const least = Math.max(list.firstChild.offsetWidth + 1, MIN_WIDTH[list.matches(".short") ? "short" : "usual"]);
+    const gap = parseFloat(getComputedStyle(list).columnGap);
+    const most = Math.max(Math.floor((list.clientWidth + gap) / (least + gap)), 1);
+    const columns = Math.ceil(count / Math.ceil(count / most));
+    list.style.gridTemplateColumns = `repeat(${columns}, minmax(0, 1fr))`;
+    this.markOverflow();
+  }
+
+  // Where the classes must scroll, a label says so.
+  markOverflow() {
+    const { scrollTop, clientHeight, scrollHeight } = this.list;
+    this.list.classList.toggle("has-more", scrollTop + clientHeight < scrollHeight - 2);
   }
 
   makeButton({ value, name, picture }, id) {
@@ -141,6 +166,7 @@ class Controls {
     const ranked = this.choices.map((choice) => [rank(choice.name.toLowerCase()), choice]);
     const matches = ranked.filter(([place]) => place < 3).sort((a, b) => a[0] - b[0]);
     this.list.replaceChildren(...matches.slice(0, MAX_MATCHES).map(([, choice]) => this.makeButton(choice)));
+    this.arrange();
     this.mark(typed ? 0 : -1);
   }
 
