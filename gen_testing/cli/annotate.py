@@ -8,14 +8,15 @@ import click
 
 from gen_testing.cli import options
 from gen_testing.cli.output import echo
+from gen_testing.cli.run_choice import choose_run
 from gen_testing.utils import progress
 from gen_testing.utils.formatting import format_count, quote_path
 from gen_testing.validation.panel.server import Panel
-from gen_testing.validation.votes import ORDERS
+from gen_testing.validation.votes import ORDERS, REHEARSAL
 
 
 @click.command()
-@options.runs
+@click.argument("runs", metavar="[RUN]...", nargs=-1)
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs --logins.")
 @click.option(
     "--port",
@@ -42,13 +43,17 @@ from gen_testing.validation.votes import ORDERS
 def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
     """Let people judge the candidates, blind, in a browser.
 
-    Several runs mix into one queue. Each answer is saved at once, so Ctrl-C loses nothing.
+    Several runs mix into one queue. Without one, those in this folder and in runs/ are offered.
+    Each answer is saved at once, so Ctrl-C loses nothing.
 
     \b
     Examples:
       gen-testing annotate runs/mnist
       gen-testing annotate runs/mnist runs/sweep --sample 300 --host 0.0.0.0 --logins logins.csv
     """
+    if not runs:
+        context = click.get_current_context()
+        runs = (choose_run(context.obj or context.command_path, may_ask=not as_json),)
     with ExitStack() as stack:
         stack.callback(gc.enable)
         gc.disable()  # starting makes a million lasting objects, and hardly any garbage
@@ -62,6 +67,8 @@ def annotate(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:
             drawn = "A random sample of " if panel.is_sample else ""
             images = format_count(panel.images, "image")
             echo(f"{drawn}{images}, each for {panel.validators} validators.")
+            if rest["origin"] == REHEARSAL:
+                echo("This is a rehearsal: its sample, validators and exclusions are not stored.")
             if rest["origin"] != "person":
                 echo(f"The votes are stored with origin {rest['origin']}, and confirm nothing.")
             echo(f"Validators: {panel.url}")
