@@ -163,7 +163,7 @@ class RunCards:
     ) -> Item:
         """Return the card of a misread image that is no candidate, and make it if it is new."""
         if (origin, name) not in self.errors:
-            remark = "No probe found it, so it is no candidate and nobody has judged it."
+            remark = "It was misread as it is, without any search. Nobody has judged it."
             self.errors[origin, name] = Item(
                 id=name,
                 title=(self._run.class_names[label], answer),

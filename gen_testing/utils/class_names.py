@@ -74,7 +74,7 @@ def name_labels(label_names: Sequence[str], count: int) -> tuple[str, ...]:
 @lru_cache(maxsize=16)
 def make_readable(names: tuple[str, ...]) -> tuple[str, ...]:
     """Replace WordNet's ids and lists of synonyms by one name each. They stay distinct."""
-    ids = list(map(_find_wordnet_id, names))
+    ids = [_find_wordnet_id(name, len(names)) for name in names]
     if not any(ids):
         return names
     short = [
@@ -95,11 +95,11 @@ def make_readable(names: tuple[str, ...]) -> tuple[str, ...]:
     )
 
 
-def _find_wordnet_id(name: str) -> str | None:
+def _find_wordnet_id(name: str, count: int) -> str | None:
     if wordnet.WORDNET_ID.match(name):
         wordnet_id = name[:9].lower()
         return wordnet_id if wordnet_id in wordnet.read_synonyms() else None
-    if ", " in name or _NUMBERED.fullmatch(name):
+    if ", " in name or (count == wordnet.IMAGENET_LABELS and _NUMBERED.fullmatch(name)):
         return _index_imagenet().get(name)
     return None
 

@@ -153,9 +153,11 @@ class Untouched(Section):
 
     def describe_missing_labels(self) -> str:
         cause = self.measured.ignored_labels or "The photos have no labels."
+        has_names = not all(map(str.isdecimal, self.run.class_names))
+        hint = "" if has_names else " Its labels are shown by number: `--labels` names them."
         return (
             f"{cause} The model's answer on each untouched photo stands in. An error here is a "
-            "change of that answer, which may have been wrong to begin with."
+            f"change of that answer, which may have been wrong to begin with.{hint}"
         )
 
     def describe_base(self) -> str:

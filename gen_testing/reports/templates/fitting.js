@@ -21,23 +21,26 @@ function setLineBreaks() {
   }
 }
 
-// Give each cell the heading of its column, for when the table is stacked.
+// Give each cell the heading of its column, for when the table is stacked. A short name never wraps.
 function labelCells(table) {
   const headings = [...(table.tHead?.lastElementChild.cells ?? [])].map((cell) => cell.textContent);
   for (const row of table.tBodies[0].rows) {
     let column = 0;
     for (const cell of row.cells) {
       if (cell.matches("td") && cell.colSpan === 1 && headings[column]) cell.dataset.heading = headings[column];
+      if (cell.matches("th") && cell.firstChild?.length < 15 && !cell.querySelector("wbr")) cell.classList.add("short");
       column += cell.colSpan;
     }
   }
 }
 
-// A table that is wider than its place shows each row as a block.
+// A table that is wider than its place gets smaller type, or else shows each row as a block.
 function fitTables() {
   const places = [...document.querySelectorAll(".scroll")];
-  for (const place of places) place.classList.remove("stacked");
-  for (const place of places.filter((each) => each.scrollWidth > each.clientWidth)) place.classList.add("stacked");
+  const listTooWide = () => places.filter((place) => place.scrollWidth > place.clientWidth);
+  for (const place of places) place.className = "scroll";
+  for (const place of listTooWide()) place.className = "scroll tight";
+  for (const place of listTooWide()) place.className = "scroll stacked";
 }
 
 // The paper's layout comes only after this event, so the class gives the page its width before.
