@@ -139,6 +139,15 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def forked_workers(monkeypatch):
+    """Saves each worker its imports, in tests that are not about how one starts or ends."""
+    from tests.support import forks  # needs Linux or macOS
+
+    monkeypatch.setattr("gen_testing.search.engines.local.Child", forks.Child)
+    monkeypatch.setattr("gen_testing.analysis.crosschecking.workers.Child", forks.Child)
+
+
+@pytest.fixture
 def talkative(monkeypatch):
     """Progress is printed as if the machine were hundreds of times slower."""
     monkeypatch.setattr(progress, "MIN_PAUSE_SECONDS", 0.02)

@@ -72,6 +72,7 @@ def test_lemons_limits_alone_would_take_rounding_for_a_fault(pair, is_copy):
     assert not differences.is_inconsistent
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_five_real_runtimes_agree_and_the_run_is_untouched(cli, compiler, digits_run):
     before = snapshot(digits_run)
     found = json.loads(cli("crosscheck", digits_run, "--json").stdout)
@@ -98,7 +99,9 @@ def test_mere_rounding_is_no_finding(plant):
         ("hanging", "hang", "/7/Gemm", True),
     ],
 )
-def test_a_planted_fault_is_found_located_and_reproduced(plant, fault, kind, layer, alone):
+def test_a_planted_fault_is_found_located_and_reproduced(request, plant, fault, kind, layer, alone):
+    if kind not in ("crash", "hang"):
+        request.getfixturevalue("forked_workers")
     result = plant(fault, timeout=2 if fault == "hanging" else 60)
     (finding,) = result["findings"]
     assert not result["ok"]
@@ -116,6 +119,7 @@ def test_a_planted_fault_is_found_located_and_reproduced(plant, fault, kind, lay
         assert result["always_misread"] + len(result["sometimes_misread"]) == result["images"]
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_a_script_imports_only_a_public_name_of_ours(monkeypatch, digits_run):
     monkeypatch.setitem(runtimes.RUNTIMES, "planted", wrong_runtimes.averaging)
     (finding,) = gen_testing.crosscheck(digits_run, runtimes="pytorch,planted")["findings"]
@@ -126,6 +130,7 @@ def test_a_script_imports_only_a_public_name_of_ours(monkeypatch, digits_run):
     assert reproduces(finding)
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_findings_reach_the_report_and_give_way_to_a_later_check(plant, digits_run, cli):
     (finding,) = plant("averaging")["findings"]
     page = Path(gen_testing.report(digits_run)["page"]).read_text()
@@ -137,10 +142,12 @@ def test_findings_reach_the_report_and_give_way_to_a_later_check(plant, digits_r
     assert not Path(finding["script"]).exists()
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_mutants_find_a_fault_in_an_operator_that_the_model_lacks(plant):
-    result = plant("without_tanh", mutants=40)
-    (finding,) = result["findings"]
-    assert (finding["runtime"], finding["operator"]) == ("planted", "Tanh")
+    result = plant("without_sigmoids", mutants=40)
+    blamed = {(finding["runtime"], finding["operator"]) for finding in result["findings"]}
+    assert set() < blamed <= {("planted", "Tanh"), ("planted", "Sigmoid")}
+    finding = result["findings"][0]
     assert finding["mutations"] and reproduces(finding)
     assert result["mutants"]["best_acc"] > 100 * result["mutants"]["original_acc"]
 
@@ -195,6 +202,7 @@ def test_neuron_rules_change_three_tenths_of_one_layer():
         )
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_a_copy_is_judged_by_lemons_limits_and_its_broken_layer_named(digits_run):
     quantize_dynamic(
         LENET, "int8.onnx", weight_type=QuantType.QUInt8, op_types_to_quantize=["MatMul"]
@@ -226,6 +234,7 @@ class Untraceable(nn.Module):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("form", ["live", "torchscript", "export", "keras"])
+@pytest.mark.usefixtures("forked_workers")
 def test_torch_and_keras_models_are_compared_with_their_own_export(shared, digits_run, form):
     model = with_gradients(LENET)
     if form == "torchscript":

@@ -24,6 +24,7 @@ class InkOnly:
         return 0.5 + 0.4 * (images.mean(axis=(1, 2, 3)) > 25)
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_the_guide_leads_and_the_referee_screens_also_in_a_worker(tmp_path):
     guide = tmp_path / "guide.safetensors"
     guide.write_bytes(locate(GUIDE).read_bytes())

@@ -43,6 +43,7 @@ def wait_for(condition, process):
         time.sleep(0.02)
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_workers_give_a_study_the_same_files_for_every_probe(cli, refereed):
     Path("s.toml").write_text(
         f"study.datasets = ['{refereed}']\nsearch.probes = {list(PROBES)}\n{OUTWARD}"

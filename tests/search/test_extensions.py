@@ -54,6 +54,7 @@ def test_the_manuals_example_finds_the_same_by_name_and_as_objects(cli, bars):
     cli("doctor", "runs/bars")
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_workers_find_the_same(search, bars):
     alone, shared = (
         search("a", referee=bars["Extent"]),

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import resource
 import shutil
 import signal
 import sqlite3
@@ -45,11 +44,6 @@ def run(config):
     return Path("run")
 
 
-def _with_full_disk(*arguments):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))  # for the message
-    forks.command(*arguments)
-
-
 def _without_privileges(*arguments):
     """Root would write into a read-only folder."""
     if os.geteuid() == 0:
@@ -81,7 +75,7 @@ def read_only(folder):
 def test_a_disk_that_takes_nothing_is_named(cli, run, obstacle, name):
     before = kills.contents(run)
     if obstacle == "full":
-        code, said = ending(_with_full_disk, *COMMANDS[name])
+        code, said = ending(forks.command_with_file_limit, 1000, *COMMANDS[name])  # for the message
     else:
         with read_only(run):
             code, said = ending(_without_privileges, *COMMANDS[name])

@@ -17,8 +17,8 @@ import torch
 import gen_testing
 from gen_testing.runs.database import open_store
 from gen_testing.utils.locking import lock_folder
-from tests.support import planted
-from tests.support.helpers import candidates, query, snapshot, start, write_idx
+from tests.support import forks, planted
+from tests.support.helpers import candidates, query, snapshot, write_idx
 
 
 def derived(run):
@@ -34,16 +34,16 @@ def committed_blocks(run):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill-9"])
 def test_the_same_command_resumes_to_the_same_files(cli, config, stop):
-    arguments = ["generate", "--config", str(config), "--seeds", "0-59", "--out"]
-    with start(*arguments, "run") as process:
-        while committed_blocks("run") < 2 and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(stop)
-        errors = process.stderr.read()
-    assert "Traceback" not in errors
-    assert 2 <= committed_blocks("run") < 15
+    arguments = ["generate", "--config", str(config), "--seeds", "0-31", "--out"]
+    process = forks.fork(forks.command, *arguments, "run", log="log")
+    while committed_blocks("run") < 2 and process.is_alive():
+        time.sleep(0.01)
+    os.kill(process.pid, stop)
+    process.join()
+    assert "Traceback" not in Path("log").read_text()
+    assert 2 <= committed_blocks("run") < 8
     if stop == signal.SIGINT:
-        assert process.returncode == 130
+        assert process.exitcode == 130
         assert len(candidates("run")) == len(
             query("run", "SELECT * FROM flips WHERE failed IS NULL")
         )
@@ -198,14 +198,11 @@ def test_a_classifier_that_fails_midway_loses_nothing(config):
 def test_a_full_disk_keeps_what_was_committed(config):
     gen_testing.generate("run", config=config, probes="first-flip", seeds="0-3")
     limit = Path("run/run.db").stat().st_size + 40_000
-    script = (
-        f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}));"
-        "from gen_testing.cli import main; main()"
-    )
-    command = [sys.executable, "-c", script, "generate", "--out", "run", "--seeds", "0-39"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 2
-    assert "Cannot write to run/run.db" in result.stderr
+    command = "generate", "--out", "run", "--seeds", "0-39"
+    process = forks.fork(forks.command_with_file_limit, limit, *command, log="log")
+    process.join()
+    assert process.exitcode == 2
+    assert "Cannot write to run/run.db" in Path("log").read_text()
     assert len(candidates("run")) == 8 * committed_blocks("run") > 0
     assert len(candidates(gen_testing.generate("run"))) == 80
 

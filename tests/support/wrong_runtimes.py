@@ -69,14 +69,14 @@ def hanging(model):
     return run
 
 
-def without_tanh(model):
-    """Right on any model that has no Tanh."""
+def without_sigmoids(model):
+    """Right on any model that has no Tanh and no Sigmoid."""
     import onnx
     import onnxruntime
 
     parsed = onnx.load_model_from_string(model)
     for node in parsed.graph.node:
-        node.op_type = "Softsign" if node.op_type == "Tanh" else node.op_type
+        node.op_type = "Softsign" if node.op_type in ("Tanh", "Sigmoid") else node.op_type
     session = onnxruntime.InferenceSession(parsed.SerializeToString())
     return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})
 

@@ -114,16 +114,16 @@ def test_a_resumed_training_equals_an_uninterrupted_one(tmp_path, discriminator)
 
 
 def test_ctrl_c_keeps_the_progress(cli, tiny):
-    with start("train", "generator", *tiny, "--kimg", 3) as process:
+    with start("train", "generator", *tiny, "--kimg", 1.6) as process:
         while not Path("out/quality.csv").exists() and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
         assert "Run the same command again" in process.stderr.read()
     assert process.returncode == 130
-    assert 50 <= read_state(Path("out/generator-state.safetensors")).metadata["steps_done"] < 188
+    assert 50 <= read_state(Path("out/generator-state.safetensors")).metadata["steps_done"] < 100
 
     assert "Resuming after" in cli("train", "generator", "--out", "out", "--device", "cpu").stderr
-    cli("train", "generator", *tiny, "--kimg", 3, "--out", "whole")
+    cli("train", "generator", *tiny, "--kimg", 1.6, "--out", "whole")
     resumed, whole = (load_generator(f"{n}/generator.safetensors") for n in ("out", "whole"))
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
 

@@ -130,6 +130,7 @@ def test_every_draw_is_a_seed_and_only_sure_ones_of_the_chosen_classes_are_searc
     assert report.seeds_per_candidate == pytest.approx(16 / report.candidates)
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_an_extended_run_and_one_in_workers_equal_one_in_one_go(config):
     flags = {"config": config, "data": discs.write_photos(), "probes": "style-mix,guided"}
     gen_testing.generate("whole", seeds="0-11", **flags)

@@ -53,6 +53,7 @@ def test_the_told_accuracy_is_the_true_one_and_the_labelled_photos_are_scanned_t
     assert (run["photos"]["accuracy"], run["photos"]["scanned"]) == (1, 60)
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_an_extended_scan_with_workers_equals_one_in_one_go(scan):
     conditions = {
         "probes": "severity",

@@ -267,6 +267,7 @@ def test_a_scan_and_its_copy_count_once_but_other_photos_do_not():
 
 
 @pytest.mark.parametrize("engine", [("--workers", 2), ("--ray", "local", "--workers", 1)])
+@pytest.mark.usefixtures("forked_workers")
 def test_workers_and_ray_give_the_same_run(cli, engine):
     cli("scan", *FLAGS[:-1], "alone")
     cli("scan", *FLAGS, *engine)
