@@ -1,6 +1,8 @@
 """Search for a way to feed a model, or an order of its labels, that is much better."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,9 @@ CLEAR_GAIN = 0.2  # in accuracy
 
 _ALPHA = 0.01
 _FEW_ERRORS_LEFT = 0.1  # of the errors that there were
-_PILOT, _SMALL_PILOT = 24, 48  # images that choose the ways which get four times as many
+_PILOT, _SMALL_PILOT = 24, 48  # images; a finalist gets four times as many
+_ROUNDS = ((4, None), (8, 5), (16, 3))  # misread photos, and how many ways may go on after them
+_BAD_LUCK = 0.06  # the chance that a round drops a way which is only just good enough
 _FINALISTS = 3
 _UNUSUAL_SCALINGS = ("centred", "per-image", "inverted", "inverted-255")
 _MAX_PERMUTED = 2000  # classes
@@ -77,14 +81,18 @@ def _is_much_better(correction: Correction, is_right: NDArray[np.bool_], chance:
 def _try_other_ways(
     evidence: Evidence, way: ClassifierOptions, classes: int
 ) -> Iterator[Correction]:
-    others = [("", "", way), *_list_other_ways(evidence, way)]
-    pilot = _PILOT if max(way.resize or ()) > SMALL_SIDE else _SMALL_PILOT
-    count = 4 * pilot
-    evidence.measure([other for *_, other in others], pilot)
-    scores = {other: _score_pilot(evidence, other, pilot, classes) for *_, other in others}
-    others[1:] = sorted(others[1:], key=lambda each: -scores[each[2]])[:_FINALISTS]
+    names: dict[ClassifierOptions, tuple[str, str]] = {}
+    for cause, flag, other in _list_other_ways(evidence, way):
+        names.setdefault(other, (cause, flag))
+    if max(way.resize or ()) > SMALL_SIDE:
+        count = 4 * _PILOT
+        finalists = _choose_finalists(evidence, way, list(names), classes)
+    else:  # small images cost so little that every way gets the whole pilot
+        count = 4 * _SMALL_PILOT
+        finalists = list(_rank_on_pilot(evidence, list(names), _SMALL_PILOT, classes))
     is_weak = evidence.are_right(way).mean() < WEAK_ACCURACY
-    for cause, flag, other in others:
+    for other in [way, *finalists]:
+        cause, flag = names.get(other, ("", ""))
         (logs,) = evidence.measure([other], count)
         is_possible = is_weak or is_plausible(logs)
         if other != way and is_possible:
@@ -93,6 +101,70 @@ def _try_other_ways(
         if reordered:
             both = f"{cause} and {reordered.cause}" if cause else reordered.cause
             yield reordered._replace(cause=both, flag=flag)
+
+
+def _choose_finalists(
+    evidence: Evidence, way: ClassifierOptions, others: list[ClassifierOptions], classes: int
+) -> list[ClassifierOptions]:
+    """Return the few ways that may be much better. Ruling all out takes few images."""
+    is_right = evidence.are_right(way)
+    reordered = _reorder_labels(evidence, way, None, classes)
+    if reordered and is_clearly_more_right(reordered.is_right, is_right, _ALPHA):
+        assert reordered.mapping is not None
+        accuracy = float(reordered.is_right.mean())
+        finalists = _keep_mending(evidence, way, others, accuracy)
+        finalists += _keep_mending(replace(evidence, mapping=reordered.mapping), way, others)
+        is_order_open = accuracy < WEAK_ACCURACY
+    else:
+        finalists = _keep_mending(evidence, way, others)
+        is_order_open = is_right.mean() < min(evidence.chance + CLEAR_GAIN, WEAK_ACCURACY)
+    finalists = list(dict.fromkeys(finalists))
+    accuracies = (evidence.are_right(other, _PILOT).mean() for other in finalists)
+    if not is_order_open or any(accuracy >= WEAK_ACCURACY for accuracy in accuracies):
+        return finalists
+
+    # The labels may be in another order too. No order helps a way that gives few distinct answers.
+    first = _PILOT // 3
+    variety = len(set(evidence.labels[:first].tolist())) // 2 + 1
+    answers = [set(logs.argmax(axis=1)) for logs in evidence.measure(others, first)]
+    varied = [other for other, own in zip(others, answers, strict=True) if len(own) >= variety]
+    scores = _rank_on_pilot(evidence, [*finalists, *varied], _PILOT, classes)
+    return [other for other, score in scores.items() if score >= evidence.chance + CLEAR_GAIN / 2]
+
+
+def _keep_mending(
+    evidence: Evidence, way: ClassifierOptions, others: list[ClassifierOptions], to_beat: float = 0
+) -> list[ClassifierOptions]:
+    """Try the others on images that `way` gets wrong, and keep those that mend most of them.
+
+    They must mend about as many as it takes to be much better, and to reach the accuracy `to_beat`.
+    """
+    from scipy.special import bdtr
+
+    is_right = evidence.are_right(way)
+    accuracy = float(is_right.mean())
+    if accuracy > 1 - CLEAR_GAIN:
+        return []
+    needed = 1 - _FEW_ERRORS_LEFT
+    if accuracy < WEAK_ACCURACY:
+        needed = min(max(CLEAR_GAIN, to_beat - accuracy) / (1 - accuracy), needed)
+    errors = replace(evidence, items=list(compress(evidence.items, ~is_right)))
+    for size, room in _ROUNDS:
+        count = min(size, len(errors.items))
+        errors.measure(others, count)
+        mended = {other: int(errors.are_right(other, count).sum()) for other in others}
+        others = [other for other in others if bdtr(mended[other], count, needed) > _BAD_LUCK]
+        others = sorted(others, key=mended.__getitem__, reverse=True)[:room]
+    return [other for other in others if mended[other] >= 0.75 * needed * count]
+
+
+def _rank_on_pilot(
+    evidence: Evidence, ways: list[ClassifierOptions], pilot: int, classes: int
+) -> dict[ClassifierOptions, float]:
+    """Return the best ways, each with its accuracy in the order of the labels that suits it."""
+    evidence.measure(ways, pilot)
+    scores = {way: _score_pilot(evidence, way, pilot, classes) for way in ways}
+    return dict(sorted(scores.items(), key=lambda pair: -pair[1])[:_FINALISTS])
 
 
 def _score_pilot(evidence: Evidence, way: ClassifierOptions, count: int, classes: int) -> float:
