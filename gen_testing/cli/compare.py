@@ -33,8 +33,8 @@ from gen_testing.errors import InputError
     "--limit",
     type=int,
     metavar="N",
-    help="The number of photos, or the size of the stress sample.  [default: photos until it can "
-    "tell; 12000, or fewer for a slow generator]",
+    help="The number of photos, or the size of the stress sample.  [default: until it can tell, "
+    "from all photos or up to 12000 draws]",
 )
 @feed_options(for_each_model=True)
 @click.option("--out", metavar="DIR", help="For the page.  [default: comparisons/<models>]")

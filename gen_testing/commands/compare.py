@@ -71,7 +71,7 @@ def compare(
         referee: In place of the config's. With `field`, "text:MODEL" or "none".
         describe: For the text referee, what a class looks like, by its name.
         conditions: For photos, as for `scan`.
-        limit: The number of photos, or of images in the stress sample. By default it takes photos
+        limit: The number of photos, or of images in the stress sample. By default it takes images
             until it can tell, or they run out; of field photos without labels, up to 3,000.
         max_loss: In percentage points. `ok` is then False unless a larger loss is ruled out.
         preprocess: A name as for `scan`, or a list with one for each model, where "auto" leaves
