@@ -56,6 +56,12 @@ def tiny(tmp_path):
     return "--config", "tiny.toml", "--out", "out", "--device", "cpu"
 
 
+@pytest.fixture
+def brief_judge(monkeypatch):
+    """For tests that do not read quality.csv, whose judge would take most of their time."""
+    monkeypatch.setattr("gen_testing.training.quality._CLASSIFIER_STEPS", 5)
+
+
 def test_trained_models_learn_their_classes_and_can_be_probed(cli, tiny, talkative):
     result = cli("train", "generator", *tiny, "--kimg", 4)
     assert "4,000/4,000 images; g_loss" in result.stderr
@@ -143,7 +149,7 @@ def test_a_training_can_grow_but_not_change(cli, refused, tiny, tmp_path):
     )
 
 
-def test_a_training_can_be_paused_and_shortened(cli, refused, tiny):
+def test_a_training_can_be_paused_and_shortened(cli, refused, tiny, brief_judge):
     def train(*flags):
         result = cli("train", "generator", *tiny, *flags, "--json")
         return json.loads(result.stdout), result.stderr
@@ -160,7 +166,7 @@ def test_a_training_can_be_paused_and_shortened(cli, refused, tiny):
     assert "above 0" in refused("train", "generator", *tiny, "--minutes", 0)
 
 
-def test_gpu_train_fits_its_length_to_its_time(tmp_path, capsys, monkeypatch):
+def test_gpu_train_fits_its_length_to_its_time(tmp_path, capsys, monkeypatch, brief_judge):
     """The real recipe with tiny networks, and a clock by which a step takes half a minute."""
     steps, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda *a: steps.append(1) or step(*a))
@@ -221,7 +227,7 @@ def test_each_epoch_shows_every_image_once_in_a_new_order():
 
 
 @pytest.mark.parametrize("size", [16, 40, 256])
-def test_any_size_trains_with_the_cpu_preset_and_is_drawn_again(cli, size):
+def test_any_size_trains_with_the_cpu_preset_and_is_drawn_again(cli, size, brief_judge):
     images, labels = bars(8, size)
     np.savez(
         "d.npz",
@@ -240,7 +246,7 @@ def test_any_size_trains_with_the_cpu_preset_and_is_drawn_again(cli, size):
     assert read_data_info(file)["class_names"] == ["a", "b"]
 
 
-def test_the_gpu_preset_takes_a_step(cli, tmp_path):
+def test_the_gpu_preset_takes_a_step(cli, tmp_path, brief_judge):
     data = write_idx(tmp_path / "bars", *bars(8, 8))
     flags = "--data", data, "--kimg", 0.002, "--batch", 2, "--device", "cpu"
     cli("train", "generator", "--config", "gpu", *flags)
