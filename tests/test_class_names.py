@@ -76,8 +76,10 @@ def test_wordnet_folders_are_named_by_every_command(capsys):
     ]
     Path("votes.csv").write_text("\n".join(["id,validator,answer", *votes]))
     gen_testing.import_votes("run", file="votes.csv")
+    table = Path("run/candidates.csv")
+    table.write_bytes(table.read_bytes().replace(b",espresso,", b",n07920052,"))  # as it once was
     report = gen_testing.report("run", offline=True)
-    assert report.valid == len(rows)
+    assert report.valid == len(rows) and candidates("run") == rows
 
     gen_testing.export("run", out="suite")
     replayed = gen_testing.replay("suite", model)

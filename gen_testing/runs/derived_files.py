@@ -55,9 +55,18 @@ def restore_derived(store: Store) -> None:
     """Rebuild the files if candidates.csv is missing or outdated, and the run is writable."""
     with suppress(InputError, OSError):
         table = store.folder / TABLE
-        if not table.is_file() or table.read_bytes().count(b"\nx") != store.count_candidates():
+        if not table.is_file() or _is_outdated(table.read_bytes(), store):
             with lock_folder(store.folder, "generate"):
                 write_derived(store)
+
+
+def _is_outdated(table: bytes, store: Store) -> bool:
+    """Whether it lacks candidates, or names a class by its folder and not its readable name."""
+    settings = store.settings()
+    replaced = set(settings.names) - set(settings.readable_names)
+    names = set(re.findall(rb"^x(?:[^,]*,){6}([^,]*)", table, re.MULTILINE))
+    is_renamed = any(name.decode(errors="replace") in replaced for name in names)
+    return is_renamed or table.count(b"\nx") != store.count_candidates()
 
 
 def _refresh(path: Path, content: bytes) -> bool:

@@ -1,20 +1,16 @@
 """One page of each kind, from stored runs and tiny models. Each lies in NAME/report.html."""
 
 import shutil
-from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 import gen_testing
 from gen_testing.reports import gallery
-from gen_testing.utils.wordnet import read_imagenet
 from tests.conftest import ROOT
 from tests.reports.test_report import HOSTILE
 from tests.suites.test_suites import vote
-from tests.support import field, field_votes, photos
+from tests.support import field, field_votes, photos, thousand
 from tests.support.helpers import candidates
 
 REPORTS = (
@@ -25,7 +21,6 @@ KINDS = (*REPORTS, "compare")
 NAMES = [*HOSTILE[:2], f"{HOSTILE[2]} \u202egpj"]
 
 _FEED = {"preprocess": "0-1", "fit": "stretch", "quiet": True}
-_COLOURS = np.stack(np.meshgrid(*[np.arange(10) * 25 + 15] * 3), axis=-1).reshape(1000, 3)
 
 
 def write_pages(refereed, digits_run, field_run, unrefereed_run):
@@ -73,15 +68,10 @@ def _write_scans():
 
 
 def _write_thousand():
-    """Each of ImageNet's classes is a colour. Every seventh photo has that of another class."""
-    for label, name in enumerate(read_imagenet()[0]):
-        Path("colours", name).mkdir(parents=True)
-        shown = 3 * label % 1000 if label % 7 == 1 else label
-        grain = np.random.RandomState(label).randint(-8, 9, (16, 16, 1))
-        Image.fromarray((_COLOURS[shown] + grain).astype(np.uint8)).save(f"colours/{name}/0.png")
-
-    def by_colour(images):
-        return -torch.cdist(255 * images.mean(dim=(2, 3)), torch.tensor(_COLOURS).float())
-
-    flags = {"size": 16, "conditions": "dim,warm", "referee": "none", "limit": 30, **_FEED}
-    gen_testing.scan(by_colour, "colours", out="thousand", **flags)
+    """Every seventh class has a photo with the colour of the next."""
+    files = sorted(thousand.write_photos("colours", count=1).glob("*/0.png"))
+    for misread, following in zip(files[::7], files[1::7], strict=True):
+        with Image.open(following) as photo:
+            photo.rotate(90).save(misread)
+    flags = {"size": thousand.SIZE, "conditions": "dim,warm", "referee": "none", **_FEED}
+    gen_testing.scan(thousand.ByColour(), "colours", out="thousand", limit=30, **flags)

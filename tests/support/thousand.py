@@ -17,7 +17,7 @@ SIZE = 32
 COLOURS = 60 + 15 * np.stack(np.unravel_index(np.arange(1000), (10, 10, 10)), axis=1)
 
 
-class _ByColour(torch.nn.Module):
+class ByColour(torch.nn.Module):
     colours = torch.tensor(COLOURS).float() - 128
 
     def forward(self, images):
@@ -42,7 +42,7 @@ def scan(folder, labels=range(1000), count=2, limit=40):
     """Write the photos and the model into `folder`, and scan them into its `run`."""
     photos = write_photos(Path(folder, "photos"), labels, count)
     model = Path(folder, "model.onnx")
-    model.write_bytes(to_onnx(_ByColour(), 3, SIZE))
+    model.write_bytes(to_onnx(ByColour(), 3, SIZE))
     out = Path(folder, "run")
     flags = {"conditions": "dim,donor", "preprocess": "0-1", "referee": "none", "quiet": True}
     gen_testing.scan(model, photos, out=out, limit=limit, **flags)
