@@ -156,6 +156,8 @@ def fit_head(
 
 
 class FeatureReferee(LoadedReferee):
+    is_thread_safe = True
+
     def __init__(self, extractor: Extractor, head: Head, name: str | None = None) -> None:
         self.extractor = extractor
         self.head = head
@@ -184,7 +186,7 @@ class FeatureReferee(LoadedReferee):
         features = before.copy()
         is_changed = (pixels != originals).any(axis=(1, 2, 3))
         if is_changed.any():
-            features[is_changed] = self.extractor.embed(pixels[is_changed])
+            features[is_changed] = self.extractor.embed_cached(pixels[is_changed])
         # By the original's fold, so no head scores a change of a photo that it has learnt from.
         of_class, is_known = self._probabilities_of(features, assign_folds(originals), labels)
         limits = np.where(is_known, _LIMIT_WITH_HEAD, _LIMIT_ALONE)

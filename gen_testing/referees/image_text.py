@@ -19,9 +19,16 @@ from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.preprocessing import preprocess
 from gen_testing.data.collection import ImageCollection
 from gen_testing.errors import InputError, one_line
-from gen_testing.referees.features import Extractor, Features, MissingFeaturesError
+from gen_testing.referees.feature_cache import read_or_compute
+from gen_testing.referees.features import (
+    Extractor,
+    Features,
+    MissingFeaturesError,
+    choose_dtype,
+    describe_arithmetic,
+)
 from gen_testing.referees.options import DEFAULT_TEXT_MODEL
-from gen_testing.utils.device import full_precision, has_fast_bfloat16
+from gen_testing.utils.device import full_precision
 from gen_testing.utils.hub_downloads import PINNED, Repository, download_from_hub
 from gen_testing.utils.model_files import sha256_of
 from gen_testing.utils.paths import is_file
@@ -49,11 +56,11 @@ class ImageTextModel(Extractor):
         import transformers
 
         folder = _locate(name)
-        dtype = torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
+        self.dtype = choose_dtype(device)
         with _loading(name):
             local = {"trust_remote_code": False, "local_files_only": True}
             model = transformers.AutoModel.from_pretrained(
-                folder, dtype=dtype, use_safetensors=True, **local
+                folder, dtype=self.dtype, use_safetensors=True, **local
             )
             self._tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder, **local)
             self._length = model.config.text_config.max_position_embeddings
@@ -69,7 +76,7 @@ class ImageTextModel(Extractor):
         self.frame = self._options.frame(self._options.resize, 3)
         self.sha256 = sha256_of(folder / _WEIGHTS)
         fed = hashlib.sha256(self._options.model_dump_json().encode()).hexdigest()
-        self.cache_name = f"{self.sha256[:16]}-{fed[:8]}"
+        self.cache_name = f"{self.sha256[:16]}-{fed[:8]}-{describe_arithmetic(device, self.dtype)}"
         self.width = self._encode_texts(["a photo."]).shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
@@ -99,7 +106,12 @@ class ImageTextModel(Extractor):
     def embed_texts(self, texts: Sequence[str]) -> Features:
         """Return a unit vector for each text."""
         keys = ["t" + hashlib.sha256(text.encode()).hexdigest()[:23] for text in texts]
-        return self._through_cache(keys, lambda rows: self._encode_texts([texts[n] for n in rows]))
+        return read_or_compute(
+            self.cache_name,
+            self.width,
+            keys,
+            lambda rows: self._encode_texts([texts[n] for n in rows]),
+        )
 
     @torch.inference_mode()
     def _encode_texts(self, texts: Sequence[str]) -> Features:

@@ -50,7 +50,8 @@ class LoadedReferee(ABC):
     has_shifts = False  # its scores are averaged over shifted copies
     is_distilled = False
     is_slow = False  # too slow to guide a search or to screen a large sample, unless asked to
-    suits_threads = False  # several threads may call it at once
+    suits_threads = False  # it is small, and several threads may call it at once
+    is_thread_safe = False
     guide: "LoadedReferee | None" = None  # whose margins lead the guided probe in its place
 
     @abstractmethod

@@ -9,7 +9,7 @@ import torch
 
 from gen_testing.errors import InputError
 from gen_testing.referees.feature_referee import FOLDS, FeatureReferee, Head, HeadSpec
-from gen_testing.referees.features import Extractor, FeatureExtractor, Features
+from gen_testing.referees.features import Extractor, FeatureExtractor, Features, choose_dtype
 from gen_testing.referees.image_text import ImageTextModel
 from gen_testing.referees.options import RefereeOptions
 from gen_testing.referees.text_referee import TextReferee, TextSpec, write_texts
@@ -21,6 +21,8 @@ def store_referee(referee: FeatureReferee) -> dict[str, Any]:
     if isinstance(referee, TextReferee):
         stored["text"] = referee.spec.model_dump(mode="json")
         stored["references"] = _encode(head.references, "<f2")
+    else:
+        stored["allows_bfloat16"] = referee.extractor.dtype == torch.bfloat16
     return stored
 
 
@@ -28,7 +30,8 @@ def restore_referee(
     stored: Mapping[str, Any], options: RefereeOptions, device: torch.device
 ) -> FeatureReferee:
     if "text" not in stored:
-        extractor = FeatureExtractor(device)
+        dtype = choose_dtype(device) if stored["allows_bfloat16"] else torch.float32
+        extractor = FeatureExtractor(device, dtype)
         return FeatureReferee(extractor, _restore_head(stored, extractor))
     spec = TextSpec.model_validate(stored["text"])
     if write_texts(stored["spec"]["class_names"], options) != spec.texts:

@@ -1,16 +1,19 @@
 """The referee on pretrained features, with the real DINOv2."""
 
+import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import transformers
 from PIL import Image, ImageDraw, ImageFilter
 from skimage import data
 
 import gen_testing
 from gen_testing import InputError
+from gen_testing.referees import feature_cache
 from gen_testing.referees.feature_referee import (
     FOLDS,
     FeatureReferee,
@@ -19,6 +22,10 @@ from gen_testing.referees.feature_referee import (
     fit_head,
 )
 from gen_testing.referees.features import MODEL, WIDTH, FeatureExtractor
+from gen_testing.referees.options import FITTED_REFEREE, RefereeOptions
+from gen_testing.referees.storing import restore_referee, store_referee
+from gen_testing.runs.upgrades import upgrade_meta
+from gen_testing.utils.hub_downloads import PINNED
 from tests.support import photos
 from tests.support.helpers import candidates, query
 
@@ -91,6 +98,52 @@ def test_features_are_cached_and_a_damaged_entry_is_computed_again(extractor, mo
     monkeypatch.setattr(extractor, "embed", lambda batch: embedded.extend(batch) or embed(batch))
     assert extractor.embed_cached(pixels) == pytest.approx(first, abs=1e-5)
     assert len(embedded) == 1
+
+
+def test_the_network_is_that_of_transformers_and_bfloat16_hardly_changes_it(extractor):
+    images = torch.rand(1, 3, 70, 98, generator=torch.Generator().manual_seed(0))
+    reference = transformers.Dinov2Model.from_pretrained(MODEL, revision=PINNED[MODEL].commit)
+    with torch.no_grad():
+        wanted = reference(images).last_hidden_state
+    torch.testing.assert_close(extractor.model(images), wanted, atol=1e-3, rtol=0)
+
+    pixels = photos.crops()[0, :2]
+    half = FeatureExtractor(torch.device("cpu"), torch.bfloat16)
+    exact = extractor.embed_cached(pixels)
+    rounded = half.embed_cached(pixels)
+    assert not np.array_equal(exact, rounded)  # so their caches are apart
+    assert ((exact * rounded).sum(axis=1) > 0.999).all()
+    shutil.rmtree("cache/features")
+    assert np.array_equal(half.embed_cached(pixels[1:]), rounded[1:])
+
+
+def test_a_run_that_began_in_float32_keeps_that(extractor):
+    head = fit_head(extractor, photos.crops()[0, :1], None, photos.NAMES)
+    stored = store_referee(FeatureReferee(extractor, head))
+    del stored["allows_bfloat16"]
+    stored = upgrade_meta(FITTED_REFEREE, stored)
+    referee = restore_referee(stored, RefereeOptions(), torch.device("cpu"))
+    assert referee.extractor.dtype == torch.float32
+
+
+def test_the_cache_drops_what_was_used_longest_ago(monkeypatch):
+    computed = []
+
+    def read(*keys):
+        def compute(rows):
+            computed.extend(keys[row] for row in rows)
+            return np.ones((len(rows), 1), np.float32)
+
+        feature_cache.read_or_compute("model", 1, keys, compute)
+
+    monkeypatch.setattr(feature_cache, "MAX_FILES", 2)
+    monkeypatch.setattr(feature_cache, "_WRITES_A_PRUNING", 1)
+    read("a", "b", "c")
+    for age, key in enumerate("cba"):
+        os.utime(f"cache/features/model/{key}.npy", (0, 100 - age))
+    read("a", "d")
+    read("a", "c", "d", "b")
+    assert computed == [*"abcdb"]
 
 
 def test_a_scan_screens_by_it_marks_label_errors_and_resumes_in_a_worker(extractor):

@@ -14,15 +14,20 @@ from gen_testing.referees.feature_referee import (
     FeatureReferee,
     fit_head,
 )
-from gen_testing.referees.features import MODEL, FeatureExtractor, MissingFeaturesError
+from gen_testing.referees.features import (
+    MODEL,
+    FeatureExtractor,
+    MissingFeaturesError,
+    choose_dtype,
+)
 from gen_testing.referees.options import require_names
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.referees.text_referee import TextReferee
 from gen_testing.utils.progress import set_activity
 from gen_testing.workloads.text_referee_setup import set_up_text_referee
 
-_HEAD_PHOTOS = 200
-_MAX_HEAD_PHOTOS = 300
+_HEAD_PHOTOS = 400
+_MAX_HEAD_CLASSES = 60
 _WEAK_ACCURACY = 0.8
 _SPACING_PHOTOS = 40  # without a head
 
@@ -33,7 +38,7 @@ def fit_referee(
     """Return a referee, with a head if the photos have enough labels, and warnings."""
     set_activity(f"loading the referee's model, {MODEL}")
     try:
-        extractor = FeatureExtractor(device)
+        extractor = FeatureExtractor(device, choose_dtype(device))
     except MissingFeaturesError as error:
         return None, [
             "There is no referee, so nothing checks that a find still shows its class, and no "
@@ -43,7 +48,7 @@ def fit_referee(
     names = setup.class_names
     classes = {item.label for item in photos.items} - {None}
     chosen = photos.with_items(photos.items[:_SPACING_PHOTOS])
-    has_head = 2 <= len(classes) <= _MAX_HEAD_PHOTOS // MIN_EXAMPLES
+    has_head = 2 <= len(classes) <= _MAX_HEAD_CLASSES
     if has_head:
         count = max(_HEAD_PHOTOS // len(classes), MIN_EXAMPLES)
         # Photos that will be scanned go first, since their features are needed in any case.
