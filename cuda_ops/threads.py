@@ -41,6 +41,15 @@ def single_threaded_matmul() -> Iterator[None]:
         limit(before)
 
 
+def limit_to_one_core() -> None:
+    """Let torch use no further threads for this one. `torch.set_num_threads` would affect all."""
+    torch.get_num_threads()  # or a new thread's lazy setup would overwrite the limit
+    for name in ("omp_set_num_threads", "MKL_Set_Num_Threads_Local"):
+        limit = _find_symbol(name)
+        if limit:
+            limit(1)
+
+
 @contextmanager
 def _catching_interrupts(errors: list[BaseException]) -> Iterator[None]:
     """Add to `errors` a Ctrl-C that lands on entry to a C callback, which Python would print."""

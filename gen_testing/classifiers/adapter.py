@@ -31,6 +31,7 @@ class Adapter(ABC):
     takes_arrays = False  # NumPy arrays instead of tensors, so `run` itself has no gradients
     traces_many_batches = False  # `trace` takes any multiple of a fixed batch size
     suits_threads = False  # it is small, and several threads may call it at once
+    is_thread_safe = False
     has_unhashed_code = False  # its outputs depend on code that the hash does not cover
     shape: tuple[int | None, ...] | None = None  # of the input, batch first; None for any size
     batch_limits: tuple[int, int | None] = (1, None)  # least and most images, if that is not fixed

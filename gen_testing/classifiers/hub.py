@@ -29,6 +29,7 @@ _INDEX_FILES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
 
 class HubAdapter(LiveAdapter):
     has_unhashed_code = False
+    is_thread_safe = True
 
     def __init__(self, model: torch.nn.Module, name: str, device: torch.device) -> None:
         super().__init__(model.to(device), name)

@@ -5,6 +5,7 @@ The package `onnx` is slow to import, and is needed only to look into a model.
 
 import hashlib
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
@@ -27,6 +28,7 @@ MAX_ONNX_BYTES = 2**31  # what the format allows for one file
 _SMALL_BYTES = 2**24
 _SMALL_IMAGE = 3 * 64 * 64
 _SLICE = 16
+_MAX_TWICE_LOADED = 2**29  # bytes
 # The channels of the bundled classifiers, which take 0-1 and have no metadata, by SHA-256.
 _BUNDLED = {
     "9b22915edb6f341a6d296d1191b0d2738b9a52ef81ef6f7d9732f2c0cb8d2fa7": "rgb",  # CIFAR-10
@@ -77,6 +79,12 @@ class OnnxAdapter(Adapter):
             self._is_sliced = False
             self._session = _create_session(content, torch.get_num_threads())
         self.suits_threads = self._is_sliced
+        self.is_thread_safe = len(content) <= _MAX_TWICE_LOADED
+        self._session_lock = threading.Lock()
+        has_one_core = self._is_sliced or torch.get_num_threads() == 1
+        self._one_core_session = self._session if has_one_core else None
+        # Not read again, since the file may be overwritten during a run.
+        self._content = content if self.is_thread_safe and not has_one_core else b""
         self._read_statements(content)
 
     def _read_statements(self, content: bytes) -> None:
@@ -149,7 +157,17 @@ class OnnxAdapter(Adapter):
         return weights
 
     def _run_session(self, batch: NDArray[Any]) -> Any:
-        return self._session.run(None, {self.input_name: batch})
+        return self._choose_session().run(None, {self.input_name: batch})
+
+    def _choose_session(self) -> onnxruntime.InferenceSession:
+        """A thread that is limited to one core gets a session that keeps to that."""
+        if torch.get_num_threads() > 1 or not self.is_thread_safe:
+            return self._session
+        with self._session_lock:
+            if self._one_core_session is None:
+                self._one_core_session = _create_session(self._content, 1)
+                self._content = b""
+            return self._one_core_session
 
 
 def read_with_external_data(path: Path) -> bytes:

@@ -3,6 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 from gen_testing.errors import InputError
@@ -13,11 +14,25 @@ _NOTE_SECONDS = 30
 _GRACE_TICKS = 10  # for an interruption to take effect
 
 _calls: dict[int, list[str]] = {}  # by thread: a new list for each call, with the model's name
+_cancellations: dict[int, threading.Event] = {}  # by thread
 on_stuck: Callable[[str], None] = note  # a process that gen-testing owns exits instead
 
 
 @contextmanager
+def cancelled_by(event: threading.Event) -> Iterator[None]:
+    """Once `event` is set, let this thread's next `track_call` raise, and so end its work."""
+    _cancellations[threading.get_ident()] = event
+    try:
+        yield
+    finally:
+        del _cancellations[threading.get_ident()]
+
+
+@contextmanager
 def track_call(name: str) -> Iterator[None]:
+    cancellation = _cancellations.get(threading.get_ident())
+    if cancellation and cancellation.is_set():
+        raise CancelledError
     _calls[threading.get_ident()] = [name]
     try:
         yield

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from gen_testing.errors import InputError
+from gen_testing.search.engines.in_process import search_in_process
 from gen_testing.search.engines.local import search_in_workers
 from gen_testing.search.engines.pool import MAX_WORKERS, Results
 from gen_testing.search.engines.ray_cluster import LOCAL, open_cluster
@@ -34,16 +35,10 @@ def open_engine(
     if workers or ray:
         require_posix("A search in workers", ", or leave out --workers and --ray")
     with enforce_timeout(timeout):
-        if ray is None:
-            yield (
-                _search_in_process
-                if workers is None
-                else lambda job: search_in_workers(job, workers, timeout)
-            )
-        else:
+        if ray is not None:
             with open_cluster(ray, workers, device, timeout) as engine:
                 yield engine
-
-
-def _search_in_process(job: "Job") -> Results:
-    return lambda blocks: ([job.search_block(block)] for block in blocks)
+        elif workers:
+            yield lambda job: search_in_workers(job, workers, timeout)
+        else:
+            yield lambda job: search_in_process(job, timeout)

@@ -72,7 +72,8 @@ class Pool:
             while True:
                 size = self._size()
                 # Outside the lock, since a workload may read files to fill a block.
-                due = list(islice(numbered, max(AHEAD * size - (given - taken), 0)))
+                room = max(AHEAD * size - (given - taken), 0)
+                due = list(islice(numbered, min(room, size)))
                 given += len(due)
                 with self._lock:
                     for item in due:
@@ -81,7 +82,7 @@ class Pool:
                         return
                     self._grow(min(size, given))
                     self._lock.notify_all()
-                    if taken not in self._done and not self._failure:
+                    if not due and taken not in self._done and not self._failure:
                         self._lock.wait(1)
                     arrived = self._take(taken)
                 if arrived:
