@@ -9,6 +9,7 @@ import shutil
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -103,6 +104,63 @@ def write_sheet(finds: list[Image.Image], labels: list[str], path: Path) -> None
     sheet.save(path)
 
 
+class Judged(NamedTuple):
+    kept: int  # finds
+    photos_kept: int  # that have such a find
+    stable: float  # the share of the shifted finds that are wrong
+
+
+def load_classifier(run: Path, model: Path) -> Classifier:
+    with open_store(run) as store:
+        settings = store.settings()
+        sample = np.zeros((2, *store.domain().shape), np.uint8)
+    return Classifier(load_adapter(str(model), CPU), settings.classifier, settings.names, sample)
+
+
+def fit_judge(folder: Path, model: str, split: str) -> torch.nn.Module:
+    splits = ("fit", "dev") if split == "test" else ("fit",)
+    return photo_models.fit_model(folder, JUDGES[model], splits)
+
+
+def judge_finds(run: Path, folder: Path, model: str, split: str) -> Judged:
+    """Ask the judge about a run's finds, shift them, and draw the first on a sheet."""
+    opened = gen_testing.open_run(run)
+    finds = sorted(opened, key=lambda find: find.recipe.seed.number)
+    images = [find.image for find in finds]
+    labels = np.array([find.label for find in finds])
+    numbers = np.array([find.recipe.seed.number for find in finds])
+    headings = [
+        f"{opened.class_names[find.label]}: {'+'.join(dict(find.recipe.conditions))}"
+        for find in finds
+    ]
+    write_sheet(images, headings, run / "sheet.png")
+    name = JUDGES[model]
+    judge = fit_judge(folder, model, split)
+    is_kept = photo_models.run_model(judge, images, name).argmax(axis=1) == labels
+    photos_kept = len(set(numbers[is_kept]))
+    print(
+        f"The judge, a {name}, keeps {is_kept.sum()} of {len(finds)} finds: {is_kept.mean():.1%}. "
+        f"They are of {photos_kept} of the {len(set(numbers))} photos with a find."
+    )
+
+    pixels = np.stack([np.atleast_3d(image) for image in images])
+    classifier = load_classifier(run, photo_models.write_onnx(folder, model))
+    answers = [classifier.predict(shift(pixels, *by)) for by in SHIFTS]
+    stable = float(np.mean(np.array(answers) != labels))
+    print(f"Still wrong after a two-pixel shift, over four directions: {stable:.1%}")
+    return Judged(int(is_kept.sum()), photos_kept, stable)
+
+
+def report_sources(run: Path, folder: Path, model: str, split: str) -> None:
+    """Print how many of the finds' untouched photos the judge keeps."""
+    finds = {find.recipe.seed: find for find in gen_testing.open_run(run)}.values()
+    answers = photo_models.run_model(
+        fit_judge(folder, model, split), [find.source for find in finds], JUDGES[model]
+    )
+    is_kept = answers.argmax(axis=1) == [find.label for find in finds]
+    print(f"It keeps {is_kept.mean():.1%} of their untouched photos.")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     photo_models.add_arguments(parser)
@@ -131,35 +189,17 @@ def main() -> int:
         f"{result['failed_referee']} flips, and reads {photos['referee_accuracy']:.1%} of photos."
     )
 
-    ordered = sorted(finds, key=lambda find: find.recipe.seed.number)
-    images, labels = [find.image for find in ordered], np.array([find.label for find in ordered])
-    headings = [
-        f"{finds.class_names[find.label]}: {'+'.join(dict(find.recipe.conditions))}"
-        for find in ordered
-    ]
-    write_sheet(images, headings, run / "sheet.png")
-    judge_name = JUDGES[options.model]
-    splits = ("fit", "dev") if options.split == "test" else ("fit",)
-    judge = photo_models.fit_model(folder, judge_name, splits)
-    kept, untouched = (
-        (photo_models.run_model(judge, batch, judge_name).argmax(axis=1) == labels).mean()
-        for batch in (images, [find.source for find in ordered])
-    )
-    print(f"The judge, a {judge_name}, keeps {kept:.1%}, and {untouched:.1%} of their sources.")
-
-    with open_store(run) as store:
-        settings = store.settings()
-    pixels = np.stack([np.atleast_3d(image) for image in images])
-    adapter = load_adapter(str(model), CPU)
-    classifier = Classifier(adapter, settings.classifier, settings.names, pixels[:2])
-    answers = [classifier.probabilities(shift(pixels, *by)).argmax(axis=1) for by in SHIFTS]
-    stable = np.mean(np.array(answers) != labels)
-    print(f"Still wrong after a two-pixel shift, over four directions: {stable:.1%}")
+    judged = judge_finds(run, folder, options.model, options.split)
+    report_sources(run, folder, options.model, options.split)
     print(f"Queries for a photo with a find: {result.renders / photos['with_find']:.1f}")
-    checks = {"finds": share >= MIN_FOUND, "kept": kept >= MIN_KEPT, "shift": stable >= MIN_STABLE}
+    checks = {
+        "finds": share >= MIN_FOUND,
+        "kept": judged.kept >= MIN_KEPT * len(finds),
+        "shift": judged.stable >= MIN_STABLE,
+    }
 
     if options.sweep:
-        swept_queries, swept, last = sweep(run, classifier, options.sweep)
+        swept_queries, swept, last = sweep(run, load_classifier(run, model), options.sweep)
         with open_store(run) as store:
             ((queries,),) = store.rows("SELECT sum(renders) FROM trials WHERE seed <= ?", last)
         found = len({f.recipe.seed for f in finds if f.recipe.seed.number <= last})

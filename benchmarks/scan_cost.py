@@ -1,6 +1,7 @@
-"""The time and the memory of `scan`: python -m benchmarks.scan_cost clothing.tar
+"""The time, the memory and the yield of `scan`: python -m benchmarks.scan_cost clothing.tar
 
-With --field, on a set that has field photos, it measures `scan --field` instead.
+With --field, on a set that has field photos, it measures `scan --field` instead. With --commit, it
+gives the time and the yield of an earlier commit's scan.
 
 It runs the whole command in a new process with an empty feature cache, counts the images that each
 network is given, and then times those networks alone, on batches that are already prepared. It
@@ -14,18 +15,22 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
-MAX_OVERHEAD, MAX_GB, MAX_FIRST_SECONDS = 1.25, 2, 60
-MAX_FIELD_OVERHEAD, MAX_FIELD_GB = 1.2, 3
+from benchmarks import releases
+
+MAX_OVERHEAD, MAX_FIRST_SHARE = 1.2, 1 / 6
+MAX_GB, MAX_FIELD_GB = 2, 3
 
 
 def run_counted(log: Path, arguments: list[str]) -> None:
-    """Run the command here, and write the images of each network and the time of the first find."""
+    """Run the command here, and write the images of each network and the times of its news."""
     import logging
 
     from gen_testing.classifiers.onnx_adapter import OnnxAdapter
@@ -33,34 +38,62 @@ def run_counted(log: Path, arguments: list[str]) -> None:
     from gen_testing.referees.features import FeatureExtractor
     from gen_testing.referees.image_text import ImageTextModel
 
-    counts = defaultdict(float)
+    counts: dict[str, float] = defaultdict(float)
+    lock = threading.Lock()
 
     def count(owner: type, method: str, key: str) -> None:
         original = getattr(owner, method)
 
         def counted(self: object, batch: Any) -> Any:
-            counts[key] += len(batch)
-            began = time.perf_counter()
-            result = original(self, batch)
-            counts[f"{key} seconds"] += time.perf_counter() - began
-            return result
+            with lock:
+                counts[key] += len(batch)
+            return original(self, batch)
 
         setattr(owner, method, counted)
 
-    def note_first_find(record: logging.LogRecord) -> bool:
-        if record.getMessage().startswith(("Found: ", "Suspect: ")) and not counts["first_find"]:
-            counts["first_find"] = round(time.time())
+    def note_time(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        if message.startswith(("Found: ", "Suspect: ")):
+            counts.setdefault("first find", time.time())
+        if message.startswith("Untouched, "):
+            counts["last accuracy"] = time.time()
+        if "report.html" in message:  # it follows the first accuracy
+            counts.setdefault("first report", time.time())
         return True
 
     count(OnnxAdapter, "_forward", "classifier")
     count(FeatureExtractor, "forward", "referee")
     count(ImageTextModel, "forward", "referee")
     count(ImageTextModel, "_encode_texts", "texts")
-    logging.getLogger("gen_testing").addFilter(note_first_find)
+    logging.getLogger("gen_testing").addFilter(note_time)
     main(arguments, standalone_mode=False)
     status = Path("/proc/self/status").read_text()  # getrusage would include the parent's peak
     counts["peak"] = 1024 * int(status.partition("VmHWM:")[2].split()[0])
     log.write_text(json.dumps(counts))
+
+
+def measure(flags: list[object], cache: Path) -> tuple[dict[str, Any], dict[str, float]]:
+    """Return the command's JSON and its counts, with the times in seconds from its start."""
+    log = cache / "counts.json"
+    command = map(str, [sys.executable, "-m", __spec__.name, "--child", log, *flags, "--json"])
+    environment = os.environ | {"GEN_TESTING_CACHE": str(cache)}
+    began = time.time()
+    printed = subprocess.check_output(list(command), env=environment)
+    ended = time.time()
+    counts = defaultdict(float, json.loads(log.read_text()))
+    for key in ("first find", "first report", "last accuracy", "seconds"):
+        counts[key] = counts.get(key, ended) - began
+    return json.loads(printed), counts
+
+
+def measure_commit(commit: str, flags: list[object], cache: Path) -> tuple[dict[str, Any], float]:
+    tree = releases.check_out(commit, cache)["before"]
+    subprocess.run([sys.executable, "-m", "compileall", "-q", tree], check=True)
+    os.environ["GEN_TESTING_CACHE"] = str(cache)
+    began = time.time()
+    with releases.start(tree, *flags, "--json", stderr=None) as process:
+        printed = process.communicate()[0]
+    return json.loads(printed), time.time() - began
 
 
 def write_many(split: Path, count: int) -> Path:
@@ -76,42 +109,78 @@ def write_many(split: Path, count: int) -> Path:
 
 
 def time_bare_passes(model: Path, *, is_field: bool) -> dict[str, float]:
-    """Return the seconds for one image, in batches of 8, or alone if that is faster."""
+    """Return the seconds for one image: in batches of 8 or one for each core, whichever is less."""
     import onnxruntime
     import torch
 
     from benchmarks.timing import time_interleaved
-    from gen_testing.referees.features import FeatureExtractor
+    from cuda_ops.threads import parallel_map
+    from gen_testing.referees.features import FeatureExtractor, choose_dtype
     from gen_testing.referees.image_text import ImageTextModel
     from gen_testing.referees.options import DEFAULT_TEXT_MODEL
     from gen_testing.utils.allocator import keep_freed_memory
 
+    def load_classifier(threads: int) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(model, options)
+        return lambda images: session.run(None, {"image": images.numpy()})
+
     keep_freed_memory()  # as the command does
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(model, options)
-    large, small = torch.randn(8, 3, 224, 224), torch.randn(8, 3, 168, 168)
-    calls = {"classifier": lambda: session.run(None, {"image": large.numpy()})}
+    cpu = torch.device("cpu")
+    large = torch.randn(8, 3, 224, 224)
+    whole, alone = load_classifier(torch.get_num_threads()), load_classifier(1)
     if is_field:
-        network = ImageTextModel(DEFAULT_TEXT_MODEL, torch.device("cpu")).model
-        images = large.to(network.dtype)
-        tokens = torch.ones(8, 64, dtype=torch.long)
-        calls["referee"] = lambda: network.get_image_features(pixel_values=images)
-        calls["referee alone"] = lambda: [
-            network.get_image_features(pixel_values=image[None]) for image in images
-        ]
-        calls["texts"] = lambda: network.get_text_features(input_ids=tokens)
+        network = ImageTextModel(DEFAULT_TEXT_MODEL, cpu).model
+        referee, images = network.get_image_features, large.to(network.dtype)
     else:
-        network = FeatureExtractor(torch.device("cpu")).model
-        calls["referee"] = lambda: network(small)
+        referee, images = (
+            FeatureExtractor(cpu, choose_dtype(cpu)).model,
+            torch.randn(8, 3, 168, 168),
+        )
+    calls = {
+        "classifier": lambda: whole(large),
+        "classifier alone": lambda: parallel_map(alone, large.split(1)),
+        "referee": lambda: referee(images),
+        "referee alone": lambda: parallel_map(referee, images.split(1)),
+    }
+    if is_field:
+        calls["texts"] = lambda: network.get_text_features(torch.ones(8, 64, dtype=torch.long))
     with torch.inference_mode():
-        each = {name: seconds / 8 for name, seconds in time_interleaved(calls, 5, 1).items()}
-    each["referee"] = min(each["referee"], each.pop("referee alone", each["referee"]))
+        each = {name: seconds / 8 for name, seconds in time_interleaved(calls, 3, 0.5).items()}
+    for name in ("classifier", "referee"):
+        each[name] = min(each[name], each.pop(f"{name} alone"))
     return each
 
 
+def print_intervals(photos: dict[str, Any]) -> None:
+    """Print the widths in points. Where a scan gives no interval, it is Wilson's."""
+    from gen_testing.stats.proportions import wilson_interval
+
+    def width(interval: list[float]) -> float:
+        return 100 * (interval[1] - interval[0])
+
+    right = photos["read_right"]
+    measured = photos.get("measured", photos["scanned"])
+    one_way = wilson_interval(photos.get("measured_right", right), measured)
+    with_find = wilson_interval(photos["with_find"], right)
+    print(
+        f"Interval of the accuracy on {measured} photos: "
+        f"{width(photos.get('accuracy_interval') or one_way):.1f} points wide, and "
+        f"{width(one_way):.1f} for one way to feed the model. Of the share with a find, "
+        f"{photos['with_find']} of {right}: {width(with_find):.1f}."
+    )
+    measured_rates = [each["rates"] for each in photos["conditions"] if each["rates"]]
+    for rates in zip(*measured_rates, strict=True):
+        print(
+            f"Of the rates at severity {rates[0]['severity']}, on average: "
+            f"{mean(width(rate['error_rate_interval']) for rate in rates):.1f}, on "
+            f"{mean(rate['photos'] for rate in rates):.0f} photos."
+        )
+
+
 def main() -> int:
-    from benchmarks import field_sets, photo_models
+    from benchmarks import field_sets, photo_models, scan
     from benchmarks.timing import print_hardware, report_targets
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -123,6 +192,8 @@ def main() -> int:
     parser.add_argument("--field", action="store_true")
     parser.add_argument("--probe")
     parser.add_argument("--stated", action="store_true", help="tell the scan the model's input")
+    parser.add_argument("--warm", action="store_true", help="scan again, with the first's cache")
+    parser.add_argument("--commit", help="scan with this commit")
     options = parser.parse_args()
     print_hardware()
     folder = photo_models.unpack(options.archive, options.work)
@@ -130,15 +201,18 @@ def main() -> int:
     counted = folder / "field" if options.field else data
     if options.photos and options.photos > len(list(counted.glob("*/*"))):
         counted = write_many(counted, options.photos)
-    run = folder / f"cost-{options.model}-{counted.name}-{options.photos or 'default'}"
+    name = options.commit or "cost"
+    run = folder / f"{name}-{options.model}-{counted.name}-{options.photos or 'default'}"
     shutil.rmtree(run, ignore_errors=True)
-    flags = ["scan", "--classifier", model, "--out", run, "--conditions", options.conditions]
+    flags: list[object] = ["scan", "--classifier", model]
     if options.field:
         flat = counted.with_name(f"{counted.name}-flat")
         field_sets.flatten(sorted(counted.glob("*/*")), flat)
         flags += ["--data", data, "--field", flat]
     else:
         flags += ["--data", counted]
+    if options.conditions != "default":
+        flags += ["--conditions", options.conditions]
     if options.photos:
         flags += ["--limit", options.photos]
     if options.stated:
@@ -146,29 +220,54 @@ def main() -> int:
     if options.probe:
         flags += ["--probe", options.probe]
 
+    checks = {}
     with tempfile.TemporaryDirectory() as scratch:
-        log, began = Path(scratch, "counts.json"), time.time()
-        command = [sys.executable, "-m", __spec__.name, "--child", log, *flags]
-        environment = os.environ | {"GEN_TESTING_CACHE": scratch}
-        subprocess.run(list(map(str, command)), env=environment, check=True)
-        seconds = time.time() - began
-        counts = json.loads(log.read_text())
-    each = time_bare_passes(model, is_field=options.field)
-    bare, first = sum(counts[name] * each[name] for name in each), counts["first_find"] - began
+        cache = Path(scratch)
+        if options.commit:
+            figures, seconds = measure_commit(options.commit, [*flags, "--out", run], cache)
+            print(f"{run}: {seconds:.0f} s")
+        else:
+            figures, counts = measure([*flags, "--out", run], cache)
+            seconds = counts["seconds"]
+            each = time_bare_passes(model, is_field=options.field)
+            checks = judge_cost(run, counts, each, is_field=options.field)
+        if options.warm:
+            again, counts = measure([*flags, "--out", cache / "again"], cache)
+            print(
+                f"With a warm cache: {counts['seconds']:.0f} s, {counts['referee']:,.0f} passes of "
+                f"the referee, and {again['candidates']} candidates."
+            )
+    if not options.field:
+        print_intervals(figures["runs"][0]["photos"])
+        judged = scan.judge_finds(run, folder, options.model, options.split)
+        print(
+            f"A second: {judged.kept / seconds:.2f} kept finds, and "
+            f"{judged.photos_kept / seconds:.2f} photos with one."
+        )
+    return report_targets([name for name, is_met in checks.items() if not is_met])
+
+
+def judge_cost(
+    run: Path, counts: dict[str, float], each: dict[str, float], *, is_field: bool
+) -> dict[str, bool]:
+    """Print the times and the memory, and return whether each target is met."""
+    seconds = counts["seconds"]
+    bare = sum(counts[name] * each[name] for name in each)
     passes = ", ".join(
         f"{counts[name]:,.0f} of the {name} at {1e3 * each[name]:.1f} ms" for name in each
     )
-    print(f"{run}: {seconds:.0f} s, first find after {first:.0f} s, {counts['peak'] / 1e9:.2f} GB")
+    print(f"{run}: {seconds:.0f} s, {counts['peak'] / 1e9:.2f} GB")
     print(f"Forward passes: {passes}. Together {bare:.0f} s, so {seconds / bare:.2f} times those.")
-    inside = sum(counts[f"{name} seconds"] for name in each)
-    parts = " + ".join(f"{counts[f'{name} seconds']:.0f}" for name in each)
-    print(f"Within the run they took {parts} s, so {seconds / inside:.2f} times those.")
-    checks = {
-        "time": seconds <= (MAX_FIELD_OVERHEAD if options.field else MAX_OVERHEAD) * bare,
-        "memory": counts["peak"] <= (MAX_FIELD_GB if options.field else MAX_GB) * 1e9,
-        "first find": options.field or first <= MAX_FIRST_SECONDS,
+    print(
+        f"The first accuracy and report came after {counts['first report']:.0f} s, which is "
+        f"1/{seconds / counts['first report']:.1f} of the whole. The final accuracy came after "
+        f"{counts['last accuracy']:.0f} s, and the first find after {counts['first find']:.0f} s."
+    )
+    return {
+        "time": seconds <= MAX_OVERHEAD * bare,
+        "memory": counts["peak"] <= (MAX_FIELD_GB if is_field else MAX_GB) * 1e9,
+        "first report": counts["first report"] <= MAX_FIRST_SHARE * seconds,
     }
-    return report_targets([name for name, is_met in checks.items() if not is_met])
 
 
 if __name__ == "__main__":

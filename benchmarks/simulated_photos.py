@@ -13,6 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy.special import ndtri
+
+Codes = int | NDArray[np.int64]
 
 KINDS = ("balanced", "long-tailed", "bursty", "duplicated")
 _SIDE = 24
@@ -111,7 +114,42 @@ class Model:
         return logits
 
 
-def _hash_to_share(*keys: int | NDArray[np.int64]) -> NDArray[np.float64]:
+@dataclass(frozen=True)
+class GradedModel:
+    """Each scene has its own lead, of which each condition takes its own part.
+
+    Attributes:
+        wander: The deviation of the lead from a straight line, at each severity below 1.
+    """
+
+    classes: int
+    seed: int
+    wander: float
+
+    def compute_leads(
+        self, scenes: NDArray[np.int64], conditions: Codes, levels: Codes
+    ) -> NDArray[np.float64]:
+        """`levels` are the severities, from 0 to 255."""
+
+        def draw(*keys: Codes) -> NDArray[np.float64]:
+            return ndtri(_hash_to_share(self.seed, scenes, *keys))
+
+        drops = (0.2 + 0.1 * conditions + 1.5 * draw(conditions, 256)) * levels / 255
+        wandered = self.wander * draw(conditions, levels) * (levels % 255 > 0)
+        return 2.6 + 2.6 * draw(0, 257) - drops + wandered
+
+    def __call__(self, images: object) -> NDArray[np.float64]:
+        codes = np.rint(255 * np.asarray(images)[:, :, 0, :3]).astype(np.int64).clip(0, 255)
+        scenes = 256 * codes[:, 0, 0] + codes[:, 1, 0]
+        labels = (256 * codes[:, 0, 1] + codes[:, 1, 1]) % self.classes
+        rows = np.arange(len(codes))
+        logits = np.full((len(codes), self.classes), -20.0)
+        logits[rows, (labels + 1) % self.classes] = 1
+        logits[rows, labels] = 1 + self.compute_leads(scenes, codes[:, 0, 2], codes[:, 1, 2])
+        return logits
+
+
+def _hash_to_share(*keys: Codes) -> NDArray[np.float64]:
     """Return a number from 0 to 1 for each combination of keys, by the SplitMix64 finaliser."""
     state = np.zeros(1, np.uint64)
     for key in keys:

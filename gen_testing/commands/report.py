@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from gen_testing.errors import InputError, writing_to
+from gen_testing.errors import InputError
 from gen_testing.reports import terminal
 from gen_testing.reports.counts import count_runs
 from gen_testing.reports.distances import DiversityMeter
 from gen_testing.reports.model import Summary, summarize
-from gen_testing.reports.page import render_page
+from gen_testing.reports.page import write_page
 from gen_testing.reports.results import Report, Scanned
 from gen_testing.reports.sections.base import RunReport
 from gen_testing.reports.tables import write_tables
@@ -19,7 +19,6 @@ from gen_testing.runs.derived_files import PAGE, restore_derived
 from gen_testing.runs.store import Store
 from gen_testing.utils.formatting import printable_line
 from gen_testing.utils.paths import PathLike, as_path, prepare_file
-from stylegan2_ada.atomic import write_atomically
 
 _COMPARISON = "comparison.html"
 
@@ -95,9 +94,7 @@ def _write_page(
         restore_derived(store)
     runs = count_runs(stores)
     summary = summarize(runs, collect_verdicts(runs, origin), meter)
-    content = render_page(summary).encode(errors="replace")
-    with writing_to(page):
-        write_atomically(page, content, durable=False)
+    write_page(summary, page)
     return summary
 
 

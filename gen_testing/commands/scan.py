@@ -19,6 +19,7 @@ from gen_testing.errors import InputError
 from gen_testing.probes.custom import Probe
 from gen_testing.referees.options import Descriptions, is_none_spec
 from gen_testing.referees.protocol import Referee
+from gen_testing.reports.growing import GrowingPage
 from gen_testing.reports.results import Scanned
 from gen_testing.runs.database import has_run, open_store
 from gen_testing.runs.kinds import KINDS
@@ -146,6 +147,7 @@ def scan(
             files,
             device=device,
             override_preflight=override_preflight,
+            viewer=GrowingPage(request.began, quiet=quiet),
             quiet=quiet,
         )
         search.run()

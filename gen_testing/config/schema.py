@@ -150,9 +150,12 @@ class ScanOptions(Section):
     use_referee: bool = True
     # Error rates are measured on the first `rate_photos` photos, and on a share of the others.
     rate_photos: int = Field(default=40, ge=0, le=1_000_000)
-    rate_share: float = Field(default=0.2, ge=0, le=1)
+    rate_share: float = Field(default=0.25, ge=0, le=1)
+    rate_in_turn: bool = True  # each of the others gets a few conditions, and not all or none
     # As shares of each condition's cap.
     rate_severities: Annotated[tuple[_Share, ...], AsList, _Few, _Ascending] = (0.3, 0.6, 1.0)
+    # A photo that is right by this lead, untouched and at one severity, counts as right in between.
+    rate_margin: float | None = Field(default=None, ge=0)
 
 
 def _split_words(value: object) -> object:

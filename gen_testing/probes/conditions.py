@@ -28,6 +28,9 @@ Steps = Generator[Recipe | Render, Render, _T]  # a recipe is classified, and a 
 
 _MAX_REJECTED = 3  # finds that fail screening, after which the seed is given up
 
+_HARMFUL = 0.6  # of the highest priority
+_NEAR = 1.5  # times `min_margin`
+
 _MAX_CONDITIONS = 3  # in a combination
 _ATTEMPTS = 2
 
@@ -39,6 +42,13 @@ class ConditionOptions(ScreenOptions):
     # The lead of the wrong answer, in log-odds. Unless it is stated, `scan` scales it to the model.
     min_margin: float = Field(default=0.75, ge=0, le=20)
     bisection_steps: int = Field(default=4, ge=0, le=20)
+    interpolate: bool = True  # the margins choose each step, and end the search near `min_margin`
+    # A source that leads by more gets only the most harmful conditions. `scan` scales it too.
+    wide_lead: float | None = Field(default=None, ge=0)
+
+
+class SeverityOptions(ConditionOptions):
+    max_finds: int = Field(default=1, ge=1, le=100)  # for a seed, each in a group of its own
 
 
 class SeedSearch:
@@ -79,27 +89,72 @@ class SeedSearch:
     def at_cap(self, *names: str) -> dict[str, float]:
         return {name: self.images.caps.get(name, 1.0) for name in names}
 
+    @property
+    def has_wide_lead(self) -> bool:
+        limit = self.options.wide_lead
+        return limit is not None and compute_margin(self.trial.cache[self.start]) > limit
+
+    def is_promising(self, name: str) -> bool:
+        """Whether a condition is among the most harmful, or will be classified anyway."""
+        if name in self.images.sampled.get(self.trial.seed.number, ()):
+            return True
+        highest = max(map(self._get_priority, self.images.conditions))
+        return self._get_priority(name) >= _HARMFUL * highest
+
+    def list_conditions(self) -> list[str]:
+        """Return those that are worth a try alone."""
+        names = self.images.conditions
+        return list(filter(self.is_promising, names) if self.has_wide_lead else names)
+
     def order_conditions(self) -> list[str]:
         """Draw an order in which the conditions that hurt this classifier tend to come first."""
         rng = np.random.default_rng(zlib.crc32(repr(self.start.photo or self.trial.seed).encode()))
         names = self.images.conditions
-        waits = rng.exponential([1 / self.images.priorities.get(name, 1) for name in names])
-        return [names[index] for index in np.argsort(waits)]
+        waits = rng.exponential([1 / self._get_priority(name) for name in names])
+        wanted = self.list_conditions()
+        return [names[index] for index in np.argsort(waits) if names[index] in wanted]
+
+    def _get_priority(self, name: str) -> float:
+        return self.images.priorities.get(name, 1)
+
+    def get_group(self, name: str) -> str:
+        return self.images.groups.get(name) or name
 
     def is_broken(self, render: Render) -> bool:
         return render.is_flip and compute_margin(render) <= -self.options.min_margin
 
+    def is_narrow(self, find: Render) -> bool:
+        """Whether it is so near the margin that lowering it further is not worth a try."""
+        return self.options.interpolate and compute_margin(find) > -_NEAR * self.options.min_margin
+
     def bisect(self, recipe_at: Callable[[float], Recipe], broken: Render) -> Steps[Render]:
         """Lower a share from 1, where the image is `broken`, for as long as it stays so."""
         low, high = 0.0, 1.0
+        intact = self.trial.cache[self.start]
         for _ in range(self.options.bisection_steps):
-            middle = (low + high) / 2
+            step = self._choose_step(intact, broken)
+            if step is None:
+                break
+            middle = low + step * (high - low)
             render = yield from self.render(recipe_at(middle))
             if self.is_broken(render):
                 high, broken = middle, render
             else:
-                low = middle
+                low, intact = middle, render
         return broken
+
+    def _choose_step(self, intact: Render, broken: Render) -> float | None:
+        """Return where to try next, from 0 at `intact` to 1 at `broken`, or None to stop."""
+        if not self.options.interpolate:
+            return 0.5
+        if self.is_narrow(broken):
+            return None
+        margin = self.options.min_margin
+        aim = -(1 + _NEAR) / 2 * margin
+        before = max(compute_margin(intact), -margin)  # it may be wrong, but not for a rival
+        share = (before - aim) / (before - compute_margin(broken) + 1e-9)
+        # In eighths, so that rounding changes no recipe. Steps near an end could gain too little.
+        return min(max(round(8 * share), 2), 6) / 8
 
     def keep(self, find: Render, source: Render) -> Steps[bool]:
         """Screen and record a find, and return whether it is a candidate."""
@@ -147,18 +202,25 @@ def _answer(evaluator: "Evaluator", requests: list[Any]) -> list[Render]:
 
 
 class Severity(ConditionProbe):
-    """Tries one condition after another, and bisects the severity of the first that breaks."""
+    """Tries one condition after another, and bisects the severity of those that break."""
 
     name = "severity"
+    defaults = SeverityOptions()
 
     def search(self, seed: SeedSearch, source: Render) -> Steps[None]:
+        assert isinstance(seed.options, SeverityOptions)
+        groups: set[str] = set()  # that have a find
         for name in seed.order_conditions():
+            if seed.get_group(name) in groups or (groups and not seed.is_promising(name)):
+                continue
             recipe_at = partial(seed.recipe, seed.at_cap(name))
             render = yield from seed.render(recipe_at(1))
             if seed.is_broken(render):
                 find = yield from seed.bisect(recipe_at, render)
-                is_candidate = yield from seed.keep(find, source)
-                if is_candidate or len(seed.trial.flips) == _MAX_REJECTED:
+                if (yield from seed.keep(find, source)):
+                    groups.add(seed.get_group(name))
+                rejected = len(seed.trial.flips) - len(groups)
+                if len(groups) == seed.options.max_finds or rejected == _MAX_REJECTED:
                     return
 
 
@@ -171,7 +233,7 @@ class Combination(ConditionProbe):
         if any(flip.is_candidate for other in seed.trial.earlier for flip in other.flips):
             return
         margins = {}
-        for name in seed.images.conditions:
+        for name in seed.list_conditions():
             render = yield from seed.render(seed.recipe(seed.at_cap(name)))
             if not seed.is_broken(render):
                 margins[name] = compute_margin(render)
@@ -179,7 +241,7 @@ class Combination(ConditionProbe):
         for attempt in range(_ATTEMPTS):  # each further one does without the worst condition so far
             chosen: dict[str, str] = {}  # by group
             for name in ranked[attempt:]:
-                chosen.setdefault(seed.images.groups.get(name) or name, name)
+                chosen.setdefault(seed.get_group(name), name)
             worst = list(chosen.values())[:_MAX_CONDITIONS]
             if len(worst) < 2:
                 return
@@ -197,6 +259,8 @@ def _shrink(seed: SeedSearch, find: Render) -> Steps[Render]:
     """Drop the conditions that are not needed, lower all together, and then try to halve each."""
     find = yield from _lower_each(seed, find, 0)
     find = yield from seed.bisect(partial(seed.recipe, dict(find.recipe.conditions)), find)
+    if seed.is_narrow(find):
+        return find
     return (yield from _lower_each(seed, find, 0.5))
 
 
@@ -220,7 +284,7 @@ class Donor(ConditionProbe):
         donors = [donor for donor in seed.images.donors if donor.label != label]
         # The likeliest rival first. Which of its donors comes first changes from photo to photo.
         donors.sort(key=lambda d: (-source.probabilities[d.label], (d.number + number) % 4))
-        for donor in donors[:_DONORS]:
+        for donor in donors[: 1 if seed.has_wide_lead else _DONORS]:
             recipe_at = partial(_with_donor, seed, donor)
             render = yield from seed.render(recipe_at(1))
             if seed.is_broken(render):

@@ -10,6 +10,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from gen_testing.errors import writing_to
 from gen_testing.images import data_uri
 from gen_testing.reports import remarks, wording
 from gen_testing.reports.counts import CountedRun, Pair
@@ -29,6 +30,7 @@ from gen_testing.runs.report_queries import read_first_frontier_pairs
 from gen_testing.utils.formatting import format_percent
 from gen_testing.utils.paths import shorten_path
 from gen_testing.utils.templating import load_environment
+from stylegan2_ada.atomic import write_atomically
 
 _FOLDER = Path(__file__).parent
 _SCRIPTS = ("fitting.js", "gallery.js")
@@ -48,6 +50,12 @@ def render_template(name: str, **values: object) -> str:
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = load_environment(_FOLDER).get_template(f"templates/{name}")
     return template.render(_HELPERS | values, script=script, script_hash=script_hash)
+
+
+def write_page(summary: Summary, page: Path) -> None:
+    content = render_page(summary).encode(errors="replace")
+    with writing_to(page):
+        write_atomically(page, content, durable=False)
 
 
 def render_page(summary: Summary) -> str:

@@ -16,6 +16,7 @@ from stylegan2_ada.atomic import remove_stale_partials, write_atomically
 TABLE = "candidates.csv"
 PICTURES = "candidates"
 PAGE = "report.html"
+DRAFT_MARK = ".draft"  # beside a page that was written before its run
 _OUR_PICTURE = re.compile(r"x[0-9a-f]{15}\.png")
 
 

@@ -36,7 +36,7 @@ _CHANGED = f"""
 """
 _COPIES = f"""
     SELECT seed, unit, class, attributes, image IS NOT NULL, hard_copies FROM ({PHOTOS_WITH_UNITS})
-    WHERE hard_copies IS NOT NULL AND seed NOT IN (SELECT seed FROM rates) ORDER BY seed
+    WHERE hard_copies IS NOT NULL ORDER BY seed
 """
 _HARD = f"""
     SELECT number, number, image, class, predicted, NULL FROM stress WHERE is_hard
@@ -102,10 +102,13 @@ def read_untouched_photos(store: Store) -> StoredSample | None:
 
 
 def read_changed_photos(store: Store) -> StoredSample | None:
-    """Read the rate sample at full severity, and the copies that other photos have for a suite."""
+    """Read the rate sample at full severity, and the other copies that photos have for a suite."""
     rows: list[Any] = store.rows(_CHANGED)
+    known = {(row["seed"], row["condition"]) for row in rows}
     for seed, unit, label, attributes, was_error, copies in store.rows(_COPIES):
         for condition, _, predicted, is_error in json.loads(copies):
+            if (seed, condition) in known:
+                continue
             answer = predicted if is_error else label
             rows.append((seed, unit, label, answer, attributes, None, 1, condition, was_error))
     return _to_sample(rows)

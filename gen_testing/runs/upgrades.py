@@ -21,6 +21,7 @@ _META_DEFAULTS: dict[str, dict[str, Any]] = {
     "preflight": {"stated": ["range", "fit"]},  # so that advice repeats those flags
     "detected": {"scaling": None, "without_label": [], "ignored_labels": None},
     "files": {"listing": None},
+    "photo_referee": {"allows_bfloat16": False},
 }
 
 
@@ -43,6 +44,9 @@ def _upgrade_settings(settings: dict[str, Any]) -> dict[str, Any]:
     style_mix = settings["probe"].setdefault("style_mix", {})
     style_mix.setdefault("min_progress", 0)
     style_mix.setdefault("stop_at_screen", False)
+    for probe in ("severity", "combination", "donor"):
+        settings["probe"].setdefault(probe, {}).setdefault("interpolate", False)
+    settings.setdefault("scan", {}).setdefault("rate_in_turn", False)
     if settings.get("generator", {}).get("file") == "<photos>":  # a scan that names no workload
         settings["workload"] = "photos"
         del settings["generator"]

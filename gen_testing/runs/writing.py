@@ -14,7 +14,7 @@ from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.runs.database import DATABASE, creating_database, has_run
-from gen_testing.runs.derived_files import PAGE, PICTURES, TABLE
+from gen_testing.runs.derived_files import DRAFT_MARK, PAGE, PICTURES, TABLE
 from gen_testing.runs.rows import BlockRows, Example, add_image, arm_rows, block_row, image_rows
 from gen_testing.runs.schema import BLOCK_TABLES, Row, insert, upgrade
 from gen_testing.runs.store import Store
@@ -30,7 +30,8 @@ def check_folder_is_free(folder: Path) -> None:
     if has_run(folder):
         raise InputError(f"{folder} holds a run already. Name another folder.")
     for name in (DATABASE, TABLE, PICTURES, PAGE):
-        if (folder / name).exists():
+        is_draft = name == PAGE and (folder / DRAFT_MARK).exists()
+        if (folder / name).exists() and not is_draft:
             raise InputError(
                 f"{folder} is not a run, and its {name} would be overwritten. Name another folder."
             )
@@ -47,6 +48,7 @@ def create_run(
         insert(db, "arms", arm_rows(settings))
         for example in examples:  # one at a time, as there may be thousands
             _insert_example(db, example)
+    (folder / DRAFT_MARK).unlink(missing_ok=True)
 
 
 def add_examples(store: Store, examples: Iterable[Example]) -> None:

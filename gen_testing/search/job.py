@@ -25,7 +25,7 @@ from gen_testing.search.blocks import name_unmapped, search_arms
 from gen_testing.sources.base import LoadedSource
 from gen_testing.utils.device import choose_device
 from gen_testing.utils.log import note, warn
-from gen_testing.workloads.base import Stored, Workload, find_workload
+from gen_testing.workloads.base import OnDraft, Stored, Workload, find_workload
 from gen_testing.workloads.probe_setup import Probes, describe_custom_probes, load_probes
 
 
@@ -54,6 +54,7 @@ class Job:
         files: ExitStack,
         *,
         override_preflight: bool = False,
+        on_draft: OnDraft | None = None,
         quiet: bool = False,
     ) -> Self:
         """Set up a new run of this kind. `files` must stay open while the job is used."""
@@ -66,7 +67,7 @@ class Job:
 
         workload = workload_type.create(request, device, files, load)
         _introduce(workload, quiet=quiet)
-        setup = workload.set_up(load(), workload.settings.classifier)
+        setup = replace(workload, on_draft=on_draft).set_up(load(), workload.settings.classifier)
         workload, classifier = workload.fit(setup)
         preflight = workload.check(setup, classifier)
         if not override_preflight:
@@ -144,6 +145,17 @@ class Job:
     @property
     def kernels(self) -> str:
         return self.evaluator.source.kernels
+
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether it runs on the CPU alone, and none of it is the user's own code."""
+        evaluator = self.evaluator
+        referee = evaluator.referee
+        if self.device.type != "cpu" or describe_custom_probes(self.probes):
+            return False
+        if referee and not referee.is_thread_safe:
+            return False
+        return evaluator.source.is_thread_safe and evaluator.classifier.adapter.is_thread_safe
 
     def search_block(self, block: Block) -> BlockRows:
         evaluator = replace(self.evaluator, source=self.workload.source_for_block(block))

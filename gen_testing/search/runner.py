@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -31,6 +31,7 @@ from gen_testing.runs.resuming import (
 from gen_testing.runs.rows import BlockRows
 from gen_testing.runs.store import Store
 from gen_testing.search.blocks import split_into_blocks
+from gen_testing.search.drafts import Viewer, show_draft
 from gen_testing.search.engines.factory import Engine
 from gen_testing.search.engines.pool import Results
 from gen_testing.search.job import Job
@@ -39,6 +40,7 @@ from gen_testing.utils.locking import lock_folder
 from gen_testing.utils.log import note, warn
 from gen_testing.utils.progress import progress
 from gen_testing.utils.ranges import Ranges
+from gen_testing.workloads.base import Draft
 
 _FILES_SECONDS = 10
 _BLOCKS_A_COMMIT = 32  # at most, or votes would wait
@@ -53,6 +55,7 @@ class Search:
     folder: Path
     results: Results
     quiet: bool
+    viewer: Viewer | None = None
 
     @classmethod
     @torch.inference_mode(False)  # the caller's may be on, and the guided probe needs gradients
@@ -66,9 +69,18 @@ class Search:
         *,
         device: str | None = None,
         override_preflight: bool = False,
+        viewer: Viewer | None = None,
         quiet: bool = False,
     ) -> Self:
-        """Resume the folder's run, or else set up one of this kind. Nothing is written yet."""
+        """Resume the folder's run, or else set up one of this kind.
+
+        Nothing is written yet, but for the page of a draft, which stays only if a run follows.
+        """
+
+        def on_draft(make_draft: Callable[[], Draft]) -> None:
+            if viewer and viewer.is_due:
+                show_draft(make_draft(), viewer, folder, kind, files)
+
         check_sqlite()
         chosen_device = choose_device(device)
         if has_run(folder):
@@ -80,6 +92,7 @@ class Search:
                 chosen_device,
                 files,
                 override_preflight=override_preflight,
+                on_draft=on_draft if viewer else None,
                 quiet=quiet,
             )
         is_screened = any(isinstance(p.defaults, ScreenOptions) for p in job.probes.values())
@@ -90,7 +103,7 @@ class Search:
             )
         if job.preflight:
             job.preflight.warn()
-        return cls(job, folder, engine(job), quiet)
+        return cls(job, folder, engine(job), quiet, viewer)
 
     @torch.inference_mode(False)
     def run(self) -> None:
@@ -127,10 +140,15 @@ class Search:
             writing.rescore_flips(store, evaluator.referee, self.job.models)
         upgrades.measure_missing_stability(store.db, evaluator.measure_stability)
         workload.start(store, evaluator, quiet=self.quiet)
+        self._show(store)
         has_run_out = self._commit_blocks(store, settings)
         if has_run_out:
             writing.end_seeds(store)
         workload.finish(store, evaluator, quiet=self.quiet)
+
+    def _show(self, store: Store) -> None:
+        if self.viewer and self.viewer.is_due:
+            self.viewer.show(store)
 
     def _commit_blocks(self, store: Store, settings: Settings) -> bool:
         """Search up to the target or the last seed. Return whether the images ran out first."""
@@ -180,6 +198,7 @@ class Search:
                     due.clear()
                     show(seeds, f"candidates: {candidates:,}")
                     files_due = _refresh_files(store, files_due)
+                    self._show(store)
             writing.record_blocks(store, due)
         return has_run_out
 

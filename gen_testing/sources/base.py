@@ -1,7 +1,7 @@
 """An image source together with what a run needs to know about it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -39,12 +39,15 @@ class LoadedSource(ABC):
     caps: Mapping[str, float] = MappingProxyType({})
     groups: Mapping[str, str] = MappingProxyType({})
     priorities: Mapping[str, float] = MappingProxyType({})
+    # By a seed's integer, the conditions under which it is classified whatever the search does.
+    sampled: Mapping[int, Collection[str]] = MappingProxyType({})
     donors: Sequence[Seed] = ()
     donor_classes: frozenset[int] | None = None  # that styles can be mixed with. None: all
     device: "torch.device"
     batch = 32  # the number of images that are best drawn at once
     max_batch = 500  # the most that are drawn between two reports of progress
     multiply_adds = 0  # for one image, roughly
+    is_thread_safe = False
     is_unconditional = False  # a seed's class is then the one that the referee sees in its image
 
     @property

@@ -102,11 +102,15 @@ def take_in_turn(names: Sequence[str], count: int, photo: int) -> list[str]:
     Every run of photos that uses them all gets a new random order, or a condition could keep
     meeting the same classes.
     """
-    if count >= len(names):
-        return list(names)
-    turn, place = divmod(photo, len(names) // count)
+    chosen = order_in_turn(names, count, photo)[:count]
+    return [name for name in names if name in chosen]
+
+
+def order_in_turn(names: Sequence[str], count: int, photo: int) -> list[str]:
+    """Return all conditions in a random order that begins with those of `take_in_turn`."""
+    turn, place = divmod(photo, max(len(names) // count, 1))
     order = np.random.RandomState(turn).permutation(len(names))
-    return [names[index] for index in sorted(order[place * count : (place + 1) * count])]
+    return [names[index] for index in np.roll(order, -place * count)]
 
 
 def load_conditions(entries: Iterable[str], objects: UserObjects) -> dict[str, Condition]:

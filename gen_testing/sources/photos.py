@@ -89,6 +89,7 @@ class PhotoSource(LoadedSource):
         self.caps = read_caps(entries)
         self._conditions = load_conditions(entries, objects)
         self.conditions = tuple(self._conditions)
+        self.is_thread_safe = self._conditions.keys() <= CONDITIONS.keys()  # a user's may not be
         self.groups = {name: condition.group for name, condition in self._conditions.items()}
         self.capabilities = frozenset({"conditions", *(["donors"] if DONOR in self.caps else [])})
         self.donors = [Seed(donor.label, n) for n, donor in enumerate(setup.donors)]
@@ -110,8 +111,7 @@ class PhotoSource(LoadedSource):
     def render(self, recipes: Sequence[Recipe]) -> Pixels:
         import torch
 
-        # Pillow releases the GIL. A user's own function may not be safe in threads.
-        is_parallel = self._conditions.keys() <= CONDITIONS.keys() and len(recipes) > 1
+        is_parallel = self.is_thread_safe and len(recipes) > 1  # Pillow releases the GIL
         threads = torch.get_num_threads()
         if not is_parallel or threads == 1:
             return np.stack(list(map(self._render_one, recipes)))

@@ -42,6 +42,18 @@ class Stored(NamedTuple):
     check_generator: Callable[[LoadedSource], None] | None = None  # refuses another than the run's
 
 
+class Draft(NamedTuple):
+    """What is known of a run while its classifier is still being set up."""
+
+    settings: Settings
+    meta: Mapping[str, Any]
+    examples: Sequence[Example]
+    record: Callable[[Store], None]  # writes what has been measured
+
+
+OnDraft = Callable[[Callable[[], Draft]], None]
+
+
 @dataclass(frozen=True)
 class Workload(ABC):
     """The images of a run. A step that learns something returns a new workload.
@@ -52,6 +64,7 @@ class Workload(ABC):
 
     Attributes:
         meta: What a run stores besides the settings, so that the workload can be restored.
+        on_draft: `set_up` may call it once, with a function that makes a draft.
     """
 
     meta_keys: ClassVar[Sequence[str]] = ()
@@ -61,6 +74,7 @@ class Workload(ABC):
     settings: Settings
     device: torch.device
     meta: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    on_draft: OnDraft | None = field(default=None, kw_only=True)
 
     # Opening
 

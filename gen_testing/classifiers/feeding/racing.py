@@ -26,6 +26,7 @@ _STANDARD_ERRORS = 2
 _MIN_GAIN, _MIN_GAIN_SHARE = 0.01, 0.05  # in the mean loss, and of it
 _ALPHA = 0.003  # for a way that reads fewer images right
 _RARE_ROUND = 64  # on fewer images, a rare way may trail by bad luck
+_EASY_LOSS = 0.2
 _WORST_LOSS = 5.0
 _SHARPNESS = np.geomspace(0.1, 300, 20)  # the median lead, in logits, at each temperature
 _TRAINED_LEADS = (0.02, 100)  # a trained network's median lead lies between these, in logits
@@ -85,7 +86,8 @@ def race(evidence: Evidence, ways: Ways, options: Mapping[str, ClassifierOptions
             if not is_clearly_more_right(most_right, are_right[n], _ALPHA)
         }
         names = _keep_possible(losses, ways, is_last=is_last)
-        if is_last:
+        is_late = count >= max(len(evidence.items) / 4, _RARE_ROUND)
+        if is_last or (is_late and _are_alike([losses[name] for name in names])):
             names = keep_plausible({name: logs[name] for name in names})
             break
         count *= 2
@@ -93,17 +95,20 @@ def race(evidence: Evidence, ways: Ways, options: Mapping[str, ClassifierOptions
 
 
 def _keep_possible(losses: Mapping[str, Losses], ways: Ways, *, is_last: bool) -> list[str]:
-    """Drop each way that another clearly beats, and each rare one that trails a usual one."""
+    """Drop each way that another clearly beats, and each rare one that will not beat a usual one."""
     limit = _STANDARD_ERRORS + (not is_last)
     best_name = min(losses, key=lambda name: losses[name].mean())
-    best_usual = min((losses[n].mean() for n in ways.usual if n in losses), default=np.inf)
+    best_usual = min((losses[n] for n in ways.usual if n in losses), key=np.mean, default=None)
     kept = []
     for name, own in losses.items():
         prior = _rate_rarity(best_name, ways) - _rate_rarity(name, ways)
         own_limit = max(limit + prior + (name == ways.usual[0]), 0)
         is_beaten = _count_standard_errors(losses[best_name], own) > own_limit
         is_early = len(own) < _RARE_ROUND and not is_last
-        may_stay = name in ways.usual or own.mean() < best_usual or is_early
+        may_win = best_usual is None or (
+            own.mean() < best_usual.mean() and (is_last or not _are_alike([own, best_usual]))
+        )
+        may_stay = name in ways.usual or is_early or may_win
         if not is_beaten and may_stay:
             kept.append(name)
     return kept
@@ -116,10 +121,24 @@ def _rate_rarity(name: str, ways: Ways) -> int:
     return int(name not in ways.usual)
 
 
+def _is_gain(first: Losses, second: Losses) -> bool:
+    """Return whether `first` is lower by an amount that matters."""
+    return bool(second.mean() - first.mean() >= max(_MIN_GAIN, _MIN_GAIN_SHARE * second.mean()))
+
+
+def _are_alike(losses: Sequence[Losses]) -> bool:
+    """Return whether they are so close that further images would hardly rule one out.
+
+    Where nearly every image is easy, the few that tell them apart may be yet to come.
+    """
+    best = min(losses, key=np.mean)
+    return bool(best.mean() > _EASY_LOSS) and not _is_gain(best, max(losses, key=np.mean))
+
+
 def _count_standard_errors(first: Losses, second: Losses) -> float:
     """Return by how many `first` is lower, or 0 if the gain is negligible."""
     gains = second - first
-    if len(gains) < 4 or gains.mean() < max(_MIN_GAIN, _MIN_GAIN_SHARE * second.mean()):
+    if len(gains) < 4 or not _is_gain(first, second):
         return 0
     error = gains.std(ddof=1) / math.sqrt(len(gains))
     return float(gains.mean() / (error + 1e-9))

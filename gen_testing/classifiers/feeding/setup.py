@@ -10,10 +10,10 @@ the first of:
 5. With no labels, and preprocessings that give different answers, the user is asked.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ from gen_testing.classifiers.feeding.label_matching import Matching, TooFewLabel
 from gen_testing.classifiers.feeding.problems import Problem, find_problem, find_unsteadiness
 from gen_testing.classifiers.feeding.racing import Evidence
 from gen_testing.classifiers.feeding.stated import merge_statements
-from gen_testing.classifiers.feeding.trial import Trial
+from gen_testing.classifiers.feeding.trial import MAX_IMAGES, Trial
 from gen_testing.classifiers.feeding.ways import (
     FILTER,
     FRAMING,
@@ -52,6 +52,7 @@ from gen_testing.utils.formatting import format_count, list_some
 from gen_testing.utils.progress import set_activity
 
 _SAMPLE = 48
+_FIRST_LOOK = 100  # images
 _PLAINEST = ("0-1", "crop", "bilinear")
 _FLAGS = {PREPROCESSING: "--preprocess", FRAMING: "--fit", FILTER: "classifier.interpolation"}
 
@@ -269,6 +270,8 @@ def set_up_classifier(
     usual_side: int | None = None,
     as_they_are: bool = False,
     needs_labels: bool = True,
+    max_images: int = MAX_IMAGES,
+    on_first_look: Callable[[ClassifierSetup], None] | None = None,
 ) -> ClassifierSetup:
     """Work out how a model is fed, on images with or without labels.
 
@@ -280,13 +283,19 @@ def set_up_classifier(
         usual_side: The size that is tried first, if nothing states one.
         as_they_are: The images are of one size and go to the model whole, as generated ones do.
         needs_labels: If false, labels that hardly match the model's are ignored, and no error.
+        max_images: That serve as evidence. Of small ones, more may.
+        on_first_look: Gets the set-up that the first labelled images give, if it reads them well.
     """
     set_activity("finding the classifier's size and preprocessing")
     by_user = sorted(stated.model_dump(exclude_defaults=True, exclude={"file"}))
 
     def set_up(merged: ClassifierOptions) -> ClassifierSetup:
-        trial = Trial(adapter, images.shuffled(), channels, as_they_are=as_they_are)
-        setup = _set_up(trial, merged, images, class_names, carried, usual_side, needs_labels)
+        trial = Trial(
+            adapter, images.shuffled(), channels, as_they_are=as_they_are, max_images=max_images
+        )
+        setup = _set_up(
+            trial, merged, images, class_names, carried, usual_side, needs_labels, on_first_look
+        )
         return replace(setup, stated_by_user=by_user)
 
     merged = merge_statements(adapter, stated, carried)
@@ -307,6 +316,7 @@ def _set_up(
     carried: ClassifierOptions | None,
     usual_side: int | None,
     needs_labels: bool,
+    on_first_look: Callable[[ClassifierSetup], None] | None,
 ) -> ClassifierSetup:
     adapter = trial.adapter
     bare = stated.replace(file=None, labels=None, label_names=None, rivals=())
@@ -325,7 +335,12 @@ def _set_up(
             ignored_labels = f"{error.cause} So the images' own labels are not used. {error.advice}"
             trial.images = images.without_labels().shuffled()
         else:
-            setup = _set_up_with_labels(trial, stated, shaped, matching, images.class_names)
+            set_up = partial(
+                _set_up_with_labels, trial, stated, shaped, matching, images.class_names
+            )
+            if on_first_look and not unsteadiness:
+                _look_first(set_up, on_first_look)
+            setup = set_up(None)
             return replace(setup, unsteadiness=unsteadiness)
 
     names, matching = _match_without_labels(adapter, stated, carried, class_names, count)
@@ -335,6 +350,18 @@ def _set_up(
     return ClassifierSetup(
         trial, stated, shaped, choices, names, matching, order, items, unsteadiness, ignored_labels
     )
+
+
+def _look_first(
+    set_up: Callable[[int], ClassifierSetup], on_first_look: Callable[[ClassifierSetup], None]
+) -> None:
+    """The trial keeps these answers, so the whole set-up takes hardly any more."""
+    try:
+        setup = set_up(_FIRST_LOOK)
+    except InputError:  # all the images decide whether it is one
+        return
+    if not setup.is_weak:
+        on_first_look(setup)
 
 
 def restore_setup(
@@ -360,9 +387,10 @@ def _set_up_with_labels(
     shaped: ClassifierOptions,
     matching: Matching,
     names: tuple[str, ...],
+    limit: int | None,
 ) -> ClassifierSetup:
     known = {number for order in matching.orders.values() for number in order}
-    items = trial.list_items(shaped, known)
+    items = trial.list_items(shaped, known, limit)
     if not items:
         raise InputError(
             f"{trial.images.name} holds no image of a class that {trial.adapter.name} has a label "

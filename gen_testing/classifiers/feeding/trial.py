@@ -20,7 +20,7 @@ from gen_testing.images import Pixels
 Logs = NDArray[np.float32]  # a row for each image, with the log-probability of each label
 
 SMALL_SIDE = 64
-_MAX_IMAGES = 256
+MAX_IMAGES = 256
 _MAX_SMALL_IMAGES = 1024
 _USUAL_SIDES = (224, 299, 256, 128, 96, 64, 32, 28)
 _MAX_OWN_SIDE = 224  # larger photos are not tried at their own size first
@@ -38,11 +38,18 @@ class Trial:
     """
 
     def __init__(
-        self, adapter: Adapter, images: ImageCollection, channels: int | None, *, as_they_are: bool
+        self,
+        adapter: Adapter,
+        images: ImageCollection,
+        channels: int | None,
+        *,
+        as_they_are: bool,
+        max_images: int = MAX_IMAGES,
     ) -> None:
         self.adapter = adapter
         self.images = images
         self.as_they_are = as_they_are
+        self._max_images = max_images
         self.first = list(islice(filter(images.is_readable, images.items), _CHUNK))
         if not self.first:
             reason = next(iter(images.unreadable.values()), "it is empty")
@@ -55,14 +62,17 @@ class Trial:
         self._classifiers: dict[tuple[object, ...], Classifier] = {}
         self._pixels: dict[str, dict[Frame, Pixels]] = {}
         self._room = _KEPT_BYTES
-        self._logs: dict[ClassifierOptions, dict[str, Logs]] = {}
+        self._logs: dict[tuple[Frame, ClassifierOptions], dict[str, Logs]] = {}
 
-    def list_items(self, way: ClassifierOptions, classes: set[int] | None) -> list[Item]:
+    def list_items(
+        self, way: ClassifierOptions, classes: set[int] | None, limit: int | None = None
+    ) -> list[Item]:
         """Return the images that may serve as evidence: one of each unit, up to a limit."""
         is_small = max(way.resize or self.sizes[0]) <= SMALL_SIDE
         known = (item for item in self.images.items if classes is None or item.label in classes)
         readable = filter(self.images.is_readable, known)
-        items = list(islice(readable, _MAX_SMALL_IMAGES if is_small else _MAX_IMAGES))
+        most = _MAX_SMALL_IMAGES if is_small else self._max_images
+        items = list(islice(readable, limit or most))
         if self.as_they_are or not items:
             return items
         units = self.images.with_items(items).units
@@ -118,8 +128,8 @@ class Trial:
             chunk = items[start : start + _CHUNK]
             for way, logs in zip(ways, self.classify(ways, chunk, may_fail=True), strict=True):
                 names = (item.name for item in chunk)
-                self._logs.setdefault(way, {}).update(zip(names, logs, strict=True))
-        return [np.stack([self._logs[way][item.name] for item in items]) for way in ways]
+                self._get_logs(way).update(zip(names, logs, strict=True))
+        return [np.stack([logs for _, logs in self._get_known(way, items)]) for way in ways]
 
     def classify(
         self, ways: Sequence[ClassifierOptions], items: Sequence[Item], *, may_fail: bool = False
@@ -138,8 +148,15 @@ class Trial:
                 known.update(zip(names, self._compute_logs(way, pixels, may_fail), strict=True))
         return [np.stack([known[item.name] for item in items]) for known in answers]
 
+    def _get_logs(self, way: ClassifierOptions) -> dict[str, Logs]:
+        """Return the kept answers by image. Ways share them if one only spells out a default."""
+        frame = self.frame(way)
+        if not self.as_they_are:
+            way = way.model_copy(update=dict.fromkeys(("fit", "crop_from", "interpolation")))
+        return self._logs.setdefault((frame, way), {})
+
     def _get_known(self, way: ClassifierOptions, items: Sequence[Item]) -> list[tuple[str, Logs]]:
-        kept = self._logs.get(way, {})
+        kept = self._get_logs(way)
         return [(item.name, kept[item.name]) for item in items if item.name in kept]
 
     def read_frames(self, item: Item, frames: Sequence[Frame]) -> list[Pixels]:

@@ -192,10 +192,12 @@ class Conditions(Section):
         """Say what the rates are, and why they are higher than the share with a find."""
         hidden = " and hidden objects" if self.run.has_referee else ""
         errors = "errors that still show the class" if self.run.has_referee else "errors"
+        sizes = {rate.photos for each in self.measured.conditions for rate in each.rates}
+        most = "up to " if len(sizes) > 1 else ""
         return (
-            f"The rates are of a random sample of {self._count_right(self.sampled)}. They count "
-            f"every error, also narrow ones{hidden}, which are no finds. The conditions are sorted "
-            f"by their {errors}, over all severities."
+            f"The rates are of a random sample of {most}{self._count_right(self.sampled)}. They "
+            f"count every error, also narrow ones{hidden}, which are no finds. The conditions are "
+            f"sorted by their {errors}, over all severities."
         )
 
     def _count_right(self, count: int) -> str:

@@ -170,9 +170,9 @@ class Field(Photos):
         settings = self.settings.model_copy(update={"data": data})
         return Photos(self.request, settings, self.device, lambda: evidence).set_up(adapter, stated)
 
-    def fit(self, setup: ClassifierSetup) -> tuple[Self, Classifier]:
+    def _fit_without_examples(self, setup: ClassifierSetup) -> Self:
         write_texts(setup.class_names, self.settings.referee)  # refuses a description of no class
-        fitted, classifier = super().fit(setup)
+        fitted = super()._fit_without_examples(setup)
         photos = fitted.field_photos
         hashes = fitted.meta["photos"]["sha256"] + photos.hash_listing()
         meta: dict[str, Any] = dict(fitted.meta)
@@ -182,7 +182,7 @@ class Field(Photos):
             "has_data": self.has_data,
             "ignores_labels": self.ignores_labels,
         }
-        return replace(fitted, meta=meta), classifier
+        return replace(fitted, meta=meta)
 
     def _choose_probes(self) -> tuple[str, ...]:
         others = super()._choose_probes() if self.has_data else ()

@@ -11,15 +11,18 @@ from gen_testing.utils.log import note
 from gen_testing.utils.ranges import Ranges
 from gen_testing.workloads.photos.sample import count_measured
 
-DEFAULT_SECONDS = 270  # for the whole command
+DEFAULT_SECONDS = 290  # for the whole command
 _MIN_SECONDS = 120  # for the search alone
-_DEFAULT_LIMITS = range(10, 1001, 10)
+MAX_DEFAULT_PHOTOS = 1000
+_DEFAULT_LIMITS = range(10, MAX_DEFAULT_PHOTOS + 1, 10)
 _MIN_RATE_PHOTOS = 8
-_BLOCK_SECONDS = 15
+_BLOCK_SECONDS = 4  # short, so that all cores finish together
 _MAX_BLOCK_PHOTOS = 16
-_SEARCH_QUERIES = 8  # for one photo, besides trying most conditions once
+_SEARCH_QUERIES = 12  # for one photo, besides trying most conditions once
 _REFEREE_IMAGES = 2  # for one photo: the untouched one, and a find
-_USUAL_ERROR_RATE = 0.07  # in the rate sample, where the referee scores each error
+_UNSEARCHED_SHARE = 0.3  # of the rate sample's strongest copies
+_UNSETTLED_SHARE = 0.25  # of its milder ones, which need a query
+_USUAL_ERROR_RATE = 0.15  # in the rate sample, where the referee scores each error
 
 
 def format_duration(seconds: float) -> str:
@@ -42,7 +45,10 @@ class Speed(NamedTuple):
         return max(self.accuracy, 0.3) * seconds + 0.01
 
     def rate_seconds(self, settings: Settings) -> float:
-        queries = len(settings.scan.conditions) * (len(settings.scan.rate_severities) - 0.6)
+        milder: float = len(settings.scan.rate_severities) - 1
+        if settings.scan.rate_margin is not None:
+            milder *= _UNSETTLED_SHARE
+        queries = len(settings.scan.conditions) * (_UNSEARCHED_SHARE + milder)
         each = self.query_seconds + _USUAL_ERROR_RATE * self.referee_seconds
         return max(self.accuracy, 0.3) * queries * each
 

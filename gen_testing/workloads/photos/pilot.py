@@ -19,6 +19,7 @@ from gen_testing.sources.photos import Donor, Photo, PhotoSource
 from gen_testing.sources.recipe import Seed
 
 _MARGIN_SHARE = 0.25  # of the median lead on untouched photos
+_WIDE_SHARE = 1.1
 _MAX_MARGIN = 2.5  # in logits
 _PILOT_PHOTOS = 6
 _DONORS_PER_CLASS = 4
@@ -44,12 +45,22 @@ class FirstPhotos(NamedTuple):
     def is_right(self) -> NDArray[np.bool_]:
         return np.asarray(self.probabilities.argmax(axis=1) == self.labels)
 
+    @property
+    def usual_lead(self) -> float:
+        """The median lead of the top class over the second, in logits."""
+        second, top = np.sort(np.log(self.probabilities + 1e-100), axis=1)[:, -2:].T
+        return float(np.median(top - second))
 
-def choose_margin(first: FirstPhotos) -> float:
-    """Return the lead that a find needs, as a share of the model's usual lead in logits."""
-    second, top = np.sort(np.log(first.probabilities + 1e-100), axis=1)[:, -2:].T
-    margin = min(_MARGIN_SHARE * float(np.median(top - second)), _MAX_MARGIN)
-    return round(margin, 1) or float(f"{margin:.1g}")
+    @property
+    def find_margin(self) -> float:
+        """The lead that a find needs."""
+        margin = min(_MARGIN_SHARE * self.usual_lead, _MAX_MARGIN)
+        return round(margin, 1) or float(f"{margin:.1g}")
+
+    @property
+    def wide_lead(self) -> float:
+        """The lead beyond which a photo is seldom broken by a condition that does little harm."""
+        return float(f"{_WIDE_SHARE * self.usual_lead:.3g}")
 
 
 def run_pilot(
@@ -59,6 +70,7 @@ def run_pilot(
     began = time.perf_counter()
     rows = np.argsort(~first.is_right, kind="stable")[:_PILOT_PHOTOS]
     source = source.with_photos(first.pixels[rows])
+    classifier = classifier.with_options(rivals=())
     evaluator = Evaluator(source, classifier, settings.acceptance, settings.search.margin)
     drops = []
     for row in rows:

@@ -18,7 +18,7 @@ from gen_testing.utils.progress import progress
 
 UNTOUCHED_CHUNK = 32
 _QUERIES_PER_PHOTO = 10  # for each scanned photo: about a third of what its search costs
-_MIN_MEASURED = 400  # the set-up has classified most of these already
+MIN_MEASURED = 400  # the set-up takes as many, since each way that remains needs them anyway
 _MAX_PICTURES = 120  # of misread photos
 
 Predictions = NDArray[np.int64]
@@ -28,14 +28,13 @@ def count_measured(setup: ClassifierSetup, scanned: int) -> int:
     """Return on how many photos, at most, a scan of this many measures the accuracy."""
     if setup.is_unlabelled:
         return scanned
-    return max(scanned * max(_QUERIES_PER_PHOTO // len(setup.ways), 2), _MIN_MEASURED)
+    return max(scanned * max(_QUERIES_PER_PHOTO // len(setup.ways), 2), MIN_MEASURED)
 
 
 def record_accuracy(
-    store: Store, setup: ClassifierSetup, photos: ImageCollection, *, quiet: bool
+    store: Store, setup: ClassifierSetup, photos: ImageCollection, count: int, *, quiet: bool
 ) -> None:
-    """Classify a scan's first photos untouched, unless it has as many as its size calls for."""
-    count = count_measured(setup, len(store.settings().data_seeds))
+    """Classify a scan's first photos untouched, unless it has `count` of them."""
     if len(photo_queries.read_untouched(store)) >= min(count, photos.count_readable()):
         return
     sample = Untouched([setup], photos, quiet)

@@ -10,9 +10,14 @@ from gen_testing.probes.options import ScreenOptions
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.sources.condition_choice import keep_applicable
 from gen_testing.utils.ranges import Ranges
+from gen_testing.workloads.photos.pilot import FirstPhotos
 
 # Any photo that is read right is searched, and the label is trusted more than a generator's.
-_DEFAULTS = {"acceptance": {"min_confidence": 0, "min_lead": 0}, "referee": {"min_score": 0.55}}
+_DEFAULTS = {
+    "acceptance": {"min_confidence": 0, "min_lead": 0},
+    "referee": {"min_score": 0.55},
+    "probe": {"severity": {"max_finds": 3}},
+}
 
 
 def merge(request: Request, stored: Settings | None) -> Settings:
@@ -66,9 +71,9 @@ def without_colour_conditions(settings: Settings, channels: int) -> Settings:
 
 
 def with_probe_options(
-    settings: Settings, request: Request, referee: LoadedReferee | None, margin: float
+    settings: Settings, request: Request, referee: LoadedReferee | None, first: FirstPhotos
 ) -> Settings:
-    """Set the margin, and let the referee screen, wherever the user has not said otherwise."""
+    """Set the margins, and let the referee screen, wherever the user has not said otherwise."""
     layer = settings.as_layer()
     stated_sections = merge_layers(*request.given).get("probe", {})
     for name in settings.probe_specs:
@@ -77,8 +82,12 @@ def with_probe_options(
         if isinstance(settings.options(name), ScreenOptions) and "screen" not in stated:
             options["screen"] = "referee" if referee else False
         if "min_margin" in options and "min_margin" not in stated:
-            options["min_margin"] = margin
+            options["min_margin"] = first.find_margin
+        if "wide_lead" in options and "wide_lead" not in stated:
+            options["wide_lead"] = first.wide_lead
         options["centre"] = "global"
+    if not request.sets("rate_margin", "scan"):
+        layer["scan"]["rate_margin"] = first.find_margin
     settings = Settings.model_validate(layer)
     if settings.needs_referee and referee is None:
         raise InputError('There is no referee that could screen. Set screen = "none".')

@@ -16,7 +16,9 @@ from gen_testing.classifiers.adapter import Adapter
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.classifiers.feeding.preflight import Preflight
 from gen_testing.classifiers.feeding.setup import ClassifierSetup, restore_setup, set_up_classifier
+from gen_testing.classifiers.feeding.trial import MAX_IMAGES
 from gen_testing.classifiers.options import ClassifierOptions
+from gen_testing.classifiers.specs import short_name
 from gen_testing.config.request import Request
 from gen_testing.config.schema import Settings
 from gen_testing.data.collection import ImageCollection
@@ -36,18 +38,19 @@ from gen_testing.runs.rows import BlockRows, Example
 from gen_testing.runs.store import Store
 from gen_testing.runs.writing import add_examples
 from gen_testing.sources.condition_choice import describe_own_conditions
-from gen_testing.sources.photos import PhotoSetup, PhotoSource
+from gen_testing.sources.photos import Photo, PhotoSetup, PhotoSource
 from gen_testing.sources.recipe import Recipe
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.progress import set_activity
+from gen_testing.utils.ranges import Ranges
 from gen_testing.workloads.answers import Answers, Stopping
-from gen_testing.workloads.base import LoadAdapter, Stored, Workload
-from gen_testing.workloads.photos import examples, pilot, referee_setup, sample
+from gen_testing.workloads.base import Draft, LoadAdapter, Stored, Workload
+from gen_testing.workloads.photos import examples, pilot, rates, referee_setup, sample
 from gen_testing.workloads.photos import files as photo_files
 from gen_testing.workloads.photos import rows as photo_rows
 from gen_testing.workloads.photos import settings as scan_settings
 from gen_testing.workloads.photos.comparing import classify_sample
-from gen_testing.workloads.photos.duration import Speed
+from gen_testing.workloads.photos.duration import MAX_DEFAULT_PHOTOS, Speed
 from gen_testing.workloads.probe_setup import load_probes
 from gen_testing.workloads.thresholds import scale_thresholds
 
@@ -165,9 +168,41 @@ class Photos(Workload):
             channels=data.channels,
             usual_side=data.image_size,
             needs_labels=self.request.is_comparison,
+            max_images=MAX_IMAGES if self.request.is_comparison else sample.MIN_MEASURED,
+            on_first_look=self._offer_draft if self.on_draft else None,
         )
 
+    def _offer_draft(self, setup: ClassifierSetup) -> None:
+        assert self.on_draft is not None
+        if not self.settings.search.classes:  # the set-up's photos are of all classes
+            self.on_draft(lambda: self._make_draft(setup))
+
+    def _make_draft(self, setup: ClassifierSetup) -> Draft:
+        """Return a run with nothing but the accuracy on the photos that the set-up has seen."""
+        fitted = self._fit_without_examples(setup)
+        classifier = {"name": short_name(setup.trial.adapter.name), "sha256": ""}
+        source = {"name": fitted.source.name, "sha256": fitted.source.sha256}
+        meta = {**fitted.meta, "models": {"generator": source, "classifier": classifier}}
+        planned = (
+            len(self.settings.search.seeds) if self.request.sets("seeds") else MAX_DEFAULT_PHOTOS
+        )
+        seeds = Ranges.parse(range(min(planned, len(setup.images))))
+        settings = fitted.settings.with_search(seeds=seeds)
+        example = Example("example", setup.items[0].label or 0, "real", setup.sample[0])
+
+        def record(store: Store) -> None:
+            sample.record_accuracy(store, setup, setup.images, len(setup.items), quiet=True)
+            photo_files.record_files(store, setup.images, setup.images)
+
+        return Draft(settings, meta, [example], record)
+
     def fit(self, setup: ClassifierSetup) -> tuple[Self, Classifier]:
+        fitted = self._fit_without_examples(setup)
+        set_activity("choosing example photos")
+        chosen = list(examples.choose_examples(setup))
+        return replace(fitted, chosen_examples=chosen), setup.classifier
+
+    def _fit_without_examples(self, setup: ClassifierSetup) -> Self:
         first = pilot.FirstPhotos.classify(setup)
         settings = scan_settings.with_detected(self.settings, setup)
         settings = scale_thresholds(settings, self.request, first.probabilities)
@@ -190,14 +225,10 @@ class Photos(Workload):
                 "ignored_labels": setup.ignored_labels,
             },
         }
-        set_activity("choosing example photos")
-        chosen = list(examples.choose_examples(setup))
-        fitted = replace(
-            self, settings=settings, meta=meta, chosen_examples=chosen, setup=setup, first=first
-        )
+        fitted = replace(self, settings=settings, meta=meta, setup=setup, first=first)
         fitted = fitted.with_settings(settings.with_search(probes=fitted._choose_probes()))
         load_probes(fitted.settings, fitted.source, self.request.objects)
-        return fitted, setup.classifier
+        return fitted
 
     def _choose_probes(self) -> tuple[str, ...]:
         if self.request.sets("probes"):
@@ -258,8 +289,7 @@ class Photos(Workload):
         priorities, query_seconds = pilot.run_pilot(self.source, classifier, self.settings, first)
         meta = self._with_referee(referee)
         meta["photos"] = meta["photos"] | {"priorities": priorities}
-        margin = pilot.choose_margin(first)
-        settings = scan_settings.with_probe_options(self.settings, self.request, referee, margin)
+        settings = scan_settings.with_probe_options(self.settings, self.request, referee, first)
         settings = scan_settings.with_fit(settings, self._setup)
         speed = Speed(
             query_seconds,
@@ -307,7 +337,8 @@ class Photos(Workload):
         if self.speed and not quiet:
             had = len(photo_queries.read_photos(store))
             self.speed.announce(self.settings, had, len(self.source.conditions))
-        sample.record_accuracy(store, self._setup, self._chosen, quiet=quiet)
+        count = sample.count_measured(self._setup, len(self.settings.data_seeds))
+        sample.record_accuracy(store, self._setup, self._chosen, count, quiet=quiet)
         photo_files.record_files(store, self._setup.images, self._chosen)
 
     def fill(
@@ -321,7 +352,13 @@ class Photos(Workload):
         return [photo.recipe for photo in block.items]
 
     def source_for_block(self, block: Block) -> PhotoSource:
-        return self.source.with_photos(photo.pixels for photo in block.items)
+        source = self.source.with_photos(photo.pixels for photo in block.items)
+        source.sampled = {
+            photo.seed.number: rates.list_sampled(photo, source, self.settings.scan)
+            for photo in block.items
+            if isinstance(photo, Photo)
+        }
+        return source
 
     def source_for_recipes(self, recipes: Sequence[Recipe], store: Store) -> PhotoSource:
         numbers = {recipe.seed.number for recipe in recipes}
