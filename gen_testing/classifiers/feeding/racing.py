@@ -95,7 +95,7 @@ def race(evidence: Evidence, ways: Ways, options: Mapping[str, ClassifierOptions
 
 
 def _keep_possible(losses: Mapping[str, Losses], ways: Ways, *, is_last: bool) -> list[str]:
-    """Drop each way that another clearly beats, and each rare one that will not beat a usual one."""
+    """Drop each way that another clearly beats, and each rare one that will not win."""
     limit = _STANDARD_ERRORS + (not is_last)
     best_name = min(losses, key=lambda name: losses[name].mean())
     best_usual = min((losses[n] for n in ways.usual if n in losses), key=np.mean, default=None)
