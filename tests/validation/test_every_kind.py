@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 
 import gen_testing
 from gen_testing.validation.annotations import open_annotations
+from gen_testing.validation.queue import Queue
+from gen_testing.validation.study_setup import prepare_judging
 from tests.conftest import ROOT
 from tests.support import layout, photos, planted, thousand
 from tests.support.helpers import candidates, query
@@ -80,7 +82,6 @@ def test_every_page(browser, serve, cli, request, make):
 
     lead = browser.new_page()
     complaints = layout.record_complaints(lead)
-    lead.on("console", lambda line: line.type == "error" and complaints.append(line.location))
     lead.goto(panel.lead_url)
     expect(lead.get_by_text("Rehearsal")).to_be_visible()
     check_counts(lead)
@@ -183,11 +184,17 @@ def test_a_rehearsal_leaves_the_real_study_as_it_was(field_run):
         assert (one.images, one.validators, one.is_sample) == (9, 3, True)
     with open_annotations([field_run]) as annotations:
         annotations.is_rehearsal = True
+        prepare_judging(annotations, None, 20)
+        queue = Queue(annotations, "simulated")
+        for name in ("ada", "bo"):
+            while item := queue.turn(name).item:
+                queue.answer(name, item.blind_id, 0, 1)
         with annotations.writing():
             annotations.mark_excluded(["Ada"], True)
         annotations.refresh()
         assert annotations.excluded == {"ada"}
     assert read_choices() == [[], [], []]
+    assert gen_testing.report(field_run, offline=True, origin="simulated")["validated"] > 0
     with gen_testing.annotate(field_run, port=0) as real:
         assert (real.validators, real.is_sample) == (2, False)
 
@@ -205,6 +212,10 @@ def test_a_pack_is_practised_on_without_recording(browser, cli, config):
         expect(page.locator("#message")).to_contain_text(message)
     page.get_by_role("button", name="skip").click()
     expect(page.locator("#progress")).to_have_text("0 of 2 answered")
+    for _ in range(2):
+        page.wait_for_timeout(300)
+        page.keyboard.press("u")
+    expect(page.locator("#finished").get_by_role("button", name="Save answers")).to_be_visible()
 
 
 def test_the_panel_works_while_the_explorer_lacks_its_model(browser, serve):

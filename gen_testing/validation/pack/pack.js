@@ -38,6 +38,8 @@ function change(changed) {
 async function show() {
   const item = items[answers.length];
   view.showProgress(answers.length, items.length, `${answers.length} of ${items.length} answered`);
+  $(item ? "progress" : "closing").after($("action")); // at the end, saving is all that is left
+  $("action").className = item ? "" : "primary";
   if (!item) return view.finish(answers.length > 0);
   const options = item.options?.map((label) => [label, item.has_pictures && pictures[label]]);
   try {

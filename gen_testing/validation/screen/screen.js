@@ -131,6 +131,7 @@ class AnswerScreen {
     const [, image, question] = images[0];
     this.say(remark);
     await this.ask(image, question, false);
+    if (!this.practice) return; // it was skipped meanwhile
     const done = total - images.length;
     const skip = make("button", { type: "button", onclick: end }, "skip");
     this.showProgress(done, total, `Practice ${done + 1} of ${total}`, skip);
