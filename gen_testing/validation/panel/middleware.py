@@ -86,6 +86,8 @@ class AccessMiddleware:
             if not (length.isdecimal() and int(length) <= MAX_REQUEST_BYTES):
                 return JSONResponse({"error": "The request is over the limit of 64 KiB."}, 413)
 
+        if path == "/manifest.json":  # Gradio's pages link to it
+            return JSONResponse({})
         if path == LEAD or path.startswith(f"{LEAD}/"):
             return self._intercept_lead(request, prefix, path.removeprefix(LEAD))
         return None if _PAGE.fullmatch(path) or _VALIDATOR_CALL.fullmatch(path) else _not_found()
