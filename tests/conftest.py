@@ -30,6 +30,16 @@ os.environ["GEN_TESTING_KERNEL_CACHE"] = str(kernels_folder())  # one build for 
 progress.MIN_PAUSE_SECONDS = 3600  # or stderr would depend on the machine's speed
 stress._IMAGES = 400  # by default; a test that needs more asks for them
 
+# Of Chromium. The first three cost each new page a second. This list replaces Playwright's own, so
+# the others repeat those of its entries that affect a page or would call out.
+UNUSED_FEATURES = (
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"),
+    *("AimEnabled", "AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose"),
+    *("HttpsFirstBalancedModeAutoEnable", "HttpsUpgrades", "LensOverlay", "MediaRouter"),
+    *("NetworkTimeServiceQuerying", "OptimizationHints", "PaintHolding", "PreconnectToSearch"),
+    *("ThirdPartyStoragePartitioning", "Translate"),
+)
+
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
@@ -69,7 +79,9 @@ def chromium():
 def launched(chromium):
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=chromium, ignore_default_args=["--disable-back-forward-cache"]
+            executable_path=chromium,
+            args=[f"--disable-features={','.join(UNUSED_FEATURES)}"],
+            ignore_default_args=["--disable-back-forward-cache"],
         )
 
 
