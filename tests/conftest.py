@@ -161,8 +161,9 @@ def forked_workers(monkeypatch):
 
 @pytest.fixture
 def talkative(monkeypatch):
-    """Progress is printed as if the machine were hundreds of times slower."""
+    """Progress is printed every few hundredths of a second."""
     monkeypatch.setattr(progress, "MIN_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(progress, "_PAUSE_SHARE", 0)
 
 
 @pytest.fixture

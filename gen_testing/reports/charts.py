@@ -75,7 +75,7 @@ def _make_figure(legend_rows: int) -> Figure:
     width = 5.4
     below = 0.65 + 0.19 * legend_rows
     height = below + 2.7
-    figure = Figure(figsize=(width, height), layout="none")
+    figure = Figure(figsize=(width, height))
     figure.subplots_adjust(
         left=0.9 / width, right=1 - 0.25 / width, bottom=below / height, top=1 - 0.1 / height
     )

@@ -160,6 +160,9 @@ class Search:
         filled = workload.fill(new_blocks, store, self.job.evaluator.classifier)
         unit = KINDS[settings.workload].seed_noun + "s"
         total = len(settings.search.seeds) * settings.seeds_per_integer
+        counted = (unit, total, store.count_seeds())
+        if target:  # the search is likely to end long before its seeds do
+            counted = ("candidates", target, min(store.count_candidates(), target))
 
         arrived = deque[BlockRows]()
         due: list[BlockRows] = []
@@ -169,7 +172,7 @@ class Search:
         has_run_out = False
         with (
             closing(self.results(filled)) as batches,
-            progress(unit, total, store.count_seeds(), show=not self.quiet) as show,
+            progress(*counted, show=not self.quiet) as show,
         ):
             for block in _list_blocks(settings, stored):
                 if has_run_out or (target and candidates >= target):
@@ -196,7 +199,10 @@ class Search:
                 if not arrived or len(due) == _BLOCKS_A_COMMIT:
                     writing.record_blocks(store, due)
                     due.clear()
-                    show(seeds, f"candidates: {candidates:,}")
+                    if target:
+                        show(min(candidates, target), f"{unit}: {seeds:,} of {total:,}")
+                    else:
+                        show(seeds, f"candidates: {candidates:,}")
                     files_due = _refresh_files(store, files_due)
                     self._show(store)
             writing.record_blocks(store, due)

@@ -77,6 +77,7 @@ class _Watchdog:
         tick = min(self._timeout / 4, 0.5)
         call = None
         ticks = 0
+        has_said = False  # once is enough, since a slow model is slow on every batch
         while not self.stopped.wait(tick):
             self._on_tick()
             before = call
@@ -85,7 +86,8 @@ class _Watchdog:
             if call and ticks * tick >= self._timeout:
                 self._interrupt(call, tick)
                 ticks = 0
-            if call and ticks * tick == _NOTE_SECONDS:
+            if call and ticks * tick == _NOTE_SECONDS and not has_said:
+                has_said = True
                 note(f"Waiting for the classifier {call[0]}, for up to {self._timeout:g} s.")
 
     def _interrupt(self, call: list[str], tick: float) -> None:

@@ -115,3 +115,15 @@ def test_a_flag_that_a_new_run_has_no_use_for_is_refused(refused, flags, cause):
     model = "--classifier", "tests.support.field:by_ground"
     assert cause in refused(*flags.split(), *model, "--out", "run")
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "last"),
+    [
+        (("--seeds", "0-39"), "120/120 seeds; candidates: 80"),
+        (("--target", 80), "80/80 candidates; seeds: 120 of 3,000"),
+    ],
+)
+def test_progress_counts_toward_what_ends_the_search(cli, config, talkative, flags, last):
+    said = cli("generate", "--config", config, "--probe", "first-flip", *flags).stderr
+    assert last in said.splitlines()[-1]
