@@ -17,7 +17,10 @@ from gen_testing.referees.text_referee import TextReferee, TextSpec, write_texts
 
 def store_referee(referee: FeatureReferee) -> dict[str, Any]:
     head = referee.fitted if isinstance(referee, TextReferee) else referee.head
-    stored = {"spec": head.spec.model_dump(mode="json"), "weights": _encode(head.weights, "<f4")}
+    stored: dict[str, Any] = {
+        "spec": head.spec.model_dump(mode="json"),
+        "weights": _encode(head.weights, "<f4"),
+    }
     if isinstance(referee, TextReferee):
         stored["text"] = referee.spec.model_dump(mode="json")
         stored["references"] = _encode(head.references, "<f2")

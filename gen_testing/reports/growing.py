@@ -11,7 +11,6 @@ from gen_testing.runs.derived_files import PAGE
 from gen_testing.runs.store import Store
 from gen_testing.utils.formatting import format_count
 from gen_testing.utils.log import note
-from gen_testing.utils.paths import shorten_path
 
 FIRST_SECONDS = 3.0  # a scan that is over by then writes only its last page
 PAUSE_SECONDS = 15.0
@@ -50,5 +49,5 @@ class GrowingPage:
                 f"{format_count(photos.measured, 'photo')} right: {accuracy} ({interval})."
             )
         if self._measured is None:
-            note(f"A first report is in {shorten_path(store.folder / PAGE)}. It grows from here.")
+            note(f"A first report is in {store.folder / PAGE}. It grows from here.")
         self._measured = photos.measured

@@ -22,6 +22,7 @@ _MARGIN_SHARE = 0.25  # of the median lead on untouched photos
 _WIDE_SHARE = 1.1
 _MAX_MARGIN = 2.5  # in logits
 _PILOT_PHOTOS = 6
+_WANDERS = 1.5  # deviations of the lead from a straight line, halfway to a condition's cap
 _DONORS_PER_CLASS = 4
 
 
@@ -63,24 +64,41 @@ class FirstPhotos(NamedTuple):
         return float(f"{_WIDE_SHARE * self.usual_lead:.3g}")
 
 
+class Pilot(NamedTuple):
+    """What a few photos show under every condition.
+
+    Attributes:
+        priorities: By condition, from its harm to them.
+        rate_margin: The lead from which the way to a stronger severity seldom hides an error.
+    """
+
+    priorities: dict[str, float]
+    rate_margin: float
+    query_seconds: float
+
+
 def run_pilot(
     source: PhotoSource, classifier: Classifier, settings: Settings, first: FirstPhotos
-) -> tuple[dict[str, float], float]:
-    """Return each condition's priority, by its harm to a few photos, and a query's seconds."""
+) -> Pilot:
     began = time.perf_counter()
     rows = np.argsort(~first.is_right, kind="stable")[:_PILOT_PHOTOS]
     source = source.with_photos(first.pixels[rows])
     classifier = classifier.with_options(rivals=())
     evaluator = Evaluator(source, classifier, settings.acceptance, settings.search.margin)
     drops = []
+    wanders = []
     for row in rows:
         start = Photo(Seed(int(first.labels[row]), 0), "", "", first.pixels[row]).recipe
         recipes = [
-            start.replace(conditions={name: source.caps[name]}) for name in source.conditions
+            start.replace(conditions={name: share * source.caps[name]})
+            for share in (1, 0.5)
+            for name in source.conditions
         ]
         margins = np.clip(list(map(compute_margin, evaluator.evaluate([start, *recipes]))), -20, 20)
-        drops.append((margins[0] - margins[1:]).clip(0))
-    for name, recipe in zip(source.conditions, recipes, strict=True):
+        strongest, halfway = margins[1:].reshape(2, -1)
+        drops.append((margins[0] - strongest).clip(0))
+        wanders += list(halfway - (margins[0] + strongest) / 2)
+    for name, recipe in zip(source.conditions, recipes, strict=False):
         if name not in CONDITIONS and not np.array_equal(*source.render([recipe, recipe])):
             raise InputError(
                 f"The condition {name} draws another image each time, so its finds could not be "
@@ -89,8 +107,12 @@ def run_pilot(
     harm = np.mean(drops, axis=0)
     # The floor gives a condition that happened to spare these photos its turn at being first.
     priorities = harm / max(harm.max(initial=0), 1e-6) + 0.1
-    seconds = (time.perf_counter() - began) / (len(rows) * (len(source.conditions) + 1))
-    return dict(zip(source.conditions, priorities.round(1).tolist(), strict=True)), seconds
+    wander = float(np.sqrt(np.mean(np.square(wanders or [0]))))
+    return Pilot(
+        dict(zip(source.conditions, priorities.round(1).tolist(), strict=True)),
+        max(round(_WANDERS * wander, 1), first.find_margin),
+        (time.perf_counter() - began) / (len(rows) * (len(recipes) + 1)),
+    )
 
 
 def choose_donors(first: FirstPhotos) -> Iterator[Donor]:

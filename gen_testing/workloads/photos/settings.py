@@ -70,6 +70,13 @@ def without_colour_conditions(settings: Settings, channels: int) -> Settings:
     return settings.model_copy(update={"scan": scan})
 
 
+def with_rate_margin(settings: Settings, request: Request, margin: float) -> Settings:
+    if request.sets("rate_margin", "scan"):
+        return settings
+    scan = settings.scan.model_copy(update={"rate_margin": margin})
+    return settings.model_copy(update={"scan": scan})
+
+
 def with_probe_options(
     settings: Settings, request: Request, referee: LoadedReferee | None, first: FirstPhotos
 ) -> Settings:
@@ -86,8 +93,6 @@ def with_probe_options(
         if "wide_lead" in options and "wide_lead" not in stated:
             options["wide_lead"] = first.wide_lead
         options["centre"] = "global"
-    if not request.sets("rate_margin", "scan"):
-        layer["scan"]["rate_margin"] = first.find_margin
     settings = Settings.model_validate(layer)
     if settings.needs_referee and referee is None:
         raise InputError('There is no referee that could screen. Set screen = "none".')

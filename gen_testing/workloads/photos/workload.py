@@ -286,13 +286,14 @@ class Photos(Workload):
         self, classifier: Classifier, referee: LoadedReferee | None, first: pilot.FirstPhotos
     ) -> Self:
         set_activity("trying the conditions on a few photos")
-        priorities, query_seconds = pilot.run_pilot(self.source, classifier, self.settings, first)
+        tried = pilot.run_pilot(self.source, classifier, self.settings, first)
         meta = self._with_referee(referee)
-        meta["photos"] = meta["photos"] | {"priorities": priorities}
+        meta["photos"] = meta["photos"] | {"priorities": tried.priorities}
         settings = scan_settings.with_probe_options(self.settings, self.request, referee, first)
+        settings = scan_settings.with_rate_margin(settings, self.request, tried.rate_margin)
         settings = scan_settings.with_fit(settings, self._setup)
         speed = Speed(
-            query_seconds,
+            tried.query_seconds,
             referee_setup.time_referee(referee, first.pixels),
             float(first.is_right.mean()),
             self._setup,
