@@ -112,7 +112,7 @@ def _load_lpips(alexnet: Path) -> Callable[[Tensor], list[Tensor]]:
 
 def _normalize(images: Tensor) -> Tensor:
     mean, deviation = images.new_tensor([_IMAGENET_MEAN, _IMAGENET_STD])[..., None, None]
-    return ((images + 1) / 2 - mean) / deviation
+    return torch.div((images + 1) / 2 - mean, deviation)
 
 
 def _load_resnet(weights: Path) -> Callable[[Tensor], list[Tensor]]:

@@ -22,7 +22,7 @@ def convolve(
     patch_values = weight[0].numel() * x.shape[2] * x.shape[3] // (stride[0] * stride[1])
     is_small = x.shape[1] <= _MAX_CHANNELS and patch_values <= _MAX_PATCH_VALUES
     if is_small and x.is_cpu and x.requires_grad and not weight.requires_grad:
-        y: Tensor = _FirstLayer.apply(x, weight, bias, stride, padding)  # type: ignore[no-untyped-call]
+        y: Tensor = _FirstLayer.apply(x, weight, bias, stride, padding)
         return y
     return functional.conv2d(x, weight, bias, stride, padding)
 

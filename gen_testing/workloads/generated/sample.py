@@ -131,7 +131,9 @@ class _RealTable:
         self._answers: list[NDArray[np.int64]] = []
 
     def classify(self, count: int, _with_rivals: bool) -> AnswerSet:
-        pixels, labels, units = (column[:count] for column in self._real)
+        pixels = self._real.pixels[:count]
+        labels = self._real.labels[:count]
+        units = self._real.units[:count]
         new = pixels[sum(map(len, self._attributes)) :]
         if len(new):
             self._attributes.append(measure_attributes(new))
