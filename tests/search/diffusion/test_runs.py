@@ -203,7 +203,7 @@ def test_compare_tells_a_worse_model(flags):
     )
     assert result.is_worse
     assert result.models[0]["error_rate"] == 0
-    assert ("of 24 draws" in str(result)) != bool(flags["data"])
+    assert ("errors are the referee's" in result.sample) != bool(flags["data"])
     assert ("real" in result.models[0]["sets"]) == bool(flags["data"])
 
 
