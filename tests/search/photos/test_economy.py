@@ -111,7 +111,7 @@ def scan_onnx(monkeypatch):
     before = torch.get_num_threads()
     forward = OnnxAdapter._forward
 
-    def scan(cores, out, on_call=lambda: None):
+    def scan(cores, out, on_call=lambda: None, **more):
         threads = set()
 
         def watched(self, batch):
@@ -122,7 +122,7 @@ def scan_onnx(monkeypatch):
         monkeypatch.setattr(OnnxAdapter, "_forward", watched)
         torch.set_num_threads(cores)
         config = {"search": {"block_size": 2}}
-        flags = {"conditions": "dim,haze,noise", "limit": 12, "config": config} | FLAGS
+        flags = {"conditions": "dim,haze,noise", "limit": 12, "config": config} | FLAGS | more
         gen_testing.scan("model.onnx", "photos", out=out, **flags)
         assert torch.get_num_threads() == cores
         return threads
@@ -208,3 +208,12 @@ def test_no_photo_is_classified_twice_in_one_way_for_the_set_up_and_the_accuracy
         setup.classify(setup.items, list(setup.ways.values()))
     assert {"framing", "filter"} <= setup.choices.keys()
     assert sum(count > 1 for count in seen.values()) <= 8  # which test that it answers steadily
+
+
+def test_field_photos_in_threads_give_the_same_run(scan_onnx, text_referee):
+    flags = {"field": field.write_field(count=12), "referee": text_referee, "limit": 36}
+    flags |= {"probes": "field", "conditions": None}
+    scan_onnx(1, "alone", **flags)
+    assert len(scan_onnx(2, "run", **flags)) > 1
+    rows = "SELECT * FROM field ORDER BY file"
+    assert query("run", rows) == query("alone", rows) != []
