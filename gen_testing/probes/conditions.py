@@ -28,6 +28,7 @@ Steps = Generator[Recipe | Render, Render, _T]  # a recipe is classified, and a 
 
 _MAX_REJECTED = 3  # finds that fail screening, after which the seed is given up
 
+_SURE_SCORE = 0.8  # after a find with less, further ones of its seed would be as doubtful
 _HARMFUL = 0.6  # of the highest priority
 _NEAR = 1.5  # times `min_margin`
 
@@ -219,6 +220,9 @@ class Severity(ConditionProbe):
                 find = yield from seed.bisect(recipe_at, render)
                 if (yield from seed.keep(find, source)):
                     groups.add(seed.get_group(name))
+                    score = seed.trial.flips[-1].render.score
+                    if score is not None and score < _SURE_SCORE:
+                        return
                 rejected = len(seed.trial.flips) - len(groups)
                 if len(groups) == seed.options.max_finds or rejected == _MAX_REJECTED:
                     return
