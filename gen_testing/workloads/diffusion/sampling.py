@@ -6,9 +6,9 @@ import torch
 
 from gen_testing.config.request import Request
 from gen_testing.errors import InputError
-from gen_testing.sources.diffusion.source import FAMILY
-from gen_testing.sources.recipe import Recipe, Seed
+from gen_testing.sources.recipe import Seed
 from gen_testing.utils.progress import progress
+from gen_testing.workloads.diffusion.typical import draw_and_name
 from gen_testing.workloads.diffusion.workload import Diffusion
 
 
@@ -21,16 +21,13 @@ def open_for_sampling(request: Request, device: torch.device) -> Diffusion:
 def name_draws(workload: Diffusion, *, quiet: bool) -> list[Seed]:
     """Return the draws whose likeliest class is a chosen one, by class and integer."""
     settings = workload.settings
-    source = workload.source
     referee = workload.load_plain_referee()
     integers = list(settings.search.seeds)
     seeds: list[Seed] = []
+    draws = draw_and_name(workload.source, referee, integers, len(settings.names))
     with progress("images", len(integers), show=not quiet) as show:
-        for start in range(0, len(integers), source.batch):
-            batch = integers[start : start + source.batch]
-            pixels = source.render([Recipe(Seed(0, number), family=FAMILY) for number in batch])
-            labels, _ = referee.name_classes(pixels, range(len(settings.names)))
-            seeds += map(Seed, labels.tolist(), batch)
+        for number, (_, label, _) in zip(integers, draws, strict=True):
+            seeds.append(Seed(label, number))
             show(len(seeds), "drawing")
     chosen = sorted(seed for seed in seeds if seed.label in settings.labels)
     if not chosen:

@@ -46,22 +46,29 @@ class StoredImages(BaseModel):
         return Dataset(pixels, np.array(self.labels), names)
 
 
+def draw_and_name(
+    source: DiffusionSource, referee: LoadedReferee, integers: Sequence[int], classes: int
+) -> Iterator[tuple[Pixels, int, float]]:
+    """Yield each integer's free draw, with its likeliest class and the referee's score."""
+    for start in range(0, len(integers), source.batch):
+        batch = integers[start : start + source.batch]
+        images = source.render([Recipe(Seed(0, number), family=FAMILY) for number in batch])
+        labels, scores = referee.name_classes(images, range(classes))
+        yield from zip(images, labels.tolist(), scores.tolist(), strict=True)
+
+
 def draw_freely(source: DiffusionSource, referee: LoadedReferee, settings: Settings) -> Dataset:
     """Return the draws whose class the referee is sure of, the surest first."""
-    every_class = range(len(settings.names))
     pixels: list[Pixels] = []
     labels: list[int] = []
     scores: list[float] = []
     sure: list[int] = []
+    set_activity("drawing examples of each class")
     for integers in _list_rounds(source, settings):
-        for start in range(0, len(integers), source.batch):
-            set_activity(f"drawing examples of each class: {len(pixels):,} so far")
-            batch = integers[start : start + source.batch]
-            images = source.render([Recipe(Seed(0, number), family=FAMILY) for number in batch])
-            named, scored = referee.name_classes(images, every_class)
-            pixels.extend(images)
-            labels.extend(named.tolist())
-            scores.extend(scored.tolist())
+        for image, label, score in draw_and_name(source, referee, integers, len(settings.names)):
+            pixels.append(image)
+            labels.append(label)
+            scores.append(score)
         rows = np.argsort(np.negative(scores), kind="stable").tolist()
         sure = [row for row in rows if settings.referee.accepts(scores[row])]
         if len(sure) < _MIN_IMAGES:
