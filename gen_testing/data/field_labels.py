@@ -1,4 +1,9 @@
-"""Decide which columns and folders label field photos, and which only describe them."""
+"""Decide which columns and folders label field photos, and which only describe them.
+
+Numbered folders are classes only if every class has one, since cameras and months are numbered too.
+One class's name among three or more folders is not a class either. A column with a doubtful
+heading, or with none, holds labels only if it names classes.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""Read tables that give a label for each image file, and find those files."""
+"""Read tables that give a label for each image file, and find those files.
+
+A row's split comes from its `split` cell, the table's name or the image's folder. If several files
+fit a row, the one in the table's split is taken, or else the one in the training split.
+"""
 
 import re
 from collections import defaultdict

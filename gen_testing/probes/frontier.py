@@ -1,6 +1,10 @@
 """The frontier probe: pairs of images on either side of the decision boundary.
 
 It follows DeepJanus (Riccio and Tonella, arXiv 2007.02787). Selection minimises all costs.
+
+Each class of a block has a population and an archive. NSGA-II favours pairs that are narrow, close
+to the boundary, and far from the archive. A pair on the frontier joins the archive if none is
+within `threshold`, and otherwise replaces a wider neighbour.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""Divide classes into the fixed groups from which the validators' short lists are made."""
+"""Divide classes into the fixed groups from which the validators' short lists are made.
+
+The searched classes are cut into groups of three neighbours, with up to two groups of two. A list
+is the same whichever member of its group is intended, so earlier lists do not tell which one is.
+Knowing which classes are common still helps a guesser, as it does on a full list.
+"""
 
 import math
 from collections.abc import Collection, Sequence

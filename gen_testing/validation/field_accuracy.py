@@ -1,4 +1,15 @@
-"""Tell the accuracy on a run's field photos, from labels, people or a trusted referee."""
+"""Tell the accuracy on a run's field photos, from labels, people or a trusted referee.
+
+With people's answers, the assisted count estimates the suspects and the agreements separately, and
+the user's own labels count as they are. The interval also allows for these:
+
+- Duplicates and bursts count as one photo.
+- A disputed photo counts as right and as wrong, if anyone named the prediction.
+- So does a photo that shows no class, while the figure leaves it out. After a short list, "none of
+  these" is an error of the classifier.
+- For careless validators, it widens by the square of the share of photos on which the first two
+  answers differ.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

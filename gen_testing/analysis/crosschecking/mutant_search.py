@@ -1,4 +1,7 @@
-"""LEMON's search for mutants on which the runtimes disagree more."""
+"""LEMON's search for mutants on which the runtimes disagree more.
+
+A mutant that raises the summed D_MAD joins a pool, and rules are drawn by their success so far.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,6 +1,12 @@
 """Statistical fault localisation for pixels (DeepCover: Sun et al., arXiv 1908.02374).
 
 Everything here sees an image as a row of cells, and asks only whether a label survives.
+
+1. Each mutant masks a random share of the cells. That share starts at 1/5, and moves by 1/6 toward
+   where the label changes.
+2. Ochiai, Tarantula, Zoltar and Wong-II score each cell by the mutants that masked it.
+3. Cells are revealed by score until the label returns, and the measure that needs the fewest wins.
+4. Cells are dropped until none can go.
 """
 
 from collections import defaultdict
