@@ -309,11 +309,19 @@ def test_pages_left_open_reload_for_another_study_and_cannot_change_it(browser, 
     panel = serve(run)
     ada, idle = Validator(browser, panel, "ada"), Validator(browser, panel, "bo")
     lead = browser.new_context().new_page()
+    pending = set()
+    lead.on("request", pending.add)
+    lead.on("requestfinished", pending.discard)
+    lead.on("requestfailed", pending.discard)
     lead.goto(panel.lead_url)
     expect(lead.locator("#progress")).to_contain_text("Nobody has answered")
     old = json.loads(panel.ask("panel/study")[1])
     for page in (ada.page, lead):  # these two act before they have noticed
         page.route("**/panel/study", lambda route: route.abort())
+    # Gradio gives a page up if the server stops during an update, so let the last one end.
+    lead.evaluate("checkServer()")
+    while any("/queue/" in request.url for request in pending):
+        lead.wait_for_timeout(50)
     panel.restart(other)
 
     # A program that names no study is served as before.
