@@ -25,7 +25,8 @@ def suggest_next_step(summary: Summary) -> Step:
     figures, reports, verdicts = summary
     for report in reports:
         if not report.run.is_complete:
-            return Step("Finish the search", [report.source.suggest_search()])
+            text = "If the search is still running, look again later. If it has stopped, finish it"
+            return Step(text, [report.source.suggest_search()])
     fields = list(filter(None, (report.find(Field) for report in reports)))
     untold = [f.ask_for_people(shorten_path(f.run.path)) for f in fields if f.needs_people]
     if untold:
