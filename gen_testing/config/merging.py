@@ -72,10 +72,16 @@ def describe_differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -
     before = dict(_flatten(stored))
     now = dict(_flatten(wanted))
     return [
-        f"{key} is {_format_value(before[key])} there, not {_format_value(now[key])}"
+        _describe_difference(key, before[key], now[key])
         for key in before
         if key in now and before[key] != now[key]
     ]
+
+
+def _describe_difference(key: str, before: Any, now: Any) -> str:
+    if key == "classifier.rivals" and not now:  # the set-up found them, and no user wrote the key
+        return "the preprocessing was left open there, and is now stated"
+    return f"{key} is {_format_value(before)} there, not {_format_value(now)}"
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

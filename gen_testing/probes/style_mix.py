@@ -1,4 +1,11 @@
-"""Blend a rival class's style into a few layers, as little as flips the classifier."""
+"""Blend a rival class's style into a few layers, as little as flips the classifier.
+
+A donor's progress is the share of the source's margin, in log-odds, that it removes at λ = 1, times
+the share of its change that is estimated to pass the SSIM and L2 limits. After n donors, a rival
+and a set of layers get another only if their best progress is at least `min_progress` · n/(n + 8).
+A bisection ends once an image that has not yet flipped is beyond those limits, and the flip is
+stored as failed, at the λ reached.
+"""
 
 import hashlib
 from collections.abc import Sequence

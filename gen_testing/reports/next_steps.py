@@ -25,7 +25,7 @@ def suggest_next_step(summary: Summary) -> Step:
     figures, reports, verdicts = summary
     for report in reports:
         if not report.run.is_complete:
-            text = "If the search is still running, look again later. If it has stopped, finish it"
+            text = "If the search is running, reload this page later. If it has stopped, finish it"
             return Step(text, [report.source.suggest_search()])
     fields = list(filter(None, (report.find(Field) for report in reports)))
     untold = [f.ask_for_people(shorten_path(f.run.path)) for f in fields if f.needs_people]

@@ -28,7 +28,10 @@ def describe_status(run: CountedRun) -> str | None:
             "its preprocessing and its outputs with `gen-testing doctor`."
         )
     if not run.is_complete:
-        return f"Unfinished: {searched} of {run.seeds_planned:,} are searched."
+        if not run.seeds_searched:
+            return f"Unfinished: no {noun} is searched yet."
+        planned = format_count(run.seeds_planned, noun)
+        return f"Unfinished: {run.seeds_searched:,} of {planned} are searched."
     if run.target_reached:
         return f"The target of {target:,} was reached within {searched}. A higher --target goes on."
     if target:

@@ -119,6 +119,8 @@ class TrainingSet(Result):
         parts = "; ".join(f"{count:,} {origins[key]}" for key, count in self.by_origin.items())
         yield f"{self.folder} holds {format_count(self.images, 'field photo')}: {parts}."
         yield f"{self.table} has each one's label, its origin and its source file."
+        if self.by_origin.get("referee") or self.by_origin.get("unchecked"):
+            yield "The referee errs too. Look through the class folders before you train on them."
         if self.left_out:
             yield f"Left out: {self.left_out:,} without a sure label. Some may show no class."
         empty = [name for name, count in self.by_class.items() if not count]

@@ -32,7 +32,7 @@ def describe_sample(answers: Answers) -> str:
     text = f"It used {_format_part(used, answers.available, noun)}"
     changed = answers.scored_set
     if answers.field:
-        text += f", and the models differ on {photos.differ.sum():,}"
+        text += f", and the models give different answers on {photos.differ.sum():,}"
     elif count_used(answers) < count_available(answers):
         which = "each" if len(changed.files) == used else f"{len(changed.files):,} of them"
         conditions = format_count(changed.taken // len(changed.files), "condition")

@@ -43,6 +43,7 @@ from gen_testing.classifiers.feeding.ways import (
 )
 from gen_testing.classifiers.labels import LabelCountError
 from gen_testing.classifiers.options import ClassifierOptions
+from gen_testing.classifiers.specs import short_name
 from gen_testing.data.collection import ImageCollection, Item
 from gen_testing.data.framing import Frame
 from gen_testing.errors import InputError
@@ -54,7 +55,11 @@ from gen_testing.utils.progress import set_activity
 _SAMPLE = 48
 _FIRST_LOOK = 100  # images
 _PLAINEST = ("0-1", "crop", "bilinear")
-_FLAGS = {PREPROCESSING: "--preprocess", FRAMING: "--fit", FILTER: "classifier.interpolation"}
+_FLAGS = {
+    PREPROCESSING: "--preprocess",
+    FRAMING: "--fit",
+    FILTER: "classifier.interpolation in a --config file",
+}
 
 
 @dataclass(frozen=True)
@@ -286,7 +291,7 @@ def set_up_classifier(
         max_images: That serve as evidence. Of small ones, more may.
         on_first_look: Gets the set-up that the first labelled images give, if it reads them well.
     """
-    set_activity("finding the classifier's size and preprocessing")
+    set_activity(f"trying sizes and preprocessings for {short_name(adapter.name)}")
     by_user = sorted(stated.model_dump(exclude_defaults=True, exclude={"file"}))
 
     def set_up(merged: ClassifierOptions) -> ClassifierSetup:

@@ -263,7 +263,8 @@ class Field(Section):
             return ""
         return (
             f"Of the misread photos, {doubtful:,} would be right under another preprocessing that "
-            "could not be ruled out, so they are no candidates. If you know it, state --preprocess."
+            "could not be ruled out, so they are no candidates. If you know it, scan again with "
+            "--preprocess and another --out."
         )
 
     def describe_suspects(self) -> str:

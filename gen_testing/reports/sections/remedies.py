@@ -79,6 +79,8 @@ class Remedies(Section):
         return self._measure_fall(accuracy, exact_interval(accuracy, count)).low > 0
 
     def list_steps(self) -> Iterator[Step]:
+        if not self.run.is_complete:  # the largest loss is not known yet
+            return
         loss = self.field_loss
         if self.run.has_field and loss is None:  # it may be the largest, so people come first
             yield from (step._replace(is_first=False) for step in self._mend_untouched())
@@ -98,7 +100,7 @@ class Remedies(Section):
         return self.report.get(Untouched).measured.accuracy is not None
 
     def _lead(self, text: str) -> Step:
-        return Step(text, [], is_first=self.run.is_complete)
+        return Step(text, [], is_first=True)
 
     def _mend_field(self, loss: Loss) -> Step:
         if self._has_labelled:
@@ -109,7 +111,7 @@ class Remedies(Section):
             text = "To mend these errors, add the field photos to the training"
         short = _EXPORT.format(quote_path(shorten_path(self.run.path)))
         exact = _EXPORT.format(quote_path(self.run.path))
-        return Step(text, [short], self.run.is_complete, [exact])
+        return Step(text, [short], is_first=True, exact_commands=[exact])
 
     def _describe_unclear_loss(self, loss: Loss) -> str:
         if loss.share >= _NOTABLE_LOSS:
@@ -153,5 +155,4 @@ class Remedies(Section):
             return ""
         sample = format_count(self.report.get(Conditions).sampled, "photo")
         loss = format_points(self.condition_loss)
-        shown = ", where the class still shows" if self.run.has_referee else ""
-        return f", while the worst conditions cost {loss} (their mean on {sample}{shown})"
+        return f", while the worst conditions cost {loss} on average, over {sample}"

@@ -13,6 +13,8 @@ from gen_testing.errors import InputError
 from gen_testing.runs.agreements import FieldAgreement
 from gen_testing.runs.analyses import Explanation, explained, place, read
 from gen_testing.runs.run import Candidate, Run
+from gen_testing.utils.formatting import quote_path
+from gen_testing.utils.paths import shorten_path
 from gen_testing.utils.pictures import choose_display, encode_picture
 from gen_testing.utils.templating import render
 from gen_testing.validation.panel.lead_view import MISSED, OUTCOMES, TEMPLATES, WAITING
@@ -89,6 +91,7 @@ class Gallery:
         except InputError as error:
             raise gr.Error(html.escape(str(error)), print_exception=False) from error
         values = {"names": self._annotations.names, "display": self._display, "cards": cards}
+        values["folder"] = quote_path(shorten_path(folders[0]))
         return render(TEMPLATES / "explanations.html", **values, **paging), paging["number"]
 
     def _match_candidates(
