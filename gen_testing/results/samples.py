@@ -47,7 +47,7 @@ class Rerendered(Samples):
             yield Picture(np.atleast_3d(image), caption)
 
 
-class Scores(NDArray[np.float64]):
+class Scores(np.ndarray[tuple[int, ...], np.dtype[np.float64]]):  # NDArray is no class
     """The referee's score for each image. What is computed from it prints as any array does.
 
     Attributes:
