@@ -168,7 +168,7 @@ def test_the_accuracy_and_a_page_come_first_and_the_page_grows(pages, capsys):
     order = ["of the first 100 photos right", "report.html", f"{right} of 120 photos", "Found: "]
     assert sorted(order, key=said.index) == order
     assert [has_run for has_run, _ in pages] == [False, True, True, True]
-    assert "0 photos of 8" in pages[0][1] and "4 photos of 8" in pages[2][1]
+    assert "no photo is searched yet" in pages[0][1] and "4 of 8 photos" in pages[2][1]
     assert not Path("run/.draft").exists()
 
 
