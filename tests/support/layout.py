@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from playwright.sync_api import Page
+from playwright.sync_api import ConsoleMessage, Page
 
 Size = tuple[int, int]
 
@@ -56,6 +56,11 @@ def list_faults_on_paper(page: Page) -> list[str]:
 def record_complaints(page: Page) -> list[str]:
     """Return a list that gathers the page's uncaught errors, and those of its console."""
     complaints: list[str] = []
-    page.on("console", lambda line: line.type == "error" and complaints.append(line.text))
+
+    def record(line: ConsoleMessage) -> None:
+        if line.type == "error":
+            complaints.append(f"{line.text} at {line.location['url']}")
+
+    page.on("console", record)
     page.on("pageerror", lambda error: complaints.append(error.message))
     return complaints

@@ -88,6 +88,8 @@ class AccessMiddleware:
 
         if path == "/manifest.json":  # Gradio's pages link to it
             return JSONResponse({})
+        if path == "/favicon.ico":  # a browser may ask before Gradio has added our <head>
+            return Response(status_code=204)
         if path == LEAD or path.startswith(f"{LEAD}/"):
             return self._intercept_lead(request, prefix, path.removeprefix(LEAD))
         return None if _PAGE.fullmatch(path) or _VALIDATOR_CALL.fullmatch(path) else _not_found()
