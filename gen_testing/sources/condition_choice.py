@@ -5,12 +5,13 @@ import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 from PIL import Image
 
 from gen_testing.errors import InputError, suggest
@@ -109,8 +110,12 @@ def take_in_turn(names: Sequence[str], count: int, photo: int) -> list[str]:
 def order_in_turn(names: Sequence[str], count: int, photo: int) -> list[str]:
     """Return all conditions in a random order that begins with those of `take_in_turn`."""
     turn, place = divmod(photo, max(len(names) // count, 1))
-    order = np.random.RandomState(turn).permutation(len(names))
-    return [names[index] for index in np.roll(order, -place * count)]
+    return [names[index] for index in np.roll(_shuffle(len(names), turn), -place * count)]
+
+
+@cache
+def _shuffle(count: int, seed: int) -> NDArray[np.int64]:
+    return np.random.RandomState(seed).permutation(count)
 
 
 def load_conditions(entries: Iterable[str], objects: UserObjects) -> dict[str, Condition]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,6 @@ from gen_testing.analysis.explaining import deepcover
 from gen_testing.analysis.explaining.deepcover import Cells, Flags, Floats
 from gen_testing.images import Pixels, data_uri, encode_png
 from gen_testing.runs.analyses import Side
-
-if TYPE_CHECKING:
-    pass
 
 MAX_CELLS_ACROSS = 64  # larger images are masked in squares
 _BATCH_VALUES = 2**24

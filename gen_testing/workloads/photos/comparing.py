@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from gen_testing.images import Pixels, without_grey_axis
 from gen_testing.sources.condition_choice import (
     keep_applicable,
     load_conditions,
+    order_in_turn,
     read_caps,
 )
 from gen_testing.sources.conditions import Condition
@@ -89,11 +89,6 @@ def look_at_photos(
     looks = list_looks(count, count if stopping.limit else FEWEST_PHOTOS)
     looks = [look for look in looks if look.images >= len(changed.files)]
     return look_until_settled(looks, classify_untouched, stopping.is_settled), changed
-
-
-@cache
-def _shuffle(count: int, seed: int) -> NDArray[np.int64]:
-    return np.random.RandomState(seed).permutation(count)
 
 
 class PhotoTable(Untouched):
@@ -215,9 +210,7 @@ class PhotoTable(Untouched):
 
     def _list_names(self, number: int) -> list[str]:
         """Return a photo's conditions in their order. In each place, all are used equally often."""
-        names = list(self._conditions)
-        turn, place = divmod(number, len(names))
-        return [names[index] for index in np.roll(_shuffle(len(names), turn), -place)]
+        return order_in_turn(list(self._conditions), 1, number)
 
     def _draw(
         self, number: int, names: Sequence[str], frames: Sequence[Frame]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gen_testing.classifiers.classifier import Classifier
+from gen_testing.classifiers.feeding.racing import measure_lead
 from gen_testing.classifiers.feeding.setup import ClassifierSetup
 from gen_testing.config.schema import Settings
 from gen_testing.errors import InputError
@@ -49,8 +50,7 @@ class FirstPhotos(NamedTuple):
     @property
     def usual_lead(self) -> float:
         """The median lead of the top class over the second, in logits."""
-        second, top = np.sort(np.log(self.probabilities + 1e-100), axis=1)[:, -2:].T
-        return float(np.median(top - second))
+        return measure_lead(np.log(self.probabilities + 1e-100))
 
     @property
     def find_margin(self) -> float:
