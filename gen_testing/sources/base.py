@@ -32,7 +32,7 @@ class LoadedSource(ABC):
     class_names: Sequence[str]
     image_shape: tuple[int, int, int]
     capabilities: frozenset[str]
-    family: str | None = None  # of its recipes
+    family: str | None = None  # of its recipes; a new kind of source sets its own
     layers = 0
     conditions: Sequence[str] = ()
     # By condition: its highest severity, its group, and its weight in the order of the search.

@@ -155,6 +155,7 @@ def _overlay(images: Tensor, others: Tensor) -> Tensor:
 
 
 def _distort(images: Tensor, _: Tensor) -> Tensor:
+    """Turn images on their side. Junk is therefore learnt less well where they have no upright."""
     sideways = images.rot90(1 + 2 * int(torch.randint(2, ())), (2, 3))
     return random_warp(sideways, torch.ones(len(images)), bend=0.25)
 

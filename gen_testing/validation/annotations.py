@@ -232,7 +232,10 @@ class Annotations:
                 vote_queries.insert_vote(run.store, vote._replace(at=at))
 
     def share_votes(self) -> None:
-        """Give each run the votes that its images got through another, so it stands alone."""
+        """Give each run the votes that its images got through another, so it stands alone.
+
+        This also completes a vote that a killed process had stored in only some of the runs.
+        """
         if self.is_rehearsal:
             return
         if any(vote.served or vote.options for vote in self._iter_stored_votes()):
