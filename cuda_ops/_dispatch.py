@@ -135,6 +135,7 @@ def _load(device: torch.device) -> Library:
 
 
 def run_self_checks(library: Library) -> Library:
+    """Compare each kernel with its reference. That is done on a GPU before the first use."""
     with torch.autocast("cpu", enabled=False):
         for check in SELF_CHECKS:
             check(library)

@@ -1,4 +1,8 @@
-"""Read the JSON files that exporters write beside a model."""
+"""Read the JSON files that exporters write beside a model.
+
+These are the config.json of timm, the config.json and preprocessor_config.json of Transformers and
+Optimum, Custom Vision's metadata_properties.json, and Teachable Machine's metadata.json.
+"""
 
 import math
 from collections.abc import Mapping

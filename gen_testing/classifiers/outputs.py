@@ -120,7 +120,12 @@ def may_be_other_than_logits(scores: Scores) -> bool:
 
 
 def guess_kind(scores: Scores) -> OutputKind:
-    """Return the likeliest value of `classifier.outputs`, from the scores of some varied images."""
+    """Return the likeliest value of `classifier.outputs`, from the scores of some varied images.
+
+    Probabilities sum to 1. Quantised ones are whole numbers that sum to about 256, counted from 0
+    or from −128. Proportions have another steady sum. Sigmoids lie between 0 and 1, with no steady
+    sum. Anything else is taken for logits.
+    """
     if are_probabilities(scores):
         return "probabilities"
     if not may_be_other_than_logits(scores):

@@ -2,6 +2,10 @@
 
 A file that is named after the model is its own. Any other may belong to another model in the
 folder, so it is used only if it fits the model's input and its number of labels.
+
+A file adds only what the model itself does not state, and two that contradict each other are an
+error. Among several models, an exporter's preprocessing applies only to a file called `model`, or
+to one whose input is `pixel_values`.
 """
 
 import itertools

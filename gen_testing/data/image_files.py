@@ -1,4 +1,7 @@
-"""Open image files, and convert them to upright, opaque 8-bit pixels."""
+"""Open image files, and convert them to upright, opaque 8-bit pixels.
+
+Colour profiles are ignored, and CMYK is converted without one, as in torchvision's ImageFolder.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence

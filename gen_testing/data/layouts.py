@@ -1,4 +1,8 @@
-"""Decide whether tables or folders label the images of a folder or an archive."""
+"""Decide whether tables or folders label the images of a folder or an archive.
+
+All tables are read, except those of predictions, such as a sample submission. They win over the
+folders' names, unless they label few of the images.
+"""
 
 import os
 import re

@@ -1,4 +1,10 @@
-"""List a map-style Python data set, such as torchvision's or Hugging Face's."""
+"""List a map-style Python data set, such as torchvision's or Hugging Face's.
+
+Labels come from `targets` or `labels` where there are any, and otherwise every row is read once.
+Rows whose label is None or −1 are left out, unless no row has a label. Class names follow a
+`target_transform` that only reorders them. The images of an ImageFolder are named by their files,
+unless a step of its transform is kept. Other images are named by their rows.
+"""
 
 import os
 from collections import Counter, defaultdict

@@ -203,7 +203,12 @@ def _answer(evaluator: "Evaluator", requests: list[Any]) -> list[Render]:
 
 
 class Severity(ConditionProbe):
-    """Tries one condition after another, and bisects the severity of those that break."""
+    """Tries one condition after another, and bisects the severity of those that break.
+
+    It keeps up to `max_finds`, each under another kind of condition, for as long as the referee
+    scores them 0.8 or more. A source with a find or a wide lead gets only the most harmful
+    conditions, and those that will be classified anyway.
+    """
 
     name = "severity"
     defaults = SeverityOptions()

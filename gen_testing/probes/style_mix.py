@@ -5,6 +5,8 @@ the share of its change that is estimated to pass the SSIM and L2 limits. After 
 and a set of layers get another only if their best progress is at least `min_progress` · n/(n + 8).
 A bisection ends once an image that has not yet flipped is beyond those limits, and the flip is
 stored as failed, at the λ reached.
+
+Donors follow from a hash of the seed, so all arms use the same ones.
 """
 
 import hashlib

@@ -3,6 +3,10 @@
 The texts' features are the weights of a linear head, so it is a `FeatureReferee`. Labelled images
 decide whether it uses those, a head that is fitted on the images, or both. A fitted head learns
 the shortcuts of its images, such as their backgrounds, so it must do clearly better to be used.
+
+With over 100 classes no head is fitted. The probabilities are calibrated on the labelled images.
+They are held to 0.5 for an image that is far from every class's text or, with a head, from every
+labelled image.
 """
 
 import hashlib

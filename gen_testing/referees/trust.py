@@ -3,6 +3,8 @@
 Two things must both be small: its share of errors on labelled photos, and the share that it expects
 on the field photos by its own probabilities. The first shows classes that it cannot tell apart, and
 the second a field that is harder for it than the labelled photos were.
+
+A field photo of a class that had no labelled photo counts as an expected error.
 """
 
 from collections.abc import Sequence

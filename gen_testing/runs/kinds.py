@@ -1,4 +1,9 @@
-"""The kinds of run. A new workload is registered here."""
+"""The kinds of run. A new workload is registered here.
+
+A command must name a kind to start it. Unless `Settings.is_class_conditional`, each integer is one
+image. The explorer needs a `Controls` too. `tests/support/dice.py` is a small example. The keys of
+a new section belong in docs/formats.md.
+"""
 
 from typing import NamedTuple
 

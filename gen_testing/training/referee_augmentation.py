@@ -1,6 +1,8 @@
 """Make a referee's training images: real images, worn ones that people still read, and junk.
 
 Nothing here knows a data set. Images are N×C×H×W in 0-1, on the CPU.
+
+A referee must learn junk, since classifiers are often sure of smears and blobs.
 """
 
 import math

@@ -9,6 +9,11 @@ the user's own labels count as they are. The interval also allows for these:
   these" is an error of the classifier.
 - For careless validators, it widens by the square of the share of photos on which the first two
   answers differ.
+
+People's answers give the figure once they cover a random sample of 30 photos. A trusted referee's
+figure stays while their interval is wider than its own, and than 30 points. With other answers, the
+figure is the referee's, with those answers in place of its classes. It is withdrawn if people
+contradict the referee more often than its check allows for.
 """
 
 from collections.abc import Sequence

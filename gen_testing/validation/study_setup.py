@@ -1,6 +1,7 @@
 """What the study lead decides: how many validators, and a random sample stratified by arm.
 
-The agreements among a run's field photos are one more stratum.
+The agreements among a run's field photos are one more stratum. They are drawn from the
+first 1,000 field photos, whose images the run stores.
 """
 
 import hashlib

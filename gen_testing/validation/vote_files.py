@@ -1,6 +1,8 @@
 """Finding the image, the validator and the answer among the columns of a votes file.
 
 It reads this project's own sheets, and the exports of Label Studio and of crowd platforms.
+
+Mechanical Turk's answer may be text, JSON, or a column of true and false for each class.
 """
 
 import json

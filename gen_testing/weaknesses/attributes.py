@@ -1,4 +1,7 @@
-"""Plain measurements of an image, such as its slant or its brightness."""
+"""Plain measurements of an image, such as its slant or its brightness.
+
+Each is ranked within the image's class. A weakness can be one end of that ranking.
+"""
 
 from typing import NamedTuple
 

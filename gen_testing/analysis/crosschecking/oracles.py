@@ -1,4 +1,13 @@
-"""Decide whether two runtimes disagree, and at which layer (LEMON: Wang et al., ESEC/FSE 2020)."""
+"""Decide whether two runtimes disagree, and at which layer (LEMON: Wang et al., ESEC/FSE 2020).
+
+Two runtimes disagree if a probability differs by over 0.001, and an output by over 1e-4 of the
+largest, or by 0.02 of it in float16. A copy disagrees if D_CLASS is 8 or more, or if D_MAD is over
+0.4 and a probability differs by over 0.05. The floors keep rounding from counting as a fault.
+
+With δ as the mean distance from the one-hot truth, D_MAD is |δ₁ − δ₂| ÷ (δ₁ + δ₂). D_CLASS is the
+difference in points for the true class's rank: 16, 8, 4, 2, 1 or 0. A finding names the layer whose
+difference grows most.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

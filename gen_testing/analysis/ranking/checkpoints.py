@@ -1,4 +1,8 @@
-"""Order, select and load the checkpoints of one training run."""
+"""Order, select and load the checkpoints of one training run.
+
+The numbers in their names order them, and files without one are left out. Of the last 90%, those
+are selected that differ most in how equiangular their last layer is.
+"""
 
 import copy
 import math

@@ -68,7 +68,10 @@ def find_correction(
 
 
 def _is_much_better(correction: Correction, is_right: NDArray[np.bool_], chance: float) -> bool:
-    """A weak model must gain much. A fair one must also lose nearly all of its errors."""
+    """A weak model must gain much. A fair one must also lose nearly all of its errors.
+
+    The gain must be 20 points. From an accuracy of 60% up, nine errors in ten must go too.
+    """
     is_right = is_right[: len(correction.is_right)]
     before = float(is_right.mean())
     after = float(correction.is_right.mean())

@@ -3,6 +3,9 @@
 At each of them the predicted clean image is moved a little, so that the classifier errs while the
 guide stays sure of the class. Nothing is differentiated through the U-Net, whose next step removes
 what is not natural. The referee takes no part in that, and then screens the result.
+
+A find must also stay wrong in four shifted and turned copies. If it does not, the next attempt
+pushes harder. If the referee rejects it, the next is gentler.
 """
 
 from collections.abc import Generator, Sequence

@@ -1,4 +1,13 @@
-"""What to change in the training, by where a scan's classifier loses the most."""
+"""What to change in the training, by where a scan's classifier loses the most.
+
+Losses are compared in points of accuracy. That of the conditions is the mean over the four worst
+and their severities, without the errors in which the referee sees no class. The advice is:
+- Train on the field photos, if the model is worse on them beyond chance. Where the referee's errors
+  could explain the loss, it must be 5 points, and twice their likely share.
+- Have people judge a sample, if the accuracy in the field cannot be told.
+- Otherwise mend the errors on untouched photos, if they cost more than the conditions.
+- Then train with a transform of the worst conditions.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property

@@ -1,4 +1,7 @@
-"""Distribute blocks over workers, replace lost workers, and return the results in order."""
+"""Distribute blocks over workers, replace lost workers, and return the results in order.
+
+The search stops when one block has cost three workers, or after 15 minutes without any worker.
+"""
 
 import heapq
 import threading

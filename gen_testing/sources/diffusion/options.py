@@ -1,4 +1,7 @@
-"""The `[diffusion]` section."""
+"""The `[diffusion]` section.
+
+What a stored recipe draws must never change, so a change to the sampler needs a new key here.
+"""
 
 from pydantic import Field
 

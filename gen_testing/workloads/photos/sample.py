@@ -25,7 +25,10 @@ Predictions = NDArray[np.int64]
 
 
 def count_measured(setup: ClassifierSetup, scanned: int) -> int:
-    """Return on how many photos, at most, a scan of this many measures the accuracy."""
+    """Return on how many photos, at most, a scan of this many measures the accuracy.
+
+    That is ten times as many, or fewer if several ways to feed the model remain, and at least 400.
+    """
     if setup.is_unlabelled:
         return scanned
     return max(scanned * max(_QUERIES_PER_PHOTO // len(setup.ways), 2), MIN_MEASURED)
