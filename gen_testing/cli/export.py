@@ -28,7 +28,7 @@ from gen_testing.commands import export as exporting
 @click.option(
     "--for-training",
     is_flag=True,
-    help="In place of a suite, copy all field photos that have a label into class folders.",
+    help="In place of a suite, copy all field photos that have a sure label into class folders.",
 )
 @options.as_json
 def export(runs: tuple[str, ...], as_json: bool, **rest: Any) -> None:

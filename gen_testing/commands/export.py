@@ -42,7 +42,8 @@ def export(
             "all" implies it.
         min_stability: Add only candidates with at least this stability, from 0 to 1.
         for_training: In place of a suite, copy every field photo that has a label into class
-            folders. A model that learns from them must be measured on other photos.
+            folders. The referee's class counts only where it is very sure, and such a file's
+            name says so. A model that learns from them must be measured on other photos.
 
     Returns:
         The number of `images`, also `by_origin` of their labels. For a suite, also those that
@@ -83,11 +84,15 @@ def _export_training_set(folder: Path, fields: Sequence[FieldLabels], include: s
     written = [each for labelled in selected.values() for each in labelled]
     by_label = Counter(each.label for each in written)
     distinct = {photo.sha256 for field in fields for photo in field.photos}
+    exported = {each.photo.sha256 for each in written}
+    unjudged = [field.list_unjudged_suspects() - exported for field in fields]
     return TrainingSet(
         folder=str(folder),
         table=str(folder / training_set.TABLE),
         images=len(written),
         left_out=len(distinct) - len(written),
+        to_judge=len(set().union(*unjudged)),
+        runs=[str(field.run.path) for field in fields],
         by_origin=dict(Counter(each.origin for each in written)),
         by_class={name: by_label[label] for label, name in enumerate(names)},
     )

@@ -1,6 +1,7 @@
 """Images with their ids and labels, each decoded only when it is needed."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ from gen_testing.errors import InputError
 from gen_testing.images import Pixels, without_grey_axis
 from gen_testing.utils.log import warn
 
+REFEREE_ORIGINS = ("referee", "unchecked")  # of exported labels that no person gave
+_EXPORTED_NAME = re.compile(rf"_[0-9a-f]{{12}}_({'|'.join(REFEREE_ORIGINS)})\.\w+$")
 _MAX_NAMED = 10  # unreadable files, in the terminal
 _CHECKED_HEADERS = 5000  # of more files, only those that are reached are checked
 _FINGERPRINT_SIDE = 256
@@ -45,9 +48,14 @@ class Item(NamedTuple):
 
     @property
     def has_referees_label(self) -> bool:
-        """Whether `export --for-training` wrote it, with a label that only the referee gave."""
+        """Whether `export --for-training` wrote it, with a label that only the referee gave.
+
+        Its table says so or, once the file is among other photos, its name.
+        """
         cells = dict(self.columns)
-        return "source_file" in cells and cells.get("origin") in ("referee", "unchecked")
+        if "source_file" in cells and "origin" in cells:
+            return cells["origin"] in REFEREE_ORIGINS
+        return _EXPORTED_NAME.search(self.name) is not None
 
     def hash_content(self) -> str | None:
         """Return the SHA-256 of the file or the pixels, or None if they cannot be read."""

@@ -28,7 +28,7 @@ from gen_testing.data.python_datasets import (
 )
 from gen_testing.data.reader import DataReader, open_data
 from gen_testing.errors import InputError
-from gen_testing.utils.log import note
+from gen_testing.utils.log import note, warn
 from gen_testing.utils.paths import PathLike, is_file, is_folder
 
 DataLike = PathLike | IndexedDataSet
@@ -79,7 +79,16 @@ def open_collection(
                 raise
             raise InputError(f"{error} If the images have no labels, pass --unlabelled.") from error
         collection = collect(reader)
-        yield collection.without_labels() if unlabelled else collection
+        if unlabelled:
+            yield collection.without_labels()
+            return
+        guessed = sum(item.has_referees_label for item in collection.items)
+        if guessed:
+            warn(
+                f"The referee, not a person, gave {guessed:,} of the labels in {place}, so some "
+                "may be wrong. They were exported for training: test on other photos."
+            )
+        yield collection
 
 
 def collect(reader: DataReader) -> ImageCollection:

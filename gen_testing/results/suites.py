@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gen_testing.classifiers.options import ClassifierOptions
+from gen_testing.data.collection import REFEREE_ORIGINS
 from gen_testing.reports.wording import describe_preprocessing
 from gen_testing.suites.gate import describe_controls, describe_field_photos, describe_hard_images
 from gen_testing.suites.manifest import read_case_pixels, read_manifest
@@ -105,6 +106,8 @@ class TrainingSet(Result):
     table: str
     images: int
     left_out: int
+    to_judge: int  # of those, the suspects that `annotate` would ask people about
+    runs: list[str]
     by_origin: dict[str, int]
     by_class: dict[str, int]
 
@@ -119,10 +122,20 @@ class TrainingSet(Result):
         parts = "; ".join(f"{count:,} {origins[key]}" for key, count in self.by_origin.items())
         yield f"{self.folder} holds {format_count(self.images, 'field photo')}: {parts}."
         yield f"{self.table} has each one's label, its origin and its source file."
-        if self.by_origin.get("referee") or self.by_origin.get("unchecked"):
-            yield "The referee errs too. Look through the class folders before you train on them."
+        endings = [f"_{origin}" for origin in REFEREE_ORIGINS if origin in self.by_origin]
+        if endings:
+            yield (
+                "No person has checked the referee's labels, and some may be wrong. The names of "
+                f"those files end in {' or '.join(endings)}."
+            )
         if self.left_out:
             yield f"Left out: {self.left_out:,} without a sure label. Some may show no class."
+        if self.to_judge:
+            runs = " ".join(map(quote_path, self.runs))
+            yield (
+                f"The classifier may misread {self.to_judge:,} of those. To add them, have people "
+                f"judge them, and export again: gen-testing annotate {runs}"
+            )
         empty = [name for name, count in self.by_class.items() if not count]
         if empty:
             yield (

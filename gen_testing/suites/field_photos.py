@@ -65,6 +65,11 @@ class FieldLabels:
     def has_answers(self) -> bool:
         return any(answers.is_judged for answers in self._answers)
 
+    def list_unjudged_suspects(self) -> set[str]:
+        """Return the hashes of the suspects that people have yet to judge."""
+        pairs = zip(self.photos, self._answers, strict=True)
+        return {photo.sha256 for photo, said in pairs if said.is_suspect and not said.is_judged}
+
     def hash_first(self, count: int) -> str:
         """Return a hash that is the same for every scan that begins with the same photos."""
         hashes = " ".join(photo.sha256 for photo in self.photos[:count])

@@ -3,13 +3,13 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
 from gen_testing.data.archives import Entry
 from gen_testing.data.classes import sort_class_names
-from gen_testing.data.collection import ImageCollection, Item
+from gen_testing.data.collection import REFEREE_ORIGINS, ImageCollection, Item
 from gen_testing.data.field import open_field
 from gen_testing.errors import InputError, writing_to
 from gen_testing.runs.relocation import relocated_settings
@@ -19,6 +19,9 @@ from gen_testing.utils.formatting import format_count
 from gen_testing.utils.text_files import csv_bytes
 
 TABLE = "labels.csv"
+# The referee's probability from which a model may learn its class. It is higher than for an
+# estimate, in which errors are allowed for: a wrong label would teach the model a new error.
+MIN_PROBABILITY = 0.95
 _COLUMNS = ("file", "label", "origin", "source_file")
 _INCLUDED = {
     "valid": ("people", "labels"),
@@ -48,7 +51,7 @@ def select_photos(fields: Sequence[FieldLabels], include: str) -> Selection:
             "--for-training writes field photos, and there are none. Scan some with "
             "`gen-testing scan --field PATH`."
         )
-    pairs = [(field, each) for field in fields for each in field.usable.values()]
+    pairs = [(field, each) for field in fields for each in _list_labelled(field)]
     pairs.sort(key=lambda pair: -FIRMNESS[pair[1].origin])
     seen = set()
     selected: dict[FieldLabels, list[Labelled]] = {}
@@ -58,12 +61,24 @@ def select_photos(fields: Sequence[FieldLabels], include: str) -> Selection:
             selected.setdefault(field, []).append(each)
     if not selected:
         doubt = next((field.doubt for field in fields if field.doubt), None)
-        cause = doubt or "With --include valid, the referee's classes are left out."
+        cause = "The referee is not sure enough of any."
+        if include == "valid":
+            cause = "With --include valid, the referee's classes are left out."
         raise InputError(
-            f"No field photo has a label to train on. {cause} For labels from people, run "
+            f"No field photo has a label to train on. {doubt or cause} For labels from people, run "
             "`gen-testing annotate RUN --sample 200`."
         )
     return selected
+
+
+def _list_labelled(field: FieldLabels) -> Iterator[Labelled]:
+    """Yield the photos with a label. A class that the referee has doubts of is unchecked."""
+    for each in field.usable.values():
+        is_sure = (each.photo.referee_probability or 0) >= MIN_PROBABILITY
+        if each.origin == "referee" and not is_sure:
+            yield each._replace(origin="unchecked")
+        else:
+            yield each
 
 
 def name_class_folders(names: Sequence[str]) -> list[str]:
@@ -99,6 +114,8 @@ def write_training_set(folder: Path, selected: Selection, class_folders: Sequenc
         for photos, item, (photo, label, origin) in originals:
             # With the hash in its name, it replaces no other file when it joins the training data.
             stem = f"{_simplify(PurePosixPath(photo.file).stem)}_{photo.sha256[:12]}"
+            if origin in REFEREE_ORIGINS:  # the name goes with the file where the table does not
+                stem += f"_{origin}"
             file = _copy(photos, item, partial / class_folders[label] / stem)
             rows.append((f"{file.parent.name}/{file.name}", file.parent.name, origin, photo.file))
         (partial / TABLE).write_bytes(csv_bytes(_COLUMNS, sorted(rows)))

@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -130,6 +132,36 @@ def test_training_gets_every_photo_with_a_usable_label(cli, field_run):
     exported = gen_testing.export(field_run, out="judged", for_training=True)
     assert (exported.left_out, exported.by_origin) == (2, {"people": 16, "referee": 72})
     assert exported.by_class == {"cherry": 27, "lemon": 30, "plum": 31}
+
+
+def test_a_class_that_the_referee_doubts_is_trained_on_only_after_people_judge_it(field_run):
+    doubtful = ("cherry-snow-0.png", "lemon-sand-0.png")  # a suspect, and an agreement
+    with closing(sqlite3.connect(field_run / "run.db")) as db, db:
+        update = "UPDATE field SET referee_class = 1, referee_probability = 0.9 WHERE file = ?"
+        db.executemany(update, zip(doubtful))
+    exported = gen_testing.export(field_run, out="sure", for_training=True)
+    assert (exported.images, exported.left_out, exported.to_judge) == (88, 2, 1)
+    assert not {row["source_file"] for row in read_table("sure")}.intersection(doubtful)
+    assert f"gen-testing annotate {field_run}" in str(exported)
+
+    gen_testing.export(field_run, out="all", for_training=True, include="all")
+    assert len(list(Path("all").glob("lemon/*_unchecked.png"))) == 2
+
+    judge(field_run)
+    exported = gen_testing.export(field_run, out="judged", for_training=True)
+    assert (exported.images, exported.to_judge) == (89, 0)
+    assert all(row["label"] == sees_truth(row["source_file"], None) for row in read_table("judged"))
+
+
+def test_a_referees_label_is_known_as_such_among_the_users_photos(field_run, capsys):
+    judge(field_run)
+    gen_testing.export(field_run, out="out", for_training=True)
+    Path("out/labels.csv").unlink()
+    shutil.copytree("out", field.write_labelled("photos"), dirs_exist_ok=True)
+    with open_collection("photos") as photos:
+        assert len(photos) == 150
+        assert sum(item.has_referees_label for item in photos.items) == 72
+    assert "The referee, not a person, gave 72 of the labels" in capsys.readouterr().err
 
 
 def test_training_copies_the_originals_and_overwrites_nothing():
