@@ -1,5 +1,6 @@
 """Put a slice and its error rate in words."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -94,25 +95,39 @@ def _describe_content(content: Content) -> dict[str, Any]:
 
 def describe_shift(shift: Shift, names: Sequence[str], *, is_alone: bool) -> str:
     """Say how field photos differ. `is_alone` is whether no other shift is named."""
+    photos = FIELD_NOUN
     if shift.label is not None:
-        photos = f"photos of {names[shift.label]}"
-    else:
-        photos = "photos" if is_alone else "photos of the other classes"
-    more = _join_with_or([change.term.present for change in shift.changes if change.is_more])
-    fewer = _join_with_or([change.term.present for change in shift.changes if not change.is_more])
-    if not more:
-        return f"In the field, fewer {photos} {fewer}."
-    return f"In the field, more {photos} {more}" + (f", and fewer {fewer}." if fewer else ".")
+        photos += f" of {names[shift.label]}"
+    elif not is_alone:
+        photos += " of the classes that are not named separately"
+    more = [change.term.present for change in shift.changes if change.is_more]
+    fewer = [change.term.present for change in shift.changes if not change.is_more]
+    sentences = []
+    subject = f"Compared with the labelled photos, the {photos}"
+    if more:
+        sentences.append(f"{subject} {_say_how_often(more, 'more often')}.")
+        subject = "They"
+    if fewer:
+        sentences.append(f"{subject} {_say_how_often(fewer, 'less often')}.")
+    return " ".join(sentences)
 
 
-def _join_with_or(phrases: Sequence[str]) -> str:
-    """Join them, and say a verb that all of them share only once."""
-    verbs = [phrase.partition(" ")[0] for phrase in phrases]
-    if len(set(verbs)) == 1:
-        phrases = [phrases[0], *(phrase.partition(" ")[2] for phrase in phrases[1:])]
-    if len(phrases) < 2:
-        return "".join(phrases)
-    return f"{', '.join(phrases[:-1])} or {phrases[-1]}"
+def _say_how_often(phrases: Sequence[str], often: str) -> str:
+    """Say each verb once: "are more often on ice or at sea, and more often show nets"."""
+    by_verb = defaultdict(list)
+    for phrase in phrases:
+        verb, _, rest = phrase.partition(" ")
+        by_verb[verb].append(rest)
+    clauses = []
+    for verb, rests in by_verb.items():
+        start = f"are {often}" if verb == "are" else f"{often} {verb}"
+        clauses.append(f"{start} {_join(rests, ' or ')}")
+    return _join(clauses, ", and ")
+
+
+def _join(phrases: Sequence[str], before_last: str) -> str:
+    *first, last = phrases
+    return f"{', '.join(first)}{before_last}{last}" if first else last
 
 
 def describe_measurement(measured: Measurement) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from gen_testing.runs.pooled_photos import PooledPhotos
 from gen_testing.stats.proportions import one_sided_stratified
 from gen_testing.weaknesses.confirming import find_weaknesses
 from gen_testing.weaknesses.contents import mark_columns
+from gen_testing.weaknesses.shifts import Change, Shift
 from gen_testing.weaknesses.vocabulary import list_terms
 from gen_testing.weaknesses.wording import describe_shift, describe_weakness
 from gen_testing.weaknesses.words import match_words
@@ -179,19 +180,29 @@ def test_the_end_of_a_measurement_is_named_with_its_bound():
 def test_a_shift_is_named_for_its_class_or_else_for_the_whole():
     photos = usual(10) + draw(30, 0, "under water", is_field=False) + draw(30, 0, "on ice,ice")
     (sentence,) = shifts(photos)
-    assert sentence.startswith("In the field, more photos of diving ")
-    assert sentence.endswith(" ice, and fewer are under water.")
+    assert sentence.startswith("Compared with the labelled photos, the field photos of diving ")
+    assert sentence.endswith(" ice. They are less often under water.")
     assert sentence.count("ice") == 1
     (of_whole,) = shifts(photos, is_trusted=False)
-    assert of_whole.endswith("fewer are under water.") and "diving" not in of_whole
+    assert of_whole.endswith("are less often under water.") and "diving" not in of_whole
     assert shifts(photos, is_trusted=False, has_labels=True) == [sentence]
 
 
 def test_classes_too_small_for_their_own_shifts_show_one_together():
     photos = [draw(4, n, is_field=False) + draw(4, n, "night") for n in range(3)]
     assert shifts([photo for of_class in photos for photo in of_class]) == [
-        "In the field, more photos are taken at night."
+        "Compared with the labelled photos, the field photos are more often taken at night."
     ]
+
+
+def test_a_shift_says_each_verb_once():
+    terms = {term.word: term for term in list_terms()}
+    more = [Change(0, terms[word], True) for word in ("on ice", "nets", "at sea")]
+    rows = np.arange(0)
+    shift = Shift(0, [*more, Change(0, terms["grass"], False)], 1, rows, rows)
+    assert describe_shift(shift, NAMES, is_alone=True).endswith(
+        "are more often on ice or at sea, and more often show nets. They less often show grass."
+    )
 
 
 SAME = {
