@@ -76,8 +76,7 @@ def load_pipeline(spec: str, device: torch.device) -> Pipeline:
         blocks = len(stated.get("down_block_types", ()))
         if max(stated.get("layers_per_block", 0), blocks) > _MAX_LAYERS:
             raise _refuse(name, f"has over {_MAX_LAYERS} blocks or layers_per_block")
-        with torch.device("meta"):  # allocates nothing
-            outline = UNet2DModel.from_config(stated)
+        outline = _build_outline(json.dumps(stated))
         image_shape = _read_image_shape(outline.config, name)
         weights = find(config.with_name(_WEIGHTS).relative_to(index.parent).as_posix())
         if 2 * outline.num_parameters() > weights.stat().st_size:
@@ -93,7 +92,7 @@ def load_pipeline(spec: str, device: torch.device) -> Pipeline:
         unmatched = [*mismatches["missing_keys"], *mismatches["unexpected_keys"]]
         if unmatched:  # diffusers would leave a missing tensor at random values
             raise ValueError(f"{_WEIGHTS} and config.json disagree on {unmatched[0]}")
-        multiply_adds = _count_multiply_adds(json.dumps(stated), image_shape)
+        multiply_adds = _count_multiply_adds(outline, image_shape)
         fold_upsampling(unet)
         # On a GPU, bfloat16 would make an image depend on the size of its batch.
         is_half = device.type == "cpu" and has_fast_bfloat16(device)
@@ -163,15 +162,20 @@ def _read_image_shape(config: Any, name: str) -> tuple[int, int, int]:
     return height, width, config.in_channels
 
 
-@cache  # it takes longer than to load a small model
-def _count_multiply_adds(config: str, image_shape: tuple[int, int, int]) -> int:
+@cache
+def _build_outline(config: str) -> Any:
+    """Return the network of a config's JSON text, with no memory for its weights."""
     from diffusers import UNet2DModel
 
+    with torch.device("meta"):
+        return UNet2DModel.from_config(json.loads(config))
+
+
+@cache  # it takes longer than to load a small model
+def _count_multiply_adds(outline: Any, image_shape: tuple[int, int, int]) -> int:
     height, width, channels = image_shape
-    with torch.device("meta"), torch.no_grad():
-        outline = UNet2DModel.from_config(json.loads(config))
-        with FlopCounterMode(display=False) as counter:
-            outline(torch.zeros(1, channels, height, width), 0)
+    with torch.device("meta"), torch.no_grad(), FlopCounterMode(display=False) as counter:
+        outline(torch.zeros(1, channels, height, width), 0)
     return int(counter.get_total_flops() // 2)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gen_testing.classifiers.classifier import Classifier
 from gen_testing.config.schema import Settings
@@ -14,7 +13,7 @@ from gen_testing.images import Pixels
 from gen_testing.referees.protocol import LoadedReferee
 from gen_testing.sources.recipe import Recipe
 from gen_testing.weaknesses.attributes import Values, measure_attributes
-from gen_testing.weaknesses.sample import Sample
+from gen_testing.weaknesses.sample import Integers, Mask, Sample
 from gen_testing.workloads.answers import Answers, AnswerSet, ClassSample, Stopping
 from gen_testing.workloads.generated import stress
 from gen_testing.workloads.looks import Look, list_looks, list_open_classes, look_until_settled
@@ -47,8 +46,8 @@ def classify_sample(
         sample = ClassSample.of(answers)
         return not list_open_classes(sample, np.unique(sample.labels).tolist())
 
-    table = _StressTable(plan, referee, settings.referee.min_score, classifiers, quiet)
-    drawn = look_until_settled(list_own_looks(len(plan.recipes)), table.classify, is_settled)
+    draws = _StressDraws(plan, referee, settings.referee.min_score, classifiers, quiet)
+    drawn = look_until_settled(list_own_looks(len(plan.recipes)), draws.classify, is_settled)
     if not drawn.samples:
         raise InputError(
             "The referee accepts no image of the stress sample. Check it with `gen-testing "
@@ -57,7 +56,7 @@ def classify_sample(
     sets = {"stress": drawn}
     if real:
         looks = list_own_looks(len(real.labels))
-        classify = _RealTable(real, classifiers).classify
+        classify = partial(_classify_real, real, _AnswerTable(classifiers))
         sets["real"] = look_until_settled(looks, classify, stopping.is_settled)
     by_class = ClassSample.of(drawn)
     is_free = source.is_unconditional
@@ -71,7 +70,32 @@ def classify_sample(
     )
 
 
-class _StressTable:
+class _AnswerTable:
+    """The attributes of the images so far, and every model's answers on them."""
+
+    def __init__(self, classifiers: Sequence[Classifier]) -> None:
+        self._classifiers = classifiers
+        self._attributes: list[Values] = []
+        self._answers: list[Integers] = []
+
+    def __len__(self) -> int:
+        return sum(map(len, self._attributes))
+
+    def add(self, pixels: Pixels) -> None:
+        self._attributes.append(measure_attributes(pixels))
+        self._answers.append(_classify(self._classifiers, pixels))
+
+    def read(
+        self, numbers: Integers, units: Integers, labels: Integers
+    ) -> tuple[list[Sample], list[Mask]]:
+        """Return each model's sample, and the errors under each rival preprocessing."""
+        predicted, *rivals = np.concatenate(self._answers, axis=2)
+        values = np.concatenate(self._attributes)
+        samples = [Sample(numbers, units, labels, row, values) for row in predicted]
+        return samples, [rival != labels for rival in rivals]
+
+
+class _StressDraws:
     """Draws the first images of a plan. They are not kept, so all ways classify them at once."""
 
     def __init__(
@@ -86,11 +110,9 @@ class _StressTable:
         self._draw = partial(
             stress.draw_stress_sample, referee=referee, min_score=min_score, quiet=quiet
         )
-        self._classifiers = classifiers
+        self._table = _AnswerTable(classifiers)
         self._drawn = 0
         self._kept: list[Recipe] = []
-        self._attributes: list[Values] = []
-        self._answers: list[NDArray[np.int64]] = []
 
     def classify(self, count: int, _with_rivals: bool) -> AnswerSet:
         """Return the answers for those of `count` draws that are kept, or else no samples."""
@@ -98,8 +120,7 @@ class _StressTable:
             recipes = self._plan.recipes[self._drawn : count]
             for batch in self._draw(self._plan._replace(recipes=recipes)):
                 self._kept += batch.recipes
-                self._attributes.append(measure_attributes(batch.pixels))
-                self._answers.append(_classify(self._classifiers, batch.pixels))
+                self._table.add(batch.pixels)
             self._drawn = count
         kept = self._kept
 
@@ -109,43 +130,23 @@ class _StressTable:
         if not kept:
             return AnswerSet("stress", [], None, draw)
         labels, numbers = np.array([recipe.seed for recipe in kept]).T
-        predicted, *rivals = np.concatenate(self._answers, axis=2)
-        values = np.concatenate(self._attributes)
-        return AnswerSet(
-            "stress",
-            [Sample(numbers, numbers, labels, row, values) for row in predicted],
-            np.array([f"ψ = {recipe.psi:g}" for recipe in kept]),
-            draw,
-            [rival != labels for rival in rivals],
-            drawn=count,
-        )
+        samples, rival_errors = self._table.read(numbers, numbers, labels)
+        groups = np.array([f"ψ = {recipe.psi:g}" for recipe in kept])
+        return AnswerSet("stress", samples, groups, draw, rival_errors, drawn=count)
 
 
-class _RealTable:
-    """Classifies the first real images, each only once."""
-
-    def __init__(self, real: stress.RealImages, classifiers: Sequence[Classifier]) -> None:
-        self._real = real
-        self._classifiers = classifiers
-        self._attributes: list[Values] = []
-        self._answers: list[NDArray[np.int64]] = []
-
-    def classify(self, count: int, _with_rivals: bool) -> AnswerSet:
-        pixels = self._real.pixels[:count]
-        labels = self._real.labels[:count]
-        units = self._real.units[:count]
-        new = pixels[sum(map(len, self._attributes)) :]
-        if len(new):
-            self._attributes.append(measure_attributes(new))
-            self._answers.append(_classify(self._classifiers, new))
-        predicted, *rivals = np.concatenate(self._answers, axis=2)
-        values = np.concatenate(self._attributes)
-        samples = [Sample(np.arange(count), units, labels, row, values) for row in predicted]
-        errors = [rival != labels for rival in rivals]
-        return AnswerSet("real", samples, None, pixels.__getitem__, errors)
+def _classify_real(
+    real: stress.RealImages, table: _AnswerTable, count: int, _with_rivals: bool
+) -> AnswerSet:
+    """Return the answers for the first real images. Each is classified only once."""
+    pixels = real.pixels[:count]
+    if len(pixels) > len(table):
+        table.add(pixels[len(table) :])
+    samples, rival_errors = table.read(np.arange(count), real.units[:count], real.labels[:count])
+    return AnswerSet("real", samples, None, pixels.__getitem__, rival_errors)
 
 
-def _classify(classifiers: Sequence[Classifier], pixels: Pixels) -> NDArray[np.int64]:
+def _classify(classifiers: Sequence[Classifier], pixels: Pixels) -> Integers:
     """Return the answers by way, model and image. The rival preprocessings follow the chosen."""
     chosen = [classifier.predict(pixels) for classifier in classifiers]
     answers = [chosen]
