@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from gen_testing.reports.model import Summary
 from gen_testing.reports.sections.content import Content
 from gen_testing.reports.sections.field import Field
+from gen_testing.reports.terminal import format_in_full
 from gen_testing.runs.database import open_store
 from gen_testing.utils.result import Picture, Result
 
@@ -64,7 +65,7 @@ class Scanned(Report):
     def of(cls, summary: Summary, page: Path, lines: Iterable[str]) -> Self:
         result = super().of(summary, page, lines)
         sections = [s for s in summary.reports[0].sections if isinstance(s, Field | Content)]
-        result._field_lines = [line for section in sections for line in section.format_lines()]
+        result._field_lines = list(format_in_full(sections))
         return result
 
     @property

@@ -1,12 +1,12 @@
 """The lines that `generate`, `scan` and `report` print."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gen_testing.reports import remarks
 from gen_testing.reports.model import ReportFigures, Summary
 from gen_testing.reports.next_steps import list_steps, suggest_next_step
-from gen_testing.reports.sections.base import RunReport
+from gen_testing.reports.sections.base import RunReport, Section, Step
 from gen_testing.reports.sections.field import Field
 from gen_testing.reports.totals.diversity import format_diversity
 from gen_testing.reports.wording import format_interval, format_number, format_table
@@ -20,6 +20,7 @@ def format_search(report: RunReport) -> Iterator[str]:
     yield from _format_heading(report)
     for section in report.sections if run.settings.stress.images else [report.source]:
         yield from section.format_lines()
+        yield from section.format_cautions()
     if run.candidates:
         yield f"The images are in {run.path / PICTURES}, and {TABLE} lists them."
     yield from report.source.format_advice()
@@ -27,16 +28,20 @@ def format_search(report: RunReport) -> Iterator[str]:
 
 
 def format_scan(summary: Summary, page: Path) -> Iterator[str]:
+    """Yield three paragraphs: the findings, any doubts about them, and what to do next."""
     (report,) = summary.reports
     for section in report.sections:
         yield from section.format_lines()
-    yield report.source.format_heading()
-    if remarks.describe_override(report.run):
-        yield remarks.OVERRIDDEN
-    if not report.run.has_referee and report.run.settings.data_seeds:
-        yield "No referee has checked that the finds still show their class."
-    yield f"Wrote {page}."
-    yield from _format_first_steps(summary)
+    cautions = list(_format_scan_cautions(report))
+    if cautions:
+        yield ""
+        yield from cautions
+    yield ""
+    yield f"{report.source.format_heading()}. Wrote {page}."
+    for step in _list_first_steps(summary):
+        yield _format_step(step)
+        if step.commands:  # later steps build on it, and the page has them
+            break
     yield from report.source.format_advice()
     field = report.find(Field)
     has_asked = field is not None and field.told.accuracy is None
@@ -45,15 +50,29 @@ def format_scan(summary: Summary, page: Path) -> Iterator[str]:
         yield f"To have people confirm the finds: gen-testing annotate {folder}"
 
 
+def _format_scan_cautions(report: RunReport) -> Iterator[str]:
+    if remarks.describe_override(report.run):
+        yield remarks.OVERRIDDEN
+    if not report.run.has_referee and report.run.settings.data_seeds:
+        yield "No referee has checked that the finds still show their class."
+    for section in report.sections:
+        yield from section.format_cautions()
+
+
+def format_in_full(sections: Iterable[Section]) -> Iterator[str]:
+    for section in sections:
+        yield from section.format_lines()
+        yield from section.format_details()
+        yield from section.format_cautions()
+
+
 def format_report(summary: Summary, page: Path) -> Iterator[str]:
     figures = summary.figures
     kind = _choose_kind(summary)
     has_field = any(report.run.has_field for report in summary.reports)
     for report in summary.reports:
         yield from _format_heading(report)
-        for section in report.sections:
-            yield from section.format_lines()
-            yield from section.format_details()
+        yield from format_in_full(report.sections)
     if len(summary.reports) > 1:
         candidates = format_count(figures.counts.candidates, "candidate")
         seeds = format_count(figures.counts.seeds, kind.seed_noun)
@@ -68,16 +87,18 @@ def format_report(summary: Summary, page: Path) -> Iterator[str]:
     if figures.diversity_caveat:
         yield figures.diversity_caveat
     yield f"Wrote {page}."
-    yield from _format_first_steps(summary)
+    yield from map(_format_step, _list_first_steps(summary))
     text, commands, *_ = suggest_next_step(summary)
     yield f"Next: {text[0].lower()}{text[1:]}: {'; '.join(commands)}"
 
 
-def _format_first_steps(summary: Summary) -> Iterator[str]:
-    for step in list_steps(summary):
-        commands = "; ".join(step.exact_commands or step.commands)
-        if step.is_first:
-            yield f"{step.text}: {commands}" if commands else f"{step.text}."
+def _list_first_steps(summary: Summary) -> list[Step]:
+    return [step for step in list_steps(summary) if step.is_first]
+
+
+def _format_step(step: Step) -> str:
+    commands = "; ".join(step.exact_commands or step.commands)
+    return f"{step.text}: {commands}" if commands else f"{step.text}."
 
 
 def _format_heading(report: RunReport) -> Iterator[str]:

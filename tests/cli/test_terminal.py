@@ -71,7 +71,26 @@ def test_the_parts_of_a_scans_result_print_as_sentences(field_run):
     result = gen_testing.scan(out=field_run, classifier="tests.support.field:by_ground", quiet=True)
     assert str(result.field).startswith("On 90 field photos it is about 80% right")
     assert "in the snow" in str(result.field)
-    assert set(str(result.field).splitlines()) < set(str(result).splitlines())
+    reported = str(gen_testing.report(result, offline=True))
+    assert set(str(result.field).splitlines()) < set(reported.splitlines())
+
+
+def test_a_scan_prints_its_findings_then_its_doubts_then_one_command_to_mend_the_model(cli):
+    for file in list(field.write_field("flat", count=10).iterdir()):
+        folder = Path("field", field.NAMES[field.true_class(file)])
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.move(file, folder)
+    data = field.write_labelled(count=20)
+    for file in ("photos/plum/empty.png", "field/plum/broken.png"):
+        Path(file).write_text("no image")
+    flags = "--field", "field", "--conditions", "dim,haze", "--referee", "none", *field.FLAGS
+    said = cli("scan", "--classifier", "tests.support.field:by_ground", "--data", data, *flags)
+    findings, doubts, steps = said.stdout.split("\n\n")
+    assert findings.startswith("On 30 field photos it is 80% right (")
+    assert "The worst conditions" in findings and "it has a find" in findings
+    assert all(text in doubts for text in ("No referee", "empty.png", "broken.png"))
+    assert "--for-training" in steps and "gen-testing compare" not in steps
+    assert len(said.stdout.splitlines()) <= 17
 
 
 GENERATOR_FLAGS = {

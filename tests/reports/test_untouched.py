@@ -53,9 +53,10 @@ def test_classes_and_confusions_are_of_all_measured_photos_and_lead():
 
     said = str(result)
     assert said.startswith("The classifier reads 66 of 90 photos right")
-    order = ["43%", "red read as green (14)", "were not tested", "--field", "The search changed"]
+    order = ["red read as green (14)", "The search changed", "were not tested", "--field"]
     assert sorted(order, key=said.index) == order
     assert "which cost 27 points" in said and "more photos of red." in said
+    assert "43%" in str(gen_testing.report(result, offline=True))
 
 
 def test_few_pictures_are_stored_and_the_commonest_confusions_have_them(monkeypatch):

@@ -86,6 +86,10 @@ class Section:
         """Yield the further lines that only `report` prints."""
         yield from ()
 
+    def format_cautions(self) -> Iterator[str]:
+        """Yield what may make the result wrong or incomplete. Every command prints these."""
+        yield from ()
+
     def list_steps(self) -> Iterator[Step]:
         """Yield what else the user can do with this run."""
         yield from ()

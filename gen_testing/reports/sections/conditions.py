@@ -18,6 +18,7 @@ from gen_testing.stats.proportions import exact_interval
 from gen_testing.utils.formatting import format_count
 
 _WORST = 4  # conditions that are named
+_IN_SUMMARY = 3
 _TERMINAL_ROWS = 6
 
 
@@ -204,16 +205,31 @@ class Conditions(Section):
         photos = format_count(count, "labelled photo" if self.run.has_field else "photo")
         return f"{photos} that it reads right" if self.report.source.has_labels else photos
 
+    def _describe_worst(self) -> str:
+        harmful = [each for each in self.measured.conditions if each.errors]
+        if not harmful:
+            return f"No condition caused an error in a sample of {self._count_right(self.sampled)}."
+        rates = [f"{each.condition} {each.rates[-1].format()}" for each in harmful[:_IN_SUMMARY]]
+        return (
+            "The worst conditions at their strongest, and how many photos become wrong: "
+            f"{', '.join(rates)}. Some copies may no longer show their class."
+        )
+
     def format_lines(self) -> Iterator[str]:
         if not self.is_shown:
             return
-        sampled = [condition for condition in self.measured.conditions if condition.rates]
-        if sampled:
-            rows = [["condition", "at its strongest", "become wrong (95% interval)", "finds"]]
-            for each in sampled[:_TERMINAL_ROWS]:
-                rate = each.rates[-1]
-                rows.append([each.condition, rate.amount, rate.format(), f"{each.finds:,}"])
-            yield from format_table(rows, gap=3)
-            more = f" The report has all {len(sampled)}." if len(sampled) > _TERMINAL_ROWS else ""
-            yield self.describe_rates() + more
         yield self.describe_search()
+        if self.sampled:
+            yield self._describe_worst()
+
+    def format_details(self) -> Iterator[str]:
+        sampled = [condition for condition in self.measured.conditions if condition.rates]
+        if not sampled:
+            return
+        rows = [["condition", "at its strongest", "become wrong (95% interval)", "finds"]]
+        for each in sampled[:_TERMINAL_ROWS]:
+            rate = each.rates[-1]
+            rows.append([each.condition, rate.amount, rate.format(), f"{each.finds:,}"])
+        yield from format_table(rows, gap=3)
+        more = f" The report has all {len(sampled)}." if len(sampled) > _TERMINAL_ROWS else ""
+        yield self.describe_rates() + more

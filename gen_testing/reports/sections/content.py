@@ -97,13 +97,14 @@ class Content(Section):
         return f"Weaknesses were also sought by {list_some(headings)}." if headings else ""
 
     def format_lines(self) -> Iterator[str]:
+        yield from (word.description for word in self.own_words)
         if self.shifts:
-            more = f", the first of {len(self.shifts):,}" if self.shifts[_IN_TERMINAL:] else ""
-            yield f"How the field photos differ from the labelled ones{more}:"
-        for shift in self.shifts[:_IN_TERMINAL]:
-            yield f"  {shift.description}"
-        for word in self.own_words:
-            yield word.description
+            yield self.shifts[0].description
+
+    def format_details(self) -> Iterator[str]:
+        yield from (shift.description for shift in self.shifts[1:_IN_TERMINAL])
+        if len(self.shifts) > _IN_TERMINAL:
+            yield f"Those are the first of {len(self.shifts):,} such differences."
         if self.describe_columns():
             yield self.describe_columns()
 

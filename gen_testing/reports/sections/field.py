@@ -288,16 +288,21 @@ class Field(Section):
             yield f"On {photos} it is {about}{accuracy}, {self.describe_source()}."
         if self.describe_basis():
             yield self.describe_basis()
-        if field.by_class:
-            yield from errors.format_classes(field.by_class, self.labelled_classes)
         if field.confusions:
             yield f"Wrong in the field, {errors.list_commonest(field.confusions)}."
-        if self.describe_other_errors():
-            yield self.describe_other_errors()
         if self.suspects:
             yield self.describe_suspects()
         if field.accuracy is None and field.photos:
             yield f"Two people can tell it: {self.ask_for_people(str(self.run.path))}"
+
+    def format_details(self) -> Iterator[str]:
+        if self.figures.by_class:
+            yield from errors.format_classes(self.figures.by_class, self.labelled_classes)
+
+    def format_cautions(self) -> Iterator[str]:
+        field = self.figures
+        if self.describe_other_errors():
+            yield self.describe_other_errors()
         if field.unreadable:
             files = list_some([entry.file for entry in field.unreadable], 3)
             yield f"Unreadable field photos: {files}."

@@ -181,15 +181,22 @@ class Untouched(Section):
             share = f"{photos.measured_right:,} of {format_count(photos.measured, noun)}"
             accuracy = "{} ({})".format(*photos.percents)
             yield f"The classifier reads {share} right: {accuracy}. {self.describe_base()}".rstrip()
-        if photos.confusions and not self.report.source.has_field_classes:
-            yield from errors.format_classes(photos.by_class)
-        if photos.confusions:
-            which = "among the labelled photos" if self.run.has_field else "untouched"
-            yield f"Wrong {which}, {errors.list_commonest(photos.confusions)}."
-        if photos.label_errors:
-            yield f"Likely label errors among the scanned photos: {photos.label_errors:,}."
         if not photos.labelled and self.is_shown:
             yield self.describe_missing_labels()
+        if photos.confusions and not self.run.has_field:
+            yield f"Wrong untouched, {errors.list_commonest(photos.confusions)}."
+
+    def format_details(self) -> Iterator[str]:
+        photos = self.measured
+        if photos.confusions and not self.report.source.has_field_classes:
+            yield from errors.format_classes(photos.by_class)
+        if photos.confusions and self.run.has_field:
+            yield f"Wrong among the labelled photos, {errors.list_commonest(photos.confusions)}."
+
+    def format_cautions(self) -> Iterator[str]:
+        photos = self.measured
+        if photos.label_errors:
+            yield f"Likely label errors among the scanned photos: {photos.label_errors:,}."
         skipped = {
             "Unreadable": photos.unreadable,
             "Changed or gone since scanning": photos.changed,

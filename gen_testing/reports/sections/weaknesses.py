@@ -276,17 +276,22 @@ class Weaknesses(Section):
         images += [self._by_id[name].image_key for name in ids]
         return list(dict.fromkeys(images))[:THUMBNAILS]
 
+    @property
+    def _in_summary(self) -> int:
+        """The number of weaknesses that the run's own command prints. A scan has more to say."""
+        return 1 if self.run.kind.command == "scan" else _IN_TERMINAL
+
     def format_lines(self) -> Iterator[str]:
-        if len(self.confirmed) > _IN_TERMINAL:
+        if len(self.confirmed) > self._in_summary:
             yield f"Confirmed weaknesses, the first of {len(self.confirmed)}:"
         elif self.confirmed:
             yield "Confirmed weaknesses:"
-        for weakness in self.confirmed[:_IN_TERMINAL]:
-            yield f"  {weakness.description} {weakness.describe_real_check()}".rstrip()
-        if any(weakness.is_of_field for weakness in self.confirmed[:_IN_TERMINAL]):
-            yield "These rates are from the half of the photos that did not choose the weaknesses."
+        yield from map(_format_weakness, self.confirmed[: self._in_summary])
 
     def format_details(self) -> Iterator[str]:
+        yield from map(_format_weakness, self.confirmed[self._in_summary : _IN_TERMINAL])
+        if any(weakness.is_of_field for weakness in self.confirmed[:_IN_TERMINAL]):
+            yield "These rates are from the half of the photos that did not choose the weaknesses."
         largest = [f"{group.name} ({group.pair.images:,})" for group in self.groups[:_IN_TERMINAL]]
         if largest:
             yield f"The largest groups of finds: {'; '.join(largest)}."
@@ -317,6 +322,10 @@ class Weaknesses(Section):
         answer = self.run.name_answer(error.predicted, error.image)
         caption = self.report.source.sample_name
         return cards.add_error(error.image, error.image, error.label, answer, "sample", caption)
+
+
+def _format_weakness(weakness: Confirmed) -> str:
+    return f"  {weakness.description} {weakness.describe_real_check()}".rstrip()
 
 
 def _sort_key(weakness: Confirmed) -> tuple[bool, bool, bool]:

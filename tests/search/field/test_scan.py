@@ -240,6 +240,6 @@ def test_the_columns_that_were_searched_are_named(scan):
     for file in Path("field").glob("*.png"):
         Path("field/south").mkdir(exist_ok=True)
         file.rename(Path("field/south", file.name))
-    assert "also sought by folder" in str(scan())
+    assert "also sought by folder" in str(scan().field)
     with pytest.raises(InputError, match="--unlabelled"):
         gen_testing.rank("field", BY_GROUND, preprocess="0-1")
