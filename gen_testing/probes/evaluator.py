@@ -52,11 +52,34 @@ class Evaluator:
 
     def evaluate(self, recipes: Sequence[Recipe], *, scored: bool = False) -> list[Render]:
         """Render and classify the recipes. With `scored`, the referee also scores the flips."""
-        pixels = self.source.render(recipes)
-        renders = self.judge(recipes, pixels, self.classifier.probabilities(pixels))
+        renders = self.with_rivals(self.classify(recipes))
         return self.scored(renders, [r.is_flip for r in renders]) if scored else renders
 
+    def classify(self, recipes: Sequence[Recipe]) -> list[Render]:
+        """Render and classify the recipes. An error counts only after `with_rivals`."""
+        pixels = self.source.render(recipes)
+        return self._to_renders(recipes, pixels, self.classifier.probabilities(pixels))
+
     def judge(
+        self, recipes: Sequence[Recipe], pixels: Pixels, probabilities: NDArray[np.float32]
+    ) -> list[Render]:
+        return self.with_rivals(self._to_renders(recipes, pixels, probabilities))
+
+    def with_rivals(self, renders: Sequence[Render]) -> list[Render]:
+        """Try the errors under each rival preprocessing. One that is mended there is no flip."""
+        rows = [row for row, render in enumerate(renders) if render.is_doubtful is None]
+        checked = list(renders)
+        if not rows:
+            return checked
+        pixels = np.stack([renders[row].pixels for row in rows])
+        labels = np.array([renders[row].recipe.seed.label for row in rows])
+        are_wrong = self.classifier.are_wrong_for_rivals(pixels, labels).tolist()
+        for row, is_wrong in zip(rows, are_wrong, strict=True):
+            is_flip = renders[row].is_flip and is_wrong
+            checked[row] = renders[row]._replace(is_flip=is_flip, is_doubtful=not is_wrong)
+        return checked
+
+    def _to_renders(
         self, recipes: Sequence[Recipe], pixels: Pixels, probabilities: NDArray[np.float32]
     ) -> list[Render]:
         labels = np.array([recipe.seed.label for recipe in recipes])
@@ -65,11 +88,8 @@ class Evaluator:
         correct = predicted == labels
         sure = self.acceptance.is_sure(probabilities)
         flipped = top - probabilities[np.arange(len(labels)), labels] >= self.margin
-        doubtful = np.zeros(len(labels), bool)
-        if self.classifier.options.rivals:
-            wrong = ~correct
-            doubtful[wrong] = ~self.classifier.are_wrong_for_rivals(pixels[wrong], labels[wrong])
-            flipped &= ~doubtful
+        has_rivals = bool(self.classifier.options.rivals)
+        doubtful = [None if has_rivals and not right else False for right in correct.tolist()]
         of_classes = probabilities[:, : len(self.classifier.names)]
         # Copies, or each image that a probe keeps would hold on to its whole batch.
         return list(
@@ -83,7 +103,7 @@ class Evaluator:
                 (correct & sure).tolist(),
                 flipped.tolist(),
                 repeat(None),
-                doubtful.tolist(),
+                doubtful,
             )
         )
 

@@ -47,7 +47,8 @@ class Render(NamedTuple):
     is_accepted: bool  # the seed's class, with confidence and a lead
     is_flip: bool  # another class, ahead of the seed's by the margin
     score: float | None = None  # the referee's, once it is asked
-    is_doubtful: bool = False  # it is wrong, but right under a rival preprocessing
+    # It is wrong, but right under a rival preprocessing. None until the rivals are asked.
+    is_doubtful: bool | None = False
 
     @property
     def is_correct(self) -> bool:

@@ -83,7 +83,6 @@ def run_pilot(
     began = time.perf_counter()
     rows = np.argsort(~first.is_right, kind="stable")[:_PILOT_PHOTOS]
     source = source.with_photos(first.pixels[rows])
-    classifier = classifier.with_options(rivals=())
     evaluator = Evaluator(source, classifier, settings.acceptance, settings.search.margin)
     drops = []
     wanders = []
@@ -94,7 +93,7 @@ def run_pilot(
             for share in (1, 0.5)
             for name in source.conditions
         ]
-        margins = np.clip(list(map(compute_margin, evaluator.evaluate([start, *recipes]))), -20, 20)
+        margins = np.clip(list(map(compute_margin, evaluator.classify([start, *recipes]))), -20, 20)
         strongest, halfway = margins[1:].reshape(2, -1)
         drops.append((margins[0] - strongest).clip(0))
         wanders += list(halfway - (margins[0] + strongest) / 2)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from gen_testing.config.schema import ScanOptions
@@ -69,19 +69,20 @@ class Copies:
 
     def __post_init__(self) -> None:
         (self.untouched,) = self._classify_recipes([self.photo.recipe])
-        if not self.untouched.is_correct:  # `is_error` then asks no rival
-            classifier = self.evaluator.classifier.with_options(rivals=())
-            self.evaluator = replace(self.evaluator, classifier=classifier)
 
     def classify(self, changes: Sequence[tuple[str, float]]) -> list[Render]:
         """Return the answer under each condition, at its severity."""
         recipes = [self.photo.recipe.replace(conditions=dict([change])) for change in changes]
-        return self._classify_recipes(recipes)
+        renders = self._classify_recipes(recipes)
+        if self.untouched.is_correct:  # otherwise `is_error` needs no rival
+            renders = self.evaluator.with_rivals(renders)
+            self.cache.update(zip(recipes, renders, strict=True))
+        return renders
 
     def _classify_recipes(self, recipes: Sequence[Recipe]) -> list[Render]:
         new = [recipe for recipe in recipes if recipe not in self.cache]
         if new:
-            self.cache.update(zip(new, self.evaluator.evaluate(new), strict=True))
+            self.cache.update(zip(new, self.evaluator.classify(new), strict=True))
         return [self.cache[recipe] for recipe in recipes]
 
     def is_error(self, changed: Render) -> bool:

@@ -16,7 +16,7 @@ from gen_testing.workloads.photos.pilot import FirstPhotos
 _DEFAULTS = {
     "acceptance": {"min_confidence": 0, "min_lead": 0},
     "referee": {"min_score": 0.55},
-    "probe": {"severity": {"max_finds": 3}},
+    "probe": {"severity": {"max_finds": 3}, "combination": {"max_finds": 3, "attempts": 3}},
 }
 
 
