@@ -43,12 +43,16 @@ class SeedSearch:
         self.start = trial.recipe(trial.arm.psi or 1.0)
 
     def render(self, recipe: Recipe) -> Steps[Render]:
-        if recipe not in self.trial.cache:
-            self.trial.cache[recipe] = yield recipe
-        render: Render = self.trial.cache[recipe]
+        """Classify it. Only an error that could be a find is tried under the rivals."""
+        render = yield from self._classify(recipe)
         if render.is_doubtful is None and self.is_broken(render):
             render = yield from self._complete(render)
         return render
+
+    def _classify(self, recipe: Recipe) -> Steps[Render]:
+        if recipe not in self.trial.cache:
+            self.trial.cache[recipe] = yield recipe
+        return self.trial.cache[recipe]
 
     def score(self, render: Render) -> Steps[Render]:
         while self.options.needs_referee and render.score is None:
@@ -130,16 +134,22 @@ class SeedSearch:
         """Lower a share from 1, where the image is `broken`, for as long as it stays so."""
         low, high = 0.0, 1.0
         intact = self.trial.cache[self.start]
+        milder: list[Render] = []  # the rivals have yet to confirm these
         for _ in range(self.options.bisection_steps):
-            step = self._choose_step(intact, broken)
+            step = self._choose_step(intact, milder[-1] if milder else broken)
             if step is None:
                 break
             middle = low + step * (high - low)
-            render = yield from self.render(recipe_at(middle))
+            render = yield from self._classify(recipe_at(middle))
             if self.is_broken(render):
-                high, broken = middle, render
+                high = middle
+                milder.append(render)
             else:
                 low, intact = middle, render
+        for unconfirmed in reversed(milder):
+            render = yield from self.render(unconfirmed.recipe)
+            if self.is_broken(render):
+                return render
         return broken
 
     def _choose_step(self, intact: Render, broken: Render) -> float | None:

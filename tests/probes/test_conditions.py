@@ -22,11 +22,11 @@ def mark(column):
 
 
 class Additive:
-    """Each condition costs its harm times its severity. Input from −1 to 1 mends those `mended`."""
+    """Each condition costs its harm times its severity, or its rival harm with input from −1."""
 
-    def __init__(self, *harms, mended=()):
+    def __init__(self, *harms, rival_harms=None):
         self.harms = np.array(harms, float)
-        self.mended = list(mended)
+        self.rival_harms = np.array(rival_harms or harms, float)
         self.rival_leads = []
 
     def __call__(self, images):
@@ -36,7 +36,7 @@ class Additive:
         severities = np.where(is_rival[:, None], (severities + 1) / 2, severities)
         leads = LEAD - severities @ self.harms
         self.rival_leads += leads[is_rival].tolist()
-        leads[is_rival & (severities[:, self.mended] > 0).any(axis=1)] = LEAD
+        leads[is_rival] = LEAD - severities[is_rival] @ self.rival_harms
         return np.stack([leads + 20, np.full(len(leads), 20)], axis=1) - 21
 
 
@@ -95,7 +95,12 @@ def test_harmless_conditions_are_combined_only_in_the_first_attempt():
 
 
 def test_a_find_is_wrong_for_the_rivals_and_they_are_asked_only_about_wide_errors():
-    model = Additive(6, 6, 4.5, mended=[0])
+    model = Additive(6, 6, 4.5, rival_harms=[0, 6, 0])
     assert find_conditions(model, rivals=["inception"]) == {"c1"}
     errors = [lead for lead in model.rival_leads if lead < 0]
     assert errors and max(errors) <= -LEAD / 4
+
+
+def test_a_find_is_lowered_only_as_far_as_the_rivals_err_too():
+    assert find_conditions(Additive(7.9, rival_harms=[4.5]), rivals=["inception"]) == {"c0"}
+    assert all(find.recipe.conditions[0][1] > LEAD / 4.5 for find in gen_testing.open_run("run"))
