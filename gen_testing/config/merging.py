@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -28,8 +29,7 @@ def validate_layer(values: Mapping[str, Any], origin: str | None = None) -> Laye
     except ValidationError as error:
         raise InputError(prefix + _describe_error(error, short=origin is None)) from None
     for key, value in _flatten(values):  # pydantic would take true for 1
-        is_switch = isinstance(_defaults().get(key), bool) or key in _UNSET_SWITCHES
-        if isinstance(value, bool) and not is_switch:
+        if isinstance(value, bool) and not _is_switch(key):
             raise InputError(f"{prefix}{key} is no switch. Give it a value, or leave it out.")
     layer = config.model_dump(mode="json", exclude_unset=True)
     search = layer.get("search", {})
@@ -92,6 +92,11 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, value
 
 
+def _is_switch(key: str) -> bool:
+    return isinstance(_defaults().get(key), bool) or key in _UNSET_SWITCHES
+
+
+@cache
 def _defaults() -> dict[str, Any]:
     return dict(_flatten(Config().model_dump(exclude={"workload"})))
 

@@ -65,9 +65,10 @@ def file_entry(path: Path, name: str | None = None) -> Entry:
 
 
 def _open_plain(path: str) -> IO[bytes]:
-    if Path(path).exists() and not Path(path).is_file():  # opening a pipe would wait for good
+    file = Path(path)
+    if not file.is_file() and file.exists():  # opening a pipe would wait for good
         raise OSError("not a regular file")
-    return Path(path).open("rb")
+    return file.open("rb")
 
 
 def is_archive(path: Path) -> bool:
