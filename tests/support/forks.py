@@ -11,25 +11,8 @@ from contextlib import nullcontext, suppress
 
 from gen_testing.utils import subprocesses
 
-_PRELOADED = [
-    "tests",
-    "gen_testing.classifiers.onnx_adapter",
-    "gen_testing.cli",
-    "gen_testing.reports.charts",
-    "gen_testing.reports.page",
-    "gen_testing.search.engines.payload",
-    "gen_testing.search.runner",
-    "gen_testing.training.generator",
-    "gen_testing.training.referee",
-    "gen_testing.validation.panel.app",
-    "gen_testing.workloads.generated.workload",
-    "onnx",
-    "torch._dynamo",
-    "torch.onnx",
-    "uvicorn",
-]
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(_PRELOADED)
+_CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
 
 
 def fork(function, *arguments, folder=".", log=None):
@@ -61,6 +44,7 @@ def command(*arguments):
 
 def command_with_file_limit(size, *arguments):
     """As on a disk that is full once a file has `size` bytes."""
+    sys.dont_write_bytecode = True  # Python would keep a file that was cut off
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
     command(*arguments)
 
