@@ -1,4 +1,6 @@
+import gc
 import os
+import pickle
 import shutil
 from functools import partial
 from pathlib import Path
@@ -17,7 +19,7 @@ from cuda_ops._build import kernels_folder
 from gen_testing.cli import main
 from gen_testing.data.reader import open_data
 from gen_testing.utils import progress
-from gen_testing.workloads.generated import stress
+from gen_testing.workloads.generated import examples, stress
 from tests.support import emulated, field, field_votes, planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -43,6 +45,10 @@ UNUSED_FEATURES = (
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # what the imports made lasts, so looking for garbage in it only takes time
+
+
 def unavailable(reason):
     """What a user may lack, CI must have."""
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
@@ -63,10 +69,14 @@ def fashion_mnist():
 
 
 @pytest.fixture(scope="session")
-def cifar_test(shared):
+def cifar_test(shared, build_once):
     """2,000 test images."""
-    with open_data(shared / "data/cifar10-jpeg.tar.gz") as source:
-        return source.read("test", 32, 3, per_class=200)
+
+    def build(folder):
+        with open_data(shared / "data/cifar10-jpeg.tar.gz") as source:
+            (folder / "test").write_bytes(pickle.dumps(source.read("test", 32, 3, per_class=200)))
+
+    return pickle.loads((build_once("cifar", build) / "test").read_bytes())
 
 
 @pytest.fixture(scope="session")
@@ -157,6 +167,12 @@ def forked_workers(monkeypatch):
 
     monkeypatch.setattr("gen_testing.search.engines.local.Child", forks.Child)
     monkeypatch.setattr("gen_testing.analysis.crosschecking.workers.Child", forks.Child)
+
+
+@pytest.fixture
+def brief_preflight(monkeypatch):
+    """Fewer typical images, for tests with a large referee that are not about checking it."""
+    monkeypatch.setattr(examples, "list_roles", lambda *_: ["example"])
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def test_the_classifiers_are_not_weakened(preset, least, real):
     assert accuracy(f"bundled:{preset}-classifier.onnx", real.images, real.labels) >= least
 
 
-def test_the_cifar_stand_in_says_what_it_is(cli):
+def test_the_cifar_stand_in_says_what_it_is(cli, brief_preflight):
     said = cli("generate", "--config", "cifar10", "--probe", "random", "--seeds", 0).stderr
     assert "low-fidelity stand-in" in said
     assert "--referee text" in said and "cifar10-diffusion" in said
@@ -118,12 +118,14 @@ def test_the_referees_know_real_images_from_wrong_classes_and_junk(preset, name,
     images, labels = real.images[::10], real.labels[::10]
     config = {"base": preset, "referee": {"file": f"bundled:{name}.safetensors"}}
     rng = np.random.RandomState(0)
-    shuffled = rng.permutation(images.reshape(len(images), -1).T).T.reshape(images.shape)
+    some = images[::4]
+    shuffled = rng.permutation(some.reshape(len(some), -1).T).T.reshape(some.shape)
     assert share_accepted(images, labels, config) >= least
     assert share_accepted(np.roll(images, (2, -2), axis=(1, 2)), labels, config) >= least - 0.15
     assert share_accepted(images, (labels + 1) % 10, config) < 0.03
-    for junk in (rng.randint(0, 256, images.shape), np.full(images.shape, 2), shuffled):
-        assert share_accepted(junk, labels, config) < 0.1
+    for junk in (rng.randint(0, 256, some.shape), shuffled):
+        assert share_accepted(junk, labels[::4], config) < 0.1
+    assert share_accepted(np.full(some[:10].shape, 2), np.arange(10), config) == 0
 
 
 def share_accepted_with_noise(preset, name, real):

@@ -15,9 +15,8 @@ from gen_testing import InputError
 from gen_testing.data.collection import ImageCollection
 from gen_testing.workloads.answers import ClassSample
 from gen_testing.workloads.looks import cover_classes, list_open_classes
-from tests.support import colours
+from tests.support import colours, forks
 from tests.support.colours import COLOURS, NAMES
-from tests.support.helpers import start
 
 PLAIN = COLOURS / 255
 FLAGS = "--data", "photos", "--conditions", "dim=0.2,jpeg"
@@ -194,9 +193,11 @@ def test_a_model_that_hangs_is_given_up(refused):
     colours.write()
     Path("slow.py").write_text("import time\ndef model(images): time.sleep(30)")
     assert "0.1 to" in refused("compare", "slow.py:model", "slow.py:model", *FLAGS, "--timeout", -1)
-    process = start("compare", "slow.py:model", "slow.py:model", *FLAGS, "--timeout", 0.5)
-    assert "gave no answer within 0.5 s" in process.communicate()[1]
-    assert process.returncode == 2
+    command = "compare", "slow.py:model", "slow.py:model", *FLAGS, "--timeout", 0.5
+    process = forks.fork(forks.command, *command, log="log")
+    process.join()
+    assert "gave no answer within 0.5 s" in Path("log").read_text()
+    assert process.exitcode == 2
 
 
 @pytest.mark.parametrize("gate", [{}, {"max_loss": 5}])

@@ -43,6 +43,8 @@ def test_contract(refereed, probe, schedule):
     if probe == "first-flip-outward":
         flags["config"] = {"base": str(refereed), "probe": {probe: {"ladder": [2, 3]}}}
         flags |= {"fixed": {"psi": 3}, "sweep": {"psi": [3, 2.5]}}.get(schedule, {})
+    if probe == "frontier":
+        flags["config"] = {"base": str(refereed), "probe": {probe: {"budget": 80}}}
     classifier = Watched()
     run = gen_testing.generate("run", classifier=classifier, **flags)
     rows, images = candidates(run), saved_images(run)

@@ -91,7 +91,7 @@ def test_a_quick_check_of_the_sources_leaves_out_the_shifted_copies(refereed, mo
     assert (count_accepted(True), count_accepted(False)) == (12, 0)
 
 
-def test_a_cifar_run_keeps_the_referee_that_it_began_with():
+def test_a_cifar_run_keeps_the_referee_that_it_began_with(brief_preflight):
     def search(out, **flags):
         run = gen_testing.generate(out, config="cifar10", probes="first-flip", classes=3, **flags)
         with open_store(run) as store:

@@ -165,7 +165,7 @@ def test_a_scan_screens_by_it_marks_label_errors_and_resumes_in_a_worker(extract
     assert query("run", "SELECT * FROM rates WHERE condition = 'blackout' AND score > 0.5") == []
 
 
-def test_train_fits_it_for_a_generator(cli, extractor, monkeypatch):
+def test_train_fits_it_for_a_generator(cli, extractor, monkeypatch, brief_preflight):
     samples = gen_testing.sample(seeds="0-7", psi=0.7, centre="class", quiet=True)
     np.savez("digits.npz", images=samples.images, classes=samples.classes)
     cli("train", "referee", "--kind", "features", "--data", "digits.npz", "--out", "trained")
@@ -176,7 +176,7 @@ def test_train_fits_it_for_a_generator(cli, extractor, monkeypatch):
     )
     assert (right > wrong).sum() >= 8
 
-    config = {"base": "mnist", "probe": {"guided": {"budget": 3}}}
+    config = {"base": "mnist", "probe": {"guided": {"budget": 3}}, "stress": {"images": 40}}
     run = gen_testing.generate(
         "run", config=config, referee=referee, classes=1, seeds=0, quiet=True
     )

@@ -42,7 +42,7 @@ def test_the_guide_leads_and_the_referee_screens_also_in_a_worker(tmp_path):
         gen_testing.generate("unguided", **flags)
 
 
-def test_the_cifar_preset_guides_for_the_text_referee_alone(text_referee):
+def test_the_cifar_preset_guides_for_the_text_referee_alone(text_referee, brief_preflight):
     def set_up(referee):
         request = Request.read("cifar10", None, None, referee)
         return Job.create("generated", request, torch.device("cpu"), ExitStack(), quiet=True)

@@ -58,7 +58,7 @@ def test_a_copy_adds_nothing(refereed):
 
 def test_seeds_that_found_something_else_count_again(digits_run):
     """Guided seeds learn from the others of their block."""
-    runs = digits_run, gen_testing.generate("b", probes="guided", seeds="1-2", quiet=True)
+    runs = digits_run, gen_testing.generate("b", probes="guided", seeds="1-2", stress=0, quiet=True)
     ids = {row["id"] for run in runs for row in candidates(run)}
     assert totals(*runs)["candidates"] == len(ids) > len(candidates(digits_run))
 

@@ -89,6 +89,6 @@ def test_large_images_get_small_blocks_and_controls():
 
 
 @pytest.mark.parametrize("preset", ["mnist", "fashion-mnist", "cifar10"])
-def test_the_presets_keep_blocks_of_a_hundred_seeds(preset):
+def test_the_presets_keep_blocks_of_a_hundred_seeds(preset, brief_preflight):
     search = create_job(preset).settings.search
     assert (search.block_size, search.block_classes) == (10, None)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from contextlib import chdir
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,11 +24,16 @@ def retrained(seed, error=3):
     return colours.export(f"{seed}-{error}.onnx", (COLOURS + offsets) / 255)
 
 
+def write_suite(folder):
+    with chdir(folder):
+        colours.write(count=25, spread=20)
+        run = gen_testing.scan(retrained(0), "photos", out="run", limit=100, **FLAGS)
+        gen_testing.export(run, out="suite", include="all")
+
+
 @pytest.fixture
-def baseline():
-    colours.write(count=25, spread=20)
-    run = gen_testing.scan(retrained(0), "photos", out="run", limit=100, **FLAGS)
-    gen_testing.export(run, out="suite", include="all")
+def baseline(build_once):
+    shutil.copytree(build_once("photo-gate", write_suite), ".", dirs_exist_ok=True)
     return gen_testing.replay("suite", retrained(0))
 
 

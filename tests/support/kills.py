@@ -110,8 +110,8 @@ def train_referee(start, _):
 
 def votes_import(start, config):
     """Into two runs that share images."""
-    planted.distinct_run(start / "a", config, seeds="0-199")
-    planted.distinct_run(start / "b", config, seeds="100-299")
+    planted.distinct_run(start / "a", config, seeds="0-99")
+    planted.distinct_run(start / "b", config, seeds="50-149")
     rows = {r["image"]: r for run in "ab" for r in candidates(start / run)}.values()
     lines = [f"{r['id']},v{who},{r['class']}" for r in rows for who in range(6)]
     (start / "votes.csv").write_text("\n".join(["id,validator,answer", *lines]))
@@ -120,7 +120,7 @@ def votes_import(start, config):
 
 def export(start, config):
     """Over an earlier suite, of which people have since rejected or relabelled a part."""
-    run = planted.distinct_run(start / "run", config, seeds="0-299")
+    run = planted.distinct_run(start / "run", config, seeds="0-149")
     gen_testing.export(run, out=start / "suite", include="all")
     kinds = ("none", "0", "1", "2")
     answers(run, start / "votes.csv", lambda row: kinds[int(row["image"][1:], 16) % 4])

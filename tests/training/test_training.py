@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -29,8 +30,8 @@ from stylegan2_ada.discriminator import append_class_deviation
 from stylegan2_ada.train_config import TrainConfig
 from stylegan2_ada.trainer import Trainer
 from stylegan2_ada.training_loop import batch_rows, fit, read_state
-from tests.support import nvidia_pickles
-from tests.support.helpers import snapshot, start, write_idx
+from tests.support import forks, nvidia_pickles
+from tests.support.helpers import snapshot, write_idx
 
 TINY = {"z_dim": 8, "w_dim": 8, "channel_max": 8, "discriminator_width": 16, "batch": 16}
 
@@ -120,12 +121,13 @@ def test_a_resumed_training_equals_an_uninterrupted_one(tmp_path, discriminator)
 
 
 def test_ctrl_c_keeps_the_progress(cli, tiny):
-    with start("train", "generator", *tiny, "--kimg", 1.6) as process:
-        while not Path("out/quality.csv").exists() and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
-        assert "Run the same command again" in process.stderr.read()
-    assert process.returncode == 130
+    process = forks.fork(forks.command, "train", "generator", *tiny, "--kimg", 1.6, log="log")
+    while not Path("out/quality.csv").exists() and process.is_alive():
+        time.sleep(0.01)
+    os.kill(process.pid, signal.SIGINT)
+    process.join()
+    assert "Run the same command again" in Path("log").read_text()
+    assert process.exitcode == 130
     assert 50 <= read_state(Path("out/generator-state.safetensors")).metadata["steps_done"] < 100
 
     assert "Resuming after" in cli("train", "generator", "--out", "out", "--device", "cpu").stderr
@@ -134,7 +136,7 @@ def test_ctrl_c_keeps_the_progress(cli, tiny):
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
 
 
-def test_a_training_can_grow_but_not_change(cli, refused, tiny, tmp_path):
+def test_a_training_can_grow_but_not_change(cli, refused, tiny, tmp_path, brief_judge):
     cli("train", "generator", *tiny, "--kimg", 0.032)
     before = snapshot("out")
     assert "batch is 16 there, not 8" in refused("train", "generator", *tiny, "--batch", 8)
@@ -281,7 +283,9 @@ def test_shifting_moves_whole_images():
     ]
 
 
-def test_fine_tuning_starts_from_the_checkpoint_and_resumes(cli, refused, tiny, tmp_path):
+def test_fine_tuning_starts_from_the_checkpoint_and_resumes(
+    cli, refused, tiny, tmp_path, brief_judge
+):
     cli("train", "generator", *tiny, "--kimg", 0.16)
     images, labels = bars(size=12)
     labels[:9] = 2
@@ -309,7 +313,7 @@ def test_fine_tuning_starts_from_the_checkpoint_and_resumes(cli, refused, tiny, 
     assert "contradicts" in refused(*flags, "--from", other, "--size", 16)
 
 
-def test_fine_tuning_takes_both_networks_from_an_nvidia_pickle(cli, shared, tmp_path):
+def test_fine_tuning_takes_both_networks_from_an_nvidia_pickle(cli, shared, tmp_path, brief_judge):
     data = write_idx(tmp_path / "bars", *bars(8))
     file = next(
         f for f in sorted(shared.glob("reference/*.npz")) if "d_logit" in np.load(f)
@@ -325,7 +329,9 @@ def test_fine_tuning_takes_both_networks_from_an_nvidia_pickle(cli, shared, tmp_
     )
 
 
-def test_an_unconditional_discriminator_gains_a_projection_for_the_classes(cli, shared, tmp_path):
+def test_an_unconditional_discriminator_gains_a_projection_for_the_classes(
+    cli, shared, tmp_path, brief_judge
+):
     file = shared / "reference/ada_rgb64_unconditional_resnet.pkl"
     data = write_idx(tmp_path / "bars", *bars(8))
     flags = "--data", data, "--kimg", 0.004, "--batch", 4, "--out", "out", "--device", "cpu"
@@ -352,9 +358,13 @@ def test_the_truncation_centre_is_the_saved_generators_own_mean(cli, tiny):
     assert file.read_bytes() == before
 
 
-def torchrun(*arguments):
+def find_free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
-        place = f"--master-addr=127.0.0.1 --master-port={free.getsockname()[1]}".split()
+        return free.getsockname()[1]
+
+
+def torchrun(*arguments):
+    place = "--master-addr=127.0.0.1", f"--master-port={find_free_port()}"
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *place]
     done = subprocess.run(
         [*command, *map(str, arguments)], capture_output=True, text=True, timeout=300
@@ -363,8 +373,7 @@ def torchrun(*arguments):
     return done
 
 
-def test_two_processes_train_one_generator_and_one_classifier(cli, tiny):
-    Path("tiny.toml").write_text(Path("tiny.toml").read_text() + "[train.classifier]\ndropout = 0")
+def test_two_processes_train_one_generator(tiny):
     Path("both.py").write_text(
         "import os, sys\n"
         "from gen_testing.cli import main\n"
@@ -382,9 +391,26 @@ def test_two_processes_train_one_generator_and_one_classifier(cli, tiny):
     assert json.loads(done.stdout)["images_shown"] == 320
     assert Path("rank0").read_bytes() == Path("rank1").read_bytes()
 
-    # With no randomness in a step, two halves of a batch must give what the whole does.
-    torchrun("-m", "gen_testing", "train", "classifier", *tiny, "--epochs", 2)
-    cli("train", "classifier", *tiny, "--epochs", 2, "--out", "alone")
+
+def fork_rank(rank, port, *command):
+    """One of two processes, with the environment that `torchrun` gives it."""
+    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (place | {"WORLD_SIZE": 2, "RANK": rank, "LOCAL_RANK": rank}).items():
+            patch.setenv(name, str(value))
+        return forks.fork(forks.command, *command, log=f"log{rank}")
+
+
+def test_two_processes_train_one_classifier(cli, tiny):
+    """With no randomness in a step, two halves of a batch must give what the whole does."""
+    Path("tiny.toml").write_text(Path("tiny.toml").read_text() + "[train.classifier]\ndropout = 0")
+    command = "train", "classifier", *tiny, "--epochs", 2
+    port = find_free_port()
+    processes = [fork_rank(rank, port, *command) for rank in range(2)]
+    for rank, process in enumerate(processes):
+        process.join(300)
+        assert process.exitcode == 0, Path(f"log{rank}").read_text()
+    cli(*command, "--out", "alone")
     two, one = (
         read_state(Path(n, "classifier-state.safetensors")).tensors for n in ("out", "alone")
     )

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -21,8 +22,11 @@ SMALL_PHONE = {"width": 375, "height": 553}
 
 
 @pytest.fixture
-def run():
-    return run_with_classes("run", NAMES, classes="0-59")
+def run(build_once):
+    def build(folder):
+        run_with_classes(folder / "run", NAMES, classes="0-59")
+
+    return shutil.copytree(build_once("short-lists", build) / "run", Path("run"))
 
 
 def offered(page):
