@@ -51,7 +51,7 @@ def unlabelled_scan(_):
 
 
 def field(request):
-    run = request.getfixturevalue("field_run")
+    run = request.getfixturevalue("field_run").name  # the page shows it, and a long path must wrap
     return [run, "--classifier", "tests.support.field:by_ground", "--sample", 20]
 
 
