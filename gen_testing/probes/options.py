@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from gen_testing.utils.config_types import Centre, Section, Share
 
+_SWITCH = TypeAdapter(bool)
+
 
 class Acceptance(Section):
     """The confidence and the lead that the classifier must have on a source image."""
@@ -37,7 +39,7 @@ def _screen(value: object) -> object:
     if word in words:
         return words[word]
     try:
-        return TypeAdapter(bool).validate_python(value)
+        return _SWITCH.validate_python(value)
     except ValidationError:
         raise ValueError('must be "ssim", "referee" or "none"') from None
 

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
 
 from gen_testing.classifiers.feeding.trial import Logs, Trial
 from gen_testing.classifiers.feeding.ways import Ways
@@ -58,10 +57,12 @@ class Evidence:
         """
         is_own = self.mapping == self.labels[: len(logs), None]
         scaled = logs / max(measure_lead(logs), 1e-9)
+        scaled = scaled.astype(np.float64) - scaled.max(axis=1, keepdims=True)
+        own = np.where(is_own, scaled, -np.inf).max(axis=1)
         by_temperature = []
         for sharpness in _SHARPNESS:
-            own = np.where(is_own, log_softmax(sharpness * scaled, axis=1), -np.inf).max(axis=1)
-            by_temperature.append(np.minimum(-own, _WORST_LOSS))
+            losses = np.log(np.exp(sharpness * scaled).sum(axis=1)) - sharpness * own
+            by_temperature.append(np.minimum(losses, _WORST_LOSS))
         return np.asarray(min(by_temperature, key=np.mean), np.float64)
 
     @property
