@@ -3,6 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from gen_testing.classifiers.options import ClassifierOptions
 from gen_testing.classifiers.scalings import SCALING_KEYS, name_preprocessing
@@ -85,7 +86,12 @@ def _suggest_comparison(report: RunReport) -> Iterator[Step]:
             flags += ["--config", "CONFIG"]
     old = format_path(options.file) if options.file else "OLD"
     command = shlex.join(["gen-testing", "compare", old, "NEW", *flags])
-    yield report.source.describe_comparison()._replace(commands=[command])
+    step = report.source.describe_comparison()
+    settings = report.run.settings
+    paths = filter(None, [options.file, settings.data.path, settings.field.path])
+    if any(Path(shorten_path(path)).resolve() != Path(path).resolve() for path in paths):
+        step = step._replace(text=f"{step.text}. Fill in the folders, which a report leaves out")
+    yield step._replace(commands=[command])
 
 
 def _list_feed_flags(options: ClassifierOptions, stated: Collection[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from statistics import mean
 
 from gen_testing.referees.options import FITTED_REFEREE
@@ -209,9 +210,12 @@ class Conditions(Section):
         harmful = [each for each in self.measured.conditions if each.errors]
         if not harmful:
             return f"No condition caused an error in a sample of {self._count_right(self.sampled)}."
-        rates = [f"{each.condition} {each.rates[-1].format()}" for each in harmful[:_IN_SUMMARY]]
+        by_rate = attrgetter("error_rate")
+        peaks = {each.condition: max(each.rates, key=by_rate) for each in harmful}
+        names = sorted(peaks, key=lambda name: peaks[name].error_rate, reverse=True)
+        rates = [f"{name} {peaks[name].format()}" for name in names[:_IN_SUMMARY]]
         return (
-            "The worst conditions at their strongest, and how many photos become wrong: "
+            "The worst conditions, and how many photos become wrong at their worst severity: "
             f"{', '.join(rates)}. Some copies may no longer show their class."
         )
 

@@ -196,7 +196,7 @@ class Untouched(Section):
     def format_cautions(self) -> Iterator[str]:
         photos = self.measured
         if photos.label_errors:
-            yield f"Likely label errors among the scanned photos: {photos.label_errors:,}."
+            yield f"Likely label errors, which the report marks: {photos.label_errors:,}."
         skipped = {
             "Unreadable": photos.unreadable,
             "Changed or gone since scanning": photos.changed,

@@ -1,6 +1,7 @@
 """`scan` on photos with planted weaknesses. The referee has its own tests."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -80,6 +81,22 @@ def test_conditions_are_combined_only_where_none_is_enough_and_only_those_needed
     assert len({find.recipe.seed for find in found}) == len(found)
     assert max(dict(find.recipe.conditions).get("noise", 0) for find in found) <= 0.5
     assert (margins(model, run) <= -MARGIN).all()
+
+
+def test_the_summary_orders_conditions_by_the_rates_that_it_shows(cli):
+    Path("m.py").write_text("from tests.support.photos import Planted\nmodel = Planted(grain=14)")
+    said = cli("scan", "--classifier", "m.py:model", "--data", "photos", "--limit", 12).stdout
+    (line,) = (line for line in said.splitlines() if line.startswith("The worst conditions"))
+    rates = [int(rate) for rate in re.findall(r"(\d+)% \(", line)]
+    assert len(rates) == 3 and rates == sorted(rates, reverse=True) and rates[-1] > 0
+
+
+def test_a_report_says_so_if_its_command_lacks_a_folder(tmp_path_factory):
+    elsewhere = photos.write(tmp_path_factory.mktemp("private") / "photos")
+    for data, is_shortened in (("photos", False), (elsewhere, True)):
+        page = Path(scan(out=f"run-{is_shortened}", data=data, limit=3), "report.html").read_text()
+        assert "--data photos" in page and "private0" not in page
+        assert ("Fill in the folders" in page) == is_shortened
 
 
 def test_a_donor_lends_its_colour_cast():
