@@ -164,6 +164,4 @@ class Remedies(Section):
             return ""
         sample = format_count(self.report.get(Conditions).sampled, "photo")
         loss = format_points(self.condition_loss)
-        return (
-            f", while the worst conditions cost {loss} on average over mild to strong, in {sample}"
-        )
+        return f", while the worst conditions, mild to strong, cost {loss} on average in {sample}"
