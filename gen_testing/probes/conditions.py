@@ -80,7 +80,7 @@ class Severity(ConditionProbe):
     """Tries one condition after another, and bisects the severity of those that break.
 
     It keeps up to `max_finds`, each under another kind of condition, for as long as the referee
-    scores them 0.8 or more. A source with a find or a wide lead gets only the most harmful
+    is sure of them. A source with a find or a wide lead gets only the most harmful
     conditions, and those that will be classified anyway.
     """
 
@@ -159,11 +159,12 @@ def _combine(seed: SeedSearch, ranked: Sequence[str], *, is_first: bool) -> Step
     for name in ranked:
         by_group.setdefault(seed.get_group(name), name)
     worst = list(by_group.values())[:_MAX_CONDITIONS]
+    may_skip = seed.options.interpolate and not is_first
+    reach = _WITHIN_REACH * seed.options.min_margin
     # The two worst go first, since a third condition can also undo their harm.
     for count in range(2, len(worst) + 1):
         names = worst[:count]
-        is_far = seed.estimate_margin(names) > _WITHIN_REACH * seed.options.min_margin
-        if is_far and seed.options.interpolate and not is_first:
+        if may_skip and seed.estimate_margin(names) > reach:
             continue
         render = yield from seed.render(seed.recipe(seed.at_cap(*names)))
         if seed.is_broken(render):
